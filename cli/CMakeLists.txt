@@ -1,0 +1,8 @@
+ranksim_library(cli cli.cpp report_stream.cpp run_command.cpp)
+target_link_libraries(ranksim_cli PUBLIC ranksim_scenarios PRIVATE $<BUILD_INTERFACE:CLI11::CLI11>)
+
+add_executable(ranksim main.cpp)
+ranksim_compile_settings(ranksim)
+target_link_libraries(ranksim PRIVATE ranksim_cli)
+set_target_properties(ranksim PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+install(TARGETS ranksim)

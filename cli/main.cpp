@@ -1,0 +1,3 @@
+#include <ranksim/cli.hpp>
+
+int main(int argc, char** argv) { return ranksim::cli_main(argc, argv); }

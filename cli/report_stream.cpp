@@ -1,0 +1,47 @@
+#include "cli/report_stream.hpp"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <iostream>
+#include <system_error>
+
+namespace ranksim::cli {
+namespace {
+
+void flush_standard_output() {
+  std::cout.flush();
+  std::fflush(stdout);
+}
+
+[[noreturn]] void fail_to_write() {
+  throw std::system_error(errno, std::generic_category(), "cannot write the report");
+}
+
+}  // namespace
+
+ReportStream::ReportStream(bool is_exclusive)
+    : descriptor_(is_exclusive ? dup(STDOUT_FILENO) : STDOUT_FILENO) {
+  if (descriptor_ < 0) fail_to_write();
+  flush_standard_output();
+  if (is_exclusive) dup2(STDERR_FILENO, STDOUT_FILENO);
+}
+
+ReportStream::~ReportStream() {
+  if (descriptor_ == STDOUT_FILENO) return;
+  flush_standard_output();
+  dup2(descriptor_, STDOUT_FILENO);
+  close(descriptor_);
+}
+
+void ReportStream::write(std::string_view text) const {
+  flush_standard_output();
+  while (!text.empty()) {
+    const ssize_t written = ::write(descriptor_, text.data(), text.size());
+    if (written < 0 && errno != EINTR) fail_to_write();
+    if (written > 0) text.remove_prefix(static_cast<std::size_t>(written));
+  }
+}
+
+}  // namespace ranksim::cli

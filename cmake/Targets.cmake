@@ -1,0 +1,42 @@
+# The settings of every target that is built from ranksim's own sources.
+function(ranksim_compile_settings target)
+  set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF POSITION_INDEPENDENT_CODE ON)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  # Private headers are included by their paths: "core/group/call.hpp".
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_compile_options(
+    ${target}
+    PRIVATE -Wall
+            -Wextra
+            -Wpedantic
+            -Wshadow
+            -Wconversion
+            -Wnon-virtual-dtor
+            $<$<BOOL:${RANKSIM_WARNINGS_AS_ERRORS}>:-Werror>
+            # A fused multiply-add that we did not ask for would change bits.
+            -ffp-contract=off
+            # GCC 12 sees overlaps in std::string concatenation that are not there (bug 105329).
+            $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+endfunction()
+
+# Makes `target` available as ranksim::<name>, in this build and once installed.
+function(ranksim_export target name)
+  add_library(ranksim::${name} ALIAS ${target})
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name})
+  install(TARGETS ${target} EXPORT ranksim-targets)
+endfunction()
+
+# The library ranksim_<name>, with the public headers under this folder's include/.
+function(ranksim_library name)
+  set(target ranksim_${name})
+  add_library(${target} STATIC ${ARGN})
+  ranksim_compile_settings(${target})
+  target_link_libraries(${target} PRIVATE fmt::fmt)
+  if(IS_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/include)
+    target_include_directories(
+      ${target} PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+                       $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+    install(DIRECTORY include/ TYPE INCLUDE)
+  endif()
+  ranksim_export(${target} ${name})
+endfunction()

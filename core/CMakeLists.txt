@@ -1,0 +1,56 @@
+ranksim_library(
+  core
+  algorithms/assignment.cpp
+  algorithms/coalesced.cpp
+  algorithms/direct.cpp
+  algorithms/ring.cpp
+  algorithms/schedule.cpp
+  algorithms/split.cpp
+  algorithms/tree.cpp
+  engine/directory.cpp
+  engine/peer_link.cpp
+  engine/socket_communicator.cpp
+  engine/switchboard.cpp
+  events/failure.cpp
+  group/async_calls.cpp
+  group/blocking_calls.cpp
+  group/call.cpp
+  group/call_builder.cpp
+  group/dispatcher.cpp
+  group/groups.cpp
+  group/layout.cpp
+  group/members.cpp
+  net/blocking.cpp
+  net/buffered_socket.cpp
+  net/framing.cpp
+  net/net.cpp
+  numerics/convert.cpp
+  numerics/dtype.cpp
+  numerics/reduction.cpp
+  rank/local_values.cpp
+  rank/options.cpp
+  rank/rank.cpp
+  rank/rank_context.cpp
+  rank/resource.cpp
+  store/connection.cpp
+  store/database.cpp
+  store/request_parser.cpp
+  store/server.cpp
+  store/service.cpp
+  store/store.cpp
+  support/assert.cpp
+  support/environment.cpp
+  support/hash.cpp
+  support/sanitizers.cpp
+  support/text.cpp
+  tensor/eigen.cpp
+  tensor/flatten.cpp
+  tensor/host_device.cpp
+  tensor/meta_device.cpp
+  tensor/splits.cpp
+  tensor/tensor.cpp
+  tensor/tensor_state.cpp)
+target_include_directories(ranksim_core SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+target_link_libraries(ranksim_core PUBLIC Eigen3::Eigen)
+# Without probes, one large frame could step over a stack's guard and into another rank's stack.
+target_compile_options(ranksim_core PUBLIC $<$<COMPILE_LANGUAGE:CXX>:-fstack-clash-protection>)

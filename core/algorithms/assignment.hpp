@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "core/group/layout.hpp"
+
+namespace ranksim::detail {
+
+/// What one rank asks of a split.
+struct SplitWish {
+  int has_color;
+  int color;
+  int key;
+};
+
+/// The outcome of a split for a run of the parent's ranks. It holds the members of each new group
+/// once, however many of the run are in it.
+class Assignment {
+ public:
+  /// For all of the parent's ranks.
+  static Assignment decide(std::span<const SplitWish> wishes, const Members& parent,
+                           int ranks_per_host);
+
+  /// For `count` of these ranks, from the `first`, as it travels.
+  std::vector<int> encode(std::size_t first, std::size_t count) const;
+  static Assignment decode(std::span<const int> wire, std::size_t count);
+
+  /// The new group of the first of these ranks, without its id.
+  std::optional<GroupLayout> first_layout() const;
+
+ private:
+  static constexpr int no_group = -1;
+
+  struct Placement {
+    int group = no_group;  // An index into `groups_`.
+    int rank = 0;
+    TreeLinks tree{};
+  };
+
+  std::vector<Placement> placements_;
+  std::vector<Members> groups_;
+};
+
+}  // namespace ranksim::detail

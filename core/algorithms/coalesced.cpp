@@ -1,0 +1,72 @@
+#include <vector>
+
+#include "core/algorithms/collective.hpp"
+
+namespace ranksim::detail {
+namespace {
+
+/// One side of a coalesced call, in contiguous memory.
+class Packed {
+ public:
+  Packed(const Collective& call, const std::vector<Buffer>& parts)
+      : call_(call), parts_(parts), memory_(call.scratch(total_count(parts))) {
+    std::int64_t first = 0;
+    for (int block = 0; block < call.call.blocks(parts); ++block) {
+      blocks_.push_back(at(first, call.call.block_count(parts, block)));
+      first += blocks_.back().count;
+    }
+  }
+
+  std::span<const Buffer> blocks() const { return blocks_; }
+
+  void pack() const {
+    for_each_part([this](Buffer part, Buffer packed) { call_.copy(packed, part); });
+  }
+  void unpack() const {
+    for_each_part([this](Buffer part, Buffer packed) { call_.copy(part, packed); });
+  }
+
+ private:
+  static std::int64_t total_count(const std::vector<Buffer>& parts) {
+    std::int64_t count = 0;
+    for (const Buffer& part : parts) count += part.count;
+    return count;
+  }
+
+  Buffer at(std::int64_t first, std::int64_t count) const {
+    return {offset_by(memory_.data(), first * call_.element_bytes), count};
+  }
+
+  template <class Visit>
+  void for_each_part(Visit visit) const {
+    std::int64_t first = 0;
+    for (const Buffer& part : parts_) {
+      visit(part, at(first, part.count));
+      first += part.count;
+    }
+  }
+
+  const Collective& call_;
+  const std::vector<Buffer>& parts_;
+  Scratch memory_;
+  std::vector<Buffer> blocks_;
+};
+
+}  // namespace
+
+Steps coalesced(const Collective& call, CollectiveAlgorithm algorithm) {
+  const Packed inputs(call, call.call.inputs);
+  const Packed outputs(call, call.call.outputs);
+  (is_in_place(call.call.kind) ? outputs : inputs).pack();
+
+  Collective packed = call;
+  packed.inputs = inputs.blocks();
+  packed.outputs = outputs.blocks();
+  Steps steps = algorithm(packed);
+  co_yield steps;
+
+  // The root of a broadcast writes nothing, and the program may be reading its tensors.
+  if (!call.call.written.empty()) outputs.unpack();
+}
+
+}  // namespace ranksim::detail

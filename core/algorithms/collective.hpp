@@ -1,0 +1,99 @@
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+#include <memory>
+#include <span>
+
+#include "core/algorithms/steps.hpp"
+#include "core/group/call.hpp"
+#include "core/group/layout.hpp"
+#include "core/numerics/reduction.hpp"
+
+namespace ranksim::detail {
+
+/// Working memory for one algorithm. Like the tensors, it has no bytes in a meta call.
+class Scratch {
+ public:
+  explicit Scratch(std::int64_t bytes)
+      : memory_(bytes == 0 ? nullptr : new std::byte[static_cast<std::size_t>(bytes)]) {}
+
+  std::byte* data() const { return memory_.get(); }
+
+ private:
+  std::unique_ptr<std::byte[]> memory_;  // NOLINT(modernize-avoid-c-arrays): not zeroed
+};
+
+/// One rank's part in a collective, as its algorithm sees it: one buffer for each block.
+struct Collective {
+  int rank() const { return group.rank; }
+  int size() const { return group.size(); }
+  std::int64_t bytes(Buffer buffer) const { return buffer.count * element_bytes; }
+  Buffer input(int block) const { return inputs[static_cast<std::size_t>(block)]; }
+  Buffer output(int block) const { return outputs[static_cast<std::size_t>(block)]; }
+
+  Step send(int peer, Buffer buffer) const {
+    return {Step::Kind::send, Lane::collective, peer, buffer.data, bytes(buffer), signature};
+  }
+  Step receive(int peer, Buffer buffer) const {
+    return {Step::Kind::receive, Lane::collective, peer, buffer.data, bytes(buffer), signature};
+  }
+
+  /// At most `count` elements from `first` on; none if that is past the end.
+  Buffer slice(Buffer buffer, std::int64_t first, std::int64_t count) const {
+    if (first >= buffer.count) return {};
+    return {offset_by(buffer.data, first * element_bytes), std::min(count, buffer.count - first)};
+  }
+
+  void copy(Buffer target, Buffer source) const {
+    if (target.data == nullptr || target.data == source.data || source.count == 0) return;
+    std::memcpy(target.data, source.data, static_cast<std::size_t>(bytes(source)));
+  }
+
+  Scratch scratch(std::int64_t count) const {
+    return Scratch(call.meta ? 0 : count * element_bytes);
+  }
+
+  /// The elements that a chain or tree passes on at a time, so that its hops overlap.
+  std::int64_t pipeline_chunk(Buffer buffer) const {
+    constexpr std::int64_t chunk_bytes = std::int64_t{512} << 10U;
+    constexpr std::int64_t meta_chunks_max = 32;
+    const std::int64_t chunk = chunk_bytes / element_bytes;
+    return std::min(buffer.count,
+                    call.meta ? std::max(chunk, (buffer.count / meta_chunks_max) + 1) : chunk);
+  }
+
+  const GroupLayout& group;
+  const Call& call;
+  Reduction reduction;
+  std::int64_t element_bytes;
+  std::uint64_t signature;
+  std::span<const Buffer> inputs;
+  std::span<const Buffer> outputs;
+};
+
+// Each algorithm ends with all of its transfers finished. Those that reduce or move data skip
+// empty transfers, so that, as in NCCL, a call without elements waits for nobody.
+
+// ring.cpp
+Steps ring_all_reduce(const Collective& call);
+Steps ring_reduce_scatter(const Collective& call);
+Steps ring_all_gather(const Collective& call);
+Steps ring_reduce(const Collective& call);
+Steps ring_broadcast(const Collective& call);
+
+// tree.cpp
+Steps tree_all_reduce(const Collective& call);
+Steps tree_barrier(const Collective& call);
+
+// direct.cpp: as in NCCL, these are sends and receives between each pair.
+Steps direct_gather(const Collective& call);
+Steps direct_scatter(const Collective& call);
+Steps direct_all_to_all(const Collective& call);
+
+using CollectiveAlgorithm = Steps (*)(const Collective&);
+
+/// Packs the parts of each block together, runs `algorithm`, and unpacks the results.
+Steps coalesced(const Collective& call, CollectiveAlgorithm algorithm);
+
+}  // namespace ranksim::detail

@@ -1,0 +1,125 @@
+#include "core/algorithms/schedule.hpp"
+
+#include "core/algorithms/collective.hpp"
+#include "core/algorithms/split.hpp"
+#include "core/support/assert.hpp"
+#include "core/support/hash.hpp"
+
+namespace ranksim::detail {
+namespace {
+
+/// Below this share for each rank, a ring's 2(n - 1) hops cost more than its bandwidth saves.
+constexpr std::int64_t ring_bytes_per_rank_min = std::int64_t{64} << 10U;
+constexpr int ring_ranks_max = 512;
+
+/// What every rank of a collective must agree on, so that no transfer is taken for another call's.
+std::uint64_t signature_of(const Call& call) {
+  const std::int64_t count = is_in_place(call.kind) ? call.block_count(call.outputs, 0) : 0;
+  return hash_fields(call.sequence, call.kind, call.dtype, call.meta, call.op.kind, call.peer,
+                     count);
+}
+
+CollectiveAlgorithm algorithm_for(const Call& call, int ranks, Algorithm preference) {
+  switch (call.kind) {
+    case CallKind::all_reduce:
+      if (preference == Algorithm::automatic) {
+        preference =
+            choose_algorithm(call.block_count(call.outputs, 0) * size_of(call.dtype), ranks);
+      }
+      return preference == Algorithm::ring ? ring_all_reduce : tree_all_reduce;
+    case CallKind::reduce: return ring_reduce;
+    case CallKind::broadcast: return ring_broadcast;
+    case CallKind::all_gather: return ring_all_gather;
+    case CallKind::reduce_scatter: return ring_reduce_scatter;
+    case CallKind::gather: return direct_gather;
+    case CallKind::scatter: return direct_scatter;
+    case CallKind::all_to_all: return direct_all_to_all;
+    case CallKind::barrier:
+    case CallKind::subgroup: return tree_barrier;
+    case CallKind::send:
+    case CallKind::recv:
+    case CallKind::split:
+    case CallKind::new_group: break;
+  }
+  broken_invariant("this call has no plain collective algorithm");
+}
+
+Steps steps_of(const Collective& collective, Operation& operation, const Options& options) {
+  const Call& call = collective.call;
+  if (call.kind == CallKind::split || call.kind == CallKind::new_group) {
+    return tree_split(collective, options.cluster.ranks_per_host, operation.new_group);
+  }
+  const CollectiveAlgorithm algorithm = algorithm_for(call, collective.size(), options.algorithm);
+  return call.parts > 1 ? coalesced(collective, algorithm) : algorithm(collective);
+}
+
+/// The sends to oneself pair with the receives in order; the dispatcher has checked that they do.
+void copy_to_self(const std::vector<Call>& calls, int rank) {
+  auto receive = calls.begin();
+  for (const Call& send : calls) {
+    if (send.kind != CallKind::send || send.peer != rank) continue;
+    while (receive->kind != CallKind::recv || receive->peer != rank) ++receive;
+    const Buffer source = send.inputs[0];
+    const Buffer target = (receive++)->outputs[0];
+    if (send.meta || source.count == 0) continue;
+    std::memmove(target.data, source.data,
+                 static_cast<std::size_t>(source.count * size_of(send.dtype)));
+  }
+}
+
+/// The data goes one way, and a token that says "my receive is posted" the other. The send ends
+/// only with the token, so a program that counts on buffering deadlocks here as it can on GPUs.
+Steps point_to_point(const std::vector<Call>& calls, int rank) {
+  copy_to_self(calls, rank);
+  for (const Call& call : calls) {
+    if (!is_point_to_point(call.kind) || call.peer == rank) continue;
+    const bool sends = call.kind == CallKind::send;
+    const Buffer buffer = sends ? call.inputs[0] : call.outputs[0];
+    const Lane lane = sends == (call.peer > rank) ? Lane::send_upward : Lane::send_downward;
+    const std::uint64_t signature = hash_fields(call.dtype, call.meta, buffer.count);
+    const Step data{sends ? Step::Kind::send : Step::Kind::receive,
+                    lane,
+                    call.peer,
+                    buffer.data,
+                    buffer.count * size_of(call.dtype),
+                    signature};
+    const Step token{
+        sends ? Step::Kind::receive : Step::Kind::send, lane, call.peer, nullptr, 0, signature};
+    co_yield token;
+    co_yield data;
+  }
+  co_yield await_transfers;
+}
+
+}  // namespace
+
+Algorithm choose_algorithm(std::int64_t bytes, int ranks) {
+  const bool fills_a_ring = ranks <= ring_ranks_max && bytes / ranks >= ring_bytes_per_rank_min;
+  return ranks <= 2 || fills_a_ring ? Algorithm::ring : Algorithm::tree;
+}
+
+Steps schedule(Operation& operation, const GroupLayout& group, const Options& options) {
+  bool has_point_to_point = false;
+  for (const Call& call : operation.calls) {
+    if (is_point_to_point(call.kind)) {
+      has_point_to_point = true;
+      continue;
+    }
+    const Collective collective{
+        .group = group,
+        .call = call,
+        .reduction = Reduction(call.dtype, call.op, group.size(), options.numerics),
+        .element_bytes = size_of(call.dtype),
+        .signature = signature_of(call),
+        .inputs = call.inputs,
+        .outputs = call.outputs};
+    Steps steps = steps_of(collective, operation, options);
+    co_yield steps;
+  }
+  if (has_point_to_point) {
+    Steps steps = point_to_point(operation.calls, group.rank);
+    co_yield steps;
+  }
+}
+
+}  // namespace ranksim::detail

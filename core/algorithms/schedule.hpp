@@ -1,0 +1,18 @@
+#pragma once
+
+#include <ranksim/options.hpp>
+
+#include "core/algorithms/steps.hpp"
+#include "core/platform/communicator.hpp"
+
+namespace ranksim::detail {
+
+/// What `Algorithm::automatic` means for an all_reduce. It depends on nothing else, since it
+/// decides the result's bits.
+Algorithm choose_algorithm(std::int64_t bytes, int ranks);
+
+/// All steps of an operation on one rank: as in NCCL, its collectives in order, and then its
+/// sends and receives side by side.
+Steps schedule(Operation& operation, const GroupLayout& group, const Options& options);
+
+}  // namespace ranksim::detail

@@ -1,0 +1,62 @@
+#include "core/algorithms/split.hpp"
+
+#include <bit>
+#include <vector>
+
+#include "core/algorithms/assignment.hpp"
+
+namespace ranksim::detail {
+namespace {
+
+/// The call's elements are bytes.
+template <class T>
+Buffer buffer_of(T* values, std::size_t count) {
+  return {reinterpret_cast<std::byte*>(values), static_cast<std::int64_t>(count * sizeof(T))};
+}
+
+}  // namespace
+
+Steps tree_split(const Collective& call, int ranks_per_host, std::optional<GroupLayout>& result) {
+  // A rank's subtree is the run of ranks from itself up to its lowest set bit further on. Its
+  // children are at the powers of two within that.
+  const auto rank = static_cast<std::size_t>(call.rank());
+  const auto size = static_cast<std::size_t>(call.size());
+  const std::size_t reach =
+      rank == 0 ? std::bit_ceil(size) : std::size_t{1} << std::countr_zero(rank);
+  const std::size_t subtree = std::min(reach, size - rank);
+  const auto parent = static_cast<int>(rank - reach);
+
+  std::vector<SplitWish> wishes(subtree);
+  wishes[0] = {call.call.color ? 1 : 0, call.call.color.value_or(0), call.call.key};
+  for (std::size_t child = 1; child < subtree; child *= 2) {
+    co_yield call.receive(static_cast<int>(rank + child),
+                          buffer_of(&wishes[child], std::min(child, subtree - child)));
+  }
+  co_yield await_transfers;
+
+  Assignment assignment;
+  std::vector<int> wire;
+  std::size_t wire_length = 0;
+  if (rank == 0) {
+    assignment = Assignment::decide(wishes, call.group.members, ranks_per_host);
+  } else {
+    co_yield call.send(parent, buffer_of(wishes.data(), subtree));
+    co_yield call.receive(parent, buffer_of(&wire_length, 1));
+    co_yield await_transfers;
+    wire.resize(wire_length);
+    co_yield call.receive(parent, buffer_of(wire.data(), wire_length));
+    co_yield await_transfers;
+    assignment = Assignment::decode(wire, subtree);
+  }
+
+  for (std::size_t child = std::bit_floor(subtree - 1); child > 0; child /= 2) {
+    wire = assignment.encode(child, std::min(child, subtree - child));
+    wire_length = wire.size();
+    co_yield call.send(static_cast<int>(rank + child), buffer_of(&wire_length, 1));
+    co_yield call.send(static_cast<int>(rank + child), buffer_of(wire.data(), wire_length));
+    co_yield await_transfers;
+  }
+  result = assignment.first_layout();
+}
+
+}  // namespace ranksim::detail

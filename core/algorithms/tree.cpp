@@ -1,0 +1,68 @@
+#include "core/algorithms/collective.hpp"
+
+namespace ranksim::detail {
+namespace {
+
+constexpr int none = TreeLinks::none;
+
+}  // namespace
+
+// Each rank folds its own input into its first child's partial, and then adds the other children's
+// in order. The root's result goes back down.
+Steps tree_all_reduce(const Collective& call) {
+  const Buffer tensor = call.output(0);
+  const TreeLinks& tree = call.group.tree;
+  const std::int64_t chunk = call.pipeline_chunk(tensor);
+  const Scratch arrived = call.scratch(chunk);
+
+  for (std::int64_t first = 0; first < tensor.count; first += chunk) {
+    const Buffer own = call.slice(tensor, first, chunk);
+    bool is_partial = false;
+    for (const int child : tree.children) {
+      if (child == none) continue;
+      co_yield call.receive(child, {arrived.data(), own.count});
+      co_yield await_transfers;
+      if (std::exchange(is_partial, true)) {
+        call.reduction.merge(own.data, own.data, arrived.data(), own.count);
+      } else {
+        call.reduction.fold(own.data, own.data, arrived.data(), own.count);
+      }
+    }
+    if (!is_partial) call.reduction.begin(own.data, own.data, own.count);
+    if (tree.parent == none) {
+      call.reduction.finish(own.data, own.count);
+    } else {
+      co_yield call.send(tree.parent, own);
+    }
+  }
+
+  for (std::int64_t first = 0; first < tensor.count; first += chunk) {
+    const Buffer result = call.slice(tensor, first, chunk);
+    if (tree.parent != none) co_yield call.receive(tree.parent, result);
+    co_yield await_transfers;
+    for (const int child : tree.children) {
+      if (child != none) co_yield call.send(child, result);
+    }
+  }
+  co_yield await_transfers;
+}
+
+Steps tree_barrier(const Collective& call) {
+  const TreeLinks& tree = call.group.tree;
+  const Buffer token;
+  for (const int child : tree.children) {
+    if (child != none) co_yield call.receive(child, token);
+  }
+  co_yield await_transfers;
+  if (tree.parent != none) {
+    co_yield call.send(tree.parent, token);
+    co_yield call.receive(tree.parent, token);
+    co_yield await_transfers;
+  }
+  for (const int child : tree.children) {
+    if (child != none) co_yield call.send(child, token);
+  }
+  co_yield await_transfers;
+}
+
+}  // namespace ranksim::detail

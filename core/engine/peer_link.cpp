@@ -1,0 +1,108 @@
+#include "core/engine/peer_link.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/net/blocking.hpp"
+
+namespace ranksim::detail {
+
+PeerLink::PeerLink(Owner& owner, GroupId group, int rank, int peer, Lane lane)
+    : owner_(&owner),
+      peer_(peer),
+      hello_{group, std::min(rank, peer), static_cast<std::uint32_t>(lane)},
+      hello_done_(dials() ? 0 : sizeof hello_) {}
+
+void PeerLink::attach(std::unique_ptr<RawSocket> socket) {
+  socket_ = std::move(socket);
+  socket_->watch(Callback::to<&PeerLink::notify>(this));
+}
+
+void PeerLink::reset_on_close() {
+  if (socket_) socket_->reset_on_close();
+}
+
+void PeerLink::Queue::pop() {
+  header_done = payload_done = 0;
+  if (++finished == transfers.size()) {
+    transfers.clear();
+    finished = 0;
+  }
+}
+
+void PeerLink::post(const Step& step) {
+  Queue& queue = step.kind == Step::Kind::send ? sends_ : receives_;
+  queue.transfers.push_back({{static_cast<std::uint64_t>(step.bytes), step.signature}, step.data});
+}
+
+int PeerLink::pump() {
+  if (failure_ || !socket_ || !is_connected()) return 0;
+  int finished = 0;
+  // Receives go first: where a peer found the calls to differ and hung up, this rank can tell too.
+  for (; !receives_.empty() && receive_front(); ++finished) receives_.pop();
+  for (; !failure_ && !sends_.empty() && send_front(); ++finished) sends_.pop();
+  return finished;
+}
+
+bool PeerLink::is_connected() {
+  if (hello_done_ == sizeof hello_) return true;
+  const ConnectState state = socket_->connect_state();
+  if (state == ConnectState::connected) {
+    return write(&hello_, sizeof hello_, hello_done_, !sends_.empty());
+  }
+  if (state != ConnectState::connecting) {
+    fail({ErrorKind::network,
+          fmt::format("connecting to rank {} at {}: {}", peer_, socket_->peer_address().to_string(),
+                      describe_failed(state))});
+  }
+  return false;
+}
+
+bool PeerLink::send_front() {
+  const Transfer& transfer = sends_.front();
+  const std::size_t bytes = transfer.header.bytes;
+  return write(&transfer.header, sizeof(Header), sends_.header_done, bytes > 0) &&
+         write(transfer.data, bytes, sends_.payload_done, false);
+}
+
+bool PeerLink::receive_front() {
+  const Transfer& transfer = receives_.front();
+  if (!read(&arriving_, sizeof(Header), receives_.header_done)) return false;
+  if (arriving_ != transfer.header) {
+    fail(
+        {ErrorKind::backend, fmt::format("rank {} made a call that differs from this one", peer_)});
+    return false;
+  }
+  return read(transfer.data, transfer.header.bytes, receives_.payload_done);
+}
+
+bool PeerLink::write(const void* data, std::size_t size, std::size_t& done, bool more) {
+  while (done < size) {
+    const auto* const rest = data == nullptr ? nullptr : static_cast<const std::byte*>(data) + done;
+    const IoResult result = socket_->write(rest, size - done, more);
+    if (!succeeded(result.status)) return false;
+    done += result.bytes;
+  }
+  return true;
+}
+
+bool PeerLink::read(void* data, std::size_t size, std::size_t& done) {
+  while (done < size) {
+    auto* const rest = data == nullptr ? nullptr : static_cast<std::byte*>(data) + done;
+    const IoResult result = socket_->read(rest, size - done);
+    if (!succeeded(result.status)) return false;
+    done += result.bytes;
+  }
+  return true;
+}
+
+bool PeerLink::succeeded(IoStatus status) {
+  if (status == IoStatus::closed || status == IoStatus::reset) {
+    fail({ErrorKind::network, fmt::format("rank {} {} the connection", peer_,
+                                          status == IoStatus::closed ? "closed" : "reset")});
+  }
+  return status == IoStatus::ok;
+}
+
+}  // namespace ranksim::detail

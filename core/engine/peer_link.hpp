@@ -1,0 +1,103 @@
+#pragma once
+
+#include <compare>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "core/algorithms/steps.hpp"
+#include "core/events/event.hpp"
+#include "core/events/failure.hpp"
+#include "core/platform/platform.hpp"
+
+namespace ranksim::detail {
+
+/// Names a connection to the rank that accepts it. It is the first thing that the dialler sends.
+struct Hello {
+  friend auto operator<=>(const Hello&, const Hello&) = default;
+
+  GroupId group = 0;
+  std::int32_t dialler = 0;  ///< A world rank.
+  std::uint32_t lane = 0;
+};
+
+/// One lane of one group between this rank and a peer: a connection, and the transfers queued on
+/// it. Nothing else shares the connection, so one group never holds up another.
+class PeerLink {
+ public:
+  class Owner {
+   public:
+    virtual ~Owner() = default;
+    /// The link is worth pumping. The owner may destroy it.
+    virtual void on_link_change(PeerLink& link) = 0;
+  };
+
+  /// `rank` and `peer` are world ranks. The lower of the two dials.
+  PeerLink(Owner& owner, GroupId group, int rank, int peer, Lane lane);
+  PeerLink(const PeerLink&) = delete;
+  PeerLink& operator=(const PeerLink&) = delete;
+  ~PeerLink() = default;
+
+  int peer() const { return peer_; }
+  bool dials() const { return hello_.dialler != peer_; }
+  const Hello& hello() const { return hello_; }
+  bool is_attached() const { return socket_ != nullptr; }
+
+  void attach(std::unique_ptr<RawSocket> socket);
+  void fail(Failure failure) { failure_ = std::move(failure); }
+  void notify() { owner_->on_link_change(*this); }
+  void reset_on_close();
+
+  void post(const Step& step);
+  /// Moves what bytes it can, and returns how many transfers that finished.
+  int pump();
+  bool is_busy() const { return !sends_.empty() || !receives_.empty(); }
+  const std::optional<Failure>& failure() const { return failure_; }
+
+ private:
+  /// Precedes each payload, so that ranks in different calls get an error and never wrong data.
+  struct Header {
+    friend bool operator==(const Header&, const Header&) = default;
+
+    std::uint64_t bytes = 0;
+    std::uint64_t signature = 0;
+  };
+
+  struct Transfer {
+    Header header;
+    std::byte* data;
+  };
+
+  /// The transfers one way, and how far the first has come.
+  struct Queue {
+    bool empty() const { return finished == transfers.size(); }
+    const Transfer& front() const { return transfers[finished]; }
+    void pop();
+
+    std::vector<Transfer> transfers;
+    std::size_t finished = 0;
+    std::size_t header_done = 0;
+    std::size_t payload_done = 0;
+  };
+
+  // Each is true once `done` has reached `size`.
+  bool write(const void* data, std::size_t size, std::size_t& done, bool more);
+  bool read(void* data, std::size_t size, std::size_t& done);
+  bool succeeded(IoStatus status);
+
+  bool is_connected();
+  bool send_front();
+  bool receive_front();
+
+  Owner* owner_;
+  int peer_;
+  Hello hello_;
+  std::size_t hello_done_;
+  std::unique_ptr<RawSocket> socket_;
+  Queue sends_;
+  Queue receives_;
+  Header arriving_;
+  std::optional<Failure> failure_;
+};
+
+}  // namespace ranksim::detail

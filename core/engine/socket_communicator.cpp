@@ -1,0 +1,226 @@
+#include "core/engine/socket_communicator.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <list>
+#include <map>
+
+#include "core/algorithms/schedule.hpp"
+#include "core/engine/switchboard.hpp"
+#include "core/net/blocking.hpp"
+#include "core/store/connection.hpp"
+#include "core/support/assert.hpp"
+#include "core/support/text.hpp"
+
+namespace ranksim::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Drives one group's operations, one at a time, from its platform's callbacks. It never blocks,
+/// so the rank's groups progress side by side and while its program computes.
+class SocketCommunicator final : public Communicator, private PeerLink::Owner {
+ public:
+  SocketCommunicator(Platform& platform, const Options& options, const GroupLayout& layout,
+                     std::shared_ptr<Switchboard> switchboard)
+      : platform_(&platform),
+        options_(&options),
+        layout_(&layout),
+        switchboard_(std::move(switchboard)),
+        launch_timer_(platform.make_timer(Callback::to<&SocketCommunicator::advance>(this))),
+        deadline_timer_(platform.make_timer(Callback::to<&SocketCommunicator::on_deadline>(this))) {
+  }
+  SocketCommunicator(const SocketCommunicator&) = delete;
+  SocketCommunicator& operator=(const SocketCommunicator&) = delete;
+  ~SocketCommunicator() override { close_links(); }
+
+  void start(Operation& operation) override {
+    if (queue_.empty()) launch_timer_->set(platform_->now());
+    queue_.push_back(&operation);
+    if (operation.deadline < watched_deadline_) watch_deadline(operation.deadline);
+  }
+
+  void abort() override { fail({ErrorKind::backend, "the group was aborted"}); }
+
+  std::unique_ptr<Communicator> make_child(const GroupLayout& layout) override {
+    return std::make_unique<SocketCommunicator>(*platform_, *options_, layout, switchboard_);
+  }
+
+ private:
+  void on_link_change(PeerLink& link) override {
+    if (pump(link) && steps_) advance();
+  }
+
+  void advance() {
+    if (failure_) {
+      fail_queue({failure_->kind, "the group failed earlier: " + failure_->message});
+      return;
+    }
+    try {
+      while (!queue_.empty() && !postponed_failure_ && take_step()) {
+      }
+    } catch (const std::bad_alloc&) {
+      fail({ErrorKind::backend, "out of memory"});
+    }
+  }
+
+  /// False if nothing more can be done for now.
+  bool take_step() {
+    if (!steps_) {
+      queue_.front()->on_start();
+      steps_.emplace(schedule(*queue_.front(), *layout_, *options_));
+    }
+    if (is_awaiting_ && unfinished_transfers_ > 0) return false;
+    is_awaiting_ = false;
+
+    const Step* const step = steps_->next();
+    if (step == nullptr) {
+      RANKSIM_ASSERT(unfinished_transfers_ == 0);
+      steps_.reset();
+      finish_front();
+      return true;
+    }
+    if (step->kind == Step::Kind::await) {
+      is_awaiting_ = true;
+      return true;
+    }
+    PeerLink& link = link_to(step->peer, step->lane);
+    link.post(*step);
+    ++unfinished_transfers_;
+    return pump(link);
+  }
+
+  PeerLink& link_to(int peer, Lane lane) {
+    const std::pair key(peer, lane);
+    if (const auto found = links_.find(key); found != links_.end()) return found->second;
+    PeerLink::Owner& owner = *this;
+    const Members& members = layout_->members;
+    PeerLink& link =
+        links_.try_emplace(key, owner, layout_->id, members[layout_->rank], members[peer], lane)
+            .first->second;
+    switchboard_->connect(link);
+    return link;
+  }
+
+  /// False if the link has failed, and the group with it.
+  bool pump(PeerLink& link) {
+    unfinished_transfers_ -= link.pump();
+    const std::optional<Failure>& failure = link.failure();
+    if (!failure) return true;
+
+    // Ranks that wait for an absent one time out a moment apart, and the first to do so hangs up
+    // on its neighbours. They should get the timeout that they were about to, not its echo.
+    const Operation& urgent = most_urgent();
+    const Duration grace = std::min<Duration>(urgent.timeout / 10, 1s);
+    if (failure->kind == ErrorKind::network && urgent.deadline - platform_->now() <= grace) {
+      postponed_failure_ = timeout_of(urgent);
+      hang_up();
+    } else {
+      fail(*failure);
+    }
+    return false;
+  }
+
+  const Operation& most_urgent() const {
+    return **std::ranges::min_element(queue_, {}, &Operation::deadline);
+  }
+
+  void watch_deadline(Duration deadline) {
+    watched_deadline_ = deadline;
+    deadline_timer_->set(deadline);
+  }
+
+  // The timer is not moved as operations finish, which would take a search each time.
+  void on_deadline() {
+    const Operation& urgent = most_urgent();
+    if (urgent.deadline > platform_->now()) {
+      watch_deadline(urgent.deadline);
+    } else {
+      fail(postponed_failure_.value_or(timeout_of(urgent)));
+    }
+  }
+
+  Failure timeout_of(const Operation& operation) const {
+    std::vector<int> peers;
+    for (const auto& [key, link] : links_) {
+      if (link.is_busy()) peers.push_back(link.peer());
+    }
+    std::ranges::sort(peers);
+    peers.erase(std::ranges::unique(peers).begin(), peers.end());
+    return {ErrorKind::timeout,
+            fmt::format("timed out after {}{}", format_duration(operation.timeout),
+                        peers.empty() ? "" : ", waiting for " + format_ranks(peers))};
+  }
+
+  void finish_front() {
+    const Callback on_finish = queue_.front()->on_finish;
+    queue_.pop_front();
+    if (queue_.empty()) watch_deadline(never);
+    on_finish();
+  }
+
+  void fail(Failure failure) {
+    if (!failure_) failure_ = failure;
+    hang_up();
+    fail_queue(failure);
+  }
+
+  void fail_queue(const Failure& failure) {
+    while (!queue_.empty()) {
+      queue_.front()->failure = failure;
+      finish_front();
+    }
+  }
+
+  /// The resets pass the failure on to the peers that are in a call with this rank.
+  void hang_up() {
+    for (auto& [key, link] : links_) link.reset_on_close();
+    close_links();
+    steps_.reset();
+    switchboard_->turn_away(layout_->id);
+  }
+
+  void close_links() {
+    while (!links_.empty()) {
+      switchboard_->forget(links_.begin()->second);
+      links_.erase(links_.begin());
+    }
+  }
+
+  Platform* platform_;
+  const Options* options_;
+  const GroupLayout* layout_;
+  std::shared_ptr<Switchboard> switchboard_;
+  std::unique_ptr<Timer> launch_timer_;
+  std::unique_ptr<Timer> deadline_timer_;
+  Duration watched_deadline_ = never;
+
+  std::list<Operation*> queue_;
+  std::optional<Steps> steps_;  // Of the queue's front, once that has started.
+  bool is_awaiting_ = false;
+  int unfinished_transfers_ = 0;
+  std::map<std::pair<int, Lane>, PeerLink> links_;
+
+  /// The group has hung up, and will fail with this at its deadline.
+  std::optional<Failure> postponed_failure_;
+  std::optional<Failure> failure_;
+};
+
+}  // namespace
+
+std::unique_ptr<Communicator> join_world_over_sockets(RankContext& context,
+                                                      const GroupLayout& world) {
+  const Options& options = context.options();
+  // Start-up has a timeout of its own, so that a short one for calls does not cut it off.
+  const Duration timeout = std::max<Duration>(options.timeout, 5min);
+  const auto store =
+      store::Connection::open(context, context.job().rendezvous, {.timeout = timeout, .site = {}});
+  auto switchboard = std::make_shared<Switchboard>(
+      context.platform(), context.rank(), open_listener(context, 0, options.cluster.backlog, {}),
+      store->release_socket());
+  return std::make_unique<SocketCommunicator>(context.platform(), options, world,
+                                              std::move(switchboard));
+}
+
+}  // namespace ranksim::detail

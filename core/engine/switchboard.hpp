@@ -1,0 +1,58 @@
+#pragma once
+
+#include <list>
+#include <map>
+#include <memory>
+#include <set>
+
+#include "core/engine/directory.hpp"
+#include "core/engine/peer_link.hpp"
+
+namespace ranksim::detail {
+
+/// Gives a rank's links their connections, when they are first used. All of the rank's groups
+/// share it, and with it one listening port and one connection to the store.
+class Switchboard {
+ public:
+  Switchboard(Platform& platform, int rank, std::unique_ptr<RawListener> listener,
+              std::unique_ptr<RawSocket> store);
+  Switchboard(const Switchboard&) = delete;
+  Switchboard& operator=(const Switchboard&) = delete;
+  ~Switchboard() = default;
+
+  /// Attaches or fails the link: at once if it can, and otherwise later, with a notification.
+  void connect(PeerLink& link);
+  /// Call before destroying a link.
+  void forget(const PeerLink& link);
+  /// Resets the group's connections that no link has claimed, and all that come later.
+  void turn_away(GroupId group);
+
+ private:
+  /// A connection whose Hello has not all arrived.
+  struct Greeting {
+    void on_change() { board->read_hello(*this); }
+
+    Switchboard* board = nullptr;
+    std::list<Greeting>::iterator position;
+    std::unique_ptr<RawSocket> socket;
+    Hello hello;
+    std::size_t received = 0;
+  };
+
+  bool try_dial(PeerLink& link);
+  void dial_waiting_links();
+  void accept_connections();
+  void read_hello(Greeting& greeting);
+
+  Platform* platform_;
+  std::unique_ptr<RawListener> listener_;
+  Directory directory_;
+  std::multimap<int, PeerLink*> awaiting_address_;
+  std::map<Hello, PeerLink*> awaiting_dialler_;
+  std::list<Greeting> greetings_;
+  /// A peer may dial before this rank has reached the call, or even made the group.
+  std::map<Hello, std::unique_ptr<RawSocket>> unclaimed_;
+  std::set<GroupId> failed_groups_;
+};
+
+}  // namespace ranksim::detail

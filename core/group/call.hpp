@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <ranksim/reduce_op.hpp>
+#include <ranksim/tensor.hpp>
+#include <string_view>
+#include <vector>
+
+#include "core/tensor/buffer.hpp"
+
+namespace ranksim::detail {
+
+enum class CallKind {
+  all_reduce,
+  reduce,
+  broadcast,
+  all_gather,
+  reduce_scatter,
+  gather,
+  scatter,
+  all_to_all,
+  send,
+  recv,
+  barrier,
+  split,
+  new_group,
+  subgroup,  ///< The barrier with which a subgroup begins.
+};
+
+std::string_view name_of(CallKind kind);
+
+constexpr bool is_point_to_point(CallKind kind) {
+  return kind == CallKind::send || kind == CallKind::recv;
+}
+
+constexpr bool is_in_place(CallKind kind) {
+  return kind == CallKind::all_reduce || kind == CallKind::reduce || kind == CallKind::broadcast;
+}
+
+/// One call on a group, with its arguments checked.
+///
+/// A side with a *block* for each rank lists the blocks by group rank. A coalesced call has
+/// `parts` buffers in a row for each block, one from each tensor. A call that works in place
+/// lists its buffers as outputs only.
+struct Call {
+  static constexpr int no_peer = -1;
+
+  /// The elements in block `block` of `side`, over all parts.
+  std::int64_t block_count(const std::vector<Buffer>& side, int block) const;
+  int blocks(const std::vector<Buffer>& side) const {
+    return static_cast<int>(side.size()) / parts;
+  }
+
+  CallKind kind = CallKind::barrier;
+  Site site{};
+  /// Counts a group's collectives from 1. Sends and receives have none: they pair in order.
+  std::int64_t sequence = 0;
+  DType dtype = DType::uint8;
+  bool meta = false;
+  ReduceOp op{};
+  int peer = no_peer;  ///< The root, or the other end of a send or receive.
+  int parts = 1;
+  std::vector<Buffer> inputs{};
+  std::vector<Buffer> outputs{};
+
+  // The tensors that this rank's call reads and writes. They keep the buffers alive.
+  std::vector<Tensor> read{};
+  std::vector<Tensor> written{};
+
+  // For split and new_group.
+  std::optional<int> color{};
+  int key = 0;
+  std::vector<int> members{};
+};
+
+}  // namespace ranksim::detail

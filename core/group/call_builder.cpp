@@ -1,0 +1,258 @@
+#include "core/group/call_builder.hpp"
+
+#include <algorithm>
+
+#include "core/rank/reject.hpp"
+#include "core/support/text.hpp"
+#include "core/tensor/splits.hpp"
+
+namespace ranksim::detail {
+namespace {
+
+std::string_view name_of(CallBuilder::Side side) {
+  return side == CallBuilder::input ? "input" : "output";
+}
+
+std::string_view role_of(CallBuilder::Side side) {
+  return side == CallBuilder::input ? "the input" : "the output";
+}
+
+}  // namespace
+
+CallBuilder::CallBuilder(const Ref<GroupState>& group, CallKind kind, const CallOptions& options)
+    : group_(group),
+      caller_{name_of(kind), options.site},
+      options_(options),
+      call_{.kind = kind, .site = options.site} {
+  usable(group, caller_.name, caller_.site);
+}
+
+CallBuilder& CallBuilder::peer(int peer) {
+  const GroupLayout& layout = group_->layout;
+  const bool is_transfer = is_point_to_point(call_.kind);
+  if (peer < 0 || peer >= layout.size()) {
+    reject(caller_.site, "{}: expected a {} from 0 to {}, got {}{}", caller_.name,
+           is_transfer ? "peer" : "root", layout.size() - 1, peer,
+           layout.id == world_id ? "" : "; it is a rank within the group, not a world rank");
+  }
+  if (is_transfer && peer == layout.rank && !group_->context->dispatcher().in_batch()) {
+    reject(caller_.site,
+           "{}: expected another rank as the peer, got this rank, {}; a send to oneself needs its "
+           "receive in the same batch",
+           caller_.name, peer);
+  }
+  call_.peer = peer;
+  return *this;
+}
+
+CallBuilder& CallBuilder::op(ReduceOp op) {
+  const DType dtype = call_.dtype;
+  if (op.kind == ReduceOp::Kind::premul_sum && (!is_floating_point(dtype) || size_of(dtype) == 1)) {
+    reject(caller_.site, "{}: premul_sum expects float16, bfloat16, float32 or float64, got {}",
+           caller_.name, name_of(dtype));
+  }
+  if (op.kind == ReduceOp::Kind::avg && dtype == DType::boolean) {
+    reject(caller_.site, "{}: avg expects a dtype of numbers, got bool", caller_.name);
+  }
+  call_.op = op;
+  return *this;
+}
+
+const TensorState& CallBuilder::take(Side side, const Tensor& tensor) {
+  const TensorState& state = state_of(tensor, caller_, role_of(side));
+  if (first_tensor_ == nullptr) {
+    first_tensor_ = &state;
+    call_.dtype = state.dtype;
+    call_.meta = state.is_meta();
+  }
+  require_alike(*first_tensor_, state, caller_);
+  if (__builtin_add_overflow(total_bytes_, state.bytes(), &total_bytes_)) {
+    reject(caller_.site,
+           "{}: expected tensors of under 2^63 bytes in all, but their offsets overflow",
+           caller_.name);
+  }
+  (side == input ? call_.read : call_.written).push_back(tensor);
+  return state;
+}
+
+void CallBuilder::require_some(Tensors tensors) const {
+  if (tensors.empty()) {
+    reject(caller_.site, "{}: expected 1 tensor or more, got an empty list", caller_.name);
+  }
+}
+
+void CallBuilder::add_block(Side side, const TensorState& tensor, std::int64_t first,
+                            std::int64_t count) {
+  const std::int64_t element_bytes = size_of(tensor.dtype);
+  buffers(side).push_back({offset_by(tensor.data(), first * element_bytes), count});
+  Extent extent = tensor.extent();
+  extent.begin += static_cast<std::uintptr_t>(first * element_bytes);
+  extent.end = extent.begin + static_cast<std::uintptr_t>(count * element_bytes);
+  extents_[side].push_back(extent);
+}
+
+CallBuilder& CallBuilder::in_place(Tensors tensors) {
+  own_block(output, tensors);
+  const bool is_broadcast = call_.kind == CallKind::broadcast;
+  if (!is_broadcast || is_root()) call_.read = call_.written;
+  if (call_.kind != CallKind::all_reduce && is_broadcast == is_root()) call_.written.clear();
+  return *this;
+}
+
+CallBuilder& CallBuilder::own_block(Side side, Tensors tensors) {
+  require_some(tensors);
+  call_.parts = static_cast<int>(tensors.size());
+  for (const Tensor& tensor : tensors) {
+    const TensorState& state = take(side, tensor);
+    add_block(side, state, 0, state.count);
+  }
+  return *this;
+}
+
+CallBuilder& CallBuilder::equal_blocks(Side side, Tensors tensors) {
+  const Side other = side == input ? output : input;
+  if (std::ssize(tensors) != call_.parts) {
+    reject(caller_.site, "{}: expected {}, one for each {}, got {}", caller_.name,
+           count_of(call_.parts, name_of(side)), name_of(other), tensors.size());
+  }
+  const int ranks = group_->layout.size();
+  for (std::size_t part = 0; part < tensors.size(); ++part) {
+    const std::int64_t count = take(side, tensors[part]).count;
+    const std::int64_t block = buffers(other)[part].count;
+    if (count % ranks != 0 || count / ranks != block) {
+      std::int64_t expected = 0;
+      const bool overflows = __builtin_mul_overflow(block, ranks, &expected);
+      reject(caller_.site, "{}: expected an {} of {}, the {}'s {} for each of {}, got {}",
+             caller_.name, name_of(side),
+             overflows ? "a size that overflows 64 bits" : count_of(expected, "element"),
+             name_of(other), block, count_of(ranks, "rank"), count);
+    }
+  }
+  for (int block = 0; block < ranks; ++block) {
+    for (const Tensor& tensor : tensors) {
+      const TensorState& state = *Access::state(tensor);
+      add_block(side, state, state.count / ranks * block, state.count / ranks);
+    }
+  }
+  return *this;
+}
+
+CallBuilder& CallBuilder::listed_blocks(Side side, Tensors tensors) {
+  const int ranks = group_->layout.size();
+  if (std::ssize(tensors) != ranks) {
+    reject(caller_.site, "{}: expected a list of {}, one for each rank, got {}", caller_.name,
+           count_of(ranks, name_of(side)),
+           tensors.empty() ? "an empty list" : std::to_string(tensors.size()));
+  }
+  const TensorState* const own = call_.kind == CallKind::all_to_all ? nullptr : first_tensor_;
+  for (const Tensor& tensor : tensors) {
+    const TensorState& state = take(side, tensor);
+    add_block(side, state, 0, state.count);
+  }
+  const Shape& listed = tensors[static_cast<std::size_t>(rank())].shape();
+  if (own != nullptr && listed != own->shape) {
+    reject(caller_.site, "{}: expected {} {}, this rank's own, to have the shape {}, got {}",
+           caller_.name, name_of(side), rank(), format_list(own->shape), format_list(listed));
+  }
+  return *this;
+}
+
+CallBuilder& CallBuilder::row_blocks(Side side, const Tensor& tensor,
+                                     const std::vector<std::int64_t>& splits) {
+  const TensorState& state = take(side, tensor);
+  const SplitOffsets blocks =
+      split_rows(state.shape, splits, group_->layout.size(), caller_, role_of(side));
+  for (std::size_t block = 0; block < blocks.offsets.size(); ++block) {
+    add_block(side, state, blocks.offsets[block], blocks.lengths[block]);
+  }
+  return *this;
+}
+
+CallBuilder& CallBuilder::root_list(Side side, Tensors tensors) {
+  if (is_root()) return listed_blocks(side, tensors);
+  if (!tensors.empty()) {
+    reject(caller_.site, "{}: expected no {}s on rank {}, since the root is {}, got {}",
+           caller_.name, name_of(side), rank(), call_.peer, tensors.size());
+  }
+  return *this;
+}
+
+void CallBuilder::require_own_blocks_agree() {
+  if (call_.kind != CallKind::all_to_all) return;
+  const std::int64_t sent = call_.block_count(call_.inputs, rank());
+  const std::int64_t received = call_.block_count(call_.outputs, rank());
+  if (sent != received) {
+    reject(caller_.site, "{}: expected room for the {} that rank {} sends itself, got {}",
+           caller_.name, count_of(sent, "element"), rank(), received);
+  }
+}
+
+void CallBuilder::require_legal_overlap() {
+  std::vector<Extent>& inputs = extents_[input];
+  std::vector<Extent>& outputs = extents_[output];
+  if (outputs.size() + inputs.size() < 2) return;
+
+  // In the in-place form, this rank's block is the same on both sides. It then counts as output.
+  if (call_.kind != CallKind::all_to_all && !inputs.empty() && !outputs.empty()) {
+    const auto parts = static_cast<std::size_t>(call_.parts);
+    const auto own = [&](std::vector<Extent>& side) {
+      return std::span(side).subspan(
+          side.size() == parts ? 0 : static_cast<std::size_t>(rank()) * parts);
+    };
+    for (std::size_t part = 0; part < parts; ++part) {
+      if (own(inputs)[part] == own(outputs)[part]) own(inputs)[part] = {};
+    }
+  }
+
+  const auto start = [](const Extent& extent) { return std::pair(extent.space, extent.begin); };
+  const auto finish = [](const Extent& extent) { return std::pair(extent.space, extent.end); };
+  std::erase_if(outputs, [](const Extent& extent) { return extent.begin == extent.end; });
+  std::ranges::sort(outputs, {}, start);
+  if (std::ranges::adjacent_find(outputs, &Extent::overlaps) != outputs.end()) {
+    reject(caller_.site, "{}: expected outputs that are apart, but two of them overlap",
+           caller_.name);
+  }
+  for (const Extent& extent : inputs) {
+    const auto next = std::ranges::upper_bound(outputs, start(extent), {}, finish);
+    if (next == outputs.end() || !next->overlaps(extent)) continue;
+    reject(caller_.site, "{}: expected an input and an output that are apart{}, but they overlap",
+           caller_.name,
+           call_.kind == CallKind::all_to_all
+               ? ", since it has no in-place form"
+               : fmt::format(", or that share exactly the block of rank {}", rank()));
+  }
+}
+
+Work CallBuilder::issue() {
+  require_own_blocks_agree();
+  require_legal_overlap();
+  return group_->context->dispatcher().issue(group_, std::move(call_), options_);
+}
+
+void require_self_sends_paired(const std::vector<Call>& calls, int rank) {
+  std::vector<const Call*> sends;
+  std::vector<const Call*> receives;
+  for (const Call& call : calls) {
+    if (!is_point_to_point(call.kind) || call.peer != rank) continue;
+    (call.kind == CallKind::send ? sends : receives).push_back(&call);
+  }
+  if (sends.size() != receives.size()) {
+    reject((sends.size() > receives.size() ? sends : receives).back()->site,
+           "batch: expected as many receives from this rank as sends to it, {}, got {}",
+           sends.size(), receives.size());
+  }
+  const auto describe = [](const Call& call, const Buffer& buffer) {
+    return fmt::format("{} of {}{}", count_of(buffer.count, "element"), call.meta ? "meta " : "",
+                       name_of(call.dtype));
+  };
+  for (std::size_t index = 0; index < sends.size(); ++index) {
+    const std::string sent = describe(*sends[index], sends[index]->inputs[0]);
+    const std::string received = describe(*receives[index], receives[index]->outputs[0]);
+    if (sent != received) {
+      reject(receives[index]->site, "recv: expected the {} that this rank sends itself, got {}",
+             sent, received);
+    }
+  }
+}
+
+}  // namespace ranksim::detail

@@ -1,0 +1,202 @@
+#include "core/group/dispatcher.hpp"
+
+#include <algorithm>
+
+#include "core/group/call_builder.hpp"
+#include "core/group/work_state.hpp"
+#include "core/rank/reject.hpp"
+
+namespace ranksim {
+namespace detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A poll sleeps for a share of the time that the call has taken so far. It sees the end soon
+// enough, yet a loop that polls into a ten-minute timeout takes few turns.
+constexpr Duration poll_interval_min = 1us;
+constexpr Duration poll_interval_max = 10ms;
+constexpr int poll_interval_divisor = 16;
+
+void require_issued(const WorkState& work, std::string_view name, Site site) {
+  if (work.stage == WorkState::Stage::issued) return;
+  reject(site, "{}: expected a call that was issued, but its batch {}", name,
+         work.stage == WorkState::Stage::collecting ? "has not ended yet"
+                                                    : "threw, and was discarded");
+}
+
+WorkState::Part& part_for(WorkState& work, const Ref<GroupState>& group) {
+  for (WorkState::Part& part : work.parts) {
+    if (part.group.get() == group.get()) return part;
+  }
+  WorkState::Part& part = work.parts.emplace_back();
+  part.work = &work;
+  part.group = group;
+  return part;
+}
+
+[[noreturn]] void raise_failure(const Operation& operation, const Failure& failure) {
+  const Call& first = operation.calls.front();
+  const std::string_view name = operation.calls.size() == 1 ? name_of(first.kind) : "batch";
+  Failure{failure.kind, fmt::format("{}: {}", name, failure.message), first.site}.raise();
+}
+
+}  // namespace
+
+void WorkState::Part::on_start() const {
+  work->context->emit(CallStarted{group->layout.id, number});
+}
+
+void WorkState::Part::on_finish() {
+  finished = true;
+  RankContext& context = *work->context;
+  context.emit(
+      CallFinished{group->layout.id, number, operation.failure ? &*operation.failure : nullptr});
+  if (--work->unfinished_parts == 0) context.dispatcher().retire(*work);
+  context.wake();
+}
+
+bool Dispatcher::in_batch() const { return batch_.get() != nullptr; }
+
+Work Dispatcher::issue(const Ref<GroupState>& group, Call call, const CallOptions& options) {
+  const Duration timeout =
+      RankContext::timeout_of(name_of(call.kind), options, context_->options().timeout);
+  const Ref<WorkState> work = in_batch() ? batch_ : make_resource<WorkState>(*context_);
+  WorkState::Part& part = part_for(*work, group);
+  part.operation.calls.push_back(std::move(call));
+  if (options.timeout) part.timeout = std::min(timeout, part.timeout.value_or(no_timeout));
+  if (!in_batch()) launch(work, timeout);
+  return Access::wrap<Work>(work);
+}
+
+Work Dispatcher::batch(const std::function<void()>& calls, const CallOptions& options) {
+  const Duration timeout = RankContext::timeout_of("batch", options, context_->options().timeout);
+  if (!calls) reject(options.site, "batch: expected a function that makes the calls, got none");
+  if (in_batch()) {
+    calls();
+    return Access::wrap<Work>(batch_);
+  }
+
+  const Ref<WorkState> work = batch_ = make_resource<WorkState>(*context_);
+  try {
+    calls();
+    for (const WorkState::Part& part : work->parts) {
+      require_self_sends_paired(part.operation.calls, part.group->layout.rank);
+    }
+  } catch (...) {
+    work->stage = WorkState::Stage::discarded;
+    work->parts.clear();
+    batch_ = {};
+    throw;
+  }
+  batch_ = {};
+  launch(work, timeout);
+  return Access::wrap<Work>(work);
+}
+
+void Dispatcher::launch(const Ref<WorkState>& work, Duration default_timeout) {
+  retired_.clear();
+  work->stage = WorkState::Stage::issued;
+  work->issue_time = context_->platform().now();
+  work->unfinished_parts = static_cast<int>(work->parts.size());
+  if (work->parts.empty()) return;
+  work->position = in_flight_.insert(in_flight_.end(), work);
+
+  for (WorkState::Part& part : work->parts) {
+    GroupState& group = *part.group;
+    Operation& operation = part.operation;
+    part.number = ++calls_issued_;
+    for (Call& call : operation.calls) {
+      if (!is_point_to_point(call.kind)) call.sequence = ++group.collectives_issued;
+      context_->emit(CallIssued{group.layout.id, part.number, &call});
+    }
+    operation.timeout = part.timeout.value_or(default_timeout);
+    operation.deadline = context_->deadline_in(operation.timeout);
+    operation.on_start = Callback::to<&WorkState::Part::on_start>(&part);
+    operation.on_finish = Callback::to<&WorkState::Part::on_finish>(&part);
+    group.communicator->start(operation);
+  }
+}
+
+void Dispatcher::retire(const WorkState& work) {
+  retired_.splice(retired_.end(), in_flight_, work.position);
+}
+
+void Dispatcher::block_until_finished(WorkState& work, Site site) {
+  for (const WorkState::Part& part : work.parts) {
+    if (part.finished) continue;
+    WaitScope wait(*context_, {.reason = WaitBegan::Reason::call,
+                               .site = site,
+                               .deadline = part.operation.deadline,
+                               .call = part.number});
+    context_->park_until(never, [&] { return part.finished; });
+    if (part.operation.failure) wait.mark_failed();
+  }
+}
+
+void Dispatcher::note_awaited(WorkState& work) {
+  for (WorkState::Part& part : work.parts) {
+    if (std::exchange(part.awaited, true)) continue;
+    context_->emit(CallAwaited{part.number});
+    // A Work that the program keeps must not keep gigabytes with it.
+    for (Call& call : part.operation.calls) {
+      call.read.clear();
+      call.written.clear();
+    }
+  }
+  retired_.clear();
+}
+
+void Dispatcher::wait(WorkState& work, Site site) {
+  require_issued(work, "wait", site);
+  block_until_finished(work, site);
+  note_awaited(work);
+  for (const WorkState::Part& part : work.parts) {
+    if (part.operation.failure) raise_failure(part.operation, *part.operation.failure);
+  }
+}
+
+bool Dispatcher::poll(WorkState& work, Site site) {
+  require_issued(work, "done", site);
+  const auto pending = std::ranges::find(work.parts, false, &WorkState::Part::finished);
+  if (pending != work.parts.end()) {
+    const Duration age = context_->platform().now() - work.issue_time;
+    const Duration deadline = context_->deadline_in(
+        std::clamp(age / poll_interval_divisor, poll_interval_min, poll_interval_max));
+    const WaitScope wait(*context_, {.reason = WaitBegan::Reason::poll,
+                                     .site = site,
+                                     .deadline = deadline,
+                                     .call = pending->number});
+    context_->park_until(deadline, [&] { return work.unfinished_parts == 0; });
+  }
+  if (work.unfinished_parts > 0) return false;
+  note_awaited(work);
+  return true;
+}
+
+void Dispatcher::synchronize(Site site) {
+  while (!in_flight_.empty()) {
+    const Ref<WorkState> oldest = in_flight_.front();
+    block_until_finished(*oldest, site);
+  }
+}
+
+void Dispatcher::clear() {
+  batch_ = {};
+  in_flight_.clear();
+  retired_.clear();
+}
+
+}  // namespace detail
+
+void Work::wait(Site site) const {
+  detail::WorkState& work = usable(state_, "wait", site);
+  work.context->dispatcher().wait(work, site);
+}
+
+bool Work::done(Site site) const {
+  detail::WorkState& work = usable(state_, "done", site);
+  return work.context->dispatcher().poll(work, site);
+}
+
+}  // namespace ranksim

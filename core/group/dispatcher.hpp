@@ -1,0 +1,47 @@
+#pragma once
+
+#include <functional>
+#include <list>
+#include <ranksim/process_group.hpp>
+
+namespace ranksim::detail {
+
+struct Call;
+class RankContext;
+
+/// Hands one rank's calls to their groups' communicators, and waits for them.
+class Dispatcher {
+ public:
+  explicit Dispatcher(RankContext& context) : context_(&context) {}
+
+  /// Issues the call, or adds it to the batch that is being collected.
+  Work issue(const Ref<GroupState>& group, Call call, const CallOptions& options);
+  /// Collects the calls that `calls` makes, and issues them together. Batches nest.
+  Work batch(const std::function<void()>& calls, const CallOptions& options);
+  bool in_batch() const;
+
+  void wait(WorkState& work, Site site);
+  bool poll(WorkState& work, Site site);
+  void synchronize(Site site);
+
+  /// Called, in the background, when all of a work's operations have finished.
+  void retire(const WorkState& work);
+  /// Lets go of all work, as the rank ends.
+  void clear();
+
+ private:
+  void launch(const Ref<WorkState>& work, Duration default_timeout);
+  void block_until_finished(WorkState& work, Site site);
+  void note_awaited(WorkState& work);
+
+  RankContext* context_;
+  Ref<WorkState> batch_;
+  std::int64_t calls_issued_ = 0;
+  /// Keeps a call's tensors and group alive even if the program drops its Work.
+  std::list<Ref<WorkState>> in_flight_;
+  /// Dropped later, by the program: in the background it could destroy the very communicator
+  /// that is reporting.
+  std::list<Ref<WorkState>> retired_;
+};
+
+}  // namespace ranksim::detail

@@ -1,0 +1,135 @@
+#include <algorithm>
+#include <ranksim/process_group.hpp>
+
+#include "core/group/work_state.hpp"
+#include "core/rank/reject.hpp"
+#include "core/support/hash.hpp"
+#include "core/support/text.hpp"
+
+// A group's identity, and the calls that make new groups.
+namespace ranksim {
+
+using namespace detail;
+
+namespace {
+
+GroupState& parent_for(const Ref<GroupState>& handle, CallKind kind, Site site) {
+  GroupState& group = usable(handle, name_of(kind), site);
+  if (group.context->dispatcher().in_batch()) {
+    reject(site, "{}: expected a call outside a batch, since a batch cannot make groups",
+           name_of(kind));
+  }
+  return group;
+}
+
+std::vector<int> sorted_members(std::vector<int> members, const GroupState& parent, CallKind kind,
+                                Site site) {
+  if (members.empty())
+    reject(site, "{}: expected 1 member or more, got an empty list", name_of(kind));
+  std::ranges::sort(members);
+  const int size = parent.layout.size();
+  if (members.front() < 0 || members.back() >= size) {
+    reject(site, "{}: expected members from 0 to {}, got {}", name_of(kind), size - 1,
+           members.front() < 0 ? members.front() : members.back());
+  }
+  if (const auto twice = std::ranges::adjacent_find(members); twice != members.end()) {
+    reject(site, "{}: expected each member once, got {} twice", name_of(kind), *twice);
+  }
+  return members;
+}
+
+/// The members agree on it without a word, so no other rank need take part.
+GroupLayout subgroup_layout(GroupState& parent, std::vector<int> members, Site site) {
+  const auto own = std::ranges::find(members, parent.layout.rank);
+  if (own == members.end()) {
+    reject(site, "subgroup: expected a call from a member, {}, got one from rank {}",
+           format_ranks(members), parent.layout.rank);
+  }
+  const auto rank = static_cast<std::size_t>(own - members.begin());
+  const std::uint64_t name = hash_bytes(std::as_bytes(std::span(members)));
+  for (int& member : members) member = parent.layout.members[member];
+  return {
+      .id = hash_fields(CallKind::subgroup, parent.layout.id, name, parent.subgroups_made[name]++),
+      .rank = static_cast<int>(rank),
+      .members = Members::compress(members),
+      .tree = plan_tree(members, parent.context->options().cluster.ranks_per_host)[rank]};
+}
+
+}  // namespace
+
+int ProcessGroup::rank() const { return usable(state_, "rank", {}).layout.rank; }
+int ProcessGroup::size() const { return usable(state_, "size", {}).layout.size(); }
+
+std::vector<int> ProcessGroup::members() const {
+  return usable(state_, "members", {}).layout.members.expand();
+}
+
+ProcessGroup& ProcessGroup::set_label(std::string_view label) {
+  const GroupState& group = usable(state_, "set_label", {});
+  group.context->emit(GroupLabelled{group.layout.id, label});
+  return *this;
+}
+
+void ProcessGroup::abort() const { usable(state_, "abort", {}).communicator->abort(); }
+
+GroupWork ProcessGroup::split_async(std::optional<int> color, int key, CallOptions options) const {
+  const GroupState& parent = parent_for(state_, CallKind::split, options.site);
+  if (color == -1) {
+    reject(
+        options.site,
+        "split: expected any color but -1, which NCCL takes for none; pass std::nullopt for that");
+  }
+  Call call{.kind = CallKind::split, .site = options.site, .color = color, .key = key};
+  return GroupWork(parent.context->dispatcher().issue(state_, std::move(call), options));
+}
+
+GroupWork ProcessGroup::new_group_async(const std::vector<int>& members,
+                                        CallOptions options) const {
+  Call call{.kind = CallKind::new_group, .site = options.site};
+  const GroupState& parent = parent_for(state_, call.kind, call.site);
+  call.members = sorted_members(members, parent, call.kind, call.site);
+  if (std::ranges::binary_search(call.members, parent.layout.rank)) call.color = 0;
+  return GroupWork(parent.context->dispatcher().issue(state_, std::move(call), options));
+}
+
+GroupWork ProcessGroup::subgroup_async(const std::vector<int>& members, CallOptions options) const {
+  Call call{.kind = CallKind::subgroup, .site = options.site};
+  GroupState& parent = parent_for(state_, call.kind, call.site);
+  RankContext::timeout_of(name_of(call.kind), options, no_timeout);
+  const Ref<GroupState> child = parent.make_child(
+      subgroup_layout(parent, sorted_members(members, parent, call.kind, call.site), call.site));
+  // Like the start of an NCCL communicator, it waits for every member.
+  Work work = parent.context->dispatcher().issue(child, std::move(call), options);
+  Access::state(work)->made_group = child;
+  return GroupWork(std::move(work));
+}
+
+std::optional<ProcessGroup> GroupWork::wait(Site site) const {
+  work_.wait(site);
+  WorkState& work = *Access::state(work_);
+  WorkState::Part& part = work.parts.front();
+  if (auto layout = std::exchange(part.operation.new_group, std::nullopt)) {
+    const Call& call = part.operation.calls.front();
+    layout->id =
+        hash_fields(call.kind, part.group->layout.id, call.sequence, call.color.value_or(0));
+    work.made_group = part.group->make_child(*std::move(layout));
+  }
+  if (work.made_group.get() == nullptr) return std::nullopt;
+  return Access::wrap<ProcessGroup>(work.made_group);
+}
+
+std::optional<ProcessGroup> ProcessGroup::split(std::optional<int> color, int key,
+                                                CallOptions options) const {
+  return split_async(color, key, options).wait(options.site);
+}
+
+std::optional<ProcessGroup> ProcessGroup::new_group(const std::vector<int>& members,
+                                                    CallOptions options) const {
+  return new_group_async(members, options).wait(options.site);
+}
+
+ProcessGroup ProcessGroup::subgroup(const std::vector<int>& members, CallOptions options) const {
+  return subgroup_async(members, options).wait(options.site).value_or(ProcessGroup{});
+}
+
+}  // namespace ranksim

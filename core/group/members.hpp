@@ -1,0 +1,36 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+namespace ranksim::detail {
+
+/// The world ranks of a group's members, by group rank. They are kept as ranges, because a list on
+/// every rank would cost O(ranks²). A slice of a device mesh takes one Block, or a few.
+class Members {
+ public:
+  /// `repeats` runs, `repeat_stride` apart, each of `count` ranks that are `stride` apart.
+  struct Block {
+    int first;
+    int count;
+    int stride;
+    int repeats;
+    int repeat_stride;
+  };
+
+  Members() = default;
+  explicit Members(std::vector<Block> blocks);
+  static Members all(int size) { return Members({{0, size, 1, 1, 0}}); }
+  static Members compress(std::span<const int> world_ranks);
+
+  int size() const { return ends_.empty() ? 0 : ends_.back(); }
+  int operator[](int group_rank) const;
+  std::vector<int> expand() const;
+  const std::vector<Block>& blocks() const { return blocks_; }
+
+ private:
+  std::vector<Block> blocks_;
+  std::vector<int> ends_;  // The group rank after each block's last.
+};
+
+}  // namespace ranksim::detail

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <list>
+
+#include "core/group/group_state.hpp"
+
+namespace ranksim::detail {
+
+/// The state behind a Work: one operation, or for a batch one for each group.
+struct WorkState final : RankResource {
+  static constexpr std::string_view noun = "Work";
+  using RankResource::RankResource;
+
+  struct Part {
+    void on_start() const;
+    void on_finish();
+
+    WorkState* work = nullptr;
+    Ref<GroupState> group;
+    Operation operation;
+    /// The shortest that any of its calls asked for.
+    std::optional<Duration> timeout;
+    CallNumber number = 0;
+    bool finished = false;
+    bool awaited = false;
+  };
+
+  enum class Stage { collecting, issued, discarded };
+
+  Stage stage = Stage::collecting;
+  std::list<Part> parts;
+  int unfinished_parts = 0;
+  Duration issue_time{};
+  /// Its place among the dispatcher's work in flight.
+  std::list<Ref<WorkState>>::iterator position;
+  /// The result of split, new_group or subgroup.
+  Ref<GroupState> made_group;
+};
+
+}  // namespace ranksim::detail

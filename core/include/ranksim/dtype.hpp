@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <type_traits>
+
+namespace ranksim {
+
+enum class DType {
+  boolean,
+  int8,
+  uint8,
+  int32,
+  uint32,
+  int64,
+  uint64,
+  float8_e4m3,
+  float8_e5m2,
+  float16,
+  bfloat16,
+  float32,
+  float64,
+};
+
+/// The size of one element, in bytes.
+std::int64_t size_of(DType dtype);
+std::string_view name_of(DType dtype);
+bool is_floating_point(DType dtype);
+
+/// The dtype that holds the C++ type `T` unchanged.
+template <class T>
+constexpr DType dtype_of() {
+  if constexpr (std::is_same_v<T, bool>) {
+    return DType::boolean;
+  } else if constexpr (std::is_same_v<T, float>) {
+    return DType::float32;
+  } else if constexpr (std::is_same_v<T, double>) {
+    return DType::float64;
+  } else if constexpr (std::is_integral_v<T> && sizeof(T) == 1) {
+    return std::is_signed_v<T> ? DType::int8 : DType::uint8;
+  } else if constexpr (std::is_integral_v<T> && sizeof(T) == 4) {
+    return std::is_signed_v<T> ? DType::int32 : DType::uint32;
+  } else {
+    static_assert(std::is_integral_v<T> && sizeof(T) == 8,
+                  "T must be bool, float, double, or an integer of 8, 32 or 64 bits");
+    return std::is_signed_v<T> ? DType::int64 : DType::uint64;
+  }
+}
+
+}  // namespace ranksim

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <ranksim/duration.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// Users fill these structs with designated initialisers, so released fields keep their order.
+namespace ranksim {
+
+enum class Backend { emulator, tcp, nccl };
+std::string_view name_of(Backend backend);
+/// Throws UsageError, with the valid names, for any other.
+Backend parse_backend(std::string_view name);
+
+/// How all_reduce moves and adds its data. As in NCCL, the other reductions always use the ring.
+enum class Algorithm { automatic, ring, tree };
+
+enum class Numerics {
+  nccl,  ///< avg scales each input first.
+  hccl,  ///< avg sums, and then divides.
+};
+
+/// Where the server behind `Rank::store()` lives.
+enum class StoreHost {
+  external,  ///< Outside every rank, like torchrun's agent.
+  rank0,     ///< In rank 0's process, where it ends with that rank.
+};
+
+struct Link {
+  Duration latency = std::chrono::microseconds(10);  ///< One way.
+  double bandwidth = 50e9;                           ///< Bytes per second, each way.
+};
+
+/// The most that the seed adds to a packet's latency: a share of that latency, or a duration.
+struct Jitter {
+  constexpr Jitter(double share_of_latency) : share(share_of_latency) {}
+  template <class Rep, class Period>
+  constexpr Jitter(std::chrono::duration<Rep, Period> at_most) : time(at_most) {}
+
+  double share = 0;
+  Duration time{};
+};
+
+/// What a connection attempt meets at a full accept queue.
+enum class Overflow {
+  drop,    ///< Silence, and the client tries again after 1, 2, 4... seconds, as on Linux.
+  refuse,  ///< The connect fails.
+  reset,   ///< The connect succeeds, and the first read or write fails.
+};
+
+struct Cluster {
+  int ranks_per_host = 8;
+  /// Each rank has a link of its own to the other ranks of its host.
+  Link intra_host{.latency = std::chrono::microseconds(2), .bandwidth = 370e9};
+  /// Each host has one link to the others, which all of its ranks share.
+  Link inter_host{};
+  Jitter jitter = 0.1;
+  /// Caps the backlog of every listener, like net.core.somaxconn.
+  int backlog = 4096;
+  Overflow overflow = Overflow::drop;
+  /// The seed starts each rank at most this late.
+  Duration start_skew = std::chrono::microseconds(200);
+  /// The bytes that a connection holds in one direction, written but not yet read.
+  std::int64_t socket_buffer = std::int64_t{4} << 20U;
+};
+
+/// The finding that a run is meant to end with.
+struct Expectation {
+  std::string finding{};
+  std::optional<std::vector<int>> culprits{};
+};
+
+/// Budgets that end a run which keeps moving but never finishes, with the finding `limit`.
+struct Limits {
+  Duration time = no_timeout;  ///< Virtual time.
+  /// Unset: 50 million, and 10,000 more for each rank.
+  std::optional<std::uint64_t> events{};
+};
+
+struct Options {
+  int ranks = 2;
+  std::optional<std::uint64_t> seed{};  ///< Unset: the flag's value in a test, else 0.
+  Duration timeout = std::chrono::minutes(10);
+  std::optional<Backend> backend{};  ///< Unset: the flag's value in a test, else the emulator.
+  Algorithm algorithm{};
+  Numerics numerics{};
+  Cluster cluster{};
+  StoreHost store{};
+  std::optional<Expectation> expect{};
+  bool strict = false;  ///< Turns warnings into errors.
+  Limits limits{};
+  std::size_t stack_size = std::size_t{512} << 10U;  ///< Of each emulated rank, in bytes.
+};
+
+}  // namespace ranksim

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <initializer_list>
+#include <ranksim/net.hpp>
+#include <ranksim/options.hpp>
+#include <ranksim/process_group.hpp>
+#include <ranksim/random.hpp>
+#include <ranksim/store.hpp>
+#include <ranksim/tensor.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ranksim {
+
+/// Labels a region of a rank's program in reports, until it is destroyed.
+class [[nodiscard]] Scope {
+ public:
+  Scope(const Scope&) = delete;
+  Scope& operator=(const Scope&) = delete;
+  ~Scope();
+
+ private:
+  friend class Rank;
+  Scope(detail::RankContext& context, std::string_view name);
+
+  detail::RankContext* context_;
+};
+
+/// One process of the job: all that a rank program needs from the world around it.
+class Rank {
+ public:
+  Rank(const Rank&) = delete;
+  Rank& operator=(const Rank&) = delete;
+  ~Rank() = default;
+
+  int rank() const;
+  int size() const;
+  /// The rank among those of its host.
+  int local_rank() const;
+  Backend backend() const;
+  ProcessGroup world() const;
+
+  Tensor zeros(Shape shape, DType dtype = DType::float32, Site site = Site::here());
+  Tensor full(Shape shape, Scalar value, DType dtype = DType::float32, Site site = Site::here());
+
+  /// A copy of `values`, in row-major order, with the dtype of `T`.
+  template <class T>
+  Tensor tensor(const std::vector<T>& values, Shape shape, Site site = Site::here()) {
+    if constexpr (std::is_same_v<T, bool>) {
+      const std::vector<std::uint8_t> flags(values.begin(), values.end());
+      return from_host(flags.data(), flags.size(), std::move(shape), DType::boolean, site);
+    } else {
+      return from_host(values.data(), values.size(), std::move(shape), dtype_of<T>(), site);
+    }
+  }
+  template <class T>
+  Tensor tensor(std::initializer_list<T> values, Shape shape, Site site = Site::here()) {
+    return from_host(values.begin(), values.size(), std::move(shape), dtype_of<T>(), site);
+  }
+
+  /// A tensor over memory that the caller owns, and keeps until the tensor's calls have finished.
+  Tensor borrow(void* device_memory, Shape shape, DType dtype, Site site = Site::here());
+  /// A size without memory. Calls on it take the time that its bytes would.
+  Tensor meta(Shape shape, DType dtype = DType::float32, Site site = Site::here());
+
+  /// Stands for work: virtual time in the emulator. Async calls progress meanwhile.
+  void compute(Duration duration, Site site = Site::here());
+  /// Waits until this rank's calls on every group have finished or failed.
+  void synchronize(Site site = Site::here());
+  /// The time since the run began.
+  Duration now() const;
+  /// This rank's own stream of the run's seed.
+  Random& random();
+
+  /// Copies the tensor's values into the Report.
+  void output(std::string name, Tensor tensor, Site site = Site::here());
+  /// Writes a line to standard error, behind the time and the rank.
+  void log(std::string_view text);
+  Scope scope(std::string_view name);
+  /// Fails the run with `check_failed`, and goes on.
+  void fail(std::string_view message, Site site = Site::here());
+  /// Called by every member: fails the run with `divergence` unless all hold the same bits.
+  /// It sends nothing and does not wait.
+  void expect_replicated(ProcessGroup group, Tensor tensor, Site site = Site::here());
+
+  /// The job's store; see `Options::store`.
+  Store& store(Site site = Site::here());
+  Net& net();
+
+ private:
+  friend class detail::RankContext;
+  explicit Rank(detail::RankContext& context) : context_(&context) {}
+  Tensor from_host(const void* values, std::size_t count, Shape shape, DType dtype, Site site);
+
+  detail::RankContext* context_;
+};
+
+/// The rank whose program is running. A UsageError anywhere else.
+Rank& this_rank(Site site = Site::here());
+
+}  // namespace ranksim

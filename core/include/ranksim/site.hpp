@@ -1,0 +1,16 @@
+#pragma once
+
+namespace ranksim {
+
+/// A line of C++, YAML or Python. `file` must outlive the run; it is empty where unknown.
+struct Site {
+  const char* file = "";
+  int line = 0;
+
+  /// As a default argument, this is the caller's line.
+  static constexpr Site here(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+    return {file, line};
+  }
+};
+
+}  // namespace ranksim

@@ -1,0 +1,83 @@
+#include "core/numerics/reduction.hpp"
+
+#include "core/numerics/arithmetic.hpp"
+#include "core/numerics/convert.hpp"
+
+namespace ranksim::detail {
+namespace {
+
+using Kind = ReduceOp::Kind;
+
+template <class T, class Function, class... Operands>
+void transform(std::byte* out, std::int64_t count, Function function, Operands... operands) {
+  auto* const results = reinterpret_cast<T*>(out);
+  for (std::int64_t index = 0; index < count; ++index) {
+    results[index] = function(reinterpret_cast<const T*>(operands)[index]...);
+  }
+}
+
+}  // namespace
+
+Reduction::Reduction(DType dtype, ReduceOp op, int ranks, Numerics numerics)
+    : dtype_(dtype),
+      kind_(op.kind),
+      ranks_(ranks),
+      divides_sum_(kind_ == Kind::avg && (!is_floating_point(dtype) || numerics == Numerics::hccl)),
+      scales_inputs_(kind_ == Kind::premul_sum || (kind_ == Kind::avg && !divides_sum_)),
+      factor_(kind_ == Kind::avg ? 1.0 / ranks : op.factor) {}
+
+void Reduction::begin(std::byte* out, const std::byte* input, std::int64_t count) const {
+  if (out == nullptr) return;
+  if (!scales_inputs_) {
+    if (out != input) convert(input, dtype_, out, dtype_, count);
+    return;
+  }
+  visit_dtype(dtype_, [&]<class T> {
+    if constexpr (AnyFloat<T>) {
+      const T factor = nccl::scale_factor<T>(factor_);
+      transform<T>(out, count, [factor](T value) { return nccl::multiply(value, factor); }, input);
+    }
+  });
+}
+
+void Reduction::fold(std::byte* out, const std::byte* input, const std::byte* partial,
+                     std::int64_t count) const {
+  if (out == nullptr || !scales_inputs_) {
+    merge(out, input, partial, count);
+    return;
+  }
+  visit_dtype(dtype_, [&]<class T> {
+    if constexpr (AnyFloat<T>) {
+      const T factor = nccl::scale_factor<T>(factor_);
+      const auto step = [factor](T value, T sum) { return nccl::multiply_add(value, factor, sum); };
+      transform<T>(out, count, step, input, partial);
+    }
+  });
+}
+
+void Reduction::merge(std::byte* out, const std::byte* left, const std::byte* right,
+                      std::int64_t count) const {
+  if (out == nullptr) return;
+  visit_dtype(dtype_, [&]<class T> {
+    const auto apply = [&](auto step) { transform<T>(out, count, step, left, right); };
+    switch (kind_) {
+      case Kind::product: apply([](T a, T b) { return nccl::multiply(a, b); }); break;
+      case Kind::min: apply([](T a, T b) { return nccl::extreme<false>(a, b); }); break;
+      case Kind::max: apply([](T a, T b) { return nccl::extreme<true>(a, b); }); break;
+      case Kind::sum:
+      case Kind::avg:
+      case Kind::premul_sum: apply([](T a, T b) { return nccl::add(a, b); }); break;
+    }
+  });
+}
+
+void Reduction::finish(std::byte* partial, std::int64_t count) const {
+  if (partial == nullptr || !divides_sum_) return;
+  visit_dtype(dtype_, [&]<class T> {
+    if constexpr (!std::same_as<T, Boolean>) {
+      transform<T>(partial, count, [this](T sum) { return nccl::divide(sum, ranks_); }, partial);
+    }
+  });
+}
+
+}  // namespace ranksim::detail

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <ranksim/dtype.hpp>
+#include <ranksim/options.hpp>
+#include <ranksim/reduce_op.hpp>
+
+namespace ranksim::detail {
+
+/// The arithmetic of one reduction, on arrays in host memory.
+///
+/// A *partial* is the reduction of some ranks' inputs. One rank `begin`s it from its input, others
+/// `fold` theirs in or `merge` two partials, and the last `finish`es it. `out` may be either
+/// operand. A null `out` stands for a meta tensor, and nothing is computed.
+class Reduction {
+ public:
+  /// `op` must be legal for `dtype`.
+  Reduction(DType dtype, ReduceOp op, int ranks, Numerics numerics);
+
+  void begin(std::byte* out, const std::byte* input, std::int64_t count) const;
+  void fold(std::byte* out, const std::byte* input, const std::byte* partial,
+            std::int64_t count) const;
+  void merge(std::byte* out, const std::byte* left, const std::byte* right,
+             std::int64_t count) const;
+  void finish(std::byte* partial, std::int64_t count) const;
+
+ private:
+  DType dtype_;
+  ReduceOp::Kind kind_;
+  int ranks_;
+  bool divides_sum_;
+  bool scales_inputs_;
+  double factor_;
+};
+
+}  // namespace ranksim::detail

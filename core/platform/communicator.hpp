@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "core/events/failure.hpp"
+#include "core/group/call.hpp"
+#include "core/group/layout.hpp"
+#include "core/support/callback.hpp"
+#include "core/support/deadline.hpp"
+
+namespace ranksim::detail {
+
+/// What a group carries out as one: a call, or the calls of a batch.
+struct Operation {
+  std::vector<Call> calls;
+  Duration timeout = no_timeout;
+  Duration deadline = never;
+  Callback on_start;
+  Callback on_finish;
+
+  // Set by the communicator before `on_finish`.
+  std::optional<Failure> failure;
+  /// This rank's place after a split, if it has one. The caller gives it an id.
+  std::optional<GroupLayout> new_group;
+};
+
+/// One rank's end of a group: the part of a backend that moves and reduces data.
+class Communicator {
+ public:
+  virtual ~Communicator() = default;
+
+  /// Queues the operation behind the earlier ones, and returns before it begins. The operation
+  /// lives until it has finished or the communicator is gone. Once one has failed, so do all later.
+  virtual void start(Operation& operation) = 0;
+
+  /// Fails every operation now, and lets the peers know.
+  virtual void abort() = 0;
+
+  /// The communicator of a group made from this one. `layout` outlives it.
+  virtual std::unique_ptr<Communicator> make_child(const GroupLayout& layout) = 0;
+};
+
+}  // namespace ranksim::detail

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <ranksim/dtype.hpp>
+#include <string_view>
+
+#include "core/numerics/convert.hpp"
+
+namespace ranksim::detail {
+
+enum class Elementwise { add, multiply };
+
+/// Where tensors live. Pointers are device memory unless named `host`; counts are in elements.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual std::string_view name() const = 0;
+
+  /// Throws std::bad_alloc.
+  virtual std::byte* allocate(std::int64_t bytes) const = 0;
+  virtual void free(std::byte* memory) const = 0;
+
+  virtual void upload(std::byte* target, const std::byte* host, std::int64_t bytes) const = 0;
+  virtual void download(std::byte* host, const std::byte* source, std::int64_t bytes) const = 0;
+  /// Casts. The two ranges overlap only if the dtypes are equal.
+  virtual void copy(std::byte* target, DType to, const std::byte* source, DType from,
+                    std::int64_t count) const = 0;
+  virtual void fill(std::byte* target, DType dtype, const ElementBytes& element,
+                    std::int64_t count) const = 0;
+
+  /// `target = target op operand`, with PyTorch's rounding.
+  virtual void apply(Elementwise op, std::byte* target, const std::byte* operand, DType dtype,
+                     std::int64_t count) const = 0;
+  virtual void apply(Elementwise op, std::byte* target, Scalar operand, DType dtype,
+                     std::int64_t count) const = 0;
+};
+
+const Device& host_device();
+/// Allocates nothing, and ignores every write.
+const Device& meta_device();
+
+}  // namespace ranksim::detail

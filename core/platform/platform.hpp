@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <ranksim/framing.hpp>
+#include <ranksim/net.hpp>
+#include <ranksim/random.hpp>
+#include <string>
+
+#include "core/support/callback.hpp"
+#include "core/support/deadline.hpp"
+
+namespace ranksim::detail {
+
+enum class ConnectState { connecting, connected, refused, timed_out };
+
+/// A non-blocking TCP socket. Destroying it closes it.
+class RawSocket {
+ public:
+  virtual ~RawSocket() = default;
+
+  virtual ConnectState connect_state() const = 0;
+
+  /// Either may be short, and neither is ever interrupted. Null `data` moves a size without
+  /// bytes, for meta tensors.
+  virtual IoResult read(std::byte* data, std::size_t size) = 0;
+  virtual IoResult write(const std::byte* data, std::size_t size, bool more) = 0;
+
+  virtual void shutdown_write() = 0;
+  /// Makes the close a reset, like SO_LINGER with no time.
+  virtual void reset_on_close() = 0;
+
+  virtual Address local_address() const = 0;
+  virtual Address peer_address() const = 0;
+
+  /// `on_change` is called when the connect ends, or a read or write that would have blocked is
+  /// worth trying again. Like an edge-triggered epoll, it is not called for what was true before.
+  virtual void watch(Callback on_change) = 0;
+};
+
+class RawListener {
+ public:
+  virtual ~RawListener() = default;
+
+  /// Null if no connection is waiting.
+  virtual std::unique_ptr<RawSocket> accept() = 0;
+  virtual Address address() const = 0;
+  virtual void watch(Callback on_connection) = 0;
+};
+
+/// Destroying a timer cancels it.
+class Timer {
+ public:
+  virtual ~Timer() = default;
+
+  /// Replaces any earlier time. `never` cancels.
+  virtual void set(Duration time) = 0;
+};
+
+/// What a process gets from its operating system: a clock, sockets, waiting and random numbers.
+///
+/// Callbacks run in the background of the rank's program. They run one at a time, never inside a
+/// call to the platform other than `park`, and must not block.
+class Platform {
+ public:
+  virtual ~Platform() = default;
+
+  virtual Duration now() const = 0;
+  /// For ranksim's own decisions, such as a backoff. The program has another stream.
+  virtual Random& random() = 0;
+
+  virtual std::string host_name() const = 0;
+  /// Throws NetworkError if the port is in use.
+  virtual std::unique_ptr<RawListener> listen(int port, int backlog) = 0;
+  /// Begins to connect. Throws NetworkError if the host is unknown or no port is free.
+  virtual std::unique_ptr<RawSocket> connect(const Address& address) = 0;
+  virtual std::unique_ptr<Timer> make_timer(Callback on_expiry) = 0;
+
+  /// Blocks the program until `unpark` or the deadline. It may return early.
+  virtual void park(Duration deadline) = 0;
+  virtual void unpark() = 0;
+};
+
+}  // namespace ranksim::detail

@@ -1,0 +1,105 @@
+#include "core/rank/options.hpp"
+
+#include <array>
+#include <cmath>
+
+#include "core/rank/reject.hpp"
+#include "core/support/text.hpp"
+
+namespace ranksim {
+namespace {
+
+constexpr std::array<std::string_view, 3> backend_names{"emulator", "tcp", "nccl"};
+
+}  // namespace
+
+std::string_view name_of(Backend backend) {
+  return backend_names.at(static_cast<std::size_t>(backend));
+}
+
+Backend parse_backend(std::string_view name) {
+  for (std::size_t index = 0; index < backend_names.size(); ++index) {
+    if (backend_names[index] == detail::lowercase(name)) return static_cast<Backend>(index);
+  }
+  detail::reject({}, "expected the backend emulator, tcp or nccl, got {}", detail::quote(name));
+}
+
+namespace detail {
+namespace {
+
+template <class Value>
+void require(bool holds, std::string_view field, std::string_view rule, const Value& value) {
+  if (holds) return;
+  if constexpr (std::is_same_v<Value, Duration>) {
+    reject({}, "options: expected {} to be {}, got {}", field, rule, format_duration(value));
+  } else {
+    reject({}, "options: expected {} to be {}, got {}", field, rule, value);
+  }
+}
+
+template <class Value>
+void require_positive(std::string_view field, Value value) {
+  require(value > Value{}, field, "above 0", value);
+}
+
+template <class Value>
+void require_not_negative(std::string_view field, Value value) {
+  require(value >= Value{}, field, "0 or more", value);
+}
+
+template <class Value>
+void require_between(std::string_view field, Value value, Value low, Value high) {
+  if (value >= low && value <= high) return;
+  require(false, field, fmt::format("from {} to {}", low, high), value);
+}
+
+void validate(const Cluster& cluster) {
+  require_positive("cluster.ranks_per_host", cluster.ranks_per_host);
+  require_not_negative("cluster.intra_host.latency", cluster.intra_host.latency);
+  require_positive("cluster.intra_host.bandwidth", cluster.intra_host.bandwidth);
+  require_not_negative("cluster.inter_host.latency", cluster.inter_host.latency);
+  require_positive("cluster.inter_host.bandwidth", cluster.inter_host.bandwidth);
+  require(cluster.jitter.share >= 0 && std::isfinite(cluster.jitter.share), "cluster.jitter",
+          "finite, and 0 or more", cluster.jitter.share);
+  require_not_negative("cluster.jitter", cluster.jitter.time);
+  require_positive("cluster.backlog", cluster.backlog);
+  require_not_negative("cluster.start_skew", cluster.start_skew);
+  require_positive("cluster.socket_buffer", cluster.socket_buffer);
+}
+
+}  // namespace
+
+int parse_ranks(std::string_view text) {
+  const int ranks = parse_whole<int>(text).value_or(0);
+  if (ranks < 1 || ranks > ranks_max) {
+    reject({}, "expected a number of ranks from 1 to {}, got {}", ranks_max, quote(text));
+  }
+  return ranks;
+}
+
+std::uint64_t parse_seed(std::string_view text) {
+  if (const auto seed = parse_whole<std::uint64_t>(text)) return *seed;
+  reject({}, "expected a seed from 0 to 2^64 - 1, got {}", quote(text));
+}
+
+void validate(const Options& options) {
+  require_between("ranks", options.ranks, 1, ranks_max);
+  require_positive("timeout", options.timeout);
+  validate(options.cluster);
+  require_positive("limits.time", options.limits.time);
+  if (options.limits.events) require_positive("limits.events", *options.limits.events);
+  require_between("stack_size", options.stack_size, stack_size_min, stack_size_max);
+  if (options.expect && options.expect->culprits) {
+    for (const int culprit : *options.expect->culprits) {
+      require_between("expect.culprits", culprit, 0, options.ranks - 1);
+    }
+  }
+}
+
+std::uint64_t event_budget(const Options& options) {
+  return options.limits.events.value_or(50'000'000 +
+                                        (10'000 * static_cast<std::uint64_t>(options.ranks)));
+}
+
+}  // namespace detail
+}  // namespace ranksim

@@ -1,0 +1,146 @@
+#include "core/rank/rank_context.hpp"
+
+#include <ranksim/errors.hpp>
+
+#include "core/group/group_state.hpp"
+#include "core/rank/random_streams.hpp"
+#include "core/rank/reject.hpp"
+#include "core/support/text.hpp"
+
+namespace ranksim::detail {
+namespace {
+
+thread_local RankContext* current_context = nullptr;
+
+}  // namespace
+
+RankContext::RankContext(const Job& job, int rank, Platform& platform)
+    : job_(&job),
+      rank_(rank),
+      platform_(&platform),
+      dispatcher_(*this),
+      facade_(*this),
+      net_(*this),
+      program_random_(random_stream(job.seed, Subsystem::program, rank)) {}
+
+RankContext* RankContext::current() { return current_context; }
+void RankContext::set_current(RankContext* context) { current_context = context; }
+
+RankContext& RankContext::require(std::string_view name, Site site) {
+  if (current_context == nullptr) {
+    reject(site, "{}: expected a call from a rank's program, but no rank is running on this thread",
+           name);
+  }
+  return *current_context;
+}
+
+void RankContext::run(const Program& program) noexcept {
+  emit(RankStarted{});
+  try {
+    join_job();
+    program(facade_);
+  } catch (...) {
+    uncaught_ = Failure::current();
+  }
+  local_values_.destroy();
+  emit(RankEnded{uncaught_ ? &*uncaught_ : nullptr});
+  drop_handles();
+  resources_.release();
+}
+
+void RankContext::abandon() {
+  resources_.revoke();
+  local_values_.abandon();
+  drop_handles();
+}
+
+void RankContext::drop_handles() {
+  dispatcher_.clear();
+  world_ = {};
+  store_.reset();
+  store_server_.reset();
+}
+
+void RankContext::join_job() {
+  const auto world = make_resource<GroupState>(
+      *this, world_layout(rank_, options().ranks, options().cluster.ranks_per_host));
+  world->join(job_->join_world(*this, world->layout));
+  world_ = Access::wrap<ProcessGroup>(world);
+  if (options().store == StoreHost::rank0) meet_at_store_of_rank0();
+}
+
+// As in PyTorch, rank 0 goes on only when all have connected, so its store outlives start-up.
+void RankContext::meet_at_store_of_rank0() {
+  constexpr std::string_view address_key = "ranksim/store";
+  const CallOptions internal{.site = {}};
+  const StoreClient launcher(job_->rendezvous, {.site = {}});
+  if (rank_ == 0) store_server_.emplace(StoreServerOptions{.site = {}});
+
+  Address address;
+  const FreeIfStopped guard(address);
+  if (store_server_) {
+    std::string text = store_server_->address().to_string();
+    const FreeIfStopped text_guard(text);
+    launcher.set(address_key, text, internal);
+  }
+  address = Address::parse(launcher.get(address_key, internal));
+  store_ = StoreClient(address, {.count_as_worker = true, .site = {}});
+  if (store_server_) store_server_->wait_for_workers(options().ranks, internal);
+}
+
+Store& RankContext::store(Site site) {
+  if (!store_) store_ = StoreClient(job_->rendezvous, {.site = site});
+  return *store_;
+}
+
+Duration RankContext::timeout_of(std::string_view name, const CallOptions& requested,
+                                 Duration fallback) {
+  const Duration timeout = requested.timeout.value_or(fallback);
+  if (timeout <= Duration::zero()) {
+    reject(requested.site, "{}: expected a timeout above zero, or no_timeout, got {}", name,
+           format_duration(timeout));
+  }
+  return timeout;
+}
+
+void RankContext::park(Duration deadline) {
+  if (park_observer_ != nullptr) park_observer_->before_park();
+  platform_->park(deadline);
+  if (park_observer_ != nullptr) park_observer_->after_park();
+}
+
+void RankContext::sleep_until(Duration time) {
+  park(time);
+  park_until(time, [] { return false; });
+}
+
+WaitScope::WaitScope(const RankContext& context, WaitBegan wait)
+    : context_(&context), exceptions_at_start_(std::uncaught_exceptions()) {
+  wait.unwinding = exceptions_at_start_ > 0;
+  context.emit(wait);
+}
+
+WaitScope::~WaitScope() {
+  context_->emit(WaitEnded{failed_ || std::uncaught_exceptions() > exceptions_at_start_});
+}
+
+void require_usable(const Handle& handle, std::string_view noun, std::string_view name, Site site) {
+  const Resource* const resource = handle.get();
+  if (resource == nullptr) {
+    reject(site, "{}: expected a {}, but this handle {}", name, noun,
+           handle.revoked() ? "has outlived its rank" : "is empty");
+  }
+  const RankContext& context = RankContext::require(name, site);
+  if (!context.owns(*resource)) {
+    reject(site, "{}: expected a {} of rank {}, but this one belongs to another rank; {}", name,
+           noun, context.rank(), shared_variable_hint);
+  }
+}
+
+void reject_formatted(Site site, fmt::string_view format, fmt::format_args arguments) {
+  const std::string message = fmt::vformat(format, arguments);
+  if (current_context != nullptr) current_context->emit(UsageRejected{message, site});
+  throw UsageError(message, site);
+}
+
+}  // namespace ranksim::detail

@@ -1,0 +1,157 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <ranksim/rank.hpp>
+#include <string_view>
+
+#include "core/events/event.hpp"
+#include "core/events/failure.hpp"
+#include "core/group/dispatcher.hpp"
+#include "core/platform/platform.hpp"
+#include "core/rank/local_values.hpp"
+#include "core/rank/resource.hpp"
+
+namespace ranksim::detail {
+
+class Communicator;
+class Device;
+
+inline constexpr std::string_view shared_variable_hint =
+    "emulated ranks share globals and captured variables, so keep it in a RankLocal";
+
+using Program = std::function<void(Rank&)>;
+
+/// What the ranks of a run have in common. The backend supplies it, and it outlives them.
+struct Job {
+  const Options* options;
+  Backend backend;
+  std::uint64_t seed;
+  const Device* device;
+  EventSink* events;
+  /// The launcher's store, through which the ranks find each other.
+  Address rendezvous;
+  /// Called on each rank as it starts. It may block.
+  std::unique_ptr<Communicator> (*join_world)(RankContext& context, const GroupLayout& world);
+};
+
+/// For code that keeps state in a thread_local, which ranks on one thread must not share.
+class ParkObserver {
+ public:
+  virtual ~ParkObserver() = default;
+  virtual void before_park() = 0;
+  virtual void after_park() = 0;
+};
+
+/// Everything behind one rank's public API, on any backend.
+class RankContext {
+ public:
+  RankContext(const Job& job, int rank, Platform& platform);
+
+  /// The rank whose program is running on this thread. Null in a callback.
+  static RankContext* current();
+  static void set_current(RankContext* context);
+  /// Rejects the call `name` outside a rank's program.
+  static RankContext& require(std::string_view name, Site site);
+
+  /// Joins the job, runs the program, reports how it ended, and frees the rank's resources.
+  void run(const Program& program) noexcept;
+  /// Frees the resources of a rank that is parked, and will never be resumed.
+  void abandon();
+
+  int rank() const { return rank_; }
+  const Job& job() const { return *job_; }
+  const Options& options() const { return *job_->options; }
+  Platform& platform() const { return *platform_; }
+  ResourceRegistry& resources() { return resources_; }
+  bool owns(const Resource& resource) const { return resource.registry() == &resources_; }
+  Dispatcher& dispatcher() { return dispatcher_; }
+  LocalValues& local_values() { return local_values_; }
+  Rank& facade() { return facade_; }
+  Net& net() { return net_; }
+  Random& program_random() { return program_random_; }
+  const ProcessGroup& world() const { return world_; }
+  Store& store(Site site);
+
+  void emit(const Event::Detail& detail) const {
+    job_->events->observe({rank_, platform_->now(), detail});
+  }
+
+  /// `requested` or else `fallback`. Rejects a timeout that is not positive.
+  static Duration timeout_of(std::string_view name, const CallOptions& requested,
+                             Duration fallback);
+  Duration deadline_in(Duration timeout) const { return after(platform_->now(), timeout); }
+
+  /// Blocks until `done()`, and returns true, or until the deadline. Whatever can make `done` true
+  /// must call `wake`.
+  template <class Done>
+  bool park_until(Duration deadline, Done done) {
+    while (!done()) {
+      if (platform_->now() >= deadline) return false;
+      park(deadline);
+    }
+    return true;
+  }
+  /// Lets other ranks run, even if the time has come already.
+  void sleep_until(Duration time);
+  void wake() const { platform_->unpark(); }
+  Callback waker() const { return Callback::to<&Platform::unpark>(platform_); }
+
+  void set_park_observer(ParkObserver* observer) { park_observer_ = observer; }
+
+ private:
+  void park(Duration deadline);
+  void join_job();
+  void meet_at_store_of_rank0();
+  void drop_handles();
+
+  const Job* job_;
+  int rank_;
+  Platform* platform_;
+  ResourceRegistry resources_;
+  Dispatcher dispatcher_;
+  LocalValues local_values_;
+  Rank facade_;
+  Net net_;
+  Random program_random_;
+  ProcessGroup world_;
+  std::optional<Store> store_;
+  std::optional<StoreServer> store_server_;
+  std::optional<Failure> uncaught_;
+  ParkObserver* park_observer_ = nullptr;
+};
+
+/// Tells the harness why the program is blocked, for as long as it lives. The wait counts as
+/// failed if an exception ends it.
+class WaitScope {
+ public:
+  WaitScope(const RankContext& context, WaitBegan wait);
+  WaitScope(const WaitScope&) = delete;
+  WaitScope& operator=(const WaitScope&) = delete;
+  ~WaitScope();
+
+  void mark_failed() { failed_ = true; }
+
+ private:
+  const RankContext* context_;
+  int exceptions_at_start_;
+  bool failed_ = false;
+};
+
+/// A resource that only the rank which made it may use.
+struct RankResource : Resource {
+  explicit RankResource(RankContext& owner) : context(&owner) {}
+
+  RankContext* context;
+};
+
+/// Rejects a handle that is empty, has outlived its rank, or belongs to another rank.
+void require_usable(const Handle& handle, std::string_view noun, std::string_view name, Site site);
+
+template <class State>
+State& usable(const Ref<State>& handle, std::string_view name, Site site) {
+  require_usable(handle, State::noun, name, site);
+  return *handle;
+}
+
+}  // namespace ranksim::detail

@@ -1,0 +1,60 @@
+#include <fmt/core.h>
+
+#include <ranksim/errors.hpp>
+#include <ranksim/store.hpp>
+
+#include "core/net/blocking.hpp"
+#include "core/store/service.hpp"
+#include "core/support/text.hpp"
+
+namespace ranksim {
+namespace detail {
+
+struct StoreServerState final : RankResource {
+  static constexpr std::string_view noun = "StoreServer";
+  StoreServerState(RankContext& owner, const StoreServerOptions& options)
+      : RankResource(owner),
+        service(open_listener(owner, options.port, options.backlog, options.site)) {}
+
+  std::int64_t workers() const {
+    return service.database().counter(std::string(store::worker_count_key)).value_or(0);
+  }
+
+  store::Service service;
+};
+
+}  // namespace detail
+
+using namespace detail;
+
+StoreServer::StoreServer(StoreServerOptions options)
+    : state_(make_resource<StoreServerState>(RankContext::require("StoreServer", options.site),
+                                             options)) {}
+
+Address StoreServer::address(Site site) const {
+  return usable(state_, "address", site).service.address();
+}
+
+void StoreServer::wait_for_workers(std::int64_t count, CallOptions options) const {
+  constexpr std::string_view name = "wait_for_workers";
+  StoreServerState& server = usable(state_, name, options.site);
+  RankContext& context = *server.context;
+  const Duration timeout = RankContext::timeout_of(name, options, context.options().timeout);
+  const Duration deadline = context.deadline_in(timeout);
+
+  const WaitScope wait(context,
+                       {.reason = WaitBegan::Reason::store,
+                        .site = options.site,
+                        .deadline = deadline,
+                        .what = "for " + count_of(count, "worker") + " to join its store"});
+  server.service.watch(context.waker());
+  const bool all_came = context.park_until(deadline, [&] { return server.workers() >= count; });
+  server.service.watch({});
+  if (!all_came) {
+    throw StoreTimeoutError(fmt::format("{}: {} of {} came within {}", name, server.workers(),
+                                        count_of(count, "worker"), format_duration(timeout)),
+                            options.site);
+  }
+}
+
+}  // namespace ranksim

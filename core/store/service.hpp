@@ -1,0 +1,51 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "core/net/buffered_socket.hpp"
+#include "core/store/database.hpp"
+
+namespace ranksim::detail::store {
+
+/// The store's server. It runs in its platform's callbacks and never blocks, so no client can
+/// stall another.
+class Service {
+ public:
+  explicit Service(std::unique_ptr<RawListener> listener);
+  Service(const Service&) = delete;
+  Service& operator=(const Service&) = delete;
+  ~Service() = default;
+
+  Address address() const { return listener_->address(); }
+  const Database& database() const { return database_; }
+  /// Called whenever requests may have been served.
+  void watch(Callback on_activity) { on_activity_ = on_activity; }
+
+ private:
+  struct Client {
+    Client(Service& owner, ClientId client_id, std::unique_ptr<RawSocket> raw)
+        : service(&owner), id(client_id), socket(std::move(raw)) {}
+    void on_change() { service->serve(*this); }
+
+    Service* service;
+    ClientId id;
+    BufferedSocket socket;
+    RequestParser parser;
+    bool validated = false;
+  };
+
+  void accept_clients();
+  void serve(Client& client);
+  /// False if the connection is over.
+  bool serve_requests(Client& client);
+  bool execute(Client& client, const Request& request);
+
+  std::unique_ptr<RawListener> listener_;
+  Database database_;
+  std::map<ClientId, Client> clients_;
+  ClientId clients_accepted_ = 0;
+  Callback on_activity_;
+};
+
+}  // namespace ranksim::detail::store

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace ranksim::detail {
+
+/// XXH3, whose values are the same in every build and process.
+std::uint64_t hash_bytes(std::span<const std::byte> bytes, std::uint64_t seed = 0);
+
+/// Hashes integers and enums by value, so that their widths and padding do not matter.
+template <class... Fields>
+std::uint64_t hash_fields(Fields... fields) {
+  const std::array<std::uint64_t, sizeof...(Fields)> words{static_cast<std::uint64_t>(fields)...};
+  return hash_bytes(std::as_bytes(std::span(words)));
+}
+
+}  // namespace ranksim::detail

@@ -1,0 +1,109 @@
+#include "core/support/text.hpp"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <utility>
+
+namespace ranksim::detail {
+namespace {
+
+bool continues_a_character(char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) == 0x80; }
+
+std::string escape_controls(std::string_view text, bool keep_newlines) {
+  std::string escaped;
+  for (std::size_t index = 0; index < text.size(); ++index) {
+    const auto byte = static_cast<unsigned char>(text[index]);
+    const auto next = static_cast<unsigned char>(index + 1 < text.size() ? text[index + 1] : 0);
+    if (byte == '\n') {
+      escaped += keep_newlines ? "\n" : "\\n";
+    } else if (byte < 0x20 || byte == 0x7F) {
+      escaped += fmt::format("\\x{:02x}", byte);
+    } else if (byte == 0xC2 && next >= 0x80 && next < 0xA0) {  // The C1 controls, in UTF-8.
+      escaped += fmt::format("\\u{:04x}", next);
+      ++index;
+    } else {
+      escaped += text[index];
+    }
+  }
+  return escaped;
+}
+
+}  // namespace
+
+std::string format_duration(Duration duration) {
+  if (duration == no_timeout) return "none";
+  const auto nanoseconds = static_cast<double>(duration.count());
+  constexpr std::array<std::pair<double, std::string_view>, 5> units{
+      {{3600e9, "h"}, {60e9, "min"}, {1e9, "s"}, {1e6, "ms"}, {1e3, "us"}}};
+  for (const auto& [scale, unit] : units) {
+    // 90 s reads better than 1.5 min.
+    const double threshold = scale > 1e9 ? 2 * scale : scale;
+    if (nanoseconds >= threshold || nanoseconds <= -threshold) {
+      return fmt::format("{:.4g} {}", nanoseconds / scale, unit);
+    }
+  }
+  return fmt::format("{} ns", duration.count());
+}
+
+std::string format_list(std::span<const std::int64_t> values) {
+  constexpr std::size_t shown_max = 16;
+  std::string text = "[";
+  for (std::size_t index = 0; index < values.size(); ++index) {
+    if (index == shown_max) return fmt::format("{}, and {} more]", text, values.size() - index);
+    text += fmt::format("{}{}", index == 0 ? "" : ", ", values[index]);
+  }
+  return text + "]";
+}
+
+std::string format_ranges(std::span<const int> ranks) {
+  constexpr int ranges_max = 8;
+  std::string text;
+  int ranges = 0;
+  for (std::size_t first = 0; first < ranks.size(); ++ranges) {
+    if (ranges == ranges_max) return fmt::format("{} and {} more", text, ranks.size() - first);
+    std::size_t last = first;
+    while (last + 1 < ranks.size() && ranks[last + 1] - 1 == ranks[last]) ++last;
+    text += fmt::format("{}{}", first == 0 ? "" : ", ", ranks[first]);
+    if (last > first) text += fmt::format("-{}", ranks[last]);
+    first = last + 1;
+  }
+  return text;
+}
+
+std::string format_ranks(std::span<const int> ranks) {
+  if (ranks.empty()) return "no rank";
+  return fmt::format("rank{} {}", ranks.size() == 1 ? "" : "s", format_ranges(ranks));
+}
+
+std::string format_choices(std::span<const std::string_view> choices) {
+  std::string text;
+  for (std::size_t index = 0; index < choices.size(); ++index) {
+    if (index > 0) text += index + 1 == choices.size() ? " or " : ", ";
+    text += choices[index];
+  }
+  return text;
+}
+
+std::string count_of(std::int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string printable(std::string_view text) { return escape_controls(text, true); }
+
+std::string quote(std::string_view text) {
+  std::size_t shown = 80;
+  if (text.size() <= shown) return fmt::format("'{}'", escape_controls(text, false));
+  while (shown > 0 && continues_a_character(text[shown])) --shown;
+  return fmt::format("'{}...'", escape_controls(text.substr(0, shown), false));
+}
+
+std::string lowercase(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) {
+    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
+  }
+  return lower;
+}
+
+}  // namespace ranksim::detail

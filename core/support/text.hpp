@@ -1,0 +1,45 @@
+#pragma once
+
+#include <charconv>
+#include <cstdint>
+#include <optional>
+#include <ranksim/duration.hpp>
+#include <span>
+#include <string>
+#include <string_view>
+
+// The wording that errors and reports have in common.
+namespace ranksim::detail {
+
+/// "1.5 ms", "10 min".
+std::string format_duration(Duration duration);
+/// "[2, 3]".
+std::string format_list(std::span<const std::int64_t> values);
+/// "0-3, 8", for ascending ranks. A long list is cut short.
+std::string format_ranges(std::span<const int> ranks);
+/// "rank 3" or "ranks 0-3, 8".
+std::string format_ranks(std::span<const int> ranks);
+/// "a, b or c".
+std::string format_choices(std::span<const std::string_view> choices);
+/// "1 rank" or "2 ranks".
+std::string count_of(std::int64_t count, std::string_view noun);
+
+/// Escapes the control characters other than newline, so that a user's text cannot drive a
+/// terminal.
+std::string printable(std::string_view text);
+/// A user's name or key in quotes, on one line, and cut short if long.
+std::string quote(std::string_view text);
+std::string lowercase(std::string_view text);
+
+/// The number that all of `text` spells, if `Number` can hold it.
+template <class Number>
+std::optional<Number> parse_whole(std::string_view text) {
+  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
+  Number number{};
+  const char* const end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, number);
+  if (error != std::errc() || stop != end) return std::nullopt;
+  return number;
+}
+
+}  // namespace ranksim::detail

@@ -1,0 +1,112 @@
+#include "core/tensor/tensor_state.hpp"
+
+#include <algorithm>
+#include <new>
+
+#include "core/rank/rank_context.hpp"
+#include "core/rank/reject.hpp"
+#include "core/support/assert.hpp"
+#include "core/support/text.hpp"
+
+namespace ranksim::detail {
+namespace {
+
+Ref<TensorState> make_state(Shape shape, DType dtype, Caller caller) {
+  auto state = make_resource<TensorState>();
+  state->count = element_count(shape, dtype, caller);
+  state->dtype = dtype;
+  state->shape = std::move(shape);
+  return state;
+}
+
+}  // namespace
+
+Extent TensorState::extent() const {
+  const std::uintptr_t begin =
+      reinterpret_cast<std::uintptr_t>(storage->memory) + static_cast<std::uintptr_t>(offset_bytes);
+  return {.space = is_meta() ? reinterpret_cast<std::uintptr_t>(storage.get()) : 0,
+          .begin = begin,
+          .end = begin + static_cast<std::uintptr_t>(bytes())};
+}
+
+TensorState& state_of(const Tensor& tensor, Caller caller, std::string_view role) {
+  const Ref<TensorState>& handle = Access::state(tensor);
+  TensorState* const state = handle.get();
+  if (state == nullptr) {
+    reject(caller.site, "{}: expected a tensor, but {} {}", caller.name, role,
+           handle.revoked() ? "was freed when its rank was stopped" : "is null");
+  }
+  const RankContext* const context = RankContext::current();
+  if (context != nullptr && state->registry() != nullptr && !context->owns(*state)) {
+    reject(caller.site, "{}: expected a tensor of rank {}, but {} belongs to another rank; {}",
+           caller.name, context->rank(), role, shared_variable_hint);
+  }
+  return *state;
+}
+
+void require_alike(const TensorState& first, const TensorState& other, Caller caller) {
+  if (first.dtype != other.dtype) {
+    reject(caller.site, "{}: expected every tensor to be {}, got {}", caller.name,
+           name_of(first.dtype), name_of(other.dtype));
+  }
+  if (&first.device() != &other.device()) {
+    reject(caller.site, "{}: expected every tensor on the {} device, got one on the {} device",
+           caller.name, first.device().name(), other.device().name());
+  }
+}
+
+std::int64_t element_count(const Shape& shape, DType dtype, Caller caller) {
+  if (std::ranges::any_of(shape, [](std::int64_t length) { return length < 0; })) {
+    reject(caller.site, "{}: expected lengths of 0 or more, got the shape {}", caller.name,
+           format_list(shape));
+  }
+  // A length of 0 does not excuse the others, so the size of a row always fits too.
+  std::int64_t bytes = size_of(dtype);
+  bool is_empty = false;
+  for (const std::int64_t length : shape) {
+    is_empty |= length == 0;
+    if (length != 0 && __builtin_mul_overflow(bytes, length, &bytes)) {
+      reject(caller.site, "{}: expected a size below 2^63 bytes, but the shape {} of {} overflows",
+             caller.name, format_list(shape), name_of(dtype));
+    }
+  }
+  return is_empty ? 0 : bytes / size_of(dtype);
+}
+
+Tensor allocate_tensor(const Device& device, Shape shape, DType dtype, Caller caller) {
+  auto state = make_state(std::move(shape), dtype, caller);
+  try {
+    state->storage = std::make_shared<Storage>(device, nullptr, false);
+    state->storage->memory = device.allocate(state->bytes());
+  } catch (const std::bad_alloc&) {
+    reject(caller.site, "{}: cannot allocate {} bytes for the shape {}; a meta tensor needs none",
+           caller.name, state->bytes(), format_list(state->shape));
+  }
+  return Access::wrap<Tensor>(std::move(state));
+}
+
+Tensor borrow_tensor(const Device& device, void* memory, Shape shape, DType dtype, Caller caller) {
+  auto state = make_state(std::move(shape), dtype, caller);
+  if (memory == nullptr && state->count > 0) {
+    reject(caller.site, "{}: expected memory for {}, got a null pointer", caller.name,
+           count_of(state->count, "element"));
+  }
+  const auto alignment = static_cast<std::uintptr_t>(size_of(dtype));
+  if (const auto excess = reinterpret_cast<std::uintptr_t>(memory) % alignment; excess != 0) {
+    reject(caller.site, "{}: expected memory aligned to {} bytes for {}, got an address off by {}",
+           caller.name, alignment, name_of(dtype), excess);
+  }
+  state->storage = std::make_shared<Storage>(device, static_cast<std::byte*>(memory), true);
+  return Access::wrap<Tensor>(std::move(state));
+}
+
+Tensor view_of(const TensorState& source, std::int64_t first, Shape shape, Caller caller) {
+  auto state = make_state(std::move(shape), source.dtype, caller);
+  RANKSIM_ASSERT(first >= 0 && first + state->count <= source.count);
+  state->storage = source.storage;
+  state->offset_bytes = source.offset_bytes + (first * size_of(source.dtype));
+  state->label = source.label;
+  return Access::wrap<Tensor>(std::move(state));
+}
+
+}  // namespace ranksim::detail

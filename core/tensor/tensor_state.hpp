@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <ranksim/tensor.hpp>
+#include <string>
+#include <string_view>
+
+#include "core/platform/device.hpp"
+#include "core/rank/resource.hpp"
+#include "core/tensor/buffer.hpp"
+
+namespace ranksim::detail {
+
+/// An allocation, shared by a tensor and its views.
+struct Storage {
+  Storage(const Device& on_device, std::byte* at, bool is_borrowed)
+      : device(&on_device), memory(at), borrowed(is_borrowed) {}
+  Storage(const Storage&) = delete;
+  Storage& operator=(const Storage&) = delete;
+  ~Storage() {
+    if (!borrowed) device->free(memory);
+  }
+
+  const Device* device;
+  std::byte* memory;
+  bool borrowed;
+};
+
+struct TensorState final : Resource {
+  const Device& device() const { return *storage->device; }
+  bool is_meta() const { return storage->device == &meta_device(); }
+  std::int64_t bytes() const { return count * size_of(dtype); }
+  std::byte* data() const { return offset_by(storage->memory, offset_bytes); }
+  Buffer buffer() const { return {data(), count}; }
+  Extent extent() const;
+
+  std::shared_ptr<Storage> storage;
+  std::int64_t offset_bytes = 0;
+  std::int64_t count = 0;
+  DType dtype = DType::float32;
+  Shape shape;
+  std::string label;
+
+ private:
+  bool can_outlive_rank() const override { return true; }
+};
+
+/// The user's call, which a UsageError names and points to.
+struct Caller {
+  std::string_view name;
+  Site site;
+};
+
+/// Rejects a null tensor, and one of another rank. `role` names the argument.
+TensorState& state_of(const Tensor& tensor, Caller caller, std::string_view role = "the tensor");
+
+/// Rejects `other` unless it has the dtype and device of `first`.
+void require_alike(const TensorState& first, const TensorState& other, Caller caller);
+
+/// Rejects negative lengths, and sizes beyond 64 bits.
+std::int64_t element_count(const Shape& shape, DType dtype, Caller caller);
+
+/// Its elements are not initialised.
+Tensor allocate_tensor(const Device& device, Shape shape, DType dtype, Caller caller);
+Tensor borrow_tensor(const Device& device, void* memory, Shape shape, DType dtype, Caller caller);
+/// `shape` elements of `source`, from its element `first` on.
+Tensor view_of(const TensorState& source, std::int64_t first, Shape shape, Caller caller);
+
+}  // namespace ranksim::detail

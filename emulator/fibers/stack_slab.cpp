@@ -1,0 +1,77 @@
+#include "emulator/fibers/stack_slab.hpp"
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdint>
+#include <cstring>
+#include <ranksim/errors.hpp>
+#include <system_error>
+
+namespace ranksim::emulator {
+namespace {
+
+/// MADV_GUARD_INSTALL, which older C libraries lack.
+constexpr int install_guard_advice = 102;
+
+/// A multiple of every page size, and wider than most frames that lack stack probes.
+constexpr std::size_t gap_size = std::size_t{64} << 10U;
+/// Leaves half of the usual 65,530 mappings to the rest of the process.
+constexpr int protected_count_max = 16384;
+constexpr std::size_t canary_size = 4096;
+/// How far below the slab one huge frame may land and still be taken for an overflow.
+constexpr std::uintptr_t overshoot_max = std::uintptr_t{1} << 30U;
+
+}  // namespace
+
+StackSlab::StackSlab(int count, std::size_t stack_size, Guard best)
+    : stack_size_((stack_size + gap_size - 1) / gap_size * gap_size),
+      mapped_size_(static_cast<std::size_t>(count) * (gap_size + stack_size_)),
+      memory_(static_cast<std::byte*>(mmap(nullptr, mapped_size_, PROT_READ | PROT_WRITE,
+                                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK,
+                                           -1, 0))) {
+  if (memory_ == MAP_FAILED) {
+    throw BackendUnavailableError(
+        fmt::format("cannot reserve {} MiB for the stacks of {} ranks ({}); lower stack_size",
+                    mapped_size_ >> 20U, count, std::generic_category().message(errno)));
+  }
+  // One huge page would back several stacks in full.
+  madvise(memory_, mapped_size_, MADV_NOHUGEPAGE);
+
+  while (best == Guard::marker && guarded_count_ < count &&
+         madvise(gap_below(guarded_count_), gap_size, install_guard_advice) == 0) {
+    ++guarded_count_;
+  }
+  // The lowest stack always gets a real guard, which stops a recursion that ran through canaries.
+  const int limit = std::min(count, best == Guard::canary ? 1 : protected_count_max);
+  while (guarded_count_ < limit && mprotect(gap_below(guarded_count_), gap_size, PROT_NONE) == 0) {
+    ++guarded_count_;
+  }
+}
+
+StackSlab::~StackSlab() { munmap(memory_, mapped_size_); }
+
+std::byte* StackSlab::gap_below(int index) const {
+  return memory_ + (static_cast<std::size_t>(index) * (gap_size + stack_size_));
+}
+
+std::span<std::byte> StackSlab::stack(int index) const {
+  return {gap_below(index) + gap_size, stack_size_};
+}
+
+bool StackSlab::is_overflow(int index, const void* address) const {
+  const auto fault = reinterpret_cast<std::uintptr_t>(address);
+  return fault < reinterpret_cast<std::uintptr_t>(stack(index).data()) &&
+         fault + overshoot_max >= reinterpret_cast<std::uintptr_t>(memory_);
+}
+
+bool StackSlab::canary_died(int index) const {
+  if (index < guarded_count_) return false;
+  // The canary is a page of zeros, which takes no memory for as long as it is only read.
+  static constexpr std::array<std::byte, canary_size> zeros{};
+  return std::memcmp(stack(index).data() - canary_size, zeros.data(), canary_size) != 0;
+}
+
+}  // namespace ranksim::emulator

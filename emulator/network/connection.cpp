@@ -1,0 +1,212 @@
+#include "emulator/network/connection.hpp"
+
+#include <ranksim/errors.hpp>
+
+#include "emulator/network/listener.hpp"
+
+namespace ranksim::emulator {
+namespace {
+
+using detail::ConnectState;
+using detail::PortUsed;
+using Kind = Segment::Kind;
+
+/// Linux's tcp_syn_retries. The wait doubles from 1 s, so a connect gives up after 127 s.
+constexpr int syn_retries_max = 6;
+
+/// One transfer in this many is cut short, which finds the code that forgets to loop.
+constexpr std::uint64_t short_transfer_odds = 8;
+
+std::size_t maybe_cut_short(std::size_t size, Random& random) {
+  if (size < 2 || random.below(short_transfer_odds) != 0) return size;
+  return 1 + random.below(size - 1);
+}
+
+}  // namespace
+
+class Connection::Socket final : public detail::RawSocket {
+ public:
+  explicit Socket(End& end) : connection_(end.connection->shared_from_this()), end_(&end) {}
+  Socket(const Socket&) = delete;
+  Socket& operator=(const Socket&) = delete;
+
+  ~Socket() override {
+    watch({});
+    end_->is_closed = true;
+    if (resets_on_close_ || end_->incoming.has_unread()) {
+      end_->incoming.discard_unread();
+      end_->send_reset();
+    } else {
+      shutdown_write();
+    }
+  }
+
+  ConnectState connect_state() const override {
+    return end_ == &connection_->server_ ? ConnectState::connected : connection_->state_;
+  }
+
+  IoResult read(std::byte* data, std::size_t size) override {
+    // As on Linux, what arrived before a reset can still be read.
+    if (!end_->incoming.has_unread()) {
+      if (end_->got_fin) return {IoStatus::closed};
+      return {end_->got_reset ? IoStatus::reset : IoStatus::would_block};
+    }
+    const std::size_t bytes =
+        end_->incoming.read(data, maybe_cut_short(size, end_->node->transfers));
+    if (End& writer = end_->peer(); std::exchange(writer.awaits_room, false)) {
+      // The news that the window has opened takes a trip of its own.
+      const Network& network = *connection_->network_;
+      writer.notify_at(
+          detail::after(network.now(), network.draw_latency(*end_->node, writer.endpoint.host)));
+    }
+    return {IoStatus::ok, bytes};
+  }
+
+  IoResult write(const std::byte* data, std::size_t size, bool more) override {
+    if (end_->got_reset) return {IoStatus::reset};
+    if (end_->sent_fin) return {IoStatus::closed};
+    if (connect_state() != ConnectState::connected) return {IoStatus::would_block};
+    const std::size_t offered =
+        data == nullptr ? size : maybe_cut_short(size, end_->node->transfers);
+    const std::size_t bytes = end_->outgoing().write(data, offered, more);
+    end_->awaits_room = bytes == 0;
+    return {bytes == 0 ? IoStatus::would_block : IoStatus::ok, bytes};
+  }
+
+  void shutdown_write() override {
+    if (!end_->got_reset && !std::exchange(end_->sent_fin, true))
+      end_->outgoing().signal(Kind::fin);
+  }
+
+  void reset_on_close() override { resets_on_close_ = true; }
+
+  Address local_address() const override { return connection_->network_->address(end_->endpoint); }
+  Address peer_address() const override {
+    return connection_->network_->address(end_->peer().endpoint);
+  }
+
+  void watch(Callback on_change) override {
+    end_->notify_task.set_action(on_change);
+    if (!on_change) end_->notify_task.cancel();
+  }
+
+ private:
+  std::shared_ptr<Connection> connection_;
+  End* end_;
+  bool resets_on_close_ = false;
+};
+
+Connection::End::End(Connection& owner, Endpoint at)
+    : connection(&owner),
+      endpoint(at),
+      incoming(*owner.network_, *this),
+      notify_task(owner.network_->scheduler(), {}) {}
+
+void Connection::End::notify_at(Duration time) {
+  const bool is_due = time <= connection->network_->now();
+  if (notify_task.has_action() && (is_due || !notify_task.is_scheduled())) notify_task.run_at(time);
+}
+
+void Connection::End::send_reset() {
+  if (got_reset || std::exchange(sent_reset, true)) return;
+  outgoing().discard_unsent();
+  outgoing().signal(Kind::reset);
+}
+
+std::unique_ptr<detail::RawSocket> Connection::dial(Network& network, Node& client,
+                                                    Endpoint server) {
+  const std::optional<int> port = network.host(client.host).open_connection(server);
+  if (!port) {
+    throw NetworkError("connecting to " + network.address(server).to_string() + ": " +
+                       network.host_name(client.host) + " has no free port left for it");
+  }
+  const auto connection = std::make_shared<Connection>(network, client, *port, server);
+  connection->server_.incoming.signal(Kind::syn);
+  return std::make_unique<Socket>(connection->client_);
+}
+
+Connection::Connection(Network& network, Node& client, int client_port, Endpoint server)
+    : network_(&network),
+      client_(*this, {client.host, client_port}),
+      server_(*this, server),
+      retry_task_(network.scheduler(), Callback::to<&Connection::retry_syn>(this)) {
+  client_.node = &client;
+  server_.incoming.route(client, server.host, nullptr);
+}
+
+Connection::~Connection() {
+  network_->host(client_.endpoint.host).close_connection(client_.endpoint.port, server_.endpoint);
+}
+
+void Connection::on_arrival(End& end, Kind kind) {
+  switch (kind) {
+    case Kind::syn: on_syn(); return;
+    case Kind::syn_ack: end_connect(ConnectState::connected); return;
+    case Kind::refusal: end_connect(ConnectState::refused); return;
+    case Kind::fin: end.got_fin = true; break;
+    case Kind::reset:
+      end.got_reset = true;
+      end.outgoing().discard_unsent();
+      break;
+    case Kind::data:
+    case Kind::blank:
+      if (end.is_closed) {
+        end.incoming.discard_unread();
+        end.send_reset();
+      }
+      break;
+  }
+  end.notify_at(network_->now());
+}
+
+void Connection::on_syn() {
+  const Endpoint target = server_.endpoint;
+  TcpListener* const listener = network_->host(target.host).listener_at(target.port);
+  const auto report = [&](PortUsed::What what) {
+    const int owner = listener == nullptr ? detail::no_rank : listener->node().rank;
+    network_->emit(client_.node->rank, PortUsed{what, target.host, target.port, owner});
+  };
+  const auto answer = [&](Kind kind) { client_.incoming.signal(kind); };
+
+  // The client's node stands in for a server that is not there: a signal needs only a latency.
+  client_.incoming.route(*client_.node, target.host, nullptr);
+  if (listener == nullptr) {
+    report(PortUsed::What::refused);
+    answer(Kind::refusal);
+  } else if (listener->is_full()) {
+    report(PortUsed::What::overflowed);
+    const Overflow policy = network_->cluster().overflow;
+    if (policy == Overflow::drop) {
+      retry_task_.run_at(detail::after(network_->now(), std::chrono::seconds(1 << syn_retries_)));
+    } else if (policy == Overflow::refuse) {
+      answer(Kind::refusal);
+    } else {
+      answer(Kind::syn_ack);
+      server_.incoming.route(*client_.node, target.host, &listener->node());
+      server_.is_closed = true;
+      server_.send_reset();
+    }
+  } else {
+    report(PortUsed::What::connected);
+    server_.node = &listener->node();
+    server_.incoming.route(*client_.node, target.host, server_.node);
+    client_.incoming.route(*server_.node, client_.endpoint.host, client_.node);
+    answer(Kind::syn_ack);
+    listener->enqueue(std::make_unique<Socket>(server_));
+  }
+}
+
+void Connection::retry_syn() {
+  if (syn_retries_++ == syn_retries_max) {
+    end_connect(ConnectState::timed_out);
+  } else {
+    server_.incoming.signal(Kind::syn);
+  }
+}
+
+void Connection::end_connect(ConnectState state) {
+  state_ = state;
+  client_.notify_at(network_->now());
+}
+
+}  // namespace ranksim::emulator

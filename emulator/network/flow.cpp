@@ -1,0 +1,130 @@
+#include "emulator/network/flow.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+namespace ranksim::emulator {
+namespace {
+
+/// The most that goes on a link at a time, as with TCP segmentation offload.
+constexpr std::size_t packet_bytes_max = std::size_t{64} << 10U;
+/// Linux sends data held back by MSG_MORE after this long anyway.
+constexpr Duration cork_time = std::chrono::milliseconds(200);
+
+}  // namespace
+
+Flow::Flow(Network& network, Receiver& receiver)
+    : network_(&network),
+      receiver_(&receiver),
+      transmit_task_(network.scheduler(), Callback::to<&Flow::transmit>(this)),
+      deliver_task_(network.scheduler(), Callback::to<&Flow::deliver>(this)) {}
+
+void Flow::route(Node& from, int to_host, Node* to) {
+  from_ = &from;
+  to_host_ = to_host;
+  to_ = to;
+}
+
+std::size_t Flow::write(const std::byte* data, std::size_t size, bool more) {
+  const auto capacity = static_cast<std::size_t>(network_->cluster().socket_buffer);
+  if (buffered_ >= capacity) return 0;
+  std::size_t taken = std::min(size, capacity - buffered_);
+
+  if (data == nullptr) {
+    // A blank goes as one segment, but for its last bufferful. Holding that back makes the writer
+    // finish when it would have with real bytes.
+    taken = std::max(taken, size - std::min(size, capacity));
+    unsent_.push(Segment::make(Segment::Kind::blank, nullptr, taken));
+  } else {
+    for (std::size_t done = 0; done < taken; done += packet_bytes_max) {
+      unsent_.push(Segment::make(Segment::Kind::data, data + done,
+                                 std::min(packet_bytes_max, taken - done)));
+    }
+  }
+  buffered_ += taken;
+
+  corked_ += taken;
+  if (!more || corked_ >= packet_bytes_max || buffered_ >= capacity) {
+    transmit();
+  } else if (!transmit_task_.is_scheduled()) {
+    transmit_task_.run_at(detail::after(network_->now(), cork_time));
+  }
+  return taken;
+}
+
+void Flow::signal(Segment::Kind kind) {
+  unsent_.push(Segment::make(kind));
+  transmit();
+}
+
+void Flow::transmit() {
+  corked_ = 0;
+  if (!unsent_.empty() && network_->now() >= next_departure_) {
+    SegmentQueue packet;
+    std::size_t bytes = 0;
+    while (!unsent_.empty() && bytes < packet_bytes_max) {
+      bytes += unsent_.front().size;
+      packet.push(unsent_.pop());
+    }
+    next_departure_ = bytes == 0
+                          ? network_->now()
+                          : network_->transmit(*from_, *to_, static_cast<std::int64_t>(bytes));
+    // Jitter never reorders a stream.
+    last_arrival_ = std::max(
+        last_arrival_, detail::after(next_departure_, network_->draw_latency(*from_, to_host_)));
+    if (in_flight_.empty()) deliver_task_.run_at(last_arrival_);
+    while (!packet.empty()) {
+      packet.front().arrival = last_arrival_;
+      in_flight_.push(packet.pop());
+    }
+  }
+  transmit_task_.run_at(unsent_.empty() ? detail::never : next_departure_);
+}
+
+void Flow::deliver() {
+  const auto is_due = [this] {
+    return !in_flight_.empty() && in_flight_.front().arrival <= network_->now();
+  };
+  while (is_due()) {
+    if (!in_flight_.front().is_payload()) {
+      receiver_->on_arrival(in_flight_.pop()->kind);
+      continue;
+    }
+    std::size_t bytes = 0;
+    while (is_due() && in_flight_.front().is_payload()) {
+      bytes += in_flight_.front().size;
+      arrived_.push(in_flight_.pop());
+    }
+    network_->emit(to_->rank, detail::PacketArrived{from_->rank, static_cast<std::int64_t>(bytes)});
+    receiver_->on_arrival(Segment::Kind::data);
+  }
+  if (!in_flight_.empty()) deliver_task_.run_at(in_flight_.front().arrival);
+}
+
+std::size_t Flow::read(std::byte* data, std::size_t size) {
+  std::size_t done = 0;
+  while (done < size && !arrived_.empty()) {
+    const Segment& segment = arrived_.front();
+    const std::size_t piece = std::min(size - done, segment.size - front_read_);
+    if (data != nullptr && segment.kind == Segment::Kind::data) {
+      std::memcpy(data + done, segment.bytes() + front_read_, piece);
+    } else if (data != nullptr) {
+      std::memset(data + done, 0, piece);
+    }
+    done += piece;
+    front_read_ += piece;
+    if (front_read_ == segment.size) {
+      arrived_.pop();
+      front_read_ = 0;
+    }
+  }
+  buffered_ -= done;
+  return done;
+}
+
+void Flow::discard_unread() {
+  arrived_.clear();
+  front_read_ = 0;
+}
+
+}  // namespace ranksim::emulator

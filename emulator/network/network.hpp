@@ -1,0 +1,68 @@
+#pragma once
+
+#include <optional>
+#include <ranksim/net.hpp>
+#include <ranksim/options.hpp>
+#include <string_view>
+#include <vector>
+
+#include "core/events/event.hpp"
+#include "emulator/network/host.hpp"
+#include "emulator/scheduler/scheduler.hpp"
+
+namespace ranksim::emulator {
+
+/// A process's place in the network. It outlives the process, as packets in flight do.
+struct Node {
+  int rank;
+  int host;
+  Random jitter;
+  /// Decides where reads and writes are cut short.
+  Random transfers;
+  Random ports;
+  /// To the other ranks of its host.
+  Uplink local_uplink{};
+};
+
+/// The cluster's hosts and links. Ranks fill the hosts in order, and the launcher has one more.
+class Network {
+ public:
+  Network(int ranks, const Cluster& cluster, std::uint64_t seed, Scheduler& scheduler,
+          detail::EventSink& events);
+
+  const Cluster& cluster() const { return cluster_; }
+  Scheduler& scheduler() const { return *scheduler_; }
+  Duration now() const { return scheduler_->now(); }
+  void emit(int rank, const detail::Event::Detail& detail) const {
+    events_->observe({rank, now(), detail});
+  }
+
+  /// `no_rank` is the launcher.
+  Node& node(int rank) {
+    return rank == detail::no_rank ? nodes_.back() : nodes_[static_cast<std::size_t>(rank)];
+  }
+  Host& host(int index) { return hosts_[static_cast<std::size_t>(index)]; }
+
+  std::string host_name(int host) const;
+  std::optional<int> resolve(std::string_view name, int from_host) const;
+  Address address(Endpoint endpoint) const { return {host_name(endpoint.host), endpoint.port}; }
+
+  const Link& link_between(int host, int other_host) const {
+    return host == other_host ? cluster_.intra_host : cluster_.inter_host;
+  }
+  /// Queues a packet on the sender's and the receiver's links, and returns when it will have left.
+  Duration transmit(Node& from, Node& to, std::int64_t bytes);
+  /// The latency of one packet, with its jitter.
+  Duration draw_latency(Node& from, int to_host) const;
+
+ private:
+  int launcher_host() const { return static_cast<int>(hosts_.size()) - 1; }
+
+  Cluster cluster_;
+  Scheduler* scheduler_;
+  detail::EventSink* events_;
+  std::vector<Host> hosts_;
+  std::vector<Node> nodes_;
+};
+
+}  // namespace ranksim::emulator

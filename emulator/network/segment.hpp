@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <ranksim/duration.hpp>
+
+namespace ranksim::emulator {
+
+/// A piece of a TCP stream: some of one write's bytes, or a signal that keeps its place among them.
+struct Segment {
+  enum class Kind : std::uint8_t {
+    data,
+    blank,  ///< A size without bytes, from a meta tensor.
+    syn,
+    syn_ack,
+    refusal,
+    fin,
+    reset,
+  };
+
+  struct Free {
+    void operator()(Segment* segment) const { ::operator delete(segment); }
+  };
+  using Owner = std::unique_ptr<Segment, Free>;
+
+  /// The bytes of a `data` segment share its allocation.
+  static Owner make(Kind kind, const std::byte* data = nullptr, std::size_t size = 0);
+  const std::byte* bytes() const { return reinterpret_cast<const std::byte*>(this + 1); }
+  bool is_payload() const { return kind == Kind::data || kind == Kind::blank; }
+
+  Kind kind;
+  std::size_t size;
+  Duration arrival{};
+  Segment* next = nullptr;
+};
+
+/// First in, first out. A connection has six of these, so an empty one allocates nothing.
+class SegmentQueue {
+ public:
+  SegmentQueue() = default;
+  SegmentQueue(const SegmentQueue&) = delete;
+  SegmentQueue& operator=(const SegmentQueue&) = delete;
+  ~SegmentQueue() { clear(); }
+
+  bool empty() const { return first_ == nullptr; }
+  Segment& front() const { return *first_; }
+  void push(Segment::Owner segment);
+  Segment::Owner pop();
+  void clear();
+
+ private:
+  Segment* first_ = nullptr;
+  Segment* last_ = nullptr;
+};
+
+}  // namespace ranksim::emulator

@@ -1,0 +1,94 @@
+#include "emulator/process.hpp"
+
+#include <ranksim/errors.hpp>
+
+#include "core/rank/random_streams.hpp"
+#include "core/support/assert.hpp"
+#include "core/support/text.hpp"
+#include "emulator/network/connection.hpp"
+#include "emulator/network/listener.hpp"
+
+namespace ranksim::emulator {
+namespace {
+
+using detail::RankContext;
+using detail::Subsystem;
+
+class VirtualTimer final : public detail::Timer {
+ public:
+  VirtualTimer(Scheduler& scheduler, Callback on_expiry) : task_(scheduler, on_expiry) {}
+  void set(Duration time) override { task_.run_at(time); }
+
+ private:
+  Task task_;
+};
+
+}  // namespace
+
+Process::Process(Simulation& simulation, int rank)
+    : simulation_(&simulation),
+      node_(&simulation.network->node(rank)),
+      random_(random_stream(simulation.job.seed, Subsystem::platform, rank)),
+      context_(simulation.job, rank, *this),
+      resume_task_(simulation.network->scheduler(), Callback::to<&Process::resume>(this)) {
+  fiber_.emplace(simulation.stacks->stack(rank), Callback::to<&Process::run_program>(this));
+  ++simulation.ranks_running;
+  const auto skew_max =
+      static_cast<std::uint64_t>(simulation.network->cluster().start_skew.count());
+  resume_task_.run_at(
+      Duration(random_stream(simulation.job.seed, Subsystem::start, rank).below(skew_max)));
+}
+
+Process::~Process() {
+  if (!fiber_) return;
+  is_parked_ = false;
+  context_.abandon();
+  fiber_.reset();
+}
+
+void Process::resume() {
+  if (!fiber_) return;
+  is_parked_ = false;
+  simulation_->crash_reporter->enter(node_->rank);
+  RankContext::set_current(&context_);
+  fiber_->resume();
+  RankContext::set_current(nullptr);
+  simulation_->crash_reporter->leave();
+  if (fiber_->finished()) {
+    fiber_.reset();
+    --simulation_->ranks_running;
+  }
+}
+
+void Process::park(Duration deadline) {
+  RANKSIM_ASSERT(fiber_ && RankContext::current() == &context_);
+  resume_task_.run_at(deadline);
+  is_parked_ = true;
+  fiber_->suspend();
+}
+
+void Process::unpark() {
+  if (is_parked_) resume_task_.run_now();
+}
+
+std::string Process::host_name() const { return simulation_->network->host_name(node_->host); }
+
+std::unique_ptr<detail::RawListener> Process::listen(int port, int backlog) {
+  return std::make_unique<TcpListener>(*simulation_->network, *node_, port, backlog);
+}
+
+std::unique_ptr<detail::RawSocket> Process::connect(const Address& address) {
+  Network& network = *simulation_->network;
+  const std::optional<int> host = network.resolve(address.host, node_->host);
+  if (!host) {
+    throw NetworkError("connecting: there is no host " + detail::quote(address.host) +
+                       "; net().host() gives a rank's own, such as " + host_name());
+  }
+  return Connection::dial(network, *node_, {*host, address.port});
+}
+
+std::unique_ptr<detail::Timer> Process::make_timer(Callback on_expiry) {
+  return std::make_unique<VirtualTimer>(simulation_->network->scheduler(), on_expiry);
+}
+
+}  // namespace ranksim::emulator

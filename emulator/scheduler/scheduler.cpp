@@ -1,0 +1,90 @@
+#include "emulator/scheduler/scheduler.hpp"
+
+#include "core/support/assert.hpp"
+
+namespace ranksim::emulator {
+
+void Task::run_at(Duration time) {
+  const bool is_due = time <= scheduler_->now();
+  if (is_due && state_ == State::ready) return;
+  cancel();
+  if (is_due) {
+    scheduler_->add_ready(*this);
+  } else if (time != detail::never) {
+    scheduler_->add_timed(*this, time);
+  }
+}
+
+void Task::cancel() {
+  if (state_ == State::ready) scheduler_->remove_ready(*this);
+  if (state_ == State::timed) scheduler_->remove_timed(*this);
+}
+
+Duration Scheduler::next_time() const {
+  if (!ready_.empty()) return now_;
+  return timed_.empty() ? detail::never : timed_.front().time;
+}
+
+void Scheduler::run_next() {
+  if (ready_.empty()) {
+    RANKSIM_ASSERT(!timed_.empty());
+    now_ = timed_.front().time;
+    while (!timed_.empty() && timed_.front().time == now_) {
+      Task& due = *timed_.front().task;
+      remove_timed(due);
+      add_ready(due);
+    }
+  }
+  Task& task = *ready_[ready_.size() == 1 ? 0 : random_.below(ready_.size())];
+  remove_ready(task);
+  const Callback action = task.action_;  // The action may destroy its task.
+  action();
+}
+
+void Scheduler::add_ready(Task& task) {
+  task.state_ = Task::State::ready;
+  task.index_ = static_cast<std::uint32_t>(ready_.size());
+  ready_.push_back(&task);
+}
+
+void Scheduler::remove_ready(Task& task) {
+  Task* const last = ready_.back();
+  last->index_ = task.index_;
+  ready_[task.index_] = last;
+  ready_.pop_back();
+  task.state_ = Task::State::idle;
+}
+
+void Scheduler::add_timed(Task& task, Duration time) {
+  task.state_ = Task::State::timed;
+  timed_.emplace_back();
+  settle(timed_.size() - 1, {time, &task});
+}
+
+void Scheduler::remove_timed(Task& task) {
+  const Timed last = timed_.back();
+  timed_.pop_back();
+  if (last.task != &task) settle(task.index_, last);
+  task.state_ = Task::State::idle;
+}
+
+void Scheduler::settle(std::size_t index, Timed entry) {
+  while (index > 0 && entry.time < timed_[(index - 1) / 2].time) {
+    place(index, timed_[(index - 1) / 2]);
+    index = (index - 1) / 2;
+  }
+  for (std::size_t child = (2 * index) + 1; child < timed_.size(); child = (2 * index) + 1) {
+    if (child + 1 < timed_.size() && timed_[child + 1].time < timed_[child].time) ++child;
+    if (timed_[child].time >= entry.time) break;
+    place(index, timed_[child]);
+    index = child;
+  }
+  place(index, entry);
+}
+
+void Scheduler::place(std::size_t index, Timed entry) {
+  timed_[index] = entry;
+  entry.task->index_ = static_cast<std::uint32_t>(index);
+}
+
+}  // namespace ranksim::emulator

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstddef>
+#include <ranksim/random.hpp>
+#include <vector>
+
+#include "core/support/callback.hpp"
+#include "core/support/deadline.hpp"
+
+namespace ranksim::emulator {
+
+using detail::Callback;
+
+class Scheduler;
+
+/// Something that can happen: a rank resumes, a packet arrives, a timer fires. It is scheduled at
+/// most once at a time, and destroying it cancels it.
+class Task {
+ public:
+  Task(Scheduler& scheduler, Callback action) : scheduler_(&scheduler), action_(action) {}
+  Task(const Task&) = delete;
+  Task& operator=(const Task&) = delete;
+  ~Task() { cancel(); }
+
+  /// Replaces any earlier time. A time that has come makes it ready, and `never` cancels it.
+  void run_at(Duration time);
+  void run_now() { run_at(Duration::zero()); }
+  void cancel();
+  bool is_scheduled() const { return state_ != State::idle; }
+
+  void set_action(Callback action) { action_ = action; }
+  bool has_action() const { return static_cast<bool>(action_); }
+
+ private:
+  friend class Scheduler;
+  enum class State : std::uint32_t { idle, ready, timed };
+
+  Scheduler* scheduler_;
+  Callback action_;
+  State state_ = State::idle;
+  std::uint32_t index_ = 0;  // In the ready list or the heap.
+};
+
+/// The virtual clock. Time stands still while tasks are ready, the seed picks among them, and then
+/// it jumps to the next task that is due.
+class Scheduler {
+ public:
+  explicit Scheduler(Random random) : random_(random) {}
+
+  Duration now() const { return now_; }
+  /// When the next task runs; `never` if nothing is scheduled.
+  Duration next_time() const;
+  /// Runs one task. There must be one.
+  void run_next();
+
+ private:
+  friend class Task;
+
+  struct Timed {
+    Duration time;
+    Task* task;
+  };
+
+  void add_ready(Task& task);
+  void remove_ready(Task& task);
+  void add_timed(Task& task, Duration time);
+  void remove_timed(Task& task);
+  /// Fills the heap's hole at `index` with `entry`, moving others as the order requires.
+  void settle(std::size_t index, Timed entry);
+  void place(std::size_t index, Timed entry);
+
+  Random random_;
+  Duration now_{};
+  std::vector<Task*> ready_;
+  /// A binary heap whose tasks know their places. Nearly every timeout is cancelled, and leaving
+  /// those to expire would make memory grow with the length of the run.
+  std::vector<Timed> timed_;
+};
+
+}  // namespace ranksim::emulator

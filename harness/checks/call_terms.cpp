@@ -1,0 +1,63 @@
+#include "harness/checks/call_terms.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/support/text.hpp"
+
+namespace ranksim::harness {
+
+using namespace detail;
+
+CallTerms::CallTerms(const Call& call)
+    : kind(call.kind == CallKind::recv ? CallKind::send : call.kind),
+      dtype(call.dtype),
+      meta(call.meta),
+      op(call.op.kind),
+      root(is_point_to_point(call.kind) ? Call::no_peer : call.peer),
+      list(call.members.begin(), call.members.end()) {
+  // In these, each pair of ranks has a size of its own, which the check compares apart.
+  if (kind == CallKind::gather || kind == CallKind::scatter || kind == CallKind::all_to_all) return;
+
+  const bool by_inputs = call.kind == CallKind::send || call.kind == CallKind::reduce_scatter;
+  const std::vector<Buffer>& side = by_inputs ? call.inputs : call.outputs;
+  if (side.empty()) return;
+  count = call.block_count(side, 0);
+  bool is_even = true;
+  for (int block = 1; block < call.blocks(side); ++block)
+    is_even &= call.block_count(side, block) == count;
+  if (!is_even) {
+    count = 0;
+    for (int block = 0; block < call.blocks(side); ++block)
+      list.push_back(call.block_count(side, block));
+  }
+  for (std::size_t part = 0; call.parts > 1 && std::cmp_less(part, call.parts); ++part) {
+    parts.push_back(side[part].count);
+  }
+}
+
+std::string_view CallTerms::difference_from(const CallTerms& other) const {
+  if (kind != other.kind) return "collective";
+  if (dtype != other.dtype) return "dtype";
+  if (meta != other.meta) return "device";
+  if (kind == CallKind::new_group && list != other.list) return "members";
+  if (count != other.count || list != other.list) return "count";
+  if (parts != other.parts) return "tensor sizes";
+  return op != other.op ? "op" : "root";
+}
+
+std::string CallTerms::describe(std::string_view difference) const {
+  if (difference == "collective") return std::string(name_of(kind));
+  if (difference == "dtype") return std::string(name_of(dtype));
+  if (difference == "device") return meta ? "a meta tensor" : "a real tensor";
+  if (difference == "members") return format_list(list);
+  if (difference == "count") {
+    return list.empty() ? count_of(count, "element") : "blocks of " + format_list(list);
+  }
+  if (difference == "tensor sizes") return parts.empty() ? "one tensor" : format_list(parts);
+  if (difference == "op") return std::string(name_of(ReduceOp{op}));
+  return fmt::format("root {}", root);
+}
+
+}  // namespace ranksim::harness

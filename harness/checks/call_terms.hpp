@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "core/group/call.hpp"
+
+namespace ranksim::harness {
+
+/// The arguments of a call that the ranks which pair in it must agree on.
+struct CallTerms {
+  explicit CallTerms(const detail::Call& call);
+  friend auto operator<=>(const CallTerms&, const CallTerms&) = default;
+
+  /// The first respect in which they differ: "dtype".
+  std::string_view difference_from(const CallTerms& other) const;
+  /// This call's side of that difference: "bfloat16".
+  std::string describe(std::string_view difference) const;
+
+  detail::CallKind kind;  ///< A receive counts as the send that it pairs with.
+  DType dtype;
+  bool meta;
+  /// Of the tensor, or of every block if those are all of one size; else `list` has them.
+  std::int64_t count = 0;
+  ReduceOp::Kind op;
+  int root;
+  /// The sizes of uneven blocks, or the members of a new group.
+  std::vector<std::int64_t> list;
+  /// The sizes of a coalesced call's tensors.
+  std::vector<std::int64_t> parts;
+};
+
+}  // namespace ranksim::harness

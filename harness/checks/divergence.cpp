@@ -1,0 +1,103 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/numerics/convert.hpp"
+#include "core/support/hash.hpp"
+#include "core/support/text.hpp"
+#include "harness/checks/check.hpp"
+
+namespace ranksim::harness {
+namespace {
+
+using namespace detail;
+
+/// `divergence`: the n-th tensors that a group's members passed to `expect_replicated` differ.
+class DivergenceCheck final : public Check {
+ public:
+  void observe(const Moment& moment) override {
+    const auto* offered = moment.event.as<ReplicaOffered>();
+    if (offered == nullptr) return;
+    const int rank = moment.event.rank;
+    const std::pair key(offered->group, offers_made_[{offered->group, rank}]++);
+    Comparison& comparison = open_[key];
+    if (comparison.sites.empty()) comparison.label = offered->label;
+    comparison.add(rank, offered->values, moment.order);
+    comparison.sites.push_back(moment.ledger.site(rank, offered->site, ""));
+
+    if (std::ssize(comparison.sites) < moment.ledger.members(offered->group).size()) return;
+    judge(comparison, moment.ledger.group_name(offered->group));
+    open_.erase(key);
+  }
+
+  void conclude(const Ledger& ledger, std::vector<Verdict>& verdicts) override {
+    for (auto& [key, comparison] : open_) judge(comparison, ledger.group_name(key.first));
+    if (first_) verdicts.push_back(*std::move(first_));
+  }
+
+ private:
+  struct Comparison {
+    void add(int rank, const TensorValues& values, std::uint64_t order) {
+      const std::uint64_t hash = hash_fields(values.dtype, hash_bytes(std::as_bytes(values.shape)),
+                                             hash_bytes(values.bytes));
+      std::vector<int>& holders = holders_by_hash[hash];
+      holders.push_back(rank);
+      if (holders.size() > 1 || samples.size() == 2) return;
+      samples.push_back({.rank = rank,
+                         .dtype = values.dtype,
+                         .shape = {values.shape.begin(), values.shape.end()},
+                         .bytes = {values.bytes.begin(), values.bytes.end()}});
+      first_differed = order;
+    }
+
+    std::string label;
+    std::map<std::uint64_t, std::vector<int>> holders_by_hash;
+    /// The first two that differ, to show where.
+    std::vector<Output> samples;
+    std::uint64_t first_differed = 0;
+    std::vector<FindingSite> sites;
+  };
+
+  static std::string first_difference(const Output& left, const Output& right) {
+    if (left.dtype != right.dtype || left.shape != right.shape) {
+      return fmt::format("it is {} {} on rank {} but {} {} on rank {}", name_of(left.dtype),
+                         format_list(left.shape), left.rank, name_of(right.dtype),
+                         format_list(right.shape), right.rank);
+    }
+    const auto byte = std::ranges::mismatch(left.bytes, right.bytes).in1 - left.bytes.begin();
+    const std::int64_t element = byte / size_of(left.dtype);
+    const auto value_in = [&](const Output& sample) {
+      return format_scalar(
+          to_scalar(sample.bytes.data() + (element * size_of(left.dtype)), left.dtype));
+    };
+    return fmt::format("element {} is {} on rank {} but {} on rank {}", element, value_in(left),
+                       left.rank, value_in(right), right.rank);
+  }
+
+  /// Replicas that have diverged once stay so, and only the first time is news.
+  void judge(Comparison& comparison, const std::string& group_name) {
+    if (comparison.samples.size() < 2 || (first_ && first_->order < comparison.first_differed))
+      return;
+    std::vector<std::vector<int>> sides;
+    for (auto& [hash, holders] : comparison.holders_by_hash) sides.push_back(std::move(holders));
+    std::ranges::sort(comparison.samples, {}, &Output::rank);
+    const std::string subject = comparison.label.empty() ? "a tensor" : quote(comparison.label);
+    first_ = {.finding = {.kind = "divergence",
+                          .message = fmt::format(
+                              "{} should be the same across {}, but {}", subject, group_name,
+                              first_difference(comparison.samples[0], comparison.samples[1])),
+                          .culprits = outvoted(sides),
+                          .sites = std::move(comparison.sites)},
+              .order = comparison.first_differed};
+  }
+
+  std::map<std::pair<GroupId, int>, std::int64_t> offers_made_;
+  std::map<std::pair<GroupId, std::int64_t>, Comparison> open_;
+  std::optional<Verdict> first_;
+};
+
+}  // namespace
+
+std::unique_ptr<Check> make_divergence_check() { return std::make_unique<DivergenceCheck>(); }
+
+}  // namespace ranksim::harness

@@ -1,0 +1,69 @@
+#include "harness/checks/incidents.hpp"
+
+namespace ranksim::harness {
+namespace {
+
+using namespace detail;
+
+/// `usage` and `exception`: errors of a rank's own making. A UsageError that the program catches
+/// is a warning, since swallowing one tends to end in a hang somewhere else.
+class ProgramErrorCheck final : public Check {
+ public:
+  void observe(const Moment& moment) override {
+    const int rank = moment.event.rank;
+    if (const auto* rejected = moment.event.as<UsageRejected>()) {
+      note_caught(rank);
+      last_rejection_[rank] = {
+          moment.ledger.site(rank, rejected->site, std::string(rejected->message)),
+          std::string(rejected->message), moment.order};
+    } else if (const auto* ended = moment.event.as<RankEnded>();
+               ended != nullptr && ended->uncaught != nullptr) {
+      note_uncaught(moment, *ended->uncaught);
+    }
+  }
+
+  void conclude(const Ledger&, std::vector<Verdict>& verdicts) override {
+    while (!last_rejection_.empty()) note_caught(last_rejection_.begin()->first);
+    incidents_.conclude(verdicts);
+  }
+
+ private:
+  struct Rejection {
+    FindingSite site;
+    std::string message;
+    std::uint64_t order;
+  };
+
+  void note_caught(int rank) {
+    if (auto earlier = last_rejection_.extract(rank)) {
+      Rejection& rejection = earlier.mapped();
+      rejection.site.note += " (the program caught this)";
+      incidents_.add("usage", Severity::warning, Verdict::Role::independent,
+                     std::move(rejection.site), rejection.order);
+    }
+  }
+
+  void note_uncaught(const Moment& moment, const Failure& failure) {
+    if (failure.kind != ErrorKind::usage && failure.kind != ErrorKind::foreign) return;
+    const int rank = moment.event.rank;
+    Rejection error{moment.ledger.site(rank, failure.site, failure.message), failure.message,
+                    moment.order};
+    // The rejection knows the scopes that have been unwound since, and when it happened.
+    const auto last = last_rejection_.find(rank);
+    if (last != last_rejection_.end() && last->second.message == failure.message) {
+      error = std::move(last_rejection_.extract(last).mapped());
+    }
+    incidents_.add(failure.kind == ErrorKind::usage ? "usage" : "exception", Severity::error,
+                   Verdict::Role::cause_of_stall, std::move(error.site), error.order);
+  }
+
+  /// Whether it was caught is known only at the rank's next rejection, or at its end.
+  std::map<int, Rejection> last_rejection_;
+  Incidents incidents_;
+};
+
+}  // namespace
+
+std::unique_ptr<Check> make_program_error_check() { return std::make_unique<ProgramErrorCheck>(); }
+
+}  // namespace ranksim::harness

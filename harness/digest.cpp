@@ -1,0 +1,101 @@
+#include "harness/digest.hpp"
+
+#include <fmt/core.h>
+
+#include <bit>
+
+#include "core/events/failure.hpp"
+#include "core/group/call.hpp"
+#include "core/group/layout.hpp"
+#include "core/support/hash.hpp"
+
+namespace ranksim::harness {
+namespace {
+
+using namespace detail;
+
+/// There is no catch-all overload, so a new kind of event has to say what of it counts.
+struct FieldsOf {
+  template <class... Fields>
+  void add(Fields... fields) const {
+    (digest->add_word(static_cast<std::uint64_t>(fields)), ...);
+  }
+  void add_text(std::string_view text) const { add(hash_bytes(std::as_bytes(std::span(text)))); }
+  void add_outcome(const Failure* failure) const {
+    add(failure != nullptr, failure != nullptr ? failure->kind : ErrorKind{});
+  }
+  void add_values(const TensorValues& values) const {
+    add(values.dtype, hash_bytes(std::as_bytes(values.shape)), hash_bytes(values.bytes));
+  }
+
+  void operator()(const RankStarted&) const {}
+  void operator()(const RankEnded& event) const { add_outcome(event.uncaught); }
+  void operator()(const UsageRejected&) const {}
+  void operator()(const WaitBegan& event) const {
+    add(event.reason, event.deadline.count(), event.call);
+  }
+  void operator()(const WaitEnded& event) const { add(event.failed); }
+  void operator()(const GroupJoined& event) const {
+    add(event.layout->id, event.layout->rank, event.layout->size());
+  }
+  void operator()(const GroupLabelled& event) const { add(event.group); }
+  void operator()(const CallIssued& event) const {
+    const Call& call = *event.call;
+    add(event.group, call.kind, call.dtype, call.op.kind,
+        std::bit_cast<std::uint64_t>(call.op.factor), call.peer, call.color.value_or(-1), call.key);
+    for (const Buffer& buffer : call.inputs) add(buffer.count);
+    for (const Buffer& buffer : call.outputs) add(buffer.count);
+  }
+  void operator()(const CallStarted& event) const { add(event.number); }
+  void operator()(const CallFinished& event) const {
+    add(event.number);
+    add_outcome(event.failure);
+  }
+  void operator()(const CallAwaited& event) const { add(event.number); }
+  void operator()(const TensorAccessed& event) const {
+    add(event.mode, event.extent.end - event.extent.begin);
+  }
+  void operator()(const OutputMade& event) const {
+    add_text(event.name);
+    add_values(event.values);
+  }
+  void operator()(const ReplicaOffered& event) const {
+    add(event.group);
+    add_values(event.values);
+  }
+  void operator()(const CheckFailed&) const {}
+  void operator()(const Logged&) const {}
+  void operator()(const ScopeEntered&) const {}
+  void operator()(const ScopeLeft&) const {}
+  void operator()(const StoreQueried& event) const {
+    add(event.query);
+    add_text(event.key);
+  }
+  void operator()(const PortUsed& event) const {
+    add(event.what, event.host, event.port, event.owner);
+  }
+  void operator()(const PacketArrived& event) const { add(event.from, event.bytes); }
+  void operator()(const RunStopped& event) const { add(event.reason); }
+
+  Digest* digest;
+};
+
+}  // namespace
+
+void Digest::add(const Event& event) {
+  const FieldsOf fields{this};
+  fields.add(event.detail.index(), event.rank, event.time.count());
+  std::visit(fields, event.detail);
+}
+
+void Digest::flush() {
+  hash_ = hash_bytes(std::as_bytes(std::span(words_).first(used_)), hash_);
+  used_ = 0;
+}
+
+std::string Digest::finish() {
+  flush();
+  return fmt::format("{:016x}", hash_);
+}
+
+}  // namespace ranksim::harness

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+
+#include "core/events/event.hpp"
+
+namespace ranksim::harness {
+
+/// A hash of every event of a run. Sites, message text and addresses stay out of it, so it is the
+/// same for one program and seed in any build, and survives an edit that only moves lines.
+class Digest {
+ public:
+  void add(const detail::Event& event);
+  /// 16 hex digits.
+  std::string finish();
+
+  void add_word(std::uint64_t word) {
+    if (used_ == words_.size()) flush();
+    words_[used_++] = word;
+  }
+
+ private:
+  void flush();
+
+  std::array<std::uint64_t, 512> words_{};
+  std::size_t used_ = 0;
+  std::uint64_t hash_ = 0;
+};
+
+}  // namespace ranksim::harness

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <ranksim/options.hpp>
+
+namespace ranksim::harness {
+
+/// `options`, with what the test binary's flags and the environment say. A seed or backend that the
+/// test has set stands; its rank count, which is always set, gives way.
+Options with_test_flags(Options options);
+
+}  // namespace ranksim::harness

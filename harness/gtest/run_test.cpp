@@ -1,0 +1,115 @@
+#include <fmt/core.h>
+#include <gtest/gtest-spi.h>
+
+#include <algorithm>
+#include <ranksim/gtest.hpp>
+
+#include "core/rank/rank_context.hpp"
+#include "harness/gtest/flags.hpp"
+#include "harness/report/text.hpp"
+
+namespace ranksim {
+namespace {
+
+using detail::RankContext;
+using ::testing::TestPartResult;
+
+/// While one of these lives, it is the thread's result reporter; then the one before it is again.
+class ReporterScope : public ::testing::ScopedFakeTestPartResultReporter {
+ public:
+  ReporterScope() : ScopedFakeTestPartResultReporter(INTERCEPT_ONLY_CURRENT_THREAD, nullptr) {}
+  void ReportTestPartResult(const TestPartResult&) override {}
+};
+
+/// Turns the failures of one rank into events of the run.
+///
+/// GoogleTest keeps one reporter for the thread, and ASSERT_NO_FATAL_FAILURE swaps it for a while.
+/// So each rank sets its reporter aside when it parks, and puts it back when it resumes.
+class RankReporter final : public ReporterScope, private detail::ParkObserver {
+ public:
+  RankReporter(RankContext& context, std::optional<TestPartResult>& first_skip)
+      : context_(&context), first_skip_(&first_skip) {
+    context.set_park_observer(this);
+  }
+  RankReporter(const RankReporter&) = delete;
+  RankReporter& operator=(const RankReporter&) = delete;
+  ~RankReporter() override { context_->set_park_observer(nullptr); }
+
+  void ReportTestPartResult(const TestPartResult& result) override {
+    has_stopped_ |= result.fatally_failed() || result.skipped();
+    if (result.skipped() && !*first_skip_) *first_skip_ = result;
+    if (!result.failed()) return;
+    const char* const file = result.file_name();
+    context_->facade().fail(result.message(),
+                            file == nullptr ? Site{} : Site{file, result.line_number()});
+  }
+
+  bool has_stopped() const { return has_stopped_; }
+
+ private:
+  void before_park() override { while_parked_.emplace(); }
+  void after_park() override { while_parked_.reset(); }
+
+  RankContext* context_;
+  std::optional<TestPartResult>* first_skip_;
+  std::optional<ReporterScope> while_parked_;
+  bool has_stopped_ = false;
+};
+
+/// The first value that a rank makes, and so the last destroyed: it hears the others' destructors.
+const RankLocal<std::optional<RankReporter>> rank_reporter;
+
+void fail_test(const Report& report, const Options& options, Site test_site) {
+  std::string replay;
+  if (const auto* test = ::testing::UnitTest::GetInstance()->current_test_info()) {
+    replay = fmt::format("to run it again: --gtest_filter={}.{} --seed {} --ranks {}\n",
+                         test->test_suite_name(), test->name(), report.seed, options.ranks);
+  }
+  const std::string footer = harness::format_summary(report) + replay;
+  if (report.findings.empty()) ADD_FAILURE_AT(test_site.file, test_site.line) << footer;
+
+  for (const Finding& finding : report.findings) {
+    // Reported at a culprit's line, so that an editor jumps there.
+    const auto site = std::ranges::find_if(finding.sites, [&](const FindingSite& each) {
+      return !each.file.empty() && std::ranges::binary_search(finding.culprits, each.rank);
+    });
+    const Site at = site == finding.sites.end() ? test_site : Site{site->file.c_str(), site->line};
+    ADD_FAILURE_AT(at.file, at.line)
+        << harness::format_finding(finding) << (&finding == &report.findings.back() ? footer : "");
+  }
+}
+
+}  // namespace
+
+bool detail::rank_test_has_stopped() {
+  const std::optional<RankReporter>& reporter = *rank_reporter;
+  return reporter && reporter->has_stopped();
+}
+
+Report run_test(const Options& options, std::function<void(Rank&)> program, Site site) {
+  const Options effective = harness::with_test_flags(options);
+  std::optional<TestPartResult> first_skip;
+  Report report = [&] {
+    // Ranks end in any order, or not at all, so only this can restore the test's own reporter.
+    const ReporterScope outermost;
+    return run(effective, [&](Rank& self) {
+      rank_reporter->emplace(RankContext::require("run_test", site), first_skip);
+      program(self);
+    });
+  }();
+
+  // A rank that skips leaves its peers waiting, which is no failure; a failed EXPECT still is.
+  const bool failed_a_check =
+      std::ranges::count(report.findings, "check_failed", &Finding::kind) > 0;
+  if (first_skip && !failed_a_check) {
+    [&] { GTEST_SKIP() << first_skip->message(); }();
+  } else if (!report.as_expected()) {
+    fail_test(report, effective, site);
+  } else if (!effective.expect) {
+    for (const Finding& warning : report.findings)
+      fmt::print("{}", harness::format_finding(warning));
+  }
+  return report;
+}
+
+}  // namespace ranksim

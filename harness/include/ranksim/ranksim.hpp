@@ -1,0 +1,20 @@
+#pragma once
+
+// All that a rank program needs. <ranksim/gtest.hpp>, <ranksim/eigen.hpp>, <ranksim/scenario.hpp>
+// and <ranksim/cli.hpp> are separate.
+
+// IWYU pragma: begin_exports
+#include <ranksim/environment.hpp>
+#include <ranksim/errors.hpp>
+#include <ranksim/flatten.hpp>
+#include <ranksim/framing.hpp>
+#include <ranksim/net.hpp>
+#include <ranksim/options.hpp>
+#include <ranksim/process_group.hpp>
+#include <ranksim/rank.hpp>
+#include <ranksim/rank_local.hpp>
+#include <ranksim/report.hpp>
+#include <ranksim/run.hpp>
+#include <ranksim/store.hpp>
+#include <ranksim/tensor.hpp>
+// IWYU pragma: end_exports

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <ranksim/options.hpp>
+#include <ranksim/tensor.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ranksim {
+
+enum class Severity { error, warning };
+
+/// Where one rank was, and what it was doing there.
+struct FindingSite {
+  int rank = 0;
+  std::string file{};  ///< Empty if unknown.
+  int line = 0;
+  std::string note{};
+};
+
+struct Finding {
+  std::string kind{};  ///< Such as "deadlock"; docs/findings.md lists them.
+  std::string message{};
+  std::vector<int> culprits{};  ///< World ranks, ascending.
+  Severity severity = Severity::error;
+  std::vector<FindingSite> sites{};
+};
+
+/// A tensor that a rank passed to `Rank::output`, as it was then.
+struct Output {
+  template <class T>
+  std::vector<T> to_vector() const {
+    return detail::bytes_to_vector<T>(bytes, dtype);
+  }
+
+  int rank = 0;
+  std::string name{};
+  DType dtype = DType::float32;
+  Shape shape{};
+  std::vector<std::byte> bytes{};
+};
+
+struct Report {
+  /// Whether there is no error. Warnings do not count.
+  bool passed() const;
+  /// `passed()`, or for a run with an expectation, whether that was met: the first error, or else
+  /// some warning, has its kind and culprits.
+  bool as_expected() const;
+
+  /// The last output of that name from that rank. A UsageError if there is none.
+  const Output& output(int rank, std::string_view name) const;
+
+  std::string to_text() const;
+  /// One object, on one line.
+  std::string to_json() const;
+
+  /// Errors before warnings, and the first cause first.
+  std::vector<Finding> findings{};
+  /// By rank, and then in the order made.
+  std::vector<Output> outputs{};
+  Backend backend = Backend::emulator;
+  int ranks = 0;
+  std::uint64_t seed = 0;
+  /// 16 hex digits: a hash of every event, without sites or message text.
+  std::string digest{};
+  Duration virtual_time{};
+  std::uint64_t events = 0;
+  std::optional<Expectation> expectation{};
+};
+
+}  // namespace ranksim

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <functional>
+#include <ranksim/options.hpp>
+#include <ranksim/rank.hpp>
+#include <ranksim/report.hpp>
+#include <span>
+#include <string_view>
+
+namespace ranksim {
+
+/// Runs `program` once on each rank, and reports what went wrong, if anything. What the program
+/// throws becomes a finding. This itself throws UsageError for bad options, and
+/// BackendUnavailableError if the backend cannot run here.
+///
+/// Runs share no state, so several may be in progress at once, each on a thread of its own.
+Report run(const Options& options, std::function<void(Rank&)> program);
+
+/// Every kind of finding, which is what an Expectation may name.
+std::span<const std::string_view> finding_kinds();
+
+}  // namespace ranksim

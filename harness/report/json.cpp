@@ -1,0 +1,67 @@
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <ranksim/report.hpp>
+
+#include "core/numerics/convert.hpp"
+
+namespace ranksim {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+/// JSON has no NaN or infinity, so those are strings.
+Json number_json(Scalar value, DType dtype) {
+  const double number = detail::to_double(value);
+  if (dtype == DType::boolean) return number != 0;
+  if (!std::isfinite(number)) return detail::format_scalar(value);
+  return std::visit([](auto exact) { return Json(exact); }, value.value);
+}
+
+Json output_json(const Output& output) {
+  Json values = Json::array();
+  const auto width = static_cast<std::size_t>(size_of(output.dtype));
+  for (std::size_t offset = 0; offset < output.bytes.size(); offset += width) {
+    values.push_back(
+        number_json(detail::to_scalar(&output.bytes[offset], output.dtype), output.dtype));
+  }
+  return {{"rank", output.rank},
+          {"name", output.name},
+          {"dtype", name_of(output.dtype)},
+          {"shape", output.shape},
+          {"values", std::move(values)}};
+}
+
+Json finding_json(const Finding& finding) {
+  Json sites = Json::array();
+  for (const FindingSite& site : finding.sites) {
+    sites.push_back(
+        {{"rank", site.rank}, {"file", site.file}, {"line", site.line}, {"note", site.note}});
+  }
+  return {{"kind", finding.kind},
+          {"severity", finding.severity == Severity::error ? "error" : "warning"},
+          {"culprits", finding.culprits},
+          {"message", finding.message},
+          {"sites", std::move(sites)}};
+}
+
+}  // namespace
+
+std::string Report::to_json() const {
+  Json report{{"passed", passed()},
+              {"as_expected", as_expected()},
+              {"backend", name_of(backend)},
+              {"ranks", ranks},
+              {"seed", seed},
+              {"digest", digest},
+              {"virtual_time_ns", virtual_time.count()},
+              {"events", events},
+              {"findings", Json::array()},
+              {"faults", Json::array()},
+              {"outputs", Json::array()}};
+  for (const Finding& finding : findings) report["findings"].push_back(finding_json(finding));
+  for (const Output& each : outputs) report["outputs"].push_back(output_json(each));
+  // A store key or a label may hold any bytes.
+  return report.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+}  // namespace ranksim

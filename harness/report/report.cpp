@@ -1,0 +1,31 @@
+#include <algorithm>
+#include <ranges>
+#include <ranksim/report.hpp>
+
+#include "core/rank/reject.hpp"
+#include "core/support/text.hpp"
+
+namespace ranksim {
+
+bool Report::passed() const {
+  return std::ranges::count(findings, Severity::error, &Finding::severity) == 0;
+}
+
+bool Report::as_expected() const {
+  if (!expectation) return passed();
+  const auto meets = [&expected = *expectation](const Finding& finding) {
+    if (finding.kind != expected.finding) return false;
+    return !expected.culprits || std::ranges::is_permutation(*expected.culprits, finding.culprits);
+  };
+  return passed() ? std::ranges::any_of(findings, meets) : meets(findings.front());
+}
+
+const Output& Report::output(int rank, std::string_view name) const {
+  const auto of_rank = std::ranges::equal_range(outputs, rank, {}, &Output::rank);
+  for (const Output& candidate : std::views::reverse(of_rank)) {
+    if (candidate.name == name) return candidate;
+  }
+  detail::reject({}, "output: rank {} made no output named {}", rank, detail::quote(name));
+}
+
+}  // namespace ranksim

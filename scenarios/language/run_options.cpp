@@ -1,0 +1,87 @@
+#include "scenarios/language/run_options.hpp"
+
+#include "core/rank/options.hpp"
+
+namespace ranksim::scenarios {
+namespace {
+
+void read_link(Value value, Link& link) {
+  const Fields fields(value, {"latency", "bandwidth"});
+  if (const auto latency = fields.find("latency")) link.latency = latency->duration();
+  if (const auto bandwidth = fields.find("bandwidth")) link.bandwidth = bandwidth->bandwidth();
+}
+
+Jitter read_jitter(Value value) {
+  const auto share = value.share();
+  if (!share) return value.duration();
+  // A bare 5 is more likely a duration that has lost its unit than five times the latency.
+  if (*share > 1 && !value.text().ends_with('%')) {
+    value.expected("a share of the latency such as 0.1 or 250%, or a duration such as 5us");
+  }
+  return *share;
+}
+
+Cluster read_cluster(Value value) {
+  const Fields fields(value, {"ranks_per_host", "intra_host", "inter_host", "jitter", "backlog",
+                              "overflow", "start_skew", "socket_buffer"});
+  Cluster cluster;
+  if (const auto count = fields.find("ranks_per_host"))
+    cluster.ranks_per_host = count->small_integer(1);
+  if (const auto link = fields.find("intra_host")) read_link(*link, cluster.intra_host);
+  if (const auto link = fields.find("inter_host")) read_link(*link, cluster.inter_host);
+  if (const auto jitter = fields.find("jitter")) cluster.jitter = read_jitter(*jitter);
+  if (const auto backlog = fields.find("backlog")) cluster.backlog = backlog->small_integer(1);
+  if (const auto overflow = fields.find("overflow")) {
+    cluster.overflow = overflow->choice<Overflow>({"drop", "refuse", "reset"});
+  }
+  if (const auto skew = fields.find("start_skew")) cluster.start_skew = skew->duration();
+  if (const auto buffer = fields.find("socket_buffer"))
+    cluster.socket_buffer = buffer->size(1, std::int64_t{1} << 40U);
+  return cluster;
+}
+
+Expectation read_expectation(Value value, int ranks) {
+  const Fields fields(value, {"finding", "culprits"});
+  Expectation expectation{
+      .finding = std::string(finding_kinds()[fields.require("finding").choice(finding_kinds())])};
+  if (const auto culprits = fields.find("culprits")) expectation.culprits = culprits->ranks(ranks);
+  return expectation;
+}
+
+Limits read_limits(Value value) {
+  const Fields fields(value, {"time", "events"});
+  Limits limits;
+  if (const auto time = fields.find("time")) limits.time = time->timeout();
+  if (const auto events = fields.find("events")) limits.events = events->integer(1);
+  return limits;
+}
+
+}  // namespace
+
+Options read_options(const Fields& scenario, const ScenarioOptions& overrides) {
+  Options options;
+  options.ranks =
+      overrides.ranks.value_or(scenario.require("ranks").small_integer(1, detail::ranks_max));
+  detail::validate(options);
+  if (const auto seed = scenario.find("seed")) options.seed = seed->unsigned_integer();
+  if (const auto timeout = scenario.find("timeout")) options.timeout = timeout->timeout();
+  if (const auto algorithm = scenario.find("algorithm")) {
+    options.algorithm = algorithm->choice<Algorithm>({"auto", "ring", "tree"});
+  }
+  if (const auto numerics = scenario.find("numerics"))
+    options.numerics = numerics->choice<Numerics>({"nccl", "hccl"});
+  if (const auto cluster = scenario.find("cluster")) options.cluster = read_cluster(*cluster);
+  if (const auto store = scenario.find("store"))
+    options.store = store->choice<StoreHost>({"external", "rank0"});
+  if (const auto expect = scenario.find("expect"))
+    options.expect = read_expectation(*expect, options.ranks);
+  if (const auto strict = scenario.find("strict")) options.strict = strict->flag();
+  if (const auto limits = scenario.find("limits")) options.limits = read_limits(*limits);
+  if (const auto size = scenario.find("stack_size")) {
+    options.stack_size =
+        static_cast<std::size_t>(size->size(detail::stack_size_min, detail::stack_size_max));
+  }
+  return options;
+}
+
+}  // namespace ranksim::scenarios

@@ -1,0 +1,123 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <map>
+#include <optional>
+#include <ranksim/rank.hpp>
+#include <string>
+#include <vector>
+
+#include "scenarios/language/value.hpp"
+
+// Steps are checked and turned into closures once, when the file is loaded. Every rank then runs
+// the same closures, on a Frame of its own.
+namespace ranksim::scenarios {
+
+/// A name of the file's, and its place in a Frame.
+struct Symbol {
+  std::size_t index;
+  std::string name;
+};
+
+/// The names of one kind that the steps so far have introduced.
+class Symbols {
+ public:
+  explicit Symbols(std::string_view noun) : noun_(noun) {}
+
+  Symbol declare(const std::string& name);
+  /// Refuses a name that has not been declared.
+  Symbol find(Value name) const;
+  std::size_t size() const { return index_.size(); }
+
+ private:
+  std::string_view noun_;
+  std::map<std::string, std::size_t> index_;
+};
+
+struct NamedGroup {
+  std::string name;
+  std::vector<int> members;
+  Site site;
+};
+
+/// What is known while the steps are being read.
+struct Declarations {
+  int ranks;
+  std::vector<NamedGroup> groups{};
+  Symbols group_names{"group"};
+  Symbols tensors{"tensor"};
+  Symbols handles{"async handle"};
+  /// Inside a batch only calls are allowed, and they take its `group` unless they name another.
+  bool in_batch = false;
+  std::optional<Value> batch_group{};
+};
+
+/// One rank's variables.
+struct Frame {
+  /// A UsageError if `only` kept this rank from the step that makes it.
+  const Tensor& tensor(const Symbol& symbol, Site site) const;
+
+  Rank* self;
+  std::vector<Tensor> tensors;
+  std::vector<std::optional<ProcessGroup>> groups;
+  std::vector<std::vector<Work>> handles;
+  std::uint64_t random_fills = 0;
+};
+
+using Action = std::function<void(Frame&)>;
+
+/// One step, as its verb's reader sees it.
+struct StepSource {
+  Value arguments;
+  /// The map that the verb is a key of.
+  const Fields& step;
+  Site site;
+  /// Whether it has an `only` of its own.
+  bool names_its_ranks;
+  Declarations& declarations;
+};
+
+/// The `group` of a step: the world, or one of the file's.
+class GroupChoice {
+ public:
+  GroupChoice(const std::optional<Value>& name, const StepSource& source);
+
+  /// Nothing if this rank is not a member, and so skips the step. If the step's `only` named the
+  /// rank, that is a UsageError instead.
+  std::optional<ProcessGroup> on(const Frame& frame) const;
+
+ private:
+  std::optional<Symbol> group_;
+  std::string verb_;
+  Site site_;
+  bool requires_membership_;
+};
+
+// tensor_steps.cpp
+Action read_tensor(const StepSource& source);
+Action read_fill(const StepSource& source);
+Action read_output(const StepSource& source);
+
+// check_step.cpp
+Action read_check(const StepSource& source);
+
+// call_steps.cpp
+inline constexpr std::array<std::string_view, 3> call_setting_keys{"group", "timeout", "async"};
+Action read_call(const StepSource& source);
+Action read_batch(const StepSource& source);
+Action read_wait(const StepSource& source);
+
+// store_steps.cpp
+Action read_store_set(const StepSource& source);
+Action read_store_get(const StepSource& source);
+Action read_store_add(const StepSource& source);
+Action read_store_wait(const StepSource& source);
+
+// steps.cpp
+Action read_steps(Value steps, Declarations& declarations);
+
+/// The program that makes the file's `groups`, and then runs its `steps`.
+std::function<void(Rank&)> read_script(const Fields& scenario, int ranks);
+
+}  // namespace ranksim::scenarios

@@ -1,0 +1,133 @@
+#include <algorithm>
+#include <array>
+
+#include "core/support/text.hpp"
+#include "scenarios/language/script.hpp"
+
+// The verbs, and those of them that only order other steps.
+namespace ranksim::scenarios {
+namespace {
+
+using detail::quote;
+
+Action read_compute(const StepSource& source) {
+  return [duration = source.arguments.duration(), site = source.site](Frame& frame) {
+    frame.self->compute(duration, site);
+  };
+}
+
+Action read_block(const StepSource& source) {
+  return read_steps(source.arguments, source.declarations);
+}
+
+Action read_repeat(const StepSource& source) {
+  const std::int64_t count = source.arguments.integer();
+  const auto steps = source.step.find("steps");
+  if (!steps) refuse(source.site, "repeat needs 'steps' beside it");
+  return [count, body = read_steps(*steps, source.declarations)](Frame& frame) {
+    for (std::int64_t turn = 0; turn < count; ++turn) body(frame);
+  };
+}
+
+struct Verb {
+  enum class Kind { call, block, other };
+
+  std::string_view name;
+  Action (*read)(const StepSource&);
+  Kind kind = Kind::other;
+};
+
+// `repeat` comes before `steps`, which is its argument where a step has both.
+constexpr std::array<Verb, 24> verbs{{
+    {"tensor", read_tensor},
+    {"fill", read_fill},
+    {"check", read_check},
+    {"output", read_output},
+    {"all_reduce", read_call, Verb::Kind::call},
+    {"reduce", read_call, Verb::Kind::call},
+    {"broadcast", read_call, Verb::Kind::call},
+    {"all_gather", read_call, Verb::Kind::call},
+    {"reduce_scatter", read_call, Verb::Kind::call},
+    {"gather", read_call, Verb::Kind::call},
+    {"scatter", read_call, Verb::Kind::call},
+    {"all_to_all", read_call, Verb::Kind::call},
+    {"send", read_call, Verb::Kind::call},
+    {"recv", read_call, Verb::Kind::call},
+    {"barrier", read_call, Verb::Kind::call},
+    {"batch", read_batch},
+    {"wait", read_wait},
+    {"compute", read_compute},
+    {"repeat", read_repeat, Verb::Kind::block},
+    {"steps", read_block, Verb::Kind::block},
+    {"store_set", read_store_set},
+    {"store_get", read_store_get},
+    {"store_add", read_store_add},
+    {"store_wait", read_store_wait},
+}};
+
+const Verb& verb_of(const Node& step) {
+  for (const Verb& verb : verbs) {
+    if (step.find(verb.name) != nullptr) return verb;
+  }
+  const auto stranger = std::ranges::find_if(
+      step.entries, [](const Node::Entry& entry) { return entry.key->text != "only"; });
+  if (stranger == step.entries.end()) refuse(step.site, "a step needs a verb, such as all_reduce");
+  std::vector<std::string_view> names;
+  names.reserve(verbs.size());
+  for (const Verb& verb : verbs) names.push_back(verb.name);
+  const Node& key = *stranger->key;
+  refuse(key.site, "there is no step {}{}", quote(key.text), suggest(key.text, names));
+}
+
+/// The keys that may stand beside the verb. A batch's argument is a list, so its options do too.
+std::vector<std::string_view> keys_of_step(const Node& step, const Verb& verb) {
+  std::vector<std::string_view> keys{verb.name, "only"};
+  if (verb.name == "repeat") keys.emplace_back("steps");
+  if (verb.name == "batch") std::ranges::copy(call_setting_keys, std::back_inserter(keys));
+  for (const auto& [key, value] : step.entries) {
+    if (std::ranges::count(keys, key->text) > 0) continue;
+    const bool is_verb = std::ranges::count(verbs, key->text, &Verb::name) > 0;
+    refuse(key->site, "{} cannot stand beside '{}': a step is one verb, and perhaps 'only'; {}",
+           quote(key->text), verb.name,
+           is_verb ? "begin another step with '-', or indent an argument"
+                   : "arguments go inside the verb");
+  }
+  return keys;
+}
+
+Action read_step(Value item, Declarations& declarations) {
+  // A bare word is a verb without arguments.
+  Node spelled_out{.kind = Node::Kind::map, .site = item.site()};
+  if (item.node().is(Node::Kind::scalar)) {
+    spelled_out.entries.push_back(
+        {std::make_shared<Node>(item.node()), std::make_shared<Node>(Node{.site = item.site()})});
+  } else if (!item.is_map()) {
+    item.expected("a step, such as 'barrier' or 'compute: 5ms'");
+  }
+  const Node& node = item.is_map() ? item.node() : spelled_out;
+  const Verb& verb = verb_of(node);
+  const Site site = node.find(verb.name)->key->site;
+  if (declarations.in_batch && verb.kind == Verb::Kind::other) {
+    refuse(site, "a batch holds calls such as send and recv, not '{}'", verb.name);
+  }
+
+  const Fields step(Value(node, "a step"), keys_of_step(node, verb));
+  const auto only = step.find("only");
+  Action action = verb.read({step.require(verb.name), step, site, only.has_value(), declarations});
+  if (!only) return action;
+  return [ranks = only->ranks(declarations.ranks), action = std::move(action)](Frame& frame) {
+    if (std::ranges::binary_search(ranks, frame.self->rank())) action(frame);
+  };
+}
+
+}  // namespace
+
+Action read_steps(Value steps, Declarations& declarations) {
+  std::vector<Action> actions;
+  for (const Value& item : steps.list()) actions.push_back(read_step(item, declarations));
+  return [actions = std::move(actions)](Frame& frame) {
+    for (const Action& action : actions) action(frame);
+  };
+}
+
+}  // namespace ranksim::scenarios

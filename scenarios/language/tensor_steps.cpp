@@ -1,0 +1,156 @@
+#include <ranksim/errors.hpp>
+
+#include "core/numerics/convert.hpp"
+#include "core/support/hash.hpp"
+#include "core/support/text.hpp"
+#include "core/tensor/tensor_state.hpp"
+#include "scenarios/language/script.hpp"
+
+namespace ranksim::scenarios {
+namespace {
+
+using namespace detail;
+
+/// A number, `rank` or `random`.
+class Filling {
+ public:
+  Filling() = default;
+  explicit Filling(Value value) {
+    if (value.is_word("rank")) {
+      kind_ = Kind::rank;
+    } else if (value.is_word("random")) {
+      kind_ = Kind::random;
+    } else {
+      number_ = value.number("a number, rank or random");
+    }
+  }
+
+  /// The value that is hardest for a dtype to hold.
+  Scalar extreme(int ranks) const { return kind_ == Kind::rank ? Scalar(ranks - 1) : number_; }
+
+  void apply(Frame& frame, const Tensor& tensor, Site site) const {
+    if (kind_ == Kind::random) {
+      fill_at_random(frame, tensor, site);
+    } else {
+      tensor.fill(kind_ == Kind::rank ? Scalar(frame.self->rank()) : number_, site);
+    }
+  }
+
+ private:
+  enum class Kind { number, rank, random };
+
+  /// The run's seed stays out of this, so that it changes the schedule and never the results.
+  static void fill_at_random(Frame& frame, const Tensor& tensor, Site site) {
+    Random random(hash_fields(frame.self->rank(), frame.random_fills++));
+    if (tensor.is_meta()) return;
+    const DType dtype = tensor.dtype();
+    const std::uint64_t bound = dtype == DType::boolean ? 2 : 100;
+    std::vector<double> values(static_cast<std::size_t>(tensor.numel()));
+    for (double& value : values) {
+      value = is_floating_point(dtype) ? (2 * random.uniform()) - 1
+                                       : static_cast<double>(random.below(bound));
+    }
+    std::vector<std::byte> bytes(static_cast<std::size_t>(tensor.nbytes()));
+    convert_bytes(std::as_bytes(std::span(values)), DType::float64, bytes.data(), dtype);
+    tensor.copy_from_bytes(bytes, site);
+  }
+
+  Kind kind_ = Kind::number;
+  Scalar number_ = 0;
+};
+
+void require_holdable(Value value, Scalar number, DType dtype) {
+  if (can_hold(dtype, number)) return;
+  refuse(value.site(), "{}: {} cannot hold {}", value.name(), name_of(dtype),
+         format_scalar(number));
+}
+
+Shape read_shape(Value value, int ranks) {
+  Shape shape;
+  for (const Value& length : value.one_or_more())
+    shape.push_back(length.is_word("ranks") ? ranks : length.integer());
+  return shape;
+}
+
+std::vector<std::byte> read_values(Value values, DType dtype, std::int64_t count) {
+  const std::vector<Value> items = values.list();
+  if (std::ssize(items) != count) {
+    refuse(values.site(), "values: expected {}, as the shape has, got {}",
+           count_of(count, "number"), items.size());
+  }
+  std::vector<std::byte> bytes;
+  for (const Value& item : items) {
+    const Scalar number = item.number("a flat list of numbers");
+    require_holdable(item, number, dtype);
+    const ElementBytes element = to_element(number, dtype);
+    bytes.insert(bytes.end(), element.bytes.begin(), element.bytes.begin() + size_of(dtype));
+  }
+  return bytes;
+}
+
+struct TensorStep {
+  void operator()(Frame& frame) const {
+    Tensor& tensor = frame.tensors[symbol.index];
+    tensor = is_meta ? frame.self->meta(shape, dtype, site) : frame.self->zeros(shape, dtype, site);
+    tensor.set_label(label);
+    if (filling) filling->apply(frame, tensor, site);
+    if (!values.empty()) tensor.copy_from_bytes(values, site);
+  }
+
+  Symbol symbol;
+  Site site;
+  DType dtype = DType::float32;
+  Shape shape{};
+  std::string label{};
+  bool is_meta = false;
+  std::optional<Filling> filling{};
+  std::vector<std::byte> values{};
+};
+
+}  // namespace
+
+Action read_tensor(const StepSource& source) {
+  const Fields fields(source.arguments,
+                      {"name", "shape", "dtype", "label", "fill", "values", "meta"});
+  const int ranks = source.declarations.ranks;
+  TensorStep step{source.declarations.tensors.declare(fields.require("name").text()), source.site};
+  if (const auto dtype = fields.find("dtype")) step.dtype = dtype->dtype();
+  if (const auto label = fields.find("label")) step.label = label->text();
+  if (const auto meta = fields.find("meta")) step.is_meta = meta->flag();
+  if (step.is_meta) fields.at_most_one_of({"meta", "fill", "values"});
+  fields.at_most_one_of({"fill", "values"});
+
+  const auto values = fields.find("values");
+  step.shape = values && !fields.find("shape") ? Shape{std::ssize(values->list())}
+                                               : read_shape(fields.require("shape"), ranks);
+  std::int64_t count = 0;
+  try {
+    count = element_count(step.shape, step.dtype, {"tensor", source.site});
+  } catch (const UsageError& error) {
+    refuse(source.site, "{}", error.what());
+  }
+  if (values) step.values = read_values(*values, step.dtype, count);
+  if (const auto fill = fields.find("fill")) {
+    require_holdable(*fill, step.filling.emplace(*fill).extreme(ranks), step.dtype);
+  }
+  return step;
+}
+
+Action read_fill(const StepSource& source) {
+  const Fields fields(source.arguments, {"tensor", "value"});
+  return [symbol = source.declarations.tensors.find(fields.require("tensor")),
+          filling = Filling(fields.require("value")), site = source.site](Frame& frame) {
+    filling.apply(frame, frame.tensor(symbol, site), site);
+  };
+}
+
+Action read_output(const StepSource& source) {
+  const Value name = source.arguments.is_map()
+                         ? Fields(source.arguments, {"tensor"}).require("tensor")
+                         : source.arguments;
+  return [symbol = source.declarations.tensors.find(name), site = source.site](Frame& frame) {
+    frame.self->output(symbol.name, frame.tensor(symbol, site), site);
+  };
+}
+
+}  // namespace ranksim::scenarios

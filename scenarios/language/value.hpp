@@ -1,0 +1,97 @@
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <limits>
+#include <optional>
+#include <ranksim/dtype.hpp>
+#include <ranksim/duration.hpp>
+#include <ranksim/scalar.hpp>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "scenarios/language/node.hpp"
+
+namespace ranksim::scenarios {
+
+/// A node under the key `name`, read as one kind of value or another. A wrong one is a
+/// ScenarioError that gives the line, the key, what was expected and what was there.
+class Value {
+ public:
+  Value(const Node& node, std::string_view name) : node_(&node), name_(name) {}
+
+  const Node& node() const { return *node_; }
+  std::string_view name() const { return name_; }
+  Site site() const { return node_->site; }
+  bool is_list() const { return node_->is(Node::Kind::list); }
+  bool is_map() const { return node_->is(Node::Kind::map); }
+  bool is_null() const { return node_->is(Node::Kind::null); }
+  /// In any letter case.
+  bool is_word(std::string_view word) const;
+
+  [[noreturn]] void expected(std::string_view what) const;
+
+  const std::string& text() const;
+  bool flag() const;
+  /// Any number; `inf`, `-inf` and `nan`; `true` and `false` as 1 and 0.
+  Scalar number(std::string_view what = "a number") const;
+  std::int64_t integer(std::int64_t low = 0,
+                       std::int64_t high = std::numeric_limits<std::int64_t>::max()) const;
+  int small_integer(int low = 0, int high = std::numeric_limits<int>::max()) const {
+    return static_cast<int>(integer(low, high));
+  }
+  std::uint64_t unsigned_integer() const;
+
+  Duration duration() const;
+  /// A duration above zero, or `none`.
+  Duration timeout() const;
+  /// Bytes, with or without a unit.
+  std::int64_t size(std::int64_t low, std::int64_t high) const;
+  /// Bytes per second.
+  double bandwidth() const;
+  /// A bare number or a percentage. Nothing if it has another unit.
+  std::optional<double> share() const;
+  DType dtype() const;
+
+  /// `3`, `2-5`, `0, 4-7`, `all`, or a list of those; ascending.
+  std::vector<int> ranks(int world_size) const;
+
+  std::vector<Value> list() const;
+  /// The items of a list, or else this value alone.
+  std::vector<Value> one_or_more() const;
+
+  /// The index of the value among `words`, in any letter case.
+  std::size_t choice(std::span<const std::string_view> words) const;
+  template <class Enum>
+  Enum choice(std::initializer_list<std::string_view> words_in_enum_order) const {
+    return static_cast<Enum>(choice(std::span(words_in_enum_order)));
+  }
+
+ private:
+  const Node* node_;
+  std::string_view name_;
+};
+
+/// A map whose keys are all known.
+class Fields {
+ public:
+  /// No value counts as an empty map.
+  Fields(Value value, std::span<const std::string_view> known);
+  Fields(Value value, std::initializer_list<std::string_view> known)
+      : Fields(value, std::span(known)) {}
+
+  std::optional<Value> find(std::string_view key) const;
+  Value require(std::string_view key) const;
+  /// The one of `keys` that is there, if any. Two are an error.
+  std::optional<Value> at_most_one_of(std::initializer_list<std::string_view> keys) const;
+
+ private:
+  Value map_;
+};
+
+/// "; did you mean 'x'?" if `word` is near one of `known`, and otherwise a list of them.
+std::string suggest(std::string_view word, std::span<const std::string_view> known);
+
+}  // namespace ranksim::scenarios

@@ -1,0 +1,102 @@
+#include "scenarios/language/workload.hpp"
+
+#include <map>
+#include <ranksim/scenario.hpp>
+#include <set>
+
+#include "core/numerics/convert.hpp"
+#include "core/rank/reject.hpp"
+#include "core/support/text.hpp"
+
+namespace ranksim {
+namespace scenarios {
+namespace {
+
+using detail::quote;
+
+std::map<std::string, Workload>& registry() {
+  static std::map<std::string, Workload> workloads;
+  return workloads;
+}
+
+class Parameters final : public WorkloadParameters {
+ public:
+  explicit Parameters(Value map) : map_(map) {}
+
+  std::int64_t integer(std::string_view key, std::int64_t fallback) override {
+    const auto value = find(key);
+    return value ? value->integer(std::numeric_limits<std::int64_t>::min()) : fallback;
+  }
+  double number(std::string_view key, double fallback) override {
+    const auto value = find(key);
+    return value ? detail::to_double(value->number()) : fallback;
+  }
+  bool flag(std::string_view key, bool fallback) override {
+    const auto value = find(key);
+    return value ? value->flag() : fallback;
+  }
+  std::string text(std::string_view key, std::string_view fallback) override {
+    const auto value = find(key);
+    return value ? value->text() : std::string(fallback);
+  }
+  Duration duration(std::string_view key, Duration fallback) override {
+    const auto value = find(key);
+    return value ? value->duration() : fallback;
+  }
+  DType dtype(std::string_view key, DType fallback) override {
+    const auto value = find(key);
+    return value ? value->dtype() : fallback;
+  }
+  [[noreturn]] void reject(std::string_view key, std::string_view cause) override {
+    refuse(find(key).value_or(map_).site(), "{}: {}", key, cause);
+  }
+
+  std::optional<Value> find(std::string_view key) {
+    asked_.emplace(key);
+    const Node::Entry* const entry = map_.node().find(key);
+    if (entry == nullptr) return std::nullopt;
+    return Value(*entry->value, entry->key->text);
+  }
+
+  void require_all_used() const {
+    if (map_.is_map()) Fields(map_, std::vector<std::string_view>(asked_.begin(), asked_.end()));
+  }
+
+ private:
+  Value map_;
+  std::set<std::string> asked_;
+};
+
+}  // namespace
+
+std::function<void(Rank&)> read_workload(Value workload) {
+  Parameters parameters(workload);
+  const auto name = workload.is_map() ? parameters.find("name") : workload;
+  if (!name) refuse(workload.site(), "workload needs the key 'name'");
+
+  const auto found = registry().find(name->text());
+  if (found == registry().end()) {
+    std::vector<std::string_view> names;
+    for (const auto& [each, factory] : registry()) names.emplace_back(each);
+    refuse(name->site(), "there is no workload {}{}", quote(name->text()),
+           names.empty() ? "; this program has registered none" : suggest(name->text(), names));
+  }
+  auto program = found->second(parameters);
+  parameters.require_all_used();
+  return program;
+}
+
+}  // namespace scenarios
+
+void register_workload(std::string name, Workload workload) {
+  if (!workload)
+    detail::reject({}, "register_workload: expected a workload, got an empty function");
+  const auto [entry, is_new] =
+      scenarios::registry().try_emplace(std::move(name), std::move(workload));
+  if (!is_new) {
+    detail::reject({}, "register_workload: expected a new name, but {} is taken",
+                   detail::quote(entry->first));
+  }
+}
+
+}  // namespace ranksim

@@ -16,7 +16,9 @@ function(ranksim_compile_settings target)
             # A fused multiply-add that we did not ask for would change bits.
             -ffp-contract=off
             # GCC 12 sees overlaps in std::string concatenation that are not there (bug 105329).
-            $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+            $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>
+            # Clang 19 warns of what libstdc++ 12's own std::stable_sort calls.
+            $<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
 endfunction()
 
 # Makes `target` available as ranksim::<name>, in this build and once installed.

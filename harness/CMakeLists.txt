@@ -10,6 +10,7 @@ ranksim_library(
   checks/program_error.cpp
   checks/stall.cpp
   checks/stall_diagnosis.cpp
+  checks/unmatched_collective.cpp
   digest.cpp
   judge.cpp
   ledger/ledger.cpp

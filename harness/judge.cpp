@@ -37,7 +37,8 @@ Judge::Judge(const Options& options) : options_(&options), ledger_(options.ranks
   checks_.push_back(make_divergence_check());
   checks_.push_back(make_program_error_check());
   checks_.push_back(make_failed_check_check());
-  checks_.push_back(make_stall_check());
+  checks_.push_back(make_stall_check(options));
+  checks_.push_back(make_unmatched_collective_check());
   checks_.push_back(make_limit_check(options));
 }
 

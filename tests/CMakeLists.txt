@@ -1,0 +1,78 @@
+include(GoogleTest)
+
+function(ranksim_test_settings target)
+  ranksim_compile_settings(${target})
+  # Tests spend their time in ranksim, so optimising them would only slow the build.
+  target_compile_options(${target} PRIVATE -O0)
+endfunction()
+
+add_library(ranksim_test_support STATIC support/command.cpp support/expectations.cpp
+                                        support/vectors.cpp)
+ranksim_test_settings(ranksim_test_support)
+target_link_libraries(ranksim_test_support PUBLIC ranksim::ranksim ranksim::gtest
+                                                  nlohmann_json::nlohmann_json)
+target_compile_definitions(ranksim_test_support PUBLIC RANKSIM_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+# The program <name>_tests. Its tests are named <name>.Suite.Test under ctest.
+function(ranksim_tests name)
+  set(target ${name}_tests)
+  add_executable(${target} ${ARGN})
+  ranksim_test_settings(${target})
+  target_link_libraries(${target} PRIVATE ranksim_test_support ranksim::gtest_main)
+  gtest_discover_tests(${target} TEST_PREFIX ${name}. NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60)
+endfunction()
+
+ranksim_tests(
+  conformance
+  conformance/arithmetic_test.cpp
+  conformance/collectives_test.cpp
+  conformance/gloo_vectors_test.cpp
+  conformance/groups_test.cpp
+  conformance/point_to_point_test.cpp
+  conformance/ring_order_test.cpp
+  conformance/store_test.cpp
+  conformance/usage_test.cpp)
+
+ranksim_tests(
+  core
+  core/arithmetic_test.cpp
+  core/cast_test.cpp
+  core/eigen_test.cpp
+  core/environment_test.cpp
+  core/framing_test.cpp
+  core/layout_test.cpp
+  core/store_protocol_test.cpp
+  core/tensor_test.cpp)
+
+ranksim_tests(
+  emulator
+  emulator/determinism_test.cpp
+  emulator/fibers_test.cpp
+  emulator/isolation_test.cpp
+  emulator/links_test.cpp
+  emulator/random_programs_test.cpp
+  emulator/scale_test.cpp
+  emulator/scheduler_test.cpp
+  emulator/tcp_ports_test.cpp
+  emulator/tcp_streams_test.cpp)
+
+# A program of its own, because it replaces operator new.
+ranksim_tests(memory emulator/memory_test.cpp)
+
+add_executable(gtest_subjects harness/gtest_subjects.cpp)
+ranksim_test_settings(gtest_subjects)
+target_link_libraries(gtest_subjects PRIVATE ranksim::ranksim ranksim::gtest_main)
+
+ranksim_tests(harness harness/findings_test.cpp harness/gtest_glue_test.cpp harness/report_test.cpp
+              harness/stall_test.cpp)
+target_compile_definitions(harness_tests PRIVATE GTEST_SUBJECTS="$<TARGET_FILE:gtest_subjects>")
+add_dependencies(harness_tests gtest_subjects)
+
+ranksim_tests(scenarios scenarios/command_test.cpp scenarios/reading_test.cpp
+              scenarios/verbs_test.cpp)
+target_compile_definitions(scenarios_tests PRIVATE RANKSIM_COMMAND="$<TARGET_FILE:ranksim>")
+add_dependencies(scenarios_tests ranksim)
+
+# Not built here. This only tells clang-tidy how the outside project's sources compile.
+add_library(package_sources OBJECT EXCLUDE_FROM_ALL package/gradients_test.cpp package/trainer.cpp)
+target_link_libraries(package_sources PRIVATE ranksim::cli ranksim::gtest)

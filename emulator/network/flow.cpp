@@ -6,8 +6,6 @@
 namespace ranksim::emulator {
 namespace {
 
-/// The most that goes on a link at a time, as with TCP segmentation offload.
-constexpr std::size_t packet_bytes_max = std::size_t{64} << 10U;
 /// Linux sends data held back by MSG_MORE after this long anyway.
 constexpr Duration cork_time = std::chrono::milliseconds(200);
 

@@ -1,5 +1,6 @@
 #include "emulator/network/host.hpp"
 
+#include <algorithm>
 #include <climits>
 
 namespace ranksim::emulator {
@@ -17,6 +18,15 @@ constexpr int favoured_tries = 4;
 int ephemeral_port(int index) { return ephemeral_first + (index % ephemeral_count); }
 
 }  // namespace
+
+Duration Wire::carry(Duration now, Duration packet_time, bool is_bulk) {
+  using detail::after;
+  free_time_ = after(std::max(now, free_time_), packet_time);
+  if (is_bulk) return bulk_end_ = free_time_;
+  const Duration start = std::max(now, ordinary_end_);
+  const Duration yielded = start < bulk_end_ ? packet_time : Duration::zero();
+  return ordinary_end_ = after(after(start, packet_time), yielded);
+}
 
 TcpListener* Host::listener_at(int port) const {
   const auto found = listeners_.find(port);

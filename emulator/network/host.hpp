@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <compare>
 #include <cstdint>
 #include <map>
@@ -17,14 +16,14 @@ class TcpListener;
 /// One direction of a link. The packets of all flows on it take turns.
 class Wire {
  public:
-  /// Queues a packet, and returns when its last bit will have passed.
-  Duration carry(Duration now, Duration packet_time) {
-    free_time_ = detail::after(std::max(now, free_time_), packet_time);
-    return free_time_;
-  }
+  /// Queues a packet, and returns when its last bit will have passed. A *bulk* packet stands for
+  /// many, so an ordinary one does not wait for its end, but alternates with it.
+  Duration carry(Duration now, Duration packet_time, bool is_bulk);
 
  private:
   Duration free_time_{};
+  Duration bulk_end_{};
+  Duration ordinary_end_{};
 };
 
 /// A full-duplex link to a switch.

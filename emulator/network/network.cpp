@@ -56,8 +56,10 @@ Duration Network::transmit(Node& from, Node& to, std::int64_t bytes) {
   Uplink& target = is_local ? to.local_uplink : host(to.host).uplink;
   const Duration packet_time = detail::from_nanoseconds(
       std::ceil(static_cast<double>(bytes) * 1e9 / link_between(from.host, to.host).bandwidth));
-  return std::max(source.outbound.carry(now(), packet_time),
-                  target.inbound.carry(now(), packet_time));
+  // Only a meta tensor's blank makes a packet this large.
+  const bool is_bulk = bytes > 2 * static_cast<std::int64_t>(packet_bytes_max);
+  return std::max(source.outbound.carry(now(), packet_time, is_bulk),
+                  target.inbound.carry(now(), packet_time, is_bulk));
 }
 
 Duration Network::draw_latency(Node& from, int to_host) const {

@@ -12,6 +12,9 @@
 
 namespace ranksim::emulator {
 
+/// What goes on a link at a time, as with TCP segmentation offload.
+inline constexpr std::size_t packet_bytes_max = std::size_t{64} << 10U;
+
 /// A process's place in the network. It outlives the process, as packets in flight do.
 struct Node {
   int rank;

@@ -46,7 +46,8 @@ std::unique_ptr<Check> make_mismatch_check();
 std::unique_ptr<Check> make_divergence_check();
 std::unique_ptr<Check> make_program_error_check();
 std::unique_ptr<Check> make_failed_check_check();
-std::unique_ptr<Check> make_stall_check();
+std::unique_ptr<Check> make_stall_check(const Options& options);
+std::unique_ptr<Check> make_unmatched_collective_check();
 std::unique_ptr<Check> make_limit_check(const Options& options);
 
 /// Where ranks disagree, the culprits are all but the largest side, or everyone on a tie.

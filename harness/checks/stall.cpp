@@ -16,10 +16,13 @@ using namespace detail;
 /// rank that had that failure recovers.
 class StallCheck final : public Check {
  public:
+  explicit StallCheck(StoreHost store_host) : store_host_(store_host) {}
+
   void observe(const Moment& moment) override {
     const Event& event = moment.event;
     if (const auto* finished = event.as<CallFinished>()) {
       note_outcome(moment, finished->failure != nullptr);
+      if (finished->failure != nullptr) note_failed_call(moment, finished->group);
     } else if (const auto* ended_wait = event.as<WaitEnded>()) {
       const std::optional<Wait>& wait = moment.ledger.rank(event.rank).wait;
       if (wait &&
@@ -57,6 +60,7 @@ class StallCheck final : public Check {
   struct Death {
     FindingSite site;
     ErrorKind kind;
+    bool rank0_had_ended;
     /// What it was waiting on when it last failed, if it was.
     std::optional<WaitBegan::Reason> wait;
     std::optional<Picture> picture;
@@ -66,7 +70,10 @@ class StallCheck final : public Check {
   void note_outcome(const Moment& moment, bool failed) {
     const int rank = moment.event.rank;
     if (!failed) {
-      if (first_failure_ && first_failure_->rank == rank) first_failure_.reset();
+      if (first_failure_ && first_failure_->rank == rank) {
+        first_failure_.reset();
+        failed_calls_.clear();
+      }
       failed_waits_.erase(rank);
       return;
     }
@@ -78,6 +85,26 @@ class StallCheck final : public Check {
     }
   }
 
+  void note_failed_call(const Moment& moment, GroupId group) {
+    const int rank = moment.event.rank;
+    if (failed_calls_.contains(rank)) return;
+    const Ledger& ledger = moment.ledger;
+    const PendingCall& call = ledger.rank(rank).groups.at(group).pending.front();
+    failed_calls_[rank] =
+        ledger.site(rank, call.site, "waiting in " + ledger.call_name(call, group));
+  }
+
+  /// A closed connection fails a call at once, when other ranks may still be on their way. Where
+  /// their own calls then failed says more than where they were.
+  std::vector<FindingSite> sites_of(const Death& death, const Picture& picture) const {
+    std::vector<FindingSite> sites = picture.standstill.sites;
+    for (FindingSite& site : sites) {
+      const auto failed = failed_calls_.find(site.rank);
+      if (death.kind != ErrorKind::timeout && failed != failed_calls_.end()) site = failed->second;
+    }
+    return sites;
+  }
+
   void note_end(const Moment& moment, const Failure* uncaught) {
     if (death_ || uncaught == nullptr || uncaught->kind == ErrorKind::usage ||
         uncaught->kind == ErrorKind::foreign) {
@@ -86,6 +113,7 @@ class StallCheck final : public Check {
     const int rank = moment.event.rank;
     death_ = {.site = moment.ledger.site(rank, uncaught->site, uncaught->message),
               .kind = uncaught->kind,
+              .rank0_had_ended = moment.ledger.rank(0).has_ended,
               .wait = std::nullopt,
               .picture = std::nullopt,
               .order = moment.order};
@@ -95,17 +123,12 @@ class StallCheck final : public Check {
     }
   }
 
-  /// The kind of a death that no rank's absence explains.
-  static std::string plain_kind(const Death& death) {
-    if (death.wait == WaitBegan::Reason::store && death.kind == ErrorKind::network)
-      return "store_lost";
-    if (death.wait == WaitBegan::Reason::call && death.kind == ErrorKind::store)
-      return "store_lost";
-    return death.kind == ErrorKind::network || death.kind == ErrorKind::timeout ? "network"
-                                                                                : "exception";
+  static bool lost_store(const Death& death) {
+    return (death.wait == WaitBegan::Reason::store && death.kind == ErrorKind::network) ||
+           (death.wait == WaitBegan::Reason::call && death.kind == ErrorKind::store);
   }
 
-  static Verdict explain_death(const Death& death, const Ledger& ledger) {
+  Verdict explain_death(const Death& death, const Ledger& ledger) const {
     const FindingSite& site = death.site;
     const std::string error = fmt::format("rank {}: {}", site.rank, site.note);
     // A refused connect or a lost store is no wait in vain, and nor is an abort.
@@ -116,11 +139,20 @@ class StallCheck final : public Check {
     if (death.picture && waited_in_vain) finding = diagnose(death.picture->standstill, ledger);
     if (finding && (finding->kind != "late_rank" || death.kind == ErrorKind::timeout)) {
       finding->message += "\nthe first uncaught error was on " + error;
+    } else if (lost_store(death)) {
+      finding = {.kind = "store_lost", .message = error};
+      if (store_host_ == StoreHost::rank0 && death.rank0_had_ended) {
+        finding->message =
+            "rank 0 ended, and the store with it, while others still used it\n" + error;
+        finding->culprits = {0};
+      }
     } else {
-      finding = {.kind = plain_kind(death), .message = error, .culprits = {site.rank}};
+      const bool is_network = death.kind == ErrorKind::network || death.kind == ErrorKind::timeout;
+      finding = {
+          .kind = is_network ? "network" : "exception", .message = error, .culprits = {site.rank}};
     }
     if (death.picture) {
-      finding->sites = death.picture->standstill.sites;
+      finding->sites = sites_of(death, *death.picture);
     } else {
       finding->sites = {{.rank = site.rank, .file = site.file, .line = site.line}};
     }
@@ -128,15 +160,20 @@ class StallCheck final : public Check {
             death.picture ? death.picture->order : death.order};
   }
 
+  StoreHost store_host_;
   std::optional<Picture> first_failure_;
   /// The ranks whose last wait or call failed.
   std::map<int, WaitBegan::Reason> failed_waits_;
+  /// Where each rank's first call since that picture failed.
+  std::map<int, FindingSite> failed_calls_;
   std::optional<Death> death_;
   std::optional<Picture> final_;
 };
 
 }  // namespace
 
-std::unique_ptr<Check> make_stall_check() { return std::make_unique<StallCheck>(); }
+std::unique_ptr<Check> make_stall_check(const Options& options) {
+  return std::make_unique<StallCheck>(options.store);
+}
 
 }  // namespace ranksim::harness

@@ -16,10 +16,12 @@ using Obstacle = Standstill::Obstacle;
 using State = Standstill::State;
 
 /// "ranks 0-2 wait in barrier #1 on world".
-std::string waiting_in(const Obstacle& obstacle) {
-  return fmt::format("{} {} {}", format_ranks(obstacle.waiters),
-                     obstacle.waiters.size() == 1 ? "waits" : "wait", obstacle.name);
+std::string waiting_in(const Obstacle& obstacle, const std::vector<int>& waiters) {
+  return fmt::format("{} {} {}", format_ranks(waiters), waiters.size() == 1 ? "waits" : "wait",
+                     obstacle.name);
 }
+
+std::string waiting_in(const Obstacle& obstacle) { return waiting_in(obstacle, obstacle.waiters); }
 
 std::vector<int> ended_among(const Standstill& standstill, const std::vector<int>& ranks) {
   std::vector<int> ended;
@@ -47,10 +49,11 @@ Finding unmatched_call(const Obstacle& obstacle, const std::vector<int>& ended,
           std::ranges::binary_search(ended, member) || (record.has_ended && !record.uncaught);
       (!came && left ? leavers : callers).push_back(member);
     }
+    std::ranges::sort(callers);
     std::ranges::sort(leavers);
   }
   return {.kind = "unmatched_call",
-          .message = fmt::format("{}, but {} ended without {}", waiting_in(obstacle),
+          .message = fmt::format("{}, but {} ended without {}", waiting_in(obstacle, callers),
                                  format_ranks(leavers),
                                  obstacle.is_call ? "making that call" : "answering"),
           .culprits = outvoted({callers, leavers})};

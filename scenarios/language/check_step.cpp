@@ -18,6 +18,9 @@ bool matches(Scalar actual, Scalar expected, DType dtype, double tolerance) {
     return have == want || (std::isnan(have) && std::isnan(want));
   if (tolerance > 0 && std::abs(have - want) <= tolerance) return true;
   if (dtype == DType::boolean) return have == want;
+  // A cast to e4m3 saturates, and 448 must not pass for everything above it.
+  constexpr double e4m3_rounding_limit = 464;
+  if (dtype == DType::float8_e4m3 && std::abs(want) > e4m3_rounding_limit) return false;
   return can_hold(dtype, expected) &&
          to_scalar(to_element(expected, dtype).bytes.data(), dtype).value == actual.value;
 }

@@ -1,0 +1,80 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "core/support/text.hpp"
+#include "harness/checks/check.hpp"
+
+namespace ranksim::harness {
+namespace {
+
+using namespace detail;
+
+/// `unmatched_call`, where nobody had to wait: the root of a small broadcast, say, finishes without
+/// its peers. NCCL promises no such thing, so every member must still have made the call.
+class UnmatchedCollectiveCheck final : public Check {
+ public:
+  void observe(const Moment& moment) override {
+    const Event& event = moment.event;
+    if (const auto* issued = event.as<CallIssued>()) {
+      const Call& call = *issued->call;
+      Latest& latest = latest_[issued->group];
+      if (call.sequence <= latest.call.sequence) return;
+      latest.call = {issued->number, call.kind, call.sequence, no_rank, call.site};
+      latest.first_rank = event.rank;
+      latest.order = moment.order;
+    } else if (const auto* finished = event.as<CallFinished>()) {
+      // After a failure, the members of a group rightly stop at different calls.
+      if (finished->failure != nullptr) latest_[finished->group].has_failed = true;
+    } else if (const auto* ended = event.as<RankEnded>()) {
+      if (ended->uncaught == nullptr) ++ranks_returned_;
+    }
+  }
+
+  void conclude(const Ledger& ledger, std::vector<Verdict>& verdicts) override {
+    // Otherwise the run has a finding already, which explains the missing calls.
+    if (ranks_returned_ < ledger.size()) return;
+    for (const auto& [group, latest] : latest_) {
+      if (latest.has_failed) continue;
+      std::vector<int> came;
+      std::vector<int> absent;
+      std::vector<int> members = ledger.members(group).expand();
+      std::ranges::sort(members);
+      for (const int member : members) {
+        const Membership* const membership = ledger.membership(member, group);
+        const std::int64_t issued = membership == nullptr ? 0 : membership->collectives_issued;
+        (issued == latest.call.sequence ? came : absent).push_back(member);
+      }
+      if (absent.empty()) continue;
+
+      Finding finding{.kind = "unmatched_call",
+                      .message = fmt::format(
+                          "{} issued {}, but {} ended without making that call", format_ranks(came),
+                          ledger.call_name(latest.call, group), format_ranks(absent)),
+                      .culprits = outvoted({came, absent})};
+      finding.sites.push_back(ledger.site(latest.first_rank, latest.call.site, ""));
+      verdicts.push_back({std::move(finding), Verdict::Role::stall, latest.order});
+    }
+  }
+
+ private:
+  /// The furthest collective that any member of a group has issued.
+  struct Latest {
+    PendingCall call{};
+    int first_rank = 0;
+    std::uint64_t order = 0;
+    bool has_failed = false;
+  };
+
+  std::map<GroupId, Latest> latest_;
+  int ranks_returned_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Check> make_unmatched_collective_check() {
+  return std::make_unique<UnmatchedCollectiveCheck>();
+}
+
+}  // namespace ranksim::harness

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <ostream>
+
+#include "tests/support/expectations.hpp"
+
+// The conformance suite uses the public API alone, and its ranks share no variable, so that every
+// backend can run it.
+namespace ranksim::tests {
+
+struct Layout {
+  int ranks;
+  Algorithm algorithm = Algorithm::automatic;
+  int ranks_per_host = 8;
+
+  Options options() const {
+    return {.ranks = ranks, .algorithm = algorithm, .cluster = {.ranks_per_host = ranks_per_host}};
+  }
+
+  friend std::ostream& operator<<(std::ostream& out, const Layout& layout) {
+    constexpr std::array names{"auto", "ring", "tree"};
+    return out << layout.ranks << "_ranks_" << names.at(static_cast<std::size_t>(layout.algorithm));
+  }
+};
+
+class Sweep : public ::testing::TestWithParam<Layout> {};
+
+/// One rank, two, and odd counts on uneven hosts.
+inline auto rank_counts() {
+  return ::testing::Values(Layout{1}, Layout{2}, Layout{3}, Layout{7, Algorithm::automatic, 3});
+}
+
+}  // namespace ranksim::tests

@@ -1,0 +1,204 @@
+#include <malloc.h>
+
+#include <cstdlib>
+#include <new>
+#include <ranksim/scenario.hpp>
+
+#include "tests/support/expectations.hpp"
+
+// This program counts what is on the heap, because LeakSanitizer is told to overlook whatever a
+// stopped rank points to, and so could not tell ranksim's leaks from the user's.
+namespace {
+
+std::size_t live_bytes = 0;
+std::size_t peak_bytes = 0;
+
+void* counted(void* memory) noexcept {
+  live_bytes += malloc_usable_size(memory);
+  peak_bytes = std::max(peak_bytes, live_bytes);
+  return memory;
+}
+
+std::ptrdiff_t live_blocks = 0;
+
+[[gnu::noinline]] void* allocate(std::size_t size, std::size_t alignment = 16) noexcept {
+  ++live_blocks;
+  return counted(std::aligned_alloc(alignment, (size / alignment + 1) * alignment));
+}
+
+[[gnu::noinline]] void release(void* memory) noexcept {
+  live_blocks -= memory == nullptr ? 0 : 1;
+  live_bytes -= malloc_usable_size(memory);
+  std::free(memory);
+}
+
+std::size_t at_least_16(std::align_val_t alignment) {
+  return std::max<std::size_t>(16, static_cast<std::size_t>(alignment));
+}
+
+}  // namespace
+
+void* operator new(std::size_t size) { return allocate(size); }
+void* operator new(std::size_t size, const std::nothrow_t&) noexcept { return allocate(size); }
+void* operator new(std::size_t size, std::align_val_t alignment) {
+  return allocate(size, at_least_16(alignment));
+}
+void* operator new[](std::size_t size) { return allocate(size); }
+void operator delete(void* memory) noexcept { release(memory); }
+void operator delete(void* memory, std::size_t) noexcept { release(memory); }
+void operator delete(void* memory, std::align_val_t) noexcept { release(memory); }
+void operator delete(void* memory, std::size_t, std::align_val_t) noexcept { release(memory); }
+void operator delete[](void* memory) noexcept { release(memory); }
+void operator delete[](void* memory, std::size_t) noexcept { release(memory); }
+
+namespace ranksim::tests {
+namespace {
+
+using Program = std::function<void(Rank&)>;
+
+constexpr std::string_view long_key = "a key that is too long to fit inside a std::string";
+
+/// The first run may grow the pool of handle slots, which is kept for later runs.
+std::ptrdiff_t blocks_leaked_by(const Options& options, const Program& program) {
+  EXPECT_FALSE(run(options, program).passed()) << "it should not have finished";
+  const std::ptrdiff_t before = live_blocks;
+  run(options, program);
+  return live_blocks - before;
+}
+
+/// Rank 0 runs `stuck`, which never returns, and the others wait for ever.
+std::ptrdiff_t blocks_leaked_when_stuck_in(const Program& stuck) {
+  return blocks_leaked_by({.ranks = 3, .timeout = no_timeout}, [&](Rank& self) {
+    if (self.rank() == 0) stuck(self);
+    self.compute(no_timeout);
+  });
+}
+
+TEST(StoppedRank, LeavesNothingOfItsCalls) {
+  const RankLocal<Tensor> kept;
+  EXPECT_EQ(0, blocks_leaked_when_stuck_in([&](Rank& self) {
+              const auto scope = self.scope(long_key);
+              *kept = self.zeros({1000}).set_label(std::string(long_key)).narrow(1, 999);
+              const Work gathering = self.world().gather_async(Tensor(), *kept, 1);
+              const GroupWork splitting = self.world().split_async(0, 0);
+              self.world().batch([&] { self.world().all_reduce(*kept); });
+            }));
+}
+
+TEST(StoppedRank, LeavesNothingOfItsStoresAndSockets) {
+  EXPECT_EQ(0, blocks_leaked_when_stuck_in(
+                   [](Rank& self) { self.store().with_prefix(long_key).get(long_key); }));
+  EXPECT_EQ(0, blocks_leaked_when_stuck_in([](Rank& self) { self.net().listen().accept(); }));
+  EXPECT_EQ(0, blocks_leaked_when_stuck_in([](Rank&) { StoreServer().wait_for_workers(1); }));
+  EXPECT_EQ(0, blocks_leaked_when_stuck_in(
+                   [](Rank& self) { StoreClient(self.net().listen().address()); }));
+}
+
+TEST(StoppedRank, LeavesNothingOfAHalfReceivedMessage) {
+  EXPECT_EQ(0, blocks_leaked_when_stuck_in([](Rank& self) {
+              const Listener listener = self.net().listen();
+              Socket client = self.net().connect(listener.address());
+              Socket server = listener.accept();
+              send_value<std::uint64_t>(client, 100'000);
+              send_value(client, 1.5);
+              recv_vector<double>(server);
+            }));
+}
+
+TEST(StoppedRank, LeavesNothingOfTheErrorThatItWasHandling) {
+  EXPECT_EQ(0, blocks_leaked_when_stuck_in([](Rank& self) {
+              try {
+                self.world().barrier({.timeout = 1s});
+              } catch (...) {
+                self.store().get("never");
+              }
+            }));
+}
+
+TEST(StoppedRank, LeavesOnlyTheErrorThatWasUnwindingIt) {
+  struct Waiter {
+    ~Waiter() { this_rank().store().get("never"); }
+  };
+  // The C++ runtime gives no way to reach an exception in flight, so its message stays.
+  EXPECT_EQ(1, blocks_leaked_when_stuck_in([](Rank& self) {
+              const Waiter waiter;
+              self.world().barrier({.timeout = 1s});
+            }));
+}
+
+TEST(StoppedRank, LeavesNothingWhereverALimitCutsAScenarioOff) {
+  Scenario scenario = parse_scenario(R"(
+ranks: 3
+store: rank0
+groups: {pair: 1-2}
+steps:
+  - tensor: {name: a tensor with a long name, shape: [100], fill: random}
+  - store_set: {key: a long key of the rank $rank, value: and a value that is long too}
+  - store_get: {key: a long key of the rank 0}
+  - all_reduce: {tensor: a tensor with a long name, group: pair, async: handle}
+  - batch: [barrier]
+  - wait: handle
+)",
+                                     "cut.yaml");
+  const std::uint64_t events = run(scenario.options, scenario.program).events;
+  for (std::uint64_t budget = 1; budget < events - 15; ++budget) {
+    scenario.options.limits.events = budget;
+    ASSERT_EQ(blocks_leaked_by(scenario.options, scenario.program), 0)
+        << "after " << budget << " events";
+  }
+}
+
+TEST(StoppedRank, RunsNoDestructorAndNoHandler) {
+  struct Witness {
+    ~Witness() { ++*sightings; }
+    int* sightings;
+  };
+  int sightings = 0;
+  run({.timeout = no_timeout}, [&](Rank& self) {
+    const Witness witness{&sightings};
+    const std::vector<int> own_heap(100);  // It leaks, and LeakSanitizer must not mind.
+    try {
+      self.store().get("never");
+    } catch (...) {
+      ++sightings;
+    }
+  });
+  EXPECT_EQ(sightings, 0);
+}
+
+std::size_t peak_bytes_of(int ranks, const Program& program) {
+  const std::size_t before = peak_bytes = live_bytes;
+  EXPECT_TRUE(run({.ranks = ranks}, program).passed());
+  return peak_bytes - before;
+}
+
+TEST(Memory, DoesNotGrowWithTheLengthOfARun) {
+  const auto peak_over = [](int steps) {
+    return peak_bytes_of(4, [steps](Rank& self) {
+      const Tensor tensor = self.zeros({100});
+      for (int step = 0; step < steps; ++step) {
+        self.world().all_reduce(tensor);
+        self.expect_replicated(self.world(), tensor);
+        if (self.rank() == 0) self.world().send(tensor, 1);
+        if (self.rank() == 1) self.world().recv(tensor, 0);
+        self.store().add("steps", 1);
+      }
+    });
+  };
+  const std::size_t short_run = peak_over(100);
+  EXPECT_LT(peak_over(2000), short_run * 11 / 10);
+}
+
+TEST(Memory, ForStartUpAndSplitGrowsInProportionToTheRanks) {
+  const auto peak_per_rank = [](int ranks) {
+    const auto program = [](Rank& self) {
+      self.world().split(self.rank() / 8 % 2, -self.rank()).value_or(self.world()).barrier();
+    };
+    return peak_bytes_of(ranks, program) / static_cast<std::size_t>(ranks);
+  };
+  const std::size_t few = peak_per_rank(256);
+  EXPECT_LT(peak_per_rank(4096), few * 12 / 10);
+}
+
+}  // namespace
+}  // namespace ranksim::tests

@@ -1,0 +1,59 @@
+#include <iostream>
+#include <ranksim/gtest.hpp>
+
+// Tests that fail on purpose. gtest_glue_test.cpp runs them, and reads what they print.
+namespace {
+
+RANK_TEST(Subject, FailsOnTwoRanks, {.ranks = 4}) {
+  self.world().barrier();
+  EXPECT_TRUE(self.rank() % 2 == 0);
+}
+
+RANK_TEST(Subject, AssertsBeforeABarrier, {.ranks = 3}) {
+  ASSERT_NE(self.rank(), 1);
+  self.world().barrier();
+}
+
+void meet_and_assert(ranksim::Rank& self) {
+  self.world().barrier();
+  ASSERT_NE(self.rank(), 2);
+  self.compute(std::chrono::seconds(4 - self.rank()));
+}
+
+RANK_TEST(Subject, BlocksInsideAssertNoFatalFailure, {.ranks = 4}) {
+  ASSERT_NO_FATAL_FAILURE(meet_and_assert(self));
+  std::cout << "rank " << self.rank() << " went on\n";
+}
+
+RANK_TEST(Subject, Hangs) { self.world().recv(self.zeros({1}), 1 - self.rank()); }
+
+RANK_TEST(Subject, MissesItsExpectation, {.expect = ranksim::Expectation{"deadlock"}}) {}
+
+RANK_TEST(Subject, SkipsOnOneRank) {
+  if (self.rank() == 0) GTEST_SKIP() << "not today";
+  self.world().barrier();
+}
+
+TEST(Subject, FailsOutsideTheRun) {
+  ranksim::run_test({}, [](ranksim::Rank& self) { self.world().barrier(); });
+  ADD_FAILURE() << "after the run";
+}
+
+TEST(Subject, PrintsItsSettings) {
+  const auto idle = [](ranksim::Rank&) {};
+  const ranksim::Report open = ranksim::run_test({}, idle);
+  const ranksim::Report pinned = ranksim::run_test({.seed = 1}, idle);
+  std::cout << open.ranks << " ranks, seeds " << open.seed << " and " << pinned.seed << "\n";
+}
+
+class BrokenFixture : public ::testing::Test {
+ protected:
+  void SetUp() override { ASSERT_EQ(ranksim::this_rank().rank(), 0); }
+  void TearDown() override {
+    std::cout << "rank " << ranksim::this_rank().rank() << " tore down\n";
+  }
+};
+
+RANK_TEST_F(BrokenFixture, Body) { std::cout << "rank " << self.rank() << " ran\n"; }
+
+}  // namespace

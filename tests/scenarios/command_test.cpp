@@ -1,0 +1,118 @@
+#include "tests/support/command.hpp"
+
+#include <ranksim/scenario.hpp>
+
+#include "tests/support/expectations.hpp"
+#include "tests/support/vectors.hpp"
+
+namespace ranksim::tests {
+namespace {
+
+using nlohmann::json;
+
+class Command : public ::testing::Test {
+ protected:
+  static CommandResult ranksim(std::vector<std::string> arguments) {
+    arguments.insert(arguments.begin(), RANKSIM_COMMAND);
+    return run_command(std::move(arguments));
+  }
+
+  ScratchFolder folder;
+  std::string passing = RANKSIM_SOURCE_DIR "/scenarios/all_reduce.yaml";
+  std::string hanging = folder.write("hang.yaml", "ranks: 3\nsteps:\n- {barrier: {}, only: 0-1}\n");
+};
+
+TEST_F(Command, ReportsOnAScenarioThatPasses) {
+  const CommandResult result = ranksim({"run", passing});
+  EXPECT_EQ(result.status, 0);
+  EXPECT_TRUE(contains(result.out, "output 'grad' on ranks 0-7: bfloat16 [1024] = [3.5, "));
+  EXPECT_TRUE(contains(result.out, "\npassed: 8 ranks on the emulator, seed 0"));
+}
+
+TEST_F(Command, ExitsOneIfAnyScenarioFailsAndRunsThemAll) {
+  const CommandResult result = ranksim({"run", hanging, passing});
+  EXPECT_EQ(result.status, 1);
+  EXPECT_TRUE(contains(result.out, "hang.yaml:3: ranks 0-1: waiting in barrier #1 on world"));
+  EXPECT_TRUE(contains(result.out, "1 of 2 scenarios passed"));
+}
+
+TEST_F(Command, ExitsZeroOnlyIfTheExpectationIsMet) {
+  const std::string steps = "ranks: 3\nsteps: [{barrier: {}, only: 0-1}]\n";
+  EXPECT_EQ(ranksim({"run", folder.write("met.yaml",
+                                         steps + "expect: {finding: unmatched_call, culprits: 2}")})
+                .status,
+            0);
+  EXPECT_EQ(
+      ranksim({"run", folder.write("missed.yaml", steps + "expect: {finding: deadlock}")}).status,
+      1);
+}
+
+TEST_F(Command, JsonIsOneLineForEachScenarioAndNothingElse) {
+  const CommandResult result =
+      ranksim({"run", "--json", passing, hanging, "--ranks", "4", "--seed", "7"});
+  const std::size_t end_of_first = result.out.find('\n');
+  const json first = json::parse(result.out.substr(0, end_of_first));
+  const json second = json::parse(result.out.substr(end_of_first));
+
+  EXPECT_EQ(first["ranks"], 4);
+  EXPECT_EQ(first["seed"], 7);
+  EXPECT_EQ(first["outputs"][3]["values"][1023], 1.5);
+  EXPECT_EQ(second["findings"][0]["kind"], "unmatched_call");
+}
+
+TEST_F(Command, AnotherProcessGivesTheSameDigest) {
+  Scenario scenario = load_scenario(passing);
+  scenario.options.seed = 12;
+  EXPECT_EQ(json::parse(ranksim({"run", passing, "--seed", "12", "--json"}).out)["digest"],
+            run(scenario.options, scenario.program).digest);
+}
+
+TEST_F(Command, BadInputExitsTwoBeforeAnythingRuns) {
+  const std::vector<std::pair<std::vector<std::string>, std::string>> cases{
+      {{"run", passing, folder.write("bad.yaml", "ranks: 2\nstep: []")},
+       "bad.yaml:2: a scenario has no key 'step'"},
+      {{"run", folder.path("absent.yaml")}, "absent.yaml: cannot read it: No such file"},
+      {{"run", folder.path("")}, "cannot read it: Is a directory"},
+      {{"run", passing, "--ranks", "0"}, "--ranks: expected a number of ranks from 1"},
+      {{"run", passing, "--seed=-1"}, "--seed: expected a seed"},
+      {{"run", passing, "--backend", "gpu"},
+       "--backend: expected the backend emulator, tcp or nccl"},
+      {{"run", passing, "--jsn"}, "--jsn"},
+      {{"run"}, "FILE is required"},
+      {{}, "A command, such as 'run', is required"}};
+  for (const auto& [arguments, complaint] : cases) {
+    const CommandResult result = ranksim(arguments);
+    EXPECT_EQ(result.status, 2) << complaint;
+    EXPECT_EQ(result.out, "");
+    EXPECT_TRUE(contains(result.err, complaint));
+  }
+}
+
+TEST_F(Command, ABackendThatCannotRunExitsThree) {
+  const CommandResult result = ranksim({"run", passing, "--backend", "nccl", "--json"});
+  EXPECT_EQ(result.status, 3);
+  EXPECT_EQ(result.out, "");
+}
+
+TEST(ShippedScenarios, EndAsTheyExpectWithTheSameOutputsOnEverySeed) {
+  int files = 0;
+  for (const auto& entry :
+       std::filesystem::recursive_directory_iterator(RANKSIM_SOURCE_DIR "/scenarios")) {
+    if (entry.path().extension() != ".yaml") continue;
+    ++files;
+    Scenario scenario = load_scenario(entry.path());
+    std::vector<json> reports;
+    for (const std::uint64_t seed : {0U, 1U, 2U}) {
+      scenario.options.seed = seed;
+      const Report report = run(scenario.options, scenario.program);
+      EXPECT_TRUE(report.as_expected()) << entry.path() << "\n" << report.to_text();
+      reports.push_back(json::parse(report.to_json()));
+    }
+    EXPECT_NE(reports[0]["digest"], reports[1]["digest"]) << entry.path();
+    EXPECT_EQ(reports[0]["outputs"], reports[2]["outputs"]) << entry.path();
+  }
+  EXPECT_GE(files, 5);
+}
+
+}  // namespace
+}  // namespace ranksim::tests

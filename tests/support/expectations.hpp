@@ -1,0 +1,51 @@
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <functional>
+#include <ranksim/gtest.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ranksim::tests {
+
+using namespace std::chrono_literals;
+
+using Floats = std::vector<float>;
+using Ints = std::vector<int>;
+
+inline constexpr std::array all_dtypes{
+    DType::boolean,  DType::int8,    DType::uint8,       DType::int32,       DType::uint32,
+    DType::int64,    DType::uint64,  DType::float8_e4m3, DType::float8_e5m2, DType::float16,
+    DType::bfloat16, DType::float32, DType::float64};
+
+::testing::AssertionResult contains(std::string_view text, std::string_view part);
+
+/// What `action` throws, if that is an `Expected`. Any other exception passes through.
+template <class Expected>
+std::string error_of(const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const Expected& error) {
+    return error.what();
+  }
+  return "(nothing was thrown)";
+}
+
+/// Whether the report has this one finding, and no other.
+::testing::AssertionResult has_only(const Report& report, std::string_view kind,
+                                    const Ints& culprits);
+
+inline Floats floats_of(const Tensor& tensor) { return tensor.to_vector<float>(); }
+inline Ints ints_of(const Tensor& tensor) { return tensor.to_vector<int>(); }
+
+/// `first`, `first + 1` and so on.
+Ints counting(int count, int first = 0);
+
+}  // namespace ranksim::tests
+
+/// Expects `statement` to throw an `error` whose message contains `part`.
+#define EXPECT_ERROR(statement, error, part) \
+  EXPECT_TRUE(                               \
+      ::ranksim::tests::contains(::ranksim::tests::error_of<error>([&] { statement; }), part))

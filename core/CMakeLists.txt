@@ -13,6 +13,7 @@ ranksim_library(
   engine/switchboard.cpp
   events/failure.cpp
   group/async_calls.cpp
+  group/batch_rules.cpp
   group/blocking_calls.cpp
   group/call.cpp
   group/call_builder.cpp
@@ -20,6 +21,8 @@ ranksim_library(
   group/groups.cpp
   group/layout.cpp
   group/members.cpp
+  group/overlap.cpp
+  group/shared_members.cpp
   net/blocking.cpp
   net/buffered_socket.cpp
   net/framing.cpp

@@ -1,8 +1,10 @@
 #include "emulator/emulator.hpp"
 
+#include <cfenv>
 #include <deque>
 
 #include "core/engine/socket_communicator.hpp"
+#include "core/group/shared_members.hpp"
 #include "core/platform/device.hpp"
 #include "core/rank/options.hpp"
 #include "core/rank/random_streams.hpp"
@@ -36,6 +38,21 @@ class EventGate final : public detail::EventSink {
   std::uint64_t count_ = 0;
 };
 
+/// Linking with -ffast-math makes a whole process flush subnormals to zero, which NCCL does not.
+class StandardFloatingPoint {
+ public:
+  StandardFloatingPoint() {
+    std::fegetenv(&callers_);
+    std::fesetenv(FE_DFL_ENV);
+  }
+  StandardFloatingPoint(const StandardFloatingPoint&) = delete;
+  StandardFloatingPoint& operator=(const StandardFloatingPoint&) = delete;
+  ~StandardFloatingPoint() { std::fesetenv(&callers_); }
+
+ private:
+  std::fenv_t callers_{};
+};
+
 /// Nothing if every rank has ended.
 std::optional<RunStopped::Reason> run_until_over(const Simulation& simulation,
                                                  const EventGate& gate) {
@@ -56,6 +73,7 @@ std::optional<RunStopped::Reason> run_until_over(const Simulation& simulation,
 
 void run(const Options& options, std::uint64_t seed, const detail::Program& program,
          detail::EventSink& events) {
+  const StandardFloatingPoint floating_point;
   EventGate gate(events);
   Scheduler scheduler(random_stream(seed, detail::Subsystem::schedule, detail::no_rank));
   Network network(options.ranks, options.cluster, seed, scheduler, gate);
@@ -64,12 +82,14 @@ void run(const Options& options, std::uint64_t seed, const detail::Program& prog
   detail::store::Service launcher_store(std::make_unique<TcpListener>(
       network, network.node(detail::no_rank), launcher_store_port, options.cluster.backlog));
 
+  detail::SharedMembers shared_members;
   Simulation simulation{.job = {.options = &options,
                                 .backend = Backend::emulator,
                                 .seed = seed,
                                 .device = &detail::host_device(),
                                 .events = &gate,
                                 .rendezvous = launcher_store.address(),
+                                .shared_members = &shared_members,
                                 .join_world = detail::join_world_over_sockets},
                         .program = &program,
                         .network = &network,

@@ -13,6 +13,7 @@ ranksim_library(
   checks/unmatched_collective.cpp
   digest.cpp
   judge.cpp
+  ledger/history.cpp
   ledger/ledger.cpp
   ledger/standstill.cpp
   report/json.cpp

@@ -29,7 +29,8 @@ struct FieldsOf {
   }
 
   void operator()(const RankStarted&) const {}
-  void operator()(const RankEnded& event) const { add_outcome(event.uncaught); }
+  void operator()(const ProgramThrew& event) const { add_outcome(event.failure); }
+  void operator()(const RankEnded&) const {}
   void operator()(const UsageRejected&) const {}
   void operator()(const WaitBegan& event) const {
     add(event.reason, event.deadline.count(), event.call);

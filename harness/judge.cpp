@@ -12,20 +12,30 @@ namespace {
 
 using namespace detail;
 
+/// A mismatch can lead to any kind of stall. A rank's own error only does by ending that rank.
+bool explains(const Verdict& cause, const Finding& stall) {
+  if (cause.role != Verdict::Role::cause_of_stall) return false;
+  if (cause.finding.kind == "mismatch") return true;
+  if (stall.kind == "deadlock" || stall.kind == "late_rank") return false;
+  if (cause.finding.kind != "check_failed") return true;
+  std::set<int> stalled;
+  for (const FindingSite& site : stall.sites) stalled.insert(site.rank);
+  return !std::ranges::includes(stalled, cause.finding.culprits);
+}
+
 /// Ranks that waited in vain after an error elsewhere are its victims, and no finding of their own.
 void merge_stall_into_its_cause(std::vector<Verdict>& verdicts) {
   const auto stall = std::ranges::find(verdicts, Verdict::Role::stall, &Verdict::role);
-  const auto cause =
-      std::ranges::find(verdicts.begin(), stall, Verdict::Role::cause_of_stall, &Verdict::role);
-  if (stall == verdicts.end() || cause == stall) return;
+  if (stall == verdicts.end()) return;
+  const auto cause = std::find_if(
+      verdicts.begin(), stall, [&](const Verdict& each) { return explains(each, stall->finding); });
+  if (cause == stall) return;
 
   std::vector<FindingSite>& sites = cause->finding.sites;
   std::set<int> shown;
   for (const FindingSite& site : sites) shown.insert(site.rank);
-  // A failed check need not have stopped its rank, so where that rank waits is news too.
-  const bool stops_its_rank = cause->finding.kind != "check_failed";
   for (FindingSite& site : stall->finding.sites) {
-    if (!stops_its_rank || !shown.contains(site.rank)) sites.push_back(std::move(site));
+    if (!shown.contains(site.rank)) sites.push_back(std::move(site));
   }
   verdicts.erase(stall);
 }

@@ -1,6 +1,7 @@
 #include "core/algorithms/assignment.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <map>
 
@@ -9,7 +10,9 @@
 namespace ranksim::detail {
 namespace {
 
-/// `Record` is a struct of ints.
+constexpr std::size_t blocks_sent_max = 4;
+
+/// `Record` is made of ints.
 template <class Record>
 void put(std::vector<int>& wire, const Record& record) {
   const std::size_t end = wire.size();
@@ -29,15 +32,14 @@ std::vector<Record> take(std::span<const int>& wire, std::size_t count) {
 
 }  // namespace
 
-Assignment Assignment::decide(std::span<const SplitWish> wishes, const Members& parent,
-                              int ranks_per_host) {
+void Assignment::decide(std::span<const SplitWish> wishes, const Members& parent,
+                        int ranks_per_host) {
   std::map<int, std::vector<std::size_t>> ranks_by_color;
   for (std::size_t rank = 0; rank < wishes.size(); ++rank) {
     if (wishes[rank].has_color != 0) ranks_by_color[wishes[rank].color].push_back(rank);
   }
 
-  Assignment assignment;
-  assignment.placements_.resize(wishes.size());
+  placements_.resize(wishes.size());
   for (auto& [color, ranks] : ranks_by_color) {
     std::ranges::sort(ranks, {},
                       [&](std::size_t rank) { return std::pair(wishes[rank].key, rank); });
@@ -45,19 +47,20 @@ Assignment Assignment::decide(std::span<const SplitWish> wishes, const Members& 
     for (const std::size_t rank : ranks) world_ranks.push_back(parent[static_cast<int>(rank)]);
     const std::vector<TreeLinks> tree = plan_tree(world_ranks, ranks_per_host);
     for (std::size_t index = 0; index < ranks.size(); ++index) {
-      assignment.placements_[ranks[index]] = {.group = static_cast<int>(assignment.groups_.size()),
-                                              .rank = static_cast<int>(index),
-                                              .tree = tree[index]};
+      placements_[ranks[index]] = {.group = static_cast<int>(groups_.size()),
+                                   .rank = static_cast<int>(index),
+                                   .tree = tree[index]};
     }
-    assignment.groups_.push_back(Members::compress(world_ranks));
+    Group& group = groups_.emplace_back(Group{Members::compress(world_ranks)});
+    if (shared_ != nullptr && group.members.blocks().size() > blocks_sent_max)
+      group.shared_index = shared_->add(group.members);
   }
-  return assignment;
 }
 
 std::vector<int> Assignment::encode(std::size_t first, std::size_t count) const {
   std::vector<int> wire;
   std::map<int, int> new_index;
-  std::vector<const Members*> used;
+  std::vector<const Group*> used;
   for (Placement placement : std::span(placements_).subspan(first, count)) {
     if (placement.group != no_group) {
       const auto [entry, is_new] =
@@ -67,29 +70,36 @@ std::vector<int> Assignment::encode(std::size_t first, std::size_t count) const 
     }
     put(wire, placement);
   }
-  for (const Members* members : used) {
-    wire.push_back(static_cast<int>(members->blocks().size()));
-    for (const Members::Block& block : members->blocks()) put(wire, block);
+  // Each is a count of blocks and those blocks, or a count of 0 and a shared index.
+  for (const Group* group : used) {
+    if (group->shared_index) {
+      put(wire, std::array{0, *group->shared_index});
+      continue;
+    }
+    wire.push_back(static_cast<int>(group->members.blocks().size()));
+    for (const Members::Block& block : group->members.blocks()) put(wire, block);
   }
   return wire;
 }
 
-Assignment Assignment::decode(std::span<const int> wire, std::size_t count) {
-  Assignment assignment;
-  assignment.placements_ = take<Placement>(wire, count);
+void Assignment::decode(std::span<const int> wire, std::size_t count) {
+  placements_ = take<Placement>(wire, count);
   while (!wire.empty()) {
-    const auto blocks = static_cast<std::size_t>(wire.front());
-    wire = wire.subspan(1);
-    assignment.groups_.emplace_back(take<Members::Block>(wire, blocks));
+    const auto blocks = static_cast<std::size_t>(take<int>(wire, 1)[0]);
+    if (blocks > 0) {
+      groups_.push_back({Members(take<Members::Block>(wire, blocks))});
+    } else {
+      const int index = take<int>(wire, 1)[0];
+      groups_.push_back({shared_->at(index), index});
+    }
   }
-  return assignment;
 }
 
 std::optional<GroupLayout> Assignment::first_layout() const {
   const Placement& placement = placements_.front();
   if (placement.group == no_group) return std::nullopt;
   return GroupLayout{.rank = placement.rank,
-                     .members = groups_.at(static_cast<std::size_t>(placement.group)),
+                     .members = groups_.at(static_cast<std::size_t>(placement.group)).members,
                      .tree = placement.tree};
 }
 

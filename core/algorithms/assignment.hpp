@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/group/layout.hpp"
+#include "core/group/shared_members.hpp"
 
 namespace ranksim::detail {
 
@@ -19,13 +20,15 @@ struct SplitWish {
 /// once, however many of the run are in it.
 class Assignment {
  public:
+  /// `shared` is null unless the ranks share a process.
+  explicit Assignment(SharedMembers* shared) : shared_(shared) {}
+
   /// For all of the parent's ranks.
-  static Assignment decide(std::span<const SplitWish> wishes, const Members& parent,
-                           int ranks_per_host);
+  void decide(std::span<const SplitWish> wishes, const Members& parent, int ranks_per_host);
 
   /// For `count` of these ranks, from the `first`, as it travels.
   std::vector<int> encode(std::size_t first, std::size_t count) const;
-  static Assignment decode(std::span<const int> wire, std::size_t count);
+  void decode(std::span<const int> wire, std::size_t count);
 
   /// The new group of the first of these ranks, without its id.
   std::optional<GroupLayout> first_layout() const;
@@ -39,8 +42,15 @@ class Assignment {
     TreeLinks tree{};
   };
 
+  struct Group {
+    Members members;
+    /// Where a long list is in the shared table. It travels as that.
+    std::optional<int> shared_index{};
+  };
+
+  SharedMembers* shared_;
   std::vector<Placement> placements_;
-  std::vector<Members> groups_;
+  std::vector<Group> groups_;
 };
 
 }  // namespace ranksim::detail

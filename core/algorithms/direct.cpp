@@ -1,57 +1,55 @@
+#include <utility>
+
 #include "core/algorithms/collective.hpp"
 
 namespace ranksim::detail {
 namespace {
 
-// Each rank begins with its own neighbour, so that not all turn to the same peer at once.
-
-Steps send_blocks(const Collective& call) {
-  for (int distance = 1; distance < call.size(); ++distance) {
-    const int peer = call.group.along_ring(distance);
-    if (call.input(peer).count > 0) co_yield call.send(peer, call.input(peer));
+/// Trades blocks with the `peers` ranks from `first_peer` on. `blocks_for(peer)` gives the one that
+/// leaves and the one that arrives. Where data goes only one way, an empty block goes back, so
+/// that, as with `send`, the sender finishes only once its receiver has come.
+template <class BlocksFor>
+Steps trade(const Collective& call, int first_peer, int peers, BlocksFor blocks_for) {
+  for (int turn = 0; turn < peers; ++turn) {
+    const int peer = (first_peer + turn) % call.size();
+    const std::pair<Buffer, Buffer> blocks = blocks_for(peer);
+    if (peer == call.rank()) {
+      call.copy(blocks.second, blocks.first);
+    } else if (blocks.first.count > 0 || blocks.second.count > 0) {
+      co_yield call.send(peer, blocks.first);
+      co_yield call.receive(peer, blocks.second);
+    }
   }
+  co_yield await_transfers;
 }
 
-Steps receive_blocks(const Collective& call) {
-  for (int distance = 1; distance < call.size(); ++distance) {
-    const int peer = call.group.along_ring(-distance);
-    if (call.output(peer).count > 0) co_yield call.receive(peer, call.output(peer));
-  }
+/// The root trades with all, and the others with the root.
+template <class BlocksFor>
+Steps trade_at_root(const Collective& call, BlocksFor blocks_for) {
+  const int root = call.call.peer;
+  return trade(call, root, root == call.rank() ? call.size() : 1, blocks_for);
 }
 
 }  // namespace
 
 Steps direct_gather(const Collective& call) {
-  const int root = call.call.peer;
-  if (root == call.rank()) {
-    call.copy(call.output(root), call.input(0));
-    Steps receives = receive_blocks(call);
-    co_yield receives;
-  } else if (call.input(0).count > 0) {
-    co_yield call.send(root, call.input(0));
-  }
-  co_yield await_transfers;
+  return trade_at_root(call, [&call, root = call.call.peer](int peer) {
+    return std::pair(peer == root ? call.input(0) : Buffer{},
+                     call.rank() == root ? call.output(peer) : Buffer{});
+  });
 }
 
 Steps direct_scatter(const Collective& call) {
-  const int root = call.call.peer;
-  if (root == call.rank()) {
-    call.copy(call.output(0), call.input(root));
-    Steps sends = send_blocks(call);
-    co_yield sends;
-  } else if (call.output(0).count > 0) {
-    co_yield call.receive(root, call.output(0));
-  }
-  co_yield await_transfers;
+  return trade_at_root(call, [&call, root = call.call.peer](int peer) {
+    return std::pair(call.rank() == root ? call.input(peer) : Buffer{},
+                     peer == root ? call.output(0) : Buffer{});
+  });
 }
 
+// Each rank begins with itself, so that not all turn to the same peer at once.
 Steps direct_all_to_all(const Collective& call) {
-  call.copy(call.output(call.rank()), call.input(call.rank()));
-  Steps sends = send_blocks(call);
-  co_yield sends;
-  Steps receives = receive_blocks(call);
-  co_yield receives;
-  co_yield await_transfers;
+  return trade(call, call.rank(), call.size(),
+               [&call](int peer) { return std::pair(call.input(peer), call.output(peer)); });
 }
 
 }  // namespace ranksim::detail

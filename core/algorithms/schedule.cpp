@@ -2,6 +2,7 @@
 
 #include "core/algorithms/collective.hpp"
 #include "core/algorithms/split.hpp"
+#include "core/rank/rank_context.hpp"
 #include "core/support/assert.hpp"
 #include "core/support/hash.hpp"
 
@@ -44,10 +45,26 @@ CollectiveAlgorithm algorithm_for(const Call& call, int ranks, Algorithm prefere
   broken_invariant("this call has no plain collective algorithm");
 }
 
-Steps steps_of(const Collective& collective, Operation& operation, const Options& options) {
+/// Whether the data flows only one way along the ring, so that a rank could leave it in a buffer
+/// and finish before its peers had come. NCCL may wait for them, so these begin with a barrier, and
+/// a program that counts on the buffer deadlocks here as it can on GPUs.
+bool could_finish_alone(const Call& call) {
+  if (call.kind == CallKind::broadcast || call.kind == CallKind::reduce)
+    return call.block_count(call.outputs, 0) > 0;
+  if (call.kind != CallKind::all_gather && call.kind != CallKind::reduce_scatter) return false;
+  const std::vector<Buffer>& side = call.kind == CallKind::all_gather ? call.outputs : call.inputs;
+  int empty_blocks = 0;
+  for (int block = 0; block < call.blocks(side); ++block)
+    empty_blocks += call.block_count(side, block) == 0 ? 1 : 0;
+  return empty_blocks > 0 && empty_blocks < call.blocks(side);
+}
+
+Steps steps_of(const Collective& collective, Operation& operation, const Job& job) {
+  const Options& options = *job.options;
   const Call& call = collective.call;
   if (call.kind == CallKind::split || call.kind == CallKind::new_group) {
-    return tree_split(collective, options.cluster.ranks_per_host, operation.new_group);
+    return tree_split(collective, options.cluster.ranks_per_host, job.shared_members,
+                      operation.new_group);
   }
   const CollectiveAlgorithm algorithm = algorithm_for(call, collective.size(), options.algorithm);
   return call.parts > 1 ? coalesced(collective, algorithm) : algorithm(collective);
@@ -98,7 +115,7 @@ Algorithm choose_algorithm(std::int64_t bytes, int ranks) {
   return ranks <= 2 || fills_a_ring ? Algorithm::ring : Algorithm::tree;
 }
 
-Steps schedule(Operation& operation, const GroupLayout& group, const Options& options) {
+Steps schedule(Operation& operation, const GroupLayout& group, const Job& job) {
   bool has_point_to_point = false;
   for (const Call& call : operation.calls) {
     if (is_point_to_point(call.kind)) {
@@ -108,12 +125,16 @@ Steps schedule(Operation& operation, const GroupLayout& group, const Options& op
     const Collective collective{
         .group = group,
         .call = call,
-        .reduction = Reduction(call.dtype, call.op, group.size(), options.numerics),
+        .reduction = Reduction(call.dtype, call.op, group.size(), job.options->numerics),
         .element_bytes = size_of(call.dtype),
         .signature = signature_of(call),
         .inputs = call.inputs,
         .outputs = call.outputs};
-    Steps steps = steps_of(collective, operation, options);
+    if (could_finish_alone(call)) {
+      Steps meeting = tree_barrier(collective);
+      co_yield meeting;
+    }
+    Steps steps = steps_of(collective, operation, job);
     co_yield steps;
   }
   if (has_point_to_point) {

@@ -7,12 +7,14 @@
 
 namespace ranksim::detail {
 
+struct Job;
+
 /// What `Algorithm::automatic` means for an all_reduce. It depends on nothing else, since it
 /// decides the result's bits.
 Algorithm choose_algorithm(std::int64_t bytes, int ranks);
 
 /// All steps of an operation on one rank: as in NCCL, its collectives in order, and then its
 /// sends and receives side by side.
-Steps schedule(Operation& operation, const GroupLayout& group, const Options& options);
+Steps schedule(Operation& operation, const GroupLayout& group, const Job& job);
 
 }  // namespace ranksim::detail

@@ -16,7 +16,8 @@ Buffer buffer_of(T* values, std::size_t count) {
 
 }  // namespace
 
-Steps tree_split(const Collective& call, int ranks_per_host, std::optional<GroupLayout>& result) {
+Steps tree_split(const Collective& call, int ranks_per_host, SharedMembers* shared,
+                 std::optional<GroupLayout>& result) {
   // A rank's subtree is the run of ranks from itself up to its lowest set bit further on. Its
   // children are at the powers of two within that.
   const auto rank = static_cast<std::size_t>(call.rank());
@@ -34,11 +35,11 @@ Steps tree_split(const Collective& call, int ranks_per_host, std::optional<Group
   }
   co_yield await_transfers;
 
-  Assignment assignment;
+  Assignment assignment(shared);
   std::vector<int> wire;
   std::size_t wire_length = 0;
   if (rank == 0) {
-    assignment = Assignment::decide(wishes, call.group.members, ranks_per_host);
+    assignment.decide(wishes, call.group.members, ranks_per_host);
   } else {
     co_yield call.send(parent, buffer_of(wishes.data(), subtree));
     co_yield call.receive(parent, buffer_of(&wire_length, 1));
@@ -46,7 +47,7 @@ Steps tree_split(const Collective& call, int ranks_per_host, std::optional<Group
     wire.resize(wire_length);
     co_yield call.receive(parent, buffer_of(wire.data(), wire_length));
     co_yield await_transfers;
-    assignment = Assignment::decode(wire, subtree);
+    assignment.decode(wire, subtree);
   }
 
   for (std::size_t child = std::bit_floor(subtree - 1); child > 0; child /= 2) {

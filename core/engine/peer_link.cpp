@@ -11,7 +11,7 @@ namespace ranksim::detail {
 PeerLink::PeerLink(Owner& owner, GroupId group, int rank, int peer, Lane lane)
     : owner_(&owner),
       peer_(peer),
-      hello_{group, std::min(rank, peer), static_cast<std::uint32_t>(lane)},
+      hello_{group, std::min(rank, peer), std::max(rank, peer), static_cast<std::uint64_t>(lane)},
       hello_done_(dials() ? 0 : sizeof hello_) {}
 
 void PeerLink::attach(std::unique_ptr<RawSocket> socket) {

@@ -18,7 +18,9 @@ struct Hello {
 
   GroupId group = 0;
   std::int32_t dialler = 0;  ///< A world rank.
-  std::uint32_t lane = 0;
+  /// The rank that was dialled. It may have ended, and another may have its port by now.
+  std::int32_t dialled = 0;
+  std::uint64_t lane = 0;
 };
 
 /// One lane of one group between this rank and a peer: a connection, and the transfers queued on

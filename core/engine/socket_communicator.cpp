@@ -22,10 +22,10 @@ using namespace std::chrono_literals;
 /// so the rank's groups progress side by side and while its program computes.
 class SocketCommunicator final : public Communicator, private PeerLink::Owner {
  public:
-  SocketCommunicator(Platform& platform, const Options& options, const GroupLayout& layout,
+  SocketCommunicator(Platform& platform, const Job& job, const GroupLayout& layout,
                      std::shared_ptr<Switchboard> switchboard)
       : platform_(&platform),
-        options_(&options),
+        job_(&job),
         layout_(&layout),
         switchboard_(std::move(switchboard)),
         launch_timer_(platform.make_timer(Callback::to<&SocketCommunicator::advance>(this))),
@@ -44,7 +44,7 @@ class SocketCommunicator final : public Communicator, private PeerLink::Owner {
   void abort() override { fail({ErrorKind::backend, "the group was aborted"}); }
 
   std::unique_ptr<Communicator> make_child(const GroupLayout& layout) override {
-    return std::make_unique<SocketCommunicator>(*platform_, *options_, layout, switchboard_);
+    return std::make_unique<SocketCommunicator>(*platform_, *job_, layout, switchboard_);
   }
 
  private:
@@ -69,7 +69,7 @@ class SocketCommunicator final : public Communicator, private PeerLink::Owner {
   bool take_step() {
     if (!steps_) {
       queue_.front()->on_start();
-      steps_.emplace(schedule(*queue_.front(), *layout_, *options_));
+      steps_.emplace(schedule(*queue_.front(), *layout_, *job_));
     }
     if (is_awaiting_ && unfinished_transfers_ > 0) return false;
     is_awaiting_ = false;
@@ -189,7 +189,7 @@ class SocketCommunicator final : public Communicator, private PeerLink::Owner {
   }
 
   Platform* platform_;
-  const Options* options_;
+  const Job* job_;
   const GroupLayout* layout_;
   std::shared_ptr<Switchboard> switchboard_;
   std::unique_ptr<Timer> launch_timer_;
@@ -219,7 +219,7 @@ std::unique_ptr<Communicator> join_world_over_sockets(RankContext& context,
   auto switchboard = std::make_shared<Switchboard>(
       context.platform(), context.rank(), open_listener(context, 0, options.cluster.backlog, {}),
       store->release_socket());
-  return std::make_unique<SocketCommunicator>(context.platform(), options, world,
+  return std::make_unique<SocketCommunicator>(context.platform(), context.job(), world,
                                               std::move(switchboard));
 }
 

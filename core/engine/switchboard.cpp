@@ -8,6 +8,7 @@ namespace ranksim::detail {
 Switchboard::Switchboard(Platform& platform, int rank, std::unique_ptr<RawListener> listener,
                          std::unique_ptr<RawSocket> store)
     : platform_(&platform),
+      rank_(rank),
       listener_(std::move(listener)),
       directory_(std::move(store), rank, listener_->address(),
                  Callback::to<&Switchboard::dial_waiting_links>(this)) {
@@ -101,7 +102,7 @@ void Switchboard::read_hello(Greeting& greeting) {
   socket->watch({});
   greetings_.erase(greeting.position);
 
-  if (status != IoStatus::ok || failed_groups_.contains(hello.group)) {
+  if (status != IoStatus::ok || hello.dialled != rank_ || failed_groups_.contains(hello.group)) {
     socket->reset_on_close();
   } else if (const auto waiting = awaiting_dialler_.extract(hello)) {
     waiting.mapped()->attach(std::move(socket));

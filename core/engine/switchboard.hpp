@@ -45,6 +45,7 @@ class Switchboard {
   void read_hello(Greeting& greeting);
 
   Platform* platform_;
+  int rank_;
   std::unique_ptr<RawListener> listener_;
   Directory directory_;
   std::multimap<int, PeerLink*> awaiting_address_;

@@ -28,9 +28,12 @@ using CallNumber = std::int64_t;
 
 struct RankStarted {};
 
-struct RankEnded {
-  const Failure* uncaught;  ///< Null if the program returned.
+/// An exception has left the program. The rank may still clean up, and block in doing so.
+struct ProgramThrew {
+  const Failure* failure;
 };
+
+struct RankEnded {};
 
 /// A UsageError is about to be thrown.
 struct UsageRejected {
@@ -161,8 +164,8 @@ struct RunStopped {
 
 struct Event {
   using Detail =
-      std::variant<RankStarted, RankEnded, UsageRejected, WaitBegan, WaitEnded, GroupJoined,
-                   GroupLabelled, CallIssued, CallStarted, CallFinished, CallAwaited,
+      std::variant<RankStarted, ProgramThrew, RankEnded, UsageRejected, WaitBegan, WaitEnded,
+                   GroupJoined, GroupLabelled, CallIssued, CallStarted, CallFinished, CallAwaited,
                    TensorAccessed, OutputMade, ReplicaOffered, CheckFailed, Logged, ScopeEntered,
                    ScopeLeft, StoreQueried, PortUsed, PacketArrived, RunStopped>;
 

@@ -1,7 +1,6 @@
 #include "core/group/call_builder.hpp"
 
-#include <algorithm>
-
+#include "core/group/overlap.hpp"
 #include "core/rank/reject.hpp"
 #include "core/support/text.hpp"
 #include "core/tensor/splits.hpp"
@@ -204,17 +203,12 @@ void CallBuilder::require_legal_overlap() {
     }
   }
 
-  const auto start = [](const Extent& extent) { return std::pair(extent.space, extent.begin); };
-  const auto finish = [](const Extent& extent) { return std::pair(extent.space, extent.end); };
-  std::erase_if(outputs, [](const Extent& extent) { return extent.begin == extent.end; });
-  std::ranges::sort(outputs, {}, start);
-  if (std::ranges::adjacent_find(outputs, &Extent::overlaps) != outputs.end()) {
+  const Overlap overlap = find_overlap(inputs, std::move(outputs));
+  if (overlap == Overlap::two_outputs) {
     reject(caller_.site, "{}: expected outputs that are apart, but two of them overlap",
            caller_.name);
   }
-  for (const Extent& extent : inputs) {
-    const auto next = std::ranges::upper_bound(outputs, start(extent), {}, finish);
-    if (next == outputs.end() || !next->overlaps(extent)) continue;
+  if (overlap == Overlap::input_and_output) {
     reject(caller_.site, "{}: expected an input and an output that are apart{}, but they overlap",
            caller_.name,
            call_.kind == CallKind::all_to_all
@@ -227,32 +221,6 @@ Work CallBuilder::issue() {
   require_own_blocks_agree();
   require_legal_overlap();
   return group_->context->dispatcher().issue(group_, std::move(call_), options_);
-}
-
-void require_self_sends_paired(const std::vector<Call>& calls, int rank) {
-  std::vector<const Call*> sends;
-  std::vector<const Call*> receives;
-  for (const Call& call : calls) {
-    if (!is_point_to_point(call.kind) || call.peer != rank) continue;
-    (call.kind == CallKind::send ? sends : receives).push_back(&call);
-  }
-  if (sends.size() != receives.size()) {
-    reject((sends.size() > receives.size() ? sends : receives).back()->site,
-           "batch: expected as many receives from this rank as sends to it, {}, got {}",
-           sends.size(), receives.size());
-  }
-  const auto describe = [](const Call& call, const Buffer& buffer) {
-    return fmt::format("{} of {}{}", count_of(buffer.count, "element"), call.meta ? "meta " : "",
-                       name_of(call.dtype));
-  };
-  for (std::size_t index = 0; index < sends.size(); ++index) {
-    const std::string sent = describe(*sends[index], sends[index]->inputs[0]);
-    const std::string received = describe(*receives[index], receives[index]->outputs[0]);
-    if (sent != received) {
-      reject(receives[index]->site, "recv: expected the {} that this rank sends itself, got {}",
-             sent, received);
-    }
-  }
 }
 
 }  // namespace ranksim::detail

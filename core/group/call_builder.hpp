@@ -57,7 +57,4 @@ class CallBuilder {
   std::int64_t total_bytes_ = 0;
 };
 
-/// As in NCCL, a send to oneself needs its receive in the same batch.
-void require_self_sends_paired(const std::vector<Call>& calls, int rank);
-
 }  // namespace ranksim::detail

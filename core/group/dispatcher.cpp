@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/group/call_builder.hpp"
+#include "core/group/batch_rules.hpp"
 #include "core/group/work_state.hpp"
 #include "core/rank/reject.hpp"
 
@@ -15,7 +15,7 @@ using namespace std::chrono_literals;
 // A poll sleeps for a share of the time that the call has taken so far. It sees the end soon
 // enough, yet a loop that polls into a ten-minute timeout takes few turns.
 constexpr Duration poll_interval_min = 1us;
-constexpr Duration poll_interval_max = 10ms;
+constexpr Duration poll_interval_max = 1s;
 constexpr int poll_interval_divisor = 16;
 
 void require_issued(const WorkState& work, std::string_view name, Site site) {
@@ -64,37 +64,40 @@ Work Dispatcher::issue(const Ref<GroupState>& group, Call call, const CallOption
   const Ref<WorkState> work = in_batch() ? batch_ : make_resource<WorkState>(*context_);
   WorkState::Part& part = part_for(*work, group);
   part.operation.calls.push_back(std::move(call));
-  if (options.timeout) part.timeout = std::min(timeout, part.timeout.value_or(no_timeout));
-  if (!in_batch()) launch(work, timeout);
+  if (options.timeout) part.limit_timeout(timeout);
+  if (!in_batch()) launch(work);
   return Access::wrap<Work>(work);
 }
 
 Work Dispatcher::batch(const std::function<void()>& calls, const CallOptions& options) {
   const Duration timeout = RankContext::timeout_of("batch", options, context_->options().timeout);
   if (!calls) reject(options.site, "batch: expected a function that makes the calls, got none");
-  if (in_batch()) {
-    calls();
-    return Access::wrap<Work>(batch_);
-  }
-
-  const Ref<WorkState> work = batch_ = make_resource<WorkState>(*context_);
+  const bool is_outermost = !in_batch();
+  if (is_outermost) batch_ = make_resource<WorkState>(*context_);
+  const Ref<WorkState> work = batch_;
   try {
     calls();
-    for (const WorkState::Part& part : work->parts) {
-      require_self_sends_paired(part.operation.calls, part.group->layout.rank);
-    }
+    if (is_outermost) check_batch(*work, options.site);
   } catch (...) {
+    // As in NCCL, an inner batch that throws takes the whole with it.
     work->stage = WorkState::Stage::discarded;
-    work->parts.clear();
-    batch_ = {};
+    if (is_outermost) {
+      work->parts.clear();
+      batch_ = {};
+    }
     throw;
   }
-  batch_ = {};
-  launch(work, timeout);
+  if (options.timeout) {
+    for (WorkState::Part& part : work->parts) part.limit_timeout(timeout);
+  }
+  if (is_outermost) {
+    batch_ = {};
+    launch(work);
+  }
   return Access::wrap<Work>(work);
 }
 
-void Dispatcher::launch(const Ref<WorkState>& work, Duration default_timeout) {
+void Dispatcher::launch(const Ref<WorkState>& work) {
   retired_.clear();
   work->stage = WorkState::Stage::issued;
   work->issue_time = context_->platform().now();
@@ -110,7 +113,7 @@ void Dispatcher::launch(const Ref<WorkState>& work, Duration default_timeout) {
       if (!is_point_to_point(call.kind)) call.sequence = ++group.collectives_issued;
       context_->emit(CallIssued{group.layout.id, part.number, &call});
     }
-    operation.timeout = part.timeout.value_or(default_timeout);
+    operation.timeout = part.timeout.value_or(context_->options().timeout);
     operation.deadline = context_->deadline_in(operation.timeout);
     operation.on_start = Callback::to<&WorkState::Part::on_start>(&part);
     operation.on_finish = Callback::to<&WorkState::Part::on_finish>(&part);
@@ -149,6 +152,7 @@ void Dispatcher::note_awaited(WorkState& work) {
 
 void Dispatcher::wait(WorkState& work, Site site) {
   require_issued(work, "wait", site);
+  context_->pace(site);
   block_until_finished(work, site);
   note_awaited(work);
   for (const WorkState::Part& part : work.parts) {
@@ -158,6 +162,7 @@ void Dispatcher::wait(WorkState& work, Site site) {
 
 bool Dispatcher::poll(WorkState& work, Site site) {
   require_issued(work, "done", site);
+  context_->pace(site);
   const auto pending = std::ranges::find(work.parts, false, &WorkState::Part::finished);
   if (pending != work.parts.end()) {
     const Duration age = context_->platform().now() - work.issue_time;

@@ -30,7 +30,7 @@ class Dispatcher {
   void clear();
 
  private:
-  void launch(const Ref<WorkState>& work, Duration default_timeout);
+  void launch(const Ref<WorkState>& work);
   void block_until_finished(WorkState& work, Site site);
   void note_awaited(WorkState& work);
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <ranksim/process_group.hpp>
 
+#include "core/group/subgroup.hpp"
 #include "core/group/work_state.hpp"
 #include "core/rank/reject.hpp"
 #include "core/support/hash.hpp"
@@ -38,24 +39,38 @@ std::vector<int> sorted_members(std::vector<int> members, const GroupState& pare
   return members;
 }
 
-/// The members agree on it without a word, so no other rank need take part.
-GroupLayout subgroup_layout(GroupState& parent, std::vector<int> members, Site site) {
-  const auto own = std::ranges::find(members, parent.layout.rank);
-  if (own == members.end()) {
-    reject(site, "subgroup: expected a call from a member, {}, got one from rank {}",
-           format_ranks(members), parent.layout.rank);
-  }
-  const auto rank = static_cast<std::size_t>(own - members.begin());
-  const std::uint64_t name = hash_bytes(std::as_bytes(std::span(members)));
-  for (int& member : members) member = parent.layout.members[member];
-  return {
-      .id = hash_fields(CallKind::subgroup, parent.layout.id, name, parent.subgroups_made[name]++),
-      .rank = static_cast<int>(rank),
-      .members = Members::compress(members),
-      .tree = plan_tree(members, parent.context->options().cluster.ranks_per_host)[rank]};
+}  // namespace
+
+SubgroupPlan::SubgroupPlan(std::vector<int> sorted_ranks, const Members& parent, int ranks_per_host)
+    : parent_ranks(std::move(sorted_ranks)),
+      name(hash_bytes(std::as_bytes(std::span(parent_ranks)))) {
+  std::vector<int> world_ranks = parent_ranks;
+  for (int& rank : world_ranks) rank = parent[rank];
+  members = Members::compress(world_ranks);
+  tree = plan_tree(world_ranks, ranks_per_host);
 }
 
-}  // namespace
+GroupWork detail::join_subgroup(const ProcessGroup& parent, const SubgroupPlan& plan,
+                                const CallOptions& options) {
+  Call call{.kind = CallKind::subgroup, .site = options.site};
+  GroupState& group = parent_for(Access::state(parent), call.kind, call.site);
+  RankContext::timeout_of(name_of(call.kind), options, no_timeout);
+  const auto own = std::ranges::lower_bound(plan.parent_ranks, group.layout.rank);
+  if (own == plan.parent_ranks.end() || *own != group.layout.rank) {
+    reject(call.site, "subgroup: expected a call from a member, {}, got one from rank {}",
+           format_ranks(plan.parent_ranks), group.layout.rank);
+  }
+  const auto rank = static_cast<std::size_t>(own - plan.parent_ranks.begin());
+  const Ref<GroupState> child = group.make_child(
+      {.id = hash_fields(call.kind, group.layout.id, plan.name, group.subgroups_made[plan.name]++),
+       .rank = static_cast<int>(rank),
+       .members = plan.members,
+       .tree = plan.tree[rank]});
+  // Like the start of an NCCL communicator, it waits for every member.
+  Work work = group.context->dispatcher().issue(child, std::move(call), options);
+  Access::state(work)->made_group = child;
+  return Access::wrap<GroupWork>(std::move(work));
+}
 
 int ProcessGroup::rank() const { return usable(state_, "rank", {}).layout.rank; }
 int ProcessGroup::size() const { return usable(state_, "size", {}).layout.size(); }
@@ -80,7 +95,8 @@ GroupWork ProcessGroup::split_async(std::optional<int> color, int key, CallOptio
         "split: expected any color but -1, which NCCL takes for none; pass std::nullopt for that");
   }
   Call call{.kind = CallKind::split, .site = options.site, .color = color, .key = key};
-  return GroupWork(parent.context->dispatcher().issue(state_, std::move(call), options));
+  return Access::wrap<GroupWork>(
+      parent.context->dispatcher().issue(state_, std::move(call), options));
 }
 
 GroupWork ProcessGroup::new_group_async(const std::vector<int>& members,
@@ -89,24 +105,20 @@ GroupWork ProcessGroup::new_group_async(const std::vector<int>& members,
   const GroupState& parent = parent_for(state_, call.kind, call.site);
   call.members = sorted_members(members, parent, call.kind, call.site);
   if (std::ranges::binary_search(call.members, parent.layout.rank)) call.color = 0;
-  return GroupWork(parent.context->dispatcher().issue(state_, std::move(call), options));
+  return Access::wrap<GroupWork>(
+      parent.context->dispatcher().issue(state_, std::move(call), options));
 }
 
 GroupWork ProcessGroup::subgroup_async(const std::vector<int>& members, CallOptions options) const {
-  Call call{.kind = CallKind::subgroup, .site = options.site};
-  GroupState& parent = parent_for(state_, call.kind, call.site);
-  RankContext::timeout_of(name_of(call.kind), options, no_timeout);
-  const Ref<GroupState> child = parent.make_child(
-      subgroup_layout(parent, sorted_members(members, parent, call.kind, call.site), call.site));
-  // Like the start of an NCCL communicator, it waits for every member.
-  Work work = parent.context->dispatcher().issue(child, std::move(call), options);
-  Access::state(work)->made_group = child;
-  return GroupWork(std::move(work));
+  const GroupState& parent = parent_for(state_, CallKind::subgroup, options.site);
+  const SubgroupPlan plan(sorted_members(members, parent, CallKind::subgroup, options.site),
+                          parent.layout.members, parent.context->options().cluster.ranks_per_host);
+  return join_subgroup(*this, plan, options);
 }
 
 std::optional<ProcessGroup> GroupWork::wait(Site site) const {
-  work_.wait(site);
-  WorkState& work = *Access::state(work_);
+  state_.wait(site);
+  WorkState& work = *Access::state(state_);
   WorkState::Part& part = work.parts.front();
   if (auto layout = std::exchange(part.operation.new_group, std::nullopt)) {
     const Call& call = part.operation.calls.front();

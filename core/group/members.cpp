@@ -15,9 +15,13 @@ bool continues(const Members::Block& block, const Members::Block& run) {
 
 }  // namespace
 
-Members::Members(std::vector<Block> blocks) : blocks_(std::move(blocks)) {
-  ends_.reserve(blocks_.size());
-  for (const Block& block : blocks_) ends_.push_back(size() + (block.count * block.repeats));
+Members::Members(std::vector<Block> blocks) {
+  RANKSIM_ASSERT(!blocks.empty());
+  std::vector<int> ends;
+  ends.reserve(blocks.size());
+  int end = 0;
+  for (const Block& block : blocks) ends.push_back(end += block.count * block.repeats);
+  ranges_ = std::make_shared<const Ranges>(Ranges{std::move(blocks), std::move(ends)});
 }
 
 Members Members::compress(std::span<const int> world_ranks) {
@@ -42,10 +46,11 @@ Members Members::compress(std::span<const int> world_ranks) {
 
 int Members::operator[](int group_rank) const {
   RANKSIM_ASSERT(group_rank >= 0 && group_rank < size());
+  const auto& [blocks, ends] = *ranges_;
   const auto index =
-      static_cast<std::size_t>(std::ranges::upper_bound(ends_, group_rank) - ends_.begin());
-  const Block& block = blocks_[index];
-  const int offset = group_rank - (index == 0 ? 0 : ends_[index - 1]);
+      static_cast<std::size_t>(std::ranges::upper_bound(ends, group_rank) - ends.begin());
+  const Block& block = blocks[index];
+  const int offset = group_rank - (index == 0 ? 0 : ends[index - 1]);
   return block.first + (offset / block.count * block.repeat_stride) +
          (offset % block.count * block.stride);
 }

@@ -1,16 +1,21 @@
 #pragma once
 
+#include <compare>
+#include <memory>
 #include <span>
 #include <vector>
 
 namespace ranksim::detail {
 
 /// The world ranks of a group's members, by group rank. They are kept as ranges, because a list on
-/// every rank would cost O(ranks²). A slice of a device mesh takes one Block, or a few.
+/// every rank would cost O(ranks²). A slice of a device mesh takes one Block, or a few. Copies
+/// share them.
 class Members {
  public:
   /// `repeats` runs, `repeat_stride` apart, each of `count` ranks that are `stride` apart.
   struct Block {
+    friend auto operator<=>(const Block&, const Block&) = default;
+
     int first;
     int count;
     int stride;
@@ -23,14 +28,18 @@ class Members {
   static Members all(int size) { return Members({{0, size, 1, 1, 0}}); }
   static Members compress(std::span<const int> world_ranks);
 
-  int size() const { return ends_.empty() ? 0 : ends_.back(); }
+  int size() const { return ranges_ ? ranges_->ends.back() : 0; }
   int operator[](int group_rank) const;
   std::vector<int> expand() const;
-  const std::vector<Block>& blocks() const { return blocks_; }
+  const std::vector<Block>& blocks() const { return ranges_->blocks; }
 
  private:
-  std::vector<Block> blocks_;
-  std::vector<int> ends_;  // The group rank after each block's last.
+  struct Ranges {
+    std::vector<Block> blocks;
+    std::vector<int> ends;  // The group rank after each block's last.
+  };
+
+  std::shared_ptr<const Ranges> ranges_;
 };
 
 }  // namespace ranksim::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <list>
 
 #include "core/group/group_state.hpp"
@@ -14,11 +15,12 @@ struct WorkState final : RankResource {
   struct Part {
     void on_start() const;
     void on_finish();
+    void limit_timeout(Duration limit) { timeout = std::min(limit, timeout.value_or(no_timeout)); }
 
     WorkState* work = nullptr;
     Ref<GroupState> group;
     Operation operation;
-    /// The shortest that any of its calls asked for.
+    /// The shortest that any of its calls or batches asked for.
     std::optional<Duration> timeout;
     CallNumber number = 0;
     bool finished = false;

@@ -40,6 +40,7 @@ WaitBegan socket_wait(std::string_view what, Duration deadline, Site site) {
 
 template <class Attempt>
 IoResult transfer(const SocketState& socket, std::string_view purpose, Site site, Attempt attempt) {
+  socket.context->pace(site);
   IoResult result = attempt();
   if (result.status != IoStatus::would_block) return result;
 
@@ -151,6 +152,7 @@ std::string Net::host() const { return context_->platform().host_name(); }
 
 Listener Net::listen(int port, int backlog, Site site) const {
   RankContext& context = RankContext::require("listen", site);
+  context.pace(site);
   auto listener = make_resource<ListenerState>(context);
   listener->raw = open_listener(context, port, backlog, site);
   listener->raw->watch(context.waker());
@@ -159,6 +161,7 @@ Listener Net::listen(int port, int backlog, Site site) const {
 
 Socket Net::connect(const Address& address, CallOptions options) const {
   RankContext& context = RankContext::require("connect", options.site);
+  context.pace(options.site);
   const Duration timeout = RankContext::timeout_of("connect", options, context.options().timeout);
   const Duration deadline = context.deadline_in(timeout);
   auto socket = make_resource<SocketState>(context);

@@ -39,7 +39,10 @@ int Rank::size() const { return context_->options().ranks; }
 int Rank::local_rank() const { return rank() % context_->options().cluster.ranks_per_host; }
 Backend Rank::backend() const { return context_->job().backend; }
 ProcessGroup Rank::world() const { return context_->world(); }
-Duration Rank::now() const { return context_->platform().now(); }
+Duration Rank::now() const {
+  context_->pace({});
+  return context_->platform().now();
+}
 Random& Rank::random() { return context_->program_random(); }
 Net& Rank::net() { return context_->net(); }
 Store& Rank::store(Site site) { return own(context_, {"store", site}).store(site); }
@@ -49,7 +52,9 @@ Tensor Rank::zeros(Shape shape, DType dtype, Site site) {
 }
 
 Tensor Rank::full(Shape shape, Scalar value, DType dtype, Site site) {
-  return allocate(context_, std::move(shape), dtype, {"full", site}).fill(value, site);
+  const Caller caller{"full", site};
+  require_holdable(value, dtype, caller);
+  return allocate(context_, std::move(shape), dtype, caller).fill(value, site);
 }
 
 Tensor Rank::from_host(const void* values, std::size_t count, Shape shape, DType dtype, Site site) {
@@ -98,7 +103,10 @@ void Rank::output(std::string name, Tensor tensor, Site site) {
   own(context_, caller).emit(OutputMade{name, {state.dtype, state.shape, bytes}});
 }
 
-void Rank::log(std::string_view text) { context_->emit(Logged{text}); }
+void Rank::log(std::string_view text) {
+  context_->pace({});
+  context_->emit(Logged{text});
+}
 
 Scope Rank::scope(std::string_view name) { return {own(context_, {"scope", {}}), name}; }
 

@@ -40,12 +40,18 @@ void RankContext::run(const Program& program) noexcept {
     join_job();
     program(facade_);
   } catch (...) {
-    uncaught_ = Failure::current();
+    note_uncaught_exception();
   }
   local_values_.destroy();
-  emit(RankEnded{uncaught_ ? &*uncaught_ : nullptr});
+  emit(RankEnded{});
   drop_handles();
   resources_.release();
+}
+
+void RankContext::note_uncaught_exception() {
+  if (std::exchange(has_thrown_, true)) return;
+  const Failure failure = Failure::current();
+  emit(ProgramThrew{&failure});
 }
 
 void RankContext::abandon() {
@@ -103,7 +109,20 @@ Duration RankContext::timeout_of(std::string_view name, const CallOptions& reque
   return timeout;
 }
 
+void RankContext::yield_to_others(Site site) {
+  // 100 ns for each call, which is less than it would take on any real backend.
+  constexpr Duration pause = std::chrono::microseconds(1);
+  constexpr int calls_per_pause = 10;
+  if (current_context != this) return;
+  const Duration end = deadline_in(pause);
+  const WaitScope wait(*this,
+                       {.reason = WaitBegan::Reason::compute, .site = site, .deadline = end});
+  sleep_until(end);
+  calls_since_park_ = free_calls_max - calls_per_pause;
+}
+
 void RankContext::park(Duration deadline) {
+  calls_since_park_ = 0;
   if (park_observer_ != nullptr) park_observer_->before_park();
   platform_->park(deadline);
   if (park_observer_ != nullptr) park_observer_->after_park();

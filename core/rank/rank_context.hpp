@@ -16,6 +16,7 @@ namespace ranksim::detail {
 
 class Communicator;
 class Device;
+class SharedMembers;
 
 inline constexpr std::string_view shared_variable_hint =
     "emulated ranks share globals and captured variables, so keep it in a RankLocal";
@@ -31,6 +32,8 @@ struct Job {
   EventSink* events;
   /// The launcher's store, through which the ranks find each other.
   Address rendezvous;
+  /// Null unless the ranks share a process.
+  SharedMembers* shared_members;
   /// Called on each rank as it starts. It may block.
   std::unique_ptr<Communicator> (*join_world)(RankContext& context, const GroupLayout& world);
 };
@@ -56,6 +59,8 @@ class RankContext {
 
   /// Joins the job, runs the program, reports how it ended, and frees the rank's resources.
   void run(const Program& program) noexcept;
+  /// Reports the exception being handled as the one that ends the program, unless one has already.
+  void note_uncaught_exception();
   /// Frees the resources of a rank that is parked, and will never be resumed.
   void abandon();
 
@@ -94,13 +99,21 @@ class RankContext {
   }
   /// Lets other ranks run, even if the time has come already.
   void sleep_until(Duration time);
+  /// For each call that may return without blocking. Once the program has made very many in a row,
+  /// they begin to take time, so that a loop that polls lets other ranks run and meets the limits.
+  void pace(Site site) {
+    if (++calls_since_park_ > free_calls_max) yield_to_others(site);
+  }
   void wake() const { platform_->unpark(); }
   Callback waker() const { return Callback::to<&Platform::unpark>(platform_); }
 
   void set_park_observer(ParkObserver* observer) { park_observer_ = observer; }
 
  private:
+  static constexpr int free_calls_max = 10'000;
+
   void park(Duration deadline);
+  void yield_to_others(Site site);
   void join_job();
   void meet_at_store_of_rank0();
   void drop_handles();
@@ -117,8 +130,9 @@ class RankContext {
   ProcessGroup world_;
   std::optional<Store> store_;
   std::optional<StoreServer> store_server_;
-  std::optional<Failure> uncaught_;
+  bool has_thrown_ = false;
   ParkObserver* park_observer_ = nullptr;
+  int calls_since_park_ = 0;
 };
 
 /// Tells the harness why the program is blocked, for as long as it lives. The wait counts as

@@ -73,6 +73,7 @@ Resource::Resource() : slot_(slot_pool().take()) {
   slot_->resource = this;
   slot_->references = 0;
   if (RankContext* const context = RankContext::current()) {
+    was_made_by_a_rank_ = true;
     registry_ = &context->resources();
     older_ = std::exchange(registry_->newest_, this);
     if (older_ != nullptr) older_->newer_ = this;

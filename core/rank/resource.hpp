@@ -18,6 +18,8 @@ class Resource {
   /// Null if it was made outside a rank, or has outlived its rank.
   const ResourceRegistry* registry() const { return registry_; }
 
+  bool was_made_by_a_rank() const { return was_made_by_a_rank_; }
+
  protected:
   Resource();
 
@@ -33,6 +35,7 @@ class Resource {
   ResourceRegistry* registry_ = nullptr;
   Resource* older_ = nullptr;
   Resource* newer_ = nullptr;
+  bool was_made_by_a_rank_ = false;
 };
 
 template <class State, class... Arguments>
@@ -68,7 +71,7 @@ struct Access {
   }
 
   template <class Public, class State>
-  static Public wrap(Ref<State> state) {
+  static Public wrap(State state) {
     Public object;
     object.state_ = std::move(state);
     return object;

@@ -99,6 +99,7 @@ Exchange::Exchange(Connection& connection, std::string_view prefix, std::string_
       site_(options.site),
       timeout_(timeout_of(name, options, connection.timeout)),
       exceptions_at_start_(std::uncaught_exceptions()) {
+  connection.context->pace(site_);
   connection.request_.clear();
   connection.deadline_ = connection.context->deadline_in(timeout_);
 }

@@ -27,9 +27,11 @@ struct StoreServerState final : RankResource {
 
 using namespace detail;
 
-StoreServer::StoreServer(StoreServerOptions options)
-    : state_(make_resource<StoreServerState>(RankContext::require("StoreServer", options.site),
-                                             options)) {}
+StoreServer::StoreServer(StoreServerOptions options) {
+  RankContext& context = RankContext::require("StoreServer", options.site);
+  context.pace(options.site);
+  state_ = make_resource<StoreServerState>(context, options);
+}
 
 Address StoreServer::address(Site site) const {
   return usable(state_, "address", site).service.address();

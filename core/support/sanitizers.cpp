@@ -30,12 +30,13 @@ void ignore_pointees(const void* begin, std::size_t size) {
 
 }  // namespace
 
-void begin_stack_switch(void** fake_stack, StackBounds target) {
+// Not instrumented, since its own frame must not be on the fake stack that it may be freeing.
+[[gnu::no_sanitize_address]] void begin_stack_switch(void** fake_stack, StackBounds target) {
   if (__sanitizer_start_switch_fiber == nullptr) return;
   __sanitizer_start_switch_fiber(fake_stack, target.bottom, target.size);
 }
 
-StackBounds end_stack_switch(void* fake_stack) {
+[[gnu::no_sanitize_address]] StackBounds end_stack_switch(void* fake_stack) {
   StackBounds left;
   if (__sanitizer_finish_switch_fiber != nullptr) {
     __sanitizer_finish_switch_fiber(fake_stack, &left.bottom, &left.size);

@@ -14,6 +14,7 @@ namespace {
 
 void note_access(const TensorState& tensor, TensorAccessed::Mode mode, Site site) {
   if (RankContext* const context = RankContext::current()) {
+    context->pace(site);
     context->emit(TensorAccessed{.mode = mode, .extent = tensor.extent(), .site = site});
   }
 }
@@ -31,13 +32,6 @@ std::byte* write(const TensorState& tensor, Site site) {
 void require_values(const TensorState& tensor, Caller caller) {
   if (tensor.is_meta()) {
     reject(caller.site, "{}: expected a tensor with values, got a meta tensor", caller.name);
-  }
-}
-
-void require_holdable(Scalar value, DType dtype, Caller caller) {
-  if (!can_hold(dtype, value)) {
-    reject(caller.site, "{}: expected a value that {} can hold, got {}", caller.name,
-           name_of(dtype), format_scalar(value));
   }
 }
 
@@ -102,8 +96,9 @@ std::vector<std::byte> Tensor::to_bytes(Site site) const {
   const Caller caller{"reading a tensor", site};
   const TensorState& source = state_of(*this, caller);
   require_values(source, caller);
+  const std::byte* const values = read(source, site);
   std::vector<std::byte> bytes(static_cast<std::size_t>(source.bytes()));
-  source.device().download(bytes.data(), read(source, site), source.bytes());
+  source.device().download(bytes.data(), values, source.bytes());
   return bytes;
 }
 

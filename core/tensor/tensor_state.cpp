@@ -37,7 +37,7 @@ TensorState& state_of(const Tensor& tensor, Caller caller, std::string_view role
            handle.revoked() ? "was freed when its rank was stopped" : "is null");
   }
   const RankContext* const context = RankContext::current();
-  if (context != nullptr && state->registry() != nullptr && !context->owns(*state)) {
+  if (context != nullptr && state->was_made_by_a_rank() && !context->owns(*state)) {
     reject(caller.site, "{}: expected a tensor of rank {}, but {} belongs to another rank; {}",
            caller.name, context->rank(), role, shared_variable_hint);
   }
@@ -52,6 +52,13 @@ void require_alike(const TensorState& first, const TensorState& other, Caller ca
   if (&first.device() != &other.device()) {
     reject(caller.site, "{}: expected every tensor on the {} device, got one on the {} device",
            caller.name, first.device().name(), other.device().name());
+  }
+}
+
+void require_holdable(Scalar value, DType dtype, Caller caller) {
+  if (!can_hold(dtype, value)) {
+    reject(caller.site, "{}: expected a value that {} can hold, got {}", caller.name,
+           name_of(dtype), format_scalar(value));
   }
 }
 

@@ -58,6 +58,9 @@ TensorState& state_of(const Tensor& tensor, Caller caller, std::string_view role
 /// Rejects `other` unless it has the dtype and device of `first`.
 void require_alike(const TensorState& first, const TensorState& other, Caller caller);
 
+/// Rejects a number that an integer dtype cannot hold.
+void require_holdable(Scalar value, DType dtype, Caller caller);
+
 /// Rejects negative lengths, and sizes beyond 64 bits.
 std::int64_t element_count(const Shape& shape, DType dtype, Caller caller);
 

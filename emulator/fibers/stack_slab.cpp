@@ -21,8 +21,6 @@ constexpr std::size_t gap_size = std::size_t{64} << 10U;
 /// Leaves half of the usual 65,530 mappings to the rest of the process.
 constexpr int protected_count_max = 16384;
 constexpr std::size_t canary_size = 4096;
-/// How far below the slab one huge frame may land and still be taken for an overflow.
-constexpr std::uintptr_t overshoot_max = std::uintptr_t{1} << 30U;
 
 }  // namespace
 
@@ -64,7 +62,7 @@ std::span<std::byte> StackSlab::stack(int index) const {
 bool StackSlab::is_overflow(int index, const void* address) const {
   const auto fault = reinterpret_cast<std::uintptr_t>(address);
   return fault < reinterpret_cast<std::uintptr_t>(stack(index).data()) &&
-         fault + overshoot_max >= reinterpret_cast<std::uintptr_t>(memory_);
+         fault >= reinterpret_cast<std::uintptr_t>(memory_);
 }
 
 bool StackSlab::canary_died(int index) const {

@@ -12,14 +12,16 @@ namespace {
 
 using namespace detail;
 
-/// `divergence`: the n-th tensors that a group's members passed to `expect_replicated` differ.
+/// `divergence`: the n-th tensors of one label that a group's members passed to `expect_replicated`
+/// differ.
 class DivergenceCheck final : public Check {
  public:
   void observe(const Moment& moment) override {
     const auto* offered = moment.event.as<ReplicaOffered>();
     if (offered == nullptr) return;
     const int rank = moment.event.rank;
-    const std::pair key(offered->group, offers_made_[{offered->group, rank}]++);
+    const Series series(offered->group, offered->label);
+    const std::pair key(series, offers_made_[{series, rank}]++);
     Comparison& comparison = open_[key];
     if (comparison.sites.empty()) comparison.label = offered->label;
     comparison.add(rank, offered->values, moment.order);
@@ -31,11 +33,19 @@ class DivergenceCheck final : public Check {
   }
 
   void conclude(const Ledger& ledger, std::vector<Verdict>& verdicts) override {
-    for (auto& [key, comparison] : open_) judge(comparison, ledger.group_name(key.first));
+    const bool all_returned = ledger.all_returned();
+    for (auto& [key, comparison] : open_) {
+      const std::string& group_name = ledger.group_name(key.first.first);
+      if (comparison.sites.size() == 1 && all_returned && !first_)
+        note_lone_offer(comparison, group_name);
+      judge(comparison, group_name);
+    }
     if (first_) verdicts.push_back(*std::move(first_));
   }
 
  private:
+  using Series = std::pair<GroupId, std::string>;
+
   struct Comparison {
     void add(int rank, const TensorValues& values, std::uint64_t order) {
       const std::uint64_t hash = hash_fields(values.dtype, hash_bytes(std::as_bytes(values.shape)),
@@ -74,6 +84,19 @@ class DivergenceCheck final : public Check {
                        left.rank, value_in(right), right.rank);
   }
 
+  /// A check that compared nothing must not pass.
+  void note_lone_offer(const Comparison& comparison, const std::string& group_name) {
+    const int rank = comparison.sites.front().rank;
+    first_ = {
+        .finding = {.kind = "unmatched_call",
+                    .message = fmt::format("rank {} expected a tensor to be replicated across {}, "
+                                           "but no other rank offered one of the same label, {}",
+                                           rank, group_name, quote(comparison.label)),
+                    .culprits = {rank},
+                    .sites = comparison.sites},
+        .order = UINT64_MAX};
+  }
+
   /// Replicas that have diverged once stay so, and only the first time is news.
   void judge(Comparison& comparison, const std::string& group_name) {
     if (comparison.samples.size() < 2 || (first_ && first_->order < comparison.first_differed))
@@ -91,8 +114,8 @@ class DivergenceCheck final : public Check {
               .order = comparison.first_differed};
   }
 
-  std::map<std::pair<GroupId, int>, std::int64_t> offers_made_;
-  std::map<std::pair<GroupId, std::int64_t>, Comparison> open_;
+  std::map<std::pair<Series, int>, std::int64_t> offers_made_;
+  std::map<std::pair<Series, std::int64_t>, Comparison> open_;
   std::optional<Verdict> first_;
 };
 

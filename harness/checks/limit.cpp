@@ -26,10 +26,17 @@ class LimitCheck final : public Check {
             : fmt::format("{} events (limits.events)", event_budget(*options_));
     Finding finding{.kind = "limit",
                     .sites = Standstill::of(moment.ledger, moment.event.time).sites};
-    for (const FindingSite& site : finding.sites) finding.culprits.push_back(site.rank);
+    std::vector<int> unfinished;
+    for (const FindingSite& site : finding.sites) {
+      unfinished.push_back(site.rank);
+      // A rank that is in a call is most likely waiting for the one that loops.
+      const std::optional<Wait>& wait = moment.ledger.rank(site.rank).wait;
+      if (!wait || wait->reason != WaitBegan::Reason::call) finding.culprits.push_back(site.rank);
+    }
+    if (finding.culprits.empty()) finding.culprits = unfinished;
     finding.message =
         fmt::format("{} had not ended after {}; look for endless polling, or raise the limit",
-                    format_ranks(finding.culprits), budget);
+                    format_ranks(unfinished), budget);
     verdict_ = {.finding = std::move(finding), .order = moment.order};
   }
 

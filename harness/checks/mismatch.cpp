@@ -175,9 +175,8 @@ class MismatchCheck final : public Check {
   void judge_collective(const Pairing& pairing, CollectiveKey key, const Ledger& ledger) {
     if (pairing.sides.size() == 1 && pairing.counts_by_group_rank.empty()) return;
     const CallKind kind = pairing.sides.begin()->first.kind;
-    const std::string subject = fmt::format(
-        "{} #{} on {}", kind == pairing.sides.rbegin()->first.kind ? name_of(kind) : "call",
-        key.second, ledger.group_name(key.first));
+    const std::string subject = ledger.collective_name(
+        kind == pairing.sides.rbegin()->first.kind ? name_of(kind) : "call", key.second, key.first);
     auto finding = compare_terms(pairing, subject);
     keep_if_first(finding ? std::move(finding) : compare_pair_counts(pairing, subject),
                   pairing.order);

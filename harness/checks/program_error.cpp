@@ -16,9 +16,8 @@ class ProgramErrorCheck final : public Check {
       last_rejection_[rank] = {
           moment.ledger.site(rank, rejected->site, std::string(rejected->message)),
           std::string(rejected->message), moment.order};
-    } else if (const auto* ended = moment.event.as<RankEnded>();
-               ended != nullptr && ended->uncaught != nullptr) {
-      note_uncaught(moment, *ended->uncaught);
+    } else if (const auto* threw = moment.event.as<ProgramThrew>()) {
+      note_uncaught(moment, *threw->failure);
     }
   }
 

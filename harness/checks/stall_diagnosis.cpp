@@ -26,8 +26,7 @@ std::string waiting_in(const Obstacle& obstacle) { return waiting_in(obstacle, o
 std::vector<int> ended_among(const Standstill& standstill, const std::vector<int>& ranks) {
   std::vector<int> ended;
   for (const int rank : ranks) {
-    const State state = standstill.state(rank);
-    if (state == State::returned || state == State::threw) ended.push_back(rank);
+    if (Standstill::is_ended(standstill.state(rank))) ended.push_back(rank);
   }
   return ended;
 }
@@ -57,6 +56,18 @@ Finding unmatched_call(const Obstacle& obstacle, const std::vector<int>& ended,
                                  format_ranks(leavers),
                                  obstacle.is_call ? "making that call" : "answering"),
           .culprits = outvoted({callers, leavers})};
+}
+
+/// The waits on the store and on sockets, as one.
+Obstacle all_open_ended(const Standstill& standstill) {
+  Obstacle all;
+  for (const Obstacle& obstacle : standstill.obstacles) {
+    if (obstacle.is_call) continue;
+    all.name = all.waiters.empty() ? obstacle.name : "on the store or on sockets";
+    all.waiters.insert(all.waiters.end(), obstacle.waiters.begin(), obstacle.waiters.end());
+  }
+  std::ranges::sort(all.waiters);
+  return all;
 }
 
 Finding late_rank(const Obstacle& obstacle, std::vector<int> busy) {
@@ -150,7 +161,7 @@ std::optional<Finding> diagnose(const Standstill& standstill, const Ledger& ledg
     std::vector<int> everyone(standstill.states.size());
     std::iota(everyone.begin(), everyone.end(), 0);
     const std::vector<int> ended = ended_among(standstill, everyone);
-    if (!ended.empty()) return unmatched_call(*open_ended, ended, ledger);
+    if (!ended.empty()) return unmatched_call(all_open_ended(standstill), ended, ledger);
   }
 
   if (const auto cycles = cycles_in(standstill); !cycles.empty()) return deadlock(cycles);

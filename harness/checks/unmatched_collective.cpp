@@ -11,8 +11,8 @@ namespace {
 
 using namespace detail;
 
-/// `unmatched_call`, where nobody had to wait: the root of a small broadcast, say, finishes without
-/// its peers. NCCL promises no such thing, so every member must still have made the call.
+/// `unmatched_call`, where nobody waited: some members made a call that was empty, or that they
+/// never waited for, and the others did not make it.
 class UnmatchedCollectiveCheck final : public Check {
  public:
   void observe(const Moment& moment) override {
@@ -27,14 +27,12 @@ class UnmatchedCollectiveCheck final : public Check {
     } else if (const auto* finished = event.as<CallFinished>()) {
       // After a failure, the members of a group rightly stop at different calls.
       if (finished->failure != nullptr) latest_[finished->group].has_failed = true;
-    } else if (const auto* ended = event.as<RankEnded>()) {
-      if (ended->uncaught == nullptr) ++ranks_returned_;
     }
   }
 
   void conclude(const Ledger& ledger, std::vector<Verdict>& verdicts) override {
     // Otherwise the run has a finding already, which explains the missing calls.
-    if (ranks_returned_ < ledger.size()) return;
+    if (!ledger.all_returned()) return;
     for (const auto& [group, latest] : latest_) {
       if (latest.has_failed) continue;
       std::vector<int> came;
@@ -68,7 +66,6 @@ class UnmatchedCollectiveCheck final : public Check {
   };
 
   std::map<GroupId, Latest> latest_;
-  int ranks_returned_ = 0;
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include <gtest/gtest-spi.h>
 
 #include <algorithm>
+#include <array>
 #include <ranksim/gtest.hpp>
 
 #include "core/rank/rank_context.hpp"
@@ -36,7 +37,9 @@ class RankReporter final : public ReporterScope, private detail::ParkObserver {
   ~RankReporter() override { context_->set_park_observer(nullptr); }
 
   void ReportTestPartResult(const TestPartResult& result) override {
-    has_stopped_ |= result.fatally_failed() || result.skipped();
+    has_failed |= result.failed();
+    has_failed_fatally |= result.fatally_failed();
+    has_skipped |= result.skipped();
     if (result.skipped() && !*first_skip_) *first_skip_ = result;
     if (!result.failed()) return;
     const char* const file = result.file_name();
@@ -44,7 +47,9 @@ class RankReporter final : public ReporterScope, private detail::ParkObserver {
                             file == nullptr ? Site{} : Site{file, result.line_number()});
   }
 
-  bool has_stopped() const { return has_stopped_; }
+  bool has_failed = false;
+  bool has_failed_fatally = false;
+  bool has_skipped = false;
 
  private:
   void before_park() override { while_parked_.emplace(); }
@@ -53,7 +58,6 @@ class RankReporter final : public ReporterScope, private detail::ParkObserver {
   RankContext* context_;
   std::optional<TestPartResult>* first_skip_;
   std::optional<ReporterScope> while_parked_;
-  bool has_stopped_ = false;
 };
 
 /// The first value that a rank makes, and so the last destroyed: it hears the others' destructors.
@@ -65,7 +69,10 @@ void fail_test(const Report& report, const Options& options, Site test_site) {
     replay = fmt::format("to run it again: --gtest_filter={}.{} --seed {} --ranks {}\n",
                          test->test_suite_name(), test->name(), report.seed, options.ranks);
   }
-  const std::string footer = harness::format_summary(report) + replay;
+  const std::string summary = report.as_expected()
+                                  ? "the expected finding came, but a check failed too\n"
+                                  : harness::format_summary(report);
+  const std::string footer = summary + replay;
   if (report.findings.empty()) ADD_FAILURE_AT(test_site.file, test_site.line) << footer;
 
   for (const Finding& finding : report.findings) {
@@ -79,11 +86,36 @@ void fail_test(const Report& report, const Options& options, Site test_site) {
   }
 }
 
+bool rank_has(bool RankReporter::* flag) { return *rank_reporter && (**rank_reporter).*flag; }
+
+/// A rank that skips leaves its peers waiting or out of step, which is no failure.
+bool is_excused_by_a_skip(const Finding& finding) {
+  constexpr std::array<std::string_view, 4> own_errors{"check_failed", "exception", "usage",
+                                                       "divergence"};
+  return finding.severity == Severity::warning || std::ranges::count(own_errors, finding.kind) == 0;
+}
+
+/// Expecting some other finding does not excuse a failed EXPECT.
+bool has_unexpected_failed_check(const Report& report) {
+  if (report.expectation && report.expectation->finding == "check_failed") return false;
+  return std::ranges::count(report.findings, "check_failed", &Finding::kind) > 0;
+}
+
 }  // namespace
 
-bool detail::rank_test_has_stopped() {
-  const std::optional<RankReporter>& reporter = *rank_reporter;
-  return reporter && reporter->has_stopped();
+bool rank_has_failure() { return rank_has(&RankReporter::has_failed); }
+bool rank_has_fatal_failure() { return rank_has(&RankReporter::has_failed_fatally); }
+
+void detail::run_fixture(const std::function<void()>& set_up, const std::function<void()>& body,
+                         const std::function<void()>& tear_down) {
+  try {
+    set_up();
+    if (!rank_has_fatal_failure() && !rank_has(&RankReporter::has_skipped)) body();
+  } catch (...) {
+    // Reported now, because TearDown may throw another, or wait for ever.
+    RankContext::current()->note_uncaught_exception();
+  }
+  tear_down();
 }
 
 Report run_test(const Options& options, std::function<void(Rank&)> program, Site site) {
@@ -98,12 +130,10 @@ Report run_test(const Options& options, std::function<void(Rank&)> program, Site
     });
   }();
 
-  // A rank that skips leaves its peers waiting, which is no failure; a failed EXPECT still is.
-  const bool failed_a_check =
-      std::ranges::count(report.findings, "check_failed", &Finding::kind) > 0;
-  if (first_skip && !failed_a_check) {
-    [&] { GTEST_SKIP() << first_skip->message(); }();
-  } else if (!report.as_expected()) {
+  if (first_skip && std::ranges::all_of(report.findings, is_excused_by_a_skip)) {
+    GTEST_MESSAGE_AT_(first_skip->file_name(), first_skip->line_number(), first_skip->message(),
+                      TestPartResult::kSkip);
+  } else if (!report.as_expected() || has_unexpected_failed_check(report)) {
     fail_test(report, effective, site);
   } else if (!effective.expect) {
     for (const Finding& warning : report.findings)

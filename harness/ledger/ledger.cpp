@@ -19,9 +19,10 @@ void Ledger::record(const Event& event) {
                  wait->unwinding};
   } else if (event.as<WaitEnded>() != nullptr) {
     rank.wait.reset();
-  } else if (const auto* ended = event.as<RankEnded>()) {
+  } else if (const auto* threw = event.as<ProgramThrew>()) {
+    rank.uncaught = *threw->failure;
+  } else if (event.as<RankEnded>() != nullptr) {
     rank.has_ended = true;
-    if (ended->uncaught != nullptr) rank.uncaught = *ended->uncaught;
   } else if (const auto* joined = event.as<GroupJoined>()) {
     const GroupLayout& layout = *joined->layout;
     if (!groups_.contains(layout.id)) groups_[layout.id].members = layout.members;
@@ -40,6 +41,7 @@ void Ledger::record(const Event& event) {
 void Ledger::record_call_event(const Event& event, RankRecord& rank) {
   if (const auto* issued = event.as<CallIssued>()) {
     const Call& call = *issued->call;
+    if (call.kind == CallKind::subgroup) groups_.at(issued->group).hidden_calls = 1;
     Membership& membership = rank.groups.at(issued->group);
     const int peer = is_point_to_point(call.kind) ? members(issued->group)[call.peer] : no_rank;
     membership.pending.push_back({issued->number, call.kind, call.sequence, peer, call.site});
@@ -77,7 +79,19 @@ std::string Ledger::call_name(const PendingCall& call, GroupId group) const {
     return fmt::format("{} {} rank {} on {}", name_of(call.kind),
                        call.kind == CallKind::send ? "to" : "from", call.peer, group_name(group));
   }
-  return fmt::format("{} #{} on {}", name_of(call.kind), call.sequence, group_name(group));
+  return collective_name(name_of(call.kind), call.sequence, group);
+}
+
+std::string Ledger::collective_name(std::string_view noun, std::int64_t sequence,
+                                    GroupId group) const {
+  const std::int64_t number = sequence - groups_.at(group).hidden_calls;
+  if (number == 0) return "the making of " + group_name(group);
+  return fmt::format("{} #{} on {}", noun, number, group_name(group));
+}
+
+bool Ledger::all_returned() const {
+  return std::ranges::all_of(
+      ranks_, [](const RankRecord& rank) { return rank.has_ended && !rank.uncaught; });
 }
 
 FindingSite Ledger::site(int rank, Site site, std::string note) const {

@@ -58,9 +58,13 @@ class Ledger {
   explicit Ledger(int ranks) : ranks_(static_cast<std::size_t>(ranks)) {}
 
   void record(const detail::Event& event);
+  void restore(int rank, RankRecord earlier) {
+    ranks_[static_cast<std::size_t>(rank)] = std::move(earlier);
+  }
 
   int size() const { return static_cast<int>(ranks_.size()); }
   const RankRecord& rank(int rank) const { return ranks_[static_cast<std::size_t>(rank)]; }
+  bool all_returned() const;
   /// Null if the rank has not joined the group.
   const Membership* membership(int rank, GroupId group) const;
   const detail::Members& members(GroupId group) const { return groups_.at(group).members; }
@@ -69,12 +73,15 @@ class Ledger {
   const std::string& group_name(GroupId group) const;
   /// "all_reduce #3 on world" or "send to rank 1 on world".
   std::string call_name(const PendingCall& call, GroupId group) const;
+  std::string collective_name(std::string_view noun, std::int64_t sequence, GroupId group) const;
   /// `note`, with the scopes that the rank is in.
   FindingSite site(int rank, Site site, std::string note) const;
 
  private:
   struct Group {
     detail::Members members;
+    /// The barrier that a subgroup begins with is not one of the program's calls on it.
+    std::int64_t hidden_calls = 0;
     mutable std::string name;  // Made when first asked for: it takes a pass over the members.
   };
 

@@ -27,6 +27,7 @@ struct Standstill {
 
   static Standstill of(const Ledger& ledger, Duration now);
 
+  static bool is_ended(State state) { return state == State::returned || state == State::threw; }
   State state(int rank) const { return states[static_cast<std::size_t>(rank)]; }
   /// Those of `ranks` in that state.
   std::vector<int> select(const std::vector<int>& ranks, State wanted) const;

@@ -160,6 +160,17 @@ class TreeBuilder final : public YAML::EventHandler {
   Node::Pointer root_;
 };
 
+/// What an editor does not show, if that may be what is wrong with a line.
+std::string_view invisible_cause(std::string_view text, int line_index) {
+  for (; line_index > 0 && text.find('\n') != std::string_view::npos; --line_index)
+    text.remove_prefix(text.find('\n') + 1);
+  const std::string_view line = text.substr(0, text.find('\n'));
+  if (line.find('\t') != std::string_view::npos)
+    return "; the line has a tab, and YAML indents with spaces";
+  if (line.find("\u00a0") != std::string_view::npos) return "; the line has a no-break space";
+  return line.find('\r') < line.size() - 1 ? "; its lines end in CR alone" : "";
+}
+
 }  // namespace
 
 const Node::Entry* Node::find(std::string_view key) const {
@@ -184,7 +195,8 @@ Node::Pointer parse_document(std::string_view text, const char* file) {
       refuse({file, 1}, "the file is empty; a scenario needs 'ranks'");
     parser.HandleNextDocument(builder);
   } catch (const YAML::Exception& error) {
-    refuse({file, error.mark.line + 1}, "this is not valid YAML: {}", error.msg);
+    refuse({file, error.mark.line + 1}, "this is not valid YAML: {}{}", error.msg,
+           invisible_cause(text, error.mark.line));
   }
   return builder.root();
 }

@@ -40,18 +40,22 @@ Scenario parse_scenario(std::string_view text, std::string name, ScenarioOptions
   // Every Site of the program points into this.
   const auto file = std::make_shared<const std::string>(std::move(name));
   const Node::Pointer document = parse_document(text, file->c_str());
+  for (const std::string_view key : {"faults", "restarts", "checks"}) {
+    if (const auto* entry = document->find(key))
+      refuse(entry->key->site, "this version of ranksim does not support '{}'", key);
+  }
   const Fields fields(
       Value(*document, "a scenario"),
       {"ranks", "steps", "workload", "description", "seed", "timeout", "algorithm", "numerics",
        "cluster", "store", "groups", "expect", "strict", "limits", "stack_size"});
 
   Scenario scenario{.options = read_options(fields, options)};
-  if (const auto description = fields.find("description"))
+  if (const auto description = fields.find("description"); description && !description->is_null())
     scenario.description = description->text();
   fields.at_most_one_of({"steps", "workload"});
   fields.at_most_one_of({"groups", "workload"});
   const auto workload = fields.find("workload");
-  auto program = workload ? read_workload(*workload) : read_script(fields, scenario.options.ranks);
+  auto program = workload ? read_workload(*workload) : read_script(fields, scenario.options);
   scenario.program = [file, program = std::move(program)](Rank& self) { program(self); };
   return scenario;
 }

@@ -1,7 +1,5 @@
 #include "scenarios/language/script.hpp"
 
-#include <algorithm>
-
 #include "core/rank/reject.hpp"
 #include "core/support/text.hpp"
 
@@ -10,15 +8,20 @@ namespace {
 
 using detail::quote;
 
-void read_groups(Value groups, Declarations& declarations) {
+void read_groups(Value groups, const Cluster& cluster, Declarations& declarations) {
   if (!groups.is_map()) groups.expected("a map from names to ranks, such as {left: 0-3}");
   for (const auto& [key, members] : groups.node().entries) {
     if (key->text == "world")
       refuse(key->site, "groups: 'world' is always there, and is all ranks");
     const Value list(*members, key->text);
-    declarations.groups.push_back({key->text, list.ranks(declarations.ranks), key->site});
-    if (declarations.groups.back().members.empty()) list.expected("1 rank or more");
-    declarations.group_names.declare(key->text);
+    std::vector<int> ranks = list.ranks(declarations.ranks);
+    if (ranks.empty()) list.expected("1 rank or more");
+    const std::size_t index = declarations.group_names.declare(key->text).index;
+    for (const int rank : ranks) declarations.groups_by_rank.emplace(rank, index);
+    declarations.groups.push_back(
+        {key->text,
+         {std::move(ranks), detail::Members::all(declarations.ranks), cluster.ranks_per_host},
+         key->site});
   }
 }
 
@@ -55,31 +58,35 @@ GroupChoice::GroupChoice(const std::optional<Value>& name, const StepSource& sou
 
 std::optional<ProcessGroup> GroupChoice::on(const Frame& frame) const {
   if (!group_) return frame.self->world();
-  const std::optional<ProcessGroup>& group = frame.groups[group_->index];
-  if (!group && requires_membership_) {
+  if (const auto found = frame.groups.find(group_->index); found != frame.groups.end())
+    return found->second;
+  if (requires_membership_) {
     detail::reject(site_, "{}: expected a member of the group {}, got rank {}", verb_,
                    quote(group_->name), frame.self->rank());
   }
-  return group;
+  return std::nullopt;
 }
 
-std::function<void(Rank&)> read_script(const Fields& scenario, int ranks) {
-  Declarations declarations{.ranks = ranks};
-  if (const auto groups = scenario.find("groups")) read_groups(*groups, declarations);
+std::function<void(Rank&)> read_script(const Fields& scenario, const Options& options) {
+  Declarations declarations{.ranks = options.ranks};
+  if (const auto groups = scenario.find("groups"))
+    read_groups(*groups, options.cluster, declarations);
   const auto steps = scenario.find("steps");
   Action body = steps ? read_steps(*steps, declarations) : [](Frame&) {};
 
   return [declarations = std::move(declarations), body = std::move(body)](Rank& self) {
     Frame frame{.self = &self,
                 .tensors = std::vector<Tensor>(declarations.tensors.size()),
-                .groups = std::vector<std::optional<ProcessGroup>>(declarations.groups.size()),
+                .groups = {},
                 .handles = std::vector<std::vector<Work>>(declarations.handles.size())};
     const detail::FreeIfStopped guard(frame);
-    for (std::size_t index = 0; index < declarations.groups.size(); ++index) {
-      const NamedGroup& group = declarations.groups[index];
-      if (!std::ranges::binary_search(group.members, self.rank())) continue;
-      frame.groups[index] =
-          self.world().subgroup(group.members, {.site = group.site}).set_label(group.name);
+    const auto [first, last] = declarations.groups_by_rank.equal_range(self.rank());
+    for (auto entry = first; entry != last; ++entry) {
+      const NamedGroup& named = declarations.groups[entry->second];
+      const GroupWork making =
+          detail::join_subgroup(self.world(), named.plan, {.site = named.site});
+      frame.groups[entry->second] =
+          making.wait(named.site).value_or(ProcessGroup()).set_label(named.name);
     }
     body(frame);
   };

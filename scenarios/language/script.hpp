@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "core/group/subgroup.hpp"
 #include "scenarios/language/value.hpp"
 
 // Steps are checked and turned into closures once, when the file is loaded. Every rank then runs
@@ -37,7 +38,7 @@ class Symbols {
 
 struct NamedGroup {
   std::string name;
-  std::vector<int> members;
+  detail::SubgroupPlan plan;
   Site site;
 };
 
@@ -45,6 +46,8 @@ struct NamedGroup {
 struct Declarations {
   int ranks;
   std::vector<NamedGroup> groups{};
+  /// Indices into `groups`, so that a rank need not look through all of them.
+  std::multimap<int, std::size_t> groups_by_rank{};
   Symbols group_names{"group"};
   Symbols tensors{"tensor"};
   Symbols handles{"async handle"};
@@ -60,7 +63,7 @@ struct Frame {
 
   Rank* self;
   std::vector<Tensor> tensors;
-  std::vector<std::optional<ProcessGroup>> groups;
+  std::map<std::size_t, ProcessGroup> groups;
   std::vector<std::vector<Work>> handles;
   std::uint64_t random_fills = 0;
 };
@@ -118,6 +121,6 @@ Action read_store_wait(const StepSource& source);
 Action read_steps(Value steps, Declarations& declarations);
 
 /// The program that makes the file's `groups`, and then runs its `steps`.
-std::function<void(Rank&)> read_script(const Fields& scenario, int ranks);
+std::function<void(Rank&)> read_script(const Fields& scenario, const Options& options);
 
 }  // namespace ranksim::scenarios

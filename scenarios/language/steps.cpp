@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/rank/rank_context.hpp"
 #include "core/support/text.hpp"
 #include "scenarios/language/script.hpp"
 
@@ -24,8 +25,12 @@ Action read_repeat(const StepSource& source) {
   const std::int64_t count = source.arguments.integer();
   const auto steps = source.step.find("steps");
   if (!steps) refuse(source.site, "repeat needs 'steps' beside it");
-  return [count, body = read_steps(*steps, source.declarations)](Frame& frame) {
-    for (std::int64_t turn = 0; turn < count; ++turn) body(frame);
+  return [count, body = read_steps(*steps, source.declarations), site = source.site](Frame& frame) {
+    detail::RankContext& context = detail::RankContext::require("repeat", site);
+    for (std::int64_t turn = 0; turn < count; ++turn) {
+      context.pace(site);
+      body(frame);
+    }
   };
 }
 

@@ -25,8 +25,8 @@ class Filling {
     }
   }
 
-  /// The value that is hardest for a dtype to hold.
-  Scalar extreme(int ranks) const { return kind_ == Kind::rank ? Scalar(ranks - 1) : number_; }
+  /// 0 for `rank` and `random`, whose values are known only when the step runs.
+  Scalar number() const { return number_; }
 
   void apply(Frame& frame, const Tensor& tensor, Site site) const {
     if (kind_ == Kind::random) {
@@ -131,7 +131,7 @@ Action read_tensor(const StepSource& source) {
   }
   if (values) step.values = read_values(*values, step.dtype, count);
   if (const auto fill = fields.find("fill")) {
-    require_holdable(*fill, step.filling.emplace(*fill).extreme(ranks), step.dtype);
+    require_holdable(*fill, step.filling.emplace(*fill).number(), step.dtype);
   }
   return step;
 }

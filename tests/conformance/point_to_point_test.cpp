@@ -89,6 +89,15 @@ RANK_TEST(Send, FinishesOnlyOnceItsReceiveIsPosted) {
   }
 }
 
+RANK_TEST(Batch, TakesTheShortestTimeoutThatItOrItsCallsGive) {
+  if (self.size() == 1) GTEST_SKIP() << "needs a peer";
+  const auto send = [&] { self.world().send(self.zeros({1}), 1, {.timeout = 60s}); };
+  if (self.rank() == 0) {
+    EXPECT_ERROR(self.world().batch(send, {.timeout = 20ms}), TimeoutError, "after 20 ms");
+  }
+  self.store().barrier("over", self.size());
+}
+
 RANK_TEST(Send, ReportsATimeoutWhenNobodyReceives) {
   if (self.size() == 1) GTEST_SKIP() << "needs a peer";
   if (self.rank() == 0) {

@@ -153,6 +153,17 @@ RANK_TEST_F(Usage, ABatchHoldsOnlyWhatCanBeIssuedTogether, options()) {
   EXPECT_REFUSED(world.batch([&] { world.split(0, 0); }), "a batch cannot make groups");
   EXPECT_REFUSED(world.batch([&] { world.send(zeros({1}), 0); }),
                  "expected as many receives from this rank as sends to it, 1, got 0");
+  const Tensor both = zeros({1});
+  const auto in_place = [&] {
+    world.send(both, 1);
+    world.recv(both, 2);
+  };
+  const auto swallowing = [&] {
+    world.barrier();
+    error_of<UsageError>([&] { world.batch([&] { world.send(both, 9); }); });
+  };
+  EXPECT_REFUSED(world.batch(in_place), "one overlaps a send, which runs at the same time");
+  EXPECT_REFUSED(world.batch(swallowing), "but one threw; nothing was issued");
   EXPECT_REFUSED(
       world.batch(lopsided),
       "expected the 2 elements of float32 that this rank sends itself, got 1 element of float32");

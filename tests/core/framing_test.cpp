@@ -44,6 +44,8 @@ class AwkwardPipe final : public ByteStream {
   Random random_;
 };
 
+static_assert(!WireValue<std::string_view> && !WireValue<std::span<int>> && !WireValue<int*>);
+
 TEST(Framing, EverythingSurvivesShortTransfersAndInterrupts) {
   const std::string text("with\0nul", 8);
   for (std::uint64_t seed = 0; seed < 100; ++seed) {

@@ -84,7 +84,8 @@ RANK_TEST(Tensor, BadShapesAreRefused, misused) {
 RANK_TEST(Tensor, BadValuesAndMemoryAreRefused, misused) {
   alignas(8) std::array<char, 16> memory{};
   const Tensor tensor = self.zeros({4});
-  EXPECT_ERROR(self.full({1}, 128, DType::int8), UsageError, "a value that int8 can hold, got 128");
+  EXPECT_ERROR(self.full({1}, 128, DType::int8), UsageError,
+               "full: expected a value that int8 can hold, got 128");
   EXPECT_ERROR(self.zeros({1}, DType::int64).mul(0.5), UsageError, "int64 can hold, got 0.5");
   EXPECT_ERROR(tensor.data<int>(), UsageError, "expected a tensor of int32, got float32");
   EXPECT_ERROR(tensor.narrow(0, 2).add(tensor.narrow(1, 2)), UsageError, "they overlap");

@@ -1,3 +1,4 @@
+#include <cfenv>
 #include <set>
 #include <thread>
 
@@ -57,6 +58,21 @@ TEST(Determinism, RunsOnSeveralThreadsDoNotDisturbEachOther) {
     }
   }
   for (const auto& seen : digests) EXPECT_EQ(seen, std::set{train_with(3).digest});
+}
+
+TEST(Determinism, TheCallersFloatingPointModeIsSetAsideForTheRun) {
+  const auto sum = [] {
+    const Report report = run({}, [](Rank& self) {
+      const Tensor tensor = self.full({}, self.rank() == 0 ? 1 : 0x1p-30);
+      self.world().all_reduce(tensor);
+      self.output("sum", tensor);
+    });
+    return report.output(0, "sum").to_vector<float>()[0];
+  };
+  std::fesetround(FE_UPWARD);
+  EXPECT_EQ(sum(), 1);
+  EXPECT_EQ(std::fegetround(), FE_UPWARD);
+  std::fesetround(FE_TONEAREST);
 }
 
 TEST(Digest, CoversOutputsButNotSitesOrMessages) {

@@ -62,6 +62,7 @@ TEST(Isolation, OnlyTheTensorsOfARankThatReturnedOutliveTheRun) {
 
   EXPECT_EQ(ints_of(tensors[0].add(1)), (Ints{8, 8}));
   EXPECT_ERROR(ints_of(tensors[1]), UsageError, "was freed when its rank was stopped");
+  EXPECT_TRUE(has_only(run({.ranks = 1}, [&](Rank&) { tensors[0].fill(0); }), "usage", {0}));
   EXPECT_ERROR(group.size(), UsageError, "has outlived its rank");
 }
 

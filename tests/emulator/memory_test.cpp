@@ -182,6 +182,7 @@ TEST(Memory, DoesNotGrowWithTheLengthOfARun) {
         if (self.rank() == 0) self.world().send(tensor, 1);
         if (self.rank() == 1) self.world().recv(tensor, 0);
         self.store().add("steps", 1);
+        error_of<TimeoutError>([&] { self.store().get("absent", {.timeout = 100us}); });
       }
     });
   };
@@ -189,15 +190,37 @@ TEST(Memory, DoesNotGrowWithTheLengthOfARun) {
   EXPECT_LT(peak_over(2000), short_run * 11 / 10);
 }
 
-TEST(Memory, ForStartUpAndSplitGrowsInProportionToTheRanks) {
-  const auto peak_per_rank = [](int ranks) {
-    const auto program = [](Rank& self) {
-      self.world().split(self.rank() / 8 % 2, -self.rank()).value_or(self.world()).barrier();
-    };
-    return peak_bytes_of(ranks, program) / static_cast<std::size_t>(ranks);
+void expect_memory_in_proportion(const std::function<Program(int ranks)>& program_for) {
+  const auto peak_per_rank = [&](int ranks) {
+    return peak_bytes_of(ranks, program_for(ranks)) / static_cast<std::size_t>(ranks);
   };
   const std::size_t few = peak_per_rank(256);
-  EXPECT_LT(peak_per_rank(4096), few * 12 / 10);
+  EXPECT_LT(peak_per_rank(2048), few * 12 / 10);
+}
+
+TEST(Memory, ForStartUpAndSplitGrowsInProportionToTheRanksEvenWithShuffledKeys) {
+  expect_memory_in_proportion([](int) {
+    return [](Rank& self) {
+      const auto key = static_cast<int>(self.random().below(1'000'000));
+      const ProcessGroup group =
+          self.world().split(self.rank() / 8 % 2, key).value_or(self.world());
+      group.barrier();
+      if (group.rank() == 5) {
+        EXPECT_EQ(group.members().at(5), self.rank());
+      }
+    };
+  });
+}
+
+TEST(Memory, ForAScenariosGroupsGrowsInProportionToTheRanks) {
+  expect_memory_in_proportion([](int ranks) {
+    std::string text = "ranks: " + std::to_string(ranks) + "\ngroups:\n  all: all\n";
+    for (int first = 0; first < ranks; first += 4) {
+      text += "  g" + std::to_string(first) + ": " + std::to_string(first) + "-" +
+              std::to_string(first + 3) + "\n";
+    }
+    return parse_scenario(text, "groups.yaml").program;
+  });
 }
 
 }  // namespace

@@ -55,6 +55,20 @@ RANK_TEST(VirtualTime, AnAsyncCallProgressesWhileItsRankComputes) {
   EXPECT_EQ(self.now(), before_wait);
 }
 
+RANK_TEST(VirtualTime, PassesInALoopThatOnlyPolls) {
+  const Listener holder = self.rank() == 0 ? self.net().listen(7000) : Listener();
+  self.world().barrier();
+  const Duration start = self.now();
+  if (self.rank() == 0) {
+    while (self.now() < start + 100us) {
+    }
+  } else {
+    while (contains(error_of<NetworkError>([&] { self.net().listen(7000); }), "in use")) {
+    }
+  }
+  EXPECT_GT(self.now() - start, 90us);
+}
+
 TEST(Seed, DecidesTheOrderOfReadyRanks) {
   std::set<Ints> orders;
   for (std::uint64_t seed = 0; seed < 60; ++seed) {

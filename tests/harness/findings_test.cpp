@@ -103,6 +103,18 @@ TEST(Divergence, NamesTheMinorityAndTheElement) {
       "'weights' should be the same across world, but element 2 is 0.5 on rank 0 but 0 on"));
 }
 
+TEST(Divergence, ComparesTensorsOfOneLabelAndNeverPassesWithoutComparing) {
+  const auto offer_from = [](int offering) {
+    return run({.ranks = 4}, [=](Rank& self) {
+      if (self.rank() < offering)
+        self.expect_replicated(self.world(), self.full({1}, 1).set_label("some"));
+      self.expect_replicated(self.world(), self.full({1}, 2).set_label("all"));
+    });
+  };
+  EXPECT_TRUE(offer_from(2).passed());
+  EXPECT_TRUE(has_only(offer_from(1), "unmatched_call", {0}));
+}
+
 TEST(Usage, UncaughtIsOneErrorAtTheUsersLine) {
   const int line = __LINE__;
   const Report report = run({.ranks = 4}, [](Rank& self) {

@@ -41,6 +41,18 @@ TEST(RankTest, AFindingOrAMissedExpectationFailsTheTest) {
   EXPECT_TRUE(contains(failure_of("MissesItsExpectation"), "FAILED, expected deadlock"));
 }
 
+TEST(RankTest, NoSkipExpectationOrTearDownHidesARealFailure) {
+  EXPECT_TRUE(contains(failure_of("SkipsWhileAnotherRankThrows"), "the real bug"));
+  EXPECT_TRUE(contains(failure_of("FailsACheckAfterItsExpectedFinding"), "the real bug"));
+  EXPECT_TRUE(contains(failure_of("ThrowsBeforeItsTearDown"), "the real bug"));
+}
+
+TEST(RankTest, HasFatalFailureIsAboutTheCallingRank) {
+  const std::string out = failure_of("AsksForItsOwnFailures");
+  EXPECT_TRUE(contains(out, "rank 2 knows"));
+  EXPECT_FALSE(contains(out, "rank 0 knows"));
+}
+
 TEST(RankTest, FailuresAfterTheRunStillCount) {
   EXPECT_TRUE(contains(failure_of("FailsOutsideTheRun"), "after the run"));
 }

@@ -46,6 +46,34 @@ TEST(Subject, PrintsItsSettings) {
   std::cout << open.ranks << " ranks, seeds " << open.seed << " and " << pinned.seed << "\n";
 }
 
+RANK_TEST(Subject, SkipsWhileAnotherRankThrows) {
+  if (self.rank() == 0) GTEST_SKIP() << "not today";
+  throw std::runtime_error("the real bug");
+}
+
+RANK_TEST(Subject, FailsACheckAfterItsExpectedFinding,
+          {.expect = ranksim::Expectation{"divergence"}}) {
+  self.expect_replicated(self.world(), self.full({1}, self.rank()));
+  self.world().barrier();
+  ADD_FAILURE() << "the real bug";
+}
+
+class MeetingFixture : public ::testing::Test {
+ protected:
+  void TearDown() override { ranksim::this_rank().world().barrier(); }
+};
+
+RANK_TEST_F(MeetingFixture, ThrowsBeforeItsTearDown) {
+  if (self.rank() == 1) throw std::runtime_error("the real bug");
+  self.world().all_reduce(self.zeros({1}));
+}
+
+RANK_TEST_F(MeetingFixture, AsksForItsOwnFailures, {.ranks = 3}) {
+  [&] { ASSERT_NE(self.rank(), 2); }();
+  self.world().barrier();
+  if (HasFatalFailure()) std::cout << "rank " << self.rank() << " knows\n";
+}
+
 class BrokenFixture : public ::testing::Test {
  protected:
   void SetUp() override { ASSERT_EQ(ranksim::this_rank().rank(), 0); }

@@ -63,7 +63,7 @@ TEST_P(Stall, GroupsTakenInOppositeOrderBlameTheSmallerSide) {
     (self.rank() == 3 ? other : self.world()).barrier();
   });
   EXPECT_TRUE(
-      contains(report.to_text(), "rank 3 waits in barrier #2 on group 'experts' for ranks 0-2"));
+      contains(report.to_text(), "rank 3 waits in barrier #1 on group 'experts' for ranks 0-2"));
 }
 
 TEST_P(Stall, ARankThatReturnsEarlyIsTheCulprit) {
@@ -82,13 +82,70 @@ TEST_P(Stall, SoIsOneThatMakesACallTooMany) {
   });
 }
 
-TEST_P(Stall, ACallThatFinishesOnItsOwnIsStillUnmatched) {
-  // The root's data fits the buffers, but on GPUs nothing promises that.
+TEST_P(Stall, ACallThatNobodyWaitsForIsStillUnmatched) {
   expect_verdict(3, "unmatched_call", {0}, [](Rank& self) {
-    self.world().barrier();
-    if (self.rank() == 0) self.world().broadcast(self.zeros({1}), 0);
-    self.compute(1s);
+    if (self.rank() == 0) const Work dropped = self.world().barrier_async();
   });
+}
+
+TEST_P(Stall, NoCollectiveFinishesByLeavingItsDataInABuffer) {
+  // The data goes from `source` to the other rank, which is stuck in a send.
+  using Collective = std::function<void(Rank&, const ProcessGroup&, int source)>;
+  const std::vector<Collective> collectives{
+      [](Rank& self, auto& world, int source) { world.broadcast(self.zeros({1}), source); },
+      [](Rank& self, auto& world, int source) { world.reduce(self.zeros({1}), 1 - source); },
+      [](Rank& self, auto& world, int source) {
+        world.scatter(self.zeros({1}), self.zeros({2}), source);
+      },
+      [](Rank& self, auto& world, int source) {
+        world.gather(self.zeros({2}), self.zeros({1}), 1 - source);
+      },
+      [](Rank& self, auto& world, int source) {
+        world.all_gather({self.zeros({1 - source}), self.zeros({source})},
+                         self.zeros({self.rank() == source ? 1 : 0}));
+      }};
+  for (const Collective& collective : collectives) {
+    for (const int source : {0, 1}) {
+      expect_verdict(2, "deadlock", {0, 1}, [&](Rank& self) {
+        const ProcessGroup world = self.world();
+        world.barrier();
+        if (self.rank() != source) world.send(self.zeros({1}), source);
+        collective(self, world, source);
+        if (self.rank() == source) world.recv(self.zeros({1}), 1 - source);
+      });
+    }
+  }
+}
+
+TEST_P(Stall, AFailedCheckElsewhereDoesNotHideADeadlock) {
+  const Report report = run({.ranks = 3, .timeout = GetParam()}, [](Rank& self) {
+    if (self.rank() == 2) return self.fail("unrelated");
+    self.compute(1s);
+    self.world().send(self.zeros({1}), 1 - self.rank());
+  });
+  ASSERT_EQ(report.findings.size(), 2);
+  EXPECT_EQ(report.findings[1].kind, "deadlock");
+}
+
+TEST_P(Stall, ATimeoutThatWasCaughtEarlierDoesNotColourIt) {
+  expect_verdict(3, "deadlock", {0, 1}, [](Rank& self) {
+    if (self.rank() == 2) {
+      error_of<TimeoutError>([&] { self.store().get("optional", {.timeout = 1ms}); });
+      return;
+    }
+    self.compute(1s);
+    self.world().send(self.zeros({1}), 1 - self.rank());
+  });
+}
+
+TEST(Rendezvous, ARankThatInheritsAPortDoesNotGetItsLastOwnersData) {
+  for (std::uint64_t seed = 0; seed < 500; ++seed) {
+    const Report report = run({.ranks = 3, .seed = seed}, [](Rank& self) {
+      if (self.rank() == 0) self.world().send(self.zeros({1}), 1);
+      if (self.rank() == 2) self.world().recv(self.zeros({1}), 0);
+    });
+    ASSERT_FALSE(report.passed()) << "seed " << seed;
+  }
 }
 
 TEST_P(Stall, AKeyThatNobodyIsLeftToSetIsUnmatched) {
@@ -114,6 +171,31 @@ TEST(LateRank, IsOneThatWasStillBusyAtTheTimeout) {
   });
   EXPECT_TRUE(has_only(report, "late_rank", {0}));
   EXPECT_TRUE(contains(report.to_text(), "rank 0: computing, for another 38 s"));
+}
+
+TEST(LateRank, IsStillFoundIfItsPeersTidyUpBeforeTheyRethrow) {
+  const Report report = run({.ranks = 4, .timeout = 1s}, [](Rank& self) {
+    if (self.rank() == 3) self.compute(5s);
+    try {
+      self.world().barrier();
+    } catch (const CommError&) {
+      self.store().add("failed", 1);
+      self.compute(10s);
+      throw;
+    }
+  });
+  EXPECT_TRUE(has_only(report, "late_rank", {3}));
+}
+
+TEST(LateRank, IsFoundByRanksThatPollIntoTheTimeout) {
+  const Report report = run({.ranks = 4, .limits = {.events = 20'000}}, [](Rank& self) {
+    if (self.rank() == 3) self.compute(1h);
+    const Work work = self.world().barrier_async();
+    while (!work.done()) {
+    }
+    work.wait();
+  });
+  EXPECT_TRUE(has_only(report, "late_rank", {3}));
 }
 
 TEST(HandledError, IsNoFindingAndDoesNotColourALaterOne) {
@@ -157,13 +239,24 @@ TEST(Limit, EndsEndlessPolling) {
   EXPECT_LE(by_time.virtual_time, 2s);
 }
 
+TEST(Limit, BlamesTheRankThatLoopsAndNotThoseThatWaitForIt) {
+  const Report report = run({.ranks = 3, .limits = {.events = 1000}}, [](Rank& self) {
+    while (self.rank() == 2) self.compute(1ms);
+    self.world().barrier();
+  });
+  EXPECT_TRUE(has_only(report, "limit", {2}));
+}
+
 TEST(Limit, EndsLoopsInWhichNoTimePasses) {
   const std::vector<std::function<void(Rank&)>> turns{
       [](Rank& self) { self.world().barrier(); },
       [](Rank& self) {
         self.world().abort(), error_of<BackendError>([&] { self.world().barrier(); });
       },
-      [](Rank& self) { self.compute(0s); }};
+      [](Rank& self) { self.compute(0s); },
+      [](Rank& self) { self.now(); },
+      [](Rank& self) { self.zeros({1}); },
+      [](Rank& self) { self.net().listen(); }};
   for (const auto& turn : turns) {
     const Report report = run({.ranks = 1, .limits = {.events = 1000}}, [&](Rank& self) {
       while (true) turn(self);

@@ -106,6 +106,11 @@ TEST(Verbs, RepeatAndAsyncHandles) {
   EXPECT_EQ(final_value("- {repeat: 0, steps: [all_reduce: {tensor: x}]}", 1), Floats(2, 1));
 }
 
+TEST(Verbs, AnEndlessRepeatOfNothingMeetsTheLimit) {
+  EXPECT_TRUE(has_only(run_steps("- {repeat: 1e15, steps: [], only: 1}", "limits: {events: 1000}"),
+                       "limit", {1}));
+}
+
 TEST(Verbs, ComputeAndBarrier) {
   const Report report =
       run_steps("- {compute: 2 s, only: 1}\n- barrier\n- compute: 1s\n- barrier: {}\n- barrier:");

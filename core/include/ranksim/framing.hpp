@@ -46,8 +46,10 @@ class ByteStream {
 /// A longer vector or string is a NetworkError, thrown before anything is allocated.
 inline constexpr std::uint64_t default_frame_limit_bytes = std::uint64_t{1} << 30U;
 
+/// A pointer, span or string_view would send an address.
 template <class T>
-concept WireValue = std::is_trivially_copyable_v<T> && !std::is_pointer_v<T>;
+concept WireValue = std::is_trivially_copyable_v<T> && !std::is_pointer_v<T> &&
+                    !std::ranges::enable_borrowed_range<T>;
 
 void send_bytes(ByteStream& stream, std::span<const std::byte> bytes, bool more = false,
                 Site site = Site::here());

@@ -94,7 +94,8 @@ class ProcessGroup {
 
   /// Like ncclGroupStart and ncclGroupEnd: the calls that `calls` makes, on any group, return at
   /// once and are issued together when it ends. Sends and receives then run side by side, after
-  /// the group's collectives. If `calls` throws, none is issued.
+  /// the group's collectives, so a receive must not share memory with another or with a send. If
+  /// `calls` throws, none is issued.
   void batch(const std::function<void()>& calls, CallOptions options = {}) const;
 
   /// Ranks of one color form a group, ordered by key and then by rank. No color gives no group.
@@ -107,7 +108,7 @@ class ProcessGroup {
   ProcessGroup subgroup(const std::vector<int>& members, CallOptions options = {}) const;
 
   /// Fails this rank's pending and later calls on the group with BackendError, and resets its
-  /// connections, so that peers in a call with it fail too.
+  /// connections. A peer's call fails once it needs one of those, or else at its timeout.
   void abort() const;
 
   [[nodiscard]] Work all_reduce_async(Tensor tensor, ReduceOp op = ReduceOp::sum,
@@ -167,13 +168,13 @@ class GroupWork {
  public:
   /// The new group, unless this rank was left out of it.
   std::optional<ProcessGroup> wait(Site site = Site::here()) const;
-  bool done(Site site = Site::here()) const { return work_.done(site); }
+  bool done(Site site = Site::here()) const { return state_.done(site); }
 
  private:
-  friend class ProcessGroup;
-  explicit GroupWork(Work work) : work_(std::move(work)) {}
+  friend struct detail::Access;
+  GroupWork() = default;
 
-  Work work_;
+  Work state_;
 };
 
 }  // namespace ranksim

@@ -81,7 +81,7 @@ class Rank {
   /// Fails the run with `check_failed`, and goes on.
   void fail(std::string_view message, Site site = Site::here());
   /// Called by every member: fails the run with `divergence` unless all hold the same bits.
-  /// It sends nothing and does not wait.
+  /// Calls pair by their order and the tensor's label. It sends nothing and does not wait.
   void expect_replicated(ProcessGroup group, Tensor tensor, Site site = Site::here());
 
   /// The job's store; see `Options::store`.

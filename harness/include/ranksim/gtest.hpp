@@ -18,10 +18,16 @@ Report run_test(const Options& options, std::function<void(Rank&)> program,
 /// arguments. Throws UsageError for a bad value. RANKSIM_BACKEND and so on work without it.
 void init_test_flags(int& argc, char** argv);
 
+/// `HasFailure` and `HasFatalFailure` for the calling rank. GoogleTest's own hear of a rank's
+/// failures only when the run has ended. In the body of a fixture's test, these replace them.
+bool rank_has_failure();
+bool rank_has_fatal_failure();
+
 namespace detail {
 
-/// Whether the calling rank has had a fatal failure, or has skipped.
-bool rank_test_has_stopped();
+/// Runs a fixture's steps on the calling rank, with GoogleTest's rules for a step that fails.
+void run_fixture(const std::function<void()>& set_up, const std::function<void()>& body,
+                 const std::function<void()>& tear_down);
 
 /// The GoogleTest test behind RANK_TEST_F and RANK_TEST_P. It is not itself of the user's fixture:
 /// each rank makes one of those, and sets it up and tears it down as a rank.
@@ -30,14 +36,8 @@ class RankTestDriver : public Base {
   void TestBody() override {
     const auto program = [](Rank& self) {
       const auto body = std::make_unique<Body>();
-      body->ranksim_set_up();
-      try {
-        if (!rank_test_has_stopped()) body->ranksim_body(self);
-      } catch (...) {
-        body->ranksim_tear_down();
-        throw;
-      }
-      body->ranksim_tear_down();
+      run_fixture([&] { body->ranksim_set_up(); }, [&] { body->ranksim_body(self); },
+                  [&] { body->ranksim_tear_down(); });
     };
     run_test(Body::ranksim_options(), program, Body::ranksim_site);
   }
@@ -100,6 +100,8 @@ bool register_parameterized_test(const char* suite, const char* name) {
     void ranksim_tear_down() { TearDown(); }                                                   \
     void ranksim_body(::ranksim::Rank& self);                                                  \
     void TestBody() override {}                                                                \
+    static bool HasFailure() { return ::ranksim::rank_has_failure(); }                         \
+    static bool HasFatalFailure() { return ::ranksim::rank_has_fatal_failure(); }              \
   };                                                                                           \
   [[maybe_unused]] static const bool ranksim_##fixture##_##name##_is_registered =              \
       ::ranksim::detail::register_test<fixture, fixture##_##name##_RankTest>(#fixture, #name); \

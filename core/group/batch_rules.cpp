@@ -1,0 +1,61 @@
+#include "core/group/batch_rules.hpp"
+
+#include "core/group/overlap.hpp"
+#include "core/rank/reject.hpp"
+#include "core/support/text.hpp"
+#include "core/tensor/tensor_state.hpp"
+
+namespace ranksim::detail {
+namespace {
+
+void require_self_sends_paired(const std::vector<Call>& calls, int rank) {
+  std::vector<const Call*> sends;
+  std::vector<const Call*> receives;
+  for (const Call& call : calls) {
+    if (!is_point_to_point(call.kind) || call.peer != rank) continue;
+    (call.kind == CallKind::send ? sends : receives).push_back(&call);
+  }
+  if (sends.size() != receives.size()) {
+    reject((sends.size() > receives.size() ? sends : receives).back()->site,
+           "batch: expected as many receives from this rank as sends to it, {}, got {}",
+           sends.size(), receives.size());
+  }
+  const auto describe = [](const Call& call, const Buffer& buffer) {
+    return fmt::format("{} of {}{}", count_of(buffer.count, "element"), call.meta ? "meta " : "",
+                       name_of(call.dtype));
+  };
+  for (std::size_t index = 0; index < sends.size(); ++index) {
+    const std::string sent = describe(*sends[index], sends[index]->inputs[0]);
+    const std::string received = describe(*receives[index], receives[index]->outputs[0]);
+    if (sent != received) {
+      reject(receives[index]->site, "recv: expected the {} that this rank sends itself, got {}",
+             sent, received);
+    }
+  }
+}
+
+}  // namespace
+
+void check_batch(const WorkState& batch, Site site) {
+  if (batch.stage == WorkState::Stage::discarded) {
+    reject(site,
+           "batch: expected the batches inside it to succeed, but one threw; nothing was issued");
+  }
+  std::vector<Extent> sent;
+  std::vector<Extent> received;
+  for (const WorkState::Part& part : batch.parts) {
+    require_self_sends_paired(part.operation.calls, part.group->layout.rank);
+    for (const Call& call : part.operation.calls) {
+      if (call.kind == CallKind::send) sent.push_back(Access::state(call.read[0])->extent());
+      if (call.kind == CallKind::recv) received.push_back(Access::state(call.written[0])->extent());
+    }
+  }
+  const Overlap overlap = find_overlap(sent, std::move(received));
+  if (overlap == Overlap::none) return;
+  reject(site,
+         "batch: expected each receive to have memory of its own, but one overlaps {}, which runs "
+         "at the same time",
+         overlap == Overlap::two_outputs ? "another receive" : "a send");
+}
+
+}  // namespace ranksim::detail

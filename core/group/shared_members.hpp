@@ -1,0 +1,26 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "core/group/members.hpp"
+
+namespace ranksim::detail {
+
+/// Long member lists, for ranks that share one process.
+///
+/// A group whose order follows no pattern does not shrink into ranges. On a cluster each member
+/// holds its own copy of the list, but here those copies would add up to O(ranks²). So a split
+/// sends such a list's index in this table, and its members share the one copy.
+class SharedMembers {
+ public:
+  /// Equal lists get one index, so repeating a split does not grow the table.
+  int add(const Members& members);
+  const Members& at(int index) const { return lists_.at(static_cast<std::size_t>(index)); }
+
+ private:
+  std::vector<Members> lists_;
+  std::map<std::vector<Members::Block>, int> indices_;
+};
+
+}  // namespace ranksim::detail

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <ranksim/process_group.hpp>
+#include <vector>
+
+#include "core/group/layout.hpp"
+
+namespace ranksim::detail {
+
+/// All that the members of a subgroup work out from its list, without a word to each other. It
+/// takes time in proportion to the list, so ranks that share a process may share one.
+struct SubgroupPlan {
+  /// `sorted_ranks` are ranks of `parent`.
+  SubgroupPlan(std::vector<int> sorted_ranks, const Members& parent, int ranks_per_host);
+
+  std::vector<int> parent_ranks;
+  std::uint64_t name;
+  Members members;
+  std::vector<TreeLinks> tree;
+};
+
+/// `parent.subgroup_async`, for a plan that was made for that group.
+GroupWork join_subgroup(const ProcessGroup& parent, const SubgroupPlan& plan,
+                        const CallOptions& options);
+
+}  // namespace ranksim::detail

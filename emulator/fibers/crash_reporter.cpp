@@ -1,13 +1,13 @@
 #include "emulator/fibers/crash_reporter.hpp"
 
-#include <fmt/core.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
+#include <charconv>
 #include <csignal>
 #include <cstdlib>
 #include <mutex>
+#include <string_view>
 
 namespace ranksim::emulator {
 namespace {
@@ -17,14 +17,19 @@ constexpr std::size_t signal_stack_size = std::size_t{64} << 10U;
 thread_local const CrashReporter* active_reporter = nullptr;
 struct sigaction earlier_action;
 
-/// Without allocating, since it runs in a signal handler.
-template <class... Arguments>
-void write_error(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
-  std::array<char, 256> text{};
-  const auto result =
-      fmt::format_to_n(text.data(), text.size(), format, std::forward<Arguments>(arguments)...);
-  [[maybe_unused]] const auto written =
-      write(STDERR_FILENO, text.data(), std::min(result.size, text.size()));
+// These run in a signal handler, and so cannot allocate.
+void write_piece(std::string_view text) {
+  [[maybe_unused]] const auto written = write(STDERR_FILENO, text.data(), text.size());
+}
+
+void write_piece(std::int64_t number) {
+  std::array<char, 24> digits{};
+  write_piece({digits.data(), std::to_chars(digits.begin(), digits.end(), number).ptr});
+}
+
+template <class... Pieces>
+void write_error(Pieces... pieces) {
+  (write_piece(pieces), ...);
 }
 
 void on_segmentation_fault(int signal, siginfo_t* info, void* context) {
@@ -88,16 +93,16 @@ void CrashReporter::report(const void* fault_address, bool is_fatal) const {
   if (stacks_->is_overflow(rank, fault_address)) {
     report_overflow();
   } else if (is_fatal) {
-    write_error("ranksim: segmentation fault in rank {}\n", rank);
+    write_error("ranksim: segmentation fault in rank ", rank, "\n");
   }
 }
 
 void CrashReporter::report_overflow() const {
   const int rank = running_rank_;
-  write_error(
-      "ranksim: stack overflow in rank {}, which has {} KiB; look for an endless recursion or a "
-      "large local array, or raise the option stack_size\n",
-      rank, stacks_->stack(rank).size() >> 10U);
+  write_error("ranksim: stack overflow in rank ", rank, ", which has ",
+              std::ssize(stacks_->stack(rank)) / 1024,
+              " KiB; look for an endless recursion or a large local array, or raise the option "
+              "stack_size\n");
 }
 
 }  // namespace ranksim::emulator

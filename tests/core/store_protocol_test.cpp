@@ -156,7 +156,7 @@ void play_requests(const json& transcript) {
       const auto [reply, hung_up] = drain(socket);
       EXPECT_EQ(to_hex(bytes_of(reply)), step["replies"].value(name, ""))
           << transcript["name"] << step;
-      EXPECT_EQ(hung_up, name == step["conn"] && step.contains("closed"))
+      EXPECT_EQ(hung_up, step["conn"] == name && step.contains("closed"))
           << transcript["name"] << step;
     }
     if (step.contains("closed")) connections.erase(entry);

@@ -10,19 +10,21 @@
 namespace ranksim::detail {
 namespace {
 
+constexpr std::size_t word_bytes = sizeof(int);
+/// A longer list is shared, where it can be.
 constexpr std::size_t blocks_sent_max = 4;
 
 /// `Record` is made of ints.
 template <class Record>
 void put(std::vector<int>& wire, const Record& record) {
   const std::size_t end = wire.size();
-  wire.resize(end + (sizeof record / sizeof(int)));
+  wire.resize(end + (sizeof record / word_bytes));
   std::memcpy(&wire[end], &record, sizeof record);
 }
 
 template <class Record>
 std::vector<Record> take(std::span<const int>& wire, std::size_t count) {
-  const std::size_t words = count * (sizeof(Record) / sizeof(int));
+  const std::size_t words = count * sizeof(Record) / word_bytes;
   RANKSIM_ASSERT(count > 0 && words <= wire.size());
   std::vector<Record> records(count);
   std::memcpy(static_cast<void*>(records.data()), wire.data(), count * sizeof(Record));

@@ -20,9 +20,9 @@ T rounded(Wide value) {
   } else if constexpr (Half<T>) {
     return T::round(static_cast<double>(value));
   } else if constexpr (std::same_as<T, float>) {
-    return value != value ? std::bit_cast<float>(0x7FFF'FFFFU) : static_cast<float>(value);
+    return std::isnan(value) ? std::bit_cast<float>(0x7FFF'FFFFU) : static_cast<float>(value);
   } else {
-    return value != value ? std::bit_cast<double>(0x7FFF'FFFF'FFFF'FFFFU) : value;
+    return std::isnan(value) ? std::bit_cast<double>(0x7FFF'FFFF'FFFF'FFFFU) : value;
   }
 }
 
@@ -69,7 +69,7 @@ T extreme(T left, T right) {
   const auto b = value_of(right);
   if constexpr (AnyFloat<T>) {
     const bool a_is_less = a < b || (a == b && std::signbit(a));
-    return rounded<T>(b != b || (a == a && a_is_less != Greatest) ? a : b);
+    return rounded<T>(std::isnan(b) || (!std::isnan(a) && a_is_less != Greatest) ? a : b);
   } else {
     return (a < b) != Greatest ? left : right;
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstdint>
 #include <limits>
 #include <type_traits>
@@ -30,7 +31,7 @@ struct NarrowFloat {
     constexpr unsigned wide_mantissa_bits = 52;
     constexpr int wide_bias = 1023;
     constexpr std::uint64_t implicit_one = std::uint64_t{1} << wide_mantissa_bits;
-    if (value != value) return {nan_code};
+    if (std::isnan(value)) return {nan_code};
 
     const auto wide = std::bit_cast<std::uint64_t>(value);
     const int exponent = static_cast<int>((wide >> wide_mantissa_bits) & 0x7FFU) - wide_bias + bias;

@@ -102,6 +102,7 @@ class DivergenceCheck final : public Check {
     if (comparison.samples.size() < 2 || (first_ && first_->order < comparison.first_differed))
       return;
     std::vector<std::vector<int>> sides;
+    sides.reserve(comparison.holders_by_hash.size());
     for (auto& [hash, holders] : comparison.holders_by_hash) sides.push_back(std::move(holders));
     std::ranges::sort(comparison.samples, {}, &Output::rank);
     const std::string subject = comparison.label.empty() ? "a tensor" : quote(comparison.label);

@@ -63,7 +63,8 @@ std::string format_sites(const Finding& finding) {
     const std::string place =
         site->file.empty() ? "" : fmt::format("{}:{}: ", site->file, site->line);
     const std::string note = site->note.empty() ? "" : ": " + site->note;
-    text += fmt::format("  {}\n", indented(place + format_ranks(ranks) + note, "      "));
+    text += fmt::format(
+        "  {}\n", indented(fmt::format("{}{}{}", place, format_ranks(ranks), note), "      "));
   }
   if (folds.size() > lines_max)
     text += fmt::format("  and {} more, which the JSON report lists\n", folds.size() - lines_max);

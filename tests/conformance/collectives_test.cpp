@@ -97,6 +97,7 @@ RANK_TEST_P(Collectives, GatherAndScatterWorkInPlaceOnTheRoot, GetParam().option
 RANK_TEST_P(Collectives, ListsMayHaveUnequalSizes, GetParam().options()) {
   // Rank r's block has r elements, so rank 0's is empty.
   std::vector<Tensor> blocks;
+  blocks.reserve(static_cast<std::size_t>(self.size()));
   for (int rank = 0; rank < self.size(); ++rank) blocks.push_back(self.zeros({rank}));
   const std::vector<Tensor> at_root = self.rank() == 0 ? blocks : std::vector<Tensor>{};
   const Tensor own = self.full({self.rank()}, self.rank());

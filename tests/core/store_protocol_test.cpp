@@ -194,7 +194,7 @@ RANK_TEST(StoreProtocol, AClientThatNeverReadsStallsNoOther, {.ranks = 1}) {
   self.compute(1s);
 
   EXPECT_EQ(client.add("n", 1), 1);
-  EXPECT_EQ(receive(greedy, 100 * 100'008).back(), 'v');
+  EXPECT_EQ(receive(greedy, std::size_t{100} * 100'008).back(), 'v');
 }
 
 RANK_TEST(StoreProtocol, AKeyThatComesJustBeforeTheCancelLeavesTheClientInStep, {.ranks = 1}) {

@@ -1,4 +1,5 @@
 #include <ranksim/scenario.hpp>
+#include <sstream>
 
 #include "tests/support/expectations.hpp"
 
@@ -100,11 +101,10 @@ TEST(Reading, AnOverrideOfTheRanksIsWhatTheFileIsCheckedAgainst) {
 }
 
 TEST(ReadingErrors, OfTheDocumentGiveTheLineAndCause) {
-  std::string bomb = "a0: &a0 [1, 1, 1, 1]\n";
+  std::ostringstream bomb;
+  bomb << "a0: &a0 [1, 1, 1, 1]\n";
   for (int level = 1; level < 30; ++level) {
-    const std::string below = "*a" + std::to_string(level - 1);
-    bomb += "a" + std::to_string(level) + ": &a" + std::to_string(level) + " [" + below + ", " +
-            below + "]\n";
+    bomb << "a" << level << ": &a" << level << " [*a" << level - 1 << ", *a" << level - 1 << "]\n";
   }
   expect_errors(
       "", {{"", "1: the file is empty"},
@@ -116,7 +116,7 @@ TEST(ReadingErrors, OfTheDocumentGiveTheLineAndCause) {
            {"ranks: !!python/object 2", "1: scenarios have no tags"},
            {"ranks: " + std::string(100, '['), "1: nested deeper than the limit of 64"},
            {",", "1: "},
-           {bomb, "20: more than the limit of 4000000 values"}});
+           {bomb.str(), "20: more than the limit of 4000000 values"}});
 }
 
 TEST(ReadingErrors, OfSettingsGiveTheLineAndCause) {

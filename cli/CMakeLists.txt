@@ -1,4 +1,11 @@
-ranksim_library(cli cli.cpp report_stream.cpp run_command.cpp)
+ranksim_library(
+  cli
+  cli.cpp
+  precision/command.cpp
+  precision/table.cpp
+  precision/trial.cpp
+  report_stream.cpp
+  run_command.cpp)
 target_link_libraries(ranksim_cli PUBLIC ranksim_scenarios PRIVATE $<BUILD_INTERFACE:CLI11::CLI11>)
 
 add_executable(ranksim main.cpp)

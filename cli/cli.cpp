@@ -4,6 +4,7 @@
 #include <ranksim/cli.hpp>
 #include <ranksim/errors.hpp>
 
+#include "cli/precision/command.hpp"
 #include "cli/run_command.hpp"
 #include "core/support/text.hpp"
 
@@ -24,6 +25,27 @@ void add_run_command(CLI::App& app, cli::RunArguments& arguments) {
       "3 the backend cannot run here.");
 }
 
+void add_precision_command(CLI::App& app, cli::PrecisionArguments& arguments) {
+  CLI::App& command =
+      *app.add_subcommand("precision", "Show the error of an all_reduce, and where it overflows");
+  const auto add = [&](const char* names, auto& target, const char* type, const char* help) {
+    return command.add_option(names, target, help)->type_name(type)->capture_default_str();
+  };
+  add("--dtypes,--dtype", arguments.dtypes, "LIST", "Dtypes of floats")->delimiter(',');
+  add("--algorithms,--algorithm", arguments.algorithms, "LIST", "ring, tree or auto")
+      ->delimiter(',');
+  add("--ranks", arguments.ranks, "LIST", "Numbers of ranks")->delimiter(',');
+  add("--values", arguments.values, "LIST", "Each LOW:HIGH, or one value for all")->delimiter(',');
+  add("--op", arguments.op, "NAME", "sum or avg");
+  add("--numerics", arguments.numerics, "NAME", "nccl or hccl");
+  add("--ranks-per-host", arguments.ranks_per_host, "N", "It shapes the tree");
+  add("--elements", arguments.elements, "N", "The samples in each reduction");
+  add("--seed", arguments.seed, "S", "Of the values");
+  command.add_flag("--json", arguments.json, "Print one JSON object for each row");
+  command.footer(
+      "Example: ranksim precision --dtypes bf16,fp16 --ranks 64,1024 --values=-1e-3:1e-3");
+}
+
 int complain(const std::exception& error, cli::ExitStatus status) {
   fmt::print(stderr, "error: {}\n", detail::printable(error.what()));
   return status;
@@ -34,10 +56,15 @@ int complain(const std::exception& error, cli::ExitStatus status) {
 int cli_main(int argc, char** argv) {
   CLI::App app("Deterministic simulation testing for distributed GPU training", "ranksim");
   cli::RunArguments run_arguments;
+  run_arguments.command = argc > 0 ? argv[0] : "ranksim";
   add_run_command(app, run_arguments);
+  cli::PrecisionArguments precision_arguments;
+  add_precision_command(app, precision_arguments);
+  app.require_subcommand(0, 1);
   try {
     app.parse(argc, argv);
     if (app.get_subcommands().empty()) throw CLI::RequiredError("A command, such as 'run',");
+    if (app.got_subcommand("precision")) return cli::print_precision(precision_arguments);
     return cli::run_scenarios(run_arguments);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? cli::passed : cli::bad_input;

@@ -1,25 +1,24 @@
 #include "cli/run_command.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <ranksim/scenario.hpp>
 
 #include "cli/report_stream.hpp"
 #include "core/rank/options.hpp"
 #include "core/support/text.hpp"
+#include "harness/report/terminal.hpp"
 
 namespace ranksim::cli {
 namespace {
 
-template <class Parse>
-auto parse_flag(std::string_view flag, const std::optional<std::string>& text, Parse parse)
-    -> std::optional<decltype(parse(""))> {
-  if (!text) return std::nullopt;
-  try {
-    return parse(*text);
-  } catch (const UsageError& error) {
-    throw UsageError(fmt::format("{}: {}", flag, error.what()));
-  }
+std::string replay_command(const RunArguments& arguments, const std::string& file,
+                           const Report& report) {
+  using harness::shell_word;
+  return fmt::format("{} run {} --seed {}{}", shell_word(arguments.command),
+                     shell_word(file.starts_with('-') ? "./" + file : file), report.seed,
+                     arguments.ranks ? fmt::format(" --ranks {}", report.ranks) : "");
 }
 
 }  // namespace
@@ -42,14 +41,15 @@ ExitStatus run_scenarios(const RunArguments& arguments) {
     const Scenario& scenario = scenarios[index];
     if (!arguments.json) {
       const std::string& description = scenario.description;
-      const std::string_view first_line =
-          std::string_view(description).substr(0, description.find('\n'));
-      const std::string title = fmt::format("{}{}{}", arguments.files[index],
-                                            description.empty() ? "" : ": ", first_line);
+      const std::string title =
+          fmt::format("{}{}{}", arguments.files[index], description.empty() ? "" : ": ",
+                      detail::first_line(description));
       out.write(fmt::format("{}{}\n", index == 0 ? "" : "\n", detail::printable(title)));
     }
     const Report report = run(scenario.options, scenario.program);
-    out.write(arguments.json ? report.to_json() + "\n" : report.to_text());
+    const TextOptions style{.colour = harness::takes_colour(STDOUT_FILENO),
+                            .replay = replay_command(arguments, arguments.files[index], report)};
+    out.write(arguments.json ? report.to_json() + "\n" : report.to_text(style));
     if (!report.as_expected()) ++failures;
   }
   if (!arguments.json && scenarios.size() > 1) {

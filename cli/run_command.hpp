@@ -4,12 +4,13 @@
 #include <string>
 #include <vector>
 
-namespace ranksim::cli {
+#include "cli/flags.hpp"
 
-enum ExitStatus : int { passed = 0, failed = 1, bad_input = 2, backend_unavailable = 3 };
+namespace ranksim::cli {
 
 /// The arguments of `ranksim run`, as typed.
 struct RunArguments {
+  std::string command;  ///< The program itself.
   std::vector<std::string> files;
   std::optional<std::string> backend;
   std::optional<std::string> ranks;

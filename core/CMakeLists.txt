@@ -12,6 +12,9 @@ ranksim_library(
   engine/socket_communicator.cpp
   engine/switchboard.cpp
   events/failure.cpp
+  fault/fault.cpp
+  fault/rules.cpp
+  fault/spelling.cpp
   group/async_calls.cpp
   group/batch_rules.cpp
   group/blocking_calls.cpp
@@ -22,6 +25,7 @@ ranksim_library(
   group/layout.cpp
   group/members.cpp
   group/overlap.cpp
+  group/regroup.cpp
   group/shared_members.cpp
   net/blocking.cpp
   net/buffered_socket.cpp
@@ -29,12 +33,14 @@ ranksim_library(
   net/net.cpp
   numerics/convert.cpp
   numerics/dtype.cpp
+  numerics/magnitude.cpp
   numerics/reduction.cpp
   rank/local_values.cpp
   rank/options.cpp
   rank/rank.cpp
   rank/rank_context.cpp
   rank/resource.cpp
+  store/audit.cpp
   store/connection.cpp
   store/database.cpp
   store/request_parser.cpp

@@ -1,9 +1,13 @@
 ranksim_library(
   emulator
   emulator.cpp
+  faults/injector.cpp
+  faults/survey.cpp
   fibers/crash_reporter.cpp
   fibers/fiber.cpp
   fibers/stack_slab.cpp
+  launcher.cpp
+  network/conditions.cpp
   network/connection.cpp
   network/flow.cpp
   network/host.cpp

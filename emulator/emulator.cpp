@@ -1,34 +1,27 @@
 #include "emulator/emulator.hpp"
 
+#include <algorithm>
 #include <cfenv>
-#include <deque>
 
-#include "core/engine/socket_communicator.hpp"
-#include "core/group/shared_members.hpp"
-#include "core/platform/device.hpp"
 #include "core/rank/options.hpp"
 #include "core/rank/random_streams.hpp"
-#include "core/store/service.hpp"
-#include "emulator/network/listener.hpp"
-#include "emulator/process.hpp"
+#include "emulator/faults/injector.hpp"
+#include "emulator/faults/survey.hpp"
+#include "emulator/launcher.hpp"
 
 namespace ranksim::emulator {
 namespace {
 
 using detail::RunStopped;
 
-/// torchrun's default.
-constexpr int launcher_store_port = 29500;
-
 /// Counts events for the budget, and keeps those of the clean-up out of the run.
 class EventGate final : public detail::EventSink {
  public:
-  explicit EventGate(detail::EventSink& sink) : sink_(&sink) {}
+  explicit EventGate(detail::EventSink* sink) : sink_(sink) {}
 
   void observe(const detail::Event& event) override {
-    if (sink_ == nullptr) return;
     ++count_;
-    sink_->observe(event);
+    if (sink_ != nullptr) sink_->observe(event);
   }
   std::uint64_t count() const { return count_; }
   void close() { sink_ = nullptr; }
@@ -53,20 +46,62 @@ class StandardFloatingPoint {
   std::fenv_t callers_{};
 };
 
-/// Nothing if every rank has ended.
-std::optional<RunStopped::Reason> run_until_over(const Simulation& simulation,
-                                                 const EventGate& gate) {
-  const Options& options = *simulation.job.options;
-  const std::uint64_t event_budget = detail::event_budget(options);
-  Scheduler& scheduler = simulation.network->scheduler();
-  while (simulation.ranks_running > 0) {
+/// The machines of one run, and all that happens on them.
+class World {
+ public:
+  /// `events` may be null.
+  World(const Options& options, std::uint64_t seed, const detail::Program& program,
+        detail::EventSink* events)
+      : gate(events),
+        scheduler(random_stream(seed, detail::Subsystem::schedule, detail::no_rank)),
+        network(options.ranks, options.cluster, seed, scheduler, gate),
+        launcher(options, seed, program, network, gate),
+        options_(&options) {}
+
+  /// `injector` may be null.
+  void run_until_over(Injector* injector) {
+    const std::uint64_t event_budget = detail::event_budget(*options_);
+    while (!launcher.is_over()) {
+      if (const auto reason = reason_to_stop(event_budget)) {
+        network.emit(detail::no_rank, RunStopped{*reason});
+        break;
+      }
+      scheduler.run_next();
+      if (injector != nullptr) injector->after_events(gate.count());
+    }
+    gate.close();
+  }
+
+  EventGate gate;
+  Scheduler scheduler;
+  Network network;
+  Launcher launcher;
+
+ private:
+  std::optional<RunStopped::Reason> reason_to_stop(std::uint64_t event_budget) const {
     const Duration next_time = scheduler.next_time();
     if (next_time == detail::never) return RunStopped::Reason::nothing_can_move;
-    if (next_time > options.limits.time) return RunStopped::Reason::time_limit;
+    if (next_time > options_->limits.time) return RunStopped::Reason::time_limit;
     if (gate.count() >= event_budget) return RunStopped::Reason::event_limit;
-    scheduler.run_next();
+    return std::nullopt;
   }
-  return std::nullopt;
+
+  const Options* options_;
+};
+
+std::vector<PlannedFault> plan_faults(const Options& options, std::uint64_t seed,
+                                      const detail::Program& program) {
+  if (std::ranges::count(options.faults, Fault::Kind::random, &Fault::kind) == 0) {
+    std::vector<PlannedFault> plan;
+    plan.reserve(options.faults.size());
+    for (const Fault& fault : options.faults) plan.push_back({fault, plan.size()});
+    return plan;
+  }
+  World world(options, seed, program, nullptr);
+  Survey survey(options, seed, world.scheduler);
+  world.launcher.rehearse(survey);
+  world.run_until_over(nullptr);
+  return survey.plan();
 }
 
 }  // namespace
@@ -74,34 +109,15 @@ std::optional<RunStopped::Reason> run_until_over(const Simulation& simulation,
 void run(const Options& options, std::uint64_t seed, const detail::Program& program,
          detail::EventSink& events) {
   const StandardFloatingPoint floating_point;
-  EventGate gate(events);
-  Scheduler scheduler(random_stream(seed, detail::Subsystem::schedule, detail::no_rank));
-  Network network(options.ranks, options.cluster, seed, scheduler, gate);
-  const StackSlab stacks(options.ranks, options.stack_size);
-  CrashReporter crash_reporter(stacks);
-  detail::store::Service launcher_store(std::make_unique<TcpListener>(
-      network, network.node(detail::no_rank), launcher_store_port, options.cluster.backlog));
-
-  detail::SharedMembers shared_members;
-  Simulation simulation{.job = {.options = &options,
-                                .backend = Backend::emulator,
-                                .seed = seed,
-                                .device = &detail::host_device(),
-                                .events = &gate,
-                                .rendezvous = launcher_store.address(),
-                                .shared_members = &shared_members,
-                                .join_world = detail::join_world_over_sockets},
-                        .program = &program,
-                        .network = &network,
-                        .stacks = &stacks,
-                        .crash_reporter = &crash_reporter};
-  std::deque<Process> processes;
-  for (int rank = 0; rank < options.ranks; ++rank) processes.emplace_back(simulation, rank);
-
-  if (const auto reason = run_until_over(simulation, gate)) {
-    network.emit(detail::no_rank, RunStopped{*reason});
+  const std::vector<PlannedFault> plan = plan_faults(options, seed, program);
+  World world(options, seed, program, &events);
+  if (plan.empty()) {
+    world.launcher.launch(nullptr, {});
+    world.run_until_over(nullptr);
+  } else {
+    Injector injector(plan, options, seed, world.network, world.launcher);
+    world.run_until_over(&injector);
   }
-  gate.close();
 }
 
 }  // namespace ranksim::emulator

@@ -4,6 +4,7 @@
 
 #include "core/rank/random_streams.hpp"
 #include "core/support/assert.hpp"
+#include "core/support/hash.hpp"
 #include "core/support/text.hpp"
 #include "emulator/network/connection.hpp"
 #include "emulator/network/listener.hpp"
@@ -14,9 +15,16 @@ namespace {
 using detail::RankContext;
 using detail::Subsystem;
 
+Random attempt_stream(const detail::Job& job, Subsystem subsystem, int rank) {
+  const std::uint64_t seed =
+      job.attempt == 0 ? job.seed : detail::hash_fields(job.seed, job.attempt);
+  return random_stream(seed, subsystem, rank);
+}
+
 class VirtualTimer final : public detail::Timer {
  public:
-  VirtualTimer(Scheduler& scheduler, Callback on_expiry) : task_(scheduler, on_expiry) {}
+  VirtualTimer(Scheduler& scheduler, Callback on_expiry, Hold& hold)
+      : task_(scheduler, on_expiry, &hold) {}
   void set(Duration time) override { task_.run_at(time); }
 
  private:
@@ -28,15 +36,17 @@ class VirtualTimer final : public detail::Timer {
 Process::Process(Simulation& simulation, int rank)
     : simulation_(&simulation),
       node_(&simulation.network->node(rank)),
-      random_(random_stream(simulation.job.seed, Subsystem::platform, rank)),
+      random_(attempt_stream(simulation.job, Subsystem::platform, rank)),
       context_(simulation.job, rank, *this),
-      resume_task_(simulation.network->scheduler(), Callback::to<&Process::resume>(this)) {
+      resume_task_(simulation.network->scheduler(), Callback::to<&Process::resume>(this),
+                   &node_->hold),
+      kill_task_(simulation.network->scheduler(), Callback::to<&Process::kill>(this)) {
   fiber_.emplace(simulation.stacks->stack(rank), Callback::to<&Process::run_program>(this));
   ++simulation.ranks_running;
   const auto skew_max =
       static_cast<std::uint64_t>(simulation.network->cluster().start_skew.count());
-  resume_task_.run_at(
-      Duration(random_stream(simulation.job.seed, Subsystem::start, rank).below(skew_max)));
+  const Duration skew(attempt_stream(simulation.job, Subsystem::start, rank).below(skew_max));
+  resume_task_.run_at(context_.deadline_in(skew));
 }
 
 Process::~Process() {
@@ -44,6 +54,34 @@ Process::~Process() {
   is_parked_ = false;
   context_.abandon();
   fiber_.reset();
+}
+
+void Process::give_up_on() {
+  if (std::exchange(counts_as_running_, false)) --simulation_->ranks_running;
+}
+
+void Process::end() {
+  has_ended_ = true;
+  give_up_on();
+}
+
+void Process::crash() {
+  has_ended_ = holds_its_node_ = true;
+  node_->hold.acquire();
+  kill_task_.run_now();
+  simulation_->on_failure();
+}
+
+void Process::kill() {
+  if (!fiber_) return;
+  end();
+  is_parked_ = false;
+  node_->is_dying = true;
+  context_.abandon();
+  node_->is_dying = false;
+  fiber_.reset();
+  simulation_->stacks->free_pages(node_->rank);
+  if (std::exchange(holds_its_node_, false)) node_->hold.release();
 }
 
 void Process::resume() {
@@ -56,7 +94,8 @@ void Process::resume() {
   simulation_->crash_reporter->leave();
   if (fiber_->finished()) {
     fiber_.reset();
-    --simulation_->ranks_running;
+    end();
+    if (context_.has_thrown()) simulation_->on_failure();
   }
 }
 
@@ -88,7 +127,7 @@ std::unique_ptr<detail::RawSocket> Process::connect(const Address& address) {
 }
 
 std::unique_ptr<detail::Timer> Process::make_timer(Callback on_expiry) {
-  return std::make_unique<VirtualTimer>(simulation_->network->scheduler(), on_expiry);
+  return std::make_unique<VirtualTimer>(simulation_->network->scheduler(), on_expiry, node_->hold);
 }
 
 }  // namespace ranksim::emulator

@@ -16,7 +16,10 @@ struct Simulation {
   Network* network;
   const StackSlab* stacks;
   CrashReporter* crash_reporter;
+  /// The processes that have not ended, and may yet go on.
   int ranks_running = 0;
+  /// Called when a process has crashed, or an exception has ended it.
+  Callback on_failure{};
 };
 
 /// One rank as an emulated process: a fiber for its program, and the virtual platform under it.
@@ -28,6 +31,14 @@ class Process final : public detail::Platform {
   Process& operator=(const Process&) = delete;
   /// Stops the rank where it stands, if it has not ended.
   ~Process() override;
+
+  bool has_ended() const { return has_ended_; }
+  /// It stops at once, even in the middle of its own code, and is freed before time moves on.
+  void crash();
+  /// For a process that is held, and will never be released.
+  void give_up_on();
+  /// Frees all that it has, and resets its sockets. Not from its own code.
+  void kill();
 
   Duration now() const override { return simulation_->network->now(); }
   Random& random() override { return random_; }
@@ -41,13 +52,18 @@ class Process final : public detail::Platform {
  private:
   void run_program() { context_.run(*simulation_->program); }
   void resume();
+  void end();
 
   Simulation* simulation_;
   Node* node_;
   Random random_;
   detail::RankContext context_;
   Task resume_task_;
+  Task kill_task_;
   bool is_parked_ = false;
+  bool has_ended_ = false;
+  bool counts_as_running_ = true;
+  bool holds_its_node_ = false;
   std::optional<Fiber> fiber_;
 };
 

@@ -1,23 +1,53 @@
 ranksim_library(
   harness
+  checks/buffer_race.cpp
   checks/call_terms.cpp
   checks/check.cpp
+  checks/different_lines.cpp
   checks/divergence.cpp
   checks/failed_check.cpp
+  checks/group_order.cpp
   checks/incidents.cpp
   checks/limit.cpp
+  checks/makers.cpp
   checks/mismatch.cpp
+  checks/nondeterminism.cpp
+  checks/numerics/clean_replay.cpp
+  checks/numerics/corruption.cpp
+  checks/numerics/exact_reduction.cpp
+  checks/numerics/non_finite.cpp
+  checks/numerics/overflow.cpp
+  checks/numerics/precision.cpp
+  checks/numerics/reduction_check.cpp
+  checks/pairing.cpp
   checks/program_error.cpp
-  checks/stall.cpp
-  checks/stall_diagnosis.cpp
+  checks/stale_key.cpp
+  checks/stall/deadlock.cpp
+  checks/stall/inquiry.cpp
+  checks/stall/late_rank.cpp
+  checks/stall/network.cpp
+  checks/stall/rank_lost.cpp
+  checks/stall/stall.cpp
+  checks/stall/store_lost.cpp
+  checks/stall/tracer.cpp
+  checks/stall/unmatched_call.cpp
+  checks/unfired_fault.cpp
   checks/unmatched_collective.cpp
   digest.cpp
   judge.cpp
+  kinds.cpp
+  ledger/fault_book.cpp
   ledger/history.cpp
+  ledger/key_book.cpp
   ledger/ledger.cpp
+  ledger/port_book.cpp
   ledger/standstill.cpp
+  merging.cpp
+  report/finding_text.cpp
   report/json.cpp
   report/report.cpp
+  report/source_line.cpp
+  report/terminal.cpp
   report/text.cpp
   run.cpp)
 target_link_libraries(

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <bit>
+#include <ranksim/fault.hpp>
 
 #include "core/events/failure.hpp"
 #include "core/group/call.hpp"
@@ -76,6 +77,25 @@ struct FieldsOf {
     add(event.what, event.host, event.port, event.owner);
   }
   void operator()(const PacketArrived& event) const { add(event.from, event.bytes); }
+  void operator()(const GroupLeft& event) const { add(event.group); }
+  void operator()(const GroupAborted& event) const { add(event.group); }
+  void operator()(const Regrouped& event) const { add(event.group); }
+  void operator()(const CallDropped& event) const { add(event.number); }
+  void operator()(const Synchronized&) const {}
+  void operator()(const MemoryExposed&) const {}
+  void operator()(const TensorDiscarded&) const {}
+  void operator()(const StoreServed& event) const {
+    add(event.use, event.number);
+    add_text(event.key);
+    if (event.value != nullptr) add_text(*event.value);
+  }
+  void operator()(const StoreClosed& event) const { add(event.server); }
+  void operator()(const FaultFired& event) const { add(event.fault->kind(), event.end.count()); }
+  void operator()(const RankLost& event) const { add(event.fault); }
+  void operator()(const RankResumed&) const {}
+  void operator()(const BitFlipped& event) const { add(event.to, event.bit); }
+  void operator()(const InputPoisoned& event) const { add(event.fault); }
+  void operator()(const JobRestarted&) const {}
   void operator()(const RunStopped& event) const { add(event.reason); }
 
   Digest* digest;
@@ -94,9 +114,11 @@ void Digest::flush() {
   used_ = 0;
 }
 
-std::string Digest::finish() {
+std::uint64_t Digest::so_far() {
   flush();
-  return fmt::format("{:016x}", hash_);
+  return hash_;
 }
+
+std::string Digest::finish() { return fmt::format("{:016x}", so_far()); }
 
 }  // namespace ranksim::harness

@@ -14,6 +14,8 @@ class Digest {
  public:
   void add(const detail::Event& event);
   /// 16 hex digits.
+  /// Asking changes what later answers are, so two digests agree only if asked at the same events.
+  std::uint64_t so_far();
   std::string finish();
 
   void add_word(std::uint64_t word) {

@@ -3,62 +3,64 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <set>
+#include <array>
+#include <iterator>
 
 #include "core/support/text.hpp"
+#include "harness/checks/makers.hpp"
+#include "harness/kinds.hpp"
+#include "harness/merging.hpp"
 
 namespace ranksim::harness {
 namespace {
 
 using namespace detail;
 
-/// A mismatch can lead to any kind of stall. A rank's own error only does by ending that rank.
-bool explains(const Verdict& cause, const Finding& stall) {
-  if (cause.role != Verdict::Role::cause_of_stall) return false;
-  if (cause.finding.kind == "mismatch") return true;
-  if (stall.kind == "deadlock" || stall.kind == "late_rank") return false;
-  if (cause.finding.kind != "check_failed") return true;
-  std::set<int> stalled;
-  for (const FindingSite& site : stall.sites) stalled.insert(site.rank);
-  return !std::ranges::includes(stalled, cause.finding.culprits);
+/// What restarts are for. The other errors are bugs of the program, whether or not it ran again.
+bool is_cured_by_a_restart(const Finding& finding) {
+  constexpr std::array<std::string_view, 5> kinds{"rank_lost", "network", "store_lost", "late_rank",
+                                                  "exception"};
+  return std::ranges::count(kinds, finding.kind) > 0;
 }
 
-/// Ranks that waited in vain after an error elsewhere are its victims, and no finding of their own.
-void merge_stall_into_its_cause(std::vector<Verdict>& verdicts) {
-  const auto stall = std::ranges::find(verdicts, Verdict::Role::stall, &Verdict::role);
-  if (stall == verdicts.end()) return;
-  const auto cause = std::find_if(
-      verdicts.begin(), stall, [&](const Verdict& each) { return explains(each, stall->finding); });
-  if (cause == stall) return;
+bool is_repeat_of(const Finding& earlier, const Finding& later) {
+  const auto line_of = [](const FindingSite& site) {
+    return std::tie(site.rank, site.file, site.line);
+  };
+  return earlier.kind == later.kind && earlier.culprits == later.culprits &&
+         std::ranges::equal(earlier.sites, later.sites, {}, line_of, line_of);
+}
 
-  std::vector<FindingSite>& sites = cause->finding.sites;
-  std::set<int> shown;
-  for (const FindingSite& site : sites) shown.insert(site.rank);
-  for (FindingSite& site : stall->finding.sites) {
-    if (!shown.contains(site.rank)) sites.push_back(std::move(site));
-  }
-  verdicts.erase(stall);
+void complete(Finding& finding) {
+  std::ranges::stable_sort(finding.sites, {}, &FindingSite::rank);
+  if (finding.help.empty()) finding.help = usual_help(finding.kind);
 }
 
 }  // namespace
 
-Judge::Judge(const Options& options) : options_(&options), ledger_(options.ranks) {
-  checks_.push_back(make_mismatch_check());
-  checks_.push_back(make_divergence_check());
-  checks_.push_back(make_program_error_check());
-  checks_.push_back(make_failed_check_check());
-  checks_.push_back(make_stall_check(options));
-  checks_.push_back(make_unmatched_collective_check());
-  checks_.push_back(make_limit_check(options));
-}
+Judge::Judge(const Options& options, std::unique_ptr<Check> overall)
+    : options_(&options),
+      ledger_(options),
+      checks_(make_checks(options)),
+      overall_(std::move(overall)) {}
 
 void Judge::observe(const Event& event) {
   const Moment moment{event, report_.events++, ledger_};
   report_.virtual_time = event.time;
   digest_.add(event);
   for (const auto& check : checks_) check->observe(moment);
+  if (overall_) overall_->observe(moment);
+  if (event.as<JobRestarted>() != nullptr) restart();
   ledger_.record(event);
+  if (const auto* left = event.as<GroupLeft>();
+      left != nullptr && ledger_.is_done_with(left->group)) {
+    for (const auto& check : checks_) check->forget(left->group);
+    ledger_.forget(left->group);
+  }
+  keep_output_or_log(event);
+}
 
+void Judge::keep_output_or_log(const Event& event) {
   if (const auto* output = event.as<OutputMade>()) {
     const TensorValues& values = output->values;
     report_.outputs.push_back({.rank = event.rank,
@@ -73,21 +75,45 @@ void Judge::observe(const Event& event) {
   }
 }
 
-Report Judge::conclude() && {
+std::vector<Verdict> Judge::conclude_attempt() {
   std::vector<Verdict> verdicts;
   for (const auto& check : checks_) check->conclude(ledger_, verdicts);
-  if (options_->strict) {
-    for (Verdict& verdict : verdicts) verdict.finding.severity = Severity::error;
+  merge_verdicts(verdicts, options_->strict);
+  if (!verdicts.empty() && verdicts.front().finding.severity == Severity::error) {
+    for (const auto& check : checks_) check->add_evidence(verdicts.front());
   }
-  std::ranges::sort(verdicts, {}, [](const Verdict& verdict) {
-    return std::tuple(verdict.finding.severity, verdict.order, verdict.role);
-  });
-  merge_stall_into_its_cause(verdicts);
-  for (Verdict& verdict : verdicts) {
-    std::ranges::stable_sort(verdict.finding.sites, {}, &FindingSite::rank);
-    report_.findings.push_back(std::move(verdict.finding));
-  }
+  for (Verdict& verdict : verdicts) complete(verdict.finding);
+  return verdicts;
+}
 
+void Judge::restart() {
+  std::vector<Verdict> verdicts = conclude_attempt();
+  auto cause = std::ranges::find_if(verdicts, is_cured_by_a_restart, &Verdict::finding);
+  if (cause == verdicts.end()) cause = verdicts.begin();
+  report_.restarts.push_back(cause == verdicts.end() ? Finding{.kind = "exception"}
+                                                     : cause->finding);
+  std::erase_if(verdicts, [](const Verdict& each) { return is_cured_by_a_restart(each.finding); });
+  keep(std::move(verdicts));
+  report_.outputs.clear();
+  checks_ = make_checks(*options_);
+}
+
+void Judge::keep(std::vector<Verdict> verdicts) {
+  std::erase_if(verdicts, [&](const Verdict& verdict) {
+    return std::ranges::any_of(verdicts_, [&](const Verdict& earlier) {
+      return is_repeat_of(earlier.finding, verdict.finding);
+    });
+  });
+  std::ranges::move(verdicts, std::back_inserter(verdicts_));
+}
+
+Report Judge::conclude() && {
+  keep(conclude_attempt());
+  if (overall_) overall_->conclude(ledger_, verdicts_);
+  sort_verdicts(verdicts_);
+  for (Verdict& verdict : verdicts_)
+    complete(report_.findings.emplace_back(std::move(verdict.finding)));
+  for (const FiredFault& fired : ledger_.faults().all()) report_.faults.push_back(fired.fault);
   std::ranges::stable_sort(report_.outputs, {}, &Output::rank);
   report_.ranks = options_->ranks;
   report_.digest = digest_.finish();

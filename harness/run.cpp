@@ -1,22 +1,15 @@
-#include <algorithm>
-#include <array>
 #include <ranksim/errors.hpp>
 #include <ranksim/run.hpp>
 
 #include "core/rank/options.hpp"
 #include "core/rank/reject.hpp"
-#include "core/support/text.hpp"
 #include "emulator/emulator.hpp"
+#include "harness/checks/makers.hpp"
+#include "harness/checks/nondeterminism.hpp"
 #include "harness/judge.hpp"
+#include "harness/kinds.hpp"
 
 namespace ranksim {
-
-std::span<const std::string_view> finding_kinds() {
-  static constexpr std::array<std::string_view, 11> kinds{
-      "mismatch",   "unmatched_call", "deadlock",  "late_rank",    "network", "store_lost",
-      "divergence", "usage",          "exception", "check_failed", "limit"};
-  return kinds;
-}
 
 Report run(const Options& options, std::function<void(Rank&)> program) {
   if (detail::RankContext::current() != nullptr) {
@@ -24,10 +17,7 @@ Report run(const Options& options, std::function<void(Rank&)> program) {
   }
   if (!program) detail::reject({}, "run: expected a program, got an empty function");
   detail::validate(options);
-  if (options.expect && std::ranges::count(finding_kinds(), options.expect->finding) == 0) {
-    detail::reject({}, "options: expected expect.finding to be {}, got {}",
-                   detail::format_choices(finding_kinds()), detail::quote(options.expect->finding));
-  }
+  harness::validate_kinds(options);
   const Backend backend = options.backend.value_or(Backend::emulator);
   if (backend != Backend::emulator) {
     throw BackendUnavailableError(fmt::format(
@@ -36,7 +26,13 @@ Report run(const Options& options, std::function<void(Rank&)> program) {
   }
 
   const std::uint64_t seed = options.seed.value_or(0);
-  harness::Judge judge(options);
+  harness::Trail first_run;
+  std::unique_ptr<harness::Check> comparison;
+  if (harness::is_added("nondeterminism", options)) {
+    emulator::run(options, seed, program, first_run);
+    comparison = make_nondeterminism_check(first_run);
+  }
+  harness::Judge judge(options, std::move(comparison));
   emulator::run(options, seed, program, judge);
   Report report = std::move(judge).conclude();
   report.backend = backend;

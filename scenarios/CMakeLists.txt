@@ -2,6 +2,7 @@ ranksim_library(
   scenarios
   language/call_steps.cpp
   language/check_step.cpp
+  language/faults.cpp
   language/node.cpp
   language/quantity.cpp
   language/run_options.cpp
@@ -11,7 +12,14 @@ ranksim_library(
   language/store_steps.cpp
   language/tensor_steps.cpp
   language/value.cpp
-  language/workload.cpp)
+  language/workload.cpp
+  workloads/built_in.cpp
+  workloads/data_cases.cpp
+  workloads/group_cases.cpp
+  workloads/port_cases.cpp
+  workloads/store_cases.cpp)
+# Findings then name the built-in workloads' lines alike in every build.
+target_compile_options(ranksim_scenarios PRIVATE -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
 # yaml-cpp's target gained its namespace in 0.8.
 target_link_libraries(
   ranksim_scenarios
@@ -24,4 +32,5 @@ install(
   FILES_MATCHING
   PATTERN "*.yaml"
   PATTERN include EXCLUDE
-  PATTERN language EXCLUDE)
+  PATTERN language EXCLUDE
+  PATTERN workloads EXCLUDE)

@@ -56,6 +56,18 @@ ranksim_tests(
   emulator/tcp_ports_test.cpp
   emulator/tcp_streams_test.cpp)
 
+ranksim_tests(
+  faults
+  faults/crash_test.cpp
+  faults/data_test.cpp
+  faults/hang_test.cpp
+  faults/network_test.cpp
+  faults/plan_test.cpp
+  faults/regroup_test.cpp
+  faults/restart_test.cpp)
+
+ranksim_tests(planted planted/generator.cpp planted/planted_bugs_test.cpp)
+
 # A program of its own, because it replaces operator new.
 ranksim_tests(memory emulator/memory_test.cpp)
 
@@ -64,12 +76,14 @@ ranksim_test_settings(gtest_subjects)
 target_link_libraries(gtest_subjects PRIVATE ranksim::ranksim ranksim::gtest_main)
 
 ranksim_tests(harness harness/findings_test.cpp harness/gtest_glue_test.cpp harness/report_test.cpp
-              harness/stall_test.cpp)
+              harness/stall_test.cpp harness/buffer_race_test.cpp harness/numerics_test.cpp
+              harness/warnings_test.cpp)
 target_compile_definitions(harness_tests PRIVATE GTEST_SUBJECTS="$<TARGET_FILE:gtest_subjects>")
 add_dependencies(harness_tests gtest_subjects)
 
 ranksim_tests(scenarios scenarios/command_test.cpp scenarios/reading_test.cpp
-              scenarios/verbs_test.cpp)
+              scenarios/verbs_test.cpp scenarios/faults_test.cpp scenarios/field_cases_test.cpp
+              scenarios/precision_command_test.cpp)
 target_compile_definitions(scenarios_tests PRIVATE RANKSIM_COMMAND="$<TARGET_FILE:ranksim>")
 add_dependencies(scenarios_tests ranksim)
 

@@ -1,6 +1,7 @@
 #include <vector>
 
 #include "core/algorithms/collective.hpp"
+#include "core/numerics/magnitude.hpp"
 
 namespace ranksim::detail {
 namespace {
@@ -27,12 +28,6 @@ class Packed {
   }
 
  private:
-  static std::int64_t total_count(const std::vector<Buffer>& parts) {
-    std::int64_t count = 0;
-    for (const Buffer& part : parts) count += part.count;
-    return count;
-  }
-
   Buffer at(std::int64_t first, std::int64_t count) const {
     return {offset_by(memory_.data(), first * call_.element_bytes), count};
   }

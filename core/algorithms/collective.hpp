@@ -33,10 +33,11 @@ struct Collective {
   Buffer output(int block) const { return outputs[static_cast<std::size_t>(block)]; }
 
   Step send(int peer, Buffer buffer) const {
-    return {Step::Kind::send, Lane::collective, peer, buffer.data, bytes(buffer), signature};
+    return {Step::Kind::send, Lane::collective, peer, buffer.data, bytes(buffer), signature, &call};
   }
   Step receive(int peer, Buffer buffer) const {
-    return {Step::Kind::receive, Lane::collective, peer, buffer.data, bytes(buffer), signature};
+    return {Step::Kind::receive, Lane::collective, peer, buffer.data,
+            bytes(buffer),       signature,        &call};
   }
 
   /// At most `count` elements from `first` on; none if that is past the end.

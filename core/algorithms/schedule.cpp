@@ -23,11 +23,8 @@ std::uint64_t signature_of(const Call& call) {
 CollectiveAlgorithm algorithm_for(const Call& call, int ranks, Algorithm preference) {
   switch (call.kind) {
     case CallKind::all_reduce:
-      if (preference == Algorithm::automatic) {
-        preference =
-            choose_algorithm(call.block_count(call.outputs, 0) * size_of(call.dtype), ranks);
-      }
-      return preference == Algorithm::ring ? ring_all_reduce : tree_all_reduce;
+      return choose_algorithm(call, ranks, preference) == Algorithm::ring ? ring_all_reduce
+                                                                          : tree_all_reduce;
     case CallKind::reduce: return ring_reduce;
     case CallKind::broadcast: return ring_broadcast;
     case CallKind::all_gather: return ring_all_gather;
@@ -99,9 +96,15 @@ Steps point_to_point(const std::vector<Call>& calls, int rank) {
                     call.peer,
                     buffer.data,
                     buffer.count * size_of(call.dtype),
-                    signature};
-    const Step token{
-        sends ? Step::Kind::receive : Step::Kind::send, lane, call.peer, nullptr, 0, signature};
+                    signature,
+                    &call};
+    const Step token{sends ? Step::Kind::receive : Step::Kind::send,
+                     lane,
+                     call.peer,
+                     nullptr,
+                     0,
+                     signature,
+                     &call};
     co_yield token;
     co_yield data;
   }
@@ -113,6 +116,11 @@ Steps point_to_point(const std::vector<Call>& calls, int rank) {
 Algorithm choose_algorithm(std::int64_t bytes, int ranks) {
   const bool fills_a_ring = ranks <= ring_ranks_max && bytes / ranks >= ring_bytes_per_rank_min;
   return ranks <= 2 || fills_a_ring ? Algorithm::ring : Algorithm::tree;
+}
+
+Algorithm choose_algorithm(const Call& call, int ranks, Algorithm preference) {
+  if (preference != Algorithm::automatic) return preference;
+  return choose_algorithm(call.block_count(call.outputs, 0) * size_of(call.dtype), ranks);
 }
 
 Steps schedule(Operation& operation, const GroupLayout& group, const Job& job) {

@@ -8,6 +8,8 @@
 
 namespace ranksim::detail {
 
+struct Call;
+
 /// Two ranks of a group have a connection for each lane that they use. Sends and receives stay off
 /// the collectives' lane, so a program that interleaves them wrongly waits, as it would in NCCL.
 enum class Lane : std::uint8_t { collective, send_upward, send_downward };
@@ -24,6 +26,7 @@ struct Step {
   std::int64_t bytes = 0;
   /// Both ends must give the same, and the same size, or the transfer fails.
   std::uint64_t signature = 0;
+  const Call* call = nullptr;
 };
 
 /// Resumes the algorithm when every transfer begun so far has finished.

@@ -14,8 +14,17 @@ namespace ranksim::detail {
 /// only the peers that it dials, without blocking.
 class Directory {
  public:
-  /// `store` has shaken hands. `on_news` is called when addresses have come, or the store is lost.
-  Directory(std::unique_ptr<RawSocket> store, int rank, const Address& address, Callback on_news);
+  /// For how long it dials a store that it has lost, before it gives up.
+  static constexpr Duration patience = std::chrono::minutes(5);
+
+  struct Entry {
+    int attempt;  ///< The store outlives a restart, and with it the last attempt's addresses.
+    int rank;
+    Address address;
+  };
+
+  /// `store` has shaken hands. `on_news` is called when addresses have come, or on giving up.
+  Directory(Platform& platform, std::unique_ptr<RawSocket> store, Entry own, Callback on_news);
   Directory(const Directory&) = delete;
   Directory& operator=(const Directory&) = delete;
   ~Directory() = default;
@@ -27,12 +36,21 @@ class Directory {
   const std::optional<Failure>& failure() const { return failure_; }
 
  private:
+  std::string key_of(int rank) const;
+  void publish();
   void on_change();
+  void plan_redial();
+  void redial();
   void ask_next();
   void send_query(store::Query query);
   void take_replies();
 
-  BufferedSocket store_;
+  Platform* platform_;
+  Entry own_;
+  Address server_;
+  std::optional<BufferedSocket> store_;  // Nothing between a loss and the next try.
+  std::unique_ptr<Timer> redial_timer_;
+  Duration time_without_store_{};
   Callback on_news_;
   std::map<int, std::optional<Address>> addresses_;
   // Replies carry no request id, and a GET would overtake a WAIT, so there is one lookup at a

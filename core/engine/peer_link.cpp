@@ -4,15 +4,22 @@
 
 #include <algorithm>
 
+#include "core/group/call.hpp"
 #include "core/net/blocking.hpp"
 
 namespace ranksim::detail {
 
-PeerLink::PeerLink(Owner& owner, GroupId group, int rank, int peer, Lane lane)
+PeerLink::PeerLink(Owner& owner, GroupId group, int rank, int peer, Lane lane, FaultHooks* faults)
     : owner_(&owner),
       peer_(peer),
       hello_{group, std::min(rank, peer), std::max(rank, peer), static_cast<std::uint64_t>(lane)},
-      hello_done_(dials() ? 0 : sizeof hello_) {}
+      hello_done_(dials() ? 0 : sizeof hello_),
+      faults_(faults) {}
+
+void PeerLink::fail(Failure failure) {
+  failure_ = std::move(failure);
+  failure_->peer = peer_;
+}
 
 void PeerLink::attach(std::unique_ptr<RawSocket> socket) {
   socket_ = std::move(socket);
@@ -33,7 +40,8 @@ void PeerLink::Queue::pop() {
 
 void PeerLink::post(const Step& step) {
   Queue& queue = step.kind == Step::Kind::send ? sends_ : receives_;
-  queue.transfers.push_back({{static_cast<std::uint64_t>(step.bytes), step.signature}, step.data});
+  queue.transfers.push_back(
+      {{static_cast<std::uint64_t>(step.bytes), step.signature}, step.data, step.call});
 }
 
 int PeerLink::pump() {
@@ -59,11 +67,41 @@ bool PeerLink::is_connected() {
   return false;
 }
 
-bool PeerLink::send_front() {
-  const Transfer& transfer = sends_.front();
+void PeerLink::tamper_with_front() {
+  Transfer& transfer = sends_.front();
   const std::size_t bytes = transfer.header.bytes;
+  const Call& call = *transfer.call;
+  const bool has_tensors = !call.read.empty() || !call.written.empty();
+  tampering_ = faults_->on_send({.has_tensor_data = has_tensors && !call.meta && bytes > 0,
+                                 .from = rank(),
+                                 .to = peer_,
+                                 .group = hello_.group,
+                                 .call = &call,
+                                 .bytes = bytes});
+  if (const auto bit = tampering_->flipped_bit) {
+    damaged_.assign(transfer.data, transfer.data + bytes);
+    damaged_[*bit / 8] ^= std::byte{1} << (*bit % 8);
+    transfer.data = damaged_.data();
+  }
+}
+
+bool PeerLink::send_front_up_to(std::size_t bytes) {
+  const Transfer& transfer = sends_.front();
   return write(&transfer.header, sizeof(Header), sends_.header_done, bytes > 0) &&
          write(transfer.data, bytes, sends_.payload_done, false);
+}
+
+bool PeerLink::send_front() {
+  if (faults_ != nullptr && !tampering_) tamper_with_front();
+  if (tampering_ && tampering_->interruption) {
+    const std::size_t bytes = *tampering_->interruption;
+    if (bytes > 0 && !send_front_up_to(bytes)) return false;
+    tampering_->interruption.reset();
+    faults_->in_call(rank(), sends_.front().call->ordinal);
+  }
+  if (!send_front_up_to(sends_.front().header.bytes)) return false;
+  tampering_.reset();
+  return true;
 }
 
 bool PeerLink::receive_front() {

@@ -8,6 +8,7 @@
 #include "core/algorithms/steps.hpp"
 #include "core/events/event.hpp"
 #include "core/events/failure.hpp"
+#include "core/platform/fault_hooks.hpp"
 #include "core/platform/platform.hpp"
 
 namespace ranksim::detail {
@@ -34,8 +35,8 @@ class PeerLink {
     virtual void on_link_change(PeerLink& link) = 0;
   };
 
-  /// `rank` and `peer` are world ranks. The lower of the two dials.
-  PeerLink(Owner& owner, GroupId group, int rank, int peer, Lane lane);
+  /// `rank` and `peer` are world ranks. The lower of the two dials. `faults` may be null.
+  PeerLink(Owner& owner, GroupId group, int rank, int peer, Lane lane, FaultHooks* faults);
   PeerLink(const PeerLink&) = delete;
   PeerLink& operator=(const PeerLink&) = delete;
   ~PeerLink() = default;
@@ -46,7 +47,7 @@ class PeerLink {
   bool is_attached() const { return socket_ != nullptr; }
 
   void attach(std::unique_ptr<RawSocket> socket);
-  void fail(Failure failure) { failure_ = std::move(failure); }
+  void fail(Failure failure);
   void notify() { owner_->on_link_change(*this); }
   void reset_on_close();
 
@@ -68,12 +69,13 @@ class PeerLink {
   struct Transfer {
     Header header;
     std::byte* data;
+    const Call* call;
   };
 
   /// The transfers one way, and how far the first has come.
   struct Queue {
     bool empty() const { return finished == transfers.size(); }
-    const Transfer& front() const { return transfers[finished]; }
+    Transfer& front() { return transfers[finished]; }
     void pop();
 
     std::vector<Transfer> transfers;
@@ -88,6 +90,9 @@ class PeerLink {
   bool succeeded(IoStatus status);
 
   bool is_connected();
+  int rank() const { return dials() ? hello_.dialler : hello_.dialled; }
+  void tamper_with_front();
+  bool send_front_up_to(std::size_t bytes);
   bool send_front();
   bool receive_front();
 
@@ -99,6 +104,11 @@ class PeerLink {
   Queue sends_;
   Queue receives_;
   Header arriving_;
+  FaultHooks* faults_;
+  /// What faults do to the first send, once they have been asked.
+  std::optional<Tampering> tampering_;
+  /// Sent in place of that send's own bytes, which a flipped bit on the wire leaves as they are.
+  std::vector<std::byte> damaged_;
   std::optional<Failure> failure_;
 };
 

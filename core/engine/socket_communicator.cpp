@@ -96,9 +96,10 @@ class SocketCommunicator final : public Communicator, private PeerLink::Owner {
     if (const auto found = links_.find(key); found != links_.end()) return found->second;
     PeerLink::Owner& owner = *this;
     const Members& members = layout_->members;
-    PeerLink& link =
-        links_.try_emplace(key, owner, layout_->id, members[layout_->rank], members[peer], lane)
-            .first->second;
+    PeerLink& link = links_
+                         .try_emplace(key, owner, layout_->id, members[layout_->rank],
+                                      members[peer], lane, job_->faults)
+                         .first->second;
     switchboard_->connect(link);
     return link;
   }
@@ -173,9 +174,12 @@ class SocketCommunicator final : public Communicator, private PeerLink::Owner {
     }
   }
 
-  /// The resets pass the failure on to the peers that are in a call with this rank.
+  /// This passes the failure on to the peers that are in a call with this rank. An idle link is
+  /// closed in good order, so that its peer can still finish the calls that this rank has.
   void hang_up() {
-    for (auto& [key, link] : links_) link.reset_on_close();
+    for (auto& [key, link] : links_) {
+      if (link.is_busy()) link.reset_on_close();
+    }
     close_links();
     steps_.reset();
     switchboard_->turn_away(layout_->id);
@@ -212,13 +216,14 @@ class SocketCommunicator final : public Communicator, private PeerLink::Owner {
 std::unique_ptr<Communicator> join_world_over_sockets(RankContext& context,
                                                       const GroupLayout& world) {
   const Options& options = context.options();
+  const Job& job = context.job();
   // Start-up has a timeout of its own, so that a short one for calls does not cut it off.
-  const Duration timeout = std::max<Duration>(options.timeout, 5min);
+  const Duration timeout = std::max<Duration>(options.timeout, Directory::patience);
   const auto store =
-      store::Connection::open(context, context.job().rendezvous, {.timeout = timeout, .site = {}});
+      store::Connection::open(context, job.rendezvous, {.timeout = timeout, .site = {}});
   auto switchboard = std::make_shared<Switchboard>(
-      context.platform(), context.rank(), open_listener(context, 0, options.cluster.backlog, {}),
-      store->release_socket());
+      context.platform(), context.rank(), job.attempt,
+      open_listener(context, 0, options.cluster.backlog, {}), store->release_socket());
   return std::make_unique<SocketCommunicator>(context.platform(), context.job(), world,
                                               std::move(switchboard));
 }

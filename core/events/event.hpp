@@ -6,13 +6,20 @@
 #include <ranksim/duration.hpp>
 #include <ranksim/site.hpp>
 #include <span>
+#include <string>
 #include <string_view>
 #include <variant>
+#include <vector>
 
 #include "core/tensor/buffer.hpp"
 
 // All that the harness learns of a run. Views and pointers are valid only while the event is being
 // observed. Ranks are world ranks, except inside a Call or a GroupLayout.
+namespace ranksim {
+class Fault;
+class Tensor;
+}  // namespace ranksim
+
 namespace ranksim::detail {
 
 struct Call;
@@ -23,8 +30,11 @@ struct GroupLayout;
 inline constexpr int no_rank = -1;
 
 using GroupId = std::uint64_t;
-/// Counts a rank's communication calls from 1. A batch has one number for each group it uses.
+/// Tells a rank's calls apart. A batch has one number for each group it uses.
 using CallNumber = std::int64_t;
+/// Counts a process's calls as faults do: from 1, and a batch as one. It is 0 for those that
+/// ranksim makes on the program's behalf.
+using CallOrdinal = std::int64_t;
 
 struct RankStarted {};
 
@@ -50,6 +60,7 @@ struct WaitBegan {
   Duration deadline = no_timeout;
   CallNumber call = 0;      ///< For `call` and `poll`.
   std::string_view what{};  ///< For `store` and `socket`: "for the key 'x'".
+  int peer = no_rank;       ///< For `store` and `socket`: the rank at the other end, if known.
   bool unwinding = false;   ///< It is in a destructor that an exception is running.
 };
 
@@ -59,6 +70,21 @@ struct WaitEnded {
 
 struct GroupJoined {
   const GroupLayout* layout;
+};
+
+/// The rank has let go of its last handle to the group.
+struct GroupLeft {
+  GroupId group;
+};
+
+struct GroupAborted {
+  GroupId group;
+  Site site;
+};
+
+/// The group is the rank's world from now on.
+struct Regrouped {
+  GroupId group;
 };
 
 struct GroupLabelled {
@@ -77,11 +103,13 @@ struct CallIssued {
 struct CallStarted {
   GroupId group;
   CallNumber number;
+  const std::vector<Call>* calls;
 };
 
 struct CallFinished {
   GroupId group;
   CallNumber number;
+  const std::vector<Call>* calls;
   const Failure* failure;  ///< Null if it succeeded.
 };
 
@@ -90,6 +118,14 @@ struct CallAwaited {
   CallNumber number;
 };
 
+/// A call that was never waited for has finished, lost its last Work, and let go of its tensors.
+struct CallDropped {
+  CallNumber number;
+};
+
+/// The program has waited for all of its calls at once.
+struct Synchronized {};
+
 /// The program used a tensor through one of its methods.
 struct TensorAccessed {
   enum class Mode { read, write };
@@ -97,6 +133,14 @@ struct TensorAccessed {
   Mode mode;
   Extent extent;
   Site site;
+};
+
+/// The program has taken the first raw pointer to some memory.
+struct MemoryExposed {};
+
+/// The program has found the tensor's values bad, and will not use them.
+struct TensorDiscarded {
+  const Tensor* tensor;
 };
 
 struct TensorValues {
@@ -139,6 +183,21 @@ struct StoreQueried {
   Site site;
 };
 
+/// A store's server has carried out a query of the event's rank, on one key of the program's.
+struct StoreServed {
+  enum class Use { read, set, add, barrier, remove };
+  Use use;
+  std::uint64_t server;
+  std::string_view key;
+  const std::string* value;  ///< Afterwards. Null if there is none.
+  std::int64_t number;       ///< The amount added, or the barrier's size.
+};
+
+/// A server of the program's has gone, with its keys.
+struct StoreClosed {
+  std::uint64_t server;
+};
+
 /// Something happened at a port of the emulated network. The event's rank listens or connects.
 struct PortUsed {
   enum class What { listening, in_use, closed, connected, refused, overflowed };
@@ -147,6 +206,7 @@ struct PortUsed {
   int host;
   int port;
   int owner;  ///< The rank that listens on the port, or `no_rank`.
+  int backlog = 0;
 };
 
 /// A packet of the emulated network reached the event's rank.
@@ -154,6 +214,38 @@ struct PacketArrived {
   int from;
   std::int64_t bytes;
 };
+
+/// A fault has taken effect. Later events name it by the number of those that did before it.
+struct FaultFired {
+  const Fault* fault;
+  /// Its place in `Options::faults`, or that of the random fault that it was picked for.
+  std::size_t origin;
+  Duration end;  ///< When it will heal.
+};
+
+/// A fault has stopped the event's rank.
+struct RankLost {
+  std::size_t fault;
+};
+
+struct RankResumed {};
+
+/// A fault has changed tensor data that the event's rank is sending.
+struct BitFlipped {
+  std::size_t fault;
+  int to;
+  GroupId group;
+  const Call* call;
+  std::uint64_t bit;  ///< Within the transfer.
+};
+
+/// A fault has changed an input of the call that the event's rank is about to issue.
+struct InputPoisoned {
+  std::size_t fault;
+};
+
+/// The ranks that were left have been killed, and all start again.
+struct JobRestarted {};
 
 /// The run ends with ranks unfinished.
 struct RunStopped {
@@ -165,9 +257,12 @@ struct RunStopped {
 struct Event {
   using Detail =
       std::variant<RankStarted, ProgramThrew, RankEnded, UsageRejected, WaitBegan, WaitEnded,
-                   GroupJoined, GroupLabelled, CallIssued, CallStarted, CallFinished, CallAwaited,
-                   TensorAccessed, OutputMade, ReplicaOffered, CheckFailed, Logged, ScopeEntered,
-                   ScopeLeft, StoreQueried, PortUsed, PacketArrived, RunStopped>;
+                   GroupJoined, GroupLeft, GroupAborted, Regrouped, GroupLabelled, CallIssued,
+                   CallStarted, CallFinished, CallAwaited, CallDropped, Synchronized,
+                   TensorAccessed, MemoryExposed, TensorDiscarded, OutputMade, ReplicaOffered,
+                   CheckFailed, Logged, ScopeEntered, ScopeLeft, StoreQueried, StoreServed,
+                   StoreClosed, PortUsed, PacketArrived, FaultFired, RankLost, RankResumed,
+                   BitFlipped, InputPoisoned, JobRestarted, RunStopped>;
 
   template <class Kind>
   const Kind* as() const {

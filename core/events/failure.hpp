@@ -18,6 +18,8 @@ struct Failure {
   ErrorKind kind = ErrorKind::foreign;
   std::string message{};
   Site site{};
+  /// The world rank at the other end of a connection that failed, if known.
+  int peer = -1;
 };
 
 }  // namespace ranksim::detail

@@ -4,6 +4,7 @@
 #include <optional>
 #include <ranksim/reduce_op.hpp>
 #include <ranksim/tensor.hpp>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -38,6 +39,11 @@ constexpr bool is_in_place(CallKind kind) {
   return kind == CallKind::all_reduce || kind == CallKind::reduce || kind == CallKind::broadcast;
 }
 
+constexpr bool is_reduction(CallKind kind) {
+  return kind == CallKind::all_reduce || kind == CallKind::reduce ||
+         kind == CallKind::reduce_scatter;
+}
+
 /// One call on a group, with its arguments checked.
 ///
 /// A side with a *block* for each rank lists the blocks by group rank. A coalesced call has
@@ -52,10 +58,24 @@ struct Call {
     return static_cast<int>(side.size()) / parts;
   }
 
+  /// The buffers that hold this rank's data before the call.
+  std::span<const Buffer> sources() const {
+    if (read.empty()) return {};
+    return is_in_place(kind) ? outputs : inputs;
+  }
+  /// The buffers that the call fills in on this rank.
+  std::span<const Buffer> results() const {
+    if (written.empty()) return {};
+    return outputs;
+  }
+
   CallKind kind = CallKind::barrier;
   Site site{};
-  /// Counts a group's collectives from 1. Sends and receives have none: they pair in order.
+  std::int64_t ordinal = 0;  ///< A CallOrdinal.
+  /// Counts a group's collectives from 1. Sends and receives have none.
   std::int64_t sequence = 0;
+  /// Counts a group's sends to one peer, or its receives from one, from 1. They pair by it.
+  std::int64_t turn = 0;
   DType dtype = DType::uint8;
   bool meta = false;
   ReduceOp op{};

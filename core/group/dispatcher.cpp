@@ -4,6 +4,7 @@
 
 #include "core/group/batch_rules.hpp"
 #include "core/group/work_state.hpp"
+#include "core/platform/fault_hooks.hpp"
 #include "core/rank/reject.hpp"
 
 namespace ranksim {
@@ -43,15 +44,25 @@ WorkState::Part& part_for(WorkState& work, const Ref<GroupState>& group) {
 
 }  // namespace
 
+WorkState::~WorkState() {
+  if (stage != Stage::issued) return;
+  for (const Part& part : parts) {
+    if (!part.awaited) context->emit(CallDropped{part.number});
+  }
+}
+
 void WorkState::Part::on_start() const {
-  work->context->emit(CallStarted{group->layout.id, number});
+  work->context->emit(CallStarted{group->layout.id, number, &operation.calls});
 }
 
 void WorkState::Part::on_finish() {
   finished = true;
   RankContext& context = *work->context;
-  context.emit(
-      CallFinished{group->layout.id, number, operation.failure ? &*operation.failure : nullptr});
+  // Only an abort finishes a call from the program itself, which a fault could not stop here.
+  if (context.job().faults != nullptr && RankContext::current() == nullptr)
+    context.job().faults->in_call(context.rank(), operation.calls.front().ordinal);
+  context.emit(CallFinished{group->layout.id, number, &operation.calls,
+                            operation.failure ? &*operation.failure : nullptr});
   if (--work->unfinished_parts == 0) context.dispatcher().retire(*work);
   context.wake();
 }
@@ -97,8 +108,19 @@ Work Dispatcher::batch(const std::function<void()>& calls, const CallOptions& op
   return Access::wrap<Work>(work);
 }
 
+CallOrdinal Dispatcher::count_call(Site site) {
+  if (!counts_calls_) return 0;
+  const CallOrdinal ordinal = ++calls_counted_;
+  FaultHooks* const faults = context_->job().faults;
+  if (faults != nullptr && faults->before_call(context_->rank(), ordinal))
+    context_->pause_for({}, site);
+  return ordinal;
+}
+
 void Dispatcher::launch(const Ref<WorkState>& work) {
   retired_.clear();
+  const CallOrdinal ordinal =
+      work->parts.empty() ? 0 : count_call(work->parts.front().operation.calls.front().site);
   work->stage = WorkState::Stage::issued;
   work->issue_time = context_->platform().now();
   work->unfinished_parts = static_cast<int>(work->parts.size());
@@ -110,7 +132,10 @@ void Dispatcher::launch(const Ref<WorkState>& work) {
     Operation& operation = part.operation;
     part.number = ++calls_issued_;
     for (Call& call : operation.calls) {
-      if (!is_point_to_point(call.kind)) call.sequence = ++group.collectives_issued;
+      call.ordinal = ordinal;
+      group.number(call);
+      if (FaultHooks* const faults = context_->job().faults)
+        faults->on_issue(context_->rank(), call);
       context_->emit(CallIssued{group.layout.id, part.number, &call});
     }
     operation.timeout = part.timeout.value_or(context_->options().timeout);
@@ -184,6 +209,7 @@ void Dispatcher::synchronize(Site site) {
     const Ref<WorkState> oldest = in_flight_.front();
     block_until_finished(*oldest, site);
   }
+  context_->emit(Synchronized{});
 }
 
 void Dispatcher::clear() {

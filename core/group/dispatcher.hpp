@@ -4,6 +4,8 @@
 #include <list>
 #include <ranksim/process_group.hpp>
 
+#include "core/events/event.hpp"
+
 namespace ranksim::detail {
 
 struct Call;
@@ -24,6 +26,11 @@ class Dispatcher {
   bool poll(WorkState& work, Site site);
   void synchronize(Site site);
 
+  /// The program is about to make a call, which is the moment for a fault that waits for it.
+  CallOrdinal count_call(Site site);
+  /// Off for the calls that ranksim makes on the program's behalf.
+  void set_counts_calls(bool counts) { counts_calls_ = counts; }
+
   /// Called, in the background, when all of a work's operations have finished.
   void retire(const WorkState& work);
   /// Lets go of all work, as the rank ends.
@@ -37,6 +44,8 @@ class Dispatcher {
   RankContext* context_;
   Ref<WorkState> batch_;
   std::int64_t calls_issued_ = 0;
+  CallOrdinal calls_counted_ = 0;
+  bool counts_calls_ = true;
   /// Keeps a call's tensors and group alive even if the program drops its Work.
   std::list<Ref<WorkState>> in_flight_;
   /// Dropped later, by the program: in the background it could destroy the very communicator

@@ -14,6 +14,26 @@ struct GroupState final : RankResource {
   GroupState(RankContext& owner, GroupLayout group_layout)
       : RankResource(owner), layout(std::move(group_layout)) {}
 
+  GroupState(const GroupState&) = delete;
+  GroupState& operator=(const GroupState&) = delete;
+  ~GroupState() override {
+    if (communicator) context->emit(GroupLeft{layout.id});
+  }
+
+  void abort(Site site) const {
+    context->emit(GroupAborted{layout.id, site});
+    communicator->abort();
+  }
+
+  /// Gives the call its place among those that it pairs with.
+  void number(Call& call) {
+    if (is_point_to_point(call.kind)) {
+      call.turn = ++transfers_issued[{call.kind, call.peer}];
+    } else {
+      call.sequence = ++collectives_issued;
+    }
+  }
+
   void join(std::unique_ptr<Communicator> connected) {
     communicator = std::move(connected);
     context->emit(GroupJoined{&layout});
@@ -28,6 +48,7 @@ struct GroupState final : RankResource {
   GroupLayout layout;
   std::unique_ptr<Communicator> communicator;
   std::int64_t collectives_issued = 0;
+  std::map<std::pair<CallKind, int>, std::int64_t> transfers_issued;
   /// By a hash of the members, so that a second subgroup of the same ranks is another group.
   std::map<std::uint64_t, std::int64_t> subgroups_made;
 };

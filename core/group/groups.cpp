@@ -85,7 +85,7 @@ ProcessGroup& ProcessGroup::set_label(std::string_view label) {
   return *this;
 }
 
-void ProcessGroup::abort() const { usable(state_, "abort", {}).communicator->abort(); }
+void ProcessGroup::abort(Site site) const { usable(state_, "abort", site).abort(site); }
 
 GroupWork ProcessGroup::split_async(std::optional<int> color, int key, CallOptions options) const {
   const GroupState& parent = parent_for(state_, CallKind::split, options.site);
@@ -111,8 +111,9 @@ GroupWork ProcessGroup::new_group_async(const std::vector<int>& members,
 
 GroupWork ProcessGroup::subgroup_async(const std::vector<int>& members, CallOptions options) const {
   const GroupState& parent = parent_for(state_, CallKind::subgroup, options.site);
-  const SubgroupPlan plan(sorted_members(members, parent, CallKind::subgroup, options.site),
-                          parent.layout.members, parent.context->options().cluster.ranks_per_host);
+  SubgroupPlan plan(sorted_members(members, parent, CallKind::subgroup, options.site),
+                    parent.layout.members, parent.context->options().cluster.ranks_per_host);
+  const FreeIfStopped guard(plan);
   return join_subgroup(*this, plan, options);
 }
 

@@ -11,6 +11,9 @@ namespace ranksim::detail {
 struct WorkState final : RankResource {
   static constexpr std::string_view noun = "Work";
   using RankResource::RankResource;
+  WorkState(const WorkState&) = delete;
+  WorkState& operator=(const WorkState&) = delete;
+  ~WorkState() override;
 
   struct Part {
     void on_start() const;

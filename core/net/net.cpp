@@ -34,22 +34,27 @@ State& open(const Ref<State>& handle, std::string_view name, Site site) {
   return state;
 }
 
-WaitBegan socket_wait(std::string_view what, Duration deadline, Site site) {
-  return {.reason = WaitBegan::Reason::socket, .site = site, .deadline = deadline, .what = what};
+WaitBegan socket_wait(std::string_view what, Duration deadline, Site site, int peer = no_rank) {
+  return {.reason = WaitBegan::Reason::socket,
+          .site = site,
+          .deadline = deadline,
+          .what = what,
+          .peer = peer};
 }
 
 template <class Attempt>
 IoResult transfer(const SocketState& socket, std::string_view purpose, Site site, Attempt attempt) {
   socket.context->pace(site);
   IoResult result = attempt();
-  if (result.status != IoStatus::would_block) return result;
+  if (result.status == IoStatus::ok) return result;
+  // A connection that has ended makes a failed wait too, so that the harness learns whose it was.
 
   const Duration deadline = socket.context->deadline_in(socket.timeout);
   WaitScope wait(*socket.context,
                  socket_wait(fmt::format("{} {}", purpose, socket.raw->peer_address().to_string()),
-                             deadline, site));
+                             deadline, site, socket.raw->peer_rank()));
   result = retry_until(*socket.context, deadline, attempt);
-  if (result.status == IoStatus::would_block) wait.mark_failed();
+  if (result.status != IoStatus::ok) wait.mark_failed();
   return result;
 }
 

@@ -32,6 +32,8 @@ class RawSocket {
 
   virtual Address local_address() const = 0;
   virtual Address peer_address() const = 0;
+  /// For reports only. It is -1 where the platform cannot tell, or the peer is no rank.
+  virtual int peer_rank() const { return -1; }
 
   /// `on_change` is called when the connect ends, or a read or write that would have blocked is
   /// worth trying again. Like an edge-triggered epoll, it is not called for what was true before.

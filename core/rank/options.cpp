@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 
+#include "core/fault/rules.hpp"
 #include "core/rank/reject.hpp"
 #include "core/support/text.hpp"
 
@@ -86,6 +87,8 @@ void validate(const Options& options) {
   require_between("ranks", options.ranks, 1, ranks_max);
   require_positive("timeout", options.timeout);
   validate(options.cluster);
+  require_between("restarts", options.restarts, 0, restarts_max);
+  for (const Fault& fault : options.faults) validate(fault, options);
   require_positive("limits.time", options.limits.time);
   if (options.limits.events) require_positive("limits.events", *options.limits.events);
   require_between("stack_size", options.stack_size, stack_size_min, stack_size_max);

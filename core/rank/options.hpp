@@ -5,6 +5,7 @@
 namespace ranksim::detail {
 
 inline constexpr int ranks_max = 1 << 20;
+inline constexpr int restarts_max = 10'000;
 inline constexpr std::size_t stack_size_min = std::size_t{64} << 10U;
 inline constexpr std::size_t stack_size_max = std::size_t{1} << 30U;
 

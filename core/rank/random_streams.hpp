@@ -14,7 +14,10 @@ enum class Subsystem : std::uint32_t {
   start,
   jitter,
   transfers,
-  ports
+  ports,
+  loss,
+  faults,
+  random_faults,
 };
 
 inline Random random_stream(std::uint64_t seed, Subsystem subsystem, int rank) {

@@ -37,6 +37,7 @@ Scope::~Scope() { context_->emit(ScopeLeft{}); }
 int Rank::rank() const { return context_->rank(); }
 int Rank::size() const { return context_->options().ranks; }
 int Rank::local_rank() const { return rank() % context_->options().cluster.ranks_per_host; }
+int Rank::attempt() const { return context_->job().attempt; }
 Backend Rank::backend() const { return context_->job().backend; }
 ProcessGroup Rank::world() const { return context_->world(); }
 Duration Rank::now() const {
@@ -86,10 +87,12 @@ void Rank::compute(Duration duration, Site site) {
   if (duration < Duration::zero()) {
     reject(site, "compute: expected a duration of 0 or more, got {}", format_duration(duration));
   }
-  const Duration end = context.deadline_in(duration);
-  const WaitScope wait(context,
-                       {.reason = WaitBegan::Reason::compute, .site = site, .deadline = end});
-  context.sleep_until(end);
+  context.compute(duration, site);
+}
+
+ProcessGroup Rank::regroup(CallOptions options) {
+  own(context_, {"regroup", options.site}).regroup(options);
+  return world();
 }
 
 void Rank::synchronize(Site site) {
@@ -119,6 +122,12 @@ void Rank::expect_replicated(ProcessGroup group, Tensor tensor, Site site) {
   const std::vector<std::byte> bytes = tensor.to_bytes(site);
   own(context_, caller)
       .emit(ReplicaOffered{id, state.label, {state.dtype, state.shape, bytes}, site});
+}
+
+void Rank::discard(Tensor tensor, Site site) {
+  const Caller caller{"discard", site};
+  state_of(tensor, caller);
+  own(context_, caller).emit(TensorDiscarded{&tensor});
 }
 
 Rank& this_rank(Site site) { return RankContext::require("this_rank", site).facade(); }

@@ -3,8 +3,11 @@
 #include <ranksim/errors.hpp>
 
 #include "core/group/group_state.hpp"
+#include "core/group/regroup.hpp"
+#include "core/platform/fault_hooks.hpp"
 #include "core/rank/random_streams.hpp"
 #include "core/rank/reject.hpp"
+#include "core/store/internal.hpp"
 #include "core/support/text.hpp"
 
 namespace ranksim::detail {
@@ -44,6 +47,7 @@ void RankContext::run(const Program& program) noexcept {
   }
   local_values_.destroy();
   emit(RankEnded{});
+  is_over_ = true;
   drop_handles();
   resources_.release();
 }
@@ -55,6 +59,7 @@ void RankContext::note_uncaught_exception() {
 }
 
 void RankContext::abandon() {
+  is_over_ = true;
   resources_.revoke();
   local_values_.abandon();
   drop_handles();
@@ -77,10 +82,11 @@ void RankContext::join_job() {
 
 // As in PyTorch, rank 0 goes on only when all have connected, so its store outlives start-up.
 void RankContext::meet_at_store_of_rank0() {
-  constexpr std::string_view address_key = "ranksim/store";
+  constexpr std::string_view address_key = "store";
   const CallOptions internal{.site = {}};
-  const StoreClient launcher(job_->rendezvous, {.site = {}});
-  if (rank_ == 0) store_server_.emplace(StoreServerOptions{.site = {}});
+  const Store launcher = open_internal_store(*this, internal);
+  if (rank_ == 0)
+    store_server_.emplace(StoreServerOptions{.port = job_->rank0_store_port, .site = {}});
 
   Address address;
   const FreeIfStopped guard(address);
@@ -94,8 +100,14 @@ void RankContext::meet_at_store_of_rank0() {
   if (store_server_) store_server_->wait_for_workers(options().ranks, internal);
 }
 
+void RankContext::regroup(const CallOptions& options) {
+  world_ = regroup_survivors(Access::state(world_), regroup_rounds_, options);
+}
+
 Store& RankContext::store(Site site) {
-  if (!store_) store_ = StoreClient(job_->rendezvous, {.site = site});
+  // An external store may come back, which rank 0's never does.
+  if (!store_ || (options().store == StoreHost::external && is_lost(*store_)))
+    store_ = StoreClient(job_->rendezvous, {.site = site});
   return *store_;
 }
 
@@ -109,15 +121,42 @@ Duration RankContext::timeout_of(std::string_view name, const CallOptions& reque
   return timeout;
 }
 
+void RankContext::pause_for(Duration duration, Site site) {
+  const Duration end = deadline_in(duration);
+  const WaitScope wait(*this,
+                       {.reason = WaitBegan::Reason::compute, .site = site, .deadline = end});
+  sleep_until(end);
+}
+
+void RankContext::compute(Duration duration, Site site) {
+  const FaultHooks* const faults = job_->faults;
+  if (faults == nullptr || duration == Duration::zero()) {
+    pause_for(duration, site);
+    return;
+  }
+  // The rank may turn slow, or recover, with part of the work done.
+  const auto scaled = [](Duration time, double factor) {
+    return factor == 1 || time == never
+               ? time
+               : from_nanoseconds(static_cast<double>(time.count()) * factor);
+  };
+  while (true) {
+    const double factor = faults->slowdown(rank_);
+    const Duration end = deadline_in(scaled(duration, factor));
+    const WaitScope wait(*this,
+                         {.reason = WaitBegan::Reason::compute, .site = site, .deadline = end});
+    park_until(end, [&] { return faults->slowdown(rank_) != factor; });
+    if (platform_->now() >= end) return;
+    if (end != never) duration = scaled(end - platform_->now(), 1 / factor);
+  }
+}
+
 void RankContext::yield_to_others(Site site) {
   // 100 ns for each call, which is less than it would take on any real backend.
   constexpr Duration pause = std::chrono::microseconds(1);
   constexpr int calls_per_pause = 10;
   if (current_context != this) return;
-  const Duration end = deadline_in(pause);
-  const WaitScope wait(*this,
-                       {.reason = WaitBegan::Reason::compute, .site = site, .deadline = end});
-  sleep_until(end);
+  pause_for(pause, site);
   calls_since_park_ = free_calls_max - calls_per_pause;
 }
 

@@ -16,6 +16,7 @@ namespace ranksim::detail {
 
 class Communicator;
 class Device;
+class FaultHooks;
 class SharedMembers;
 
 inline constexpr std::string_view shared_variable_hint =
@@ -32,6 +33,14 @@ struct Job {
   EventSink* events;
   /// The launcher's store, through which the ranks find each other.
   Address rendezvous;
+  /// Where rank 0 serves the program's store, if it does. 0 picks a free port.
+  int rank0_store_port;
+  /// How often the job has been restarted.
+  int attempt;
+  /// False for a run that only shows where random faults can go.
+  bool is_judged;
+  /// Null if the run has no faults.
+  FaultHooks* faults;
   /// Null unless the ranks share a process.
   SharedMembers* shared_members;
   /// Called on each rank as it starts. It may block.
@@ -64,6 +73,8 @@ class RankContext {
   /// Frees the resources of a rank that is parked, and will never be resumed.
   void abandon();
 
+  bool has_thrown() const { return has_thrown_; }
+
   int rank() const { return rank_; }
   const Job& job() const { return *job_; }
   const Options& options() const { return *job_->options; }
@@ -76,10 +87,12 @@ class RankContext {
   Net& net() { return net_; }
   Random& program_random() { return program_random_; }
   const ProcessGroup& world() const { return world_; }
+  /// Makes the ranks of this one's world that are still there its world.
+  void regroup(const CallOptions& options);
   Store& store(Site site);
 
   void emit(const Event::Detail& detail) const {
-    job_->events->observe({rank_, platform_->now(), detail});
+    if (!is_over_) job_->events->observe({rank_, platform_->now(), detail});
   }
 
   /// `requested` or else `fallback`. Rejects a timeout that is not positive.
@@ -99,6 +112,10 @@ class RankContext {
   }
   /// Lets other ranks run, even if the time has come already.
   void sleep_until(Duration time);
+  /// Stands for work that takes `duration` on a healthy rank.
+  void compute(Duration duration, Site site);
+  /// `sleep_until`, as a wait that the harness hears of.
+  void pause_for(Duration duration, Site site);
   /// For each call that may return without blocking. Once the program has made very many in a row,
   /// they begin to take time, so that a loop that polls lets other ranks run and meets the limits.
   void pace(Site site) {
@@ -131,6 +148,9 @@ class RankContext {
   std::optional<Store> store_;
   std::optional<StoreServer> store_server_;
   bool has_thrown_ = false;
+  /// Its clean-up is no part of the run.
+  bool is_over_ = false;
+  std::int64_t regroup_rounds_ = 0;
   ParkObserver* park_observer_ = nullptr;
   int calls_since_park_ = 0;
 };

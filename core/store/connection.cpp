@@ -15,6 +15,8 @@ using namespace std::chrono_literals;
 // c10d's backoff: each delay is half again the last, and varies by half either way.
 constexpr Duration backoff_first = 500ms;
 constexpr Duration backoff_max = 60s;
+/// Without a timeout. Dialling a dead server for ever would keep a run from ending.
+constexpr Duration dialling_time_max = 1h;
 
 }  // namespace
 
@@ -29,7 +31,8 @@ Ref<Connection> Connection::open(RankContext& context, const Address& server,
   const Duration timeout =
       timeout_of("StoreClient", {options.timeout, site}, context.options().timeout);
   auto connection = make_resource<Connection>(context, server, timeout);
-  const Duration deadline = connection->deadline_ = context.deadline_in(timeout);
+  const Duration patience = timeout == no_timeout ? dialling_time_max : timeout;
+  const Duration deadline = connection->deadline_ = context.deadline_in(patience);
 
   const WaitScope wait(context, {.reason = WaitBegan::Reason::store,
                                  .site = site,
@@ -45,7 +48,7 @@ Ref<Connection> Connection::open(RankContext& context, const Address& server,
           context.deadline_in(from_nanoseconds(factor * static_cast<double>(backoff.count())));
       if (context.platform().now() >= deadline) {
         throw NetworkError(fmt::format("cannot reach {} within {}: {}", connection->peer_name(),
-                                       format_duration(timeout), *problem),
+                                       format_duration(patience), *problem),
                            site);
       }
     }
@@ -61,6 +64,7 @@ std::optional<std::string> Connection::try_handshake(Site site) {
     return fmt::format("the last attempt {}{}", state == ConnectState::refused ? "was " : "",
                        describe_failed(state));
   }
+  host_rank_ = socket_->peer_rank();
   const auto nonce = static_cast<std::uint32_t>(context->platform().random().next());
   request_.clear();
   put(request_, Query::validate);
@@ -157,7 +161,7 @@ Exchange& Exchange::value(std::string_view value) {
 std::string Exchange::subject() const {
   if (key_count_ == 0) return "the store";
   const std::string_view user_prefix =
-      prefix_.substr(std::min(client_prefix.size(), prefix_.size()));
+      prefix_.substr(prefix_.starts_with(client_prefix) ? client_prefix.size() : 0);
   const std::string first = quote(std::string(user_prefix).append(first_key_));
   if (query_ == Query::barrier) return "the store barrier " + first;
   if (key_count_ == 1) return "the key " + first;
@@ -171,7 +175,8 @@ Exchange& Exchange::send() {
                   WaitBegan{.reason = WaitBegan::Reason::store,
                             .site = site_,
                             .deadline = connection_->deadline_,
-                            .what = waits ? "for " + subject() : "for a reply from the store"});
+                            .what = waits ? "for " + subject() : "for a reply from the store",
+                            .peer = connection_->host_rank_});
   }
   if (!connection_->socket_) {
     throw NetworkError(

@@ -24,6 +24,7 @@ class Connection final : public RankResource, public ByteStream {
   Connection(RankContext& owner, Address server, Duration default_timeout)
       : RankResource(owner), timeout(default_timeout), server_(std::move(server)) {}
 
+  bool is_lost() const { return socket_ == nullptr; }
   /// Hands the socket over to a client that does not block. The connection is dead after this.
   std::unique_ptr<RawSocket> release_socket() { return std::move(socket_); }
 
@@ -42,6 +43,7 @@ class Connection final : public RankResource, public ByteStream {
 
   Address server_;
   std::unique_ptr<RawSocket> socket_;  // Null once a reply may have been lost or cut short.
+  int host_rank_ = no_rank;
   Duration deadline_ = never;
   std::string request_;
 };

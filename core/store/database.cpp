@@ -68,10 +68,15 @@ bool Database::execute(ClientId client, const Request& request, std::string& rep
   return false;
 }
 
+const std::string* Database::find(const std::string& key) const {
+  const auto found = values_.find(key);
+  return found == values_.end() ? nullptr : &found->second;
+}
+
 const std::string& Database::value_or_empty(const std::string& key) const {
   static const std::string empty;
-  const auto found = values_.find(key);
-  return found == values_.end() ? empty : found->second;
+  const std::string* const value = find(key);
+  return value == nullptr ? empty : *value;
 }
 
 std::optional<std::int64_t> Database::counter(const std::string& key) const {

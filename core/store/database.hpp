@@ -28,6 +28,8 @@ class Database {
 
   void cancel_waits(ClientId client);
 
+  /// Null if the key is absent.
+  const std::string* find(const std::string& key) const;
   /// 0 if the key is absent; nothing if its value is not a number.
   std::optional<std::int64_t> counter(const std::string& key) const;
 

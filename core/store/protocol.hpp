@@ -44,6 +44,7 @@ inline constexpr std::uint8_t wait_cancelled = 1;
 
 /// A client puts this before every key of its user, so keys without it are out of the user's way.
 inline constexpr std::string_view client_prefix = "/";
+inline constexpr std::string_view internal_prefix = "ranksim/";
 inline constexpr std::string_view worker_count_key = "init/";
 
 template <class Number>

@@ -14,7 +14,10 @@ struct StoreServerState final : RankResource {
   static constexpr std::string_view noun = "StoreServer";
   StoreServerState(RankContext& owner, const StoreServerOptions& options)
       : RankResource(owner),
-        service(open_listener(owner, options.port, options.backlog, options.site)) {}
+        service(open_listener(owner, options.port, options.backlog, options.site),
+                [&owner](int rank, const Event::Detail& detail) {
+                  owner.job().events->observe({rank, owner.platform().now(), detail});
+                }) {}
 
   std::int64_t workers() const {
     return service.database().counter(std::string(store::worker_count_key)).value_or(0);

@@ -8,7 +8,8 @@ constexpr std::size_t unsent_bytes_max = std::size_t{1} << 20U;
 
 }  // namespace
 
-Service::Service(std::unique_ptr<RawListener> listener) : listener_(std::move(listener)) {
+Service::Service(std::unique_ptr<RawListener> listener, Audit::Emit emit)
+    : listener_(std::move(listener)), audit_(address(), database_, std::move(emit)) {
   listener_->watch(Callback::to<&Service::accept_clients>(this));
 }
 
@@ -26,6 +27,7 @@ void Service::serve(Client& client) {
     const ClientId id = client.id;
     client.socket.flush();
     database_.cancel_waits(id);
+    audit_.on_gone(id);
     clients_.erase(id);
   }
   if (on_activity_) on_activity_();
@@ -58,8 +60,10 @@ bool Service::execute(Client& client, const Request& request) {
     return client.validated;
   }
   const bool stays = database_.execute(client.id, request, client.socket.output());
+  if (stays) audit_.on_executed(client.id, client.socket.raw().peer_rank(), request);
   for (const ClientId id : database_.take_released()) {
     BufferedSocket& socket = clients_.at(id).socket;
+    audit_.on_released(id, socket.raw().peer_rank());
     put(socket.output(), keys_ready);
     socket.flush();
   }

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "core/net/buffered_socket.hpp"
+#include "core/store/audit.hpp"
 #include "core/store/database.hpp"
 
 namespace ranksim::detail::store {
@@ -12,7 +13,7 @@ namespace ranksim::detail::store {
 /// stall another.
 class Service {
  public:
-  explicit Service(std::unique_ptr<RawListener> listener);
+  Service(std::unique_ptr<RawListener> listener, Audit::Emit emit);
   Service(const Service&) = delete;
   Service& operator=(const Service&) = delete;
   ~Service() = default;
@@ -43,6 +44,7 @@ class Service {
 
   std::unique_ptr<RawListener> listener_;
   Database database_;
+  Audit audit_;
   std::map<ClientId, Client> clients_;
   ClientId clients_accepted_ = 0;
   Callback on_activity_;

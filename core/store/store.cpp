@@ -3,6 +3,7 @@
 
 #include "core/rank/reject.hpp"
 #include "core/store/connection.hpp"
+#include "core/store/internal.hpp"
 #include "core/support/text.hpp"
 
 namespace ranksim {
@@ -45,6 +46,19 @@ Store connect(const Address& server, const StoreClientOptions& options) {
 }
 
 }  // namespace
+
+Store detail::open_internal_store(RankContext& context, const CallOptions& options) {
+  const Job& job = context.job();
+  const auto connection = store::Connection::open(
+      context, job.rendezvous, {.timeout = options.timeout, .site = options.site});
+  return Access::wrap<Store>(make_resource<StoreState>(
+      connection, fmt::format("{}{}/", store::internal_prefix, job.attempt)));
+}
+
+bool detail::is_lost(const Store& store) {
+  const StoreState* const state = Access::state(store).get();
+  return state == nullptr || state->connection->is_lost();
+}
 
 StoreClient::StoreClient(const Address& server, StoreClientOptions options)
     : Store(connect(server, options)) {}

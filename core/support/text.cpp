@@ -89,13 +89,25 @@ std::string count_of(std::int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
+std::string wrap_hint(std::int64_t size) {
+  // Smaller ones are likelier to be a sentinel or a slip in a subtraction.
+  constexpr std::int64_t suspicious_from = -65536;
+  if (size > suspicious_from || size < INT32_MIN) return "";
+  return fmt::format("; {} looks like {} wrapped to 32 bits", size,
+                     size + (std::int64_t{1} << 32U));
+}
+
 std::string printable(std::string_view text) { return escape_controls(text, true); }
 
+std::string shorten(std::string_view text, std::size_t bytes) {
+  if (text.size() <= bytes) return std::string(text);
+  while (bytes > 0 && continues_a_character(text[bytes])) --bytes;
+  return std::string(text.substr(0, bytes)) + "...";
+}
+
 std::string quote(std::string_view text) {
-  std::size_t shown = 80;
-  if (text.size() <= shown) return fmt::format("'{}'", escape_controls(text, false));
-  while (shown > 0 && continues_a_character(text[shown])) --shown;
-  return fmt::format("'{}...'", escape_controls(text.substr(0, shown), false));
+  constexpr std::size_t shown_max = 80;
+  return fmt::format("'{}'", escape_controls(shorten(text, shown_max), false));
 }
 
 std::string lowercase(std::string_view text) {

@@ -24,11 +24,22 @@ std::string format_choices(std::span<const std::string_view> choices);
 /// "1 rank" or "2 ranks".
 std::string count_of(std::int64_t count, std::string_view noun);
 
+/// For a size that should not be negative: what it may have been before an int32 wrapped it, as a
+/// clause to append. Empty unless it looks that way.
+std::string wrap_hint(std::int64_t size);
+
 /// Escapes the control characters other than newline, so that a user's text cannot drive a
 /// terminal.
 std::string printable(std::string_view text);
+/// At most that many bytes of whole characters, and then "..." if there were more.
+std::string shorten(std::string_view text, std::size_t bytes);
+
 /// A user's name or key in quotes, on one line, and cut short if long.
 std::string quote(std::string_view text);
+inline std::string_view first_line(std::string_view text) {
+  return text.substr(0, text.find('\n'));
+}
+
 std::string lowercase(std::string_view text);
 
 /// The number that all of `text` spells, if `Number` can hold it.

@@ -21,7 +21,7 @@ void* mappable_memory(const Tensor& tensor, DType dtype, int dimensions, Site si
     reject(site, "{}: expected {}, got the shape {}", caller.name,
            count_of(dimensions, "dimension"), format_list(state.shape));
   }
-  return state.data();
+  return state.expose();
 }
 
 }  // namespace ranksim::detail

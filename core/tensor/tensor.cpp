@@ -90,7 +90,7 @@ void Tensor::require_dtype(DType expected, Site site) const {
   }
 }
 
-void* Tensor::address(Site site) const { return state_of(*this, {"data", site}).data(); }
+void* Tensor::address(Site site) const { return state_of(*this, {"data", site}).expose(); }
 
 std::vector<std::byte> Tensor::to_bytes(Site site) const {
   const Caller caller{"reading a tensor", site};
@@ -119,8 +119,8 @@ Tensor Tensor::narrow(std::int64_t begin, std::int64_t length, Site site) const 
   if (source.shape.empty()) reject(site, "narrow: expected 1 dimension or more, got a 0-D tensor");
   const std::int64_t rows = source.shape[0];
   if (begin < 0 || length < 0 || begin > rows || length > rows - begin) {
-    reject(site, "narrow: expected a range within {}, got begin {} and length {}",
-           count_of(rows, "row"), begin, length);
+    reject(site, "narrow: expected a range within {}, got begin {} and length {}{}",
+           count_of(rows, "row"), begin, length, wrap_hint(std::min(begin, length)));
   }
   Shape shape = source.shape;
   shape[0] = length;

@@ -29,6 +29,13 @@ Extent TensorState::extent() const {
           .end = begin + static_cast<std::uintptr_t>(bytes())};
 }
 
+std::byte* TensorState::expose() const {
+  const RankContext* const context = RankContext::current();
+  if (!std::exchange(storage->is_exposed, true) && context != nullptr)
+    context->emit(MemoryExposed{});
+  return data();
+}
+
 TensorState& state_of(const Tensor& tensor, Caller caller, std::string_view role) {
   const Ref<TensorState>& handle = Access::state(tensor);
   TensorState* const state = handle.get();
@@ -64,8 +71,8 @@ void require_holdable(Scalar value, DType dtype, Caller caller) {
 
 std::int64_t element_count(const Shape& shape, DType dtype, Caller caller) {
   if (std::ranges::any_of(shape, [](std::int64_t length) { return length < 0; })) {
-    reject(caller.site, "{}: expected lengths of 0 or more, got the shape {}", caller.name,
-           format_list(shape));
+    reject(caller.site, "{}: expected lengths of 0 or more, got the shape {}{}", caller.name,
+           format_list(shape), wrap_hint(std::ranges::min(shape)));
   }
   // A length of 0 does not excuse the others, so the size of a row always fits too.
   std::int64_t bytes = size_of(dtype);

@@ -25,6 +25,8 @@ struct Storage {
   const Device* device;
   std::byte* memory;
   bool borrowed;
+  /// Whether the program may hold a raw pointer to it.
+  bool is_exposed = borrowed;
 };
 
 struct TensorState final : Resource {
@@ -34,6 +36,8 @@ struct TensorState final : Resource {
   std::byte* data() const { return offset_by(storage->memory, offset_bytes); }
   Buffer buffer() const { return {data(), count}; }
   Extent extent() const;
+  /// `data()`, for the program to keep.
+  std::byte* expose() const;
 
   std::shared_ptr<Storage> storage;
   std::int64_t offset_bytes = 0;

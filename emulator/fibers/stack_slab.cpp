@@ -59,6 +59,10 @@ std::span<std::byte> StackSlab::stack(int index) const {
   return {gap_below(index) + gap_size, stack_size_};
 }
 
+void StackSlab::free_pages(int index) const {
+  madvise(stack(index).data(), stack_size_, MADV_DONTNEED);
+}
+
 bool StackSlab::is_overflow(int index, const void* address) const {
   const auto fault = reinterpret_cast<std::uintptr_t>(address);
   return fault < reinterpret_cast<std::uintptr_t>(stack(index).data()) &&

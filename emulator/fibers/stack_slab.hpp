@@ -27,6 +27,8 @@ class StackSlab {
 
   std::span<std::byte> stack(int index) const;
 
+  /// Gives the memory of a stack that is no longer in use back to the system.
+  void free_pages(int index) const;
   /// Whether a fault at `address` means that stack `index` has overflowed.
   bool is_overflow(int index, const void* address) const;
   /// Whether a stack without a real guard has been seen to overflow.

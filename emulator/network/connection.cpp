@@ -33,7 +33,7 @@ class Connection::Socket final : public detail::RawSocket {
   ~Socket() override {
     watch({});
     end_->is_closed = true;
-    if (resets_on_close_ || end_->incoming.has_unread()) {
+    if (resets_on_close_ || end_->node->is_dying || end_->incoming.has_unread()) {
       end_->incoming.discard_unread();
       end_->send_reset();
     } else {
@@ -46,6 +46,7 @@ class Connection::Socket final : public detail::RawSocket {
   }
 
   IoResult read(std::byte* data, std::size_t size) override {
+    if (is_stopped()) return {IoStatus::would_block};
     // As on Linux, what arrived before a reset can still be read.
     if (!end_->incoming.has_unread()) {
       if (end_->got_fin) return {IoStatus::closed};
@@ -63,6 +64,7 @@ class Connection::Socket final : public detail::RawSocket {
   }
 
   IoResult write(const std::byte* data, std::size_t size, bool more) override {
+    if (is_stopped()) return {IoStatus::would_block};
     if (end_->got_reset) return {IoStatus::reset};
     if (end_->sent_fin) return {IoStatus::closed};
     if (connect_state() != ConnectState::connected) return {IoStatus::would_block};
@@ -85,12 +87,25 @@ class Connection::Socket final : public detail::RawSocket {
     return connection_->network_->address(end_->peer().endpoint);
   }
 
+  int peer_rank() const override {
+    const Node* const node = end_->peer().node;
+    return node == nullptr ? detail::no_rank : node->rank;
+  }
+
   void watch(Callback on_change) override {
     end_->notify_task.set_action(on_change);
     if (!on_change) end_->notify_task.cancel();
   }
 
  private:
+  /// A fault may stop a process in the middle of a callback. The rest of that then moves no byte,
+  /// and is called again if the process goes on.
+  bool is_stopped() {
+    if (!end_->node->hold.is_held()) return false;
+    end_->notify_at(Duration::zero());
+    return true;
+  }
+
   std::shared_ptr<Connection> connection_;
   End* end_;
   bool resets_on_close_ = false;
@@ -101,6 +116,20 @@ Connection::End::End(Connection& owner, Endpoint at)
       endpoint(at),
       incoming(*owner.network_, *this),
       notify_task(owner.network_->scheduler(), {}) {}
+
+void Connection::End::belong_to(Node& owner) {
+  node = &owner;
+  notify_task.set_hold(owner.hold);
+}
+
+int Connection::End::rank() const {
+  return node != nullptr ? node->rank : connection->network_->rank_behind(endpoint);
+}
+
+Duration Connection::End::next_passage() const {
+  Network& network = *connection->network_;
+  return network.conditions().next_passage(peer().rank(), rank(), network.now());
+}
 
 void Connection::End::notify_at(Duration time) {
   const bool is_due = time <= connection->network_->now();
@@ -129,13 +158,30 @@ Connection::Connection(Network& network, Node& client, int client_port, Endpoint
     : network_(&network),
       client_(*this, {client.host, client_port}),
       server_(*this, server),
-      retry_task_(network.scheduler(), Callback::to<&Connection::retry_syn>(this)) {
-  client_.node = &client;
+      retry_task_(network.scheduler(), Callback::to<&Connection::retry_syn>(this)),
+      position_(network.connections().insert(network.connections().end(), this)) {
+  client_.belong_to(client);
   server_.incoming.route(client, server.host, nullptr);
 }
 
 Connection::~Connection() {
+  network_->connections().erase(position_);
   network_->host(client_.endpoint.host).close_connection(client_.endpoint.port, server_.endpoint);
+}
+
+bool Connection::is_open() const {
+  return server_.node != nullptr && !client_.is_closed && !server_.is_closed &&
+         !client_.got_reset && !server_.got_reset;
+}
+
+void Connection::reset() {
+  state_ = ConnectState::connected;
+  for (End* const end : {&client_, &server_}) {
+    end->incoming.discard_unsent();
+    end->incoming.discard_in_flight();
+    end->got_reset = true;
+    end->notify_at(network_->now());
+  }
 }
 
 void Connection::on_arrival(End& end, Kind kind) {
@@ -161,10 +207,16 @@ void Connection::on_arrival(End& end, Kind kind) {
 
 void Connection::on_syn() {
   const Endpoint target = server_.endpoint;
-  TcpListener* const listener = network_->host(target.host).listener_at(target.port);
+  TcpListener* const listener = network_->conditions().is_closed(target, network_->now())
+                                    ? nullptr
+                                    : network_->host(target.host).listener_at(target.port);
   const auto report = [&](PortUsed::What what) {
-    const int owner = listener == nullptr ? detail::no_rank : listener->node().rank;
-    network_->emit(client_.node->rank, PortUsed{what, target.host, target.port, owner});
+    PortUsed use{what, target.host, target.port, detail::no_rank};
+    if (listener != nullptr) {
+      use.owner = listener->node().rank;
+      use.backlog = listener->backlog();
+    }
+    network_->emit(client_.node->rank, use);
   };
   const auto answer = [&](Kind kind) { client_.incoming.signal(kind); };
 
@@ -188,11 +240,12 @@ void Connection::on_syn() {
     }
   } else {
     report(PortUsed::What::connected);
-    server_.node = &listener->node();
+    server_.belong_to(listener->node());
     server_.incoming.route(*client_.node, target.host, server_.node);
     client_.incoming.route(*server_.node, client_.endpoint.host, client_.node);
     answer(Kind::syn_ack);
     listener->enqueue(std::make_unique<Socket>(server_));
+    if (network_->on_connection) network_->on_connection(*this);
   }
 }
 

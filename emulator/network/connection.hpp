@@ -19,12 +19,23 @@ class Connection : public std::enable_shared_from_this<Connection> {
   Connection& operator=(const Connection&) = delete;
   ~Connection();
 
+  /// Whether a listener has taken it, and neither end has closed or been reset since.
+  bool is_open() const;
+  /// Of an open connection.
+  std::array<int, 2> ranks() const { return {client_.node->rank, server_.node->rank}; }
+  Endpoint server() const { return server_.endpoint; }
+  /// Resets both ends at once, as a middlebox does, and loses all that has not arrived.
+  void reset();
+
  private:
   class Socket;
 
   struct End final : Flow::Receiver {
     End(Connection& owner, Endpoint at);
     void on_arrival(Segment::Kind kind) override { connection->on_arrival(*this, kind); }
+    Duration next_passage() const override;
+    int rank() const;
+    void belong_to(Node& owner);
     End& peer() const {
       return this == &connection->client_ ? connection->server_ : connection->client_;
     }
@@ -57,6 +68,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   detail::ConnectState state_ = detail::ConnectState::connecting;
   int syn_retries_ = 0;
   Task retry_task_;
+  std::list<Connection*>::iterator position_;
 };
 
 }  // namespace ranksim::emulator

@@ -68,8 +68,8 @@ void Flow::transmit() {
                           ? network_->now()
                           : network_->transmit(*from_, *to_, static_cast<std::int64_t>(bytes));
     // Jitter never reorders a stream.
-    last_arrival_ = std::max(
-        last_arrival_, detail::after(next_departure_, network_->draw_latency(*from_, to_host_)));
+    last_arrival_ =
+        std::max(last_arrival_, network_->draw_arrival(*from_, to_host_, to_, next_departure_));
     if (in_flight_.empty()) deliver_task_.run_at(last_arrival_);
     while (!packet.empty()) {
       packet.front().arrival = last_arrival_;
@@ -80,6 +80,13 @@ void Flow::transmit() {
 }
 
 void Flow::deliver() {
+  // TCP keeps sending what a cut has lost, so it all comes once that has healed.
+  if (network_->conditions().has_cuts()) {
+    if (const Duration passage = receiver_->next_passage(); passage > network_->now()) {
+      deliver_task_.run_at(passage);
+      return;
+    }
+  }
   const auto is_due = [this] {
     return !in_flight_.empty() && in_flight_.front().arrival <= network_->now();
   };

@@ -14,6 +14,8 @@ class Flow {
     virtual ~Receiver() = default;
     /// Data has become readable, or a signal has come.
     virtual void on_arrival(Segment::Kind kind) = 0;
+    /// When segments can next reach it: now, unless the network is cut.
+    virtual Duration next_passage() const = 0;
   };
 
   Flow(Network& network, Receiver& receiver);
@@ -24,6 +26,7 @@ class Flow {
   std::size_t write(const std::byte* data, std::size_t size, bool more);
   void signal(Segment::Kind kind);
   void discard_unsent() { unsent_.clear(); }
+  void discard_in_flight() { in_flight_.clear(); }
 
   /// Returns how much was there. A blank reads as zeros, and null `data` skips.
   std::size_t read(std::byte* data, std::size_t size);

@@ -13,7 +13,7 @@ TcpListener::TcpListener(Network& network, Node& node, int port, int backlog)
       node_(&node),
       port_(claim(port)),
       backlog_(std::min(backlog, network.cluster().backlog)),
-      notify_task_(network.scheduler(), {}) {
+      notify_task_(network.scheduler(), {}, &node.hold) {
   network.host(node.host).bind(port_, *this);
   report(PortUsed::What::listening, port_, node.rank);
 }

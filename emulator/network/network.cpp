@@ -4,6 +4,7 @@
 
 #include "core/rank/random_streams.hpp"
 #include "core/support/text.hpp"
+#include "emulator/network/listener.hpp"
 
 namespace ranksim::emulator {
 namespace {
@@ -18,7 +19,8 @@ Node make_node(int rank, int host, std::uint64_t seed) {
           .host = host,
           .jitter = random_stream(seed, Subsystem::jitter, rank),
           .transfers = random_stream(seed, Subsystem::transfers, rank),
-          .ports = random_stream(seed, Subsystem::ports, rank)};
+          .ports = random_stream(seed, Subsystem::ports, rank),
+          .loss = random_stream(seed, Subsystem::loss, rank)};
 }
 
 }  // namespace
@@ -54,16 +56,44 @@ Duration Network::transmit(Node& from, Node& to, std::int64_t bytes) {
   const bool is_local = from.host == to.host;
   Uplink& source = is_local ? from.local_uplink : host(from.host).uplink;
   Uplink& target = is_local ? to.local_uplink : host(to.host).uplink;
-  const Duration packet_time = detail::from_nanoseconds(
-      std::ceil(static_cast<double>(bytes) * 1e9 / link_between(from.host, to.host).bandwidth));
   // Only a meta tensor's blank makes a packet this large.
   const bool is_bulk = bytes > 2 * static_cast<std::int64_t>(packet_bytes_max);
-  return std::max(source.outbound.carry(now(), packet_time, is_bulk),
-                  target.inbound.carry(now(), packet_time, is_bulk));
+  const auto carry = [&](Wire& wire, double bandwidth) {
+    const double nanoseconds = std::ceil(static_cast<double>(bytes) * 1e9 / bandwidth);
+    return wire.carry(now(), detail::from_nanoseconds(nanoseconds), is_bulk);
+  };
+  const double bandwidth = link_between(from.host, to.host).bandwidth;
+  const Duration end =
+      std::max(carry(source.outbound, bandwidth), carry(target.inbound, bandwidth));
+  Conditions::Path* const path = conditions_.degraded_path(from.rank, to.rank, now());
+  if (path == nullptr || !path->change.bandwidth) return end;
+  Wire& wire = from.rank == path->ranks[0] ? path->wires.outbound : path->wires.inbound;
+  // What is left of a packet when the path heals goes at once.
+  return std::max(end, std::min(carry(wire, *path->change.bandwidth), path->end));
+}
+
+Duration Network::draw_arrival(Node& from, int to_host, const Node* to, Duration departure) {
+  Duration latency = link_between(from.host, to_host).latency;
+  const Conditions::Path* const path =
+      to == nullptr ? nullptr : conditions_.degraded_path(from.rank, to->rank, now());
+  if (path != nullptr) {
+    latency = path->change.latency.value_or(latency);
+    departure = last_retransmission(*path, departure, from.loss);
+  }
+  return detail::after(departure, with_jitter(latency, from));
+}
+
+int Network::rank_behind(Endpoint port) {
+  if (const TcpListener* const listener = host(port.host).listener_at(port.port))
+    return listener->node().rank;
+  return port.host == launcher_host() ? detail::no_rank : port.host * cluster_.ranks_per_host;
 }
 
 Duration Network::draw_latency(Node& from, int to_host) const {
-  const Duration latency = link_between(from.host, to_host).latency;
+  return with_jitter(link_between(from.host, to_host).latency, from);
+}
+
+Duration Network::with_jitter(Duration latency, Node& from) const {
   const double jitter_max = (cluster_.jitter.share * static_cast<double>(latency.count())) +
                             static_cast<double>(cluster_.jitter.time.count());
   return detail::after(latency, detail::from_nanoseconds(jitter_max * from.jitter.uniform()));

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+#include <list>
 #include <optional>
 #include <ranksim/net.hpp>
 #include <ranksim/options.hpp>
@@ -7,10 +9,13 @@
 #include <vector>
 
 #include "core/events/event.hpp"
+#include "emulator/network/conditions.hpp"
 #include "emulator/network/host.hpp"
 #include "emulator/scheduler/scheduler.hpp"
 
 namespace ranksim::emulator {
+
+class Connection;
 
 /// What goes on a link at a time, as with TCP segmentation offload.
 inline constexpr std::size_t packet_bytes_max = std::size_t{64} << 10U;
@@ -23,8 +28,13 @@ struct Node {
   /// Decides where reads and writes are cut short.
   Random transfers;
   Random ports;
+  Random loss;
   /// To the other ranks of its host.
   Uplink local_uplink{};
+  /// Over all that the process does, but not over its kernel's part in TCP.
+  Hold hold{};
+  /// Its process is being killed, so each socket that closes is reset.
+  bool is_dying = false;
 };
 
 /// The cluster's hosts and links. Ranks fill the hosts in order, and the launcher has one more.
@@ -57,8 +67,20 @@ class Network {
   Duration transmit(Node& from, Node& to, std::int64_t bytes);
   /// The latency of one packet, with its jitter.
   Duration draw_latency(Node& from, int to_host) const;
+  /// When a packet that has left at `departure` arrives. `to` is null if only its host is known.
+  Duration draw_arrival(Node& from, int to_host, const Node* to, Duration departure);
+
+  Conditions& conditions() { return conditions_; }
+  /// Oldest first.
+  std::list<Connection*>& connections() { return connections_; }
+  /// The rank that a packet for this port is on its way to, or would be if it listened.
+  int rank_behind(Endpoint port);
+
+  /// Called, if set, with each connection that a listener has taken.
+  std::function<void(Connection&)> on_connection;
 
  private:
+  Duration with_jitter(Duration latency, Node& from) const;
   int launcher_host() const { return static_cast<int>(hosts_.size()) - 1; }
 
   Cluster cluster_;
@@ -66,6 +88,8 @@ class Network {
   detail::EventSink* events_;
   std::vector<Host> hosts_;
   std::vector<Node> nodes_;
+  Conditions conditions_;
+  std::list<Connection*> connections_;
 };
 
 }  // namespace ranksim::emulator

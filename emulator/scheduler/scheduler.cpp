@@ -4,6 +4,11 @@
 
 namespace ranksim::emulator {
 
+void Hold::release() {
+  if (--holders_ > 0) return;
+  while (!due_.empty()) due_.back()->run_now();
+}
+
 void Task::run_at(Duration time) {
   const bool is_due = time <= scheduler_->now();
   if (is_due && state_ == State::ready) return;
@@ -16,7 +21,8 @@ void Task::run_at(Duration time) {
 }
 
 void Task::cancel() {
-  if (state_ == State::ready) scheduler_->remove_ready(*this);
+  if (state_ == State::ready) Scheduler::unlist(*this, scheduler_->ready_);
+  if (state_ == State::held) Scheduler::unlist(*this, hold_->due_);
   if (state_ == State::timed) scheduler_->remove_timed(*this);
 }
 
@@ -36,22 +42,26 @@ void Scheduler::run_next() {
     }
   }
   Task& task = *ready_[ready_.size() == 1 ? 0 : random_.below(ready_.size())];
-  remove_ready(task);
+  unlist(task, ready_);
+  if (task.hold_ != nullptr && task.hold_->is_held()) {
+    enlist(task, task.hold_->due_, Task::State::held);
+    return;
+  }
   const Callback action = task.action_;  // The action may destroy its task.
   action();
 }
 
-void Scheduler::add_ready(Task& task) {
-  task.state_ = Task::State::ready;
-  task.index_ = static_cast<std::uint32_t>(ready_.size());
-  ready_.push_back(&task);
+void Scheduler::enlist(Task& task, std::vector<Task*>& list, Task::State state) {
+  task.state_ = state;
+  task.index_ = static_cast<std::uint32_t>(list.size());
+  list.push_back(&task);
 }
 
-void Scheduler::remove_ready(Task& task) {
-  Task* const last = ready_.back();
+void Scheduler::unlist(Task& task, std::vector<Task*>& list) {
+  Task* const last = list.back();
   last->index_ = task.index_;
-  ready_[task.index_] = last;
-  ready_.pop_back();
+  list[task.index_] = last;
+  list.pop_back();
   task.state_ = Task::State::idle;
 }
 

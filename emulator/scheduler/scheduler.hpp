@@ -12,12 +12,30 @@ namespace ranksim::emulator {
 using detail::Callback;
 
 class Scheduler;
+class Task;
+
+/// Keeps the tasks of one process from running, as SIGSTOP does. Holds nest.
+class Hold {
+ public:
+  bool is_held() const { return holders_ > 0; }
+  void acquire() { ++holders_; }
+  /// The last release lets the tasks that came due meanwhile run.
+  void release();
+
+ private:
+  friend class Scheduler;
+  friend class Task;
+
+  int holders_ = 0;
+  std::vector<Task*> due_;
+};
 
 /// Something that can happen: a rank resumes, a packet arrives, a timer fires. It is scheduled at
 /// most once at a time, and destroying it cancels it.
 class Task {
  public:
-  Task(Scheduler& scheduler, Callback action) : scheduler_(&scheduler), action_(action) {}
+  Task(Scheduler& scheduler, Callback action, Hold* hold = nullptr)
+      : scheduler_(&scheduler), action_(action), hold_(hold) {}
   Task(const Task&) = delete;
   Task& operator=(const Task&) = delete;
   ~Task() { cancel(); }
@@ -29,16 +47,18 @@ class Task {
   bool is_scheduled() const { return state_ != State::idle; }
 
   void set_action(Callback action) { action_ = action; }
+  void set_hold(Hold& hold) { hold_ = &hold; }
   bool has_action() const { return static_cast<bool>(action_); }
 
  private:
   friend class Scheduler;
-  enum class State : std::uint32_t { idle, ready, timed };
+  enum class State : std::uint32_t { idle, ready, timed, held };
 
   Scheduler* scheduler_;
   Callback action_;
+  Hold* hold_;
   State state_ = State::idle;
-  std::uint32_t index_ = 0;  // In the ready list or the heap.
+  std::uint32_t index_ = 0;  // In the ready list, the heap or the hold.
 };
 
 /// The virtual clock. Time stands still while tasks are ready, the seed picks among them, and then
@@ -61,8 +81,9 @@ class Scheduler {
     Task* task;
   };
 
-  void add_ready(Task& task);
-  void remove_ready(Task& task);
+  static void enlist(Task& task, std::vector<Task*>& list, Task::State state);
+  static void unlist(Task& task, std::vector<Task*>& list);
+  void add_ready(Task& task) { enlist(task, ready_, Task::State::ready); }
   void add_timed(Task& task, Duration time);
   void remove_timed(Task& task);
   /// Fills the heap's hole at `index` with `entry`, moving others as the order requires.

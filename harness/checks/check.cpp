@@ -1,8 +1,20 @@
 #include "harness/checks/check.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <iterator>
+
+#include "core/numerics/magnitude.hpp"
 
 namespace ranksim::harness {
+
+double Moment::largest_input(const detail::Call& call) const {
+  for (const auto& [scanned, largest] : scans) {
+    if (scanned == &call) return largest;
+  }
+  return scans.emplace_back(&call, detail::largest_magnitude(call.sources(), call.dtype)).second;
+}
 
 std::vector<int> outvoted(const std::vector<std::vector<int>>& sides) {
   std::size_t largest = 0;
@@ -13,9 +25,31 @@ std::vector<int> outvoted(const std::vector<std::vector<int>>& sides) {
   for (const auto& side : sides) {
     if (is_tie || side.size() < largest) culprits.insert(culprits.end(), side.begin(), side.end());
   }
-  std::ranges::sort(culprits);
-  culprits.erase(std::ranges::unique(culprits).begin(), culprits.end());
-  return culprits;
+  return sorted_set(std::move(culprits));
 }
+
+std::vector<int> sorted_set(std::vector<int> ranks) {
+  std::ranges::sort(ranks);
+  ranks.erase(std::ranges::unique(ranks).begin(), ranks.end());
+  return ranks;
+}
+
+std::vector<int> without(const std::vector<int>& ranks, const std::vector<int>& others) {
+  std::vector<int> rest;
+  std::ranges::set_difference(ranks, others, std::back_inserter(rest));
+  return rest;
+}
+
+bool is_out_of_step(const Finding& finding) {
+  return finding.kind == "mismatch" || finding.kind == "unmatched_call" ||
+         finding.kind == "deadlock";
+}
+
+bool is_same_line(Site left, Site right) {
+  return left.line == right.line &&
+         (left.file == right.file || std::string_view(left.file) == right.file);
+}
+
+std::string format_site(Site site) { return fmt::format("{}:{}", site.file, site.line); }
 
 }  // namespace ranksim::harness

@@ -4,7 +4,6 @@
 #include <ranksim/report.hpp>
 #include <vector>
 
-#include "core/events/event.hpp"
 #include "harness/ledger/ledger.hpp"
 
 namespace ranksim::harness {
@@ -24,33 +23,49 @@ struct Verdict {
   Role role = Role::independent;
   /// The index of the event at which it arose.
   std::uint64_t order = 0;
+  /// Later findings of these kinds follow from it, and are merged into it.
+  std::vector<std::string_view> consequences{};
+  /// For a stall: the ranks that had not ended when it began; ascending.
+  std::vector<int> unfinished{};
 };
 
 /// An event, and the state of the job just before it.
 struct Moment {
+  /// The largest magnitude among the float inputs of a call that this event starts; NaN if one is.
+  /// The checks share the one pass over the data that it takes.
+  double largest_input(const detail::Call& call) const;
+
   const detail::Event& event;
   std::uint64_t order;
   const Ledger& ledger;
+  mutable std::vector<std::pair<const detail::Call*, double>> scans{};
 };
 
-/// One rule. It sees nothing but the events, and so cannot disturb the run.
+/// One rule, for one attempt of a job. It sees nothing but the events, and so cannot disturb the
+/// run. What it keeps may grow with the calls in flight, but not with those that have finished.
 class Check {
  public:
   virtual ~Check() = default;
   virtual void observe(const Moment& moment) = 0;
   virtual void conclude(const Ledger& ledger, std::vector<Verdict>& verdicts) = 0;
+  /// The ledger is about to forget the group.
+  virtual void forget(GroupId) {}
+  /// Adds what it knows of the time before the first error to that error's message.
+  virtual void add_evidence(Verdict&) const {}
 };
-
-// One file each.
-std::unique_ptr<Check> make_mismatch_check();
-std::unique_ptr<Check> make_divergence_check();
-std::unique_ptr<Check> make_program_error_check();
-std::unique_ptr<Check> make_failed_check_check();
-std::unique_ptr<Check> make_stall_check(const Options& options);
-std::unique_ptr<Check> make_unmatched_collective_check();
-std::unique_ptr<Check> make_limit_check(const Options& options);
 
 /// Where ranks disagree, the culprits are all but the largest side, or everyone on a tie.
 std::vector<int> outvoted(const std::vector<std::vector<int>>& sides);
+
+/// Ascending, and each once.
+std::vector<int> sorted_set(std::vector<int> ranks);
+/// For ascending lists.
+std::vector<int> without(const std::vector<int>& ranks, const std::vector<int>& others);
+
+/// Whether it says that ranks made different calls.
+bool is_out_of_step(const Finding& finding);
+bool is_same_line(Site left, Site right);
+/// "train.cpp:12".
+std::string format_site(Site site);
 
 }  // namespace ranksim::harness

@@ -5,7 +5,7 @@
 #include "core/numerics/convert.hpp"
 #include "core/support/hash.hpp"
 #include "core/support/text.hpp"
-#include "harness/checks/check.hpp"
+#include "harness/checks/makers.hpp"
 
 namespace ranksim::harness {
 namespace {
@@ -41,6 +41,10 @@ class DivergenceCheck final : public Check {
       judge(comparison, group_name);
     }
     if (first_) verdicts.push_back(*std::move(first_));
+  }
+
+  void forget(GroupId group) override {
+    std::erase_if(offers_made_, [&](const auto& each) { return each.first.first.first == group; });
   }
 
  private:

@@ -1,4 +1,5 @@
 #include "harness/checks/incidents.hpp"
+#include "harness/checks/makers.hpp"
 
 namespace ranksim::harness {
 namespace {

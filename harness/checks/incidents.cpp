@@ -7,7 +7,7 @@
 namespace ranksim::harness {
 
 void Incidents::add(std::string_view kind, Severity severity, Verdict::Role role, FindingSite site,
-                    std::uint64_t order) {
+                    std::uint64_t order, std::optional<FindingSite> related) {
   // An exception has no line, so its type, which begins the message, stands in for one.
   const std::string place =
       site.file.empty() ? site.note.substr(0, site.note.find(": ")) : site.file;
@@ -17,7 +17,8 @@ void Incidents::add(std::string_view kind, Severity severity, Verdict::Role role
     entry->second.verdict = {
         .finding = {.kind = std::string(kind), .severity = severity}, .role = role, .order = order};
   }
-  entry->second.first_by_rank.try_emplace(site.rank, std::move(site));
+  const bool is_first = entry->second.first_by_rank.try_emplace(site.rank, std::move(site)).second;
+  if (is_first && related) entry->second.related.push_back(*std::move(related));
 }
 
 void Incidents::conclude(std::vector<Verdict>& verdicts) {
@@ -34,6 +35,7 @@ void Incidents::conclude(std::vector<Verdict>& verdicts) {
       }
       finding.sites.push_back(std::move(site));
     }
+    finding.sites.insert(finding.sites.end(), entry.related.begin(), entry.related.end());
     finding.message = detail::format_ranks(speakers) + ": " + headline;
     verdicts.push_back(std::move(entry.verdict));
   }

@@ -13,14 +13,16 @@ namespace ranksim::harness {
 class Incidents {
  public:
   /// `site.note` is the rank's message. Only a rank's first at each line is kept.
+  /// `related` is another line of that rank's that had a part in it.
   void add(std::string_view kind, Severity severity, Verdict::Role role, FindingSite site,
-           std::uint64_t order);
+           std::uint64_t order, std::optional<FindingSite> related = {});
   void conclude(std::vector<Verdict>& verdicts);
 
  private:
   struct Entry {
     Verdict verdict;
     std::map<int, FindingSite> first_by_rank;
+    std::vector<FindingSite> related;
   };
 
   std::map<std::tuple<std::string, Severity, std::string, int>, Entry> entries_;

@@ -1,8 +1,10 @@
 #include <fmt/core.h>
 
+#include <set>
+
 #include "core/rank/options.hpp"
 #include "core/support/text.hpp"
-#include "harness/checks/check.hpp"
+#include "harness/checks/makers.hpp"
 #include "harness/ledger/standstill.hpp"
 
 namespace ranksim::harness {
@@ -10,33 +12,53 @@ namespace {
 
 using namespace detail;
 
+/// What the first of `ranks` that keeps reading one key finds there. Empty if none does.
+std::string describe_polling(const std::vector<int>& ranks, const KeyBook& keys) {
+  constexpr std::int64_t polling_from = 10;
+  for (const int rank : ranks) {
+    const KeyBook::Polling* const polling = keys.polling(rank);
+    if (polling == nullptr || polling->reads < polling_from) continue;
+    const KeyRecord* const key = keys.find(polling->key);
+    return fmt::format("\nrank {} has read the key {} {} times in a row; {}", rank,
+                       KeyBook::name_of(polling->key.second), polling->reads,
+                       key == nullptr
+                           ? "it is absent"
+                           : fmt::format("it holds {}\n{}", key->quoted_value, key->history()));
+  }
+  return {};
+}
+
 /// `limit`: the run was still moving when a budget ran out.
 class LimitCheck final : public Check {
  public:
-  explicit LimitCheck(const Options& options) : options_(&options) {}
-
   void observe(const Moment& moment) override {
     const auto* stopped = moment.event.as<RunStopped>();
     if (stopped == nullptr || stopped->reason == RunStopped::Reason::nothing_can_move) return;
-
+    const Ledger& ledger = moment.ledger;
+    const Options& options = ledger.options();
     const std::string budget =
         stopped->reason == RunStopped::Reason::time_limit
-            ? fmt::format("{} of virtual time (limits.time)",
-                          format_duration(options_->limits.time))
-            : fmt::format("{} events (limits.events)", event_budget(*options_));
-    Finding finding{.kind = "limit",
-                    .sites = Standstill::of(moment.ledger, moment.event.time).sites};
+            ? fmt::format("{} of virtual time (limits.time)", format_duration(options.limits.time))
+            : fmt::format("{} events (limits.events)", event_budget(options));
+    Standstill standstill = Standstill::of(ledger, moment.event.time);
+    Finding finding{.kind = "limit", .sites = std::move(standstill.sites)};
     std::vector<int> unfinished;
     for (const FindingSite& site : finding.sites) {
+      const RankRecord& record = ledger.rank(site.rank);
+      if (record.lost_to) continue;
       unfinished.push_back(site.rank);
       // A rank that is in a call is most likely waiting for the one that loops.
-      const std::optional<Wait>& wait = moment.ledger.rank(site.rank).wait;
-      if (!wait || wait->reason != WaitBegan::Reason::call) finding.culprits.push_back(site.rank);
+      if (!record.wait || record.wait->reason != WaitBegan::Reason::call)
+        finding.culprits.push_back(site.rank);
     }
+    if (unfinished.empty()) unfinished = standstill.all_in(Standstill::State::lost);
     if (finding.culprits.empty()) finding.culprits = unfinished;
-    finding.message =
-        fmt::format("{} had not ended after {}; look for endless polling, or raise the limit",
-                    format_ranks(unfinished), budget);
+    finding.victims = without(unfinished, finding.culprits);
+    finding.message = fmt::format("{} had not ended after {}{}", format_ranks(unfinished), budget,
+                                  describe_polling(finding.culprits, ledger.keys()));
+    std::set<std::size_t> losses;
+    for (const auto& [rank, fault] : standstill.lost_to) losses.insert(fault);
+    for (const std::size_t fault : losses) finding.faults.push_back(ledger.faults()[fault].fault);
     verdict_ = {.finding = std::move(finding), .order = moment.order};
   }
 
@@ -45,14 +67,11 @@ class LimitCheck final : public Check {
   }
 
  private:
-  const Options* options_;
   std::optional<Verdict> verdict_;
 };
 
 }  // namespace
 
-std::unique_ptr<Check> make_limit_check(const Options& options) {
-  return std::make_unique<LimitCheck>(options);
-}
+std::unique_ptr<Check> make_limit_check() { return std::make_unique<LimitCheck>(); }
 
 }  // namespace ranksim::harness

@@ -6,17 +6,13 @@
 
 #include "core/support/text.hpp"
 #include "harness/checks/call_terms.hpp"
-#include "harness/checks/check.hpp"
+#include "harness/checks/makers.hpp"
+#include "harness/checks/open_calls.hpp"
 
 namespace ranksim::harness {
 namespace {
 
 using namespace detail;
-
-struct Issuer {
-  int rank;
-  Site site;
-};
 
 /// How many elements a rank sends to, and expects from, each group rank that it has a block for.
 struct PairCounts {
@@ -30,12 +26,12 @@ struct Pairing {
   void add(const Call& call, Issuer issuer, std::uint64_t event_order) {
     const auto [side, is_new] = sides.try_emplace(CallTerms(call));
     side->second.push_back(issuer);
-    if (++calls == 1 || (is_new && sides.size() == 2)) order = event_order;
+    if (is_new && sides.size() <= 2) order = event_order;
   }
 
   std::map<CallTerms, std::vector<Issuer>> sides;
   std::map<int, PairCounts> counts_by_group_rank;
-  int calls = 0;
+
   /// When the calls first differed, or else when the first was issued.
   std::uint64_t order = 0;
 };
@@ -68,8 +64,7 @@ std::optional<Finding> compare_terms(const Pairing& pairing, const std::string& 
     const std::string value = terms.describe(difference);
     for (const Issuer& issuer : issuers) {
       ranks_by_value[value].push_back(issuer.rank);
-      finding.sites.push_back(
-          {.rank = issuer.rank, .file = issuer.site.file, .line = issuer.site.line, .note = value});
+      finding.sites.push_back(issuer.at(value));
     }
   }
   std::vector<std::pair<std::vector<int>, std::string>> values;
@@ -92,13 +87,23 @@ std::optional<Finding> compare_terms(const Pairing& pairing, const std::string& 
   }
   if (values.size() > values_shown_max) finding.message += "; and more";
   finding.culprits = outvoted(sides);
+  if (difference == "count") {
+    finding.help = "agree on the count first, say by an all_reduce with max, and pad to it";
+  } else if (difference == "dtype") {
+    finding.help = "cast to one dtype before the call";
+  } else if (difference == "members") {
+    finding.help = "have every rank make every group, in one order; or use subgroup or split";
+  }
   return finding;
 }
 
 std::optional<Finding> compare_pair_counts(const Pairing& pairing, const std::string& subject) {
   const auto& all = pairing.counts_by_group_rank;
-  Finding finding{.kind = "mismatch"};
+  Finding finding{.kind = "mismatch",
+                  .help = "exchange the counts first, and take the receiving sizes from them"};
   std::map<int, std::pair<Issuer, int>> disputes_by_rank;
+  constexpr int disputes_shown_max = 4;
+  int disputes_found = 0;
   const auto compare = [&](int from, int to) {
     if (!all.contains(from) || !all.contains(to)) return;
     const PairCounts& sender = all.at(from);
@@ -109,10 +114,11 @@ std::optional<Finding> compare_pair_counts(const Pairing& pairing, const std::st
     for (const Issuer& issuer : {sender.issuer, receiver.issuer}) {
       ++disputes_by_rank.try_emplace(issuer.rank, issuer, 0).first->second.second;
     }
-    if (!finding.message.empty()) return;
-    finding.message = fmt::format(
-        "ranks disagree on the splits of {}: rank {} sends {} to rank {}, which expects {}",
-        subject, sender.issuer.rank, count_of(sent, "element"), receiver.issuer.rank, expected);
+    if (++disputes_found > disputes_shown_max) return;
+    finding.message += fmt::format(
+        "{}rank {} sends {} to rank {}, which expects {}",
+        disputes_found == 1 ? fmt::format("ranks disagree on the splits of {}: ", subject) : "\n",
+        sender.issuer.rank, count_of(sent, "element"), receiver.issuer.rank, expected);
   };
   for (const auto& [rank, counts] : all) {
     for (const auto& [to, sent] : counts.sent) compare(rank, to);
@@ -127,8 +133,7 @@ std::optional<Finding> compare_pair_counts(const Pairing& pairing, const std::st
   for (const auto& [rank, disputes] : disputes_by_rank) most = std::max(most, disputes.second);
   for (const auto& [rank, disputes] : disputes_by_rank) {
     if (disputes.second == most) finding.culprits.push_back(rank);
-    finding.sites.push_back(
-        {.rank = rank, .file = disputes.first.site.file, .line = disputes.first.site.line});
+    finding.sites.push_back(disputes.first.at());
   }
   return finding;
 }
@@ -137,90 +142,54 @@ std::optional<Finding> compare_pair_counts(const Pairing& pairing, const std::st
 class MismatchCheck final : public Check {
  public:
   void observe(const Moment& moment) override {
-    const auto* issued = moment.event.as<CallIssued>();
+    const Ledger& ledger = moment.ledger;
+    const auto* issued = live_call(moment.event, ledger);
     if (issued == nullptr) return;
-    if (is_point_to_point(issued->call->kind)) {
-      pair_transfer(moment, *issued);
-    } else {
-      pair_collective(moment, *issued);
+    const Call& call = *issued->call;
+    const Issuer issuer{moment.event.rank, call.site};
+    const CallKey key = CallKey::of(issuer.rank, issued->group, call, ledger);
+    Pairing& pairing = open_[key];
+    pairing.add(call, issuer, moment.order);
+    if (call.kind == CallKind::gather || call.kind == CallKind::scatter ||
+        call.kind == CallKind::all_to_all) {
+      pairing.counts_by_group_rank[ledger.membership(issuer.rank, key.group)->group_rank] = {
+          issuer, counts_by_peer(call, call.inputs, call.kind != CallKind::gather),
+          counts_by_peer(call, call.outputs, call.kind != CallKind::scatter)};
     }
+    open_.count(key, ledger, [&](const Pairing& complete) { judge(key, complete, ledger); });
   }
 
   void conclude(const Ledger& ledger, std::vector<Verdict>& verdicts) override {
-    for (const auto& [key, pairing] : collectives_) judge_collective(pairing, key, ledger);
+    open_.for_each(
+        [&](const CallKey& key, const Pairing& pairing) { judge(key, pairing, ledger); });
     if (first_) verdicts.push_back(*std::move(first_));
   }
 
  private:
-  using CollectiveKey = std::pair<GroupId, std::int64_t>;
-
-  void pair_collective(const Moment& moment, const CallIssued& issued) {
-    const Call& call = *issued.call;
-    const Issuer issuer{moment.event.rank, call.site};
-    const auto entry = collectives_.try_emplace({issued.group, call.sequence}).first;
-    Pairing& pairing = entry->second;
-    pairing.add(call, issuer, moment.order);
-    if (call.kind == CallKind::gather || call.kind == CallKind::scatter ||
-        call.kind == CallKind::all_to_all) {
-      pairing.counts_by_group_rank
-          [moment.ledger.rank(issuer.rank).groups.at(issued.group).group_rank] = {
-          issuer, counts_by_peer(call, call.inputs, call.kind != CallKind::gather),
-          counts_by_peer(call, call.outputs, call.kind != CallKind::scatter)};
-    }
-    if (pairing.calls < moment.ledger.members(issued.group).size()) return;
-    judge_collective(pairing, entry->first, moment.ledger);
-    collectives_.erase(entry);
-  }
-
-  void judge_collective(const Pairing& pairing, CollectiveKey key, const Ledger& ledger) {
-    if (pairing.sides.size() == 1 && pairing.counts_by_group_rank.empty()) return;
-    const CallKind kind = pairing.sides.begin()->first.kind;
-    const std::string subject = ledger.collective_name(
-        kind == pairing.sides.rbegin()->first.kind ? name_of(kind) : "call", key.second, key.first);
-    auto finding = compare_terms(pairing, subject);
-    keep_if_first(finding ? std::move(finding) : compare_pair_counts(pairing, subject),
-                  pairing.order);
-  }
-
-  void pair_transfer(const Moment& moment, const CallIssued& issued) {
-    const Call& call = *issued.call;
-    const int rank = moment.event.rank;
-    const int peer = moment.ledger.members(issued.group)[call.peer];
-    const bool sends = call.kind == CallKind::send;
-    const int from = sends ? rank : peer;
-    const int to = sends ? peer : rank;
-    const auto entry = transfers_.try_emplace({issued.group, from, to}).first;
-    Unpaired& unpaired = entry->second;
-    if (unpaired.halves.empty() || unpaired.are_sends == sends) {
-      unpaired.are_sends = sends;
-      unpaired.halves.emplace_back().add(call, {rank, call.site}, moment.order);
-      return;
-    }
-    Pairing& pairing = unpaired.halves.front();
-    pairing.add(call, {rank, call.site}, moment.order);
-    if (pairing.sides.size() > 1) {
-      const std::string subject = fmt::format("a send from rank {} to rank {} on {}", from, to,
-                                              moment.ledger.group_name(issued.group));
-      keep_if_first(compare_terms(pairing, subject), pairing.order);
-    }
-    unpaired.halves.pop_front();
-    if (unpaired.halves.empty()) transfers_.erase(entry);
-  }
-
   /// After one mismatch the ranks are out of step, and more follow from it.
-  void keep_if_first(std::optional<Finding> finding, std::uint64_t order) {
-    if (!finding || (first_ && first_->order <= order)) return;
-    first_ = {
-        .finding = *std::move(finding), .role = Verdict::Role::cause_of_stall, .order = order};
+  void judge(const CallKey& key, const Pairing& pairing, const Ledger& ledger) {
+    if (pairing.sides.size() == 1 && pairing.counts_by_group_rank.empty()) return;
+    if (first_ && first_->order <= pairing.order) return;
+    const CallKind kind = pairing.sides.begin()->first.kind;
+    const std::string_view noun =
+        kind == pairing.sides.rbegin()->first.kind ? name_of(kind) : "call";
+    const std::string subject = key.is_transfer()
+                                    ? fmt::format("a send from rank {} to rank {} on {}", key.from,
+                                                  key.to, ledger.group_name(key.group))
+                                    : ledger.collective_name(noun, key.position, key.group);
+    std::optional<Finding> finding = compare_terms(pairing, subject);
+    if (!finding) finding = compare_pair_counts(pairing, subject);
+    if (!finding) return;
+    std::vector<int> callers;
+    for (const FindingSite& site : finding->sites) callers.push_back(site.rank);
+    finding->victims = without(sorted_set(std::move(callers)), finding->culprits);
+    first_ = {*std::move(finding),
+              Verdict::Role::cause_of_stall,
+              pairing.order,
+              {"check_failed", "divergence"}};
   }
 
-  struct Unpaired {
-    bool are_sends = false;
-    std::list<Pairing> halves;
-  };
-
-  std::map<CollectiveKey, Pairing> collectives_;
-  std::map<std::tuple<GroupId, int, int>, Unpaired> transfers_;
+  OpenCalls<Pairing> open_;
   std::optional<Verdict> first_;
 };
 

@@ -1,4 +1,7 @@
+#include <fmt/core.h>
+
 #include "harness/checks/incidents.hpp"
+#include "harness/checks/makers.hpp"
 
 namespace ranksim::harness {
 namespace {
@@ -26,6 +29,14 @@ class ProgramErrorCheck final : public Check {
     incidents_.conclude(verdicts);
   }
 
+  void add_evidence(Verdict& error) const override {
+    const bool may_follow = is_out_of_step(error.finding) || error.finding.kind == "divergence";
+    if (!may_follow || !first_caught_ || first_caught_->order > error.order) return;
+    error.finding.message +=
+        fmt::format("\nbefore that, rank {} caught a UsageError and went on: {}",
+                    first_caught_->site.rank, first_caught_->message);
+  }
+
  private:
   struct Rejection {
     FindingSite site;
@@ -36,6 +47,7 @@ class ProgramErrorCheck final : public Check {
   void note_caught(int rank) {
     if (auto earlier = last_rejection_.extract(rank)) {
       Rejection& rejection = earlier.mapped();
+      if (!first_caught_ || rejection.order < first_caught_->order) first_caught_ = rejection;
       rejection.site.note += " (the program caught this)";
       incidents_.add("usage", Severity::warning, Verdict::Role::independent,
                      std::move(rejection.site), rejection.order);
@@ -58,6 +70,7 @@ class ProgramErrorCheck final : public Check {
 
   /// Whether it was caught is known only at the rank's next rejection, or at its end.
   std::map<int, Rejection> last_rejection_;
+  std::optional<Rejection> first_caught_;
   Incidents incidents_;
 };
 

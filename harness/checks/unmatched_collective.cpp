@@ -4,7 +4,7 @@
 #include <map>
 
 #include "core/support/text.hpp"
-#include "harness/checks/check.hpp"
+#include "harness/checks/makers.hpp"
 
 namespace ranksim::harness {
 namespace {
@@ -21,12 +21,14 @@ class UnmatchedCollectiveCheck final : public Check {
       const Call& call = *issued->call;
       Latest& latest = latest_[issued->group];
       if (call.sequence <= latest.call.sequence) return;
-      latest.call = {issued->number, call.kind, call.sequence, no_rank, call.site};
+      latest.call = moment.ledger.summarise(call, issued->group);
       latest.first_rank = event.rank;
       latest.order = moment.order;
     } else if (const auto* finished = event.as<CallFinished>()) {
       // After a failure, the members of a group rightly stop at different calls.
       if (finished->failure != nullptr) latest_[finished->group].has_failed = true;
+    } else if (const auto* aborted = event.as<GroupAborted>()) {
+      latest_[aborted->group].has_failed = true;
     }
   }
 
@@ -41,20 +43,22 @@ class UnmatchedCollectiveCheck final : public Check {
       std::ranges::sort(members);
       for (const int member : members) {
         const Membership* const membership = ledger.membership(member, group);
-        const std::int64_t issued = membership == nullptr ? 0 : membership->collectives_issued;
+        const std::int64_t issued = membership == nullptr ? 0 : membership->collectives.issued;
         (issued == latest.call.sequence ? came : absent).push_back(member);
       }
       if (absent.empty()) continue;
 
       Finding finding{.kind = "unmatched_call",
-                      .message = fmt::format(
-                          "{} issued {}, but {} ended without making that call", format_ranks(came),
-                          ledger.call_name(latest.call, group), format_ranks(absent)),
+                      .message = fmt::format("{} issued {}, but {} ended without making that call",
+                                             format_ranks(came), ledger.call_name(latest.call),
+                                             format_ranks(absent)),
                       .culprits = outvoted({came, absent})};
       finding.sites.push_back(ledger.site(latest.first_rank, latest.call.site, ""));
-      verdicts.push_back({std::move(finding), Verdict::Role::stall, latest.order});
+      verdicts.push_back({std::move(finding), Verdict::Role::stall, latest.order, {"buffer_race"}});
     }
   }
+
+  void forget(GroupId group) override { latest_.erase(group); }
 
  private:
   /// The furthest collective that any member of a group has issued.

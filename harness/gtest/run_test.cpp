@@ -1,12 +1,15 @@
 #include <fmt/core.h>
 #include <gtest/gtest-spi.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <ranksim/gtest.hpp>
 
 #include "core/rank/rank_context.hpp"
 #include "harness/gtest/flags.hpp"
+#include "harness/report/finding_text.hpp"
 #include "harness/report/text.hpp"
 
 namespace ranksim {
@@ -22,14 +25,19 @@ class ReporterScope : public ::testing::ScopedFakeTestPartResultReporter {
   void ReportTestPartResult(const TestPartResult&) override {}
 };
 
+/// What GoogleTest has been told by any rank of a run.
+struct Results {
+  std::optional<TestPartResult> first_skip;
+  bool any_failed = false;
+};
+
 /// Turns the failures of one rank into events of the run.
 ///
 /// GoogleTest keeps one reporter for the thread, and ASSERT_NO_FATAL_FAILURE swaps it for a while.
 /// So each rank sets its reporter aside when it parks, and puts it back when it resumes.
 class RankReporter final : public ReporterScope, private detail::ParkObserver {
  public:
-  RankReporter(RankContext& context, std::optional<TestPartResult>& first_skip)
-      : context_(&context), first_skip_(&first_skip) {
+  RankReporter(RankContext& context, Results& results) : context_(&context), results_(&results) {
     context.set_park_observer(this);
   }
   RankReporter(const RankReporter&) = delete;
@@ -40,8 +48,10 @@ class RankReporter final : public ReporterScope, private detail::ParkObserver {
     has_failed |= result.failed();
     has_failed_fatally |= result.fatally_failed();
     has_skipped |= result.skipped();
-    if (result.skipped() && !*first_skip_) *first_skip_ = result;
+    if (result.skipped() && !results_->first_skip) results_->first_skip = result;
     if (!result.failed()) return;
+    // A run that only prepares the judged one does not count.
+    results_->any_failed |= context_->job().is_judged;
     const char* const file = result.file_name();
     context_->facade().fail(result.message(),
                             file == nullptr ? Site{} : Site{file, result.line_number()});
@@ -56,7 +66,7 @@ class RankReporter final : public ReporterScope, private detail::ParkObserver {
   void after_park() override { while_parked_.reset(); }
 
   RankContext* context_;
-  std::optional<TestPartResult>* first_skip_;
+  Results* results_;
   std::optional<ReporterScope> while_parked_;
 };
 
@@ -64,15 +74,20 @@ class RankReporter final : public ReporterScope, private detail::ParkObserver {
 const RankLocal<std::optional<RankReporter>> rank_reporter;
 
 void fail_test(const Report& report, const Options& options, Site test_site) {
+  // GoogleTest copies failures into its XML and JSON files.
+  const harness::Painter plain{false};
   std::string replay;
   if (const auto* test = ::testing::UnitTest::GetInstance()->current_test_info()) {
-    replay = fmt::format("to run it again: --gtest_filter={}.{} --seed {} --ranks {}\n",
-                         test->test_suite_name(), test->name(), report.seed, options.ranks);
+    const std::string filter =
+        fmt::format("--gtest_filter={}.{}", test->test_suite_name(), test->name());
+    replay = fmt::format("replay: {} {} --seed {} --ranks {}\n",
+                         harness::shell_word(program_invocation_name), harness::shell_word(filter),
+                         report.seed, options.ranks);
   }
   const std::string summary = report.as_expected()
                                   ? "the expected finding came, but a check failed too\n"
-                                  : harness::format_summary(report);
-  const std::string footer = summary + replay;
+                                  : harness::format_summary(report, plain);
+  const std::string footer = harness::format_history(report, plain) + summary + replay;
   if (report.findings.empty()) ADD_FAILURE_AT(test_site.file, test_site.line) << footer;
 
   for (const Finding& finding : report.findings) {
@@ -81,8 +96,8 @@ void fail_test(const Report& report, const Options& options, Site test_site) {
       return !each.file.empty() && std::ranges::binary_search(finding.culprits, each.rank);
     });
     const Site at = site == finding.sites.end() ? test_site : Site{site->file.c_str(), site->line};
-    ADD_FAILURE_AT(at.file, at.line)
-        << harness::format_finding(finding) << (&finding == &report.findings.back() ? footer : "");
+    ADD_FAILURE_AT(at.file, at.line) << harness::format_finding(finding, plain)
+                                     << (&finding == &report.findings.back() ? footer : "");
   }
 }
 
@@ -95,10 +110,11 @@ bool is_excused_by_a_skip(const Finding& finding) {
   return finding.severity == Severity::warning || std::ranges::count(own_errors, finding.kind) == 0;
 }
 
-/// Expecting some other finding does not excuse a failed EXPECT.
-bool has_unexpected_failed_check(const Report& report) {
+/// Expecting some other finding does not excuse a failed EXPECT, even one that is merged into it.
+bool has_unexpected_failed_check(const Report& report, const Results& results) {
   if (report.expectation && report.expectation->finding == "check_failed") return false;
-  return std::ranges::count(report.findings, "check_failed", &Finding::kind) > 0;
+  return results.any_failed ||
+         std::ranges::count(report.findings, "check_failed", &Finding::kind) > 0;
 }
 
 }  // namespace
@@ -120,24 +136,26 @@ void detail::run_fixture(const std::function<void()>& set_up, const std::functio
 
 Report run_test(const Options& options, std::function<void(Rank&)> program, Site site) {
   const Options effective = harness::with_test_flags(options);
-  std::optional<TestPartResult> first_skip;
+  Results results;
   Report report = [&] {
     // Ranks end in any order, or not at all, so only this can restore the test's own reporter.
     const ReporterScope outermost;
     return run(effective, [&](Rank& self) {
-      rank_reporter->emplace(RankContext::require("run_test", site), first_skip);
+      rank_reporter->emplace(RankContext::require("run_test", site), results);
       program(self);
     });
   }();
 
-  if (first_skip && std::ranges::all_of(report.findings, is_excused_by_a_skip)) {
+  const std::optional<TestPartResult>& first_skip = results.first_skip;
+  if (first_skip && !results.any_failed &&
+      std::ranges::all_of(report.findings, is_excused_by_a_skip)) {
     GTEST_MESSAGE_AT_(first_skip->file_name(), first_skip->line_number(), first_skip->message(),
                       TestPartResult::kSkip);
-  } else if (!report.as_expected() || has_unexpected_failed_check(report)) {
+  } else if (!report.as_expected() || has_unexpected_failed_check(report, results)) {
     fail_test(report, effective, site);
   } else if (!effective.expect) {
     for (const Finding& warning : report.findings)
-      fmt::print("{}", harness::format_finding(warning));
+      fmt::print("{}", harness::format_finding(warning, {harness::takes_colour(STDOUT_FILENO)}));
   }
   return report;
 }

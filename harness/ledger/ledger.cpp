@@ -11,51 +11,119 @@ namespace ranksim::harness {
 
 using namespace detail;
 
+namespace {
+
+Progress& progress_of(const PendingCall& call, Membership& membership) {
+  return is_point_to_point(call.kind) ? membership.transfers[{call.kind, call.peer}]
+                                      : membership.collectives;
+}
+
+}  // namespace
+
 void Ledger::record(const Event& event) {
+  record_job_event(event);
   if (event.rank == no_rank) return;
   RankRecord& rank = ranks_[static_cast<std::size_t>(event.rank)];
   if (const auto* wait = event.as<WaitBegan>()) {
-    rank.wait = {wait->reason,   wait->site, wait->deadline, wait->call, std::string(wait->what),
-                 wait->unwinding};
+    rank.wait = {wait->reason,   wait->site,     event.time,
+                 wait->deadline, wait->call,     std::string(wait->what),
+                 wait->peer,     wait->unwinding};
   } else if (event.as<WaitEnded>() != nullptr) {
     rank.wait.reset();
   } else if (const auto* threw = event.as<ProgramThrew>()) {
     rank.uncaught = *threw->failure;
   } else if (event.as<RankEnded>() != nullptr) {
     rank.has_ended = true;
-  } else if (const auto* joined = event.as<GroupJoined>()) {
-    const GroupLayout& layout = *joined->layout;
-    if (!groups_.contains(layout.id)) groups_[layout.id].members = layout.members;
-    rank.groups[layout.id].group_rank = layout.rank;
-  } else if (const auto* labelled = event.as<GroupLabelled>()) {
-    groups_.at(labelled->group).name = "group " + quote(labelled->label);
+  } else if (const auto* lost = event.as<RankLost>()) {
+    rank.lost_to = lost->fault;
+  } else if (event.as<RankResumed>() != nullptr) {
+    rank.lost_to.reset();
   } else if (const auto* scope = event.as<ScopeEntered>()) {
     rank.scopes.emplace_back(scope->name);
   } else if (event.as<ScopeLeft>() != nullptr) {
     rank.scopes.pop_back();
   } else {
+    record_group_event(event, rank);
     record_call_event(event, rank);
+  }
+}
+
+void Ledger::record_job_event(const Event& event) {
+  if (const auto* fired = event.as<FaultFired>()) {
+    faults_.record(*fired, event.time, *options_);
+  } else if (const auto* use = event.as<PortUsed>()) {
+    ports_.record(event.rank, *use, event.time);
+  } else if (event.as<JobRestarted>() != nullptr) {
+    ++attempt_;
+    ranks_.assign(ranks_.size(), {});
+    groups_.clear();
+    ports_.forget_troubles();
+  } else {
+    keys_.record(event, attempt_);
+  }
+}
+
+void Ledger::record_group_event(const Event& event, RankRecord& rank) {
+  if (const auto* joined = event.as<GroupJoined>()) {
+    const GroupLayout& layout = *joined->layout;
+    if (!groups_.contains(layout.id)) groups_[layout.id].members = layout.members;
+    rank.groups[layout.id].group_rank = layout.rank;
+  } else if (const auto* left = event.as<GroupLeft>()) {
+    ++groups_.at(left->group).members_gone;
+  } else if (const auto* aborted = event.as<GroupAborted>()) {
+    rank.groups.at(aborted->group).has_failed = true;
+  } else if (const auto* regrouped = event.as<Regrouped>()) {
+    rank.world = regrouped->group;
+    groups_.at(rank.world).name = "the regrouped world";
+  } else if (const auto* labelled = event.as<GroupLabelled>()) {
+    groups_.at(labelled->group).name = "group " + quote(labelled->label);
   }
 }
 
 void Ledger::record_call_event(const Event& event, RankRecord& rank) {
   if (const auto* issued = event.as<CallIssued>()) {
-    const Call& call = *issued->call;
-    if (call.kind == CallKind::subgroup) groups_.at(issued->group).hidden_calls = 1;
-    Membership& membership = rank.groups.at(issued->group);
-    const int peer = is_point_to_point(call.kind) ? members(issued->group)[call.peer] : no_rank;
-    membership.pending.push_back({issued->number, call.kind, call.sequence, peer, call.site});
-    membership.collectives_issued = std::max(membership.collectives_issued, call.sequence);
+    PendingCall call = summarise(*issued->call, issued->group);
+    call.number = issued->number;
+    call.issue_time = event.time;
+    if (call.kind == CallKind::subgroup) groups_.at(call.group).hidden_calls = 1;
+    Membership& membership = rank.groups.at(call.group);
+    membership.pending.push_back(call);
+    if (!membership.has_failed) ++progress_of(call, membership).issued;
+    rank.last_call = call;
+    rank.calls_made = std::max(rank.calls_made, issued->call->ordinal);
   } else if (const auto* started = event.as<CallStarted>()) {
     Membership& membership = rank.groups.at(started->group);
     for (const PendingCall& call : membership.pending) {
       if (call.number != started->number) break;
-      membership.collectives_started = std::max(membership.collectives_started, call.sequence);
+      ++progress_of(call, membership).started;
     }
   } else if (const auto* finished = event.as<CallFinished>()) {
-    std::list<PendingCall>& pending = rank.groups.at(finished->group).pending;
+    Membership& membership = rank.groups.at(finished->group);
+    std::list<PendingCall>& pending = membership.pending;
     while (!pending.empty() && pending.front().number == finished->number) pending.pop_front();
+    if (finished->failure != nullptr)
+      membership.has_failed = groups_.at(finished->group).has_failed = true;
   }
+}
+
+PendingCall Ledger::summarise(const Call& call, GroupId group) const {
+  const int peer = is_point_to_point(call.kind) ? members(group)[call.peer] : no_rank;
+  return {0, call.kind, group, call.sequence, call.turn, peer, call.site, {}};
+}
+
+bool Ledger::is_done_with(GroupId group) const {
+  const Group& record = groups_.at(group);
+  if (record.has_failed || record.members_gone < record.members.size()) return false;
+  const auto issued_by = [&](int member) { return membership(member, group)->collectives.issued; };
+  return std::ranges::all_of(record.members.expand(), [&](int member) {
+    return issued_by(member) == issued_by(record.members[0]);
+  });
+}
+
+void Ledger::forget(GroupId group) {
+  for (const int member : members(group).expand())
+    ranks_[static_cast<std::size_t>(member)].groups.erase(group);
+  groups_.erase(group);
 }
 
 const Membership* Ledger::membership(int rank, GroupId group) const {
@@ -65,6 +133,8 @@ const Membership* Ledger::membership(int rank, GroupId group) const {
 }
 
 const std::string& Ledger::group_name(GroupId group) const {
+  static const std::string forgotten = "a group that is gone";
+  if (!knows(group)) return forgotten;
   const Group& record = groups_.at(group);
   if (record.name.empty()) {
     std::vector<int> ranks = record.members.expand();
@@ -74,7 +144,8 @@ const std::string& Ledger::group_name(GroupId group) const {
   return record.name;
 }
 
-std::string Ledger::call_name(const PendingCall& call, GroupId group) const {
+std::string Ledger::call_name(const PendingCall& call) const {
+  const GroupId group = call.group;
   if (is_point_to_point(call.kind)) {
     return fmt::format("{} {} rank {} on {}", name_of(call.kind),
                        call.kind == CallKind::send ? "to" : "from", call.peer, group_name(group));
@@ -84,7 +155,7 @@ std::string Ledger::call_name(const PendingCall& call, GroupId group) const {
 
 std::string Ledger::collective_name(std::string_view noun, std::int64_t sequence,
                                     GroupId group) const {
-  const std::int64_t number = sequence - groups_.at(group).hidden_calls;
+  const std::int64_t number = sequence - (knows(group) ? groups_.at(group).hidden_calls : 0);
   if (number == 0) return "the making of " + group_name(group);
   return fmt::format("{} #{} on {}", noun, number, group_name(group));
 }
@@ -97,6 +168,7 @@ bool Ledger::all_returned() const {
 FindingSite Ledger::site(int rank, Site site, std::string note) const {
   std::string_view separator = ", in ";
   for (const std::string& scope : this->rank(rank).scopes) {
+    if (note.empty()) separator = "in ";
     note.append(std::exchange(separator, " > ")).append(quote(scope));
   }
   return {.rank = rank, .file = site.file, .line = site.line, .note = std::move(note)};

@@ -10,7 +10,11 @@
 #include "core/events/event.hpp"
 #include "core/events/failure.hpp"
 #include "core/group/call.hpp"
+#include "core/group/layout.hpp"
 #include "core/group/members.hpp"
+#include "harness/ledger/fault_book.hpp"
+#include "harness/ledger/key_book.hpp"
+#include "harness/ledger/port_book.hpp"
 
 namespace ranksim::harness {
 
@@ -20,26 +24,40 @@ using detail::GroupId;
 struct PendingCall {
   detail::CallNumber number;
   detail::CallKind kind;
+  GroupId group;
   std::int64_t sequence;
+  std::int64_t turn;
   int peer;  ///< A world rank, for a send or receive.
   Site site;
+  Duration issue_time;
+};
+
+/// How far a rank has come among the calls that pair in order.
+struct Progress {
+  std::int64_t issued = 0;
+  /// The last that has reached the front of its group's queue.
+  std::int64_t started = 0;
 };
 
 /// One rank's part in one group.
 struct Membership {
   int group_rank = 0;
-  std::int64_t collectives_issued = 0;
-  /// The sequence number of the last collective that has reached the front of the queue.
-  std::int64_t collectives_started = 0;
+  Progress collectives;
+  /// By send or recv, and the peer's world rank.
+  std::map<std::pair<detail::CallKind, int>, Progress> transfers;
   std::list<PendingCall> pending;
+  /// A call has failed, or the rank has aborted. Its later calls send nothing, and pair with none.
+  bool has_failed = false;
 };
 
 struct Wait {
   detail::WaitBegan::Reason reason;
   Site site;
+  Duration since;
   Duration deadline;
   detail::CallNumber call;
   std::string what;
+  int peer;
   bool unwinding;
 };
 
@@ -49,19 +67,40 @@ struct RankRecord {
   std::optional<Wait> wait;
   std::vector<std::string> scopes;
   std::map<GroupId, Membership> groups;
+  GroupId world = detail::world_id;
+  std::optional<PendingCall> last_call;
+  detail::CallOrdinal calls_made = 0;
+  /// The number of the fault that has stopped it.
+  std::optional<std::size_t> lost_to;
 };
 
 /// The state of the job, as far as the events so far tell it. The checks share it. It forgets a
-/// call once that has finished, so it does not grow with the number of calls.
+/// call once that has finished, and a group once all have left it, so it does not grow with the
+/// run.
 class Ledger {
  public:
-  explicit Ledger(int ranks) : ranks_(static_cast<std::size_t>(ranks)) {}
+  /// `options` must outlive it.
+  explicit Ledger(const Options& options)
+      : options_(&options), ranks_(static_cast<std::size_t>(options.ranks)) {}
 
   void record(const detail::Event& event);
   void restore(int rank, RankRecord earlier) {
     ranks_[static_cast<std::size_t>(rank)] = std::move(earlier);
   }
 
+  /// Whether all members have let go of the group, and nothing went wrong on it.
+  bool is_done_with(GroupId group) const;
+  void forget(GroupId group);
+
+  const Options& options() const { return *options_; }
+  int attempt() const { return attempt_; }
+  const FaultBook& faults() const { return faults_; }
+  const KeyBook& keys() const { return keys_; }
+  const PortBook& ports() const { return ports_; }
+  bool knows(GroupId group) const { return groups_.contains(group); }
+  bool has_failed(GroupId group) const { return groups_.at(group).has_failed; }
+  /// Without its number and time.
+  PendingCall summarise(const detail::Call& call, GroupId group) const;
   int size() const { return static_cast<int>(ranks_.size()); }
   const RankRecord& rank(int rank) const { return ranks_[static_cast<std::size_t>(rank)]; }
   bool all_returned() const;
@@ -72,7 +111,10 @@ class Ledger {
   /// "world", "group 'tp'" or "the group of ranks 0-3".
   const std::string& group_name(GroupId group) const;
   /// "all_reduce #3 on world" or "send to rank 1 on world".
-  std::string call_name(const PendingCall& call, GroupId group) const;
+  std::string call_name(const PendingCall& call) const;
+  std::string call_name(const detail::Call& call, GroupId group) const {
+    return call_name(summarise(call, group));
+  }
   std::string collective_name(std::string_view noun, std::int64_t sequence, GroupId group) const;
   /// `note`, with the scopes that the rank is in.
   FindingSite site(int rank, Site site, std::string note) const;
@@ -82,13 +124,22 @@ class Ledger {
     detail::Members members;
     /// The barrier that a subgroup begins with is not one of the program's calls on it.
     std::int64_t hidden_calls = 0;
+    int members_gone = 0;
+    bool has_failed = false;
     mutable std::string name;  // Made when first asked for: it takes a pass over the members.
   };
 
+  void record_job_event(const detail::Event& event);
+  void record_group_event(const detail::Event& event, RankRecord& rank);
   void record_call_event(const detail::Event& event, RankRecord& rank);
 
+  const Options* options_;
+  int attempt_ = 0;
   std::vector<RankRecord> ranks_;
   std::map<GroupId, Group> groups_;
+  FaultBook faults_;
+  KeyBook keys_;
+  PortBook ports_;
 };
 
 }  // namespace ranksim::harness

@@ -11,6 +11,7 @@ namespace {
 
 using namespace detail;
 using Obstacle = Standstill::Obstacle;
+using State = Standstill::State;
 using Reason = WaitBegan::Reason;
 
 class Surveyor {
@@ -18,122 +19,214 @@ class Surveyor {
   Surveyor(const Ledger& ledger, Duration now) : ledger_(ledger) { result_.time = now; }
 
   Standstill survey() && {
-    for (int rank = 0; rank < ledger_.size(); ++rank) result_.states.push_back(survey_rank(rank));
+    result_.waits.resize(static_cast<std::size_t>(ledger_.size()));
+    for (int rank = 0; rank < ledger_.size(); ++rank) survey_queues(rank);
+    for (Obstacle& obstacle : result_.obstacles) link_to_those_ahead(obstacle);
+    for (int rank = 0; rank < ledger_.size(); ++rank) {
+      result_.states.push_back(survey_rank(rank));
+      result_.worlds.push_back(ledger_.rank(rank).world);
+    }
     return std::move(result_);
   }
 
  private:
-  Standstill::State survey_rank(int rank) {
+  void survey_queues(int rank) {
     const RankRecord& record = ledger_.rank(rank);
-    if (record.has_ended) {
-      return record.uncaught ? Standstill::State::threw : Standstill::State::returned;
+    if (record.has_ended) return;
+    for (const auto& [group, membership] : record.groups) {
+      if (membership.has_failed || !ledger_.knows(group)) continue;
+      for (const PendingCall& call : membership.pending) {
+        if (call.number != membership.pending.front().number) break;
+        if (call.peer != rank) result_.fronts[{rank, group}].push_back(join_call(rank, call));
+      }
     }
-    if (!record.wait) {
-      result_.sites.push_back(ledger_.site(rank, {}, "about to run"));
-      return Standstill::State::busy;
-    }
-    const Wait& wait = *record.wait;
-    std::string note;
-    bool is_blocked = true;
-    if (wait.reason == Reason::compute) {
-      // Rounded, so that ranks which differ only by their start skew fold into one line.
-      const Duration left = wait.deadline == no_timeout ? no_timeout : wait.deadline - result_.time;
-      note = left >= std::chrono::seconds(1) && left != no_timeout
-                 ? "computing, for another " +
-                       format_duration(std::chrono::round<std::chrono::seconds>(left))
-                 : "computing";
-      is_blocked = false;
-    } else if (wait.reason == Reason::call || wait.reason == Reason::poll) {
-      note = survey_call(rank, record, wait.call);
-      is_blocked = !note.empty();
-      if (!is_blocked) note = "about to leave a call";
-    } else {
-      note = "waiting " + wait.what;
-      obstacle(wait.what, [](Obstacle&) {}).waiters.push_back(rank);
-    }
-    if (wait.unwinding) note += ", while an exception unwinds its stack";
-    result_.sites.push_back(ledger_.site(rank, wait.site, std::move(note)));
-    return is_blocked ? Standstill::State::blocked : Standstill::State::busy;
   }
 
-  /// Empty if the call has finished meanwhile.
+  std::size_t join_call(int rank, const PendingCall& call) {
+    std::size_t index = result_.obstacles.size();
+    if (!is_point_to_point(call.kind))
+      index = collectives_.try_emplace({call.group, call.sequence}, index).first->second;
+    if (index == result_.obstacles.size()) result_.obstacles.push_back(obstacle_of(rank, call));
+    Obstacle& obstacle = result_.obstacles[index];
+    obstacle.waiters.push_back(rank);
+    obstacle.since = std::min(obstacle.since, call.issue_time);
+    return index;
+  }
+
+  Obstacle obstacle_of(int rank, const PendingCall& call) const {
+    const bool is_transfer = is_point_to_point(call.kind);
+    Obstacle obstacle{.kind = is_transfer ? Obstacle::Kind::transfer : Obstacle::Kind::collective,
+                      .name = "in " + ledger_.call_name(call),
+                      .group = call.group,
+                      .sequence = call.sequence,
+                      .since = call.issue_time,
+                      .parties = is_transfer ? std::vector{rank, call.peer}
+                                             : ledger_.members(call.group).expand()};
+    std::ranges::sort(obstacle.parties);
+    for (const int party : obstacle.parties) {
+      if (party != rank) place(party, rank, call, obstacle);
+    }
+    return obstacle;
+  }
+
+  /// Lists `party` as absent from `rank`'s call, or as queued, unless it has begun its own half.
+  void place(int party, int rank, const PendingCall& call, Obstacle& obstacle) const {
+    static const Membership outsider;
+    const Membership* const known = ledger_.membership(party, call.group);
+    const Membership& membership = known == nullptr ? outsider : *known;
+    const bool is_transfer = is_point_to_point(call.kind);
+    const CallKind answer = call.kind == CallKind::send ? CallKind::recv : CallKind::send;
+    const std::int64_t position = is_transfer ? call.turn : call.sequence;
+    Progress progress = membership.collectives;
+    if (is_transfer) {
+      const auto found = membership.transfers.find({answer, rank});
+      progress = found == membership.transfers.end() ? Progress{} : found->second;
+    }
+    const auto is_its_half = [&](const PendingCall& other) {
+      return is_transfer ? other.kind == answer && other.peer == rank && other.turn == position
+                         : other.sequence == position;
+    };
+    const std::list<PendingCall>& pending = membership.pending;
+    const bool has_ended = ledger_.rank(party).has_ended;
+    if (progress.issued < position || (has_ended && std::ranges::any_of(pending, is_its_half))) {
+      obstacle.absent.push_back(party);
+    } else if (!pending.empty() && !membership.has_failed && !has_ended) {
+      // A batch's sends and receives come after its collectives.
+      const auto half = std::ranges::find_if(pending, is_its_half);
+      const auto is_ahead = [&](const PendingCall& other) {
+        return other.number < half->number ||
+               (other.number == half->number && is_transfer && !is_point_to_point(other.kind));
+      };
+      if (half != pending.end() && std::ranges::any_of(pending, is_ahead))
+        obstacle.queued.push_back(party);
+    }
+  }
+
+  void link_to_those_ahead(Obstacle& obstacle) {
+    for (const int rank : obstacle.queued) {
+      const std::vector<std::size_t>& front = result_.fronts[{rank, obstacle.group}];
+      const auto is_collective = [&](std::size_t index) {
+        return result_.obstacles[index].kind == Obstacle::Kind::collective;
+      };
+      const bool has_collective = std::ranges::any_of(front, is_collective);
+      for (const std::size_t index : front) {
+        if (!has_collective || is_collective(index)) obstacle.ahead.push_back(index);
+      }
+    }
+  }
+
+  State survey_rank(int rank) {
+    const RankRecord& record = ledger_.rank(rank);
+    if (record.has_ended) return record.uncaught ? State::threw : State::returned;
+    const Wait* const wait = record.wait ? &*record.wait : nullptr;
+    std::string activity = wait == nullptr ? "" : survey_wait(rank, record, *wait);
+    const bool is_blocked = !result_.waits[static_cast<std::size_t>(rank)].empty();
+    if (record.lost_to) {
+      result_.lost_to[rank] = *record.lost_to;
+      activity = describe_lost(record, activity);
+    } else if (is_blocked) {
+      activity = "waiting " + activity;
+    } else {
+      activity = describe_busy(wait);
+    }
+    if (wait != nullptr && wait->unwinding) activity += ", while an exception unwinds its stack";
+    result_.sites.push_back(ledger_.site(rank, wait != nullptr ? wait->site : Site{}, activity));
+    if (record.lost_to) return State::lost;
+    return is_blocked ? State::blocked : State::busy;
+  }
+
+  /// What completes "waiting ...". Empty if it is not.
+  std::string survey_wait(int rank, const RankRecord& record, const Wait& wait) {
+    if (wait.reason == Reason::compute) return {};
+    if (wait.reason == Reason::call || wait.reason == Reason::poll)
+      return survey_call(rank, record, wait.call);
+    if (!record.lost_to) join_wait(rank, wait);
+    return wait.what;
+  }
+
   std::string survey_call(int rank, const RankRecord& record, CallNumber number) {
     for (const auto& [group, membership] : record.groups) {
       const auto awaited = std::ranges::find(membership.pending, number, &PendingCall::number);
-      if (awaited == membership.pending.end()) continue;
-      // What holds it up is the front of its group's queue.
-      const PendingCall& front = membership.pending.front();
-      const PendingCall& holdup = add_obstacles(rank, group, membership.pending);
-      std::string note = "waiting in " + ledger_.call_name(holdup, group);
-      if (front.number != number) {
-        note += fmt::format(", which is ahead of its {}", name_of(awaited->kind));
+      const auto front = result_.fronts.find({rank, group});
+      if (awaited == membership.pending.end() || front == result_.fronts.end() ||
+          front->second.empty()) {
+        continue;
       }
-      return note;
+      // What holds it up is the front of its group's queue.
+      const std::vector<std::size_t>& indices = front->second;
+      result_.waits[static_cast<std::size_t>(rank)] = indices;
+      const auto holdup = std::ranges::find_if(
+          indices, [&](std::size_t index) { return !result_.obstacles[index].is_complete(); });
+      const Obstacle& shown = result_.obstacles[holdup == indices.end() ? indices[0] : *holdup];
+      // Ranks that disagree on a collective share its obstacle, but not its name.
+      const auto own =
+          std::ranges::find(membership.pending, shown.sequence, &PendingCall::sequence);
+      std::string name = shown.sequence == 0 ? shown.name : "in " + ledger_.call_name(*own);
+      if (membership.pending.front().number != number)
+        name += fmt::format(", which is ahead of its {}", name_of(awaited->kind));
+      // An async call is waited for somewhere else.
+      if (const Site issue = membership.pending.front().site;
+          record.wait->site.line != issue.line) {
+        const bool is_same_file = std::string_view(issue.file) == record.wait->site.file;
+        name += is_same_file ? fmt::format(", from line {}", issue.line)
+                             : fmt::format(", from {}:{}", issue.file, issue.line);
+      }
+      return name;
     }
     return {};
   }
 
-  /// For each call of the front operation. Returns the first that some rank is absent from.
-  const PendingCall& add_obstacles(int rank, GroupId group, const std::list<PendingCall>& pending) {
-    const PendingCall* holdup = nullptr;
-    for (const PendingCall& call : pending) {
-      if (call.number != pending.front().number) break;
-      if (call.peer == rank) continue;
-      Obstacle& blocking = obstacle("in " + ledger_.call_name(call, group),
-                                    [&](Obstacle& fresh) { fill(fresh, rank, group, call); },
-                                    {group, is_point_to_point(call.kind) ? rank : no_rank});
-      if (blocking.waiters.empty() || blocking.waiters.back() != rank)
-        blocking.waiters.push_back(rank);
-      if (holdup == nullptr && !blocking.absent.empty()) holdup = &call;
-    }
-    return holdup == nullptr ? pending.front() : *holdup;
-  }
-
-  void fill(Obstacle& obstacle, int rank, GroupId group, const PendingCall& call) const {
-    obstacle.is_call = true;
-    obstacle.group = group;
-    obstacle.sequence = call.sequence;
-    if (is_point_to_point(call.kind)) {
-      if (!is_answering(call, rank, group)) obstacle.absent = {call.peer};
-      return;
-    }
-    for (const int member : ledger_.members(group).expand()) {
-      const Membership* const membership = ledger_.membership(member, group);
-      if (membership == nullptr || membership->collectives_started < call.sequence) {
-        obstacle.absent.push_back(member);
-      }
-    }
-    std::ranges::sort(obstacle.absent);
-  }
-
-  /// Whether the peer has the other half of the send or receive at the front of its queue.
-  bool is_answering(const PendingCall& call, int rank, GroupId group) const {
-    const Membership* const peer = ledger_.membership(call.peer, group);
-    if (peer == nullptr || ledger_.rank(call.peer).has_ended) return false;
-    for (const PendingCall& other : peer->pending) {
-      if (other.number != peer->pending.front().number) break;
-      if (other.peer == rank && other.kind != call.kind) return true;
-    }
-    return false;
-  }
-
-  /// `owner` tells apart obstacles that have one name.
-  template <class Fill>
-  Obstacle& obstacle(const std::string& name, Fill fill_new, std::pair<GroupId, int> owner = {}) {
-    const auto [entry, is_new] = index_.try_emplace({owner, name}, result_.obstacles.size());
+  void join_wait(int rank, const Wait& wait) {
+    const bool is_socket = wait.reason == Reason::socket;
+    const int peer = wait.peer == rank ? no_rank : wait.peer;
+    const auto [entry, is_new] = waits_.try_emplace({wait.what, peer}, result_.obstacles.size());
     if (is_new) {
-      result_.obstacles.emplace_back().name = name;
-      fill_new(result_.obstacles.back());
+      Obstacle& obstacle = result_.obstacles.emplace_back();
+      obstacle.kind = is_socket ? Obstacle::Kind::socket : Obstacle::Kind::store;
+      obstacle.name = wait.what;
+      obstacle.since = wait.since;
+      if (peer != no_rank) obstacle.parties = {peer};
+      if (is_socket) obstacle.absent = obstacle.parties;
     }
-    return result_.obstacles[entry->second];
+    Obstacle& obstacle = result_.obstacles[entry->second];
+    obstacle.waiters.push_back(rank);
+    obstacle.parties.insert(std::ranges::upper_bound(obstacle.parties, rank), rank);
+    result_.waits[static_cast<std::size_t>(rank)] = {entry->second};
+  }
+
+  std::string describe_busy(const Wait* wait) const {
+    if (wait == nullptr) return "about to run";
+    if (wait->reason != Reason::compute) return "about to leave a call";
+    // Rounded, so that ranks which differ only by their start skew fold into one line.
+    const Duration left = wait->deadline == no_timeout ? no_timeout : wait->deadline - result_.time;
+    if (left < std::chrono::seconds(1) || left == no_timeout) return "computing";
+    return "computing, for another " +
+           format_duration(std::chrono::round<std::chrono::seconds>(left));
+  }
+
+  std::string describe_lost(const RankRecord& record, const std::string& waiting) const {
+    const Fault::Kind kind = ledger_.faults()[*record.lost_to].kind();
+    const std::string_view verb = kind == Fault::Kind::crash  ? "crashed"
+                                  : kind == Fault::Kind::hang ? "hung"
+                                                              : "went down with its host";
+    if (waiting.starts_with("in ")) return fmt::format("{} {}", verb, waiting);
+    if (!waiting.empty()) return fmt::format("{} while waiting {}", verb, waiting);
+    if (record.last_call)
+      return fmt::format("{} after issuing {}", verb, ledger_.call_name(*record.last_call));
+    return fmt::format("{} before its first call", verb);
   }
 
   const Ledger& ledger_;
   Standstill result_;
-  std::map<std::pair<std::pair<GroupId, int>, std::string>, std::size_t> index_;
+  std::map<std::pair<GroupId, std::int64_t>, std::size_t> collectives_;
+  std::map<std::pair<std::string, int>, std::size_t> waits_;
 };
 
 }  // namespace
+
+std::string Standstill::Obstacle::describe(const std::vector<int>& ranks) const {
+  return fmt::format("{} {} {}", format_ranks(ranks), ranks.size() == 1 ? "waits" : "wait", name);
+}
 
 Standstill Standstill::of(const Ledger& ledger, Duration now) {
   return Surveyor(ledger, now).survey();
@@ -153,6 +246,24 @@ std::vector<int> Standstill::all_in(State wanted) const {
     if (state(rank) == wanted) selected.push_back(rank);
   }
   return selected;
+}
+
+std::vector<std::size_t> Standstill::reach(const std::vector<std::size_t>& roots) const {
+  std::vector<bool> is_seen(obstacles.size());
+  std::vector<std::size_t> reached;
+  const auto visit = [&](const std::vector<std::size_t>& indices) {
+    for (const std::size_t index : indices) {
+      if (!is_seen[index]) reached.push_back(index);
+      is_seen[index] = true;
+    }
+  };
+  visit(roots);
+  for (std::size_t next = 0; next < reached.size();) {
+    const Obstacle& obstacle = obstacles[reached[next++]];
+    visit(obstacle.ahead);
+    for (const int rank : obstacle.absent) visit(waits[static_cast<std::size_t>(rank)]);
+  }
+  return reached;
 }
 
 }  // namespace ranksim::harness

@@ -2,6 +2,7 @@
 #include <nlohmann/json.hpp>
 #include <ranksim/report.hpp>
 
+#include "core/fault/spelling.hpp"
 #include "core/numerics/convert.hpp"
 
 namespace ranksim {
@@ -31,6 +32,17 @@ Json output_json(const Output& output) {
           {"values", std::move(values)}};
 }
 
+Json faults_json(const std::vector<Fault>& faults) {
+  Json list = Json::array();
+  for (const Fault& fault : faults) {
+    Json arguments = Json::object();
+    for (const auto& [key, value] : detail::arguments_of(fault))
+      arguments[std::string(key)] = std::visit([](const auto& each) { return Json(each); }, value);
+    list.push_back({{name_of(fault.kind()), std::move(arguments)}});
+  }
+  return list;
+}
+
 Json finding_json(const Finding& finding) {
   Json sites = Json::array();
   for (const FindingSite& site : finding.sites) {
@@ -41,7 +53,10 @@ Json finding_json(const Finding& finding) {
           {"severity", finding.severity == Severity::error ? "error" : "warning"},
           {"culprits", finding.culprits},
           {"message", finding.message},
-          {"sites", std::move(sites)}};
+          {"sites", std::move(sites)},
+          {"victims", finding.victims},
+          {"faults", faults_json(finding.faults)},
+          {"help", finding.help}};
 }
 
 }  // namespace
@@ -56,9 +71,11 @@ std::string Report::to_json() const {
               {"virtual_time_ns", virtual_time.count()},
               {"events", events},
               {"findings", Json::array()},
-              {"faults", Json::array()},
+              {"faults", faults_json(faults)},
+              {"restarts", Json::array()},
               {"outputs", Json::array()}};
   for (const Finding& finding : findings) report["findings"].push_back(finding_json(finding));
+  for (const Finding& cause : restarts) report["restarts"].push_back(finding_json(cause));
   for (const Output& each : outputs) report["outputs"].push_back(output_json(each));
   // A store key or a label may hold any bytes.
   return report.dump(-1, ' ', false, Json::error_handler_t::replace);

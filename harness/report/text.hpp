@@ -1,14 +1,15 @@
 #pragma once
 
 #include <ranksim/report.hpp>
-#include <string>
+
+#include "harness/report/terminal.hpp"
 
 namespace ranksim::harness {
 
-/// The headline, the culprits, and the sites, with ranks in the same state folded into ranges.
-std::string format_finding(const Finding& finding);
+/// The faults that fired and led to no finding, and the restarts.
+std::string format_history(const Report& report, Painter paint);
 
 /// One line: the verdict, and what identifies the run.
-std::string format_summary(const Report& report);
+std::string format_summary(const Report& report, Painter paint);
 
 }  // namespace ranksim::harness

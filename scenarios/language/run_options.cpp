@@ -1,6 +1,10 @@
 #include "scenarios/language/run_options.hpp"
 
+#include <algorithm>
+
 #include "core/rank/options.hpp"
+#include "core/support/text.hpp"
+#include "scenarios/language/faults.hpp"
 
 namespace ranksim::scenarios {
 namespace {
@@ -48,6 +52,40 @@ Expectation read_expectation(Value value, int ranks) {
   return expectation;
 }
 
+/// `{add: [precision], drop: [pairing]}`, `{precision: true}` or `[precision, -pairing]`.
+Checks read_checks(Value value) {
+  Checks checks;
+  const auto note = [&](Value name, std::string_view text, bool is_added) {
+    const std::string word = detail::lowercase(text);
+    if (std::ranges::count(optional_checks(), word) == 0) {
+      if (std::ranges::count(finding_kinds(), word) > 0)
+        refuse(name.site(), "checks: '{}' is always on, since no run could pass with one", word);
+      refuse(name.site(), "checks: there is no {}{}", detail::quote(text),
+             suggest(word, optional_checks()));
+    }
+    if (std::ranges::count(is_added ? checks.drop : checks.add, word) > 0)
+      refuse(name.site(), "checks: '{}' is both added and dropped", word);
+    (is_added ? checks.add : checks.drop).push_back(word);
+  };
+  if (value.is_null()) return checks;
+  if (!value.is_map()) {
+    for (const Value& name : value.one_or_more()) {
+      const bool is_dropped = name.text().starts_with('-');
+      note(name, std::string_view(name.text()).substr(is_dropped ? 1 : 0), !is_dropped);
+    }
+    return checks;
+  }
+  for (const auto& [key, setting] : value.node().entries) {
+    const Value names(*setting, key->text);
+    if (key->text != "add" && key->text != "drop") {
+      note(Value(*key, "checks"), key->text, names.flag());
+      continue;
+    }
+    for (const Value& name : names.one_or_more()) note(name, name.text(), key->text == "add");
+  }
+  return checks;
+}
+
 Limits read_limits(Value value) {
   const Fields fields(value, {"time", "events"});
   Limits limits;
@@ -73,6 +111,10 @@ Options read_options(const Fields& scenario, const ScenarioOptions& overrides) {
   if (const auto cluster = scenario.find("cluster")) options.cluster = read_cluster(*cluster);
   if (const auto store = scenario.find("store"))
     options.store = store->choice<StoreHost>({"external", "rank0"});
+  if (const auto restarts = scenario.find("restarts"))
+    options.restarts = restarts->small_integer(0, detail::restarts_max);
+  if (const auto faults = scenario.find("faults")) options.faults = read_faults(*faults, options);
+  if (const auto checks = scenario.find("checks")) options.checks = read_checks(*checks);
   if (const auto expect = scenario.find("expect"))
     options.expect = read_expectation(*expect, options.ranks);
   if (const auto strict = scenario.find("strict")) options.strict = strict->flag();

@@ -40,14 +40,10 @@ Scenario parse_scenario(std::string_view text, std::string name, ScenarioOptions
   // Every Site of the program points into this.
   const auto file = std::make_shared<const std::string>(std::move(name));
   const Node::Pointer document = parse_document(text, file->c_str());
-  for (const std::string_view key : {"faults", "restarts", "checks"}) {
-    if (const auto* entry = document->find(key))
-      refuse(entry->key->site, "this version of ranksim does not support '{}'", key);
-  }
-  const Fields fields(
-      Value(*document, "a scenario"),
-      {"ranks", "steps", "workload", "description", "seed", "timeout", "algorithm", "numerics",
-       "cluster", "store", "groups", "expect", "strict", "limits", "stack_size"});
+  const Fields fields(Value(*document, "a scenario"),
+                      {"ranks", "steps", "workload", "description", "seed", "timeout", "algorithm",
+                       "numerics", "cluster", "store", "groups", "expect", "strict", "limits",
+                       "stack_size", "faults", "restarts", "checks"});
 
   Scenario scenario{.options = read_options(fields, options)};
   if (const auto description = fields.find("description"); description && !description->is_null())

@@ -1,5 +1,6 @@
 #include "scenarios/language/script.hpp"
 
+#include "core/rank/rank_context.hpp"
 #include "core/rank/reject.hpp"
 #include "core/support/text.hpp"
 
@@ -80,6 +81,8 @@ std::function<void(Rank&)> read_script(const Fields& scenario, const Options& op
                 .groups = {},
                 .handles = std::vector<std::vector<Work>>(declarations.handles.size())};
     const detail::FreeIfStopped guard(frame);
+    detail::Dispatcher& dispatcher = detail::RankContext::require("groups", {}).dispatcher();
+    dispatcher.set_counts_calls(false);
     const auto [first, last] = declarations.groups_by_rank.equal_range(self.rank());
     for (auto entry = first; entry != last; ++entry) {
       const NamedGroup& named = declarations.groups[entry->second];
@@ -88,6 +91,7 @@ std::function<void(Rank&)> read_script(const Fields& scenario, const Options& op
       frame.groups[entry->second] =
           making.wait(named.site).value_or(ProcessGroup()).set_label(named.name);
     }
+    dispatcher.set_counts_calls(true);
     body(frame);
   };
 }

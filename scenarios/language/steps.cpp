@@ -101,15 +101,7 @@ std::vector<std::string_view> keys_of_step(const Node& step, const Verb& verb) {
 }
 
 Action read_step(Value item, Declarations& declarations) {
-  // A bare word is a verb without arguments.
-  Node spelled_out{.kind = Node::Kind::map, .site = item.site()};
-  if (item.node().is(Node::Kind::scalar)) {
-    spelled_out.entries.push_back(
-        {std::make_shared<Node>(item.node()), std::make_shared<Node>(Node{.site = item.site()})});
-  } else if (!item.is_map()) {
-    item.expected("a step, such as 'barrier' or 'compute: 5ms'");
-  }
-  const Node& node = item.is_map() ? item.node() : spelled_out;
+  const Node node = item.as_verb("a step, such as 'barrier' or 'compute: 5ms'");
   const Verb& verb = verb_of(node);
   const Site site = node.find(verb.name)->key->site;
   if (declarations.in_batch && verb.kind == Verb::Kind::other) {

@@ -137,7 +137,24 @@ double Value::bandwidth() const {
 
 std::optional<double> Value::share() const { return parse_quantity(node_->text, Dimension::share); }
 
-DType Value::dtype() const {
+namespace {
+
+std::vector<std::string_view> dtype_names() {
+  std::vector<std::string_view> names;
+  for (int index = 0; index <= static_cast<int>(DType::float64); ++index)
+    names.push_back(name_of(static_cast<DType>(index)));
+  return names;
+}
+
+std::string without_torch_prefix(std::string_view text) {
+  constexpr std::string_view torch_prefix = "torch.";
+  const std::string word = lowercase(text);
+  return word.starts_with(torch_prefix) ? word.substr(torch_prefix.size()) : word;
+}
+
+}  // namespace
+
+std::optional<DType> parse_dtype(std::string_view text) {
   static constexpr std::array<std::pair<std::string_view, DType>, 15> aliases{{
       {"boolean", DType::boolean},
       {"int", DType::int32},
@@ -155,18 +172,33 @@ DType Value::dtype() const {
       {"fp64", DType::float64},
       {"double", DType::float64},
   }};
-  constexpr std::string_view torch_prefix = "torch.";
-  std::string word = lowercase(text());
-  if (word.starts_with(torch_prefix)) word.erase(0, torch_prefix.size());
+  const std::string word = without_torch_prefix(text);
   for (const auto& [alias, dtype] : aliases) {
     if (word == alias) return dtype;
   }
-  std::vector<std::string_view> names;
-  for (int index = 0; index <= static_cast<int>(DType::float64); ++index) {
-    names.push_back(name_of(static_cast<DType>(index)));
-    if (word == names.back()) return static_cast<DType>(index);
-  }
-  refuse(site(), "{}: there is no {}{}", printable(name_), quote(text()), suggest(word, names));
+  const std::vector<std::string_view> names = dtype_names();
+  const auto name = std::ranges::find(names, word);
+  if (name == names.end()) return std::nullopt;
+  return static_cast<DType>(name - names.begin());
+}
+
+std::string no_such_dtype(std::string_view text) {
+  return fmt::format("there is no {}{}", quote(text),
+                     suggest(without_torch_prefix(text), dtype_names()));
+}
+
+DType Value::dtype() const {
+  if (const auto dtype = parse_dtype(text())) return *dtype;
+  refuse(site(), "{}: {}", printable(name_), no_such_dtype(text()));
+}
+
+Node Value::as_verb(std::string_view what) const {
+  if (is_map()) return *node_;
+  if (!node_->is(Node::Kind::scalar)) expected(what);
+  Node spelled_out{.kind = Node::Kind::map, .site = site()};
+  spelled_out.entries.push_back(
+      {std::make_shared<Node>(*node_), std::make_shared<Node>(Node{.site = site()})});
+  return spelled_out;
 }
 
 std::vector<int> Value::ranks(int world_size) const {

@@ -62,6 +62,9 @@ class Value {
   /// The items of a list, or else this value alone.
   std::vector<Value> one_or_more() const;
 
+  /// This map, or for a bare word a map with that key and no value. Else `expected(what)`.
+  Node as_verb(std::string_view what) const;
+
   /// The index of the value among `words`, in any letter case.
   std::size_t choice(std::span<const std::string_view> words) const;
   template <class Enum>
@@ -90,6 +93,11 @@ class Fields {
  private:
   Value map_;
 };
+
+/// By its name, or the likes of bf16, half and torch.float32, in any letter case.
+std::optional<DType> parse_dtype(std::string_view text);
+/// "there is no 'flaot16'; did you mean 'float16'?"
+std::string no_such_dtype(std::string_view text);
 
 /// "; did you mean 'x'?" if `word` is near one of `known`, and otherwise a list of them.
 std::string suggest(std::string_view word, std::span<const std::string_view> known);

@@ -7,6 +7,7 @@
 #include "core/numerics/convert.hpp"
 #include "core/rank/reject.hpp"
 #include "core/support/text.hpp"
+#include "scenarios/workloads/built_in.hpp"
 
 namespace ranksim {
 namespace scenarios {
@@ -15,7 +16,7 @@ namespace {
 using detail::quote;
 
 std::map<std::string, Workload>& registry() {
-  static std::map<std::string, Workload> workloads;
+  static std::map<std::string, Workload> workloads = built_in_workloads();
   return workloads;
 }
 
@@ -79,7 +80,7 @@ std::function<void(Rank&)> read_workload(Value workload) {
     std::vector<std::string_view> names;
     for (const auto& [each, factory] : registry()) names.emplace_back(each);
     refuse(name->site(), "there is no workload {}{}", quote(name->text()),
-           names.empty() ? "; this program has registered none" : suggest(name->text(), names));
+           suggest(name->text(), names));
   }
   auto program = found->second(parameters);
   parameters.require_all_used();

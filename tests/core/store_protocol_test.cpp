@@ -205,8 +205,9 @@ RANK_TEST(StoreProtocol, AKeyThatComesJustBeforeTheCancelLeavesTheClientInStep, 
 }
 
 RANK_TEST(StoreProtocol, AReplyThatTimesOutEndsTheConnection, {.ranks = 1}) {
-  EXPECT_THROW(self.store().add("n", 1, {.timeout = 1us}), TimeoutError);
-  EXPECT_ERROR(self.store().add("n", 1), NetworkError, "was lost earlier");
+  const Store store = self.store();
+  EXPECT_THROW(store.add("n", 1, {.timeout = 1us}), TimeoutError);
+  EXPECT_ERROR(store.add("n", 1), NetworkError, "was lost earlier");
 }
 
 RANK_TEST(StoreProtocol, ConnectingGivesUpAtItsTimeout, {.ranks = 1}) {

@@ -54,8 +54,6 @@ void operator delete[](void* memory, std::size_t) noexcept { release(memory); }
 namespace ranksim::tests {
 namespace {
 
-using Program = std::function<void(Rank&)>;
-
 constexpr std::string_view long_key = "a key that is too long to fit inside a std::string";
 
 /// The first run may grow the pool of handle slots, which is kept for later runs.
@@ -148,6 +146,38 @@ steps:
   }
 }
 
+TEST(CrashedRank, LeavesNothingWhereverItDiesInACallOrInRegroup) {
+  const Program program = [](Rank& self) {
+    try {
+      self.world().all_gather(self.zeros({3, 500}), self.zeros({500}));
+      self.world().barrier();
+    } catch (const CommError&) {
+      self.regroup().barrier();
+    }
+    self.fail("so that the run does not pass");
+  };
+  Options options{.ranks = 3, .timeout = 1s, .faults = {Fault::crash(2).before_call(2)}};
+  const auto events = static_cast<std::int64_t>(run(options, program).events);
+  options.faults.push_back(Fault::crash(0));
+  for (std::int64_t event = 1; event < events; ++event) {
+    options.faults.back() = Fault::crash(0).at_event(event);
+    ASSERT_EQ(blocks_leaked_by(options, program), 0) << "after " << event << " events";
+  }
+}
+
+TEST(CrashedRank, FreesItsTensorsAtOnce) {
+  std::size_t before = 0;
+  std::size_t after = 0;
+  run({.faults = {Fault::crash(1).at(2s)}}, [&](Rank& self) {
+    const Tensor weights = self.zeros({self.rank() * 1'000'000});
+    self.compute(1s);
+    before = live_bytes;
+    self.compute(2s);
+    after = live_bytes;
+  });
+  EXPECT_GT(before, after + 3'900'000);
+}
+
 TEST(StoppedRank, RunsNoDestructorAndNoHandler) {
   struct Witness {
     ~Witness() { ++*sightings; }
@@ -188,6 +218,35 @@ TEST(Memory, DoesNotGrowWithTheLengthOfARun) {
   };
   const std::size_t short_run = peak_over(100);
   EXPECT_LT(peak_over(2000), short_run * 11 / 10);
+}
+
+TEST(Memory, OfTheChecksDoesNotGrowWithCallsGroupsOrFlippedBits) {
+  const auto peak_over = [](int steps) {
+    const std::size_t before = peak_bytes = live_bytes;
+    const Options options{.ranks = 4, .faults = {Fault::corrupt(0, 1).lasting(1h)}};
+    const Report report = run(options, [steps](Rank& self) {
+      const Tensor halves = self.zeros({100}, DType::bfloat16).set_label("halves");
+      const Tensor counts = self.zeros({100}, DType::int32);
+      counts.data();
+      for (int step = 0; step < steps; ++step) {
+        const ProcessGroup pair = self.world().split(self.rank() % 2, 0).value_or(self.world());
+        const Work work = pair.all_reduce_async(counts);
+        pair.all_reduce(halves);
+        self.rank() == 0 ? self.world().barrier()  // From two lines.
+                         : self.world().barrier();
+        work.wait();
+        self.expect_replicated(pair, halves);
+        const Tensor damaged = self.zeros({4}, DType::uint8);
+        self.world().broadcast(damaged, 0);
+        self.discard(damaged);
+        self.store().set("step", std::to_string(step));
+      }
+    });
+    EXPECT_TRUE(has_no_finding(report));
+    return peak_bytes - before;
+  };
+  const std::size_t short_run = peak_over(100);
+  EXPECT_LT(peak_over(1000), short_run * 11 / 10);
 }
 
 void expect_memory_in_proportion(const std::function<Program(int ranks)>& program_for) {

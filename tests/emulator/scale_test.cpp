@@ -67,7 +67,7 @@ TEST(Scale, AHangAmongManyRanksFitsAFewLines) {
     if (self.rank() != 700) self.world().barrier();
   });
   EXPECT_TRUE(has_only(report, "unmatched_call", {700}));
-  EXPECT_LE(std::ranges::count(report.to_text(), '\n'), 8) << report.to_text();
+  EXPECT_LE(std::ranges::count(report.to_text(), '\n'), 10) << report.to_text();
 }
 
 }  // namespace

@@ -24,11 +24,13 @@ TEST(JsonReport, HasTheDocumentedFields) {
                   {"virtual_time_ns", report.virtual_time.count()},
                   {"events", report.events},
                   {"faults", json::array()},
+                  {"restarts", json::array()},
                   {"outputs", json::array()},
                   {"findings",
                    json::parse(R"([{"kind": "check_failed", "severity": "error", "culprits": [1],
                             "message": "rank 1: no",
-                            "sites": [{"rank": 1, "file": "train.py", "line": 8, "note": ""}]}])")}}));
+                            "sites": [{"rank": 1, "file": "train.py", "line": 8, "note": ""}],
+                            "victims": [], "faults": [], "help": ""}])")}}));
   EXPECT_EQ(report.digest.size(), 16);
 }
 
@@ -80,6 +82,41 @@ TEST(TextReport, FoldsRanksThatAgree) {
                "output 'loss' on ranks 0-1, 3-5: float32 [10] = [2, 2, 2, 2, 2, 2, 2, 2, ...]\n"
                "output 'loss' on rank 2: float32 [10] = [0.1, "));
   EXPECT_TRUE(contains(report.to_text(), "passed: 6 ranks on the emulator, seed 0"));
+}
+
+TEST(TextReport, ReadsLikeACompilersError) {
+  const int line = __LINE__ + 2;
+  const Program program = [](Rank& self) {
+    self.world().barrier();  // Quoted.
+  };
+  const Report report = run({.ranks = 4, .faults = {Fault::hang(2).before_call(1)}}, program);
+  const std::string text = report.to_text({.replay = "again"});
+  const std::string place = std::string("    ") + __FILE__ + ":" + std::to_string(line);
+
+  EXPECT_TRUE(text.starts_with("error[rank_lost]: rank 2 hung at ")) << text;
+  EXPECT_TRUE(
+      contains(text, "\n  culprit: rank 2\n" + place + ": rank 2: hung before its first call\n"));
+  EXPECT_TRUE(
+      contains(text, " " + std::to_string(line) + " | self.world().barrier();  // Quoted.\n"));
+  EXPECT_TRUE(contains(
+      text, "\n  victims: ranks 0-1, 3\n" + place + ": ranks 0-1, 3: waiting in barrier #1"));
+  EXPECT_TRUE(
+      contains(text, "\n  fault: hang: {rank: 2, before_call: 1}\n  help: catch CommError"));
+  EXPECT_TRUE(text.ends_with("\nreplay: again\n"));
+  EXPECT_TRUE(contains(report.to_text({.colour = true}), "\x1b[1;31merror[rank_lost]\x1b[0m: "));
+}
+
+TEST(TextReport, FitsOneScreenThoughEveryRankWaitsForAnother) {
+  const int ranks = is_sanitized ? 512 : 16384;
+  const Report report = run({.ranks = ranks}, [](Rank& self) {
+    self.world().send(self.zeros({1}), (self.rank() + 1) % self.size());
+  });
+  const std::string text = report.to_text();
+
+  EXPECT_TRUE(
+      contains(text, "rank 2 -> rank 3 -> " + std::to_string(ranks - 4) + " more -> rank 0\n"));
+  EXPECT_TRUE(contains(text, "like rank 0: waiting in send to rank 1 on world"));
+  EXPECT_LE(std::ranges::count(text, '\n'), 12) << text;
 }
 
 TEST(Log, BeginsEachLineWithTheTimeAndRank) {

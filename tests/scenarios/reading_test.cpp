@@ -124,7 +124,7 @@ TEST(ReadingErrors, OfSettingsGiveTheLineAndCause) {
       "ranks: 4\n",
       {{"timeuot: 5s", "2: a scenario has no key 'timeuot'; did you mean 'timeout'?"},
        {"steps:\n\t- barrier", "3: this is not valid YAML"},
-       {"faults: []", "2: this version of ranksim does not support 'faults'"},
+       {"restarts: -1", "2: restarts: expected"},
        {"timeout: 30", "2: timeout: expected a duration with a unit"},
        {"timeout:\n\nseed: 1",
         "2: timeout: expected a duration with a unit, such as 5ms (ns, us, ms, s, min, h or d), "

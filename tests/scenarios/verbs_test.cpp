@@ -160,7 +160,7 @@ TEST(Verbs, AFindingPointsToTheLineOfItsStep) {
   const Report report = run_steps(
       "- fill: {tensor: x, value: 7}\n  only: 1-3\n- check: {tensor: x, replicated: true}");
   ASSERT_TRUE(has_only(report, "divergence", {0}));
-  EXPECT_TRUE(contains(report.to_text(), "test.yaml:6: ranks 0-3"));
+  EXPECT_TRUE(contains(report.to_text(), "test.yaml:6: rank 0\n"));
 }
 
 TEST(Verbs, ACallsBadArgumentsAreAFindingOfTheRun) {

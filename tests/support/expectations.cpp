@@ -20,6 +20,45 @@ namespace ranksim::tests {
          << report.to_text();
 }
 
+::testing::AssertionResult has_no_finding(const Report& report) {
+  if (report.findings.empty()) return ::testing::AssertionSuccess();
+  return ::testing::AssertionFailure() << "\nexpected no finding, got:\n" << report.to_text();
+}
+
+constexpr std::uint64_t seeds_tried = 10;
+
+std::string expect_only(Options options, const Program& program, std::string_view kind,
+                        const Ints& culprits) {
+  Report report;
+  for (std::uint64_t seed = 0; seed < seeds_tried && !::testing::Test::HasFailure(); ++seed) {
+    options.seed = seed;
+    report = run(options, program);
+    EXPECT_TRUE(has_only(report, kind, culprits));
+  }
+  return report.to_text();
+}
+
+Report expect_none(Options options, const Program& program) {
+  Report report;
+  for (std::uint64_t seed = 0; seed < seeds_tried && !::testing::Test::HasFailure(); ++seed) {
+    options.seed = seed;
+    report = run(options, program);
+    EXPECT_TRUE(has_no_finding(report));
+  }
+  return report;
+}
+
+Program summing(int steps) {
+  return [steps](Rank& self) {
+    for (int step = 0; step < steps; ++step) {
+      self.compute(1ms);
+      const Tensor ones = self.full({256}, 1);
+      self.world().all_reduce(ones);
+      if (ints_of(ones) != Ints(256, self.world().size())) self.fail("a wrong sum");
+    }
+  };
+}
+
 Ints counting(int count, int first) {
   Ints values(static_cast<std::size_t>(count));
   std::iota(values.begin(), values.end(), first);

@@ -12,6 +12,13 @@ namespace ranksim::tests {
 
 using namespace std::chrono_literals;
 
+/// Sweeps over many seeds take fewer under the sanitizers, which are some 30 times slower.
+#ifdef __SANITIZE_ADDRESS__
+inline constexpr bool is_sanitized = true;
+#else
+inline constexpr bool is_sanitized = false;
+#endif
+
 using Floats = std::vector<float>;
 using Ints = std::vector<int>;
 
@@ -36,6 +43,19 @@ std::string error_of(const std::function<void()>& action) {
 /// Whether the report has this one finding, and no other.
 ::testing::AssertionResult has_only(const Report& report, std::string_view kind,
                                     const Ints& culprits);
+
+::testing::AssertionResult has_no_finding(const Report& report);
+
+using Program = std::function<void(Rank&)>;
+
+/// Expects that one finding on each of a few seeds, and returns the text of the last report.
+std::string expect_only(Options options, const Program& program, std::string_view kind,
+                        const Ints& culprits);
+/// Expects no finding on each of a few seeds, and returns the last report.
+Report expect_none(Options options, const Program& program);
+
+/// A program that computes for a millisecond and sums a tensor of ones, that many times.
+Program summing(int steps);
 
 inline Floats floats_of(const Tensor& tensor) { return tensor.to_vector<float>(); }
 inline Ints ints_of(const Tensor& tensor) { return tensor.to_vector<int>(); }

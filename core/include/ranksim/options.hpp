@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <ranksim/duration.hpp>
+#include <ranksim/fault.hpp>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -74,6 +75,12 @@ struct Expectation {
   std::optional<std::vector<int>> culprits{};
 };
 
+/// Changes to the checks that run, by the kinds of their findings; docs/findings.md lists them.
+struct Checks {
+  std::vector<std::string> add{};
+  std::vector<std::string> drop{};
+};
+
 /// Budgets that end a run which keeps moving but never finishes, with the finding `limit`.
 struct Limits {
   Duration time = no_timeout;  ///< Virtual time.
@@ -90,8 +97,12 @@ struct Options {
   Numerics numerics{};
   Cluster cluster{};
   StoreHost store{};
+  /// How often the whole job starts again after a rank has crashed or thrown, as under torchrun.
+  int restarts = 0;
+  std::vector<Fault> faults{};
   std::optional<Expectation> expect{};
   bool strict = false;  ///< Turns warnings into errors.
+  Checks checks{};
   Limits limits{};
   std::size_t stack_size = std::size_t{512} << 10U;  ///< Of each emulated rank, in bytes.
 };

@@ -109,7 +109,7 @@ class ProcessGroup {
 
   /// Fails this rank's pending and later calls on the group with BackendError, and resets its
   /// connections. A peer's call fails once it needs one of those, or else at its timeout.
-  void abort() const;
+  void abort(Site site = Site::here()) const;
 
   [[nodiscard]] Work all_reduce_async(Tensor tensor, ReduceOp op = ReduceOp::sum,
                                       CallOptions options = {}) const;

@@ -38,8 +38,15 @@ class Rank {
   int size() const;
   /// The rank among those of its host.
   int local_rank() const;
+  /// How often the job has been restarted: 0 at first.
+  int attempt() const;
   Backend backend() const;
   ProcessGroup world() const;
+  /// Aborts `world()`, and replaces it with a group of its ranks that call this in time, in their
+  /// order. All of them get the same group, and a rank that comes too late a BackendError. `rank()`
+  /// and `size()` stay as they are. The timeout is how long to wait for the others: by default 1.5
+  /// times the run's, since a survivor may learn of a loss only by timing out.
+  ProcessGroup regroup(CallOptions options = {});
 
   Tensor zeros(Shape shape, DType dtype = DType::float32, Site site = Site::here());
   Tensor full(Shape shape, Scalar value, DType dtype = DType::float32, Site site = Site::here());
@@ -59,14 +66,16 @@ class Rank {
     return from_host(values.begin(), values.size(), std::move(shape), dtype_of<T>(), site);
   }
 
-  /// A tensor over memory that the caller owns, and keeps until the tensor's calls have finished.
+  /// A tensor over memory that the caller owns, and keeps until it has waited for the tensor's
+  /// calls.
   Tensor borrow(void* device_memory, Shape shape, DType dtype, Site site = Site::here());
   /// A size without memory. Calls on it take the time that its bytes would.
   Tensor meta(Shape shape, DType dtype = DType::float32, Site site = Site::here());
 
   /// Stands for work: virtual time in the emulator. Async calls progress meanwhile.
   void compute(Duration duration, Site site = Site::here());
-  /// Waits until this rank's calls on every group have finished or failed.
+  /// Waits until this rank's calls on every group have finished or failed. Their tensors are then
+  /// the program's again, as after `wait`, but their errors are not thrown.
   void synchronize(Site site = Site::here());
   /// The time since the run began.
   Duration now() const;
@@ -84,7 +93,11 @@ class Rank {
   /// Calls pair by their order and the tensor's label. It sends nothing and does not wait.
   void expect_replicated(ProcessGroup group, Tensor tensor, Site site = Site::here());
 
-  /// The job's store; see `Options::store`.
+  /// Says that the program has found the tensor's values bad, say by a checksum, and will not use
+  /// them. A flipped bit that has reached it is then no `corruption`.
+  void discard(Tensor tensor, Site site = Site::here());
+
+  /// The job's store; see `Options::store`. If a call has lost an external one, it connects again.
   Store& store(Site site = Site::here());
   Net& net();
 

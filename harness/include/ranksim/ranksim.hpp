@@ -6,6 +6,7 @@
 // IWYU pragma: begin_exports
 #include <ranksim/environment.hpp>
 #include <ranksim/errors.hpp>
+#include <ranksim/fault.hpp>
 #include <ranksim/flatten.hpp>
 #include <ranksim/framing.hpp>
 #include <ranksim/net.hpp>

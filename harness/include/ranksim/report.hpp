@@ -23,10 +23,15 @@ struct FindingSite {
 
 struct Finding {
   std::string kind{};  ///< Such as "deadlock"; docs/findings.md lists them.
+  /// The cause in one line, and then a line for each piece of evidence.
   std::string message{};
   std::vector<int> culprits{};  ///< World ranks, ascending.
   Severity severity = Severity::error;
   std::vector<FindingSite> sites{};
+  /// The ranks that suffered from it through no fault of their own; ascending.
+  std::vector<int> victims{};
+  std::vector<Fault> faults{};  ///< Those behind it.
+  std::string help{};           ///< What to try.
 };
 
 /// A tensor that a rank passed to `Rank::output`, as it was then.
@@ -43,6 +48,12 @@ struct Output {
   std::vector<std::byte> bytes{};
 };
 
+struct TextOptions {
+  bool colour = false;
+  /// The command that repeats the run. It is shown if there is a finding.
+  std::string replay{};
+};
+
 struct Report {
   /// Whether there is no error. Warnings do not count.
   bool passed() const;
@@ -53,13 +64,14 @@ struct Report {
   /// The last output of that name from that rank. A UsageError if there is none.
   const Output& output(int rank, std::string_view name) const;
 
-  std::string to_text() const;
+  /// It quotes the lines of those source files that it can read.
+  std::string to_text(const TextOptions& options = {}) const;
   /// One object, on one line.
   std::string to_json() const;
 
   /// Errors before warnings, and the first cause first.
   std::vector<Finding> findings{};
-  /// By rank, and then in the order made.
+  /// Of the last attempt: by rank, and then in the order made.
   std::vector<Output> outputs{};
   Backend backend = Backend::emulator;
   int ranks = 0;
@@ -69,6 +81,10 @@ struct Report {
   Duration virtual_time{};
   std::uint64_t events = 0;
   std::optional<Expectation> expectation{};
+  /// Those that fired, in order. A random one is there as what it picked.
+  std::vector<Fault> faults{};
+  /// For each restart of the job, why.
+  std::vector<Finding> restarts{};
 };
 
 }  // namespace ranksim

@@ -19,4 +19,7 @@ Report run(const Options& options, std::function<void(Rank&)> program);
 /// Every kind of finding, which is what an Expectation may name.
 std::span<const std::string_view> finding_kinds();
 
+/// The kinds that `Options::checks` may name.
+std::span<const std::string_view> optional_checks();
+
 }  // namespace ranksim

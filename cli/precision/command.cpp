@@ -1,0 +1,120 @@
+#include "cli/precision/command.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "cli/precision/table.hpp"
+#include "cli/report_stream.hpp"
+#include "core/numerics/convert.hpp"
+#include "core/rank/options.hpp"
+#include "core/rank/reject.hpp"
+#include "core/support/text.hpp"
+#include "scenarios/language/quantity.hpp"
+#include "scenarios/language/value.hpp"
+
+namespace ranksim::cli {
+namespace {
+
+using namespace detail;
+
+DType parse_float_dtype(std::string_view text) {
+  const std::optional<DType> dtype = scenarios::parse_dtype(text);
+  if (!dtype) reject({}, "{}", scenarios::no_such_dtype(text));
+  if (!is_floating_point(*dtype)) reject({}, "expected a dtype of floats, got {}", name_of(*dtype));
+  return *dtype;
+}
+
+template <class Choice>
+auto among(std::vector<std::pair<std::string_view, Choice>> choices) {
+  return [choices = std::move(choices)](std::string_view text) {
+    std::vector<std::string_view> names;
+    for (const auto& [name, choice] : choices) {
+      if (name == lowercase(text)) return choice;
+      names.push_back(name);
+    }
+    reject({}, "expected {}, got {}", format_choices(names), quote(text));
+  };
+}
+
+Values parse_values(std::string_view text) {
+  const std::size_t colon = text.find(':');
+  const auto low = scenarios::parse_number(text.substr(0, colon));
+  const auto high =
+      colon == std::string_view::npos ? low : scenarios::parse_number(text.substr(colon + 1));
+  const Values values{low ? to_double(*low) : std::nan(""), high ? to_double(*high) : std::nan("")};
+  if (!std::isfinite(values.low) || !std::isfinite(values.high) || values.low > values.high)
+    reject({}, "expected a finite number, or LOW:HIGH such as -1:1, got {}", quote(text));
+  return values;
+}
+
+std::int64_t parse_elements(std::string_view text) {
+  constexpr std::int64_t elements_max = 1 << 24;
+  const std::int64_t count = parse_whole<std::int64_t>(text).value_or(0);
+  if (count < 1 || count > elements_max)
+    reject({}, "expected a count from 1 to {}, got {}", elements_max, quote(text));
+  return count;
+}
+
+template <class Parse>
+auto parse_list(std::string_view flag, const std::vector<std::string>& texts, Parse parse) {
+  std::vector<decltype(parse(""))> items;
+  items.reserve(texts.size());
+  for (const std::string& text : texts) items.push_back(parse_flag(flag, text, parse));
+  return items;
+}
+
+std::vector<Trial> plan_trials(const PrecisionArguments& arguments) {
+  const auto dtypes = parse_list("--dtypes", arguments.dtypes, parse_float_dtype);
+  const auto algorithms = parse_list(
+      "--algorithms", arguments.algorithms,
+      among<Algorithm>(
+          {{"ring", Algorithm::ring}, {"tree", Algorithm::tree}, {"auto", Algorithm::automatic}}));
+  const auto rank_counts = parse_list("--ranks", arguments.ranks, parse_ranks);
+  Trial trial{};
+  trial.op = parse_flag(
+      "--op", arguments.op,
+      among<ReduceOp>({{"sum", ReduceOp::sum}, {"avg", ReduceOp::avg}, {"mean", ReduceOp::avg}}));
+  trial.numerics =
+      parse_flag("--numerics", arguments.numerics,
+                 among<Numerics>({{"nccl", Numerics::nccl}, {"hccl", Numerics::hccl}}));
+  trial.ranks_per_host = parse_flag("--ranks-per-host", arguments.ranks_per_host, parse_ranks);
+  trial.elements = parse_flag("--elements", arguments.elements, parse_elements);
+  trial.seed = parse_flag("--seed", arguments.seed, parse_seed);
+  constexpr std::int64_t inputs_max = std::int64_t{1} << 28U;
+  if (const int most = std::ranges::max(rank_counts); trial.elements * most > inputs_max) {
+    reject({}, "--elements: expected at most {} on {} ranks, which all share this process, got {}",
+           inputs_max / most, most, trial.elements);
+  }
+
+  std::vector<Trial> trials;
+  for (const Values& values : parse_list("--values", arguments.values, parse_values)) {
+    trial.values = values;
+    for (const DType dtype : dtypes) {
+      trial.dtype = dtype;
+      for (const Algorithm algorithm : algorithms) {
+        trial.algorithm = algorithm;
+        for (const int ranks : rank_counts) trials.emplace_back(trial).ranks = ranks;
+      }
+    }
+  }
+  return trials;
+}
+
+}  // namespace
+
+ExitStatus print_precision(const PrecisionArguments& arguments) {
+  const std::vector<Trial> trials = plan_trials(arguments);
+  const ReportStream out(arguments.json);
+  const Trial* previous = nullptr;
+  for (const Trial& trial : trials) {
+    const bool begins_a_table = previous == nullptr || previous->values != trial.values;
+    if (!arguments.json && begins_a_table)
+      out.write((previous != nullptr ? "\n" : "") + table_heading(trial));
+    const Outcome outcome = measure(trial);
+    out.write(arguments.json ? json_row(trial, outcome) : table_row(trial, outcome));
+    previous = &trial;
+  }
+  return passed;
+}
+
+}  // namespace ranksim::cli

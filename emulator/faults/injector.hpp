@@ -1,0 +1,81 @@
+#pragma once
+
+#include <deque>
+
+#include "core/platform/fault_hooks.hpp"
+#include "emulator/launcher.hpp"
+
+namespace ranksim::emulator {
+
+struct PlannedFault {
+  Fault fault;         ///< Never a random one.
+  std::size_t origin;  ///< Its place in `Options::faults`.
+};
+
+/// Starts each fault at its moment, carries it out, and heals it. Each starts once in a run.
+class Injector final : public detail::FaultHooks {
+ public:
+  /// It launches the job, since a fault may strike before any rank has run.
+  Injector(const std::vector<PlannedFault>& plan, const Options& options, std::uint64_t seed,
+           Network& network, Launcher& launcher);
+  Injector(const Injector&) = delete;
+  Injector& operator=(const Injector&) = delete;
+  ~Injector() override { network_->on_connection = nullptr; }
+
+  /// Between tasks, with the number of events so far.
+  void after_events(std::uint64_t events) {
+    if (events >= next_event_start_) start_by_events(events);
+  }
+
+  bool before_call(int rank, detail::CallOrdinal ordinal) override;
+  void on_issue(int rank, const detail::Call& call) override;
+  detail::Tampering on_send(const detail::Outgoing& transfer) override;
+  void in_call(int rank, detail::CallOrdinal ordinal) override;
+  double slowdown(int rank) const override;
+
+ private:
+  struct Entry {
+    enum class Stage { waiting, active, over };
+
+    Entry(Injector& owner, const PlannedFault& planned, Random stream);
+    void on_timer() { stage == Stage::waiting ? injector->start(*this) : injector->heal(*this); }
+    bool is_active(Fault::Kind kind) const {
+      return stage == Stage::active && fault.kind() == kind;
+    }
+    /// Whether this call of this rank starts it.
+    bool waits_for(Fault::Start::Kind moment, int rank, detail::CallOrdinal ordinal) const;
+
+    Injector* injector;
+    Fault fault;
+    std::size_t origin;
+    std::vector<int> ranks;
+    Fault::Start start;
+    Random random;
+    Task timer;
+    Stage stage = Stage::waiting;
+    Duration end = detail::never;
+    /// Calls ahead of the one that started it may still be sending, and are spared.
+    detail::CallOrdinal first_call = 0;
+    /// Its number in events, once it has taken effect.
+    std::optional<std::size_t> number;
+  };
+
+  bool start_by_call(Fault::Start::Kind moment, int rank, detail::CallOrdinal ordinal);
+  void start_by_events(std::uint64_t events);
+  void start(Entry& entry);
+  void heal(Entry& entry);
+  /// Reports the fault if this is its first effect, and ends one that strikes only once.
+  std::size_t fire(Entry& entry);
+  void report_lost(Entry& entry);
+  void reset_if_between(Entry& entry, Connection& connection);
+  void on_restart();
+
+  const Options* options_;
+  Network* network_;
+  Launcher* launcher_;
+  std::deque<Entry> entries_;
+  std::size_t faults_fired_ = 0;
+  std::uint64_t next_event_start_ = 0;
+};
+
+}  // namespace ranksim::emulator

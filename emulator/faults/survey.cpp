@@ -1,0 +1,142 @@
+#include "emulator/faults/survey.hpp"
+
+#include "core/group/call.hpp"
+#include "core/rank/random_streams.hpp"
+
+namespace ranksim::emulator {
+namespace {
+
+using namespace detail;
+using Kind = Fault::Kind;
+
+constexpr std::size_t chances_kept = 1024;
+
+/// In thousandths: a blend of the published failure counts of large training jobs.
+constexpr std::array<std::pair<Kind, std::uint64_t>, 8> default_mix{{{Kind::crash, 750},
+                                                                     {Kind::hang, 120},
+                                                                     {Kind::link, 40},
+                                                                     {Kind::partition, 30},
+                                                                     {Kind::reset, 30},
+                                                                     {Kind::corrupt, 15},
+                                                                     {Kind::slow, 10},
+                                                                     {Kind::nan, 5}}};
+
+bool is_between_two(Kind kind) {
+  return kind == Kind::reset || kind == Kind::link || kind == Kind::corrupt;
+}
+
+Fault starting_at(const Fault& fault, Fault::Start start) {
+  switch (start.kind) {
+    case Fault::Start::Kind::at: return fault.at(Duration(start.value));
+    case Fault::Start::Kind::before_call: return fault.before_call(start.value);
+    case Fault::Start::Kind::during_call: return fault.during_call(start.value);
+    case Fault::Start::Kind::at_event: break;
+  }
+  return fault.at_event(start.value);
+}
+
+}  // namespace
+
+Survey::Survey(const Options& options, std::uint64_t seed, const Scheduler& scheduler)
+    : options_(&options),
+      scheduler_(&scheduler),
+      random_(random_stream(seed, Subsystem::random_faults, no_rank)) {}
+
+void Survey::offer(Reservoir& reservoir, int rank, int peer, CallOrdinal ordinal) {
+  if (ordinal == 0) return;
+  const Chance chance{rank, peer, ordinal, scheduler_->now()};
+  if (++reservoir.offered <= chances_kept) {
+    reservoir.chances.push_back(chance);
+  } else if (const std::uint64_t slot = random_.below(reservoir.offered); slot < chances_kept) {
+    reservoir.chances[slot] = chance;
+  }
+}
+
+bool Survey::before_call(int rank, CallOrdinal ordinal) {
+  offer(calls_, rank, no_rank, ordinal);
+  return false;
+}
+
+void Survey::on_issue(int rank, const Call& call) {
+  if (!call.meta && is_floating_point(call.dtype) && !call.sources().empty())
+    offer(float_calls_, rank, no_rank, call.ordinal);
+}
+
+Tampering Survey::on_send(const Outgoing& transfer) {
+  offer(sends_, transfer.from, transfer.to, transfer.call->ordinal);
+  if (transfer.has_tensor_data)
+    offer(tensor_sends_, transfer.from, transfer.to, transfer.call->ordinal);
+  return {};
+}
+
+Kind Survey::pick_kind(const Fault::Terms& request) {
+  if (!request.kinds.empty()) return request.kinds[random_.below(request.kinds.size())];
+  while (true) {
+    std::uint64_t draw = random_.below(1000);
+    const auto* entry = default_mix.begin();
+    for (; draw >= entry->second; ++entry) draw -= entry->second;
+    const Kind kind = entry->first;
+    const bool fits = (options_->ranks > 1 || !is_between_two(kind)) &&
+                      (kind != Kind::crash || !request.duration);
+    if (fits) return kind;
+  }
+}
+
+Survey::Chance Survey::pick_chance(Kind kind) {
+  const Reservoir& reservoir = kind == Kind::corrupt  ? tensor_sends_
+                               : is_between_two(kind) ? sends_
+                               : kind == Kind::nan    ? float_calls_
+                                                      : calls_;
+  if (!reservoir.chances.empty()) return reservoir.chances[random_.below(reservoir.chances.size())];
+  // The program makes no such call, but may still compute, or use the store or sockets.
+  const auto ranks = static_cast<std::uint64_t>(options_->ranks);
+  const std::uint64_t rank = random_.below(ranks);
+  const std::uint64_t peer = (rank + 1 + random_.below(ranks - 1)) % ranks;
+  return {static_cast<int>(rank), static_cast<int>(peer), 0, scheduler_->now()};
+}
+
+Fault Survey::aim(Kind kind, const Chance& chance, Site site) {
+  const auto from_to = [this](std::uint64_t low, std::uint64_t high) {
+    return static_cast<double>(low + random_.below(high - low + 1));
+  };
+  const int rank = chance.rank;
+  switch (kind) {
+    case Kind::crash: return Fault::crash(rank, site);
+    case Kind::hang: return Fault::hang(rank, site);
+    case Kind::host_down: return Fault::host_down(rank / options_->cluster.ranks_per_host, site);
+    case Kind::slow: return Fault::slow(rank, from_to(11, 100) / 10, site);
+    case Kind::partition: return Fault::partition({rank}, random_.below(2) == 0, site);
+    case Kind::reset: return Fault::reset(rank, chance.peer, site);
+    case Kind::link: return Fault::link(rank, chance.peer, {.loss = from_to(1, 50) / 100}, site);
+    case Kind::corrupt: return Fault::corrupt(rank, chance.peer, site);
+    case Kind::nan: return Fault::nan(rank, site);
+    case Kind::store_down:
+    case Kind::random: break;
+  }
+  return Fault::store_down(site);
+}
+
+Fault Survey::pick(const Fault::Terms& request) {
+  const Kind kind = pick_kind(request);
+  const Chance chance = pick_chance(kind);
+  Fault fault = aim(kind, chance, {request.file.c_str(), request.line});
+  if (request.duration) fault = fault.lasting(*request.duration);
+  if (request.start) return starting_at(fault, *request.start);
+  const std::uint64_t way = random_.below(3);
+  if (chance.ordinal == 0 || way == 0)
+    return fault.at(Duration(random_.below(static_cast<std::uint64_t>(chance.time.count()))));
+  return way == 1 ? fault.before_call(chance.ordinal) : fault.during_call(chance.ordinal);
+}
+
+std::vector<PlannedFault> Survey::plan() {
+  std::vector<PlannedFault> planned;
+  for (std::size_t origin = 0; origin < options_->faults.size(); ++origin) {
+    const Fault& fault = options_->faults[origin];
+    if (fault.kind() != Kind::random) planned.push_back({fault, origin});
+    for (int index = 0; index < fault.terms().count; ++index)
+      planned.push_back({pick(fault.terms()), origin});
+  }
+  return planned;
+}
+
+}  // namespace ranksim::emulator

@@ -1,0 +1,97 @@
+#include "emulator/launcher.hpp"
+
+#include "core/engine/socket_communicator.hpp"
+#include "core/platform/device.hpp"
+#include "emulator/network/listener.hpp"
+
+namespace ranksim::emulator {
+namespace {
+
+using namespace std::chrono_literals;
+
+// torchrun's defaults.
+constexpr int store_port = 29500;
+constexpr Duration monitor_interval = 100ms;
+
+constexpr Duration restart_time = 1s;
+
+}  // namespace
+
+Launcher::Launcher(const Options& options, std::uint64_t seed, const detail::Program& program,
+                   Network& network, detail::EventSink& events)
+    : network_(&network),
+      stacks_(options.ranks, options.stack_size),
+      crash_reporter_(stacks_),
+      store_(std::make_unique<TcpListener>(network, network.node(detail::no_rank), store_port,
+                                           options.cluster.backlog),
+             [&network](int rank, const detail::Event::Detail& detail) {
+               network.emit(rank, detail);
+             }),
+      simulation_{.job = {.options = &options,
+                          .backend = Backend::emulator,
+                          .seed = seed,
+                          .device = &detail::host_device(),
+                          .events = &events,
+                          .rendezvous = store_.address(),
+                          .rank0_store_port = store_port,
+                          .attempt = 0,
+                          .is_judged = true,
+                          .faults = nullptr,
+                          .shared_members = &shared_members_,
+                          .join_world = detail::join_world_over_sockets},
+                  .program = &program,
+                  .network = &network,
+                  .stacks = &stacks_,
+                  .crash_reporter = &crash_reporter_,
+                  .on_failure = Callback::to<&Launcher::on_failure>(this)},
+      restart_task_(network.scheduler(), {}) {}
+
+void Launcher::launch(detail::FaultHooks* faults, Callback on_restart) {
+  simulation_.job.faults = faults;
+  on_restart_ = on_restart;
+  start_processes();
+}
+
+void Launcher::rehearse(detail::FaultHooks& observer) {
+  simulation_.job.is_judged = false;
+  launch(&observer, {});
+}
+
+Process* Launcher::running(int rank) {
+  if (processes_.empty()) return nullptr;
+  Process& process = processes_[static_cast<std::size_t>(rank)];
+  return process.has_ended() ? nullptr : &process;
+}
+
+Endpoint Launcher::program_store() const {
+  const bool is_external = simulation_.job.options->store == StoreHost::external;
+  return {network_->node(is_external ? detail::no_rank : 0).host, store_port};
+}
+
+void Launcher::start_processes() {
+  for (int rank = 0; rank < simulation_.job.options->ranks; ++rank)
+    processes_.emplace_back(simulation_, rank);
+}
+
+void Launcher::on_failure() {
+  const detail::Job& job = simulation_.job;
+  if (job.attempt == job.options->restarts || restart_task_.is_scheduled()) return;
+  restart_task_.set_action(Callback::to<&Launcher::kill_processes>(this));
+  restart_task_.run_at(detail::after(network_->now(), monitor_interval));
+}
+
+void Launcher::kill_processes() {
+  for (Process& process : processes_) process.kill();
+  processes_.clear();
+  restart_task_.set_action(Callback::to<&Launcher::restart>(this));
+  restart_task_.run_at(detail::after(network_->now(), restart_time));
+}
+
+void Launcher::restart() {
+  ++simulation_.job.attempt;
+  network_->emit(detail::no_rank, detail::JobRestarted{});
+  start_processes();
+  if (on_restart_) on_restart_();
+}
+
+}  // namespace ranksim::emulator

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <deque>
+
+#include "core/group/shared_members.hpp"
+#include "core/store/service.hpp"
+#include "emulator/process.hpp"
+
+namespace ranksim::emulator {
+
+/// Stands for torchrun's agent: it serves the store, starts a process for each rank, and after a
+/// failure kills them all and starts them again, for as long as it has restarts left.
+class Launcher {
+ public:
+  Launcher(const Options& options, std::uint64_t seed, const detail::Program& program,
+           Network& network, detail::EventSink& events);
+  Launcher(const Launcher&) = delete;
+  Launcher& operator=(const Launcher&) = delete;
+  ~Launcher() = default;
+
+  /// `faults` may be null. `on_restart`, if set, is called once the new processes exist.
+  void launch(detail::FaultHooks* faults, Callback on_restart);
+  /// As `launch`, for a run that nobody will judge.
+  void rehearse(detail::FaultHooks& observer);
+  bool is_over() const { return simulation_.ranks_running == 0 && !restart_task_.is_scheduled(); }
+
+  /// Null if the rank's process has ended.
+  Process* running(int rank);
+  /// Where the server behind `Rank::store()` listens.
+  Endpoint program_store() const;
+
+ private:
+  void start_processes();
+  void on_failure();
+  void kill_processes();
+  void restart();
+
+  Network* network_;
+  StackSlab stacks_;
+  CrashReporter crash_reporter_;
+  detail::store::Service store_;
+  detail::SharedMembers shared_members_;
+  Simulation simulation_;
+  Callback on_restart_;
+  Task restart_task_;
+  std::deque<Process> processes_;
+};
+
+}  // namespace ranksim::emulator

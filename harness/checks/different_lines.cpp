@@ -1,0 +1,91 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/support/text.hpp"
+#include "harness/checks/makers.hpp"
+#include "harness/checks/open_calls.hpp"
+
+namespace ranksim::harness {
+namespace {
+
+using namespace detail;
+
+struct Line {
+  Site site;
+  std::vector<int> ranks;
+};
+
+/// It has no finding of its own, since ranks may well make one collective from different lines. But
+/// when they turn out to be out of step, the first such call is often where they slipped.
+class DifferentLinesCheck final : public Check {
+ public:
+  void observe(const Moment& moment) override {
+    const auto* issued = live_call(moment.event, moment.ledger);
+    if (issued == nullptr || is_point_to_point(issued->call->kind)) return;
+    const Call& call = *issued->call;
+    const CallKey key{issued->group, call.sequence};
+    std::vector<Line>& lines = open_[key];
+    auto line = std::ranges::find_if(
+        lines, [&](const Line& each) { return is_same_line(each.site, call.site); });
+    if (line == lines.end()) line = lines.insert(line, {call.site, {}});
+    line->ranks.push_back(moment.event.rank);
+    open_.count(key, moment.ledger, [&](std::vector<Line>& complete) {
+      if (complete.size() > 1) note(moment, *issued, complete);
+    });
+  }
+
+  void conclude(const Ledger&, std::vector<Verdict>&) override {}
+
+  void add_evidence(Verdict& error) const override {
+    if (!is_out_of_step(error.finding)) return;
+    const Slip* best = nullptr;
+    const auto merit = [&](const Slip& slip) {
+      return std::pair(slip.odd_ones == error.finding.culprits, ~slip.order);
+    };
+    for (const auto& [lines, slip] : slips_) {
+      if (slip.order < error.order && (best == nullptr || merit(slip) > merit(*best))) best = &slip;
+    }
+    if (best != nullptr) error.finding.message += "\n" + best->text;
+  }
+
+ private:
+  struct Slip {
+    std::vector<int> odd_ones;
+    std::uint64_t order;
+    std::string text;
+  };
+
+  void note(const Moment& moment, const CallIssued& issued, std::vector<Line>& lines) {
+    constexpr std::size_t shown_max = 3;
+    for (Line& line : lines) std::ranges::sort(line.ranks);
+    std::ranges::sort(lines, {}, &Line::ranks);
+    std::string places;
+    for (const Line& line : lines) places += format_site(line.site) + " ";
+    if (slips_.contains(places)) return;
+
+    std::string text = fmt::format("before that, {} came from different lines",
+                                   moment.ledger.call_name(*issued.call, issued.group));
+    std::vector<std::vector<int>> sides;
+    for (const Line& line : lines) {
+      sides.push_back(line.ranks);
+      if (sides.size() > shown_max) continue;
+      text += fmt::format("\n  {} on {}", format_site(line.site), format_ranks(line.ranks));
+    }
+    constexpr std::size_t slips_max = 256;
+    if (slips_.size() < slips_max)
+      slips_[places] = {outvoted(sides), moment.order, std::move(text)};
+  }
+
+  OpenCalls<std::vector<Line>> open_;
+  /// The first for each set of lines.
+  std::map<std::string, Slip> slips_;
+};
+
+}  // namespace
+
+std::unique_ptr<Check> make_different_lines_check() {
+  return std::make_unique<DifferentLinesCheck>();
+}
+
+}  // namespace ranksim::harness

@@ -1,0 +1,97 @@
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "core/numerics/convert.hpp"
+#include "core/numerics/magnitude.hpp"
+#include "core/support/text.hpp"
+#include "core/tensor/tensor_state.hpp"
+#include "harness/checks/makers.hpp"
+#include "harness/checks/open_calls.hpp"
+
+namespace ranksim::harness {
+namespace {
+
+using namespace detail;
+
+/// `non_finite`: the first call that a NaN or an infinity was brought into, and by whom. From there
+/// it spreads, so later ones are no news.
+class NonFiniteCheck final : public Check {
+ public:
+  void observe(const Moment& moment) override {
+    const Event& event = moment.event;
+    if (const auto* poisoned = event.as<InputPoisoned>()) {
+      poisoned_.try_emplace(event.rank, poisoned->fault);
+    } else if (const auto* started = event.as<CallStarted>()) {
+      for (const Call& call : *started->calls) inspect(moment, started->group, call);
+    }
+  }
+
+  void conclude(const Ledger& ledger, std::vector<Verdict>& verdicts) override {
+    if (bringers_.empty()) return;
+    Finding finding{.kind = "non_finite", .severity = Severity::warning};
+    for (const auto& [rank, site] : bringers_) {
+      finding.culprits.push_back(rank);
+      finding.sites.push_back(site);
+      if (const auto fault = poisoned_.find(rank); fault != poisoned_.end())
+        finding.faults.push_back(ledger.faults()[fault->second].fault);
+    }
+    headline_ = fmt::format("{} brought {} into {}", format_ranks(finding.culprits),
+                            has_nan_ ? "a NaN" : "an infinity", call_name_);
+    finding.message = fmt::format("{}\non rank {}, {}", headline_, finding.culprits.front(),
+                                  finding.sites.front().note);
+    finding.victims = without(parties_, finding.culprits);
+    verdicts.push_back({std::move(finding), Verdict::Role::independent, order_});
+  }
+
+  void add_evidence(Verdict& error) const override {
+    if (bringers_.empty() || order_ > error.order || !is_out_of_step(error.finding)) return;
+    error.finding.message +=
+        fmt::format("\nbefore that, {}; ranks may have branched on it", headline_);
+  }
+
+ private:
+  void inspect(const Moment& moment, GroupId group, const Call& call) {
+    if (call.meta || !is_floating_point(call.dtype)) return;
+    const Ledger& ledger = moment.ledger;
+    const int rank = moment.event.rank;
+    const CallKey key = CallKey::of(rank, group, call, ledger);
+    if (!bringers_.empty() && key != key_) return;
+    const double largest = moment.largest_input(call);
+    // An infinity is the usual "nothing" of a min or a max.
+    const bool is_extreme = call.op == ReduceOp::min || call.op == ReduceOp::max;
+    if (std::isfinite(largest) || (is_extreme && std::isinf(largest))) return;
+
+    if (bringers_.empty()) {
+      key_ = key;
+      order_ = moment.order;
+      call_name_ = ledger.call_name(call, group);
+      parties_ =
+          key.is_transfer() ? std::vector{key.to} : sorted_set(ledger.members(group).expand());
+    }
+    has_nan_ |= std::isnan(largest);
+    const std::int64_t index = first_non_finite(call.sources(), call.dtype).value_or(0);
+    const std::string& label = Access::state(call.read.front())->label;
+    bringers_[rank] = ledger.site(
+        rank, call.site,
+        fmt::format(
+            "element {} of {} is {}", index,
+            label.empty() || call.read.size() > 1 ? "its input" : quote(label),
+            format_scalar(to_scalar(element_at(call.sources(), call.dtype, index), call.dtype))));
+  }
+
+  CallKey key_;
+  std::uint64_t order_ = 0;
+  std::string call_name_;
+  std::string headline_;
+  std::vector<int> parties_;
+  bool has_nan_ = false;
+  std::map<int, FindingSite> bringers_;
+  std::map<int, std::size_t> poisoned_;
+};
+
+}  // namespace
+
+std::unique_ptr<Check> make_non_finite_check() { return std::make_unique<NonFiniteCheck>(); }
+
+}  // namespace ranksim::harness

@@ -1,0 +1,97 @@
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "core/numerics/convert.hpp"
+#include "core/numerics/magnitude.hpp"
+#include "harness/checks/makers.hpp"
+#include "harness/checks/numerics/reduction_check.hpp"
+
+namespace ranksim::harness {
+namespace {
+
+using namespace detail;
+
+/// Integers wrap and 8-bit floats saturate, which leaves no mark on the result.
+bool overflows_silently(DType dtype) { return !is_floating_point(dtype) || size_of(dtype) == 1; }
+
+/// `overflow`: finite inputs gave a result beyond the dtype's range.
+class OverflowCheck final : public ReductionCheck {
+  bool concerns(const Call&) const override { return true; }
+
+  void add(Reduction& reduction, const Call& call, const Moment& moment) override {
+    if (overflows_silently(call.dtype)) {
+      if (!reduction.exact) reduction.exact.emplace(call, 1, false);
+      reduction.exact->add(call);
+    }
+    if (!is_floating_point(call.dtype)) return;
+    const double largest = moment.largest_input(call);
+    reduction.is_void = !std::isfinite(largest);
+    reduction.largest_input = std::max(reduction.largest_input, largest);
+    if (call.op == ReduceOp::product) {
+      reduction.bound = std::max(reduction.bound, 1.0L) * std::max(largest, 1.0);
+    } else {
+      reduction.bound += static_cast<long double>(largest) * std::abs(call.op.factor);
+    }
+  }
+
+  std::optional<Verdict> judge(const Reduction& reduction, const Results& results) override {
+    return reduction.exact ? judge_by_exact_total(reduction, results)
+                           : judge_by_infinities(reduction, results);
+  }
+
+  static std::optional<Verdict> judge_by_infinities(const Reduction& reduction,
+                                                    const Results& results) {
+    const Call& call = results.call;
+    const long double highest = range_of(call.dtype).highest;
+    // Rounding can at most double a sum, so most results need not be looked at.
+    const bool is_safe = call.op != ReduceOp::product && std::abs(call.op.factor) <= highest &&
+                         2 * reduction.bound <= highest;
+    const auto index = is_safe ? std::nullopt : first_non_finite(call.results(), call.dtype);
+    if (!index) return std::nullopt;
+    Verdict verdict = overflow(results, *index,
+                               fmt::format("every input was finite, and at most {}; {} ends at {}",
+                                           format_exact(reduction.largest_input),
+                                           name_of(call.dtype), format_exact(highest)));
+    verdict.consequences = {"non_finite"};
+    return verdict;
+  }
+
+  static std::optional<Verdict> judge_by_exact_total(const Reduction& reduction,
+                                                     const Results& results) {
+    const Call& call = results.call;
+    const bool is_float = is_floating_point(call.dtype);
+    const bool scales_first =
+        call.op == ReduceOp::avg && is_float && results.ledger.options().numerics == Numerics::nccl;
+    if (scales_first) return std::nullopt;
+    const auto [lowest, highest] = range_of(call.dtype);
+    const long double slack = 1 + unit_roundoff(call.dtype);
+    for (std::int64_t index = 0; index < results.count; ++index) {
+      const long double total = reduction.exact->total(results.first + index);
+      if (total >= lowest * slack && total <= highest * slack) continue;
+      return overflow(results, index,
+                      fmt::format("the exact total is {}; {} {} at {}", format_exact(total),
+                                  name_of(call.dtype), is_float ? "saturates" : "wraps",
+                                  format_exact(total < 0 ? lowest : highest)));
+    }
+    return std::nullopt;
+  }
+
+  static Verdict overflow(const Results& results, std::int64_t index, std::string_view evidence) {
+    const Call& call = results.call;
+    const Scalar value = to_scalar(element_at(call.results(), call.dtype, index), call.dtype);
+    Finding finding{
+        .kind = "overflow",
+        .message = fmt::format("{} overflowed: element {} of {} is {}\n{}",
+                               results.ledger.call_name(call, results.group), results.first + index,
+                               describe(results) + ",", format_scalar(value), evidence)};
+    if (!is_floating_point(call.dtype)) finding.help = "reduce in a wider integer dtype";
+    return {.finding = std::move(finding)};
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Check> make_overflow_check() { return std::make_unique<OverflowCheck>(); }
+
+}  // namespace ranksim::harness

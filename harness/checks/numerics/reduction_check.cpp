@@ -1,0 +1,83 @@
+#include "harness/checks/numerics/reduction_check.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/algorithms/schedule.hpp"
+#include "core/numerics/magnitude.hpp"
+#include "core/support/hash.hpp"
+#include "core/support/text.hpp"
+
+namespace ranksim::harness {
+
+using namespace detail;
+
+void ReductionCheck::observe(const Moment& moment) {
+  if (const auto* started = moment.event.as<CallStarted>()) {
+    for (const Call& call : *started->calls) {
+      if (applies_to(call)) note_start(moment, started->group, call);
+    }
+  } else if (const auto* finished = moment.event.as<CallFinished>()) {
+    for (const Call& call : *finished->calls) {
+      if (applies_to(call)) note_finish(moment, *finished, call);
+    }
+  }
+}
+
+void ReductionCheck::conclude(const Ledger&, std::vector<Verdict>& verdicts) {
+  for (auto& [line, verdict] : first_by_line_) verdicts.push_back(std::move(verdict));
+}
+
+bool ReductionCheck::applies_to(const Call& call) const {
+  return is_reduction(call.kind) && !call.meta && call.dtype != DType::boolean &&
+         call.op != ReduceOp::min && call.op != ReduceOp::max && concerns(call);
+}
+
+void ReductionCheck::note_start(const Moment& moment, GroupId group, const Call& call) {
+  Reduction& reduction = open_[{group, call.sequence}];
+  const std::uint64_t terms =
+      hash_fields(call.kind, call.dtype, call.op.kind, total_count(call.sources()));
+  if (reduction.issuers.empty()) reduction.terms = terms;
+  reduction.is_void |= terms != reduction.terms;
+  if (!reduction.is_void) add(reduction, call, moment);
+  reduction.issuers.push_back({moment.event.rank, call.site});
+}
+
+void ReductionCheck::note_finish(const Moment& moment, const CallFinished& finished,
+                                 const Call& call) {
+  const Ledger& ledger = moment.ledger;
+  const CallKey key{finished.group, call.sequence};
+  Reduction* const reduction = open_.find(key);
+  if (reduction == nullptr) return;
+  const std::int64_t count = total_count(call.results());
+  if (finished.failure == nullptr && !reduction->is_void && count > 0 &&
+      std::ssize(reduction->issuers) == key.parties(ledger)) {
+    const int group_rank = ledger.membership(moment.event.rank, key.group)->group_rank;
+    std::optional<Verdict> verdict =
+        judge(*reduction, {call, key.group, ledger, first_result_of(call, group_rank), count});
+    // The ranks of an all_reduce all have the same results.
+    reduction->is_void = verdict || call.kind == CallKind::all_reduce;
+    const Site line =
+        verdict ? std::ranges::min(reduction->issuers, {}, &Issuer::rank).site : Site{};
+    if (verdict && !first_by_line_.contains({line.file, line.line})) {
+      verdict->finding.severity = Severity::warning;
+      verdict->order = moment.order;
+      for (const Issuer& issuer : reduction->issuers) verdict->finding.sites.push_back(issuer.at());
+      first_by_line_[{line.file, line.line}] = *std::move(verdict);
+    }
+  }
+  open_.count(key, ledger, [](const Reduction&) {});
+}
+
+std::string ReductionCheck::describe(const Results& results) {
+  const Call& call = results.call;
+  const int ranks = results.ledger.members(results.group).size();
+  const bool is_tree =
+      call.kind == CallKind::all_reduce &&
+      choose_algorithm(call, ranks, results.ledger.options().algorithm) == Algorithm::tree;
+  return fmt::format("the {} {} over {}, by {}", name_of(call.dtype), name_of(call.op),
+                     count_of(ranks, "rank"), is_tree ? "tree" : "ring");
+}
+
+}  // namespace ranksim::harness

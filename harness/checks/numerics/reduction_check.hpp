@@ -1,0 +1,58 @@
+#pragma once
+
+#include <optional>
+
+#include "harness/checks/check.hpp"
+#include "harness/checks/numerics/exact_reduction.hpp"
+#include "harness/checks/open_calls.hpp"
+
+namespace ranksim::harness {
+
+/// The frame of a check that sees all inputs of a sum, product or average, and then its results.
+/// Its findings are warnings without a culprit, one for each line.
+class ReductionCheck : public Check {
+ public:
+  void observe(const Moment& moment) final;
+  void conclude(const Ledger& ledger, std::vector<Verdict>& verdicts) final;
+
+ protected:
+  struct Reduction {
+    std::vector<Issuer> issuers;
+    std::optional<ExactReduction> exact;
+    /// For floats: the largest input, and the most that the exact result can be.
+    double largest_input = 0;
+    long double bound = 0;
+    /// Of the first call's arguments. Calls that differ are another check's business.
+    std::uint64_t terms = 0;
+    bool is_void = false;
+  };
+
+  /// One rank's results, which are elements `first` to `first + count` of the reduction.
+  struct Results {
+    const detail::Call& call;
+    GroupId group;
+    const Ledger& ledger;
+    std::int64_t first;
+    std::int64_t count;
+  };
+
+  virtual bool concerns(const detail::Call& call) const = 0;
+  /// `reduction.issuers` is empty for the first.
+  virtual void add(Reduction& reduction, const detail::Call& call, const Moment& moment) = 0;
+  /// It needs a kind and a message.
+  virtual std::optional<Verdict> judge(const Reduction& reduction, const Results& results) = 0;
+
+  /// "the float16 sum over 4 ranks, by ring".
+  static std::string describe(const Results& results);
+
+ private:
+  bool applies_to(const detail::Call& call) const;
+  void note_start(const Moment& moment, GroupId group, const detail::Call& call);
+  void note_finish(const Moment& moment, const detail::CallFinished& finished,
+                   const detail::Call& call);
+
+  OpenCalls<Reduction> open_;
+  std::map<std::pair<std::string, int>, Verdict> first_by_line_;
+};
+
+}  // namespace ranksim::harness

@@ -1,0 +1,90 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/support/text.hpp"
+#include "core/tensor/tensor_state.hpp"
+#include "harness/checks/makers.hpp"
+#include "harness/checks/open_calls.hpp"
+
+namespace ranksim::harness {
+namespace {
+
+using namespace detail;
+
+/// The tensors that stand for this rank's own part, and so should mean the same on every rank.
+std::span<const Tensor> own_tensors(const Call& call) {
+  if (call.kind == CallKind::all_to_all && call.read.size() != 1) return {};
+  const bool is_received = call.kind == CallKind::reduce_scatter || call.kind == CallKind::scatter;
+  return is_received || call.read.empty() ? call.written : call.read;
+}
+
+/// By the tensor's place in a coalesced call, and its label.
+using Labels = std::map<std::size_t, std::map<std::string, std::vector<Issuer>>>;
+
+/// `pairing`: calls that agree in every argument carry tensors with different labels, so they have
+/// paired by accident. Only the first is reported, since ranks that are out of step stay so.
+class PairingCheck final : public Check {
+ public:
+  void observe(const Moment& moment) override {
+    const Ledger& ledger = moment.ledger;
+    const auto* issued = live_call(moment.event, ledger);
+    if (issued == nullptr || first_) return;
+    const Call& call = *issued->call;
+    const CallKey key = CallKey::of(moment.event.rank, issued->group, call, ledger);
+    Labels& labels = open_[key];
+    const std::span<const Tensor> tensors = own_tensors(call);
+    for (std::size_t part = 0; part < tensors.size(); ++part) {
+      const std::string& label = Access::state(tensors[part])->label;
+      if (!label.empty()) labels[part][label].push_back({moment.event.rank, call.site});
+    }
+    open_.count(key, ledger, [&](const Labels& complete) {
+      for (const auto& [part, sides] : complete) {
+        if (sides.size() < 2 || first_) continue;
+        first_ = {.finding = describe(sides, ledger.call_name(call, key.group)),
+                  .order = moment.order};
+      }
+    });
+  }
+
+  void conclude(const Ledger&, std::vector<Verdict>& verdicts) override {
+    if (first_) verdicts.push_back(*first_);
+  }
+
+  void add_evidence(Verdict& error) const override {
+    if (first_ && first_->order < error.order && is_out_of_step(error.finding))
+      error.finding.message += "\nbefore that, " + first_->finding.message;
+  }
+
+ private:
+  static Finding describe(const Labels::mapped_type& issuers_by_label, const std::string& call) {
+    constexpr std::size_t shown_max = 3;
+    Finding finding{.kind = "pairing",
+                    .message = call + " paired different tensors",
+                    .severity = Severity::warning};
+    std::vector<std::vector<int>> sides;
+    for (const auto& [label, issuers] : issuers_by_label) {
+      std::vector<int> ranks;
+      for (const Issuer& issuer : issuers) {
+        ranks.push_back(issuer.rank);
+        finding.sites.push_back(issuer.at("passed " + quote(label)));
+      }
+      sides.push_back(sorted_set(std::move(ranks)));
+      if (sides.size() > shown_max) continue;
+      finding.message += fmt::format("{} {} on {}", sides.size() == 1 ? ":" : ";", quote(label),
+                                     format_ranks(sides.back()));
+    }
+    if (sides.size() > shown_max) finding.message += "; and more";
+    finding.culprits = outvoted(sides);
+    return finding;
+  }
+
+  OpenCalls<Labels> open_;
+  std::optional<Verdict> first_;
+};
+
+}  // namespace
+
+std::unique_ptr<Check> make_pairing_check() { return std::make_unique<PairingCheck>(); }
+
+}  // namespace ranksim::harness

@@ -1,0 +1,122 @@
+#include <fmt/core.h>
+
+#include "core/support/text.hpp"
+#include "harness/checks/incidents.hpp"
+#include "harness/checks/makers.hpp"
+
+namespace ranksim::harness {
+namespace {
+
+using namespace detail;
+using Use = StoreServed::Use;
+
+bool is_first_too_many(const StoreServed& barrier) {
+  return barrier.value != nullptr &&
+         parse_whole<std::int64_t>(*barrier.value).value_or(0) - 1 == barrier.number;
+}
+
+/// `stale_key`: a rank took an old value for news.
+///
+/// A checkpoint is meant to be read by a later attempt, so age alone proves nothing. A value from
+/// an earlier attempt is stale if its key has carried news from rank to rank within an attempt, or
+/// if another rank overwrites it without having heard from anyone since it was read.
+class StaleKeyCheck final : public Check {
+ public:
+  void observe(const Moment& moment) override {
+    const Event& event = moment.event;
+    if (const auto* served = event.as<StoreServed>()) {
+      note_use(moment, *served);
+    } else if (const auto* finished = event.as<CallFinished>()) {
+      if (!old_reads_.empty() && finished->failure == nullptr)
+        last_news_[event.rank] = moment.order;
+    }
+  }
+
+  void conclude(const Ledger&, std::vector<Verdict>& verdicts) override {
+    incidents_.conclude(verdicts);
+  }
+
+  void add_evidence(Verdict& error) const override {
+    if (first_ && first_->order < error.order)
+      error.finding.message +=
+          fmt::format("\nbefore that, rank {} {}", first_->site.rank, first_->site.note);
+  }
+
+ private:
+  struct OldRead {
+    FindingSite site;
+    FindingSite writer;
+    std::uint64_t order;
+  };
+
+  void note_use(const Moment& moment, const StoreServed& served) {
+    const Ledger& ledger = moment.ledger;
+    const int rank = moment.event.rank;
+    const KeyBook::Key key(served.server, served.key);
+    const KeyRecord* const record = ledger.keys().find(key);
+    if (record == nullptr) return;
+    if (served.use == Use::set || served.use == Use::remove) {
+      note_overwrite(rank, key);
+    } else if (served.use == Use::barrier && is_first_too_many(served)) {
+      OldRead read =
+          read_of(moment, key, *record,
+                  fmt::format("passed the store barrier {} at once, as arrival {} of {}\n{}",
+                              KeyBook::name_of(served.key), *served.value, served.number,
+                              record->history()));
+      read.writer.note = "was the first to add to it";
+      report(std::move(read));
+    } else if (served.use != Use::add && record->base.attempt < ledger.attempt()) {
+      OldRead read = read_of(
+          moment, key, *record,
+          fmt::format("read {} from the key {} in attempt {}, which rank {} wrote in attempt {}",
+                      record->quoted_value, KeyBook::name_of(served.key), ledger.attempt(),
+                      record->base.rank, record->base.attempt));
+      if (record->passes_news) {
+        report(std::move(read));
+      } else {
+        old_reads_[key].try_emplace(rank, std::move(read));
+      }
+    } else if (!old_reads_.empty() && served.use != Use::add) {
+      last_news_[rank] = moment.order;
+    }
+  }
+
+  static OldRead read_of(const Moment& moment, const KeyBook::Key& key, const KeyRecord& record,
+                         std::string note) {
+    const Ledger& ledger = moment.ledger;
+    const int rank = moment.event.rank;
+    const KeyWrite& base = record.base;
+    return {ledger.site(rank, ledger.keys().site_of(rank, key.second), std::move(note)),
+            {base.rank, base.site.file, base.site.line,
+             fmt::format("wrote it, in attempt {}", base.attempt)},
+            moment.order};
+  }
+
+  void note_overwrite(int writer, const KeyBook::Key& key) {
+    const auto reads = old_reads_.extract(key);
+    // One that has read the old value itself is updating it, as a checkpoint's writer does.
+    if (!reads || reads.mapped().contains(writer)) return;
+    for (auto& [reader, read] : reads.mapped()) {
+      if (last_news_[writer] < read.order) report(std::move(read));
+    }
+  }
+
+  void report(OldRead read) {
+    if (!first_ || read.order < first_->order) first_ = read;
+    incidents_.add("stale_key", Severity::warning, Verdict::Role::cause_of_stall,
+                   std::move(read.site), read.order, std::move(read.writer));
+  }
+
+  /// By key and reader: values from an earlier attempt that may be checkpoints.
+  std::map<KeyBook::Key, std::map<int, OldRead>> old_reads_;
+  /// When each rank last heard from another.
+  std::map<int, std::uint64_t> last_news_;
+  std::optional<OldRead> first_;
+  Incidents incidents_;
+};
+
+}  // namespace
+
+std::unique_ptr<Check> make_stale_key_check() { return std::make_unique<StaleKeyCheck>(); }
+
+}  // namespace ranksim::harness

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <optional>
+
+#include "harness/checks/check.hpp"
+#include "harness/ledger/standstill.hpp"
+
+namespace ranksim::harness {
+
+/// Where trouble began: the first failure on a group, a failed wait on the store or a socket, or
+/// the moment at which nothing could move.
+struct Origin {
+  enum class Source { call, abort, store, socket, program, standstill };
+
+  /// Whether it is a wait that ran out, was given up on, or never would have ended.
+  bool is_vain_wait() const {
+    return source == Source::standstill || source == Source::abort ||
+           kind == detail::ErrorKind::timeout;
+  }
+
+  Source source;
+  int rank;
+  std::uint64_t order;
+  Duration time;
+  detail::ErrorKind kind = detail::ErrorKind::foreign;
+  GroupId group = 0;
+  int peer = detail::no_rank;  ///< At the other end of the connection that failed.
+  std::optional<PortTrouble> port_trouble{};
+};
+
+/// What the rules have to go on.
+struct Inquiry {
+  using Obstacle = Standstill::Obstacle;
+
+  const Origin& origin;
+  /// At the origin.
+  const Standstill& standstill;
+  /// At the end of the run, when every rank has had its chance.
+  const Ledger& ledger;
+  /// What the origin was waiting for, directly or not; nearest first.
+  std::vector<const Obstacle*> obstacles;
+};
+
+/// The obstacles of `Inquiry`.
+std::vector<const Standstill::Obstacle*> obstacles_behind(const Origin& origin,
+                                                          const Standstill& standstill);
+
+/// Tries the rules in turn. It leaves the sites of ranks that have not ended to the caller.
+Finding diagnose(const Origin& origin, const Standstill& standstill, const Ledger& ledger);
+
+// The rules, each in the file of its kind. Each gives nothing if it does not apply.
+using Explanation = std::optional<Finding>;
+
+// unmatched_call.cpp
+Explanation explain_by_ended_caller(const Inquiry& inquiry);
+Explanation explain_by_ended_peer(const Inquiry& inquiry);
+Explanation explain_by_anyone_ended(const Inquiry& inquiry);
+// deadlock.cpp
+Explanation explain_by_cycle_of_calls(const Inquiry& inquiry);
+Explanation explain_by_any_cycle(const Inquiry& inquiry);
+// rank_lost.cpp
+Explanation explain_by_lost_party(const Inquiry& inquiry);
+Explanation explain_by_anyone_lost(const Inquiry& inquiry);
+/// `ranks` are lost at that standstill. `effect` completes the first line.
+Finding rank_lost(const std::vector<int>& ranks, std::string_view effect,
+                  const Standstill& standstill, const Ledger& ledger);
+// network.cpp
+Explanation explain_by_port(const Inquiry& inquiry);
+Explanation explain_by_network_fault(const Inquiry& inquiry);
+// store_lost.cpp
+Explanation explain_by_lost_store(const Inquiry& inquiry);
+// late_rank.cpp
+Explanation explain_by_late_party(const Inquiry& inquiry);
+Explanation explain_by_anyone_late(const Inquiry& inquiry);
+
+}  // namespace ranksim::harness

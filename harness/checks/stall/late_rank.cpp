@@ -1,0 +1,53 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/support/text.hpp"
+#include "harness/checks/stall/inquiry.hpp"
+
+namespace ranksim::harness {
+namespace {
+
+using namespace detail;
+using Obstacle = Standstill::Obstacle;
+using State = Standstill::State;
+
+Finding late_rank(const Obstacle& obstacle, std::vector<int> busy, const Inquiry& inquiry) {
+  Finding finding{.kind = "late_rank",
+                  .message = fmt::format("{} until the timeout, while {} {} still busy",
+                                         obstacle.describe(obstacle.waiters), format_ranks(busy),
+                                         busy.size() == 1 ? "is" : "are"),
+                  .culprits = std::move(busy)};
+  for (const FiredFault& fired : inquiry.ledger.faults().all()) {
+    const bool delays = fired.kind() != Fault::Kind::corrupt && fired.kind() != Fault::Kind::nan &&
+                        fired.kind() != Fault::Kind::crash;
+    if (delays && fired.overlaps(obstacle.since, inquiry.origin.time) &&
+        without(fired.ranks, finding.culprits).size() < fired.ranks.size()) {
+      finding.faults.push_back(fired.fault);
+    }
+  }
+  return finding;
+}
+
+}  // namespace
+
+Explanation explain_by_late_party(const Inquiry& inquiry) {
+  const Obstacle* nearest = nullptr;
+  std::vector<int> late;
+  for (const Obstacle* const obstacle : inquiry.obstacles) {
+    const std::vector<int> busy = inquiry.standstill.select(obstacle->absent, State::busy);
+    if (nearest == nullptr && !busy.empty()) nearest = obstacle;
+    late.insert(late.end(), busy.begin(), busy.end());
+  }
+  if (nearest == nullptr) return std::nullopt;
+  return late_rank(*nearest, sorted_set(std::move(late)), inquiry);
+}
+
+Explanation explain_by_anyone_late(const Inquiry& inquiry) {
+  const auto wait = std::ranges::find_if(inquiry.obstacles, &Obstacle::is_open_ended);
+  std::vector<int> busy = inquiry.standstill.all_in(State::busy);
+  if (wait == inquiry.obstacles.end() || busy.empty()) return std::nullopt;
+  return late_rank(**wait, std::move(busy), inquiry);
+}
+
+}  // namespace ranksim::harness

@@ -1,0 +1,134 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/support/text.hpp"
+#include "harness/checks/makers.hpp"
+#include "harness/checks/stall/tracer.hpp"
+
+namespace ranksim::harness {
+namespace {
+
+using namespace detail;
+using State = Standstill::State;
+
+/// The run stood still, a rank died of a CommError, or faults left no rank to finish the job. The
+/// other files of this folder name the cause.
+class StallCheck final : public Check {
+ public:
+  void observe(const Moment& moment) override {
+    const Event& event = moment.event;
+    if (scenes_.empty()) {
+      if (const auto* threw = event.as<ProgramThrew>()) {
+        note_death(moment, *threw->failure);
+      } else if (const auto* stopped = event.as<RunStopped>()) {
+        note_stop(moment, stopped->reason);
+      }
+    }
+    if (event.as<RankLost>() != nullptr) last_loss_ = moment.order;
+    is_restarted_ |= event.as<JobRestarted>() != nullptr;
+    tracer_.observe(moment);
+  }
+
+  void forget(GroupId group) override { tracer_.forget(group); }
+
+  void conclude(const Ledger& ledger, std::vector<Verdict>& verdicts) override {
+    if (!scenes_.empty()) {
+      Verdict verdict{explain(ledger), Verdict::Role::stall, scenes_.back().origin.order};
+      for (const FindingSite& site : scenes_.back().standstill.sites)
+        verdict.unfinished.push_back(site.rank);
+      verdicts.push_back(std::move(verdict));
+    } else if (last_loss_ && !has_met_a_limit_) {
+      conclude_from_losses(ledger, verdicts);
+    }
+  }
+
+ private:
+  void note_death(const Moment& moment, const Failure& error) {
+    const std::optional<Origin> origin = tracer_.origin_of(moment, error);
+    if (!origin) return;
+    death_ = fmt::format("rank {}: {}", moment.event.rank, error.message);
+    scenes_ = tracer_.trace(*origin, moment.ledger);
+  }
+
+  void note_stop(const Moment& moment, RunStopped::Reason reason) {
+    has_met_a_limit_ = reason != RunStopped::Reason::nothing_can_move;
+    if (has_met_a_limit_) return;
+    scenes_ = tracer_.trace({Origin::Source::standstill, no_rank, moment.order, moment.event.time},
+                            moment.ledger);
+  }
+
+  /// A loss that nobody has noticed is survived, unless nobody is left or the launcher stepped in.
+  void conclude_from_losses(const Ledger& ledger, std::vector<Verdict>& verdicts) const {
+    Standstill standstill = Standstill::of(ledger, {});
+    std::vector<int> lost = standstill.all_in(State::lost);
+    if (is_restarted_) {
+      std::erase_if(lost, [&](int rank) {
+        return ledger.faults()[standstill.lost_to.at(rank)].kind() != Fault::Kind::crash;
+      });
+    }
+    if (is_restarted_ ? lost.empty() : std::ssize(lost) < ledger.size()) return;
+    Finding finding =
+        rank_lost(lost, is_restarted_ ? "" : ", and no rank is left", standstill, ledger);
+    std::erase_if(standstill.sites, [&](const FindingSite& site) {
+      return !std::ranges::binary_search(lost, site.rank);
+    });
+    finding.sites = std::move(standstill.sites);
+    verdicts.push_back({std::move(finding), Verdict::Role::independent, *last_loss_});
+  }
+
+  Finding explain(const Ledger& ledger) const {
+    const Scene& first = scenes_.back();
+    Finding finding = diagnose(first.origin, first.standstill, ledger);
+    if (finding.message.empty()) {
+      finding.message = death_.value_or("a call failed");
+    } else if (death_) {
+      finding.message += "\nthe first uncaught error was on " + *death_;
+    } else if (scenes_.size() > 1) {
+      const Finding last = diagnose(scenes_[0].origin, scenes_[0].standstill, ledger);
+      finding.message +=
+          fmt::format("\nthe error was caught, but then {}", first_line(last.message));
+    }
+    add_sites(first, ledger, finding);
+    return finding;
+  }
+
+  void add_sites(const Scene& scene, const Ledger& ledger, Finding& finding) const {
+    std::vector<int> victims;
+    for (FindingSite site : scene.standstill.sites) {
+      const State state = scene.standstill.state(site.rank);
+      const RankRecord& record = ledger.rank(site.rank);
+      const FindingSite* const failed_call = tracer_.first_failed_call(site.rank);
+      // A closed connection fails a call at once, when other ranks may still be on their way. Where
+      // those ended up says more than where they were.
+      if (!scene.origin.is_vain_wait() && state != State::lost) {
+        if (failed_call != nullptr) {
+          site = *failed_call;
+        } else if (record.uncaught) {
+          site = ledger.site(site.rank, record.uncaught->site, "failed here");
+        } else if (record.has_ended) {
+          continue;
+        }
+      }
+      const bool has_suffered =
+          state == State::blocked || failed_call != nullptr || record.uncaught;
+      if (has_suffered && state != State::lost) victims.push_back(site.rank);
+      finding.sites.push_back(std::move(site));
+    }
+    finding.victims = without(victims, finding.culprits);
+  }
+
+  Tracer tracer_;
+  /// From the first death or the stop, back to the first cause.
+  std::vector<Scene> scenes_;
+  std::optional<std::string> death_;
+  std::optional<std::uint64_t> last_loss_;
+  bool is_restarted_ = false;
+  bool has_met_a_limit_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Check> make_stall_check() { return std::make_unique<StallCheck>(); }
+
+}  // namespace ranksim::harness

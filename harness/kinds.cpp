@@ -1,0 +1,91 @@
+#include "harness/kinds.hpp"
+
+#include <algorithm>
+#include <array>
+#include <ranksim/run.hpp>
+
+#include "core/rank/reject.hpp"
+#include "core/support/text.hpp"
+
+namespace ranksim {
+namespace {
+
+struct Kind {
+  std::string_view name;
+  /// Without the others, a run that has not done its work could pass.
+  bool is_optional;
+  std::string_view help;
+};
+
+constexpr std::array<Kind, 22> kinds{{
+    {"mismatch", false, "make the same calls, with the same arguments, on every rank of the group"},
+    {"unmatched_call", false,
+     "look for a call under a condition, or a loop whose length differs between ranks"},
+    {"deadlock", false, "make these calls in one order on every rank"},
+    {"late_rank", false, "give this call a longer timeout, or share out the work before it"},
+    {"rank_lost", false, "catch CommError and call regroup(), or allow restarts"},
+    {"network", false, "allow a longer timeout, or catch the error and retry or regroup"},
+    {"store_lost", false, "catch NetworkError and ask for store() again, or allow restarts"},
+    {"buffer_race", true, "wait for the call first, or give it a tensor of its own"},
+    {"corruption", true,
+     "compare checksums across ranks, and discard() and retry where they differ"},
+    {"divergence", true, "look for a local update, or a seed or input that differs between ranks"},
+    {"usage", false, ""},
+    {"exception", false, ""},
+    {"check_failed", false, ""},
+    {"limit", false, "look for endless polling, or raise the limit"},
+    {"nondeterminism", true,
+     "take time from now() and numbers from random(), and keep no state between runs"},
+    {"non_finite", true,
+     "check for it on every rank, agree by an all_reduce, and skip the step together"},
+    {"overflow", true, "scale the inputs down first, as avg does, or reduce in float32"},
+    {"precision", true, "reduce in float32, or by tree; `ranksim precision` compares them"},
+    {"pairing", true, "go through the tensors in one order on every rank"},
+    {"group_order", true, "issue the collectives of all groups in one order on every rank"},
+    {"stale_key", true, "put attempt(), or a round that all ranks agree on, into the key"},
+    {"unfired_fault", true, "start it sooner, or aim it at ranks that talk to each other"},
+}};
+
+std::vector<std::string_view> names_of(bool only_optional) {
+  std::vector<std::string_view> names;
+  for (const Kind& kind : kinds) {
+    if (kind.is_optional || !only_optional) names.push_back(kind.name);
+  }
+  return names;
+}
+
+void require_among(std::span<const std::string_view> names, std::string_view name,
+                   std::string_view field) {
+  if (std::ranges::count(names, name) > 0) return;
+  detail::reject({}, "options: expected {} to be {}, got {}", field, detail::format_choices(names),
+                 detail::quote(name));
+}
+
+}  // namespace
+
+std::span<const std::string_view> finding_kinds() {
+  static const std::vector<std::string_view> names = names_of(false);
+  return names;
+}
+
+std::span<const std::string_view> optional_checks() {
+  static const std::vector<std::string_view> names = names_of(true);
+  return names;
+}
+
+std::string_view harness::usual_help(std::string_view kind) {
+  return std::ranges::find(kinds, kind, &Kind::name)->help;
+}
+
+void harness::validate_kinds(const Options& options) {
+  if (options.expect) require_among(finding_kinds(), options.expect->finding, "expect.finding");
+  for (const std::string& name : options.checks.add)
+    require_among(optional_checks(), name, "checks.add");
+  for (const std::string& name : options.checks.drop) {
+    require_among(optional_checks(), name, "checks.drop");
+    if (std::ranges::count(options.checks.add, name) > 0)
+      detail::reject({}, "options: expected {} in checks.add or in checks.drop, got both", name);
+  }
+}
+
+}  // namespace ranksim

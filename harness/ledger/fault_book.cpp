@@ -1,0 +1,16 @@
+#include "harness/ledger/fault_book.hpp"
+
+#include <algorithm>
+
+#include "core/fault/rules.hpp"
+
+namespace ranksim::harness {
+
+bool FiredFault::hits(int rank) const { return std::ranges::binary_search(ranks, rank); }
+
+void FaultBook::record(const detail::FaultFired& fired, Duration time, const Options& options) {
+  fired_.push_back(
+      {*fired.fault, fired.origin, detail::ranks_hit_by(*fired.fault, options), time, fired.end});
+}
+
+}  // namespace ranksim::harness

@@ -1,0 +1,110 @@
+#include "harness/ledger/key_book.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/store/protocol.hpp"
+#include "core/support/hash.hpp"
+#include "core/support/text.hpp"
+
+namespace ranksim::harness {
+namespace {
+
+using namespace detail;
+using Use = StoreServed::Use;
+
+template <class Item>
+void keep_recent(std::vector<Item>& items, Item item, std::size_t count_max) {
+  if (items.size() == count_max) items.erase(items.begin());
+  items.push_back(std::move(item));
+}
+
+std::size_t hash_of(std::string_view key) { return hash_bytes(std::as_bytes(std::span(key))); }
+
+}  // namespace
+
+std::string KeyWrite::describe() const {
+  return fmt::format("rank {} {} at {}", rank, added ? fmt::format("added {}", *added) : "set it",
+                     format_duration(time));
+}
+
+std::string KeyRecord::history() const {
+  std::string text;
+  if (const std::int64_t earlier = write_count - std::ssize(writes); earlier > 0)
+    text = "after " + count_of(earlier, "earlier write");
+  for (const KeyWrite& write : writes) text += (text.empty() ? "" : ", ") + write.describe();
+  return text;
+}
+
+std::string KeyBook::name_of(std::string_view key) {
+  return quote(key.substr(store::client_prefix.size()));
+}
+
+void KeyBook::record(const Event& event, int attempt) {
+  constexpr std::size_t sites_kept = 16;
+  if (const auto* queried = event.as<StoreQueried>()) {
+    keep_recent(clients_[event.rank].recent_sites, {hash_of(queried->key), queried->site},
+                sites_kept);
+  } else if (const auto* served = event.as<StoreServed>()) {
+    record_use(event, *served, attempt);
+  } else if (const auto* closed = event.as<StoreClosed>()) {
+    auto entry = keys_.lower_bound({closed->server, ""});
+    while (entry != keys_.end() && entry->first.first == closed->server) entry = keys_.erase(entry);
+  }
+}
+
+void KeyBook::record_use(const Event& event, const StoreServed& served, int attempt) {
+  constexpr std::size_t writes_kept = 6;
+  Key key(served.server, served.key);
+  Polling& polling = clients_[event.rank].polling;
+  if (served.use == Use::read) {
+    polling.reads = polling.key == key ? polling.reads + 1 : 1;
+    polling.key = key;
+  } else if (polling.key == key) {
+    polling.reads = 0;
+  }
+
+  if (served.value == nullptr) {
+    keys_.erase(key);
+    return;
+  }
+  auto entry = keys_.find(key);
+  if (entry != keys_.end() && (served.use == Use::read || served.use == Use::barrier)) {
+    entry->second.passes_news |= std::ranges::any_of(entry->second.writes, [&](const auto& write) {
+      return write.attempt == attempt && write.rank != event.rank;
+    });
+  }
+  if (served.use == Use::read) return;
+
+  KeyWrite write{event.rank, attempt, event.time, site_of(event.rank, served.key), std::nullopt};
+  if (served.use != Use::set) write.added = served.use == Use::add ? served.number : 1;
+  const bool is_new = entry == keys_.end();
+  KeyRecord& record = is_new ? keys_[std::move(key)] : entry->second;
+  if (is_new || served.use == Use::set) record.base = write;
+  record.quoted_value = quote(*served.value);
+  ++record.write_count;
+  keep_recent(record.writes, write, writes_kept);
+}
+
+const KeyRecord* KeyBook::find(const Key& key) const {
+  const auto found = keys_.find(key);
+  return found == keys_.end() ? nullptr : &found->second;
+}
+
+Site KeyBook::site_of(int rank, std::string_view key) const {
+  const auto client = clients_.find(rank);
+  if (client == clients_.end()) return {};
+  const auto& sites = client->second.recent_sites;
+  const auto site = std::ranges::find(sites.rbegin(), sites.rend(), hash_of(key),
+                                      &std::pair<std::size_t, Site>::first);
+  return site == sites.rend() ? Site{} : site->second;
+}
+
+const KeyBook::Polling* KeyBook::polling(int rank) const {
+  const auto client = clients_.find(rank);
+  return client == clients_.end() || client->second.polling.reads == 0 ? nullptr
+                                                                       : &client->second.polling;
+}
+
+}  // namespace ranksim::harness

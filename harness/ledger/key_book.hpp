@@ -1,0 +1,73 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/events/event.hpp"
+
+namespace ranksim::harness {
+
+struct KeyWrite {
+  /// "rank 0 added 1 at 20 us".
+  std::string describe() const;
+
+  int rank;
+  int attempt;
+  Duration time;
+  Site site;
+  std::optional<std::int64_t> added;
+};
+
+struct KeyRecord {
+  /// "rank 0 set it at 1 ms; ...".
+  std::string history() const;
+
+  std::string quoted_value;
+  /// The last few, oldest first.
+  std::vector<KeyWrite> writes;
+  std::int64_t write_count = 0;
+  /// The oldest write that is part of the value: the last set, or the first add to a counter.
+  KeyWrite base;
+  /// Whether a rank has ever read there what another wrote in the same attempt.
+  bool passes_news = false;
+};
+
+/// Who has written each key of the program's stores, and who keeps reading one. Like an external
+/// store it outlives restarts, and it is no larger than the stores are.
+class KeyBook {
+ public:
+  using Key = std::pair<std::uint64_t, std::string>;
+
+  struct Polling {
+    Key key;
+    std::int64_t reads = 0;
+  };
+
+  /// The key as the program spelled it, in quotes.
+  static std::string name_of(std::string_view key);
+
+  void record(const detail::Event& event, int attempt);
+
+  /// Null if the key is absent.
+  const KeyRecord* find(const Key& key) const;
+  /// The line of the rank's last query on this key.
+  Site site_of(int rank, std::string_view key) const;
+  /// The key that the rank has read last, and how often in a row. Null if it has written since.
+  const Polling* polling(int rank) const;
+
+ private:
+  struct Client {
+    /// Writes are not acknowledged, so several queries may be on their way.
+    std::vector<std::pair<std::size_t, Site>> recent_sites;
+    Polling polling;
+  };
+
+  void record_use(const detail::Event& event, const detail::StoreServed& served, int attempt);
+
+  std::map<Key, KeyRecord> keys_;
+  std::map<int, Client> clients_;
+};
+
+}  // namespace ranksim::harness

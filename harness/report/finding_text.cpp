@@ -1,0 +1,134 @@
+#include "harness/report/finding_text.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "core/support/text.hpp"
+#include "harness/report/fold.hpp"
+#include "harness/report/source_line.hpp"
+
+namespace ranksim::harness {
+namespace {
+
+using namespace detail;
+
+class FindingWriter {
+ public:
+  FindingWriter(const Finding& finding, Painter paint) : finding_(finding), paint_(paint) {}
+
+  std::string write() && {
+    write_message();
+    std::vector<FindingSite> culprits;
+    std::vector<FindingSite> victims;
+    std::vector<FindingSite> others;
+    for (const FindingSite& site : finding_.sites) {
+      if (site.file.empty() && site.note.empty()) continue;
+      const auto is_among = [&](const auto& ranks) {
+        return std::ranges::binary_search(ranks, site.rank);
+      };
+      (is_among(finding_.culprits)  ? culprits
+       : is_among(finding_.victims) ? victims
+                                    : others)
+          .push_back(site);
+    }
+    write_ranks("culprit", finding_.culprits);
+    write_sites(culprits, 4);
+    write_ranks("victim", finding_.victims);
+    write_sites(victims, 4);
+    const bool stands_alone = finding_.culprits.empty() && finding_.victims.empty();
+    if (!others.empty())
+      text_ += fmt::format("  {}\n", paint_(Ink::strong, stands_alone ? "at:" : "others:"));
+    write_sites(others, stands_alone ? 4 : 2);
+    write_faults();
+    if (!finding_.help.empty()) write_field("help", finding_.help);
+    return std::move(text_);
+  }
+
+ private:
+  void write_message() {
+    const bool is_error = finding_.severity == Severity::error;
+    const std::string message = indented(finding_.message, "    ");
+    const std::size_t end_of_cause = std::min(message.find('\n'), message.size());
+    text_ = fmt::format(
+        "{}: {}{}\n",
+        paint_(is_error ? Ink::error : Ink::warning,
+               fmt::format("{}[{}]", is_error ? "error" : "warning", finding_.kind)),
+        paint_(Ink::strong, message.substr(0, end_of_cause)), message.substr(end_of_cause));
+  }
+
+  void write_field(std::string_view name, std::string_view value) {
+    text_ += fmt::format("  {} {}\n", paint_(Ink::strong, fmt::format("{}:", name)), value);
+  }
+
+  void write_ranks(std::string_view noun, const std::vector<int>& ranks) {
+    if (!ranks.empty())
+      write_field(fmt::format("{}{}", noun, ranks.size() == 1 ? "" : "s"), format_ranks(ranks));
+  }
+
+  void write_faults() {
+    constexpr std::size_t shown_max = 3;
+    const std::vector<Fault>& faults = finding_.faults;
+    for (const Fault& fault : std::span(faults).first(std::min(faults.size(), shown_max)))
+      write_field("fault", fault.to_string());
+    if (faults.size() > shown_max)
+      text_ += fmt::format("    and {} more\n", faults.size() - shown_max);
+  }
+
+  void write_sites(const std::vector<FindingSite>& sites, std::size_t lines_max) {
+    auto folds = fold_ranks(
+        sites, [](const FindingSite& site) { return std::tie(site.file, site.line, site.note); });
+    // Ranks that each wait for their own neighbour have one line of the program in common.
+    const bool folds_by_line = folds.size() > lines_max;
+    if (folds_by_line)
+      folds =
+          fold_ranks(sites, [](const FindingSite& site) { return std::tie(site.file, site.line); });
+    for (const auto& [site, ranks] : std::span(folds).first(std::min(folds.size(), lines_max))) {
+      const auto differs = [&, first = site](const FindingSite& other) {
+        return other.line == first->line && other.file == first->file && other.note != first->note;
+      };
+      const bool is_example = folds_by_line && std::ranges::any_of(sites, differs);
+      write_site(*site, ranks,
+                 is_example ? fmt::format("like rank {}: {}", site->rank, site->note) : site->note);
+    }
+    if (folds.size() > lines_max)
+      text_ += fmt::format("    and {} more lines, which the JSON report lists\n",
+                           folds.size() - lines_max);
+  }
+
+  void write_site(const FindingSite& site, const std::vector<int>& ranks, const std::string& note) {
+    std::string line;
+    for (const std::string& part :
+         {site.file.empty() ? "" : fmt::format("{}:{}", site.file, site.line),
+          site.rank < 0 ? "" : format_ranks(ranks), note}) {
+      if (!part.empty()) line += (line.empty() ? "" : ": ") + part;
+    }
+    text_ += fmt::format("    {}\n", indented(line, "        "));
+    if (!quoted_.emplace(site.file, site.line).second) return;
+    if (const std::string source = source_line(site.file, site.line); !source.empty())
+      text_ += paint_(Ink::faint, fmt::format("{:>8} | {}", site.line, source)) + "\n";
+  }
+
+  const Finding& finding_;
+  Painter paint_;
+  std::string text_;
+  std::set<std::pair<std::string, int>> quoted_;
+};
+
+}  // namespace
+
+std::string indented(std::string_view text, std::string_view indent) {
+  std::string result;
+  for (const char letter : printable(text.substr(0, text.find_last_not_of('\n') + 1))) {
+    result += letter;
+    if (letter == '\n') result += indent;
+  }
+  return result;
+}
+
+std::string format_finding(const Finding& finding, Painter paint) {
+  return FindingWriter(finding, paint).write();
+}
+
+}  // namespace ranksim::harness

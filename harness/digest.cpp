@@ -80,6 +80,7 @@ struct FieldsOf {
   void operator()(const GroupLeft& event) const { add(event.group); }
   void operator()(const GroupAborted& event) const { add(event.group); }
   void operator()(const Regrouped& event) const { add(event.group); }
+  void operator()(const FailureRaised& event) const { add(event.group); }
   void operator()(const CallDropped& event) const { add(event.number); }
   void operator()(const Synchronized&) const {}
   void operator()(const MemoryExposed&) const {}

@@ -87,6 +87,14 @@ ranksim_tests(scenarios scenarios/command_test.cpp scenarios/reading_test.cpp
 target_compile_definitions(scenarios_tests PRIVATE RANKSIM_COMMAND="$<TARGET_FILE:ranksim>")
 add_dependencies(scenarios_tests ranksim)
 
+# The manual's transcripts are what this prints.
+add_executable(docs_ranksim ../docs/examples/workloads.cpp)
+ranksim_test_settings(docs_ranksim)
+target_compile_options(docs_ranksim PRIVATE -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
+target_link_libraries(docs_ranksim PRIVATE ranksim::cli)
+add_test(NAME docs.Transcripts COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/transcripts.sh
+                                       $<TARGET_FILE:docs_ranksim>)
+
 # Not built here. This only tells clang-tidy how the outside project's sources compile.
 add_library(package_sources OBJECT EXCLUDE_FROM_ALL package/gradients_test.cpp package/trainer.cpp)
 target_link_libraries(package_sources PRIVATE ranksim::cli ranksim::gtest)

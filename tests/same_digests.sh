@@ -10,11 +10,14 @@ first=${1:?expected two ranksim commands or more}
 : "${2:?expected two ranksim commands or more}"
 shift
 
+# Status 1 is a report too: a race does not meet its expectation on every seed.
+report_of() { "$1" run "$scenario" --seed "$seed" --json || (($? == 1)); }
+
 for scenario in "${scenarios[@]}"; do
   for seed in "${seeds[@]}"; do
-    expected=$("$first" run "$scenario" --seed "$seed" --json)
+    expected=$(report_of "$first")
     for other in "$@"; do
-      actual=$("$other" run "$scenario" --seed "$seed" --json)
+      actual=$(report_of "$other")
       if [[ $actual != "$expected" ]]; then
         printf '%s differs on seed %s:\n%s: %.300s\n%s: %.300s\n' "$scenario" "$seed" \
           "$first" "$expected" "$other" "$actual" >&2

@@ -118,6 +118,12 @@ struct CallAwaited {
   CallNumber number;
 };
 
+/// A wait is about to throw the failure of a call on this group. The error has the call's line.
+struct FailureRaised {
+  GroupId group;
+  Site site;
+};
+
 /// A call that was never waited for has finished, lost its last Work, and let go of its tensors.
 struct CallDropped {
   CallNumber number;
@@ -258,7 +264,7 @@ struct Event {
   using Detail =
       std::variant<RankStarted, ProgramThrew, RankEnded, UsageRejected, WaitBegan, WaitEnded,
                    GroupJoined, GroupLeft, GroupAborted, Regrouped, GroupLabelled, CallIssued,
-                   CallStarted, CallFinished, CallAwaited, CallDropped, Synchronized,
+                   CallStarted, CallFinished, CallAwaited, FailureRaised, CallDropped, Synchronized,
                    TensorAccessed, MemoryExposed, TensorDiscarded, OutputMade, ReplicaOffered,
                    CheckFailed, Logged, ScopeEntered, ScopeLeft, StoreQueried, StoreServed,
                    StoreClosed, PortUsed, PacketArrived, FaultFired, RankLost, RankResumed,

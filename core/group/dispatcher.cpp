@@ -181,7 +181,9 @@ void Dispatcher::wait(WorkState& work, Site site) {
   block_until_finished(work, site);
   note_awaited(work);
   for (const WorkState::Part& part : work.parts) {
-    if (part.operation.failure) raise_failure(part.operation, *part.operation.failure);
+    if (!part.operation.failure) continue;
+    context_->emit(FailureRaised{part.group->layout.id, part.operation.calls.front().site});
+    raise_failure(part.operation, *part.operation.failure);
   }
 }
 

@@ -1,5 +1,5 @@
 // Generated programs, first as they are and then with one bug or fault each. Each test prints its
-// rates, which docs/findings.md quotes; PLANTED_PROGRAMS sets how many programs each plant gets.
+// rates, which docs/diagnosis.md quotes; PLANTED_PROGRAMS sets how many programs each plant gets.
 #include <algorithm>
 #include <iostream>
 #include <set>
@@ -177,15 +177,16 @@ TEST_P(PlantedBug, GetsItsKindAndCulprit) {
     const bool is_named = std::ranges::includes(first.culprits, culprits);
     EXPECT_TRUE(is_right && is_named) << "at rank " << slip->rank << ", op " << slip->op << ":\n"
                                       << report.to_text();
-    if (env_flag("PLANTED_SHOW", false) && first.culprits != culprits)
-      std::cout << slip->rank << report.to_text();
+
     ++planted;
     kinds_right += is_right ? 1 : 0;
     culprits_named += is_right && is_named ? 1 : 0;
     culprits_exact += is_right && first.culprits == culprits ? 1 : 0;
   }
   EXPECT_GT(planted, 0);
-  EXPECT_GE(culprits_exact, planted * 6 / 10);
+  // A send and its receive tie, so both are named.
+  const bool may_tie = plant.slip == Slip::Kind::skip || plant.slip == Slip::Kind::leave;
+  EXPECT_GE(culprits_exact, may_tie ? planted * 3 / 5 : planted);
   std::cout << "rate: " << plant.name << ": " << planted << " planted, " << kinds_right
             << " of the right kind, " << culprits_named << " with the culprit named, "
             << culprits_exact << " with no other\n";

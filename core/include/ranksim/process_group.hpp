@@ -107,7 +107,7 @@ class ProcessGroup {
   /// As `new_group`, but called by the members only.
   ProcessGroup subgroup(const std::vector<int>& members, CallOptions options = {}) const;
 
-  /// Fails this rank's pending and later calls on the group with BackendError, and resets its
+  /// Fails this rank's pending and later calls on the group with BackendError, and closes its
   /// connections. A peer's call fails once it needs one of those, or else at its timeout.
   void abort(Site site = Site::here()) const;
 

@@ -28,6 +28,12 @@ void Tracer::observe(const Moment& moment) {
     } else if (const auto troubles = troubles_.find(event.rank); troubles != troubles_.end()) {
       if (finished->number > troubles->second.since) troubles->second.unrecovered.reset();
     }
+  } else if (const auto* raised = event.as<FailureRaised>()) {
+    auto& calls = troubles_[event.rank].raised;
+    std::erase_if(calls, [&](const FailureRaised& each) {
+      return each.group == raised->group && is_same_line(each.site, raised->site);
+    });
+    calls.push_back(*raised);
   } else if (const auto* ended = event.as<WaitEnded>()) {
     if (ended->failed) note_failed_wait(moment);
   } else if (const auto* aborted = event.as<GroupAborted>()) {
@@ -73,8 +79,7 @@ void Tracer::note_failed_call(const Moment& moment, const CallFinished& finished
   note_failed_group(moment, origin);
 
   Troubles& troubles = troubles_[rank];
-  std::erase_if(troubles.last_calls, [&](const auto& each) { return each.second == call.group; });
-  troubles.last_calls.emplace_back(call.site, call.group);
+
   if (!troubles.unrecovered) troubles.unrecovered = call.group;
   troubles.since = ledger.rank(rank).last_call->number;
   if (!troubles.first_call)
@@ -125,9 +130,9 @@ std::optional<Origin> Tracer::origin_of(const Moment& moment, const Failure& err
   if (const auto found = troubles_.find(origin.rank); found != troubles_.end()) {
     const auto& [last_wait, calls, first_call, group, since] = found->second;
     const auto call = std::ranges::find_if(calls.rbegin(), calls.rend(), [&](const auto& each) {
-      return is_same_line(each.first, error.site);
+      return is_same_line(each.site, error.site);
     });
-    if (call != calls.rend()) return group_origins_.at(call->second);
+    if (call != calls.rend()) return group_origins_.at(call->group);
     // Only calls and regroup throw a BackendError, and regroup's waits have its line too.
     if (error.kind != ErrorKind::backend && last_wait &&
         is_same_line(last_wait->first, error.site)) {

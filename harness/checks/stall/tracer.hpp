@@ -31,8 +31,8 @@ class Tracer {
  private:
   struct Troubles {
     std::optional<std::pair<Site, Origin>> last_wait;
-    /// The line of the last call that failed on each group, most recent last.
-    std::vector<std::pair<Site, GroupId>> last_calls;
+    /// Each line and group once, most recent last.
+    std::vector<detail::FailureRaised> raised;
     std::optional<FindingSite> first_call;
     /// The group that has failed on it, until a call issued after `since` has succeeded.
     std::optional<GroupId> unrecovered;

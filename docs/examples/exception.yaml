@@ -1,0 +1,2 @@
+ranks: 3
+workload: empty_batch

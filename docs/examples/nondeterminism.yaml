@@ -1,0 +1,3 @@
+ranks: 2
+workload: leaked_global
+checks: {add: nondeterminism}

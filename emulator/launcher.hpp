@@ -22,7 +22,8 @@ class Launcher {
   void launch(detail::FaultHooks* faults, Callback on_restart);
   /// As `launch`, for a run that nobody will judge.
   void rehearse(detail::FaultHooks& observer);
-  bool is_over() const { return simulation_.ranks_running == 0 && !restart_task_.is_scheduled(); }
+  bool is_restarting() const { return restart_task_.is_scheduled(); }
+  bool is_over() const { return simulation_.ranks_running == 0 && !is_restarting(); }
 
   /// Null if the rank's process has ended.
   Process* running(int rank);

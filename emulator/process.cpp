@@ -112,6 +112,14 @@ void Process::unpark() {
 
 std::string Process::host_name() const { return simulation_->network->host_name(node_->host); }
 
+int Process::rank_at(const Address& address) const {
+  Network& network = *simulation_->network;
+  const std::optional<int> host = network.resolve(address.host, node_->host);
+  const TcpListener* const listener =
+      host ? network.host(*host).listener_at(address.port) : nullptr;
+  return listener == nullptr ? detail::no_rank : listener->node().rank;
+}
+
 std::unique_ptr<detail::RawListener> Process::listen(int port, int backlog) {
   return std::make_unique<TcpListener>(*simulation_->network, *node_, port, backlog);
 }

@@ -43,6 +43,7 @@ class Process final : public detail::Platform {
   Duration now() const override { return simulation_->network->now(); }
   Random& random() override { return random_; }
   std::string host_name() const override;
+  int rank_at(const Address& address) const override;
   std::unique_ptr<detail::RawListener> listen(int port, int backlog) override;
   std::unique_ptr<detail::RawSocket> connect(const Address& address) override;
   std::unique_ptr<detail::Timer> make_timer(Callback on_expiry) override;

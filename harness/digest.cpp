@@ -81,6 +81,9 @@ struct FieldsOf {
   void operator()(const GroupAborted& event) const { add(event.group); }
   void operator()(const Regrouped& event) const { add(event.group); }
   void operator()(const FailureRaised& event) const { add(event.group); }
+  void operator()(const CleaningUp&) const {}
+  void operator()(const DataTaken&) const {}
+  void operator()(const DataDelivered&) const {}
   void operator()(const CallDropped& event) const { add(event.number); }
   void operator()(const Synchronized&) const {}
   void operator()(const MemoryExposed&) const {}

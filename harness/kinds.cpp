@@ -39,7 +39,7 @@ constexpr std::array<Kind, 22> kinds{{
     {"non_finite", true,
      "check for it on every rank, agree by an all_reduce, and skip the step together"},
     {"overflow", true, "scale the inputs down first, as avg does, or reduce in float32"},
-    {"precision", true, "reduce in float32, or by tree; `ranksim precision` compares them"},
+    {"precision", true, "reduce in a wider dtype; `ranksim precision` compares them"},
     {"pairing", true, "go through the tensors in one order on every rank"},
     {"group_order", true, "issue the collectives of all groups in one order on every rank"},
     {"stale_key", true, "put attempt(), or a round that all ranks agree on, into the key"},

@@ -17,6 +17,12 @@ bool explains(const Verdict& cause, const Verdict& verdict) {
   if (cause.role != Verdict::Role::cause_of_stall || !stall.faults.empty()) return false;
   if (kind == "mismatch" || kind == "stale_key") return true;
   if (stall.kind == "deadlock" || stall.kind == "late_rank") return false;
+  const auto is_of_a_culprit = [&](const FindingSite& site) {
+    return std::ranges::binary_search(cause.finding.culprits, site.rank);
+  };
+  if (stall.kind == "unmatched_call" && !verdict.unfinished.empty() &&
+      std::ranges::none_of(stall.sites, is_of_a_culprit))
+    return false;
   if (kind != "check_failed") return true;
   // A rank that failed a check and then stalled itself has not left anyone waiting by returning.
   return !without(cause.finding.culprits, verdict.unfinished).empty();
@@ -31,8 +37,8 @@ void absorb(Finding& cause, Finding effect) {
   append_as_effect(cause, effect.message);
   for (FindingSite& site : effect.sites) {
     if (!std::ranges::binary_search(effect.culprits, site.rank)) continue;
-    site.note =
-        fmt::format("then came to {}{}{}", effect.kind, site.note.empty() ? "" : ": ", site.note);
+    site.note = fmt::format("then had a {} here{}{}", effect.kind, site.note.empty() ? "" : ": ",
+                            site.note);
     cause.sites.push_back(std::move(site));
   }
   cause.victims.insert(cause.victims.end(), effect.culprits.begin(), effect.culprits.end());
@@ -59,6 +65,18 @@ void merge_stall_into_its_cause(std::vector<Verdict>& verdicts) {
   }
   cause.victims = without(sorted_set(std::move(cause.victims)), cause.culprits);
   verdicts.erase(stall);
+}
+
+/// A stale key is the first cause of its reader's stall, and so an error.
+void promote_stale_key(std::vector<Verdict>& verdicts) {
+  const auto stall = std::ranges::find(verdicts, Verdict::Role::stall, &Verdict::role);
+  if (stall == verdicts.end() || !stall->finding.faults.empty()) return;
+  for (Verdict& verdict : std::span(verdicts.begin(), stall)) {
+    const std::vector<int>& readers = verdict.finding.culprits;
+    if (verdict.finding.kind == "stale_key" &&
+        without(readers, stall->finding.culprits).size() < readers.size())
+      verdict.finding.severity = Severity::error;
+  }
 }
 
 void merge_consequences(std::vector<Verdict>& verdicts) {
@@ -89,6 +107,7 @@ void sort_verdicts(std::vector<Verdict>& verdicts) {
 
 void merge_verdicts(std::vector<Verdict>& verdicts, bool strict) {
   merge_consequences(verdicts);
+  promote_stale_key(verdicts);
   if (strict) {
     for (Verdict& verdict : verdicts) verdict.finding.severity = Severity::error;
   }

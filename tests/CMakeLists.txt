@@ -77,7 +77,7 @@ target_link_libraries(gtest_subjects PRIVATE ranksim::ranksim ranksim::gtest_mai
 
 ranksim_tests(harness harness/findings_test.cpp harness/gtest_glue_test.cpp harness/report_test.cpp
               harness/stall_test.cpp harness/buffer_race_test.cpp harness/numerics_test.cpp
-              harness/warnings_test.cpp)
+              harness/warnings_test.cpp harness/blame_test.cpp)
 target_compile_definitions(harness_tests PRIVATE GTEST_SUBJECTS="$<TARGET_FILE:gtest_subjects>")
 add_dependencies(harness_tests gtest_subjects)
 

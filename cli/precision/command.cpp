@@ -19,8 +19,9 @@ using namespace detail;
 
 DType parse_float_dtype(std::string_view text) {
   const std::optional<DType> dtype = scenarios::parse_dtype(text);
-  if (!dtype) reject({}, "{}", scenarios::no_such_dtype(text));
-  if (!is_floating_point(*dtype)) reject({}, "expected a dtype of floats, got {}", name_of(*dtype));
+  if (!dtype || !is_floating_point(*dtype))
+    reject({}, "expected float8_e4m3, float8_e5m2, float16, bfloat16, float32 or float64, got {}",
+           quote(text));
   return *dtype;
 }
 

@@ -10,7 +10,7 @@ namespace ranksim::cli {
 namespace {
 
 constexpr std::string_view row_layout =
-    "{:<12}{:<10}{:>7}{:>11}{:>11}{:>11}{:>11}{:>8}{:>12}  {}\n";
+    "{:<12}{:<10}{:>7}{:>11}{:>11}{:>11}{:>11}{:>8}{:>13}  {}\n";
 
 std::string_view name_of(Algorithm algorithm) {
   return algorithm == Algorithm::ring ? "ring" : algorithm == Algorithm::tree ? "tree" : "auto";
@@ -37,7 +37,7 @@ std::string table_heading(const Trial& trial) {
                                  : fmt::format("values from {} to {}", low, high),
                      name_of(trial.numerics)) +
          fmt::format(row_layout, "dtype", "algorithm", "ranks", "cast error", "rms error",
-                     "max error", "overflows", "zeroed", "safe up to", "worst element");
+                     "max error", "overflows", "zeroed", "max / ranks", "worst element");
 }
 
 std::string table_row(const Trial& trial, const Outcome& outcome) {
@@ -47,8 +47,8 @@ std::string table_row(const Trial& trial, const Outcome& outcome) {
   return fmt::format(row_layout, name_of(trial.dtype), name_of(trial.algorithm), trial.ranks,
                      error(outcome.cast_error), error(outcome.rms_error), error(outcome.max_error),
                      percentage(outcome.overflowed), percentage(outcome.flushed_to_zero),
-                     fmt::format("{:.5g}", largest_safe_input(trial)),
-                     fmt::format("{:.7g} for {:.7g}", outcome.worst_result, outcome.worst_exact));
+                     fmt::format("{:.5g}", max_per_rank(trial)),
+                     fmt::format("{:.9g} for {:.9g}", outcome.worst_result, outcome.worst_exact));
 }
 
 std::string json_row(const Trial& trial, const Outcome& outcome) {
@@ -64,7 +64,7 @@ std::string json_row(const Trial& trial, const Outcome& outcome) {
       {"max_error", outcome.max_error},
       {"overflows", outcome.overflowed},
       {"zeroed", outcome.flushed_to_zero},
-      {"safe_up_to", largest_safe_input(trial)},
+      {"max_per_rank", max_per_rank(trial)},
       {"worst_result", outcome.worst_result},
       {"worst_exact", outcome.worst_exact}};
   for (const auto& [key, number] : numbers)

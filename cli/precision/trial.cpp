@@ -110,7 +110,7 @@ Outcome measure(const Trial& trial) {
   return outcome;
 }
 
-double largest_safe_input(const Trial& trial) {
+double max_per_rank(const Trial& trial) {
   return static_cast<double>(detail::range_of(trial.dtype).highest /
                              (divides_last(trial) ? trial.ranks : 1));
 }

@@ -44,6 +44,6 @@ struct Outcome {
 Outcome measure(const Trial& trial);
 
 /// The largest value that every rank can hold without the exact total leaving the dtype's range.
-double largest_safe_input(const Trial& trial);
+double max_per_rank(const Trial& trial);
 
 }  // namespace ranksim::cli

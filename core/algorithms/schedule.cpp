@@ -124,6 +124,15 @@ Algorithm choose_algorithm(const Call& call, int ranks, Algorithm preference) {
 }
 
 Steps schedule(Operation& operation, const GroupLayout& group, const Job& job) {
+  const auto tell = [&](void (DataObserver::*news)(const Call&), const Call& call) {
+    if (operation.data_observer != nullptr && call.has_data())
+      (operation.data_observer->*news)(call);
+  };
+  const auto tell_of_transfers = [&](void (DataObserver::*news)(const Call&)) {
+    for (const Call& call : operation.calls) {
+      if (is_point_to_point(call.kind)) tell(news, call);
+    }
+  };
   bool has_point_to_point = false;
   for (const Call& call : operation.calls) {
     if (is_point_to_point(call.kind)) {
@@ -138,16 +147,20 @@ Steps schedule(Operation& operation, const GroupLayout& group, const Job& job) {
         .signature = signature_of(call),
         .inputs = call.inputs,
         .outputs = call.outputs};
+    tell(&DataObserver::before_data, call);
     if (could_finish_alone(call)) {
       Steps meeting = tree_barrier(collective);
       co_yield meeting;
     }
     Steps steps = steps_of(collective, operation, job);
     co_yield steps;
+    tell(&DataObserver::after_data, call);
   }
   if (has_point_to_point) {
+    tell_of_transfers(&DataObserver::before_data);
     Steps steps = point_to_point(operation.calls, group.rank);
     co_yield steps;
+    tell_of_transfers(&DataObserver::after_data);
   }
 }
 

@@ -36,48 +36,83 @@ void Directory::publish() {
 const Address* Directory::find(int rank) {
   const auto [entry, is_new] = addresses_.try_emplace(rank);
   if (is_new) {
-    wanted_.push_back(rank);
+    missing_.insert(rank);
+    is_worth_getting_ = true;
+    if (!is_redialling_) time_in_vain_ = {};
     ask_next();
   }
   const std::optional<Address>& address = entry->second;
   return address ? &*address : nullptr;
 }
 
+// A WAIT ends only with all of its keys, and a rank that died early never sets its own. So the
+// others are found by GETs, for which a WAIT is cancelled.
 void Directory::ask_next() {
-  if (!store_ || !asked_.empty() || wanted_.empty()) return;
-  const auto count = std::min<std::ptrdiff_t>(std::ssize(wanted_), store::keys_per_request_max);
-  asked_.assign(wanted_.begin(), wanted_.begin() + count);
-  wanted_.erase(wanted_.begin(), wanted_.begin() + count);
-  keys_exist_ = false;
+  if (!store_ || missing_.empty()) return;
+  if (request_ == Request::wait && is_worth_getting_) {
+    request_ = Request::cancel;
+    store::put(store_->output(), Query::cancel_wait);
+    store_->flush();
+  }
+  if (request_ != Request::none) return;
+  const auto count = std::min<std::ptrdiff_t>(std::ssize(missing_), store::keys_per_request_max);
+  asked_.assign(missing_.begin(), std::next(missing_.begin(), count));
   answered_ = 0;
-  send_query(Query::wait);
+  if (std::exchange(is_worth_getting_, false)) {
+    send_query(Query::multi_get, Request::get);
+  } else {
+    send_query(Query::wait, Request::wait);
+    if (missing_.size() > 1) back_off(std::chrono::milliseconds(1));
+  }
 }
 
-void Directory::send_query(Query query) {
+void Directory::send_query(Query query, Request request) {
+  request_ = request;
   store::put(store_->output(), query);
   store::put<std::uint64_t>(store_->output(), asked_.size());
   for (const int rank : asked_) store::put_string(store_->output(), key_of(rank));
   store_->flush();  // A failed write is noticed by the read that follows.
 }
 
-void Directory::take_replies() {
-  std::string_view wire = store_->input();
-  if (!asked_.empty() && !keys_exist_ && store::take<std::uint8_t>(wire)) {
-    keys_exist_ = true;
-    send_query(Query::multi_get);
-  }
-  while (keys_exist_ && answered_ < asked_.size()) {
+void Directory::take_addresses(std::string_view& wire) {
+  while (answered_ < asked_.size()) {
     const auto text = store::take_string(wire);
-    if (!text) break;
+    if (!text) return;
     const int rank = asked_[answered_++];
+    if (text->empty()) continue;
     addresses_[rank] = Address::parse(*text);
+    missing_.erase(rank);
     found_.push_back(rank);
   }
-  store_->consume(store_->input().size() - wire.size());
-  if (answered_ == asked_.size()) {
-    asked_.clear();
-    ask_next();
+  request_ = Request::none;
+}
+
+void Directory::take_replies() {
+  std::string_view wire = store_->input();
+  if (request_ == Request::get) take_addresses(wire);
+  while (request_ == Request::wait || request_ == Request::cancel) {
+    const auto reply = store::take<std::uint8_t>(wire);
+    if (!reply) break;
+    // If the keys came just before the cancel did, their answer is ahead of its own.
+    if (request_ == Request::wait || *reply == store::wait_cancelled) request_ = Request::none;
+    is_worth_getting_ = true;
   }
+  store_->consume(store_->input().size() - wire.size());
+  ask_next();
+}
+
+bool Directory::back_off(Duration pause_min) {
+  if (time_in_vain_ >= patience) return false;
+  const Duration pause = std::max(pause_min, time_in_vain_ / 2);
+  time_in_vain_ += pause;
+  if (!timer_) timer_ = platform_->make_timer(Callback::to<&Directory::on_timer>(this));
+  timer_->set(after(platform_->now(), pause));
+  return true;
+}
+
+void Directory::on_timer() {
+  is_worth_getting_ = true;
+  store_ ? ask_next() : redial();
 }
 
 void Directory::on_change() {
@@ -85,7 +120,7 @@ void Directory::on_change() {
   if (state == ConnectState::connecting) return;
   IoStatus status = IoStatus::reset;
   if (state == ConnectState::connected) {
-    time_without_store_ = {};
+    if (std::exchange(is_redialling_, false)) time_in_vain_ = {};
     store_->flush();
     while ((status = store_->receive()) == IoStatus::ok) take_replies();
   }
@@ -94,20 +129,13 @@ void Directory::on_change() {
 }
 
 void Directory::plan_redial() {
-  constexpr Duration pause_min = std::chrono::milliseconds(100);
   store_.reset();
-  wanted_.insert(wanted_.end(), asked_.begin(), asked_.end());
-  asked_.clear();
-  if (time_without_store_ >= patience) {
-    failure_ = {
-        ErrorKind::store,
-        fmt::format("lost the store at {}, which holds the ranks' addresses", server_.to_string())};
-    return;
-  }
-  const Duration pause = std::max(pause_min, time_without_store_ / 4);
-  time_without_store_ += pause;
-  if (!redial_timer_) redial_timer_ = platform_->make_timer(Callback::to<&Directory::redial>(this));
-  redial_timer_->set(after(platform_->now(), pause));
+  request_ = Request::none;
+  if (!std::exchange(is_redialling_, true)) time_in_vain_ = {};
+  if (back_off(std::chrono::milliseconds(100))) return;
+  failure_ = {
+      ErrorKind::store,
+      fmt::format("lost the store at {}, which holds the ranks' addresses", server_.to_string())};
 }
 
 void Directory::redial() {

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "core/events/failure.hpp"
@@ -36,29 +37,37 @@ class Directory {
   const std::optional<Failure>& failure() const { return failure_; }
 
  private:
+  /// Replies carry no request id, so one request is under way at a time.
+  enum class Request { none, get, wait, cancel };
+
   std::string key_of(int rank) const;
   void publish();
   void on_change();
+  bool back_off(Duration pause_min);
   void plan_redial();
   void redial();
+  void on_timer();
   void ask_next();
-  void send_query(store::Query query);
+  void send_query(store::Query query, Request request);
   void take_replies();
+  void take_addresses(std::string_view& wire);
 
   Platform* platform_;
   Entry own_;
   Address server_;
   std::optional<BufferedSocket> store_;  // Nothing between a loss and the next try.
-  std::unique_ptr<Timer> redial_timer_;
-  Duration time_without_store_{};
   Callback on_news_;
   std::map<int, std::optional<Address>> addresses_;
-  // Replies carry no request id, and a GET would overtake a WAIT, so there is one lookup at a
-  // time. It covers all the ranks that were wanted when it began.
-  std::vector<int> wanted_;
+  std::set<int> missing_;
+  /// Whether a GET may find something that the last did not.
+  bool is_worth_getting_ = false;
+  Request request_ = Request::none;
   std::vector<int> asked_;
-  bool keys_exist_ = false;
   std::size_t answered_ = 0;
+  /// For redialling, or for looking again while a WAIT may be stuck on a dead rank.
+  std::unique_ptr<Timer> timer_;
+  Duration time_in_vain_{};
+  bool is_redialling_ = false;
   std::vector<int> found_;
   std::optional<Failure> failure_;
 };

@@ -71,8 +71,8 @@ void PeerLink::tamper_with_front() {
   Transfer& transfer = sends_.front();
   const std::size_t bytes = transfer.header.bytes;
   const Call& call = *transfer.call;
-  const bool has_tensors = !call.read.empty() || !call.written.empty();
-  tampering_ = faults_->on_send({.has_tensor_data = has_tensors && !call.meta && bytes > 0,
+
+  tampering_ = faults_->on_send({.has_tensor_data = call.has_data() && bytes > 0,
                                  .from = rank(),
                                  .to = peer_,
                                  .group = hello_.group,

@@ -151,7 +151,7 @@ class SocketCommunicator final : public Communicator, private PeerLink::Owner {
     peers.erase(std::ranges::unique(peers).begin(), peers.end());
     return {ErrorKind::timeout,
             fmt::format("timed out after {}{}", format_duration(operation.timeout),
-                        peers.empty() ? "" : ", waiting for " + format_ranks(peers))};
+                        peers.empty() ? "" : ", in a transfer with " + format_ranks(peers))};
   }
 
   void finish_front() {

@@ -99,17 +99,33 @@ struct CallIssued {
   const Call* call;
 };
 
+/// The program is about to issue a call because of an exception of its own.
+struct CleaningUp {
+  const Failure* handled;  ///< Null in a destructor, where the exception is out of reach.
+};
+
 /// The calls ahead of it on its group have finished, and it begins to use its buffers.
 struct CallStarted {
   GroupId group;
   CallNumber number;
-  const std::vector<Call>* calls;
+};
+
+/// A call with real tensors is about to read them. In a batch, those ahead of it have delivered.
+struct DataTaken {
+  GroupId group;
+  const Call* call;
+};
+
+/// That call has filled in its results on this rank.
+struct DataDelivered {
+  GroupId group;
+  const Call* call;
 };
 
 struct CallFinished {
   GroupId group;
   CallNumber number;
-  const std::vector<Call>* calls;
+
   const Failure* failure;  ///< Null if it succeeded.
 };
 
@@ -245,7 +261,7 @@ struct BitFlipped {
   std::uint64_t bit;  ///< Within the transfer.
 };
 
-/// A fault has changed an input of the call that the event's rank is about to issue.
+/// A fault has changed an input of the call that the event's rank is about to begin.
 struct InputPoisoned {
   std::size_t fault;
 };
@@ -264,11 +280,12 @@ struct Event {
   using Detail =
       std::variant<RankStarted, ProgramThrew, RankEnded, UsageRejected, WaitBegan, WaitEnded,
                    GroupJoined, GroupLeft, GroupAborted, Regrouped, GroupLabelled, CallIssued,
-                   CallStarted, CallFinished, CallAwaited, FailureRaised, CallDropped, Synchronized,
-                   TensorAccessed, MemoryExposed, TensorDiscarded, OutputMade, ReplicaOffered,
-                   CheckFailed, Logged, ScopeEntered, ScopeLeft, StoreQueried, StoreServed,
-                   StoreClosed, PortUsed, PacketArrived, FaultFired, RankLost, RankResumed,
-                   BitFlipped, InputPoisoned, JobRestarted, RunStopped>;
+                   CleaningUp, CallStarted, DataTaken, DataDelivered, CallFinished, CallAwaited,
+                   FailureRaised, CallDropped, Synchronized, TensorAccessed, MemoryExposed,
+                   TensorDiscarded, OutputMade, ReplicaOffered, CheckFailed, Logged, ScopeEntered,
+                   ScopeLeft, StoreQueried, StoreServed, StoreClosed, PortUsed, PacketArrived,
+                   FaultFired, RankLost, RankResumed, BitFlipped, InputPoisoned, JobRestarted,
+                   RunStopped>;
 
   template <class Kind>
   const Kind* as() const {

@@ -58,6 +58,7 @@ struct Call {
     return static_cast<int>(side.size()) / parts;
   }
 
+  bool has_data() const { return !meta && (!read.empty() || !written.empty()); }
   /// The buffers that hold this rank's data before the call.
   std::span<const Buffer> sources() const {
     if (read.empty()) return {};

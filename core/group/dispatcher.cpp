@@ -36,6 +36,16 @@ WorkState::Part& part_for(WorkState& work, const Ref<GroupState>& group) {
   return part;
 }
 
+/// A call that only the rank with the exception makes is a common way to fall out of step.
+void report_clean_up(const RankContext& context) {
+  if (std::uncaught_exceptions() > 0) {
+    context.emit(CleaningUp{nullptr});
+  } else if (std::current_exception()) {
+    const Failure handled = Failure::current();
+    if (handled.kind == ErrorKind::foreign) context.emit(CleaningUp{&handled});
+  }
+}
+
 [[noreturn]] void raise_failure(const Operation& operation, const Failure& failure) {
   const Call& first = operation.calls.front();
   const std::string_view name = operation.calls.size() == 1 ? name_of(first.kind) : "batch";
@@ -52,7 +62,17 @@ WorkState::~WorkState() {
 }
 
 void WorkState::Part::on_start() const {
-  work->context->emit(CallStarted{group->layout.id, number, &operation.calls});
+  work->context->emit(CallStarted{group->layout.id, number});
+}
+
+void WorkState::Part::before_data(const Call& call) {
+  const RankContext& context = *work->context;
+  if (FaultHooks* const faults = context.job().faults) faults->before_data(context.rank(), call);
+  context.emit(DataTaken{group->layout.id, &call});
+}
+
+void WorkState::Part::after_data(const Call& call) {
+  work->context->emit(DataDelivered{group->layout.id, &call});
 }
 
 void WorkState::Part::on_finish() {
@@ -61,8 +81,8 @@ void WorkState::Part::on_finish() {
   // Only an abort finishes a call from the program itself, which a fault could not stop here.
   if (context.job().faults != nullptr && RankContext::current() == nullptr)
     context.job().faults->in_call(context.rank(), operation.calls.front().ordinal);
-  context.emit(CallFinished{group->layout.id, number, &operation.calls,
-                            operation.failure ? &*operation.failure : nullptr});
+  context.emit(
+      CallFinished{group->layout.id, number, operation.failure ? &*operation.failure : nullptr});
   if (--work->unfinished_parts == 0) context.dispatcher().retire(*work);
   context.wake();
 }
@@ -125,6 +145,7 @@ void Dispatcher::launch(const Ref<WorkState>& work) {
   work->issue_time = context_->platform().now();
   work->unfinished_parts = static_cast<int>(work->parts.size());
   if (work->parts.empty()) return;
+  report_clean_up(*context_);
   work->position = in_flight_.insert(in_flight_.end(), work);
 
   for (WorkState::Part& part : work->parts) {
@@ -134,14 +155,14 @@ void Dispatcher::launch(const Ref<WorkState>& work) {
     for (Call& call : operation.calls) {
       call.ordinal = ordinal;
       group.number(call);
-      if (FaultHooks* const faults = context_->job().faults)
-        faults->on_issue(context_->rank(), call);
+
       context_->emit(CallIssued{group.layout.id, part.number, &call});
     }
     operation.timeout = part.timeout.value_or(context_->options().timeout);
     operation.deadline = context_->deadline_in(operation.timeout);
     operation.on_start = Callback::to<&WorkState::Part::on_start>(&part);
     operation.on_finish = Callback::to<&WorkState::Part::on_finish>(&part);
+    operation.data_observer = &part;
     group.communicator->start(operation);
   }
 }

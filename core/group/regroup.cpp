@@ -12,6 +12,7 @@
 #include <ranksim/errors.hpp>
 
 #include "core/group/group_state.hpp"
+#include "core/group/shared_members.hpp"
 #include "core/platform/fault_hooks.hpp"
 #include "core/rank/reject.hpp"
 #include "core/store/internal.hpp"
@@ -55,16 +56,18 @@ class RollCall {
     for (std::int64_t turn = 0; !has_roll_within(turn == 0 ? patience : turn_time); ++turn) {
       std::string key = fmt::format("turn/{}", turn);
       const FreeIfStopped guard(key);
-      if (store_.add(key, 1, options_) == 1) write_roll();
+      if (store_.add(key, 1, options_) == 1) write_roll(0);
     }
   }
 
-  void write_roll() const {
+  /// Only if it would have that many names.
+  void write_roll(int names_min) const {
     std::vector<int> names = unpack<int>(store_.get("names", options_));
     const FreeIfStopped names_guard(names);
     std::ranges::sort(names);
     // A rank that lost the store during an earlier try has answered twice.
     names.erase(std::ranges::unique(names).begin(), names.end());
+    if (std::ssize(names) < names_min) return;
     Members roll = Members::compress(names);
     const FreeIfStopped roll_guard(roll);
     store_.compare_set("roll", "", pack(std::span(roll.blocks())), options_);
@@ -99,6 +102,13 @@ int place_of(int rank, const Members& members) {
   return place != places.end() && members[*place] == rank ? *place : -1;
 }
 
+TreeLinks tree_links_at(int place, const Members& members, const Job& job) {
+  SharedMembers own;
+  SharedMembers& plans = job.shared_members != nullptr ? *job.shared_members : own;
+  return plans.tree_of(members,
+                       job.options->cluster.ranks_per_host)[static_cast<std::size_t>(place)];
+}
+
 }  // namespace
 
 ProcessGroup regroup_survivors(const Ref<GroupState>& world, std::int64_t& rounds,
@@ -120,13 +130,10 @@ ProcessGroup regroup_survivors(const Ref<GroupState>& world, std::int64_t& round
   for (int expected = 0; members.size() != expected; ++round) {
     expected = members.size();
     const RollCall call(store, round, site);
-    const bool is_last = call.answer(rank) == expected;
+    const bool may_be_last = call.answer(rank) >= expected;
     if (FaultHooks* const faults = context.job().faults) faults->in_call(rank, ordinal);
-    if (is_last) {
-      call.write_roll();
-    } else {
-      call.await_roll(patience);
-    }
+    if (may_be_last) call.write_roll(expected);
+    call.await_roll(patience);
     members = call.roll();
     if (place_of(rank, members) < 0) {
       throw BackendError(fmt::format("regroup: rank {} came too late, and {} went on without it",
@@ -137,12 +144,12 @@ ProcessGroup regroup_survivors(const Ref<GroupState>& world, std::int64_t& round
   rounds = round;
 
   const int place = place_of(rank, members);
-  const int ranks_per_host = context.options().cluster.ranks_per_host;
-  const Ref<GroupState> survivors = world->make_child(
-      {.id = hash_fields(world->layout.id, round),
-       .rank = place,
-       .members = members,
-       .tree = plan_tree(members.expand(), ranks_per_host)[static_cast<std::size_t>(place)]});
+
+  const Ref<GroupState> survivors =
+      world->make_child({.id = hash_fields(world->layout.id, round),
+                         .rank = place,
+                         .members = members,
+                         .tree = tree_links_at(place, members, context.job())});
   context.emit(Regrouped{survivors->layout.id});
   return Access::wrap<ProcessGroup>(survivors);
 }

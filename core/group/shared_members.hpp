@@ -3,6 +3,7 @@
 #include <map>
 #include <vector>
 
+#include "core/group/layout.hpp"
 #include "core/group/members.hpp"
 
 namespace ranksim::detail {
@@ -18,8 +19,13 @@ class SharedMembers {
   int add(const Members& members);
   const Members& at(int index) const { return lists_.at(static_cast<std::size_t>(index)); }
 
+  /// `plan_tree`, which the members of a group would otherwise each work out. It keeps the last.
+  const std::vector<TreeLinks>& tree_of(const Members& members, int ranks_per_host);
+
  private:
   std::vector<Members> lists_;
+  std::vector<Members::Block> planned_;
+  std::vector<TreeLinks> tree_;
   std::map<std::vector<Members::Block>, int> indices_;
 };
 

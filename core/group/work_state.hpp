@@ -15,7 +15,9 @@ struct WorkState final : RankResource {
   WorkState& operator=(const WorkState&) = delete;
   ~WorkState() override;
 
-  struct Part {
+  struct Part final : DataObserver {
+    void before_data(const Call& call) override;
+    void after_data(const Call& call) override;
     void on_start() const;
     void on_finish();
     void limit_timeout(Duration limit) { timeout = std::min(limit, timeout.value_or(no_timeout)); }

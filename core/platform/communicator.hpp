@@ -12,6 +12,14 @@
 
 namespace ranksim::detail {
 
+/// Told of each call with real tensors, by a communicator that works on them in host memory.
+class DataObserver {
+ public:
+  virtual ~DataObserver() = default;
+  virtual void before_data(const Call& call) = 0;
+  virtual void after_data(const Call& call) = 0;
+};
+
 /// What a group carries out as one: a call, or the calls of a batch.
 struct Operation {
   std::vector<Call> calls;
@@ -19,6 +27,7 @@ struct Operation {
   Duration deadline = never;
   Callback on_start;
   Callback on_finish;
+  DataObserver* data_observer = nullptr;
 
   // Set by the communicator before `on_finish`.
   std::optional<Failure> failure;

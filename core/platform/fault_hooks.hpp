@@ -34,8 +34,8 @@ class FaultHooks {
 
   /// True if the program must block before it goes on.
   virtual bool before_call(int rank, CallOrdinal ordinal) = 0;
-  /// The call is about to be issued, and its inputs may be changed.
-  virtual void on_issue(int rank, const Call& call) = 0;
+  /// The call is about to read its inputs, which may be changed.
+  virtual void before_data(int rank, const Call& call) = 0;
   virtual Tampering on_send(const Outgoing& transfer) = 0;
   /// The call has reached its interruption, or its end. It may be said twice.
   virtual void in_call(int rank, CallOrdinal ordinal) = 0;

@@ -72,6 +72,9 @@ class Platform {
   virtual Random& random() = 0;
 
   virtual std::string host_name() const = 0;
+  /// For reports only: the rank that listens there, or -1.
+  virtual int rank_at(const Address&) const { return -1; }
+
   /// Throws NetworkError if the port is in use.
   virtual std::unique_ptr<RawListener> listen(int port, int backlog) = 0;
   /// Begins to connect. Throws NetworkError if the host is unknown or no port is free.

@@ -37,7 +37,8 @@ Ref<Connection> Connection::open(RankContext& context, const Address& server,
   const WaitScope wait(context, {.reason = WaitBegan::Reason::store,
                                  .site = site,
                                  .deadline = deadline,
-                                 .what = "to connect to " + connection->peer_name()});
+                                 .what = "to connect to " + connection->peer_name(),
+                                 .peer = context.platform().rank_at(server)});
   for (Duration backoff = backoff_first;; backoff = std::min(backoff * 3 / 2, backoff_max)) {
     Duration retry_time{};
     {

@@ -61,7 +61,8 @@ std::string format_ranges(std::span<const int> ranks) {
   std::string text;
   int ranges = 0;
   for (std::size_t first = 0; first < ranks.size(); ++ranges) {
-    if (ranges == ranges_max) return fmt::format("{} and {} more", text, ranks.size() - first);
+    if (ranges == ranges_max)
+      return fmt::format("{} and {}", text, count_of(std::ssize(ranks.subspan(first)), "other"));
     std::size_t last = first;
     while (last + 1 < ranks.size() && ranks[last + 1] - 1 == ranks[last]) ++last;
     text += fmt::format("{}{}", first == 0 ? "" : ", ", ranks[first]);

@@ -105,7 +105,7 @@ void Injector::start(Entry& entry) {
   const bool needs_its_process =
       terms.kind == Kind::crash || terms.kind == Kind::hang || terms.kind == Kind::slow;
   if (needs_its_process && launcher_->running(terms.ranks[0]) == nullptr) {
-    entry.stage = Entry::Stage::over;
+    entry.stage = launcher_->is_restarting() ? Entry::Stage::deferred : Entry::Stage::over;
     return;
   }
   entry.stage = Entry::Stage::active;
@@ -202,12 +202,16 @@ void Injector::on_restart() {
     entry.timer.cancel();
     network_->node(entry.ranks[0]).hold.release();
   }
+  for (Entry& entry : entries_) {
+    if (entry.stage == Entry::Stage::deferred) start(entry);
+  }
 }
 
-void Injector::on_issue(int rank, const Call& call) {
-  if (call.meta || !is_floating_point(call.dtype)) return;
+void Injector::before_data(int rank, const Call& call) {
+  if (!is_floating_point(call.dtype)) return;
   for (Entry& entry : entries_) {
-    if (!entry.is_active(Kind::nan) || entry.ranks[0] != rank) continue;
+    if (!entry.is_active(Kind::nan) || entry.ranks[0] != rank || call.ordinal < entry.first_call)
+      continue;
     const auto count = static_cast<std::uint64_t>(total_count(call.sources()));
     if (count == 0) return;
     const auto element = static_cast<std::int64_t>(entry.random.below(count));

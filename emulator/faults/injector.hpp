@@ -28,14 +28,15 @@ class Injector final : public detail::FaultHooks {
   }
 
   bool before_call(int rank, detail::CallOrdinal ordinal) override;
-  void on_issue(int rank, const detail::Call& call) override;
+  void before_data(int rank, const detail::Call& call) override;
   detail::Tampering on_send(const detail::Outgoing& transfer) override;
   void in_call(int rank, detail::CallOrdinal ordinal) override;
   double slowdown(int rank) const override;
 
  private:
   struct Entry {
-    enum class Stage { waiting, active, over };
+    /// A fault whose rank is between two attempts is deferred to the next.
+    enum class Stage { waiting, deferred, active, over };
 
     Entry(Injector& owner, const PlannedFault& planned, Random stream);
     void on_timer() { stage == Stage::waiting ? injector->start(*this) : injector->heal(*this); }

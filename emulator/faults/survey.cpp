@@ -57,8 +57,8 @@ bool Survey::before_call(int rank, CallOrdinal ordinal) {
   return false;
 }
 
-void Survey::on_issue(int rank, const Call& call) {
-  if (!call.meta && is_floating_point(call.dtype) && !call.sources().empty())
+void Survey::before_data(int rank, const Call& call) {
+  if (is_floating_point(call.dtype) && !call.sources().empty())
     offer(float_calls_, rank, no_rank, call.ordinal);
 }
 

@@ -14,7 +14,7 @@ class Survey final : public detail::FaultHooks {
   std::vector<PlannedFault> plan();
 
   bool before_call(int rank, detail::CallOrdinal ordinal) override;
-  void on_issue(int rank, const detail::Call& call) override;
+  void before_data(int rank, const detail::Call& call) override;
   detail::Tampering on_send(const detail::Outgoing& transfer) override;
   void in_call(int, detail::CallOrdinal) override {}
   double slowdown(int) const override { return 1; }

@@ -7,6 +7,7 @@
 #include "core/tensor/tensor_state.hpp"
 #include "harness/checks/incidents.hpp"
 #include "harness/checks/makers.hpp"
+#include "harness/checks/open_calls.hpp"
 
 namespace ranksim::harness {
 namespace {
@@ -28,21 +29,23 @@ struct Loan {
   const TensorState* tensor;
   Extent extent;
   bool is_output;
-  /// As of when the program last began to run.
+  /// As of a moment since which no call has moved data in this memory.
   std::optional<std::uint64_t> checksum{};
 };
 
 struct Borrower {
   PendingCall call;
   std::vector<Loan> loans;
+  bool is_running = false;
+  /// After an error, a program rightly walks away from its calls, and may free what they borrow.
+  bool is_excused = false;
 };
 
 struct RankLoans {
   std::multimap<CallNumber, Borrower> unawaited{};
   /// The first call that lost its Work, since the rank last waited for all.
   std::optional<PendingCall> first_dropped{};
-  /// After a failure, a program rightly walks away from its calls, and may free what they borrow.
-  bool has_failed = false;
+  bool has_raw_pointers = false;
   /// As a failed ASSERT makes it do.
   bool may_return_early = false;
 };
@@ -50,8 +53,8 @@ struct RankLoans {
 /// `buffer_race`: the program used a tensor that a call still had, or never waited for a call. It
 /// goes by the rule and not by what the timing happened to allow, so no seed hides one.
 ///
-/// Calls move data only while the program is blocked. So if a checksum changes while the program
-/// runs, the program has written through a raw pointer.
+/// Only the calls that are running move data, and only while the program is blocked. So checksums
+/// are compared just before they do, and any change is a write through a raw pointer.
 class BufferRaceCheck final : public Check {
  public:
   void observe(const Moment& moment) override {
@@ -59,14 +62,16 @@ class BufferRaceCheck final : public Check {
     if (event.rank == no_rank) return;
     ranks_.resize(static_cast<std::size_t>(moment.ledger.size()));
     RankLoans& rank = ranks_[static_cast<std::size_t>(event.rank)];
-    if (const auto* issued = event.as<CallIssued>()) {
+    if (const auto* issued = live_call(event, moment.ledger)) {
       lend(moment, *issued, rank);
     } else if (event.as<RankEnded>() != nullptr) {
       note_end(moment, rank);
     } else if (event.as<Synchronized>() != nullptr) {
-      compare_checksums(moment, rank);
+      for (auto& [number, borrower] : rank.unawaited) compare_checksums(moment, rank, borrower);
       rank.unawaited.clear();
       rank.first_dropped.reset();
+    } else if (event.as<FailureRaised>() != nullptr) {
+      excuse(rank);
     } else if (event.as<CheckFailed>() != nullptr) {
       rank.may_return_early = true;
     } else if (!rank.unawaited.empty()) {
@@ -88,15 +93,20 @@ class BufferRaceCheck final : public Check {
       const bool is_write = access->mode == TensorAccessed::Mode::write;
       check_access(moment, rank, {access->extent, is_write, access->site, nullptr});
     } else if (const auto* wait = event.as<WaitBegan>()) {
-      // An exception may have freed borrowed memory on its way up.
-      if (wait->unwinding) rank.has_failed = true;
-      rank.has_failed ? drop_checksums(rank) : compare_checksums(moment, rank);
-    } else if (event.as<WaitEnded>() != nullptr) {
-      take_checksums(rank, true);
-    } else if (event.as<MemoryExposed>() != nullptr) {
-      take_checksums(rank, false);
-    } else if (event.as<InputPoisoned>() != nullptr) {
-      take_checksums(rank, true);
+      if (wait->unwinding) excuse(rank);
+      if (!rank.has_raw_pointers) return;
+      for (auto& [number, borrower] : rank.unawaited) {
+        if (borrower.is_running) make_way_for(moment, rank, borrower);
+      }
+    } else if (const auto* started = event.as<CallStarted>()) {
+      const auto [first, last] = rank.unawaited.equal_range(started->number);
+      for (auto entry = first; entry != last; ++entry) {
+        entry->second.is_running = true;
+        if (rank.has_raw_pointers) make_way_for(moment, rank, entry->second);
+      }
+    } else if (event.as<WaitEnded>() != nullptr || event.as<MemoryExposed>() != nullptr) {
+      rank.has_raw_pointers |= event.as<MemoryExposed>() != nullptr;
+      if (rank.has_raw_pointers) take_missing_checksums(rank);
     } else if (const auto* awaited = event.as<CallAwaited>()) {
       const auto [first, last] = rank.unawaited.equal_range(awaited->number);
       for (auto entry = first; entry != last; ++entry)
@@ -104,15 +114,17 @@ class BufferRaceCheck final : public Check {
       rank.unawaited.erase(first, last);
     } else if (const auto* dropped = event.as<CallDropped>()) {
       const auto entry = rank.unawaited.find(dropped->number);
-      if (entry != rank.unawaited.end() && !rank.first_dropped)
+      if (entry != rank.unawaited.end() && !entry->second.is_excused && !rank.first_dropped)
         rank.first_dropped = entry->second.call;
       rank.unawaited.erase(dropped->number);
     } else if (const auto* finished = event.as<CallFinished>()) {
+      const auto [first, last] = rank.unawaited.equal_range(finished->number);
+      for (auto entry = first; entry != last; ++entry) entry->second.is_running = false;
       if (finished->failure != nullptr) write_off(rank, finished->group);
     } else if (const auto* aborted = event.as<GroupAborted>()) {
       write_off(rank, aborted->group);
     } else if (event.as<ProgramThrew>() != nullptr) {
-      rank = {.has_failed = true};
+      rank = {};
     }
   }
 
@@ -131,7 +143,8 @@ class BufferRaceCheck final : public Check {
       for (const Tensor& tensor : tensors) {
         const TensorState& state = *detail::Access::state(tensor);
         Loan& loan = borrower.loans.emplace_back(Loan{&state, state.extent(), is_output});
-        if (!rank.has_failed) loan.checksum = loan.checksum_now();
+        loan.checksum = loan.checksum_now();
+        rank.has_raw_pointers |= loan.checksum.has_value();
         check_access(moment, rank, {loan.extent, is_output, call.site, &borrower.call});
       }
     };
@@ -160,25 +173,34 @@ class BufferRaceCheck final : public Check {
     }
   }
 
-  static void take_checksums(RankLoans& rank, bool again) {
-    if (rank.has_failed) return;
+  static void take_missing_checksums(RankLoans& rank) {
     for (auto& [number, borrower] : rank.unawaited) {
       for (Loan& loan : borrower.loans) {
-        if (again || !loan.checksum) loan.checksum = loan.checksum_now();
+        if (!loan.checksum && !borrower.is_excused) loan.checksum = loan.checksum_now();
       }
     }
   }
 
-  void compare_checksums(const Moment& moment, RankLoans& rank) {
-    for (auto& [number, borrower] : rank.unawaited) compare_checksums(moment, rank, borrower);
+  /// Uses up the checksums that `mover` is about to spoil.
+  void make_way_for(const Moment& moment, RankLoans& rank, const Borrower& mover) {
+    for (auto& [number, borrower] : rank.unawaited) {
+      for (Loan& loan : borrower.loans) {
+        const auto overlaps = [&](const Loan& moved) { return moved.extent.overlaps(loan.extent); };
+        if (loan.checksum && std::ranges::any_of(mover.loans, overlaps))
+          compare_checksum(moment, rank, borrower, loan);
+      }
+    }
   }
 
   void compare_checksums(const Moment& moment, RankLoans& rank, Borrower& borrower) {
-    for (Loan& loan : borrower.loans) {
-      const auto earlier = std::exchange(loan.checksum, std::nullopt);
-      if (!earlier || earlier == loan.checksum_now()) continue;
+    for (Loan& loan : borrower.loans) compare_checksum(moment, rank, borrower, loan);
+  }
+
+  void compare_checksum(const Moment& moment, RankLoans& rank, const Borrower& borrower,
+                        Loan& loan) {
+    const auto earlier = std::exchange(loan.checksum, std::nullopt);
+    if (earlier && earlier != loan.checksum_now())
       report(moment, rank, borrower, loan, "wrote through a raw pointer to", borrower.call.site);
-    }
   }
 
   void report(const Moment& moment, RankLoans& rank, const Borrower& borrower, const Loan& loan,
@@ -204,19 +226,25 @@ class BufferRaceCheck final : public Check {
     }
   }
 
+  static void excuse(RankLoans& rank) {
+    for (auto& [number, borrower] : rank.unawaited) borrower.is_excused = true;
+    rank.first_dropped.reset();
+    drop_checksums(rank);
+  }
+
   /// The calls of a failed group have let go of their tensors.
   static void write_off(RankLoans& rank, GroupId group) {
-    rank.has_failed = true;
     std::erase_if(rank.unawaited,
                   [&](const auto& each) { return each.second.call.group == group; });
-    drop_checksums(rank);
+    excuse(rank);
   }
 
   void note_end(const Moment& moment, RankLoans& rank) {
     std::optional<PendingCall> call = rank.first_dropped;
-    if (!call && !rank.unawaited.empty()) call = rank.unawaited.begin()->second.call;
-    if (call && !rank.has_failed && !rank.may_return_early &&
-        !moment.ledger.rank(moment.event.rank).uncaught) {
+    for (const auto& [number, borrower] : rank.unawaited) {
+      if (!call && !borrower.is_excused) call = borrower.call;
+    }
+    if (call && !rank.may_return_early && !moment.ledger.rank(moment.event.rank).uncaught) {
       const std::string note =
           "returned without ever waiting for " + moment.ledger.call_name(*call);
       incidents_.add("buffer_race", Severity::error, Verdict::Role::cause_of_stall,

@@ -9,11 +9,10 @@
 
 namespace ranksim::harness {
 
-double Moment::largest_input(const detail::Call& call) const {
-  for (const auto& [scanned, largest] : scans) {
-    if (scanned == &call) return largest;
-  }
-  return scans.emplace_back(&call, detail::largest_magnitude(call.sources(), call.dtype)).second;
+double Moment::largest_input() const {
+  const detail::Call& call = *event.as<detail::DataTaken>()->call;
+  if (!scanned) scanned = detail::largest_magnitude(call.sources(), call.dtype);
+  return *scanned;
 }
 
 std::vector<int> outvoted(const std::vector<std::vector<int>>& sides) {

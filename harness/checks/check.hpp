@@ -31,14 +31,14 @@ struct Verdict {
 
 /// An event, and the state of the job just before it.
 struct Moment {
-  /// The largest magnitude among the float inputs of a call that this event starts; NaN if one is.
-  /// The checks share the one pass over the data that it takes.
-  double largest_input(const detail::Call& call) const;
+  /// For DataTaken: the largest magnitude among the call's float inputs; NaN if one is. The checks
+  /// share the one pass over the data that it takes.
+  double largest_input() const;
 
   const detail::Event& event;
   std::uint64_t order;
   const Ledger& ledger;
-  mutable std::vector<std::pair<const detail::Call*, double>> scans{};
+  mutable std::optional<double> scanned{};
 };
 
 /// One rule, for one attempt of a job. It sees nothing but the events, and so cannot disturb the

@@ -21,7 +21,7 @@ class DivergenceCheck final : public Check {
     if (offered == nullptr) return;
     const int rank = moment.event.rank;
     const Series series(offered->group, offered->label);
-    const std::pair key(series, offers_made_[{series, rank}]++);
+    const std::pair key(series, offers_made_[series][rank]++);
     Comparison& comparison = open_[key];
     if (comparison.sites.empty()) comparison.label = offered->label;
     comparison.add(rank, offered->values, moment.order);
@@ -30,10 +30,12 @@ class DivergenceCheck final : public Check {
     if (std::ssize(comparison.sites) < moment.ledger.members(offered->group).size()) return;
     judge(comparison, moment.ledger.group_name(offered->group));
     open_.erase(key);
+    const auto next = open_.lower_bound({series, 0});
+    if (next == open_.end() || next->first.first != series) offers_made_.erase(series);
   }
 
   void conclude(const Ledger& ledger, std::vector<Verdict>& verdicts) override {
-    const bool all_returned = ledger.all_returned();
+    const bool all_returned = ledger.all_returned() && !ledger.has_any_failed();
     for (auto& [key, comparison] : open_) {
       const std::string& group_name = ledger.group_name(key.first.first);
       if (comparison.sites.size() == 1 && all_returned && !first_)
@@ -44,7 +46,7 @@ class DivergenceCheck final : public Check {
   }
 
   void forget(GroupId group) override {
-    std::erase_if(offers_made_, [&](const auto& each) { return each.first.first.first == group; });
+    std::erase_if(offers_made_, [&](const auto& each) { return each.first.first == group; });
   }
 
  private:
@@ -119,7 +121,8 @@ class DivergenceCheck final : public Check {
               .order = comparison.first_differed};
   }
 
-  std::map<std::pair<Series, int>, std::int64_t> offers_made_;
+  /// By rank, since all members were last level.
+  std::map<Series, std::map<int, std::int64_t>> offers_made_;
   std::map<std::pair<Series, std::int64_t>, Comparison> open_;
   std::optional<Verdict> first_;
 };

@@ -1,11 +1,9 @@
 #include <fmt/core.h>
 
-#include <set>
-
 #include "core/rank/options.hpp"
 #include "core/support/text.hpp"
 #include "harness/checks/makers.hpp"
-#include "harness/ledger/standstill.hpp"
+#include "harness/checks/stall/inquiry.hpp"
 
 namespace ranksim::harness {
 namespace {
@@ -14,10 +12,9 @@ using namespace detail;
 
 /// What the first of `ranks` that keeps reading one key finds there. Empty if none does.
 std::string describe_polling(const std::vector<int>& ranks, const KeyBook& keys) {
-  constexpr std::int64_t polling_from = 10;
   for (const int rank : ranks) {
     const KeyBook::Polling* const polling = keys.polling(rank);
-    if (polling == nullptr || polling->reads < polling_from) continue;
+    if (polling == nullptr) continue;
     const KeyRecord* const key = keys.find(polling->key);
     return fmt::format("\nrank {} has read the key {} {} times in a row; {}", rank,
                        KeyBook::name_of(polling->key.second), polling->reads,
@@ -40,8 +37,8 @@ class LimitCheck final : public Check {
         stopped->reason == RunStopped::Reason::time_limit
             ? fmt::format("{} of virtual time (limits.time)", format_duration(options.limits.time))
             : fmt::format("{} events (limits.events)", event_budget(options));
-    Standstill standstill = Standstill::of(ledger, moment.event.time);
-    Finding finding{.kind = "limit", .sites = std::move(standstill.sites)};
+    const Standstill standstill = Standstill::of(ledger, moment.event.time);
+    Finding finding{.kind = "limit", .sites = standstill.sites};
     std::vector<int> unfinished;
     for (const FindingSite& site : finding.sites) {
       const RankRecord& record = ledger.rank(site.rank);
@@ -56,9 +53,12 @@ class LimitCheck final : public Check {
     finding.victims = without(unfinished, finding.culprits);
     finding.message = fmt::format("{} had not ended after {}{}", format_ranks(unfinished), budget,
                                   describe_polling(finding.culprits, ledger.keys()));
-    std::set<std::size_t> losses;
-    for (const auto& [rank, fault] : standstill.lost_to) losses.insert(fault);
-    for (const std::size_t fault : losses) finding.faults.push_back(ledger.faults()[fault].fault);
+    if (std::optional<Finding> cause = diagnose_polling(standstill, ledger)) {
+      cause->message += "\nafter it, " + finding.message;
+      cause->sites.insert(cause->sites.end(), finding.sites.begin(), finding.sites.end());
+      cause->victims = without(unfinished, cause->culprits);
+      finding = *std::move(cause);
+    }
     verdict_ = {.finding = std::move(finding), .order = moment.order};
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <list>
+#include <set>
 #include <tuple>
 
 #include "core/support/text.hpp"
@@ -162,14 +163,45 @@ class MismatchCheck final : public Check {
   void conclude(const Ledger& ledger, std::vector<Verdict>& verdicts) override {
     open_.for_each(
         [&](const CallKey& key, const Pairing& pairing) { judge(key, pairing, ledger); });
-    if (first_) verdicts.push_back(*std::move(first_));
+    if (firsts_.empty()) return;
+    const auto order_of = [](const auto& each) { return each.second.verdict.order; };
+    First first =
+        std::move(firsts_.extract(std::ranges::min_element(firsts_, {}, order_of)).mapped());
+    add_twins_to(first);
+    verdicts.push_back(std::move(first.verdict));
   }
 
  private:
+  struct First {
+    Verdict verdict;
+    std::int64_t position;
+    std::set<std::pair<std::string, int>> lines;
+  };
+
+  /// One bug shows on each of the groups that a split has made.
+  void add_twins_to(First& first) const {
+    Finding& finding = first.verdict.finding;
+    int twins = 0;
+    for (const auto& [group, other] : firsts_) {
+      if (other.position != first.position || other.lines != first.lines) continue;
+      const Finding& twin = other.verdict.finding;
+      finding.culprits.insert(finding.culprits.end(), twin.culprits.begin(), twin.culprits.end());
+      finding.victims.insert(finding.victims.end(), twin.victims.begin(), twin.victims.end());
+      finding.sites.insert(finding.sites.end(), twin.sites.begin(), twin.sites.end());
+      ++twins;
+    }
+    if (twins == 0) return;
+    finding.message +=
+        fmt::format("\nthe same call disagrees on {}", count_of(twins, "more group"));
+    finding.culprits = sorted_set(std::move(finding.culprits));
+    finding.victims = without(sorted_set(std::move(finding.victims)), finding.culprits);
+  }
+
   /// After one mismatch the ranks are out of step, and more follow from it.
   void judge(const CallKey& key, const Pairing& pairing, const Ledger& ledger) {
     if (pairing.sides.size() == 1 && pairing.counts_by_group_rank.empty()) return;
-    if (first_ && first_->order <= pairing.order) return;
+    const auto earlier = firsts_.find(key.group);
+    if (earlier != firsts_.end() && earlier->second.verdict.order <= pairing.order) return;
     const CallKind kind = pairing.sides.begin()->first.kind;
     const std::string_view noun =
         kind == pairing.sides.rbegin()->first.kind ? name_of(kind) : "call";
@@ -183,14 +215,18 @@ class MismatchCheck final : public Check {
     std::vector<int> callers;
     for (const FindingSite& site : finding->sites) callers.push_back(site.rank);
     finding->victims = without(sorted_set(std::move(callers)), finding->culprits);
-    first_ = {*std::move(finding),
-              Verdict::Role::cause_of_stall,
-              pairing.order,
-              {"check_failed", "divergence"}};
+    std::set<std::pair<std::string, int>> lines;
+    for (const FindingSite& site : finding->sites) lines.emplace(site.file, site.line);
+    firsts_[key.group] = {{*std::move(finding),
+                           Verdict::Role::cause_of_stall,
+                           pairing.order,
+                           {"check_failed", "divergence"}},
+                          key.position,
+                          std::move(lines)};
   }
 
   OpenCalls<Pairing> open_;
-  std::optional<Verdict> first_;
+  std::map<GroupId, First> firsts_;
 };
 
 }  // namespace

@@ -31,7 +31,7 @@ FindingSite site_of(const Moment& moment) {
   if (const auto* queried = event.as<StoreQueried>()) return at(queried->site, "queried the store");
   if (const auto* failed = event.as<CheckFailed>()) return at(failed->site, "failed a check");
   const std::optional<PendingCall>& call = ledger.rank(event.rank).last_call;
-  return call ? at(call->site, "had last issued " + ledger.call_name(*call))
+  return call ? at(call->site, "had last issued " + ledger.last_call_name(event.rank))
               : at({}, "had made no call");
 }
 

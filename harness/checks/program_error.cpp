@@ -19,6 +19,12 @@ class ProgramErrorCheck final : public Check {
       last_rejection_[rank] = {
           moment.ledger.site(rank, rejected->site, std::string(rejected->message)),
           std::string(rejected->message), moment.order};
+    } else if (const auto* cleaning = moment.event.as<CleaningUp>()) {
+      const std::string message = cleaning->handled != nullptr ? cleaning->handled->message : "";
+      clean_ups_.try_emplace(rank, message);
+    } else if (const auto* finished = moment.event.as<CallFinished>()) {
+      // All have made that call, so it has put nobody out of step.
+      if (finished->failure == nullptr) clean_ups_.erase(rank);
     } else if (const auto* threw = moment.event.as<ProgramThrew>()) {
       note_uncaught(moment, *threw->failure);
     }
@@ -30,6 +36,16 @@ class ProgramErrorCheck final : public Check {
   }
 
   void add_evidence(Verdict& error) const override {
+    for (const int culprit : error.finding.culprits) {
+      const auto clean_up = clean_ups_.find(culprit);
+      if (!is_out_of_step(error.finding) || clean_up == clean_ups_.end()) continue;
+      const std::string& handled = clean_up->second;
+      error.finding.message += fmt::format("\nrank {} made its call while handling {}", culprit,
+                                           handled.empty() ? "an exception" : handled);
+      error.finding.help =
+          "make no collective in a handler or destructor that only some ranks reach";
+      break;
+    }
     const bool may_follow = is_out_of_step(error.finding) || error.finding.kind == "divergence";
     if (!may_follow || !first_caught_ || first_caught_->order > error.order) return;
     error.finding.message +=
@@ -57,6 +73,9 @@ class ProgramErrorCheck final : public Check {
   void note_uncaught(const Moment& moment, const Failure& failure) {
     if (failure.kind != ErrorKind::usage && failure.kind != ErrorKind::foreign) return;
     const int rank = moment.event.rank;
+    const RankRecord& record = moment.ledger.rank(rank);
+    // It has only put an error of its own in the place of ours, which the stall check traces.
+    if (failure.kind == ErrorKind::foreign && record.handling) return;
     Rejection error{moment.ledger.site(rank, failure.site, failure.message), failure.message,
                     moment.order};
     // The rejection knows the scopes that have been unwound since, and when it happened.
@@ -64,13 +83,21 @@ class ProgramErrorCheck final : public Check {
     if (last != last_rejection_.end() && last->second.message == failure.message) {
       error = std::move(last_rejection_.extract(last).mapped());
     }
+    std::optional<FindingSite> last_call;
+    if (failure.site.line == 0 && record.last_call) {
+      last_call = moment.ledger.site(rank, record.last_call->site,
+                                     "threw after " + moment.ledger.last_call_name(rank));
+    }
     incidents_.add(failure.kind == ErrorKind::usage ? "usage" : "exception", Severity::error,
-                   Verdict::Role::cause_of_stall, std::move(error.site), error.order);
+                   Verdict::Role::cause_of_stall, std::move(error.site), error.order,
+                   std::move(last_call));
   }
 
   /// Whether it was caught is known only at the rank's next rejection, or at its end.
   std::map<int, Rejection> last_rejection_;
   std::optional<Rejection> first_caught_;
+  /// The exception that each rank was handling in its last call, until a call succeeds.
+  std::map<int, std::string> clean_ups_;
   Incidents incidents_;
 };
 

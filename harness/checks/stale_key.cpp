@@ -18,26 +18,35 @@ bool is_first_too_many(const StoreServed& barrier) {
 /// `stale_key`: a rank took an old value for news.
 ///
 /// A checkpoint is meant to be read by a later attempt, so age alone proves nothing. A value from
-/// an earlier attempt is stale if its key has carried news from rank to rank within an attempt, or
-/// if another rank overwrites it without having heard from anyone since it was read.
+/// an earlier attempt is stale if another rank then replaces it, without having heard from anyone
+/// since it was read. If ranks had already met over that value, it is also stale where it is a
+/// count, or where its reader then dies of something other than a fault.
 class StaleKeyCheck final : public Check {
  public:
   void observe(const Moment& moment) override {
     const Event& event = moment.event;
     if (const auto* served = event.as<StoreServed>()) {
       note_use(moment, *served);
+    } else if (event.as<FaultFired>() != nullptr) {
+      has_met_a_fault_ = true;
     } else if (const auto* finished = event.as<CallFinished>()) {
       if (!old_reads_.empty() && finished->failure == nullptr)
         last_news_[event.rank] = moment.order;
     }
   }
 
-  void conclude(const Ledger&, std::vector<Verdict>& verdicts) override {
+  void conclude(const Ledger& ledger, std::vector<Verdict>& verdicts) override {
+    for (auto& [key, reads] : old_reads_) {
+      for (auto& [reader, read] : reads) {
+        if (read.was_news && ledger.rank(reader).uncaught && !has_met_a_fault_)
+          report(std::move(read));
+      }
+    }
     incidents_.conclude(verdicts);
   }
 
   void add_evidence(Verdict& error) const override {
-    if (first_ && first_->order < error.order)
+    if (first_ && first_->order < error.order && error.finding.kind != "stale_key")
       error.finding.message +=
           fmt::format("\nbefore that, rank {} {}", first_->site.rank, first_->site.note);
   }
@@ -47,6 +56,7 @@ class StaleKeyCheck final : public Check {
     FindingSite site;
     FindingSite writer;
     std::uint64_t order;
+    bool was_news = false;
   };
 
   void note_use(const Moment& moment, const StoreServed& served) {
@@ -71,7 +81,8 @@ class StaleKeyCheck final : public Check {
           fmt::format("read {} from the key {} in attempt {}, which rank {} wrote in attempt {}",
                       record->quoted_value, KeyBook::name_of(served.key), ledger.attempt(),
                       record->base.rank, record->base.attempt));
-      if (record->passes_news) {
+      read.was_news = record->passes_news;
+      if (read.was_news && record->base.added) {
         report(std::move(read));
       } else {
         old_reads_[key].try_emplace(rank, std::move(read));
@@ -112,6 +123,7 @@ class StaleKeyCheck final : public Check {
   /// When each rank last heard from another.
   std::map<int, std::uint64_t> last_news_;
   std::optional<OldRead> first_;
+  bool has_met_a_fault_ = false;
   Incidents incidents_;
 };
 

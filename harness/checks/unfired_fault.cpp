@@ -31,6 +31,7 @@ std::string why_unfired(const Fault& fault, const Ledger& ledger, Duration end,
         calls = std::max(calls, ledger.rank(rank).calls_made);
     }
     if (calls < start.value) {
+      if (calls == 0) return "no call was made by its ranks";
       return fmt::format("{} made {} {}", ranks.empty() ? "the ranks" : format_ranks(ranks),
                          ranks.size() == 1 ? "only" : "at most", count_of(calls, "call"));
     }

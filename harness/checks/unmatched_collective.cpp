@@ -24,17 +24,14 @@ class UnmatchedCollectiveCheck final : public Check {
       latest.call = moment.ledger.summarise(call, issued->group);
       latest.first_rank = event.rank;
       latest.order = moment.order;
-    } else if (const auto* finished = event.as<CallFinished>()) {
-      // After a failure, the members of a group rightly stop at different calls.
-      if (finished->failure != nullptr) latest_[finished->group].has_failed = true;
     } else if (const auto* aborted = event.as<GroupAborted>()) {
       latest_[aborted->group].has_failed = true;
     }
   }
 
   void conclude(const Ledger& ledger, std::vector<Verdict>& verdicts) override {
-    // Otherwise the run has a finding already, which explains the missing calls.
-    if (!ledger.all_returned()) return;
+    // Otherwise a finding, or an error that the program has caught, explains the missing calls.
+    if (!ledger.all_returned() || ledger.has_any_failed()) return;
     for (const auto& [group, latest] : latest_) {
       if (latest.has_failed) continue;
       std::vector<int> came;

@@ -8,9 +8,10 @@ namespace ranksim::harness {
 
 bool FiredFault::hits(int rank) const { return std::ranges::binary_search(ranks, rank); }
 
-void FaultBook::record(const detail::FaultFired& fired, Duration time, const Options& options) {
-  fired_.push_back(
-      {*fired.fault, fired.origin, detail::ranks_hit_by(*fired.fault, options), time, fired.end});
+void FaultBook::record(const detail::FaultFired& fired, Duration time, const Options& options,
+                       bool met_writes) {
+  fired_.push_back({*fired.fault, fired.origin, detail::ranks_hit_by(*fired.fault, options), time,
+                    fired.end, met_writes});
 }
 
 }  // namespace ranksim::harness

@@ -18,12 +18,15 @@ struct FiredFault {
   std::vector<int> ranks;
   Duration began;
   Duration end;
+  /// Whether a write was on its way to a store when it began.
+  bool met_writes;
 };
 
 /// The faults that have fired, in order.
 class FaultBook {
  public:
-  void record(const detail::FaultFired& fired, Duration time, const Options& options);
+  void record(const detail::FaultFired& fired, Duration time, const Options& options,
+              bool met_writes);
 
   const std::vector<FiredFault>& all() const { return fired_; }
   const FiredFault& operator[](std::size_t number) const { return fired_.at(number); }

@@ -44,8 +44,15 @@ std::string KeyBook::name_of(std::string_view key) {
 void KeyBook::record(const Event& event, int attempt) {
   constexpr std::size_t sites_kept = 16;
   if (const auto* queried = event.as<StoreQueried>()) {
-    keep_recent(clients_[event.rank].recent_sites, {hash_of(queried->key), queried->site},
-                sites_kept);
+    Client& client = clients_[event.rank];
+    const std::size_t hash = hash_of(queried->key);
+    keep_recent(client.recent_sites, {hash, queried->site}, sites_kept);
+    client.barrier.reset();
+    const auto query = static_cast<store::Query>(queried->query);
+    const bool is_unacknowledged = query == store::Query::set || query == store::Query::append ||
+                                   query == store::Query::multi_set;
+    if (is_unacknowledged && queried->key.starts_with(store::client_prefix))
+      client.write_under_way = hash;
   } else if (const auto* served = event.as<StoreServed>()) {
     record_use(event, *served, attempt);
   } else if (const auto* closed = event.as<StoreClosed>()) {
@@ -57,7 +64,10 @@ void KeyBook::record(const Event& event, int attempt) {
 void KeyBook::record_use(const Event& event, const StoreServed& served, int attempt) {
   constexpr std::size_t writes_kept = 6;
   Key key(served.server, served.key);
-  Polling& polling = clients_[event.rank].polling;
+  Client& client = clients_[event.rank];
+  if (client.write_under_way == hash_of(served.key)) client.write_under_way.reset();
+  if (served.use == Use::barrier) client.barrier = {key, served.number};
+  Polling& polling = client.polling;
   if (served.use == Use::read) {
     polling.reads = polling.key == key ? polling.reads + 1 : 1;
     polling.key = key;
@@ -82,6 +92,7 @@ void KeyBook::record_use(const Event& event, const StoreServed& served, int atte
   const bool is_new = entry == keys_.end();
   KeyRecord& record = is_new ? keys_[std::move(key)] : entry->second;
   if (is_new || served.use == Use::set) record.base = write;
+  if (served.use == Use::set) record.passes_news = false;
   record.quoted_value = quote(*served.value);
   ++record.write_count;
   keep_recent(record.writes, write, writes_kept);
@@ -90,6 +101,21 @@ void KeyBook::record_use(const Event& event, const StoreServed& served, int atte
 const KeyRecord* KeyBook::find(const Key& key) const {
   const auto found = keys_.find(key);
   return found == keys_.end() ? nullptr : &found->second;
+}
+
+bool KeyBook::has_writes_under_way() const {
+  return std::ranges::any_of(
+      clients_, [](const auto& each) { return each.second.write_under_way.has_value(); });
+}
+
+std::string KeyBook::describe_barrier(int rank) const {
+  const auto client = clients_.find(rank);
+  if (client == clients_.end() || !client->second.barrier) return {};
+  const auto& [key, size] = *client->second.barrier;
+  const KeyRecord* const record = find(key);
+  if (record == nullptr) return {};
+  return fmt::format("the store barrier {} is for {}, and its counter is {}", name_of(key.second),
+                     size, record->quoted_value);
 }
 
 Site KeyBook::site_of(int rank, std::string_view key) const {
@@ -102,9 +128,11 @@ Site KeyBook::site_of(int rank, std::string_view key) const {
 }
 
 const KeyBook::Polling* KeyBook::polling(int rank) const {
+  constexpr std::int64_t polling_from = 10;
   const auto client = clients_.find(rank);
-  return client == clients_.end() || client->second.polling.reads == 0 ? nullptr
-                                                                       : &client->second.polling;
+  return client == clients_.end() || client->second.polling.reads < polling_from
+             ? nullptr
+             : &client->second.polling;
 }
 
 }  // namespace ranksim::harness

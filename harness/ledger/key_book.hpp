@@ -30,7 +30,7 @@ struct KeyRecord {
   std::int64_t write_count = 0;
   /// The oldest write that is part of the value: the last set, or the first add to a counter.
   KeyWrite base;
-  /// Whether a rank has ever read there what another wrote in the same attempt.
+  /// Whether a rank has read this value in the attempt in which another wrote it.
   bool passes_news = false;
 };
 
@@ -54,14 +54,22 @@ class KeyBook {
   const KeyRecord* find(const Key& key) const;
   /// The line of the rank's last query on this key.
   Site site_of(int rank, std::string_view key) const;
-  /// The key that the rank has read last, and how often in a row. Null if it has written since.
+  /// Null unless the rank has read one key many times in a row.
   const Polling* polling(int rank) const;
+
+  bool has_writes_under_way() const;
+  /// "the store barrier 'x' has had 4 of 5 arrivals", if that was the rank's last query.
+  std::string describe_barrier(int rank) const;
 
  private:
   struct Client {
     /// Writes are not acknowledged, so several queries may be on their way.
     std::vector<std::pair<std::size_t, Site>> recent_sites;
     Polling polling;
+    /// The hash of the key of its last set, until that has arrived.
+    std::optional<std::size_t> write_under_way;
+    /// Of its last barrier, until it queries again.
+    std::optional<std::pair<Key, std::int64_t>> barrier;
   };
 
   void record_use(const detail::Event& event, const detail::StoreServed& served, int attempt);

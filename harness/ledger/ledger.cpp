@@ -50,12 +50,16 @@ void Ledger::record(const Event& event) {
 
 void Ledger::record_job_event(const Event& event) {
   if (const auto* fired = event.as<FaultFired>()) {
-    faults_.record(*fired, event.time, *options_);
+    faults_.record(*fired, event.time, *options_, keys_.has_writes_under_way());
   } else if (const auto* use = event.as<PortUsed>()) {
     ports_.record(event.rank, *use, event.time);
   } else if (event.as<JobRestarted>() != nullptr) {
     ++attempt_;
-    ranks_.assign(ranks_.size(), {});
+    attempt_start_ = event.time;
+    for (RankRecord& rank : ranks_) {
+      const CallOrdinal calls_made = std::exchange(rank, {}).calls_made;
+      rank.calls_made = calls_made;
+    }
     groups_.clear();
     ports_.forget_troubles();
   } else {
@@ -66,7 +70,11 @@ void Ledger::record_job_event(const Event& event) {
 void Ledger::record_group_event(const Event& event, RankRecord& rank) {
   if (const auto* joined = event.as<GroupJoined>()) {
     const GroupLayout& layout = *joined->layout;
-    if (!groups_.contains(layout.id)) groups_[layout.id].members = layout.members;
+    if (const auto [entry, is_new] = groups_.try_emplace(layout.id); is_new) {
+      entry->second.members = layout.members;
+      entry->second.made_at = event.time;
+      entry->second.serial = groups_made_++;
+    }
     rank.groups[layout.id].group_rank = layout.rank;
   } else if (const auto* left = event.as<GroupLeft>()) {
     ++groups_.at(left->group).members_gone;
@@ -74,6 +82,7 @@ void Ledger::record_group_event(const Event& event, RankRecord& rank) {
     rank.groups.at(aborted->group).has_failed = true;
   } else if (const auto* regrouped = event.as<Regrouped>()) {
     rank.world = regrouped->group;
+    rank.handling.reset();
     groups_.at(rank.world).name = "the regrouped world";
   } else if (const auto* labelled = event.as<GroupLabelled>()) {
     groups_.at(labelled->group).name = "group " + quote(labelled->label);
@@ -103,7 +112,26 @@ void Ledger::record_call_event(const Event& event, RankRecord& rank) {
     while (!pending.empty() && pending.front().number == finished->number) pending.pop_front();
     if (finished->failure != nullptr)
       membership.has_failed = groups_.at(finished->group).has_failed = true;
+    if (finished->failure == nullptr && rank.handling && finished->number > rank.handling->second)
+      rank.handling.reset();
+  } else if (const auto* raised = event.as<FailureRaised>()) {
+    rank.handling = {raised->group, rank.last_call->number};
   }
+}
+
+bool Ledger::has_any_failed() const {
+  return std::ranges::any_of(groups_, [](const auto& each) { return each.second.has_failed; });
+}
+
+Duration Ledger::made_at(GroupId group) const {
+  return knows(group) ? groups_.at(group).made_at : attempt_start_;
+}
+
+std::string Ledger::last_call_name(int rank) const {
+  const RankRecord& record = this->rank(rank);
+  return knows(record.last_call->group) || record.last_call_name.empty()
+             ? call_name(*record.last_call)
+             : record.last_call_name;
 }
 
 PendingCall Ledger::summarise(const Call& call, GroupId group) const {
@@ -121,8 +149,12 @@ bool Ledger::is_done_with(GroupId group) const {
 }
 
 void Ledger::forget(GroupId group) {
-  for (const int member : members(group).expand())
-    ranks_[static_cast<std::size_t>(member)].groups.erase(group);
+  for (const int member : members(group).expand()) {
+    RankRecord& rank = ranks_[static_cast<std::size_t>(member)];
+    if (rank.last_call && rank.last_call->group == group)
+      rank.last_call_name = call_name(*rank.last_call);
+    rank.groups.erase(group);
+  }
   groups_.erase(group);
 }
 
@@ -136,12 +168,23 @@ const std::string& Ledger::group_name(GroupId group) const {
   static const std::string forgotten = "a group that is gone";
   if (!knows(group)) return forgotten;
   const Group& record = groups_.at(group);
-  if (record.name.empty()) {
-    std::vector<int> ranks = record.members.expand();
-    std::ranges::sort(ranks);
-    record.name = group == world_id ? "world" : "the group of " + format_ranks(ranks);
-  }
+  if (record.name.empty()) record.name = group == world_id ? "world" : name_by_members(group);
   return record.name;
+}
+
+std::string Ledger::name_by_members(GroupId group) const {
+  const Group& record = groups_.at(group);
+  int twins_before = 0;
+  for (const auto& [other, membership] : rank(record.members[0]).groups) {
+    const auto twin = groups_.find(other);
+    if (other == world_id || twin == groups_.end() || twin->second.serial >= record.serial)
+      continue;
+    twins_before += twin->second.members.blocks() == record.members.blocks() ? 1 : 0;
+  }
+  std::vector<int> ranks = record.members.expand();
+  std::ranges::sort(ranks);
+  if (twins_before == 0) return "the group of " + format_ranks(ranks);
+  return fmt::format("group no. {} of {}", twins_before + 1, format_ranks(ranks));
 }
 
 std::string Ledger::call_name(const PendingCall& call) const {

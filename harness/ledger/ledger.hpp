@@ -69,7 +69,12 @@ struct RankRecord {
   std::map<GroupId, Membership> groups;
   GroupId world = detail::world_id;
   std::optional<PendingCall> last_call;
+  /// That call's name, once its group has been forgotten.
+  std::string last_call_name;
+  /// The most in any attempt.
   detail::CallOrdinal calls_made = 0;
+  /// The group whose error has reached the program, until a call issued since has succeeded.
+  std::optional<std::pair<GroupId, detail::CallNumber>> handling;
   /// The number of the fault that has stopped it.
   std::optional<std::size_t> lost_to;
 };
@@ -99,6 +104,11 @@ class Ledger {
   const PortBook& ports() const { return ports_; }
   bool knows(GroupId group) const { return groups_.contains(group); }
   bool has_failed(GroupId group) const { return groups_.at(group).has_failed; }
+  bool has_any_failed() const;
+  /// When its first member joined it; for a group that is not known, when the attempt began.
+  Duration made_at(GroupId group) const;
+  /// The rank must have made one.
+  std::string last_call_name(int rank) const;
   /// Without its number and time.
   PendingCall summarise(const detail::Call& call, GroupId group) const;
   int size() const { return static_cast<int>(ranks_.size()); }
@@ -124,17 +134,22 @@ class Ledger {
     detail::Members members;
     /// The barrier that a subgroup begins with is not one of the program's calls on it.
     std::int64_t hidden_calls = 0;
+    Duration made_at{};
+    std::int64_t serial = 0;
     int members_gone = 0;
     bool has_failed = false;
     mutable std::string name;  // Made when first asked for: it takes a pass over the members.
   };
 
+  std::string name_by_members(GroupId group) const;
   void record_job_event(const detail::Event& event);
   void record_group_event(const detail::Event& event, RankRecord& rank);
   void record_call_event(const detail::Event& event, RankRecord& rank);
 
   const Options* options_;
   int attempt_ = 0;
+  Duration attempt_start_{};
+  std::int64_t groups_made_ = 0;
   std::vector<RankRecord> ranks_;
   std::map<GroupId, Group> groups_;
   FaultBook faults_;

@@ -123,7 +123,7 @@ class Surveyor {
     const bool is_blocked = !result_.waits[static_cast<std::size_t>(rank)].empty();
     if (record.lost_to) {
       result_.lost_to[rank] = *record.lost_to;
-      activity = describe_lost(record, activity);
+      activity = describe_lost(rank, record, activity);
     } else if (is_blocked) {
       activity = "waiting " + activity;
     } else {
@@ -200,19 +200,21 @@ class Surveyor {
     // Rounded, so that ranks which differ only by their start skew fold into one line.
     const Duration left = wait->deadline == no_timeout ? no_timeout : wait->deadline - result_.time;
     if (left < std::chrono::seconds(1) || left == no_timeout) return "computing";
-    return "computing, for another " +
-           format_duration(std::chrono::round<std::chrono::seconds>(left));
+    const auto seconds = std::chrono::round<std::chrono::seconds>(left);
+    return "computing, for another " + (seconds < std::chrono::minutes(10)
+                                            ? fmt::format("{} s", seconds.count())
+                                            : format_duration(seconds));
   }
 
-  std::string describe_lost(const RankRecord& record, const std::string& waiting) const {
+  std::string describe_lost(int rank, const RankRecord& record, const std::string& waiting) const {
     const Fault::Kind kind = ledger_.faults()[*record.lost_to].kind();
     const std::string_view verb = kind == Fault::Kind::crash  ? "crashed"
                                   : kind == Fault::Kind::hang ? "hung"
-                                                              : "went down with its host";
+                                                              : "went down";
     if (waiting.starts_with("in ")) return fmt::format("{} {}", verb, waiting);
     if (!waiting.empty()) return fmt::format("{} while waiting {}", verb, waiting);
     if (record.last_call)
-      return fmt::format("{} after issuing {}", verb, ledger_.call_name(*record.last_call));
+      return fmt::format("{} after issuing {}", verb, ledger_.last_call_name(rank));
     return fmt::format("{} before its first call", verb);
   }
 

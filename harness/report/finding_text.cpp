@@ -90,7 +90,8 @@ class FindingWriter {
       };
       const bool is_example = folds_by_line && std::ranges::any_of(sites, differs);
       write_site(*site, ranks,
-                 is_example ? fmt::format("like rank {}: {}", site->rank, site->note) : site->note);
+                 is_example ? fmt::format("for example, rank {}: {}", site->rank, site->note)
+                            : site->note);
     }
     if (folds.size() > lines_max)
       text_ += fmt::format("    and {} more lines, which the JSON report lists\n",

@@ -2,7 +2,6 @@
 description: After a restart, rank 1 dials the address of the attempt before.
 ranks: 2
 restarts: 1
-strict: true  # So that the stale key is the error, and the dead port its effect.
 faults:
   - crash: {rank: 1, at: 5s}
 workload: stale_address

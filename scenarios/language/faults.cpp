@@ -49,7 +49,7 @@ Fault read_random(const Fields& fields, Site site) {
     for (const Value& name : names->one_or_more())
       kinds.push_back(
           static_cast<Kind>(name.choice(std::span(fault_names).first(fault_names.size() - 1))));
-    if (kinds.empty()) names->expected("1 kind or more");
+    if (kinds.empty()) refuse(names->site(), "kinds: expected 1 kind or more, got none");
   }
   const auto count = fields.find("count");
   return Fault::random(count ? count->small_integer(1, detail::random_faults_max) : 1, kinds, site);
@@ -63,7 +63,8 @@ Fault read_effect(Kind kind, const Fields& fields, int ranks, Site site) {
   if (kind == Kind::reset || kind == Kind::link) {
     const Value between = fields.require("between");
     ends = between.ranks(ranks);
-    if (ends.size() != 2) between.expected("two ranks, such as [0, 1]");
+    if (ends.size() != 2)
+      refuse(between.site(), "between: expected two ranks, such as [0, 1], got {}", ends.size());
   }
   switch (kind) {
     case Kind::crash: return Fault::crash(rank("rank"), site);

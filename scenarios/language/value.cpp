@@ -182,14 +182,10 @@ std::optional<DType> parse_dtype(std::string_view text) {
   return static_cast<DType>(name - names.begin());
 }
 
-std::string no_such_dtype(std::string_view text) {
-  return fmt::format("there is no {}{}", quote(text),
-                     suggest(without_torch_prefix(text), dtype_names()));
-}
-
 DType Value::dtype() const {
   if (const auto dtype = parse_dtype(text())) return *dtype;
-  refuse(site(), "{}: {}", printable(name_), no_such_dtype(text()));
+  refuse(site(), "{}: there is no {}{}", printable(name_), quote(text()),
+         suggest(without_torch_prefix(text()), dtype_names()));
 }
 
 Node Value::as_verb(std::string_view what) const {

@@ -96,8 +96,6 @@ class Fields {
 
 /// By its name, or the likes of bf16, half and torch.float32, in any letter case.
 std::optional<DType> parse_dtype(std::string_view text);
-/// "there is no 'flaot16'; did you mean 'float16'?"
-std::string no_such_dtype(std::string_view text);
 
 /// "; did you mean 'x'?" if `word` is near one of `known`, and otherwise a list of them.
 std::string suggest(std::string_view word, std::span<const std::string_view> known);

@@ -236,6 +236,7 @@ TEST(Memory, OfTheChecksDoesNotGrowWithCallsGroupsOrFlippedBits) {
                          : self.world().barrier();
         work.wait();
         self.expect_replicated(pair, halves);
+        self.expect_replicated(self.world(), self.zeros({1}).set_label(std::to_string(step)));
         const Tensor damaged = self.zeros({4}, DType::uint8);
         self.world().broadcast(damaged, 0);
         self.discard(damaged);

@@ -168,8 +168,8 @@ TEST(Crash, IsStillTheCauseAcrossGroupsAndThroughErrorsOfTheProgramsOwn) {
       throw std::runtime_error("training failed");
     }
   });
-  EXPECT_EQ(report.findings.at(0).kind, "rank_lost");
-  EXPECT_EQ(report.findings.at(1).kind, "exception");
+  EXPECT_TRUE(has_only(report, "rank_lost", {0}));
+  EXPECT_TRUE(contains(report.to_text(), "std::runtime_error: training failed"));
 }
 
 TEST(Crash, DoesNotHideADeadlockThatCameFirst) {

@@ -128,5 +128,27 @@ TEST(Nan, GoesIntoOneElementOfTheFirstCallOnFloatsFromItsStart) {
   EXPECT_TRUE(contains(text, "fault: nan: {rank: 1, during_call: 2}"));
 }
 
+TEST(Nan, HitsItsOwnCallThoughAnEarlierOneStillHasTheTensor) {
+  const Program program = [](Rank& self) {
+    const Tensor shard = self.zeros({4});
+    const Work first = self.world().reduce_scatter_async(shard, self.zeros({8}));
+    self.world().all_gather(self.zeros({8}), shard);
+    first.wait();
+  };
+
+  EXPECT_TRUE(
+      contains(expect_only({.faults = {Fault::nan(1).before_call(2)}}, program, "non_finite", {1}),
+               "into all_gather #2"));
+}
+
+TEST(Corrupt, IsNotExcusedByDiscardingAnotherPartOfTheTensor) {
+  const Program program = [](Rank& self) {
+    const Tensor flat = self.zeros({8}, DType::int32);
+    self.world().broadcast(flat.narrow(0, 4), 0);
+    self.discard(flat.narrow(4, 4));
+  };
+  expect_only({.faults = {Fault::corrupt(0, 1)}}, program, "corruption", {0, 1});
+}
+
 }  // namespace
 }  // namespace ranksim::tests

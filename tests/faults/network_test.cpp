@@ -194,5 +194,59 @@ TEST(Port, InUseNamesItsOwnerTheGapAndWhoWentAstray) {
   EXPECT_TRUE(contains(text, "rank 2 then connected to it, and reached rank 1"));
 }
 
+TEST(Network, BlamesTheCutAndNotAHarmlessOrBygoneFault) {
+  const Fault cut = Fault::partition({3}).at(2s);
+  const Program program = [](Rank& self) {
+    summing(2)(self), self.compute(1s), summing(1)(self), self.compute(3s), summing(1)(self);
+  };
+
+  expect_only({.ranks = 4, .faults = {Fault::link(0, 1, {.latency = 20us}), cut}}, program,
+              "network", {3});
+  expect_only({.ranks = 4, .restarts = 1, .faults = {Fault::reset(0, 1).before_call(2), cut}},
+              program, "network", {3});
+}
+
+TEST(Network, IsTheCauseWhenRankZerosStoreIsOutOfReach) {
+  expect_only({.store = StoreHost::rank0, .faults = {Fault::link(0, 1, {.loss = 1})}}, summing(1),
+              "network", {0, 1});
+}
+
+TEST(StoreDown, ThatIsLongOverIsNotBlamedForAWrongKey) {
+  const Program program = [](Rank& self) {
+    self.compute(100s);
+    if (self.rank() == 0) self.store().get("typo");
+  };
+  expect_only({.ranks = 3, .faults = {Fault::store_down().at(1s).lasting(1s)}}, program,
+              "unmatched_call", {0});
+}
+
+TEST(Port, ThatNobodyServesBlamesThoseWhoDialIt) {
+  const Program program = [](Rank& self) {
+    std::optional<StoreServer> server;
+    if (self.rank() == 0) server.emplace(StoreServerOptions{.port = 5000});
+    const StoreClient store({"localhost", 5000}, {.count_as_worker = true});
+    if (server) server->wait_for_workers(4);
+    self.world().barrier();
+  };
+  expect_only({.ranks = 4, .cluster = {.ranks_per_host = 2}}, program, "network", {2, 3});
+}
+
+TEST(Polling, IntoTheLimitIsTracedToTheFault) {
+  const Program for_a_call = [](Rank& self) {
+    const Work work = self.world().barrier_async();
+    while (!work.done()) self.compute(100ms);
+  };
+  const Program for_a_key = [](Rank& self) {
+    while (!self.store().check({"ready"})) self.compute(100ms);
+  };
+  const auto under = [](const Fault& fault) {
+    return Options{.ranks = 3, .timeout = no_timeout, .faults = {fault}, .limits = {.time = 5s}};
+  };
+
+  expect_only(under(Fault::hang(1)), for_a_call, "rank_lost", {1});
+  expect_only(under(Fault::partition({1}).during_call(1)), for_a_call, "network", {1});
+  expect_only(under(Fault::crash(1)), for_a_key, "rank_lost", {1});
+}
+
 }  // namespace
 }  // namespace ranksim::tests

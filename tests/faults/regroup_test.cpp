@@ -167,5 +167,55 @@ TEST(FailedGroup, PairsNoLaterCall) {
       });
 }
 
+TEST(Regroup, WorksAroundRanksThatDiedBeforeTheyHadAnAddress) {
+  for (int lost = 0; lost < 7; ++lost) {
+    Ints survivors = counting(8);
+    std::erase_if(survivors, [&](int rank) { return rank == lost || rank == 7; });
+    // A survivor's address comes late too, while the lookup of a dead rank's is still open.
+    const std::vector<Fault> faults{Fault::crash(lost), Fault::crash(7),
+                                    Fault::hang(survivors.back()).lasting(5s)};
+    expect_survivors(expect_none({.ranks = 8, .timeout = 10s, .faults = faults}, sum_with_recovery),
+                     survivors);
+  }
+}
+
+TEST(Lookup, OfADeadRankHoldsUpNoOther) {
+  const Options options{.ranks = 3, .faults = {Fault::crash(1), Fault::hang(2).lasting(1s)}};
+  expect_none(options, [](Rank& self) {
+    std::optional<GroupWork> doomed;
+    if (self.rank() == 0) doomed = self.world().subgroup_async({0, 1});
+    self.world().subgroup({0, 2});
+    if (self.now() > 2s) self.fail("held up");
+    if (doomed) error_of<TimeoutError>([&] { doomed->wait(); });
+  });
+}
+
+TEST(Regroup, ThatIsTriedAgainStillWaitsForTheOthers) {
+  expect_none({.ranks = 4, .timeout = 1min, .faults = {Fault::store_down().at(2s).lasting(1s)}},
+              [](Rank& self) {
+                if (self.rank() >= 2) self.compute(10s);
+                if (self.rank() < 2) error_of<NetworkError>([&] { self.regroup(); });
+                if (self.regroup().size() != 4) self.fail("some were left out");
+              });
+}
+
+TEST(Regroup, DoesNotMakeACulpritOfTheRankThatCallsIt) {
+  const Program program = [](Rank& self) {
+    self.world().barrier();
+    if (self.rank() < 2) return self.compute(1min), self.world().barrier();
+    error_of<CommError>([&] { self.world().subgroup({2, 3}); });
+    self.regroup();
+  };
+  expect_only({.ranks = 4, .timeout = 1s, .faults = {Fault::crash(3).before_call(2)}}, program,
+              "rank_lost", {3});
+}
+
+TEST(FailedGroup, ExcusesAReplicaThatOnlyOneRankGotToOffer) {
+  expect_none({}, [](Rank& self) {
+    if (self.rank() == 0) return self.expect_replicated(self.world(), self.zeros({1}));
+    error_of<CommError>([&] { self.world().barrier(); });
+  });
+}
+
 }  // namespace
 }  // namespace ranksim::tests

@@ -94,5 +94,13 @@ TEST(Restart, GivesEachProcessFreshRankLocals) {
   EXPECT_EQ(report.restarts.size(), 1);
 }
 
+TEST(Restart, KeepsAFaultThatFallsBetweenTwoAttemptsForTheSecond) {
+  const Report report = expect_none(
+      {.restarts = 1, .faults = {Fault::crash(0).at(1s), Fault::slow(1, 10).at(1500ms)}},
+      [](Rank& self) { self.compute(2s); });
+
+  EXPECT_GT(report.virtual_time, 22s);
+}
+
 }  // namespace
 }  // namespace ranksim::tests

@@ -107,5 +107,15 @@ TEST(BufferRace, IsNotWalkingAwayFromCallsAfterAnError) {
               });
 }
 
+TEST(BufferRace, IsStillWatchedForAfterARecovery) {
+  const Program program = [](Rank& self) {
+    error_of<CommError>([&] { self.world().barrier(); });
+    const Work work = self.regroup().barrier_async();
+    self.rank() == 0 ? work.wait() : self.compute(1s);
+  };
+  expect_only({.ranks = 3, .timeout = 1s, .faults = {Fault::crash(2).during_call(1)}}, program,
+              "buffer_race", {1});
+}
+
 }  // namespace
 }  // namespace ranksim::tests

@@ -111,7 +111,7 @@ TEST(Precision, SamplesByDefaultAndSeesEveryElementWhenAdded) {
   EXPECT_TRUE(warns(reduce(tiny, DType::float16, ReduceOp::avg), "precision", {},
                     "is off by 100%: element 150"));
   EXPECT_TRUE(warns(reduce(counts, DType::int32, ReduceOp::avg), "precision", {},
-                    "is 2, and exactly 2.75"));
+                    "is 2 and should be 2.75"));
   EXPECT_TRUE(has_no_finding(run({.ranks = 4}, shifted)));
   EXPECT_TRUE(has_only(run({.ranks = 4, .checks = thorough.checks}, shifted), "precision", {}));
 }
@@ -126,6 +126,17 @@ TEST(Precision, IsNotOrdinaryRoundingNorCancellation) {
                 });
   }
   EXPECT_TRUE(has_no_finding(reduce({4, 2}, DType::int32, ReduceOp::avg)));
+}
+
+TEST(Numerics, OfABatchAreJudgedCallByCall) {
+  expect_none({.ranks = 4}, [](Rank& self) {
+    const Tensor tensor = self.full({4}, self.rank() == 0 ? 1.0 : std::nan(""), DType::bfloat16);
+    self.world().batch([&] {
+      self.world().broadcast(tensor, 0);
+      self.world().all_reduce(tensor);
+      self.world().all_reduce(tensor);
+    });
+  });
 }
 
 }  // namespace

@@ -115,7 +115,7 @@ TEST(TextReport, FitsOneScreenThoughEveryRankWaitsForAnother) {
 
   EXPECT_TRUE(
       contains(text, "rank 2 -> rank 3 -> " + std::to_string(ranks - 4) + " more -> rank 0\n"));
-  EXPECT_TRUE(contains(text, "like rank 0: waiting in send to rank 1 on world"));
+  EXPECT_TRUE(contains(text, "for example, rank 0: waiting in send to rank 1 on world"));
   EXPECT_LE(std::ranges::count(text, '\n'), 12) << text;
 }
 

@@ -177,5 +177,13 @@ TEST(Evidence, OfAHangIsAUsageErrorThatWasSwallowed) {
                        "before that, rank 1 caught a UsageError and went on: broadcast"));
 }
 
+TEST(StaleKey, IsNotAValueThatIsSetOnceAndReadInEveryAttempt) {
+  expect_none(restarted, [](Rank& self) {
+    if (self.rank() == 0 && !self.store().check({"run_id"})) self.store().set("run_id", "7");
+    self.store().get("run_id");
+    self.compute(10s);
+  });
+}
+
 }  // namespace
 }  // namespace ranksim::tests

@@ -44,7 +44,7 @@ TEST(PrecisionCommand, ShowsWhereASumOverflowsAndAnAverageUnderflows) {
   };
 
   EXPECT_EQ(row("fp16", "20000", "sum")["overflows"], 1);
-  EXPECT_EQ(row("fp16", "20000", "sum")["safe_up_to"], 16376);
+  EXPECT_EQ(row("fp16", "20000", "sum")["max_per_rank"], 16376);
   EXPECT_EQ(row("fp16", "20000", "avg")["overflows"], 0);
   EXPECT_EQ(row("fp16", "20000", "avg", "hccl")["worst_result"], "inf");
   EXPECT_EQ(row("fp16", "6e-8", "avg")["zeroed"], 1);
@@ -59,13 +59,13 @@ TEST(PrecisionCommand, PrintsATableForEachRangeOfValues) {
 
   EXPECT_EQ(result.status, 0);
   EXPECT_TRUE(contains(result.out, "sum of values from -1 to 1, with nccl numerics\ndtype "));
-  EXPECT_TRUE(contains(result.out, "100%       -       16376  inf for 80000\n"));
+  EXPECT_TRUE(contains(result.out, "100%       -        16376  inf for 80000\n"));
 }
 
 TEST(PrecisionCommand, RefusesBadFlagsBeforeAnythingRuns) {
   const std::vector<std::pair<std::vector<std::string>, std::string>> cases{
-      {{"--dtypes", "flaot16"}, "--dtypes: there is no 'flaot16'; did you mean 'float16'?"},
-      {{"--dtypes", "int32"}, "expected a dtype of floats"},
+      {{"--dtypes", "flaot16"}, "--dtypes: expected float8_e4m3, float8_e5m2, float16, bfloat16, "},
+      {{"--dtypes", "int32"}, "float32 or float64, got 'int32'"},
       {{"--algorithms", "star"}, "--algorithms: expected ring, tree or auto, got 'star'"},
       {{"--ranks", "8,0"}, "--ranks: expected a number of ranks"},
       {{"--values", "2:1"}, "--values: expected a finite number, or LOW:HIGH"},

@@ -94,7 +94,7 @@ class Rank {
   void expect_replicated(ProcessGroup group, Tensor tensor, Site site = Site::here());
 
   /// Says that the program has found the tensor's values bad, say by a checksum, and will not use
-  /// them. A flipped bit that has reached it is then no `corruption`.
+  /// them. Once all outputs of a call are discarded, a flipped bit in them is no `corruption`.
   void discard(Tensor tensor, Site site = Site::here());
 
   /// The job's store; see `Options::store`. If a call has lost an external one, it connects again.

@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <functional>
 
 #include "core/numerics/convert.hpp"
 #include "core/numerics/magnitude.hpp"
@@ -16,14 +15,19 @@ namespace {
 
 using namespace detail;
 
+/// A weak pointer names an allocation for good, where an address could be used again.
+struct Memory {
+  std::weak_ptr<Storage> storage;
+  Extent extent;
+};
+
 /// What a rank got from a call in which a bit flipped.
 struct Result {
   Issuer issuer;
   int group_rank;
   std::vector<std::byte> bytes;
-  /// A weak pointer names an allocation for good, where an address could be used again.
-  std::vector<std::weak_ptr<Storage>> memory;
-  bool is_discarded = false;
+  /// Those that the program has not discarded.
+  std::vector<Memory> outputs;
   std::string damage{};  ///< Once it has been compared: "element 2 is 8, not 2".
 };
 
@@ -77,18 +81,18 @@ class CorruptionCheck final : public Check {
   void observe(const Moment& moment) override {
     const Event& event = moment.event;
     const Ledger& ledger = moment.ledger;
-    if (const auto* started = event.as<CallStarted>()) {
-      for (const Call& call : *started->calls) copy(moment, started->group, call);
+    if (const auto* taken = event.as<DataTaken>()) {
+      copy(moment, taken->group, *taken->call);
     } else if (const auto* flipped = event.as<BitFlipped>()) {
       const Call& call = *flipped->call;
       std::optional<Flip>& flip = open_[CallKey::of(event.rank, flipped->group, call, ledger)].flip;
       if (flip) return;
       flip = {{event.rank, call.site}, flipped->to,  flipped->bit,
               flipped->fault,          moment.order, ledger.call_name(call, flipped->group)};
-    } else if (const auto* finished = event.as<CallFinished>()) {
-      for (const Call& call : *finished->calls) note_finish(moment, *finished, call);
+    } else if (const auto* delivered = event.as<DataDelivered>()) {
+      note_finish(moment, delivered->group, *delivered->call);
     } else if (const auto* discarded = event.as<TensorDiscarded>()) {
-      discard(event.rank, Access::state(*discarded->tensor)->storage);
+      discard(event.rank, *Access::state(*discarded->tensor));
     }
   }
 
@@ -104,28 +108,24 @@ class CorruptionCheck final : public Check {
   }
 
  private:
-  static bool has_data(const Call& call) {
-    return !call.meta && (!call.read.empty() || !call.written.empty());
-  }
-
   void copy(const Moment& moment, GroupId group, const Call& call) {
     const int rank = moment.event.rank;
-    if (!has_data(call)) return;
+
     open_[CallKey::of(rank, group, call, moment.ledger)].copies.try_emplace(
         moment.ledger.membership(rank, group)->group_rank, call);
   }
 
-  void note_finish(const Moment& moment, const CallFinished& finished, const Call& call) {
+  void note_finish(const Moment& moment, GroupId group, const Call& call) {
     const Ledger& ledger = moment.ledger;
     const int rank = moment.event.rank;
-    const CallKey key = CallKey::of(rank, finished.group, call, ledger);
+    const CallKey key = CallKey::of(rank, group, call, ledger);
     Pairing* const pairing = open_.find(key);
     if (pairing == nullptr) return;
-    if (pairing->flip && finished.failure == nullptr && has_data(call)) {
+    if (pairing->flip && !call.written.empty()) {
       Result& result = pairing->results.emplace_back(Result{
           {rank, call.site}, ledger.membership(rank, key.group)->group_rank, bytes_of(call), {}});
       for (const Tensor& tensor : call.written)
-        result.memory.emplace_back(Access::state(tensor)->storage);
+        result.outputs.push_back({Access::state(tensor)->storage, Access::state(tensor)->extent()});
     }
     open_.count(key, ledger, [&](Pairing& complete) { judge(key, complete, ledger); });
   }
@@ -139,12 +139,14 @@ class CorruptionCheck final : public Check {
     drop_discarded();
   }
 
-  void discard(int rank, const std::shared_ptr<Storage>& storage) {
+  void discard(int rank, const TensorState& tensor) {
+    const auto is_covered = [&, extent = tensor.extent()](const Memory& output) {
+      return output.storage.lock() == tensor.storage && extent.begin <= output.extent.begin &&
+             output.extent.end <= extent.end;
+    };
     const auto mark = [&](Pairing& pairing) {
       for (Result& result : pairing.results) {
-        const auto is_it = [&](const auto& each) { return each.lock() == storage; };
-        result.is_discarded |=
-            result.issuer.rank == rank && std::ranges::any_of(result.memory, is_it);
+        if (result.issuer.rank == rank) std::erase_if(result.outputs, is_covered);
       }
     };
     open_.for_each([&](const CallKey&, Pairing& pairing) { mark(pairing); });
@@ -154,7 +156,7 @@ class CorruptionCheck final : public Check {
 
   void drop_discarded() {
     for (Pairing& pairing : damaged_)
-      std::erase_if(pairing.results, std::mem_fn(&Result::is_discarded));
+      std::erase_if(pairing.results, [](const Result& result) { return result.outputs.empty(); });
     damaged_.remove_if([](const Pairing& pairing) { return pairing.results.empty(); });
   }
 
@@ -169,7 +171,7 @@ class CorruptionCheck final : public Check {
     std::vector<int> reached;
     for (const Result& result : pairing.results) {
       reached.push_back(result.issuer.rank);
-      finding.sites.push_back(result.issuer.at("in its output, " + result.damage));
+      finding.sites.push_back(result.issuer.at("got a result whose " + result.damage));
     }
     finding.message = fmt::format(
         "a bit flipped on the way from rank {} to rank {} in {}, and reached the output of {}\n"

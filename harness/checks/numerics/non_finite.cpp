@@ -22,8 +22,8 @@ class NonFiniteCheck final : public Check {
     const Event& event = moment.event;
     if (const auto* poisoned = event.as<InputPoisoned>()) {
       poisoned_.try_emplace(event.rank, poisoned->fault);
-    } else if (const auto* started = event.as<CallStarted>()) {
-      for (const Call& call : *started->calls) inspect(moment, started->group, call);
+    } else if (const auto* taken = event.as<DataTaken>()) {
+      inspect(moment, taken->group, *taken->call);
     }
   }
 
@@ -45,19 +45,23 @@ class NonFiniteCheck final : public Check {
   }
 
   void add_evidence(Verdict& error) const override {
-    if (bringers_.empty() || order_ > error.order || !is_out_of_step(error.finding)) return;
-    error.finding.message +=
-        fmt::format("\nbefore that, {}; ranks may have branched on it", headline_);
+    Finding& finding = error.finding;
+    const bool may_branch = is_out_of_step(finding);
+    const bool may_notice = finding.kind == "exception" || finding.kind == "check_failed" ||
+                            finding.kind == "divergence";
+    if (bringers_.empty() || order_ > error.order || !(may_branch || may_notice)) return;
+    finding.message += fmt::format("\nbefore that, {}{}", headline_,
+                                   may_branch ? "; ranks may have branched on it" : "");
   }
 
  private:
   void inspect(const Moment& moment, GroupId group, const Call& call) {
-    if (call.meta || !is_floating_point(call.dtype)) return;
+    if (!is_floating_point(call.dtype)) return;
     const Ledger& ledger = moment.ledger;
     const int rank = moment.event.rank;
     const CallKey key = CallKey::of(rank, group, call, ledger);
     if (!bringers_.empty() && key != key_) return;
-    const double largest = moment.largest_input(call);
+    const double largest = moment.largest_input();
     // An infinity is the usual "nothing" of a min or a max.
     const bool is_extreme = call.op == ReduceOp::min || call.op == ReduceOp::max;
     if (std::isfinite(largest) || (is_extreme && std::isinf(largest))) return;

@@ -25,7 +25,7 @@ class OverflowCheck final : public ReductionCheck {
       reduction.exact->add(call);
     }
     if (!is_floating_point(call.dtype)) return;
-    const double largest = moment.largest_input(call);
+    const double largest = moment.largest_input();
     reduction.is_void = !std::isfinite(largest);
     reduction.largest_input = std::max(reduction.largest_input, largest);
     if (call.op == ReduceOp::product) {
@@ -84,7 +84,7 @@ class OverflowCheck final : public ReductionCheck {
         .kind = "overflow",
         .message = fmt::format("{} overflowed: element {} of {} is {}\n{}",
                                results.ledger.call_name(call, results.group), results.first + index,
-                               describe(results) + ",", format_scalar(value), evidence)};
+                               results.describe() + ",", format_scalar(value), evidence)};
     if (!is_floating_point(call.dtype)) finding.help = "reduce in a wider integer dtype";
     return {.finding = std::move(finding)};
   }

@@ -64,8 +64,11 @@ class PrecisionCheck final : public ReductionCheck {
       if (!std::isfinite(error) || std::abs(wanted) > highest) continue;
       const long double scale = exact.scale(index) / divisor;
       if (error - least_error(wanted, call.dtype) <= share_allowed * scale) continue;
-      return imprecise(results, index, got, wanted,
-                       fmt::format("is off by {:.3g}%", 100 * error / scale), "");
+      const bool could_use_a_tree = call.kind == CallKind::all_reduce && !results.is_by_tree();
+      return imprecise(
+          results, index, got, wanted, fmt::format("is off by {:.3g}%", 100 * error / scale),
+          could_use_a_tree ? "reduce by tree, or in float32; `ranksim precision` compares them"
+                           : "");
     }
     return std::nullopt;
   }
@@ -80,9 +83,9 @@ class PrecisionCheck final : public ReductionCheck {
                            long double wanted, std::string_view problem, std::string help) {
     return {.finding = {.kind = "precision",
                         .message = fmt::format(
-                            "{} {}: element {} of {}, is {}, and exactly {}",
+                            "{} {}: element {} of {}, is {} and should be {}",
                             results.ledger.call_name(results.call, results.group), problem, index,
-                            describe(results), format_scalar(got), format_exact(wanted)),
+                            results.describe(), format_scalar(got), format_exact(wanted)),
                         .help = std::move(help)}};
   }
 

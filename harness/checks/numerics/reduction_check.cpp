@@ -14,14 +14,10 @@ namespace ranksim::harness {
 using namespace detail;
 
 void ReductionCheck::observe(const Moment& moment) {
-  if (const auto* started = moment.event.as<CallStarted>()) {
-    for (const Call& call : *started->calls) {
-      if (applies_to(call)) note_start(moment, started->group, call);
-    }
-  } else if (const auto* finished = moment.event.as<CallFinished>()) {
-    for (const Call& call : *finished->calls) {
-      if (applies_to(call)) note_finish(moment, *finished, call);
-    }
+  if (const auto* taken = moment.event.as<DataTaken>()) {
+    if (applies_to(*taken->call)) note_start(moment, taken->group, *taken->call);
+  } else if (const auto* delivered = moment.event.as<DataDelivered>()) {
+    if (applies_to(*delivered->call)) note_finish(moment, delivered->group, *delivered->call);
   }
 }
 
@@ -30,8 +26,8 @@ void ReductionCheck::conclude(const Ledger&, std::vector<Verdict>& verdicts) {
 }
 
 bool ReductionCheck::applies_to(const Call& call) const {
-  return is_reduction(call.kind) && !call.meta && call.dtype != DType::boolean &&
-         call.op != ReduceOp::min && call.op != ReduceOp::max && concerns(call);
+  return is_reduction(call.kind) && call.dtype != DType::boolean && call.op != ReduceOp::min &&
+         call.op != ReduceOp::max && concerns(call);
 }
 
 void ReductionCheck::note_start(const Moment& moment, GroupId group, const Call& call) {
@@ -44,15 +40,13 @@ void ReductionCheck::note_start(const Moment& moment, GroupId group, const Call&
   reduction.issuers.push_back({moment.event.rank, call.site});
 }
 
-void ReductionCheck::note_finish(const Moment& moment, const CallFinished& finished,
-                                 const Call& call) {
+void ReductionCheck::note_finish(const Moment& moment, GroupId group, const Call& call) {
   const Ledger& ledger = moment.ledger;
-  const CallKey key{finished.group, call.sequence};
+  const CallKey key{group, call.sequence};
   Reduction* const reduction = open_.find(key);
   if (reduction == nullptr) return;
   const std::int64_t count = total_count(call.results());
-  if (finished.failure == nullptr && !reduction->is_void && count > 0 &&
-      std::ssize(reduction->issuers) == key.parties(ledger)) {
+  if (!reduction->is_void && count > 0 && std::ssize(reduction->issuers) == key.parties(ledger)) {
     const int group_rank = ledger.membership(moment.event.rank, key.group)->group_rank;
     std::optional<Verdict> verdict =
         judge(*reduction, {call, key.group, ledger, first_result_of(call, group_rank), count});
@@ -70,14 +64,16 @@ void ReductionCheck::note_finish(const Moment& moment, const CallFinished& finis
   open_.count(key, ledger, [](const Reduction&) {});
 }
 
-std::string ReductionCheck::describe(const Results& results) {
-  const Call& call = results.call;
-  const int ranks = results.ledger.members(results.group).size();
-  const bool is_tree =
-      call.kind == CallKind::all_reduce &&
-      choose_algorithm(call, ranks, results.ledger.options().algorithm) == Algorithm::tree;
+bool ReductionCheck::Results::is_by_tree() const {
+  return call.kind == CallKind::all_reduce &&
+         choose_algorithm(call, ledger.members(group).size(), ledger.options().algorithm) ==
+             Algorithm::tree;
+}
+
+std::string ReductionCheck::Results::describe() const {
   return fmt::format("the {} {} over {}, by {}", name_of(call.dtype), name_of(call.op),
-                     count_of(ranks, "rank"), is_tree ? "tree" : "ring");
+                     count_of(ledger.members(group).size(), "rank"),
+                     is_by_tree() ? "tree" : "ring");
 }
 
 }  // namespace ranksim::harness

@@ -29,6 +29,10 @@ class ReductionCheck : public Check {
 
   /// One rank's results, which are elements `first` to `first + count` of the reduction.
   struct Results {
+    bool is_by_tree() const;
+    /// "the float16 sum over 4 ranks, by ring".
+    std::string describe() const;
+
     const detail::Call& call;
     GroupId group;
     const Ledger& ledger;
@@ -42,14 +46,10 @@ class ReductionCheck : public Check {
   /// It needs a kind and a message.
   virtual std::optional<Verdict> judge(const Reduction& reduction, const Results& results) = 0;
 
-  /// "the float16 sum over 4 ranks, by ring".
-  static std::string describe(const Results& results);
-
  private:
   bool applies_to(const detail::Call& call) const;
   void note_start(const Moment& moment, GroupId group, const detail::Call& call);
-  void note_finish(const Moment& moment, const detail::CallFinished& finished,
-                   const detail::Call& call);
+  void note_finish(const Moment& moment, GroupId group, const detail::Call& call);
 
   OpenCalls<Reduction> open_;
   std::map<std::pair<std::string, int>, Verdict> first_by_line_;

@@ -154,7 +154,8 @@ Explanation deadlock(const Inquiry& inquiry, bool only_calls) {
                   .message = describe_cycle(cycle),
                   .culprits = sides.size() == 1 ? sides.front() : outvoted(sides)};
   if (std::ranges::count(cycle, Obstacle::Kind::transfer, &Obstacle::kind) == std::ssize(cycle))
-    finding.help = "put each rank's sends and receives in one batch, or let one side receive first";
+    finding.help =
+        "check the peers; then batch each rank's sends and receives, or let one side receive first";
   if (std::ranges::any_of(cycle, &Obstacle::is_open_ended))
     finding.help = "check that some rank sets the key, or connects, before it waits itself";
   return finding;

@@ -41,14 +41,15 @@ Explanation explain_vain_wait(Inquiry& inquiry) {
     if (Explanation finding = explain_by_anyone_lost(inquiry)) return finding;
     if (Explanation finding = certain()) return finding;
   }
-  return first_that_applies({explain_by_anyone_ended, explain_by_any_cycle, explain_by_anyone_late},
-                            inquiry);
+  return first_that_applies(
+      {explain_by_deaf_port, explain_by_anyone_ended, explain_by_any_cycle, explain_by_anyone_late},
+      inquiry);
 }
 
 Explanation explain_broken_connection(const Inquiry& inquiry) {
   return first_that_applies(
       {explain_by_ended_caller, explain_by_cycle_of_calls, explain_by_lost_party, explain_by_port,
-       explain_by_network_fault, explain_by_lost_store},
+       explain_by_network_fault, explain_by_deaf_port, explain_by_lost_store},
       inquiry);
 }
 
@@ -70,6 +71,7 @@ Finding unexplained(const Inquiry& inquiry) {
             .message = fmt::format("rank {} aborted {}, which was still needed", origin.rank,
                                    inquiry.ledger.group_name(origin.group)),
             .culprits = {origin.rank},
+            .sites = {inquiry.ledger.site(origin.rank, origin.site, "aborted it")},
             .help = "catch the CommError on every member, and regroup"};
   }
   const auto& obstacles = inquiry.obstacles;
@@ -103,6 +105,25 @@ std::vector<const Obstacle*> obstacles_behind(const Origin& origin, const Stands
   for (const std::size_t index : standstill.reach(roots))
     obstacles.push_back(&standstill.obstacles[index]);
   return obstacles;
+}
+
+std::optional<Finding> diagnose_polling(const Standstill& standstill, const Ledger& ledger) {
+  const Origin origin{Source::standstill, no_rank, 0, standstill.time};
+  Inquiry inquiry{origin, standstill, ledger, {}};
+  // A younger call may just be under way.
+  for (const Obstacle& obstacle : standstill.obstacles) {
+    if (obstacle.is_call() && obstacle.since <= standstill.time / 2)
+      inquiry.obstacles.push_back(&obstacle);
+  }
+  if (Explanation finding = explain_abort(inquiry)) return finding;
+  for (int rank = 0; rank < ledger.size() && !standstill.lost_to.empty(); ++rank) {
+    if (standstill.lost_to.contains(rank) || ledger.keys().polling(rank) == nullptr) continue;
+    const std::vector<int> lost = lost_in_world_of(rank, standstill, ledger);
+    if (lost.empty()) break;
+    return rank_lost(lost, fmt::format(", while rank {} polls the store", rank), standstill,
+                     ledger);
+  }
+  return std::nullopt;
 }
 
 Finding diagnose(const Origin& origin, const Standstill& standstill, const Ledger& ledger) {

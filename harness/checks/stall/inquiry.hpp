@@ -26,6 +26,7 @@ struct Origin {
   GroupId group = 0;
   int peer = detail::no_rank;  ///< At the other end of the connection that failed.
   std::optional<PortTrouble> port_trouble{};
+  Site site{};  ///< Of an abort.
 };
 
 /// What the rules have to go on.
@@ -48,6 +49,9 @@ std::vector<const Standstill::Obstacle*> obstacles_behind(const Origin& origin,
 /// Tries the rules in turn. It leaves the sites of ranks that have not ended to the caller.
 Finding diagnose(const Origin& origin, const Standstill& standstill, const Ledger& ledger);
 
+/// For a run that has met a limit: what its pollers would have waited for in vain, if that is sure.
+std::optional<Finding> diagnose_polling(const Standstill& standstill, const Ledger& ledger);
+
 // The rules, each in the file of its kind. Each gives nothing if it does not apply.
 using Explanation = std::optional<Finding>;
 
@@ -61,11 +65,14 @@ Explanation explain_by_any_cycle(const Inquiry& inquiry);
 // rank_lost.cpp
 Explanation explain_by_lost_party(const Inquiry& inquiry);
 Explanation explain_by_anyone_lost(const Inquiry& inquiry);
+/// A lost rank that `rank`'s world has gone on without is no longer missed.
+std::vector<int> lost_in_world_of(int rank, const Standstill& standstill, const Ledger& ledger);
 /// `ranks` are lost at that standstill. `effect` completes the first line.
 Finding rank_lost(const std::vector<int>& ranks, std::string_view effect,
                   const Standstill& standstill, const Ledger& ledger);
 // network.cpp
 Explanation explain_by_port(const Inquiry& inquiry);
+Explanation explain_by_deaf_port(const Inquiry& inquiry);
 Explanation explain_by_network_fault(const Inquiry& inquiry);
 // store_lost.cpp
 Explanation explain_by_lost_store(const Inquiry& inquiry);

@@ -1,7 +1,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <ranges>
 
+#include "core/support/deadline.hpp"
 #include "core/support/text.hpp"
 #include "harness/checks/stall/inquiry.hpp"
 
@@ -13,16 +15,15 @@ using Obstacle = Standstill::Obstacle;
 using Kind = Fault::Kind;
 
 Finding overflowed(const PortRecord& port, const PortTrouble& trouble) {
-  const std::vector<int> turned_away(port.turned_away.begin(), port.turned_away.end());
   Finding finding{
       .kind = "network",
       .message = fmt::format("the accept queue of {} overflowed: it holds {}\n"
-                             "it took {}, and turned away {}: {}",
+                             "it took {}, and turned away {}",
                              trouble.owner == no_rank
                                  ? port.name()
                                  : fmt::format("rank {} on {}", trouble.owner, port.name()),
                              port.backlog, count_of(port.connections, "connection"),
-                             count_of(std::ssize(turned_away), "rank"), format_ranges(turned_away)),
+                             count_of(std::ssize(port.turned_away), "rank")),
       .help = "raise the backlog, accept sooner, or retry connects with backoff"};
   if (trouble.owner != no_rank) finding.culprits = {trouble.owner};
   return finding;
@@ -70,21 +71,23 @@ Finding refused(int rank, const PortRecord* port, const PortTrouble& trouble) {
   return finding;
 }
 
-/// Whether the fault has been in the way of these ranks.
-bool hinders(const FiredFault& fired, const Obstacle& obstacle, const Origin& origin) {
+/// Of the faults that have been in the way, the likeliest cause is the one with the most.
+enum class Weight { none, slows, reset, cut };
+
+Weight weight_of(const FiredFault& fired, const Obstacle& obstacle, const Origin& origin) {
+  if (!fired.overlaps(obstacle.since, origin.time)) return Weight::none;
   const std::size_t parties_hit =
       fired.ranks.size() - without(fired.ranks, obstacle.parties).size();
-  if (fired.began > origin.time || parties_hit == 0) return false;
-  // A reset connection stays dead.
-  if (fired.kind() == Kind::reset) return parties_hit == 2 && obstacle.is_call();
-  if (fired.end < obstacle.since) return false;
-  return fired.kind() == Kind::partition || (fired.kind() == Kind::link && parties_hit == 2);
-}
-
-/// A key may have been set by a rank whose word no longer gets out.
-bool silences(const FiredFault& fired, const Obstacle& obstacle, const Origin& origin) {
-  return obstacle.is_open_ended() && fired.kind() == Kind::partition &&
-         fired.began <= origin.time && fired.end >= origin.time;
+  if (fired.kind() == Kind::partition) {
+    // A key may have been set by a rank whose word no longer gets out.
+    const bool silences =
+        obstacle.is_open_ended() && origin.is_vain_wait() && fired.end >= origin.time;
+    return parties_hit > 0 || silences ? Weight::cut : Weight::none;
+  }
+  if (parties_hit < 2) return Weight::none;
+  if (fired.kind() == Kind::reset) return Weight::reset;
+  if (fired.kind() != Kind::link) return Weight::none;
+  return fired.fault.terms().link.loss == 1 ? Weight::cut : Weight::slows;
 }
 
 Finding blame(const FiredFault& fired, std::string_view effect) {
@@ -99,7 +102,10 @@ Finding blame(const FiredFault& fired, std::string_view effect) {
   return {.kind = "network",
           .message = fmt::format("{} at {}{}", what, format_duration(fired.began), effect),
           .culprits = fired.ranks,
-          .faults = {fired.fault}};
+          .faults = {fired.fault},
+          .help = fired.kind() == Kind::reset
+                      ? "catch CommError and call regroup(), or allow restarts"
+                      : ""};
 }
 
 }  // namespace
@@ -115,26 +121,54 @@ Explanation explain_by_port(const Inquiry& inquiry) {
   return std::nullopt;
 }
 
+// A store's client dials again and again, so it is still waiting when others give up.
+Explanation explain_by_deaf_port(const Inquiry& inquiry) {
+  const Standstill& standstill = inquiry.standstill;
+  const PortBook& ports = inquiry.ledger.ports();
+  if (!standstill.all_in(Standstill::State::busy).empty()) return std::nullopt;
+  Explanation finding;
+  for (const int rank : standstill.all_in(Standstill::State::blocked)) {
+    const Obstacle& wait =
+        standstill.obstacles[standstill.waits[static_cast<std::size_t>(rank)][0]];
+    const std::optional<PortTrouble> trouble = ports.trouble_of(rank);
+    if (wait.kind != Obstacle::Kind::store || !trouble || trouble->time < wait.since ||
+        trouble->what != PortUsed::What::refused ||
+        ports.find(trouble->host, trouble->port) != nullptr) {
+      continue;
+    }
+    if (finding) {
+      finding->culprits.push_back(rank);
+    } else {
+      finding = refused(rank, nullptr, *trouble);
+    }
+  }
+  return finding;
+}
+
 Explanation explain_by_network_fault(const Inquiry& inquiry) {
   const Origin& origin = inquiry.origin;
-  for (const FiredFault& fired : inquiry.ledger.faults().all()) {
-    if (fired.kind() == Kind::reset && fired.began <= origin.time && !origin.is_vain_wait() &&
-        fired.hits(origin.rank) && fired.hits(origin.peer)) {
+  const std::vector<FiredFault>& faults = inquiry.ledger.faults().all();
+  // A connection that has been reset stays dead, however long it is until its next use.
+  for (const FiredFault& fired : std::views::reverse(faults)) {
+    if (fired.kind() == Kind::reset && !origin.is_vain_wait() && fired.hits(origin.rank) &&
+        fired.hits(origin.peer) &&
+        fired.overlaps(inquiry.ledger.made_at(origin.group), origin.time)) {
       return blame(fired, "");
     }
   }
+  Explanation finding;
+  // Of the other errors, only a connect to a store that gave up has waited.
+  std::pair best(origin.is_vain_wait() ? Weight::none : Weight::reset, never);
   for (const Obstacle* const obstacle : inquiry.obstacles) {
-    // Only a connect to the store that gave up has waited, though it is no timeout.
-    if (!origin.is_vain_wait() && (obstacle->is_call() || origin.peer != no_rank)) continue;
-    if (obstacle->is_call() && !obstacle->is_complete()) continue;
-    for (const FiredFault& fired : inquiry.ledger.faults().all()) {
-      if (hinders(fired, *obstacle, origin) ||
-          (origin.is_vain_wait() && silences(fired, *obstacle, origin))) {
-        return blame(fired, fmt::format(", and {} in vain", obstacle->describe(obstacle->waiters)));
-      }
+    if (obstacle->is_call() && (!obstacle->is_complete() || !origin.is_vain_wait())) continue;
+    for (const FiredFault& fired : faults) {
+      const std::pair merit(weight_of(fired, *obstacle, origin), std::min(fired.end, origin.time));
+      if (merit <= best || (!origin.is_vain_wait() && fired.end < origin.time)) continue;
+      best = merit;
+      finding = blame(fired, fmt::format(", while {}", obstacle->describe(obstacle->waiters)));
     }
   }
-  return std::nullopt;
+  return finding;
 }
 
 }  // namespace ranksim::harness

@@ -89,18 +89,22 @@ Explanation explain_by_lost_party(const Inquiry& inquiry) {
     effect = fmt::format(", so rank {} cannot reach it", origin.rank);
   }
   if (lost.empty()) return explain_by_healed_loss(inquiry);
-  return rank_lost(lost, effect, standstill, inquiry.ledger);
+  Finding finding = rank_lost(lost, effect, standstill, inquiry.ledger);
+  if (origin.source == Origin::Source::store && origin.peer != no_rank)
+    finding.help = "keep the store outside the ranks, as `store: external` does";
+  return finding;
 }
 
-// A lost rank that the waiter's world has gone on without is no longer missed.
+std::vector<int> lost_in_world_of(int rank, const Standstill& standstill, const Ledger& ledger) {
+  const GroupId world = standstill.worlds[static_cast<std::size_t>(rank)];
+  if (world == world_id || !ledger.knows(world)) return standstill.all_in(State::lost);
+  return standstill.select(ledger.members(world).expand(), State::lost);
+}
+
 Explanation explain_by_anyone_lost(const Inquiry& inquiry) {
   const Standstill& standstill = inquiry.standstill;
   const Obstacle& wait = **std::ranges::find_if(inquiry.obstacles, &Obstacle::is_open_ended);
-  const GroupId world = standstill.worlds[static_cast<std::size_t>(wait.waiters.front())];
-  const std::vector<int> lost =
-      world == world_id || !inquiry.ledger.knows(world)
-          ? standstill.all_in(State::lost)
-          : standstill.select(inquiry.ledger.members(world).expand(), State::lost);
+  const std::vector<int> lost = lost_in_world_of(wait.waiters.front(), standstill, inquiry.ledger);
   if (lost.empty()) return std::nullopt;
   return rank_lost(lost, effect_on(wait), standstill, inquiry.ledger);
 }

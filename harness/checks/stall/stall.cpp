@@ -48,6 +48,7 @@ class StallCheck final : public Check {
     const std::optional<Origin> origin = tracer_.origin_of(moment, error);
     if (!origin) return;
     death_ = fmt::format("rank {}: {}", moment.event.rank, error.message);
+    was_left_out_ = error.kind == ErrorKind::backend && error.message.starts_with("regroup");
     scenes_ = tracer_.trace(*origin, moment.ledger);
   }
 
@@ -89,6 +90,13 @@ class StallCheck final : public Check {
       finding.message +=
           fmt::format("\nthe error was caught, but then {}", first_line(last.message));
     }
+    if (first.origin.source == Origin::Source::store && first.origin.is_vain_wait()) {
+      const std::string barrier = ledger.keys().describe_barrier(first.origin.rank);
+      if (!barrier.empty()) finding.message += "\n" + barrier;
+    }
+    if (was_left_out_)
+      finding.help =
+          "catch regroup's BackendError on the rank that is left out, or give regroup longer";
     add_sites(first, ledger, finding);
     return finding;
   }
@@ -96,6 +104,9 @@ class StallCheck final : public Check {
   void add_sites(const Scene& scene, const Ledger& ledger, Finding& finding) const {
     std::vector<int> victims;
     for (FindingSite site : scene.standstill.sites) {
+      if (scene.origin.source == Origin::Source::abort && site.rank == scene.origin.rank &&
+          finding.faults.empty() && finding.kind == "exception")
+        continue;
       const State state = scene.standstill.state(site.rank);
       const RankRecord& record = ledger.rank(site.rank);
       const FindingSite* const failed_call = tracer_.first_failed_call(site.rank);
@@ -105,13 +116,16 @@ class StallCheck final : public Check {
         if (failed_call != nullptr) {
           site = *failed_call;
         } else if (record.uncaught) {
-          site = ledger.site(site.rank, record.uncaught->site, "failed here");
+          site = ledger.site(site.rank, record.uncaught->site,
+                             fmt::format("failed: {}", first_line(record.uncaught->message)));
         } else if (record.has_ended) {
           continue;
         }
       }
+      const bool has_recovered = record.has_ended && !record.uncaught && record.world != world_id;
+      if (has_recovered) site.note += ", but regrouped and finished";
       const bool has_suffered =
-          state == State::blocked || failed_call != nullptr || record.uncaught;
+          !has_recovered && (state == State::blocked || failed_call != nullptr || record.uncaught);
       if (has_suffered && state != State::lost) victims.push_back(site.rank);
       finding.sites.push_back(std::move(site));
     }
@@ -123,6 +137,7 @@ class StallCheck final : public Check {
   std::vector<Scene> scenes_;
   std::optional<std::string> death_;
   std::optional<std::uint64_t> last_loss_;
+  bool was_left_out_ = false;
   bool is_restarted_ = false;
   bool has_met_a_limit_ = false;
 };

@@ -15,7 +15,8 @@ using Obstacle = Standstill::Obstacle;
 bool may_need_the_store(const Obstacle& obstacle, const FiredFault& outage,
                         const Inquiry& inquiry) {
   // What was on its way to the store when it went down is lost for good.
-  if (obstacle.kind == Obstacle::Kind::store) return true;
+  if (obstacle.kind == Obstacle::Kind::store)
+    return outage.met_writes || outage.end >= obstacle.since;
   return obstacle.is_complete() && inquiry.ledger.options().store == StoreHost::external &&
          outage.end >= obstacle.since;
 }

@@ -37,7 +37,7 @@ void Tracer::observe(const Moment& moment) {
   } else if (const auto* ended = event.as<WaitEnded>()) {
     if (ended->failed) note_failed_wait(moment);
   } else if (const auto* aborted = event.as<GroupAborted>()) {
-    note_abort(moment, aborted->group);
+    note_abort(moment, aborted->group, aborted->site);
   } else if (event.as<Regrouped>() != nullptr) {
     const auto troubles = troubles_.extract(event.rank);
     if (troubles && troubles.mapped().last_wait)
@@ -47,21 +47,27 @@ void Tracer::observe(const Moment& moment) {
 }
 
 void Tracer::forget(GroupId group) {
-  if (const auto origin = group_origins_.extract(group)) history_.unmark(origin.mapped().order);
+  const auto origin = group_origins_.extract(group);
+  if (origin && origin.mapped().group == group) history_.unmark(origin.mapped().order);
 }
 
 void Tracer::note_failed_group(const Moment& moment, Origin origin) {
   if (group_origins_.try_emplace(origin.group, origin).second) history_.mark(moment.order);
 }
 
-void Tracer::note_abort(const Moment& moment, GroupId group) {
+void Tracer::note_abort(const Moment& moment, GroupId group, Site site) {
   Origin origin = origin_at(moment, Source::abort);
   origin.kind = ErrorKind::backend;
   origin.group = group;
+  origin.site = site;
+  // An abort that is part of a recovery only passes the earlier trouble on.
+  if (const Origin* const earlier = unrecovered_origin(origin.rank);
+      earlier != nullptr && earlier->source != Source::abort)
+    group_origins_.try_emplace(group, *earlier);
   note_failed_group(moment, origin);
   // A rank that aborts a group which has failed elsewhere has joined in that trouble.
   Troubles& troubles = troubles_[origin.rank];
-  if (troubles.unrecovered || group_origins_.at(group).source == Source::abort) return;
+  if (troubles.unrecovered || !moment.ledger.has_failed(group)) return;
   const std::optional<PendingCall>& last_call = moment.ledger.rank(origin.rank).last_call;
   troubles.unrecovered = group;
   troubles.since = last_call ? last_call->number : 0;
@@ -117,8 +123,8 @@ std::optional<Origin> Tracer::origin_of(const Moment& moment, const Failure& err
   const Origin* const unrecovered = unrecovered_origin(moment.event.rank);
   if (error.kind == ErrorKind::foreign) {
     // The program may have put an error of its own in the place of ours.
-    if (unrecovered == nullptr || unrecovered->source == Source::abort) return std::nullopt;
-    return *unrecovered;
+    const auto& handling = moment.ledger.rank(moment.event.rank).handling;
+    return handling ? std::optional(group_origins_.at(handling->first)) : std::nullopt;
   }
   Origin origin = origin_at(moment, Source::program);
   // Of all that fails at a port, only a listen does so without a wait.

@@ -42,7 +42,7 @@ class Tracer {
   void note_failed_group(const Moment& moment, Origin origin);
   void note_failed_call(const Moment& moment, const detail::CallFinished& finished);
   void note_failed_wait(const Moment& moment);
-  void note_abort(const Moment& moment, GroupId group);
+  void note_abort(const Moment& moment, GroupId group, Site site);
   const Origin* unrecovered_origin(int rank) const;
 
   History history_;

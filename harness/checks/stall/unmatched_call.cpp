@@ -26,7 +26,7 @@ FindingSite last_site_of(int rank, const Ledger& ledger) {
   const std::string_view verb = record.uncaught ? "threw" : "returned";
   if (!record.last_call) return {.rank = rank, .note = fmt::format("{} without a call", verb)};
   return ledger.site(rank, record.last_call->site,
-                     fmt::format("{} after {}", verb, ledger.call_name(*record.last_call)));
+                     fmt::format("{} after {}", verb, ledger.last_call_name(rank)));
 }
 
 Finding unmatched_call(const Obstacle& obstacle, const std::vector<int>& callers,
@@ -41,11 +41,36 @@ Finding unmatched_call(const Obstacle& obstacle, const std::vector<int>& callers
   return finding;
 }
 
-/// A rank that was still on its way at the first sign of trouble has chosen its side by now.
+/// Whether the last call of `rank` is a collective that one of `callers` has not made.
+class Witnesses {
+ public:
+  Witnesses(const std::vector<int>& callers, const Ledger& ledger)
+      : callers_(&callers), ledger_(&ledger) {}
+
+  bool misses_a_caller(int rank) {
+    const std::optional<PendingCall>& call = ledger_->rank(rank).last_call;
+    if (!call || call->sequence == 0) return false;
+    const auto [entry, is_new] = answers_.try_emplace({call->group, call->sequence});
+    if (!is_new) return entry->second;
+    return entry->second = std::ranges::any_of(*callers_, [&](int caller) {
+             const Membership* const membership = ledger_->membership(caller, call->group);
+             return membership != nullptr && membership->collectives.issued < call->sequence;
+           });
+  }
+
+ private:
+  const std::vector<int>* callers_;
+  const Ledger* ledger_;
+  std::map<std::pair<GroupId, std::int64_t>, bool> answers_;
+};
+
+/// A rank that was still on its way at the first sign of trouble has chosen its side by now. One
+/// that is stuck elsewhere is against the callers only if it is them that it waits for.
 Finding unmatched_collective(const Obstacle& obstacle, const std::vector<int>& ended,
                              const Ledger& ledger) {
   std::vector<int> callers;
   std::vector<int> leavers;
+  std::vector<int> stuck;
   for (const int member : obstacle.parties) {
     const Membership* const membership = ledger.membership(member, obstacle.group);
     const RankRecord& record = ledger.rank(member);
@@ -54,11 +79,24 @@ Finding unmatched_collective(const Obstacle& obstacle, const std::vector<int>& e
     const bool gave_up = membership != nullptr && membership->has_failed;
     if (std::ranges::binary_search(ended, member) || (!came && returned && !gave_up)) {
       leavers.push_back(member);
-    } else if (came || !record.lost_to) {
+    } else if (came) {
       callers.push_back(member);
+    } else if (!record.lost_to) {
+      stuck.push_back(member);
     }
   }
-  return unmatched_call(obstacle, callers, leavers, ledger);
+  Finding finding = unmatched_call(obstacle, callers, leavers, ledger);
+  Witnesses witnesses(callers, ledger);
+  const auto against = static_cast<std::size_t>(
+      std::ranges::count_if(stuck, [&](int rank) { return witnesses.misses_a_caller(rank); }));
+  const std::size_t for_the_call = callers.size() + stuck.size() - against;
+  const std::size_t for_leaving = leavers.size() + against;
+  finding.culprits = for_the_call < for_leaving ? callers : leavers;
+  if (for_the_call == for_leaving) {
+    callers.insert(callers.end(), leavers.begin(), leavers.end());
+    finding.culprits = sorted_set(std::move(callers));
+  }
+  return finding;
 }
 
 }  // namespace

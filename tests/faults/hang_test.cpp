@@ -99,5 +99,12 @@ TEST(Slow, IsTheFaultBehindALateRank) {
   EXPECT_TRUE(contains(text, "fault: slow: {rank: 2, factor: 100}"));
 }
 
+TEST(Hang, IsTheCauseOfAStoreTimeoutThatItsRankWakesTo) {
+  const Program program = [](Rank& self) { self.store().get("never"); };
+
+  expect_only({.ranks = 1, .timeout = 5s, .faults = {Fault::hang(0).at(1s).lasting(1min)}}, program,
+              "rank_lost", {0});
+}
+
 }  // namespace
 }  // namespace ranksim::tests

@@ -207,8 +207,9 @@ TEST(Network, BlamesTheCutAndNotAHarmlessOrBygoneFault) {
 }
 
 TEST(Network, IsTheCauseWhenRankZerosStoreIsOutOfReach) {
-  expect_only({.store = StoreHost::rank0, .faults = {Fault::link(0, 1, {.loss = 1})}}, summing(1),
-              "network", {0, 1});
+  for (const LinkFault& change : {LinkFault{.loss = 1}, LinkFault{.latency = 1h}})
+    expect_only({.store = StoreHost::rank0, .faults = {Fault::link(0, 1, change)}}, summing(1),
+                "network", {0, 1});
 }
 
 TEST(StoreDown, ThatIsLongOverIsNotBlamedForAWrongKey) {

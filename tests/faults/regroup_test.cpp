@@ -217,5 +217,13 @@ TEST(FailedGroup, ExcusesAReplicaThatOnlyOneRankGotToOffer) {
   });
 }
 
+TEST(Regroup, BlamesARankThatWasTooBusyToCome) {
+  const Program program = [](Rank& self) { self.compute(1s), self.regroup(); };
+  const std::string text = expect_only({.ranks = 3, .timeout = 1s, .faults = {Fault::slow(1, 100)}},
+                                       program, "late_rank", {1});
+
+  EXPECT_TRUE(contains(text, "fault: slow"));
+}
+
 }  // namespace
 }  // namespace ranksim::tests

@@ -108,6 +108,8 @@ std::vector<const Obstacle*> obstacles_behind(const Origin& origin, const Stands
 }
 
 std::optional<Finding> diagnose_polling(const Standstill& standstill, const Ledger& ledger) {
+  // What has ended a rank has a finding already.
+  if (!standstill.all_in(Standstill::State::threw).empty()) return std::nullopt;
   const Origin origin{Source::standstill, no_rank, 0, standstill.time};
   Inquiry inquiry{origin, standstill, ledger, {}};
   // A younger call may just be under way.

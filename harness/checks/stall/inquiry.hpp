@@ -79,5 +79,6 @@ Explanation explain_by_lost_store(const Inquiry& inquiry);
 // late_rank.cpp
 Explanation explain_by_late_party(const Inquiry& inquiry);
 Explanation explain_by_anyone_late(const Inquiry& inquiry);
+Finding late_to_regroup(int rank, const Ledger& ledger);
 
 }  // namespace ranksim::harness

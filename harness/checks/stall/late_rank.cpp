@@ -12,20 +12,24 @@ using namespace detail;
 using Obstacle = Standstill::Obstacle;
 using State = Standstill::State;
 
+/// The faults that have held a culprit up in that time.
+void add_delays(Finding& finding, Duration from, Duration to, const Ledger& ledger) {
+  for (const FiredFault& fired : ledger.faults().all()) {
+    const bool delays = fired.kind() != Fault::Kind::corrupt && fired.kind() != Fault::Kind::nan &&
+                        fired.kind() != Fault::Kind::crash;
+    if (delays && fired.overlaps(from, to) &&
+        without(fired.ranks, finding.culprits).size() < fired.ranks.size())
+      finding.faults.push_back(fired.fault);
+  }
+}
+
 Finding late_rank(const Obstacle& obstacle, std::vector<int> busy, const Inquiry& inquiry) {
   Finding finding{.kind = "late_rank",
                   .message = fmt::format("{} until the timeout, while {} {} still busy",
                                          obstacle.describe(obstacle.waiters), format_ranks(busy),
                                          busy.size() == 1 ? "is" : "are"),
                   .culprits = std::move(busy)};
-  for (const FiredFault& fired : inquiry.ledger.faults().all()) {
-    const bool delays = fired.kind() != Fault::Kind::corrupt && fired.kind() != Fault::Kind::nan &&
-                        fired.kind() != Fault::Kind::crash;
-    if (delays && fired.overlaps(obstacle.since, inquiry.origin.time) &&
-        without(fired.ranks, finding.culprits).size() < fired.ranks.size()) {
-      finding.faults.push_back(fired.fault);
-    }
-  }
+  add_delays(finding, obstacle.since, inquiry.origin.time, inquiry.ledger);
   return finding;
 }
 
@@ -41,6 +45,15 @@ Explanation explain_by_late_party(const Inquiry& inquiry) {
   }
   if (nearest == nullptr) return std::nullopt;
   return late_rank(*nearest, sorted_set(std::move(late)), inquiry);
+}
+
+Finding late_to_regroup(int rank, const Ledger& ledger) {
+  Finding finding{
+      .kind = "late_rank",
+      .message = fmt::format("rank {} came to regroup after the others had gone on", rank),
+      .culprits = {rank}};
+  add_delays(finding, ledger.made_at(ledger.rank(rank).world), no_timeout, ledger);
+  return finding;
 }
 
 Explanation explain_by_anyone_late(const Inquiry& inquiry) {

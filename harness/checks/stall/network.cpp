@@ -157,8 +157,11 @@ Explanation explain_by_network_fault(const Inquiry& inquiry) {
     }
   }
   Explanation finding;
-  // Of the other errors, only a connect to a store that gave up has waited.
-  std::pair best(origin.is_vain_wait() ? Weight::none : Weight::reset, never);
+  // Of the other errors, only a connect that gave up on a live store has waited.
+  const bool has_waited =
+      origin.is_vain_wait() || (origin.source == Origin::Source::store && origin.peer != no_rank &&
+                                !Standstill::is_ended(inquiry.standstill.state(origin.peer)));
+  std::pair best(has_waited ? Weight::none : Weight::reset, never);
   for (const Obstacle* const obstacle : inquiry.obstacles) {
     if (obstacle->is_call() && (!obstacle->is_complete() || !origin.is_vain_wait())) continue;
     for (const FiredFault& fired : faults) {

@@ -23,11 +23,14 @@ std::string effect_on(const Obstacle& obstacle) {
 /// A rank that has thawed may wake only to find that its call has timed out.
 Explanation explain_by_healed_loss(const Inquiry& inquiry) {
   for (const Obstacle* const obstacle : inquiry.obstacles) {
-    if (!obstacle->is_complete() || !inquiry.origin.is_vain_wait()) continue;
+    if (obstacle->is_call() && !obstacle->is_complete()) continue;
+    if (!inquiry.origin.is_vain_wait()) continue;
+    // A wait for a key has many other ways to time out, so it must do so as the rank wakes.
+    const Duration since = obstacle->is_call() ? obstacle->since : inquiry.origin.time;
     for (const FiredFault& fired : inquiry.ledger.faults().all()) {
       const bool stops =
           fired.kind() == Fault::Kind::hang || fired.kind() == Fault::Kind::host_down;
-      if (!stops || fired.end > inquiry.origin.time || fired.end < obstacle->since) continue;
+      if (!stops || fired.end > inquiry.origin.time || fired.end < since) continue;
       if (without(fired.ranks, obstacle->parties).size() == fired.ranks.size()) continue;
       return Finding{
           .kind = "rank_lost",

@@ -48,7 +48,8 @@ class StallCheck final : public Check {
     const std::optional<Origin> origin = tracer_.origin_of(moment, error);
     if (!origin) return;
     death_ = fmt::format("rank {}: {}", moment.event.rank, error.message);
-    was_left_out_ = error.kind == ErrorKind::backend && error.message.starts_with("regroup");
+    if (error.kind == ErrorKind::backend && error.message.starts_with("regroup"))
+      left_out_ = moment.event.rank;
     scenes_ = tracer_.trace(*origin, moment.ledger);
   }
 
@@ -81,6 +82,8 @@ class StallCheck final : public Check {
   Finding explain(const Ledger& ledger) const {
     const Scene& first = scenes_.back();
     Finding finding = diagnose(first.origin, first.standstill, ledger);
+    if (left_out_ && finding.faults.empty() && finding.kind != "late_rank")
+      finding = late_to_regroup(*left_out_, ledger);
     if (finding.message.empty()) {
       finding.message = death_.value_or("a call failed");
     } else if (death_) {
@@ -94,7 +97,7 @@ class StallCheck final : public Check {
       const std::string barrier = ledger.keys().describe_barrier(first.origin.rank);
       if (!barrier.empty()) finding.message += "\n" + barrier;
     }
-    if (was_left_out_)
+    if (left_out_)
       finding.help =
           "catch regroup's BackendError on the rank that is left out, or give regroup longer";
     add_sites(first, ledger, finding);
@@ -137,7 +140,8 @@ class StallCheck final : public Check {
   std::vector<Scene> scenes_;
   std::optional<std::string> death_;
   std::optional<std::uint64_t> last_loss_;
-  bool was_left_out_ = false;
+  /// The rank that died, if that was of coming to regroup too late.
+  std::optional<int> left_out_;
   bool is_restarted_ = false;
   bool has_met_a_limit_ = false;
 };

@@ -169,7 +169,7 @@ TEST(CrashedRank, FreesItsTensorsAtOnce) {
   std::size_t before = 0;
   std::size_t after = 0;
   run({.faults = {Fault::crash(1).at(2s)}}, [&](Rank& self) {
-    const Tensor weights = self.zeros({self.rank() * 1'000'000});
+    const Tensor weights = self.zeros({self.rank() * std::int64_t{1'000'000}});
     self.compute(1s);
     before = live_bytes;
     self.compute(2s);
@@ -232,8 +232,8 @@ TEST(Memory, OfTheChecksDoesNotGrowWithCallsGroupsOrFlippedBits) {
         const ProcessGroup pair = self.world().split(self.rank() % 2, 0).value_or(self.world());
         const Work work = pair.all_reduce_async(counts);
         pair.all_reduce(halves);
-        self.rank() == 0 ? self.world().barrier()  // From two lines.
-                         : self.world().barrier();
+        if (self.rank() == 0) self.world().barrier();
+        if (self.rank() != 0) self.world().barrier();
         work.wait();
         self.expect_replicated(pair, halves);
         self.expect_replicated(self.world(), self.zeros({1}).set_label(std::to_string(step)));

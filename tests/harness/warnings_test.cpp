@@ -157,8 +157,8 @@ TEST(Checks, CanBeDroppedUnlessARunCouldThenPassUnfinished) {
 TEST(Evidence, OfRanksOutOfStepIsTheCallThatTheCulpritsMadeFromAnotherLine) {
   const int line = __LINE__;
   const Program program = [](Rank& self) {
-    self.rank() == 0 ? self.world().barrier()  // This difference is harmless.
-                     : self.world().barrier();
+    if (self.rank() == 0) self.world().barrier();  // This difference is harmless.
+    if (self.rank() != 0) self.world().barrier();
     if (self.rank() == 2) self.world().barrier();
     for (int step = 0; step < 3; ++step) self.world().barrier();
   };

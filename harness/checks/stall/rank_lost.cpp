@@ -25,8 +25,9 @@ Explanation explain_by_healed_loss(const Inquiry& inquiry) {
   for (const Obstacle* const obstacle : inquiry.obstacles) {
     if (obstacle->is_call() && !obstacle->is_complete()) continue;
     if (!inquiry.origin.is_vain_wait()) continue;
-    // A wait for a key has many other ways to time out, so it must do so as the rank wakes.
-    const Duration since = obstacle->is_call() ? obstacle->since : inquiry.origin.time;
+    // A wait for a key has many other ways to time out, so it must do so just after the rank wakes.
+    const Duration since =
+        obstacle->is_call() ? obstacle->since : inquiry.origin.time - std::chrono::seconds(1);
     for (const FiredFault& fired : inquiry.ledger.faults().all()) {
       const bool stops =
           fired.kind() == Fault::Kind::hang || fired.kind() == Fault::Kind::host_down;

@@ -27,6 +27,7 @@ ranksim_library(
   group/overlap.cpp
   group/regroup.cpp
   group/shared_members.cpp
+  kernels/host_kernels.cpp
   net/blocking.cpp
   net/buffered_socket.cpp
   net/framing.cpp
@@ -58,7 +59,19 @@ ranksim_library(
   tensor/meta_device.cpp
   tensor/splits.cpp
   tensor/tensor.cpp
-  tensor/tensor_state.cpp)
+  tensor/tensor_state.cpp
+  training/block.cpp
+  training/came.cpp
+  training/came_checkpoint.cpp
+  training/came_step.cpp
+  training/deal.cpp
+  training/layout.cpp
+  training/mesh.cpp
+  training/pieces.cpp
+  training/placement.cpp
+  training/round.cpp
+  training/sampler.cpp
+  training/statistics.cpp)
 target_include_directories(ranksim_core SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_link_libraries(ranksim_core PUBLIC Eigen3::Eigen)
 # Without probes, one large frame could step over a stack's guard and into another rank's stack.

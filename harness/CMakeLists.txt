@@ -21,6 +21,9 @@ ranksim_library(
   checks/numerics/reduction_check.cpp
   checks/pairing.cpp
   checks/program_error.cpp
+  checks/sampler/reasons.cpp
+  checks/sampler/sampler.cpp
+  checks/sampler/tally.cpp
   checks/stale_key.cpp
   checks/stall/deadlock.cpp
   checks/stall/inquiry.cpp

@@ -9,6 +9,7 @@
 #include "core/group/call.hpp"
 #include "core/group/layout.hpp"
 #include "core/support/hash.hpp"
+#include "core/training/deal.hpp"
 
 namespace ranksim::harness {
 namespace {
@@ -21,7 +22,7 @@ struct FieldsOf {
   void add(Fields... fields) const {
     (digest->add_word(static_cast<std::uint64_t>(fields)), ...);
   }
-  void add_text(std::string_view text) const { add(hash_bytes(std::as_bytes(std::span(text)))); }
+  void add_text(std::string_view text) const { add(hash_text(text)); }
   void add_outcome(const Failure* failure) const {
     add(failure != nullptr, failure != nullptr ? failure->kind : ErrorKind{});
   }
@@ -101,6 +102,12 @@ struct FieldsOf {
   void operator()(const InputPoisoned& event) const { add(event.fault); }
   void operator()(const JobRestarted&) const {}
   void operator()(const RunStopped& event) const { add(event.reason); }
+  void operator()(const SamplesServed& event) const {
+    const auto& [size, replicas, options, epoch] = *event.deal;
+    add(size, replicas, options.shuffle, options.seed, options.drop_last, options.pad,
+        options.contiguous, epoch, event.share);
+  }
+  void operator()(const RemainderAsked& event) const { add(event.kind, event.size); }
 
   Digest* digest;
 };

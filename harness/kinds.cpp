@@ -17,7 +17,7 @@ struct Kind {
   std::string_view help;
 };
 
-constexpr std::array<Kind, 22> kinds{{
+constexpr std::array<Kind, 23> kinds{{
     {"mismatch", false, "make the same calls, with the same arguments, on every rank of the group"},
     {"unmatched_call", false,
      "look for a call under a condition, or a loop whose length differs between ranks"},
@@ -43,6 +43,7 @@ constexpr std::array<Kind, 22> kinds{{
     {"pairing", true, "go through the tensors in one order on every rank"},
     {"group_order", true, "issue the collectives of all groups in one order on every rank"},
     {"stale_key", true, "put attempt(), or a round that all ranks agree on, into the key"},
+    {"sampler", true, "give every rank the same size, options and epoch"},
     {"unfired_fault", true, "start it sooner, or aim it at ranks that talk to each other"},
 }};
 

@@ -8,6 +8,7 @@ ranksim_library(
   language/run_options.cpp
   language/scenario.cpp
   language/script.cpp
+  language/statistics_step.cpp
   language/steps.cpp
   language/store_steps.cpp
   language/tensor_steps.cpp
@@ -17,7 +18,20 @@ ranksim_library(
   workloads/data_cases.cpp
   workloads/group_cases.cpp
   workloads/port_cases.cpp
-  workloads/store_cases.cpp)
+  workloads/store_cases.cpp
+  workloads/training/checkpoint.cpp
+  workloads/training/ddp.cpp
+  workloads/training/dispatch.cpp
+  workloads/training/elastic.cpp
+  workloads/training/math.cpp
+  workloads/training/moe.cpp
+  workloads/training/naive_mean_var.cpp
+  workloads/training/normalised_mlp.cpp
+  workloads/training/pipeline.cpp
+  workloads/training/sharded_came.cpp
+  workloads/training/sharded_optimizer.cpp
+  workloads/training/task.cpp
+  workloads/training_cases.cpp)
 # Findings then name the built-in workloads' lines alike in every build.
 target_compile_options(ranksim_scenarios PRIVATE -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
 # yaml-cpp's target gained its namespace in 0.8.

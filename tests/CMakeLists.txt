@@ -6,8 +6,8 @@ function(ranksim_test_settings target)
   target_compile_options(${target} PRIVATE -O0)
 endfunction()
 
-add_library(ranksim_test_support STATIC support/command.cpp support/expectations.cpp
-                                        support/vectors.cpp)
+add_library(ranksim_test_support STATIC support/came_model.cpp support/command.cpp
+                                        support/expectations.cpp support/vectors.cpp)
 ranksim_test_settings(ranksim_test_support)
 target_link_libraries(ranksim_test_support PUBLIC ranksim::ranksim ranksim::gtest
                                                   nlohmann_json::nlohmann_json)
@@ -25,11 +25,15 @@ endfunction()
 ranksim_tests(
   conformance
   conformance/arithmetic_test.cpp
+  conformance/came_test.cpp
+  conformance/came_vectors_test.cpp
   conformance/collectives_test.cpp
   conformance/gloo_vectors_test.cpp
   conformance/groups_test.cpp
+  conformance/mesh_test.cpp
   conformance/point_to_point_test.cpp
   conformance/ring_order_test.cpp
+  conformance/statistics_test.cpp
   conformance/store_test.cpp
   conformance/usage_test.cpp)
 
@@ -40,7 +44,9 @@ ranksim_tests(
   core/eigen_test.cpp
   core/environment_test.cpp
   core/framing_test.cpp
+  core/kernels_test.cpp
   core/layout_test.cpp
+  core/sampler_test.cpp
   core/store_protocol_test.cpp
   core/tensor_test.cpp)
 
@@ -77,13 +83,14 @@ target_link_libraries(gtest_subjects PRIVATE ranksim::ranksim ranksim::gtest_mai
 
 ranksim_tests(harness harness/findings_test.cpp harness/gtest_glue_test.cpp harness/report_test.cpp
               harness/stall_test.cpp harness/buffer_race_test.cpp harness/numerics_test.cpp
-              harness/warnings_test.cpp harness/blame_test.cpp)
+              harness/warnings_test.cpp harness/blame_test.cpp harness/sampler_check_test.cpp
+              harness/training_blocks_test.cpp)
 target_compile_definitions(harness_tests PRIVATE GTEST_SUBJECTS="$<TARGET_FILE:gtest_subjects>")
 add_dependencies(harness_tests gtest_subjects)
 
 ranksim_tests(scenarios scenarios/command_test.cpp scenarios/reading_test.cpp
               scenarios/verbs_test.cpp scenarios/faults_test.cpp scenarios/field_cases_test.cpp
-              scenarios/precision_command_test.cpp)
+              scenarios/precision_command_test.cpp scenarios/training_test.cpp)
 target_compile_definitions(scenarios_tests PRIVATE RANKSIM_COMMAND="$<TARGET_FILE:ranksim>")
 add_dependencies(scenarios_tests ranksim)
 

@@ -23,6 +23,7 @@ class Tensor;
 namespace ranksim::detail {
 
 struct Call;
+struct Deal;
 struct Failure;
 struct GroupLayout;
 
@@ -276,6 +277,23 @@ struct RunStopped {
   Reason reason;
 };
 
+/// A sampler has handed its indices to the program.
+struct SamplesServed {
+  const Deal* deal;
+  int share;
+  Site made_at;
+  Site site;
+};
+
+/// The program has asked a sampler what evening out the shares costs, and so allows for it.
+struct RemainderAsked {
+  enum class Kind { padding, dropped };
+
+  Kind kind;
+  std::int64_t size;
+  Site made_at;
+};
+
 struct Event {
   using Detail =
       std::variant<RankStarted, ProgramThrew, RankEnded, UsageRejected, WaitBegan, WaitEnded,
@@ -285,7 +303,7 @@ struct Event {
                    TensorDiscarded, OutputMade, ReplicaOffered, CheckFailed, Logged, ScopeEntered,
                    ScopeLeft, StoreQueried, StoreServed, StoreClosed, PortUsed, PacketArrived,
                    FaultFired, RankLost, RankResumed, BitFlipped, InputPoisoned, JobRestarted,
-                   RunStopped>;
+                   RunStopped, SamplesServed, RemainderAsked>;
 
   template <class Kind>
   const Kind* as() const {

@@ -72,6 +72,8 @@ struct Call {
 
   CallKind kind = CallKind::barrier;
   Site site{};
+  /// The training block that makes it for the program, if any: a name that is never freed.
+  std::string_view made_by{};
   std::int64_t ordinal = 0;  ///< A CallOrdinal.
   /// Counts a group's collectives from 1. Sends and receives have none.
   std::int64_t sequence = 0;

@@ -220,6 +220,7 @@ void CallBuilder::require_legal_overlap() {
 Work CallBuilder::issue() {
   require_own_blocks_agree();
   require_legal_overlap();
+  for (const Tensor& tensor : call_.written) ++Access::state(tensor)->storage->version;
   extents_ = {};  // A fault may stop the rank before this call, and no destructor would free them.
   return group_->context->dispatcher().issue(group_, std::move(call_), options_);
 }

@@ -35,6 +35,8 @@ class Dispatcher {
   void retire(const WorkState& work);
   /// Lets go of all work, as the rank ends.
   void clear();
+  /// Names the training block that makes the calls from now on, or none.
+  void set_block(std::string_view name) { block_ = name; }
 
  private:
   void launch(const Ref<WorkState>& work);
@@ -45,6 +47,7 @@ class Dispatcher {
   Ref<WorkState> batch_;
   std::int64_t calls_issued_ = 0;
   CallOrdinal calls_counted_ = 0;
+  std::string_view block_;
   bool counts_calls_ = true;
   /// Keeps a call's tensors and group alive even if the program drops its Work.
   std::list<Ref<WorkState>> in_flight_;

@@ -9,7 +9,17 @@
 
 namespace ranksim::detail {
 
+struct Kernel;
+
 enum class Elementwise { add, multiply };
+
+/// `count` runs of `bytes`. A pitch is the distance from the start of one to that of the next.
+struct Rows {
+  std::int64_t count;
+  std::int64_t bytes;
+  std::int64_t target_pitch;
+  std::int64_t source_pitch;
+};
 
 /// Where tensors live. Pointers are device memory unless named `host`; counts are in elements.
 class Device {
@@ -27,6 +37,7 @@ class Device {
   /// Casts. The two ranges overlap only if the dtypes are equal.
   virtual void copy(std::byte* target, DType to, const std::byte* source, DType from,
                     std::int64_t count) const = 0;
+  virtual void copy_rows(std::byte* target, const std::byte* source, const Rows& rows) const = 0;
   virtual void fill(std::byte* target, DType dtype, const ElementBytes& element,
                     std::int64_t count) const = 0;
 
@@ -35,6 +46,12 @@ class Device {
                      std::int64_t count) const = 0;
   virtual void apply(Elementwise op, std::byte* target, Scalar operand, DType dtype,
                      std::int64_t count) const = 0;
+
+  /// Writes the kernel's results to its outputs.
+  virtual void evaluate(const Kernel& kernel) const = 0;
+  /// Writes their sums along an axis of the box, which are 0 if it is empty. The order of the
+  /// additions may depend on the device and the box, and on nothing else.
+  virtual void sum(const Kernel& kernel, std::size_t axis) const = 0;
 };
 
 const Device& host_device();

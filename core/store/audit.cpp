@@ -7,14 +7,10 @@ namespace {
 
 using Use = StoreServed::Use;
 
-std::uint64_t hash_of(const std::string& text) {
-  return hash_bytes(std::as_bytes(std::span(text)));
-}
-
 }  // namespace
 
 Audit::Audit(const Address& server, const Database& database, Emit emit)
-    : server_(hash_of(server.to_string())), database_(&database), emit_(std::move(emit)) {}
+    : server_(hash_text(server.to_string())), database_(&database), emit_(std::move(emit)) {}
 
 Audit::~Audit() { emit_(no_rank, StoreClosed{server_}); }
 

@@ -4,11 +4,16 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string_view>
 
 namespace ranksim::detail {
 
 /// XXH3, whose values are the same in every build and process.
 std::uint64_t hash_bytes(std::span<const std::byte> bytes, std::uint64_t seed = 0);
+
+inline std::uint64_t hash_text(std::string_view text) {
+  return hash_bytes(std::as_bytes(std::span(text)));
+}
 
 /// Hashes integers and enums by value, so that their widths and padding do not matter.
 template <class... Fields>

@@ -2,6 +2,7 @@
 #include <cstring>
 #include <new>
 
+#include "core/kernels/host_kernels.hpp"
 #include "core/numerics/arithmetic.hpp"
 #include "core/numerics/cast.hpp"
 #include "core/platform/device.hpp"
@@ -51,6 +52,11 @@ class HostDevice final : public Device {
     convert(source, from, target, to, count);
   }
 
+  void copy_rows(std::byte* target, const std::byte* source, const Rows& rows) const override {
+    for (std::int64_t row = 0; row < rows.count; ++row)
+      upload(target + (row * rows.target_pitch), source + (row * rows.source_pitch), rows.bytes);
+  }
+
   void fill(std::byte* target, DType dtype, const ElementBytes& element,
             std::int64_t count) const override {
     visit_dtype(dtype, [&]<class T> {
@@ -77,6 +83,9 @@ class HostDevice final : public Device {
       apply_each<T>(op, target, count, [value](std::int64_t) { return value; });
     });
   }
+
+  void evaluate(const Kernel& kernel) const override { evaluate_on_host(kernel); }
+  void sum(const Kernel& kernel, std::size_t axis) const override { sum_on_host(kernel, axis); }
 };
 
 }  // namespace

@@ -15,9 +15,12 @@ class MetaDevice final : public Device {
     broken_invariant("a meta tensor was read");
   }
   void copy(std::byte*, DType, const std::byte*, DType, std::int64_t) const override {}
+  void copy_rows(std::byte*, const std::byte*, const Rows&) const override {}
   void fill(std::byte*, DType, const ElementBytes&, std::int64_t) const override {}
   void apply(Elementwise, std::byte*, const std::byte*, DType, std::int64_t) const override {}
   void apply(Elementwise, std::byte*, Scalar, DType, std::int64_t) const override {}
+  void evaluate(const Kernel&) const override {}
+  void sum(const Kernel&, std::size_t) const override {}
 };
 
 }  // namespace

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <ranksim/tensor.hpp>
 
-#include "core/rank/rank_context.hpp"
 #include "core/rank/reject.hpp"
 #include "core/support/text.hpp"
 #include "core/tensor/tensor_state.hpp"
@@ -11,23 +10,6 @@ namespace ranksim {
 using namespace detail;
 
 namespace {
-
-void note_access(const TensorState& tensor, TensorAccessed::Mode mode, Site site) {
-  if (RankContext* const context = RankContext::current()) {
-    context->pace(site);
-    context->emit(TensorAccessed{.mode = mode, .extent = tensor.extent(), .site = site});
-  }
-}
-
-const std::byte* read(const TensorState& tensor, Site site) {
-  note_access(tensor, TensorAccessed::Mode::read, site);
-  return tensor.data();
-}
-
-std::byte* write(const TensorState& tensor, Site site) {
-  note_access(tensor, TensorAccessed::Mode::write, site);
-  return tensor.data();
-}
 
 void require_values(const TensorState& tensor, Caller caller) {
   if (tensor.is_meta()) {
@@ -51,20 +33,20 @@ void apply(Elementwise op, const Tensor& tensor, const Tensor& other, Caller cal
            format_list(target.shape), format_list(operand.shape));
   }
   if (target.extent() != operand.extent()) require_disjoint(target, operand, caller);
-  const std::byte* const values = read(operand, caller.site);
-  target.device().apply(op, write(target, caller.site), values, target.dtype, target.count);
+  const std::byte* const values = operand.read(caller.site);
+  target.device().apply(op, target.write(caller.site), values, target.dtype, target.count);
 }
 
 void apply(Elementwise op, const Tensor& tensor, Scalar value, Caller caller) {
   const TensorState& target = state_of(tensor, caller);
   require_holdable(value, target.dtype, caller);
-  target.device().apply(op, write(target, caller.site), value, target.dtype, target.count);
+  target.device().apply(op, target.write(caller.site), value, target.dtype, target.count);
 }
 
 Tensor converted_copy(const TensorState& source, DType dtype, Caller caller) {
   Tensor copy = allocate_tensor(source.device(), source.shape, dtype, caller);
-  source.device().copy(state_of(copy, caller).data(), dtype, read(source, caller.site),
-                       source.dtype, source.count);
+  source.device().copy(state_of(copy, caller).data(), dtype, source.read(caller.site), source.dtype,
+                       source.count);
   return copy.set_label(source.label);
 }
 
@@ -96,7 +78,7 @@ std::vector<std::byte> Tensor::to_bytes(Site site) const {
   const Caller caller{"reading a tensor", site};
   const TensorState& source = state_of(*this, caller);
   require_values(source, caller);
-  const std::byte* const values = read(source, site);
+  const std::byte* const values = source.read(site);
   std::vector<std::byte> bytes(static_cast<std::size_t>(source.bytes()));
   source.device().download(bytes.data(), values, source.bytes());
   return bytes;
@@ -147,7 +129,7 @@ Tensor Tensor::fill(Scalar value, Site site) const {
   const Caller caller{"fill", site};
   const TensorState& target = state_of(*this, caller);
   require_holdable(value, target.dtype, caller);
-  target.device().fill(write(target, site), target.dtype, to_element(value, target.dtype),
+  target.device().fill(target.write(site), target.dtype, to_element(value, target.dtype),
                        target.count);
   return *this;
 }
@@ -162,8 +144,8 @@ Tensor Tensor::copy_from(const Tensor& source, Site site) const {
            from.count);
   }
   if (from.dtype != target.dtype) require_disjoint(target, from, caller);
-  const std::byte* const values = read(from, site);
-  target.device().copy(write(target, site), target.dtype, values, from.dtype, target.count);
+  const std::byte* const values = from.read(site);
+  target.device().copy(target.write(site), target.dtype, values, from.dtype, target.count);
   return *this;
 }
 
@@ -173,7 +155,7 @@ Tensor Tensor::copy_from_bytes(std::span<const std::byte> bytes, Site site) cons
     reject(site, "copy_from_bytes: expected {}, got {}", count_of(target.bytes(), "byte"),
            bytes.size());
   }
-  target.device().upload(write(target, site), bytes.data(), target.bytes());
+  target.device().upload(target.write(site), bytes.data(), target.bytes());
   return *this;
 }
 

@@ -19,7 +19,25 @@ Ref<TensorState> make_state(Shape shape, DType dtype, Caller caller) {
   return state;
 }
 
+void note_access(const TensorState& tensor, TensorAccessed::Mode mode, Site site) {
+  if (RankContext* const context = RankContext::current()) {
+    context->pace(site);
+    context->emit(TensorAccessed{.mode = mode, .extent = tensor.extent(), .site = site});
+  }
+}
+
 }  // namespace
+
+const std::byte* TensorState::read(Site site) const {
+  note_access(*this, TensorAccessed::Mode::read, site);
+  return data();
+}
+
+std::byte* TensorState::write(Site site) const {
+  note_access(*this, TensorAccessed::Mode::write, site);
+  ++storage->version;
+  return data();
+}
 
 Extent TensorState::extent() const {
   const std::uintptr_t begin =

@@ -27,6 +27,8 @@ struct Storage {
   bool borrowed;
   /// Whether the program may hold a raw pointer to it.
   bool is_exposed = borrowed;
+  /// Counts the writes to any part of it, other than through raw pointers.
+  std::uint64_t version = 0;
 };
 
 struct TensorState final : Resource {
@@ -38,6 +40,9 @@ struct TensorState final : Resource {
   Extent extent() const;
   /// `data()`, for the program to keep.
   std::byte* expose() const;
+  // `data()`, for a use at the program's line, which the run hears of. The rank may block here.
+  const std::byte* read(Site site) const;
+  std::byte* write(Site site) const;
 
   std::shared_ptr<Storage> storage;
   std::int64_t offset_bytes = 0;

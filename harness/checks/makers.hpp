@@ -20,6 +20,7 @@ std::unique_ptr<Check> make_precision_check(bool sees_every_element);
 std::unique_ptr<Check> make_pairing_check();
 std::unique_ptr<Check> make_group_order_check();
 std::unique_ptr<Check> make_stale_key_check();
+std::unique_ptr<Check> make_sampler_check();
 std::unique_ptr<Check> make_unfired_fault_check();
 std::unique_ptr<Check> make_different_lines_check();
 

@@ -53,6 +53,20 @@ std::int64_t count_for(const std::map<int, std::int64_t>& counts, int peer) {
   return found == counts.end() ? 0 : found->second;
 }
 
+/// The counts and dtypes of a training block's calls are not those that the program gave it.
+void note_blocks(const Pairing& pairing, Finding& finding) {
+  std::map<std::string_view, std::vector<int>> ranks_by_block;
+  for (const auto& [terms, issuers] : pairing.sides) {
+    for (const Issuer& issuer : issuers) ranks_by_block[issuer.made_by].push_back(issuer.rank);
+  }
+  for (const auto& [block, ranks] : ranks_by_block) {
+    if (block.empty()) continue;
+    finding.message +=
+        fmt::format("\n{} made it in {}", format_ranks(sorted_set(ranks)), quote(block));
+    finding.help = "call the block on every rank, with shapes and options that agree";
+  }
+}
+
 std::optional<Finding> compare_terms(const Pairing& pairing, const std::string& subject) {
   if (pairing.sides.size() < 2) return std::nullopt;
   // The first and last terms in order differ in the first respect in which any do.
@@ -95,6 +109,7 @@ std::optional<Finding> compare_terms(const Pairing& pairing, const std::string& 
   } else if (difference == "members") {
     finding.help = "have every rank make every group, in one order; or use subgroup or split";
   }
+  note_blocks(pairing, finding);
   return finding;
 }
 
@@ -147,7 +162,7 @@ class MismatchCheck final : public Check {
     const auto* issued = live_call(moment.event, ledger);
     if (issued == nullptr) return;
     const Call& call = *issued->call;
-    const Issuer issuer{moment.event.rank, call.site};
+    const Issuer issuer{moment.event.rank, call.site, call.made_by};
     const CallKey key = CallKey::of(issuer.rank, issued->group, call, ledger);
     Pairing& pairing = open_[key];
     pairing.add(call, issuer, moment.order);

@@ -35,6 +35,7 @@ struct Issuer {
 
   int rank;
   Site site;
+  std::string_view made_by{};
 };
 
 /// The call that the event issues, unless its group has failed on that rank: then it sends nothing.

@@ -10,6 +10,8 @@ namespace ranksim::harness {
 struct FiredFault {
   Fault::Kind kind() const { return fault.kind(); }
   bool hits(int rank) const;
+  /// How many of those ranks it hits.
+  std::size_t hits_among(const std::vector<int>& some) const;
   /// Whether it was in force at any time from `from` to `to`.
   bool overlaps(Duration from, Duration to) const { return began <= to && end >= from; }
 

@@ -20,8 +20,6 @@ void keep_recent(std::vector<Item>& items, Item item, std::size_t count_max) {
   items.push_back(std::move(item));
 }
 
-std::size_t hash_of(std::string_view key) { return hash_bytes(std::as_bytes(std::span(key))); }
-
 }  // namespace
 
 std::string KeyWrite::describe() const {
@@ -45,7 +43,7 @@ void KeyBook::record(const Event& event, int attempt) {
   constexpr std::size_t sites_kept = 16;
   if (const auto* queried = event.as<StoreQueried>()) {
     Client& client = clients_[event.rank];
-    const std::size_t hash = hash_of(queried->key);
+    const std::size_t hash = hash_text(queried->key);
     keep_recent(client.recent_sites, {hash, queried->site}, sites_kept);
     client.barrier.reset();
     const auto query = static_cast<store::Query>(queried->query);
@@ -65,7 +63,7 @@ void KeyBook::record_use(const Event& event, const StoreServed& served, int atte
   constexpr std::size_t writes_kept = 6;
   Key key(served.server, served.key);
   Client& client = clients_[event.rank];
-  if (client.write_under_way == hash_of(served.key)) client.write_under_way.reset();
+  if (client.write_under_way == hash_text(served.key)) client.write_under_way.reset();
   if (served.use == Use::barrier) client.barrier = {key, served.number};
   Polling& polling = client.polling;
   if (served.use == Use::read) {
@@ -122,7 +120,7 @@ Site KeyBook::site_of(int rank, std::string_view key) const {
   const auto client = clients_.find(rank);
   if (client == clients_.end()) return {};
   const auto& sites = client->second.recent_sites;
-  const auto site = std::ranges::find(sites.rbegin(), sites.rend(), hash_of(key),
+  const auto site = std::ranges::find(sites.rbegin(), sites.rend(), hash_text(key),
                                       &std::pair<std::size_t, Site>::first);
   return site == sites.rend() ? Site{} : site->second;
 }

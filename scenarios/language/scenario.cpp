@@ -51,7 +51,8 @@ Scenario parse_scenario(std::string_view text, std::string name, ScenarioOptions
   fields.at_most_one_of({"steps", "workload"});
   fields.at_most_one_of({"groups", "workload"});
   const auto workload = fields.find("workload");
-  auto program = workload ? read_workload(*workload) : read_script(fields, scenario.options);
+  auto program = workload ? read_workload(*workload, scenario.options.ranks)
+                          : read_script(fields, scenario.options);
   scenario.program = [file, program = std::move(program)](Rank& self) { program(self); };
   return scenario;
 }

@@ -111,6 +111,9 @@ Action read_call(const StepSource& source);
 Action read_batch(const StepSource& source);
 Action read_wait(const StepSource& source);
 
+// statistics_step.cpp
+Action read_mean_var(const StepSource& source);
+
 // store_steps.cpp
 Action read_store_set(const StepSource& source);
 Action read_store_get(const StepSource& source);

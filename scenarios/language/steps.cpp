@@ -43,7 +43,7 @@ struct Verb {
 };
 
 // `repeat` comes before `steps`, which is its argument where a step has both.
-constexpr std::array<Verb, 24> verbs{{
+constexpr std::array<Verb, 25> verbs{{
     {"tensor", read_tensor},
     {"fill", read_fill},
     {"check", read_check},
@@ -64,6 +64,7 @@ constexpr std::array<Verb, 24> verbs{{
     {"compute", read_compute},
     {"repeat", read_repeat, Verb::Kind::block},
     {"steps", read_block, Verb::Kind::block},
+    {"mean_var", read_mean_var},
     {"store_set", read_store_set},
     {"store_get", read_store_get},
     {"store_add", read_store_add},

@@ -22,15 +22,27 @@ std::map<std::string, Workload>& registry() {
 
 class Parameters final : public WorkloadParameters {
  public:
-  explicit Parameters(Value map) : map_(map) {}
+  Parameters(Value map, int ranks) : map_(map), ranks_(ranks) {}
 
   std::int64_t integer(std::string_view key, std::int64_t fallback) override {
+    return integer(key, fallback, INT64_MIN, INT64_MAX);
+  }
+  std::int64_t integer(std::string_view key, std::int64_t fallback, std::int64_t low,
+                       std::int64_t high) override {
     const auto value = find(key);
-    return value ? value->integer(std::numeric_limits<std::int64_t>::min()) : fallback;
+    return value ? value->integer(low, high) : fallback;
   }
   double number(std::string_view key, double fallback) override {
     const auto value = find(key);
     return value ? detail::to_double(value->number()) : fallback;
+  }
+  std::vector<double> numbers(std::string_view key, std::vector<double> fallback) override {
+    const auto value = find(key);
+    if (!value) return fallback;
+    std::vector<double> listed;
+    for (const Value& item : value->one_or_more())
+      listed.push_back(detail::to_double(item.number()));
+    return listed;
   }
   bool flag(std::string_view key, bool fallback) override {
     const auto value = find(key);
@@ -48,6 +60,7 @@ class Parameters final : public WorkloadParameters {
     const auto value = find(key);
     return value ? value->dtype() : fallback;
   }
+  int ranks() const override { return ranks_; }
   [[noreturn]] void reject(std::string_view key, std::string_view cause) override {
     refuse(find(key).value_or(map_).site(), "{}: {}", key, cause);
   }
@@ -65,13 +78,14 @@ class Parameters final : public WorkloadParameters {
 
  private:
   Value map_;
+  int ranks_;
   std::set<std::string> asked_;
 };
 
 }  // namespace
 
-std::function<void(Rank&)> read_workload(Value workload) {
-  Parameters parameters(workload);
+std::function<void(Rank&)> read_workload(Value workload, int ranks) {
+  Parameters parameters(workload, ranks);
   const auto name = workload.is_map() ? parameters.find("name") : workload;
   if (!name) refuse(workload.site(), "workload needs the key 'name'");
 

@@ -8,6 +8,6 @@
 namespace ranksim::scenarios {
 
 /// The program of the registered workload that `workload` names, with its parameters.
-std::function<void(Rank&)> read_workload(Value workload);
+std::function<void(Rank&)> read_workload(Value workload, int ranks);
 
 }  // namespace ranksim::scenarios

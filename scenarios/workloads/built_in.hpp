@@ -10,6 +10,14 @@ using Program = std::function<void(Rank&)>;
 
 std::map<std::string, Workload> built_in_workloads();
 
+// One file each, in training/. Like a user's own, they need nothing but the public headers.
+Program ddp(WorkloadParameters& parameters);
+Program sharded_came(WorkloadParameters& parameters);
+Program pipeline(WorkloadParameters& parameters);
+Program moe(WorkloadParameters& parameters);
+Program elastic(WorkloadParameters& parameters);
+Program naive_mean_var(WorkloadParameters& parameters);
+
 // The programs of scenarios/field_cases that need logic. Each has its bug unless `fixed` is true.
 
 // group_cases.cpp
@@ -26,5 +34,8 @@ Program port_probe_race(WorkloadParameters& parameters);
 Program nan_on_one_rank(WorkloadParameters& parameters);
 Program corrupted_link(WorkloadParameters& parameters);
 Program size_above_int32(WorkloadParameters& parameters);
+// training_cases.cpp
+Program padded_metric(WorkloadParameters& parameters);
+Program batch_norm_on_empty_rank(WorkloadParameters& parameters);
 
 }  // namespace ranksim::scenarios

@@ -173,12 +173,11 @@ RANK_TEST_P(GlooVectors, EveryCaseThatNcclAcceptsGivesGloosResult, GetParam().op
 }
 
 INSTANTIATE_TEST_SUITE_P(, GlooVectors,
-                         ::testing::Values(Layout{1, Algorithm::ring}, Layout{1, Algorithm::tree},
-                                           Layout{2, Algorithm::ring}, Layout{2, Algorithm::tree},
-                                           Layout{3, Algorithm::ring},
-                                           Layout{3, Algorithm::tree, 1},
-                                           Layout{4, Algorithm::ring},
-                                           Layout{4, Algorithm::tree, 2}, Layout{4}),
+                         ::testing::Values(World{1, Algorithm::ring}, World{1, Algorithm::tree},
+                                           World{2, Algorithm::ring}, World{2, Algorithm::tree},
+                                           World{3, Algorithm::ring}, World{3, Algorithm::tree, 1},
+                                           World{4, Algorithm::ring}, World{4, Algorithm::tree, 2},
+                                           World{4}),
                          ::testing::PrintToStringParamName());
 
 TEST(GlooVectorCoverage, OnlyComplexNumbersAreLeftOutOfWhatPyTorchRunsOnNccl) {

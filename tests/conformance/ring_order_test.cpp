@@ -55,7 +55,7 @@ class RingOrder : public Sweep {
 };
 
 INSTANTIATE_TEST_SUITE_P(, RingOrder,
-                         ::testing::Values(Layout{3, Algorithm::ring}, Layout{5, Algorithm::ring}),
+                         ::testing::Values(World{3, Algorithm::ring}, World{5, Algorithm::ring}),
                          ::testing::PrintToStringParamName());
 
 RANK_TEST_P(RingOrder, AllReduceFollowsTheChunkRule, GetParam().options()) {

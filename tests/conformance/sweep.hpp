@@ -8,7 +8,7 @@
 // backend can run it.
 namespace ranksim::tests {
 
-struct Layout {
+struct World {
   int ranks;
   Algorithm algorithm = Algorithm::automatic;
   int ranks_per_host = 8;
@@ -17,17 +17,17 @@ struct Layout {
     return {.ranks = ranks, .algorithm = algorithm, .cluster = {.ranks_per_host = ranks_per_host}};
   }
 
-  friend std::ostream& operator<<(std::ostream& out, const Layout& layout) {
+  friend std::ostream& operator<<(std::ostream& out, const World& world) {
     constexpr std::array names{"auto", "ring", "tree"};
-    return out << layout.ranks << "_ranks_" << names.at(static_cast<std::size_t>(layout.algorithm));
+    return out << world.ranks << "_ranks_" << names.at(static_cast<std::size_t>(world.algorithm));
   }
 };
 
-class Sweep : public ::testing::TestWithParam<Layout> {};
+class Sweep : public ::testing::TestWithParam<World> {};
 
 /// One rank, two, and odd counts on uneven hosts.
 inline auto rank_counts() {
-  return ::testing::Values(Layout{1}, Layout{2}, Layout{3}, Layout{7, Algorithm::automatic, 3});
+  return ::testing::Values(World{1}, World{2}, World{3}, World{7, Algorithm::automatic, 3});
 }
 
 }  // namespace ranksim::tests

@@ -165,6 +165,29 @@ TEST(CrashedRank, LeavesNothingWhereverItDiesInACallOrInRegroup) {
   }
 }
 
+TEST(CrashedRank, LeavesNothingWhereverItDiesInATrainingBlock) {
+  const Program program = [](Rank& self) {
+    std::vector<Tensor> gradients;
+    const detail::FreeIfStopped guard(gradients);
+    const Mesh mesh(self.world(), {2, 2});
+    const Layout layout(mesh, {4, 4}, {-1, 0}, 2);
+    const Tensor piece = self.zeros({2, 2});
+    Came came(mesh, {.lr = 1});
+    came.add(piece, layout);
+    gradients.push_back(mean_var(self.world(), piece).backward({}, {}));
+    came.step(gradients);
+    layout.gather(piece);
+    came.gather_state();
+    self.fail("so that the run does not pass");
+  };
+  for (int call = 1; call <= 14; ++call) {
+    const Options options{
+        .ranks = 4, .timeout = no_timeout, .faults = {Fault::crash(0).before_call(call)}};
+    ASSERT_EQ(run(options, program).faults.size(), 1U);
+    ASSERT_EQ(blocks_leaked_by(options, program), 0) << "before call " << call;
+  }
+}
+
 TEST(CrashedRank, FreesItsTensorsAtOnce) {
   std::size_t before = 0;
   std::size_t after = 0;
@@ -212,6 +235,9 @@ TEST(Memory, DoesNotGrowWithTheLengthOfARun) {
         if (self.rank() == 0) self.world().send(tensor, 1);
         if (self.rank() == 1) self.world().recv(tensor, 0);
         self.store().add("steps", 1);
+        DistributedSampler sampler(102, {.drop_last = true});
+        sampler.set_epoch(static_cast<std::uint64_t>(step));
+        sampler.indices();
         error_of<TimeoutError>([&] { self.store().get("absent", {.timeout = 100us}); });
       }
     });

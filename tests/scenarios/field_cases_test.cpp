@@ -51,6 +51,11 @@ const std::map<std::string, std::vector<std::string>> verdicts{
     {"integer_sum_wraps", {"is -36", "the exact total is 220"}},
     {"nan_on_one_rank", {"element 0 of 'gradient' is nan, in 'step 3'"}},
     {"corrupted_link", {"from rank 1 to rank 2 in all_gather #1", "element 1 is"}},
+    {"padded_metric",
+     {"samples 0 and 1 were served twice", "the copies went to ranks 2-3", "= [4, 12]"}},
+    {"batch_norm_on_empty_rank",
+     {"rank 1: std::runtime_error: cannot reshape", "victims: ranks 0, 2"}},
+    {"batch_norm_on_empty_rank_all", {"ranks 0-2: std::runtime_error: cannot reshape"}},
     {"size_above_int32", {"-1894967296 looks like 2400000000 wrapped to 32 bits"}}};
 
 std::vector<std::string> cases(bool fixed) {
@@ -94,6 +99,17 @@ TEST_P(Broken, GetsItsVerdictAsItsOnlyFinding) {
 TEST_P(Fixed, HasNoFindingOnAnySeed) {
   ASSERT_TRUE(scenario.options.checks.drop.empty());
   for (std::uint64_t seed = 0; seed < seeds; ++seed) ASSERT_TRUE(has_no_finding(run_with(seed)));
+}
+
+TEST(FixedFieldCases, OfTheTrainingBlocksGetTheRightValues) {
+  const auto output_of = [](const std::string& name, std::string_view output) {
+    const Scenario scenario = load_scenario(folder / (name + "_fixed.yaml"));
+    return run(scenario.options, scenario.program).output(1, output).to_vector<int>();
+  };
+  EXPECT_EQ(output_of("padded_metric", "right_and_seen"), (Ints{2, 10}));
+  EXPECT_EQ(output_of("batch_norm_on_empty_rank", "running_mean"), Ints{4});
+  EXPECT_EQ(output_of("batch_norm_on_empty_rank", "running_var"), Ints{5});
+  EXPECT_EQ(output_of("batch_norm_on_empty_rank_all", "running_var"), Ints{1});
 }
 
 }  // namespace

@@ -24,6 +24,19 @@ Floats final_value(const std::string& steps, int rank, const std::string& name =
   return report.output(rank, name).to_vector<float>();
 }
 
+TEST(Verbs, MeanVarMakesItsTwoTensors) {
+  EXPECT_EQ(final_value("- mean_var: {tensor: x}", 0, "mean"), Floats{1.5});
+  EXPECT_EQ(final_value("- mean_var: {tensor: x, dim: -1, var: v, unbiased: false}", 0, "v"),
+            Floats{1.25});
+  EXPECT_EQ(final_value("- mean_var: {tensor: x, mean: x, sync: false}", 3), Floats{3});
+  EXPECT_EQ(final_value("- mean_var: {tensor: x, mean: x, group: g}", 3, "x", "groups: {g: 2-3}"),
+            Floats{2.5});
+  EXPECT_EQ(run_steps("- mean_var: {tensor: x, keepdim: true}\n- output: var").outputs[0].shape,
+            Shape{1});
+  EXPECT_TRUE(has_only(run_steps("- mean_var: {tensor: x, dim: 1}"), "usage", {0, 1, 2, 3}));
+  EXPECT_ERROR(run_steps("- mean_var: {tensor: x, mean: var}"), ScenarioError, "need two names");
+}
+
 TEST(Verbs, TensorTakesValuesAFillOrNeither) {
   const Report report = run_text(R"(
 ranks: 3

@@ -1,5 +1,6 @@
 #include "tests/support/expectations.hpp"
 
+#include <cmath>
 #include <numeric>
 
 namespace ranksim::tests {
@@ -57,6 +58,35 @@ Program summing(int steps) {
       if (ints_of(ones) != Ints(256, self.world().size())) self.fail("a wrong sum");
     }
   };
+}
+
+::testing::AssertionResult are_near(const Doubles& actual, const Doubles& expected, double absolute,
+                                    double relative) {
+  if (actual.size() != expected.size())
+    return ::testing::AssertionFailure() << actual.size() << " values, not " << expected.size();
+  for (std::size_t index = 0; index < actual.size(); ++index) {
+    const double have = actual[index];
+    const double want = expected[index];
+    if (have == want || (std::isnan(have) && std::isnan(want))) continue;
+    if (std::isfinite(want) && std::abs(have - want) <= absolute + (relative * std::abs(want)))
+      continue;
+    return ::testing::AssertionFailure()
+           << "element " << index << " is " << have << ", not " << want;
+  }
+  return ::testing::AssertionSuccess();
+}
+
+double largest_of(const Doubles& values) {
+  double largest = 0;
+  for (const double value : values) largest = std::fmax(largest, std::abs(value));
+  return largest;
+}
+
+Tensor random_tensor(const Shape& shape, std::uint64_t seed, DType dtype) {
+  Random random(seed);
+  Doubles values(static_cast<std::size_t>(this_rank().meta(shape).numel()));
+  for (double& value : values) value = (2 * random.uniform()) - 1;
+  return this_rank().tensor(values, shape).to(dtype);
 }
 
 Ints counting(int count, int first) {

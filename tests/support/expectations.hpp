@@ -20,6 +20,7 @@ inline constexpr bool is_sanitized = false;
 #endif
 
 using Floats = std::vector<float>;
+using Doubles = std::vector<double>;
 using Ints = std::vector<int>;
 
 inline constexpr std::array all_dtypes{
@@ -58,7 +59,17 @@ Report expect_none(Options options, const Program& program);
 Program summing(int steps);
 
 inline Floats floats_of(const Tensor& tensor) { return tensor.to_vector<float>(); }
+inline Doubles doubles_of(const Tensor& tensor) { return tensor.to_vector<double>(); }
 inline Ints ints_of(const Tensor& tensor) { return tensor.to_vector<int>(); }
+
+/// Whether no element is further off than `absolute` plus `relative` times its size. NaN equals
+/// NaN.
+::testing::AssertionResult are_near(const Doubles& actual, const Doubles& expected, double absolute,
+                                    double relative = 0);
+double largest_of(const Doubles& values);
+
+/// Values in [-1, 1) that depend on the seed alone.
+Tensor random_tensor(const Shape& shape, std::uint64_t seed, DType dtype = DType::float64);
 
 /// `first`, `first + 1` and so on.
 Ints counting(int count, int first = 0);

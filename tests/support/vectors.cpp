@@ -34,6 +34,13 @@ std::string to_hex(std::span<const std::byte> bytes) {
   return hex;
 }
 
+std::vector<double> numbers_in(const nlohmann::json& list) {
+  std::vector<double> numbers;
+  for (const nlohmann::json& item : list)
+    numbers.push_back(item.is_string() ? std::stod(item.get<std::string>()) : item.get<double>());
+  return numbers;
+}
+
 std::optional<DType> dtype_named(std::string_view name) {
   if (name == "float8_e4m3fn") return DType::float8_e4m3;
   for (const DType dtype : all_dtypes) {

@@ -17,8 +17,7 @@ void add_delays(Finding& finding, Duration from, Duration to, const Ledger& ledg
   for (const FiredFault& fired : ledger.faults().all()) {
     const bool delays = fired.kind() != Fault::Kind::corrupt && fired.kind() != Fault::Kind::nan &&
                         fired.kind() != Fault::Kind::crash;
-    if (delays && fired.overlaps(from, to) &&
-        without(fired.ranks, finding.culprits).size() < fired.ranks.size())
+    if (delays && fired.overlaps(from, to) && fired.hits_among(finding.culprits) > 0)
       finding.faults.push_back(fired.fault);
   }
 }

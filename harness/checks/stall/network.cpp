@@ -76,8 +76,7 @@ enum class Weight { none, slows, reset, cut };
 
 Weight weight_of(const FiredFault& fired, const Obstacle& obstacle, const Origin& origin) {
   if (!fired.overlaps(obstacle.since, origin.time)) return Weight::none;
-  const std::size_t parties_hit =
-      fired.ranks.size() - without(fired.ranks, obstacle.parties).size();
+  const std::size_t parties_hit = fired.hits_among(obstacle.parties);
   if (fired.kind() == Kind::partition) {
     // A key may have been set by a rank whose word no longer gets out.
     const bool silences =

@@ -32,7 +32,7 @@ Explanation explain_by_healed_loss(const Inquiry& inquiry) {
       const bool stops =
           fired.kind() == Fault::Kind::hang || fired.kind() == Fault::Kind::host_down;
       if (!stops || fired.end > inquiry.origin.time || fired.end < since) continue;
-      if (without(fired.ranks, obstacle->parties).size() == fired.ranks.size()) continue;
+      if (fired.hits_among(obstacle->parties) == 0) continue;
       return Finding{
           .kind = "rank_lost",
           .message = fmt::format("{} stood still for {}, too long for those that wait {}",

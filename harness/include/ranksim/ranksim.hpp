@@ -4,18 +4,23 @@
 // and <ranksim/cli.hpp> are separate.
 
 // IWYU pragma: begin_exports
+#include <ranksim/came.hpp>
 #include <ranksim/environment.hpp>
 #include <ranksim/errors.hpp>
 #include <ranksim/fault.hpp>
 #include <ranksim/flatten.hpp>
 #include <ranksim/framing.hpp>
+#include <ranksim/mesh.hpp>
 #include <ranksim/net.hpp>
 #include <ranksim/options.hpp>
 #include <ranksim/process_group.hpp>
+#include <ranksim/range.hpp>
 #include <ranksim/rank.hpp>
 #include <ranksim/rank_local.hpp>
 #include <ranksim/report.hpp>
 #include <ranksim/run.hpp>
+#include <ranksim/sampler.hpp>
+#include <ranksim/statistics.hpp>
 #include <ranksim/store.hpp>
 #include <ranksim/tensor.hpp>
 // IWYU pragma: end_exports

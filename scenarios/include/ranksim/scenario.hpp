@@ -7,6 +7,7 @@
 #include <ranksim/run.hpp>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace ranksim {
 
@@ -40,11 +41,19 @@ class WorkloadParameters {
   virtual ~WorkloadParameters() = default;
 
   virtual std::int64_t integer(std::string_view key, std::int64_t fallback) = 0;
+  /// Refuses a value outside `low` to `high`.
+  virtual std::int64_t integer(std::string_view key, std::int64_t fallback, std::int64_t low,
+                               std::int64_t high) = 0;
   virtual double number(std::string_view key, double fallback) = 0;
+  /// A list, or one number.
+  virtual std::vector<double> numbers(std::string_view key, std::vector<double> fallback) = 0;
   virtual bool flag(std::string_view key, bool fallback) = 0;
   virtual std::string text(std::string_view key, std::string_view fallback) = 0;
   virtual Duration duration(std::string_view key, Duration fallback) = 0;
   virtual DType dtype(std::string_view key, DType fallback) = 0;
+
+  /// The scenario's number of ranks, to check other values against.
+  virtual int ranks() const = 0;
 
   /// Throws a ScenarioError at the key's line, for a value that breaks the workload's own rules.
   [[noreturn]] virtual void reject(std::string_view key, std::string_view cause) = 0;

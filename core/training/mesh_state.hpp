@@ -1,0 +1,41 @@
+#pragma once
+
+#include <map>
+#include <ranksim/mesh.hpp>
+
+#include "core/rank/rank_context.hpp"
+#include "core/tensor/tensor_state.hpp"
+#include "core/training/placement.hpp"
+
+namespace ranksim::detail {
+
+struct MeshState final : RankResource {
+  static constexpr std::string_view noun = "Mesh";
+
+  MeshState(RankContext& owner, ProcessGroup all_ranks, Shape matrix);
+
+  /// The group of those ranks, which is made if this is the first time.
+  ProcessGroup group_of(std::vector<int> ranks, const CallOptions& options);
+
+  ProcessGroup group;
+  int rank;
+  Shape device_matrix;
+  Grid grid;
+  std::map<std::vector<int>, ProcessGroup> groups;
+};
+
+struct LayoutState final : RankResource {
+  static constexpr std::string_view noun = "Layout";
+
+  LayoutState(Ref<MeshState> on_mesh, Placement how)
+      : RankResource(*on_mesh->context),
+        mesh(std::move(on_mesh)),
+        placement(std::move(how)),
+        piece(placement.piece(mesh->rank)) {}
+
+  Ref<MeshState> mesh;
+  Placement placement;
+  Region piece;
+};
+
+}  // namespace ranksim::detail

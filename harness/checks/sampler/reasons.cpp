@@ -1,0 +1,199 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "core/support/text.hpp"
+#include "harness/checks/sampler/tally.hpp"
+
+// The wording of the `sampler` warnings: which samples, and why.
+namespace ranksim::harness {
+namespace {
+
+using namespace detail;
+
+Verdict warning(std::span<const Serving> servings, std::string message, std::string help) {
+  Verdict verdict{.finding = {.kind = "sampler",
+                              .message = std::move(message),
+                              .severity = Severity::warning,
+                              .help = std::move(help)},
+                  .order = std::ranges::max(servings, {}, &Serving::order).order};
+  for (const Serving& serving : servings) verdict.finding.sites.push_back(serving.site);
+  return verdict;
+}
+
+std::vector<int> ranks_of(std::span<const Serving> servings) {
+  std::vector<int> ranks;
+  for (const Serving& serving : servings) ranks.push_back(serving.rank);
+  return sorted_set(std::move(ranks));
+}
+
+std::string describe(const Deal& deal) {
+  return fmt::format("{} over {}{}", count_of(deal.size, "sample"),
+                     count_of(deal.replicas, "replica"),
+                     deal.options.shuffle ? fmt::format(", in epoch {}", deal.epoch) : "");
+}
+
+std::string describe(const std::optional<Tally>& counted) {
+  if (!counted) return "samples were repeated or lost";
+  std::string text;
+  if (counted->repeated.count > 0) text = counted->repeated.as_subject() + " served more than once";
+  if (counted->lost.count > 0)
+    text += (text.empty() ? "" : ", and ") + counted->lost.as_subject() + " never served";
+  return text;
+}
+
+std::vector<std::string> settings_of(const Deal& deal) {
+  const SamplerOptions& options = deal.options;
+  return {fmt::format("size {}", deal.size),
+          count_of(deal.replicas, "replica"),
+          fmt::format("shuffle = {}", options.shuffle),
+          fmt::format("seed {}", options.seed),
+          fmt::format("epoch {}", deal.epoch),
+          fmt::format("drop_last = {}", options.drop_last),
+          fmt::format("pad = {}", options.pad),
+          fmt::format("contiguous = {}", options.contiguous)};
+}
+
+/// Those of its settings that not all of the servings share.
+std::string distinctive_settings(const Deal& deal, const std::vector<bool>& differs) {
+  const std::vector<std::string> settings = settings_of(deal);
+  std::string text;
+  for (std::size_t index = 0; index < settings.size(); ++index) {
+    if (differs[index]) text += (text.empty() ? "" : ", ") + settings[index];
+  }
+  return text;
+}
+
+std::string format_shares(const std::vector<int>& shares) {
+  return (shares.size() == 1 ? "share " : "shares ") + format_ranges(shares);
+}
+
+/// The first few shares that no rank took. There may be billions.
+std::string format_untaken(const std::map<int, std::vector<int>>& takers, int replicas) {
+  constexpr std::size_t listed_max = 1U << 20U;
+  std::vector<int> untaken;
+  for (int share = 0; share < replicas; ++share) {
+    if (untaken.size() == listed_max) return format_shares(untaken) + " and more";
+    if (!takers.contains(share)) untaken.push_back(share);
+  }
+  return format_shares(untaken);
+}
+
+}  // namespace
+
+std::optional<Verdict> explain_disagreement(std::span<const Serving> servings) {
+  const std::optional<Tally> counted = tally(servings);
+  if (counted && counted->repeated.count == 0 && counted->lost.count == 0) return std::nullopt;
+
+  const std::vector<std::string> first = settings_of(servings.front().deal);
+  std::vector<bool> differs(first.size());
+  std::map<DealKey, std::vector<Serving>> by_deal;
+  for (const Serving& serving : servings) {
+    by_deal[key_of(serving.deal)].push_back(serving);
+    const std::vector<std::string> own = settings_of(serving.deal);
+    for (std::size_t index = 0; index < own.size(); ++index)
+      differs[index] = differs[index] || own[index] != first[index];
+  }
+
+  constexpr std::size_t sides_shown_max = 3;
+  std::string message = describe(counted) + ", because the ranks' samplers differ\n";
+  std::vector<std::vector<int>> sides;
+  for (const auto& [key, side] : by_deal) {
+    sides.push_back(ranks_of(side));
+    if (sides.size() > sides_shown_max) continue;
+    message +=
+        fmt::format("{}{} on {}", sides.size() == 1 ? "" : "; ",
+                    distinctive_settings(side.front().deal, differs), format_ranks(sides.back()));
+  }
+  if (sides.size() > sides_shown_max) message += "; and more";
+  Verdict verdict = warning(servings, std::move(message), "");
+  verdict.finding.culprits = outvoted(sides);
+  return verdict;
+}
+
+std::optional<Verdict> explain_takers(std::span<const Serving> servings) {
+  const Deal& deal = servings.front().deal;
+  std::map<int, std::vector<int>> takers;
+  for (const Serving& serving : servings) takers[serving.share].push_back(serving.rank);
+  const bool is_any_untaken = std::ssize(takers) < deal.replicas;
+  std::size_t fewest = is_any_untaken ? 1 : SIZE_MAX;
+  for (auto& [share, ranks] : takers) {
+    ranks = sorted_set(std::move(ranks));
+    fewest = std::min(fewest, ranks.size());
+  }
+
+  std::vector<Serving> crowded;
+  std::ranges::copy_if(servings, std::back_inserter(crowded),
+                       [&](const Serving& each) { return takers[each.share].size() > fewest; });
+  const std::string crowding =
+      crowded.empty()
+          ? ""
+          : fmt::format("\n{} all took share {}", format_ranks(takers[crowded.front().share]),
+                        crowded.front().share);
+  std::optional<Tally> counted = tally(is_any_untaken ? servings : crowded);
+  std::string headline;
+  if (is_any_untaken) {
+    if (counted && counted->lost.count == deal.dropped()) return std::nullopt;
+    headline = fmt::format("{} never served, because no rank took {} of {}",
+                           counted ? counted->lost.as_subject() : "samples were",
+                           format_untaken(takers, deal.replicas), describe(deal));
+  } else {
+    if (crowded.empty() || (counted && counted->lost.count == deal.size)) return std::nullopt;
+    headline = fmt::format(
+        "some samples were served more often than the rest, because not equally many ranks took "
+        "each share of {}",
+        describe(deal));
+  }
+  Verdict verdict =
+      warning(servings, headline + crowding,
+              "give each rank its own share, of as many as there are ranks that read");
+  verdict.finding.culprits = ranks_of(crowded.empty() ? servings : crowded);
+  return verdict;
+}
+
+Verdict explain_padding(std::span<const Serving> servings) {
+  const Deal& deal = servings.front().deal;
+  const SampleOrder order(deal);
+  std::vector<std::int64_t> copies;
+  for (const Serving& serving : servings) {
+    const std::int64_t length = deal.length(serving.share);
+    for (std::int64_t item = length - deal.padding(serving.share); item < length; ++item)
+      copies.push_back(order[deal.position(serving.share, item)]);
+  }
+  const std::vector<int> ranks = ranks_of(servings);
+  Verdict verdict = warning(
+      servings,
+      fmt::format("{} served {}, as padding for {}\nthe copies went to {}",
+                  Samples::of(std::move(copies)).as_subject(),
+                  deal.replicas - deal.size > deal.size ? "more than once" : "twice",
+                  describe(deal), format_ranks(ranks)),
+      "leave the last padding() indices out of a metric, or set pad = false and reduce once");
+  verdict.finding.culprits = ranks;
+  return verdict;
+}
+
+Verdict explain_dropping(std::span<const Serving> servings, std::vector<std::int64_t> samples) {
+  const Deal& deal = servings.front().deal;
+  return warning(
+      servings,
+      fmt::format("{} never served, because drop_last leaves {} of {} out of each epoch "
+                  "to make {} even",
+                  Samples::of(std::move(samples)).as_subject(), deal.dropped(), deal.size,
+                  count_of(deal.replicas, "share")),
+      "shuffle over more epochs, or set pad = false; if this is meant, ask for dropped()");
+}
+
+Verdict explain_same_order(std::span<const Serving> servings) {
+  const Deal& deal = servings.front().deal;
+  Verdict verdict = warning(
+      servings,
+      fmt::format("every rank was served the same samples in the same order again, because the "
+                  "sampler of {} was still at epoch {}",
+                  count_of(deal.size, "sample"), deal.epoch),
+      "call set_epoch before each epoch, and indices() once in it");
+  verdict.finding.culprits = ranks_of(servings);
+  return verdict;
+}
+
+}  // namespace ranksim::harness

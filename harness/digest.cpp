@@ -108,6 +108,7 @@ struct FieldsOf {
         options.contiguous, epoch, event.share);
   }
   void operator()(const RemainderAsked& event) const { add(event.kind, event.size); }
+  void operator()(const SamplerGone& event) const { add(event.sampler); }
 
   Digest* digest;
 };

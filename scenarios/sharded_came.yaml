@@ -1,3 +1,3 @@
-description: CAME on a mesh of 4 data by 2 model ranks, with each block's state shared by 2 ranks.
+description: CAME on a mesh of data by model ranks, 4 by 2 here, whose replicas share the state.
 ranks: 8
-workload: {name: sharded_came, model_parallel: 2, opt_shard: 2, hidden: 15, weight_decay: 0.01}
+workload: {name: sharded_came, opt_shard: -1, hidden: 15, weight_decay: 0.01}

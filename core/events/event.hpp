@@ -281,6 +281,7 @@ struct RunStopped {
 struct SamplesServed {
   const Deal* deal;
   int share;
+  std::int64_t sampler;  ///< Tells a rank's samplers apart.
   Site made_at;
   Site site;
 };
@@ -291,7 +292,12 @@ struct RemainderAsked {
 
   Kind kind;
   std::int64_t size;
+  std::int64_t sampler;
   Site made_at;
+};
+
+struct SamplerGone {
+  std::int64_t sampler;
 };
 
 struct Event {
@@ -303,7 +309,7 @@ struct Event {
                    TensorDiscarded, OutputMade, ReplicaOffered, CheckFailed, Logged, ScopeEntered,
                    ScopeLeft, StoreQueried, StoreServed, StoreClosed, PortUsed, PacketArrived,
                    FaultFired, RankLost, RankResumed, BitFlipped, InputPoisoned, JobRestarted,
-                   RunStopped, SamplesServed, RemainderAsked>;
+                   RunStopped, SamplesServed, RemainderAsked, SamplerGone>;
 
   template <class Kind>
   const Kind* as() const {

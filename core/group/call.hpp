@@ -5,6 +5,7 @@
 #include <ranksim/reduce_op.hpp>
 #include <ranksim/tensor.hpp>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -74,6 +75,8 @@ struct Call {
   Site site{};
   /// The training block that makes it for the program, if any: a name that is never freed.
   std::string_view made_by{};
+  /// What that block needs its ranks to agree on, beyond what the call itself shows.
+  std::string block_terms{};
   std::int64_t ordinal = 0;  ///< A CallOrdinal.
   /// Counts a group's collectives from 1. Sends and receives have none.
   std::int64_t sequence = 0;

@@ -95,6 +95,7 @@ Work Dispatcher::issue(const Ref<GroupState>& group, Call call, const CallOption
   const Ref<WorkState> work = in_batch() ? batch_ : make_resource<WorkState>(*context_);
   WorkState::Part& part = part_for(*work, group);
   call.made_by = block_;
+  call.block_terms = block_terms_;
   part.operation.calls.push_back(std::move(call));
   if (options.timeout) part.limit_timeout(timeout);
   if (!in_batch()) launch(work);

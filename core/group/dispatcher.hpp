@@ -36,7 +36,10 @@ class Dispatcher {
   /// Lets go of all work, as the rank ends.
   void clear();
   /// Names the training block that makes the calls from now on, or none.
-  void set_block(std::string_view name) { block_ = name; }
+  void set_block(std::string_view name, std::string terms) {
+    block_ = name;
+    block_terms_ = std::move(terms);
+  }
 
  private:
   void launch(const Ref<WorkState>& work);
@@ -48,6 +51,7 @@ class Dispatcher {
   std::int64_t calls_issued_ = 0;
   CallOrdinal calls_counted_ = 0;
   std::string_view block_;
+  std::string block_terms_;
   bool counts_calls_ = true;
   /// Keeps a call's tensors and group alive even if the program drops its Work.
   std::list<Ref<WorkState>> in_flight_;

@@ -85,6 +85,7 @@ class RankContext {
   LocalValues& local_values() { return local_values_; }
   Rank& facade() { return facade_; }
   Net& net() { return net_; }
+  std::int64_t count_sampler() { return ++samplers_made_; }
   Random& program_random() { return program_random_; }
   const ProcessGroup& world() const { return world_; }
   /// Makes the ranks of this one's world that are still there its world.
@@ -151,6 +152,7 @@ class RankContext {
   /// Its clean-up is no part of the run.
   bool is_over_ = false;
   std::int64_t regroup_rounds_ = 0;
+  std::int64_t samplers_made_ = 0;
   ParkObserver* park_observer_ = nullptr;
   int calls_since_park_ = 0;
 };

@@ -7,19 +7,19 @@
 
 namespace ranksim::detail {
 
-BlockScope::BlockScope(Caller caller) {
+BlockScope::BlockScope(Caller caller, std::string terms) {
   RankContext& context = RankContext::require(caller.name, caller.site);
   if (context.dispatcher().in_batch()) {
     reject(caller.site, "{}: expected a call outside a batch, since it waits for its collectives",
            caller.name);
   }
   context_ = &context;
-  context.dispatcher().set_block(caller.name);
+  context.dispatcher().set_block(caller.name, std::move(terms));
   context.emit(ScopeEntered{caller.name});
 }
 
 BlockScope::~BlockScope() {
-  context_->dispatcher().set_block({});
+  context_->dispatcher().set_block({}, {});
   context_->emit(ScopeLeft{});
 }
 

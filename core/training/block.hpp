@@ -14,7 +14,8 @@ class RankContext;
 /// call inside a batch, where the block could not wait for their results.
 class BlockScope {
  public:
-  explicit BlockScope(Caller caller);
+  /// Ranks whose `terms` differ get a `mismatch`, which quotes them.
+  BlockScope(Caller caller, std::string terms);
   BlockScope(const BlockScope&) = delete;
   BlockScope& operator=(const BlockScope&) = delete;
   ~BlockScope();

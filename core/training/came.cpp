@@ -2,6 +2,7 @@
 
 #include "core/group/group_state.hpp"
 #include "core/rank/reject.hpp"
+#include "core/support/hash.hpp"
 #include "core/support/text.hpp"
 #include "core/training/block.hpp"
 #include "core/training/came_state.hpp"
@@ -99,6 +100,8 @@ void Came::add(Tensor piece, Layout layout, Site site) {
     parameter.instability = {means(parameter.row_dims()), means(parameter.column_dims())};
   }
   came.parameters.push_back(std::move(parameter));
+  came.layouts_hash = hash_fields(came.layouts_hash,
+                                  hash_text(came.parameters.back().layout->placement.describe()));
 }
 
 void Came::step(const std::vector<Tensor>& gradients, CallOptions options) {
@@ -111,7 +114,9 @@ void Came::step(const std::vector<Tensor>& gradients, CallOptions options) {
   }
   for (std::size_t index = 0; index < gradients.size(); ++index)
     require_gradient(gradients[index], came.parameters[index], index, caller);
-  const BlockScope scope(caller);
+  const BlockScope scope(caller, fmt::format("{} with the layouts {:08x}",
+                                             count_of(std::ssize(came.parameters), "parameter"),
+                                             came.layouts_hash >> 32U));
   step_came(came, gradients, options, caller);
 }
 

@@ -124,15 +124,18 @@ class Reader {
       const Range range = saved.emplace_back(Range{row[0], row[1]});
       const Range own = layout.piece[dim];
       const std::int64_t length = layout.placement.shape[dim];
-      if (row[2] == length && range.begin >= 0 && range.begin <= own.begin &&
-          range.end >= own.end && range.end <= length)
+      if (row[2] != length) {
+        reject(caller_.site, "{}: expected {} to be of a parameter with {} in dimension {}, got {}",
+               caller_.name, quote(name), length, dim, row[2]);
+      }
+      if (range.begin >= 0 && range.begin <= own.begin && range.end >= own.end &&
+          range.end <= length)
         continue;
       reject(
           caller_.site,
-          "{}: expected {} to cover this rank's [{}, {}) of the {} in dimension {}, got [{}, {}) "
-          "of {}; state() fits only the piece that it was saved from, and gather_state() any",
-          caller_.name, quote(name), own.begin, own.end, length, dim, range.begin, range.end,
-          row[2]);
+          "{}: expected {} to cover this rank's [{}, {}) of the {} in dimension {}, got [{}, {}); "
+          "state() fits only the piece that it was saved from, and gather_state() any",
+          caller_.name, quote(name), own.begin, own.end, length, dim, range.begin, range.end);
     }
     return saved;
   }

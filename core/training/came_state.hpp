@@ -38,6 +38,8 @@ struct CameState final : RankResource {
   Ref<MeshState> mesh;
   CameOptions options;
   std::vector<CameParameter> parameters;
+  /// Of the parameters' layouts, in their order.
+  std::uint64_t layouts_hash = 0;
 };
 
 /// The gradients have been checked.

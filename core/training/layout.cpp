@@ -43,6 +43,7 @@ int resolve_opt_shard(const Placement& placement, int wanted, Site site) {
   const int replicas = placement.grid.line_length(placement.replica_axes);
   if (wanted < 1 && wanted != -1)
     reject(site, "Layout: expected an opt_shard of 1 or more, or -1 for all, got {}", wanted);
+  if (wanted == -1 && placement.shape.empty()) return 1;
   const int size = wanted == -1 ? replicas : std::min(wanted, replicas);
   if (replicas % size != 0) {
     reject(site, "Layout: expected an opt_shard that divides the {} replicas along {} {}, got {}",
@@ -58,8 +59,7 @@ int resolve_opt_shard(const Placement& placement, int wanted, Site site) {
   return size;
 }
 
-std::vector<int> ranks_over_dims(const LayoutState& layout, const std::vector<int>& dims,
-                                 Caller caller) {
+RankSpan span_over(const LayoutState& layout, const std::vector<int>& dims, Caller caller) {
   std::vector<std::size_t> resolved;
   for (const int dim : dims) {
     const std::size_t each = resolve_dim(dim, layout.placement.shape, caller);
@@ -67,7 +67,7 @@ std::vector<int> ranks_over_dims(const LayoutState& layout, const std::vector<in
       reject(caller.site, "{}: expected each dimension once, got {} twice", caller.name, each);
     resolved.push_back(each);
   }
-  return layout.placement.ranks_over(layout.mesh->rank, resolved);
+  return layout.placement.over(resolved);
 }
 
 const LayoutState& with_piece(const Ref<LayoutState>& handle, const Tensor& piece, Caller caller) {
@@ -113,7 +113,7 @@ std::vector<Range> Layout::block() const {
 std::vector<int> Layout::along(int dim, Site site) const {
   const LayoutState& layout = usable(state_, "along", site);
   const std::array dims{resolve_dim(dim, layout.placement.shape, {"along", site})};
-  return layout.placement.along(layout.mesh->rank, dims);
+  return layout.mesh->grid.ranks_in(layout.mesh->rank, layout.placement.along(dims));
 }
 
 std::vector<int> Layout::replicas() const {
@@ -127,21 +127,25 @@ std::vector<int> Layout::opt_ranks() const {
 }
 
 std::vector<int> Layout::ranks_over(const std::vector<int>& dims, Site site) const {
-  return ranks_over_dims(usable(state_, "ranks_over", site), dims, {"ranks_over", site});
+  const LayoutState& layout = usable(state_, "ranks_over", site);
+  return layout.mesh->grid.ranks_in(layout.mesh->rank,
+                                    span_over(layout, dims, {"ranks_over", site}));
 }
 
 ProcessGroup Layout::replica_group(CallOptions options) const {
-  return usable(state_, "replica_group", options.site).mesh->group_of(replicas(), options);
+  const LayoutState& layout = usable(state_, "replica_group", options.site);
+  return layout.mesh->group_of(RankSpan{layout.placement.replica_axes}, options);
 }
 
 ProcessGroup Layout::opt_group(CallOptions options) const {
-  return usable(state_, "opt_group", options.site).mesh->group_of(opt_ranks(), options);
+  const LayoutState& layout = usable(state_, "opt_group", options.site);
+  return layout.mesh->group_of(layout.placement.opt_run(), options);
 }
 
 ProcessGroup Layout::group_over(const std::vector<int>& dims, CallOptions options) const {
   const Caller caller{"group_over", options.site};
   const LayoutState& layout = usable(state_, caller.name, caller.site);
-  return layout.mesh->group_of(ranks_over_dims(layout, dims, caller), options);
+  return layout.mesh->group_of(span_over(layout, dims, caller), options);
 }
 
 Tensor Layout::shard(Tensor whole, Site site) const {

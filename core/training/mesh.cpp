@@ -1,5 +1,3 @@
-#include <array>
-
 #include "core/group/group_state.hpp"
 #include "core/rank/reject.hpp"
 #include "core/support/text.hpp"
@@ -32,13 +30,13 @@ void require_fitting(const Shape& device_matrix, int ranks, Site site) {
   }
 }
 
-std::vector<int> line_of(const MeshState& mesh, int axis, Caller caller) {
+int checked_axis(const MeshState& mesh, int axis, Caller caller) {
   if (axis < 0 || axis >= mesh.grid.axes()) {
     reject(caller.site,
            "{}: expected an axis of the device matrix {}, counted from 0 on the right, got axis {}",
            caller.name, format_list(mesh.device_matrix), axis);
   }
-  return mesh.grid.line(mesh.rank, std::array{axis});
+  return axis;
 }
 
 }  // namespace
@@ -52,10 +50,20 @@ MeshState::MeshState(RankContext& owner, ProcessGroup all_ranks, Shape matrix)
 
 ProcessGroup MeshState::group_of(std::vector<int> ranks, const CallOptions& options) {
   if (std::ssize(ranks) == group.size()) return group;
-  if (const auto known = groups.find(ranks); known != groups.end()) return known->second;
+  if (const auto known = groups.find(Members::compress(ranks).blocks()); known != groups.end())
+    return known->second;
   const FreeIfStopped guard(ranks);
   ProcessGroup made = group.subgroup(ranks, options);
-  groups.emplace(std::move(ranks), made);
+  groups.emplace(Members::compress(ranks).blocks(), made);
+  return made;
+}
+
+ProcessGroup MeshState::group_of(RankSpan span, const CallOptions& options) {
+  if (const auto known = groups_by_span.find(span); known != groups_by_span.end())
+    return known->second;
+  const FreeIfStopped guard(span);
+  ProcessGroup made = group_of(grid.ranks_in(rank, span), options);
+  groups_by_span.emplace(std::move(span), made);
   return made;
 }
 
@@ -79,14 +87,20 @@ std::vector<std::int64_t> Mesh::coordinates() const {
   return place;
 }
 
+int Mesh::coordinate(int axis, Site site) const {
+  const MeshState& mesh = usable(state_, "coordinate", site);
+  return mesh.grid.coordinate(mesh.rank, checked_axis(mesh, axis, {"coordinate", site}));
+}
+
 std::vector<int> Mesh::along(int axis, Site site) const {
-  return line_of(usable(state_, "along", site), axis, {"along", site});
+  const MeshState& mesh = usable(state_, "along", site);
+  return mesh.grid.ranks_in(mesh.rank, {{checked_axis(mesh, axis, {"along", site})}});
 }
 
 ProcessGroup Mesh::group_along(int axis, CallOptions options) const {
   const Caller caller{"group_along", options.site};
   MeshState& mesh = usable(state_, caller.name, caller.site);
-  return mesh.group_of(line_of(mesh, axis, caller), options);
+  return mesh.group_of(RankSpan{{checked_axis(mesh, axis, caller)}}, options);
 }
 
 }  // namespace ranksim

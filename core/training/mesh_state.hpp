@@ -3,6 +3,7 @@
 #include <map>
 #include <ranksim/mesh.hpp>
 
+#include "core/group/members.hpp"
 #include "core/rank/rank_context.hpp"
 #include "core/tensor/tensor_state.hpp"
 #include "core/training/placement.hpp"
@@ -16,12 +17,15 @@ struct MeshState final : RankResource {
 
   /// The group of those ranks, which is made if this is the first time.
   ProcessGroup group_of(std::vector<int> ranks, const CallOptions& options);
+  /// The same, but after the first time it takes no pass over the ranks.
+  ProcessGroup group_of(RankSpan span, const CallOptions& options);
 
   ProcessGroup group;
   int rank;
   Shape device_matrix;
   Grid grid;
-  std::map<std::vector<int>, ProcessGroup> groups;
+  std::map<std::vector<Members::Block>, ProcessGroup> groups;
+  std::map<RankSpan, ProcessGroup> groups_by_span;
 };
 
 struct LayoutState final : RankResource {

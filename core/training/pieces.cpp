@@ -42,7 +42,7 @@ Tensor carry_out(Gathering gathering, const LayoutState& layout, const Tensor& p
   const Device& device = own.device();
   if (gathering.ranks.size() == 1) return piece.clone(caller.site);
 
-  const BlockScope scope(caller);
+  const BlockScope scope(caller, layout.placement.describe());
   const auto region_of_rank = [&](int rank) {
     return select(layout.placement.piece(rank), gathering.dims);
   };

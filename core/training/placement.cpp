@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/support/text.hpp"
+
 namespace ranksim::detail {
 
 Region region_of(const Shape& shape) {
@@ -53,11 +55,29 @@ std::vector<int> Grid::line(int rank, std::span<const int> axes, Range places) c
   return ranks;
 }
 
+std::vector<int> Grid::ranks_in(int rank, const RankSpan& span) const {
+  if (span.run == 1) return line(rank, span.axes);
+  const int first = place_in_line(rank, span.replica_axes) / span.run * span.run;
+  std::vector<int> ranks;
+  for (const int member : line(rank, span.axes)) {
+    const std::vector<int> run = line(member, span.replica_axes, {first, first + span.run});
+    ranks.insert(ranks.end(), run.begin(), run.end());
+  }
+  std::ranges::sort(ranks);
+  return ranks;
+}
+
 Placement::Placement(Grid on_grid, Shape tensor_shape, std::vector<int> map)
     : grid(std::move(on_grid)), shape(std::move(tensor_shape)), tensor_map(std::move(map)) {
   for (int axis = 0; axis < grid.axes(); ++axis) {
     if (std::ranges::count(tensor_map, axis) == 0) replica_axes.push_back(axis);
   }
+}
+
+std::string Placement::describe() const {
+  return "shape " + format_list(shape) + ", tensor map " +
+         format_list(Shape(tensor_map.begin(), tensor_map.end())) + ", opt_shard " +
+         std::to_string(opt_shard);
 }
 
 int Placement::parts(std::size_t dim) const {
@@ -81,30 +101,19 @@ Region Placement::piece(int rank) const {
   return region;
 }
 
-std::vector<int> Placement::along(int rank, std::span<const std::size_t> dims) const {
-  std::vector<int> axes;
+RankSpan Placement::along(std::span<const std::size_t> dims) const {
+  RankSpan span;
   for (const std::size_t dim : dims) {
-    if (tensor_map[dim] != not_split) axes.push_back(tensor_map[dim]);
+    if (tensor_map[dim] != not_split) span.axes.push_back(tensor_map[dim]);
   }
-  std::ranges::sort(axes);
-  return grid.line(rank, axes);
+  std::ranges::sort(span.axes);
+  return span;
 }
 
-std::vector<int> Placement::opt_ranks(int rank) const {
-  const int first = grid.place_in_line(rank, replica_axes) / opt_shard * opt_shard;
-  return grid.line(rank, replica_axes, {first, first + opt_shard});
-}
-
-std::vector<int> Placement::ranks_over(int rank, std::span<const std::size_t> dims) const {
-  std::vector<int> ranks = along(rank, dims);
-  if (opt_shard == 1 || std::ranges::count(dims, 0U) == 0) return ranks;
-  std::vector<int> expanded;
-  for (const int member : ranks) {
-    const std::vector<int> run = opt_ranks(member);
-    expanded.insert(expanded.end(), run.begin(), run.end());
-  }
-  std::ranges::sort(expanded);
-  return expanded;
+RankSpan Placement::over(std::span<const std::size_t> dims) const {
+  RankSpan span = std::ranges::count(dims, 0U) > 0 ? opt_run() : RankSpan{};
+  span.axes = along(dims).axes;
+  return span;
 }
 
 }  // namespace ranksim::detail

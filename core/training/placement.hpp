@@ -15,6 +15,15 @@ using Region = std::vector<Range>;
 Region region_of(const Shape& shape);
 Shape shape_of(const Region& region);
 
+/// Names a list of ranks without making it: a line along `axes`, and each one's run of replicas.
+struct RankSpan {
+  friend auto operator<=>(const RankSpan&, const RankSpan&) = default;
+
+  std::vector<int> axes{};
+  std::vector<int> replica_axes{};
+  int run = 1;
+};
+
 /// The ranks of a device matrix. Axes are counted from the right.
 class Grid {
  public:
@@ -32,6 +41,7 @@ class Grid {
   std::vector<int> line(int rank, std::span<const int> axes) const {
     return line(rank, axes, {0, line_length(axes)});
   }
+  std::vector<int> ranks_in(int rank, const RankSpan& span) const;
 
  private:
   int stride(int axis) const { return strides_[static_cast<std::size_t>(axis)]; }
@@ -46,6 +56,8 @@ struct Placement {
 
   Placement(Grid on_grid, Shape tensor_shape, std::vector<int> map);
 
+  /// "shape [8, 6], tensor map [1, 0], opt_shard 2".
+  std::string describe() const;
   /// How many pieces lie side by side along a dimension.
   int parts(std::size_t dim) const;
   Region block(int rank) const;
@@ -53,9 +65,13 @@ struct Placement {
   /// Whether it is of the first run of its replicas. Those hold each element exactly once.
   bool is_primary(int rank) const { return grid.place_in_line(rank, replica_axes) < opt_shard; }
 
-  std::vector<int> along(int rank, std::span<const std::size_t> dims) const;
-  std::vector<int> opt_ranks(int rank) const;
-  std::vector<int> ranks_over(int rank, std::span<const std::size_t> dims) const;
+  RankSpan along(std::span<const std::size_t> dims) const;
+  RankSpan opt_run() const { return {{}, replica_axes, opt_shard}; }
+  RankSpan over(std::span<const std::size_t> dims) const;
+  std::vector<int> opt_ranks(int rank) const { return grid.ranks_in(rank, opt_run()); }
+  std::vector<int> ranks_over(int rank, std::span<const std::size_t> dims) const {
+    return grid.ranks_in(rank, over(dims));
+  }
 
   Grid grid;
   Shape shape;

@@ -8,6 +8,16 @@
 
 namespace ranksim {
 
+/// What a sampler and its copies are known to the run by. One made outside a rank has none.
+struct detail::SamplerIdentity final : RankResource {
+  using RankResource::RankResource;
+  SamplerIdentity(const SamplerIdentity&) = delete;
+  SamplerIdentity& operator=(const SamplerIdentity&) = delete;
+  ~SamplerIdentity() override { context->emit(SamplerGone{serial}); }
+
+  std::int64_t serial = context->count_sampler();
+};
+
 using namespace detail;
 
 namespace {
@@ -19,6 +29,10 @@ const ProcessGroup& own_world(Site site) {
            "number of replicas and the rank");
   }
   return RankContext::current()->world();
+}
+
+std::int64_t serial_of(const Ref<SamplerIdentity>& identity) {
+  return identity.get() == nullptr ? 0 : identity->serial;
 }
 
 void tell_run(const Event::Detail& news) {
@@ -45,6 +59,8 @@ DistributedSampler::DistributedSampler(std::int64_t size, int replicas, int rank
            "DistributedSampler: expected drop_last or pad = false, got both; the one leaves the "
            "remainder out, and the other serves every sample");
   }
+  if (RankContext* const context = RankContext::current())
+    identity_ = make_resource<SamplerIdentity>(*context);
 }
 
 std::int64_t DistributedSampler::size() const {
@@ -61,17 +77,17 @@ std::vector<std::int64_t> DistributedSampler::indices(Site site) const {
     reject(site, "indices: cannot allocate {} {}", options_.shuffle ? "the order of" : "a share of",
            count_of(options_.shuffle ? samples_ : size(), "sample"));
   }
-  tell_run(SamplesServed{&deal, rank_, made_at_, site});
+  tell_run(SamplesServed{&deal, rank_, serial_of(identity_), made_at_, site});
   return share;
 }
 
 std::int64_t DistributedSampler::padding() const {
-  tell_run(RemainderAsked{RemainderAsked::Kind::padding, samples_, made_at_});
+  tell_run(RemainderAsked{RemainderAsked::Kind::padding, samples_, serial_of(identity_), made_at_});
   return Deal{samples_, replicas_, options_, epoch_}.padding(rank_);
 }
 
 std::int64_t DistributedSampler::dropped() const {
-  tell_run(RemainderAsked{RemainderAsked::Kind::dropped, samples_, made_at_});
+  tell_run(RemainderAsked{RemainderAsked::Kind::dropped, samples_, serial_of(identity_), made_at_});
   return Deal{samples_, replicas_, options_, epoch_}.dropped();
 }
 

@@ -6,6 +6,7 @@
 #include <ranksim/statistics.hpp>
 
 #include "core/group/group_state.hpp"
+#include "core/numerics/cast.hpp"
 #include "core/rank/reject.hpp"
 #include "core/training/block.hpp"
 
@@ -23,12 +24,19 @@ struct MomentsState final : Resource {
     return operand_of(rows, features(), index * volume(features()));
   }
 
+  /// The sums that travel show neither how the features are laid out, nor that they are missing.
+  std::string terms() const {
+    return fmt::format("{}samples of shape {}", samples.is_meta() ? "meta " : "", shape_pattern);
+  }
+
   std::optional<ProcessGroup> group;
   Tensor samples;
   std::uint64_t samples_version = 0;
   /// The samples lie along its middle axis.
   Box box{};
   Shape result_shape;
+  /// The samples' shape, with N for their number: "[8, N, 3]".
+  std::string shape_pattern = "[N]";
   Tensor shift;
   /// Two rows: the sums of the distances, and of their squares.
   Tensor powers;
@@ -55,6 +63,12 @@ void lay_out(MomentsState& state, const Shape& shape, const MomentOptions& momen
   const auto at = shape.begin() + static_cast<std::ptrdiff_t>(dim);
   state.box = {std::reduce(shape.begin(), at, std::int64_t{1}, std::multiplies()), *at,
                std::reduce(at + 1, shape.end(), std::int64_t{1}, std::multiplies())};
+  state.shape_pattern.clear();
+  for (std::size_t each = 0; each < shape.size(); ++each) {
+    state.shape_pattern += fmt::format("{}{}{}", each == 0 ? "[" : ", ",
+                                       each == dim ? "N" : std::to_string(shape[each]),
+                                       each + 1 == shape.size() ? "]" : "");
+  }
   state.result_shape[dim] = 1;
   if (!moments.keepdim) state.result_shape.erase(state.result_shape.begin() + (at - shape.begin()));
 }
@@ -116,7 +130,7 @@ Result moments_of(const ProcessGroup& group, const Tensor& samples, const Moment
   const Caller caller{is_root ? "mean_std" : "mean_var", options.site};
   const Ref<MomentsState> state = begin_moments(group, samples, moments, caller);
   std::optional<BlockScope> scope;
-  if (state->group) scope.emplace(caller);
+  if (state->group) scope.emplace(caller, state->terms());
   const TensorState& input = *Access::state(samples);
   const Device& device = input.device();
   input.read(caller.site);
@@ -138,7 +152,7 @@ Result moments_of(const ProcessGroup& group, const Tensor& samples, const Moment
   add_up(*state, state->powers, options);
 
   auto result = Access::wrap<Result>(state);
-  result.count = static_cast<std::int64_t>(count);
+  result.count = truncate_saturating<std::int64_t>(count);  // A fault may have made it NaN.
   result.mean = allocate_tensor(device, state->result_shape, input.dtype, caller);
   result.*spread_of_result = allocate_tensor(device, state->result_shape, input.dtype, caller);
   device.evaluate({formula::MeanAndSpread{state->spread},
@@ -174,7 +188,7 @@ Tensor sample_gradient(const Ref<MomentsState>& handle, const Tensor& of_mean,
            caller.name);
   }
   std::optional<BlockScope> scope;
-  if (state.group) scope.emplace(caller);
+  if (state.group) scope.emplace(caller, state.terms());
   samples.read(caller.site);
 
   const Tensor line = make_sums(state, 2 * volume(state.features()), caller);

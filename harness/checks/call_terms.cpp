@@ -16,7 +16,8 @@ CallTerms::CallTerms(const Call& call)
       meta(call.meta),
       op(call.op.kind),
       root(is_point_to_point(call.kind) ? Call::no_peer : call.peer),
-      list(call.members.begin(), call.members.end()) {
+      list(call.members.begin(), call.members.end()),
+      of_block(call.block_terms) {
   // In these, each pair of ranks has a size of its own, which the check compares apart.
   if (kind == CallKind::gather || kind == CallKind::scatter || kind == CallKind::all_to_all) return;
 
@@ -44,7 +45,8 @@ std::string_view CallTerms::difference_from(const CallTerms& other) const {
   if (kind == CallKind::new_group && list != other.list) return "members";
   if (count != other.count || list != other.list) return "count";
   if (parts != other.parts) return "tensor sizes";
-  return op != other.op ? "op" : "root";
+  if (op != other.op) return "op";
+  return root != other.root ? "root" : "tensors";
 }
 
 std::string CallTerms::describe(std::string_view difference) const {
@@ -57,6 +59,7 @@ std::string CallTerms::describe(std::string_view difference) const {
   }
   if (difference == "tensor sizes") return parts.empty() ? "one tensor" : format_list(parts);
   if (difference == "op") return std::string(name_of(ReduceOp{op}));
+  if (difference == "tensors") return of_block.empty() ? "the program's own" : of_block;
   return fmt::format("root {}", root);
 }
 

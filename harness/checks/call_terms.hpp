@@ -29,6 +29,7 @@ struct CallTerms {
   std::vector<std::int64_t> list;
   /// The sizes of a coalesced call's tensors.
   std::vector<std::int64_t> parts;
+  std::string of_block;
 };
 
 }  // namespace ranksim::harness

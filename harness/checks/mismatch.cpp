@@ -72,6 +72,10 @@ std::optional<Finding> compare_terms(const Pairing& pairing, const std::string& 
   // The first and last terms in order differ in the first respect in which any do.
   const std::string_view difference =
       pairing.sides.begin()->first.difference_from(pairing.sides.rbegin()->first);
+  // A rank may make a block's calls by hand.
+  if (difference == "tensors" && pairing.sides.size() == 2 &&
+      pairing.sides.begin()->first.of_block.empty())
+    return std::nullopt;
 
   Finding finding{.kind = "mismatch"};
   std::map<std::string, std::vector<int>> ranks_by_value;

@@ -32,6 +32,10 @@ class Parameters final : public WorkloadParameters {
     const auto value = find(key);
     return value ? value->integer(low, high) : fallback;
   }
+  std::int64_t size(std::string_view key, std::int64_t fallback) override {
+    const auto value = find(key);
+    return value ? value->size(0, std::int64_t{1} << 62U) : fallback;
+  }
   double number(std::string_view key, double fallback) override {
     const auto value = find(key);
     return value ? detail::to_double(value->number()) : fallback;

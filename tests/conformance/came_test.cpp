@@ -112,7 +112,7 @@ RANK_TEST(Came, RefusesAStateThatDoesNotFitAndKeepsItsOwn, {.ranks = 6}) {
   EXPECT_ERROR(restore_with("1.slice", self.tensor<std::int64_t>({9, 9, 9}, {1, 3})), UsageError,
                "state() fits only the piece that it was saved from");
   EXPECT_ERROR(restore_with("1.slice", self.tensor<std::int64_t>({0, 9, 10}, {1, 3})), UsageError,
-               "of the 9 in dimension 0, got [0, 9) of 10");
+               "a parameter with 9 in dimension 0, got 10");
   EXPECT_EQ(ints_of(model.came.state().at("0.step")), Ints{1});
 }
 

@@ -42,6 +42,7 @@ TEST(Layout, HasTheRecordedSlicesAndRankLists) {
   for_each_recorded_layout([](const Mesh& mesh, const Layout& layout, const json& own) {
     const auto dims = static_cast<int>(layout.shape().size());
     EXPECT_EQ(mesh.coordinates(), own["coords"].get<Shape>());
+    EXPECT_EQ(mesh.coordinate(0), own["coords"].back().get<int>());
     for (int dim = 0; dim < dims; ++dim) {
       const auto index = static_cast<std::size_t>(dim);
       EXPECT_EQ(layout.slice()[index], (Range{own["slice"][index][0], own["slice"][index][1]}));
@@ -155,6 +156,7 @@ RANK_TEST(Layout, ThatIsBadIsRefusedWithItsAxis, {.ranks = 8}) {
   EXPECT_ERROR(Layout(mesh, {8}, {0}, 3), UsageError, "divides the 4 replicas along axis 1, got 3");
   EXPECT_ERROR(Layout(mesh, {8}, {0}, 0), UsageError, "or -1 for all, got 0");
   EXPECT_ERROR(Layout(mesh, {}, {}, 2), UsageError, "no dimension 0");
+  EXPECT_EQ(Layout(mesh, {}, {}, -1).opt_shard(), 1);
 
   const Layout layout(mesh, {8, 6}, {1, -1}, 2);
   EXPECT_ERROR(layout.along(2), UsageError, "expected a dim from -2 to 1");

@@ -120,6 +120,19 @@ TEST(SamplerCheck, SeesThatSetEpochWasForgotten) {
   expect_none({}, epochs_of([](Rank&) { return DistributedSampler(12, in_order); }, never));
 }
 
+TEST(SamplerCheck, BlamesTheRankThatSkipsAnEpoch) {
+  for (const std::uint64_t skipped : {0U, 2U}) {
+    const Program program = [&](Rank& self) {
+      DistributedSampler sampler(100);
+      for (std::uint64_t epoch = 0; epoch < 3; ++epoch) {
+        sampler.set_epoch(epoch);
+        if (self.rank() != 2 || epoch != skipped) sampler.indices();
+      }
+    };
+    EXPECT_TRUE(contains(expect_only({.ranks = 4}, program, "sampler", {2}), "took share 2"));
+  }
+}
+
 TEST(SamplerCheck, SeesTheLocalRankPassedForTheRank) {
   const Program program = epochs_of(
       [](Rank& self) { return DistributedSampler(8, self.size(), self.local_rank(), in_order); });
@@ -165,6 +178,58 @@ TEST(SamplerCheck, AllowsAnEpochToBeginAgainAfterAnError) {
       } catch (const CommError&) {
         self.regroup();
       }
+    }
+  });
+}
+
+TEST(SamplerCheck, TellsApartSamplersThatAreMadeAtOneLine) {
+  const auto make = [] { return DistributedSampler(12); };
+  expect_none({}, [&](Rank&) {
+    DistributedSampler images = make();
+    images.indices();
+    DistributedSampler labels = make();
+    labels.indices();
+  });
+  const Program anew_for_each_epoch = [&](Rank&) {
+    for (int epoch = 0; epoch < 2; ++epoch) make().indices();
+  };
+  EXPECT_TRUE(contains(expect_only({}, anew_for_each_epoch, "sampler", {0, 1}), "still at epoch"));
+}
+
+/// An epoch whose barrier fails is begun again, after a regroup.
+Program recovering_epochs(bool renews_sampler) {
+  return [=](Rank& self) {
+    DistributedSampler sampler(12);
+    for (std::uint64_t epoch = 0; epoch < 6;) {
+      try {
+        self.compute(self.rank() == static_cast<int>(epoch % 2) ? 1ms : 0ms);
+        sampler.set_epoch(epoch);
+        sampler.indices();
+        self.world().barrier();
+        ++epoch;
+      } catch (const CommError&) {
+        self.regroup();
+        if (renews_sampler) sampler = DistributedSampler(12);
+      }
+    }
+  };
+}
+
+TEST(SamplerCheck, SeesASamplerThatStillDealsToALostRank) {
+  const Options options{.ranks = 4, .timeout = 1s, .faults = {Fault::crash(3).before_call(2)}};
+  EXPECT_TRUE(contains(expect_only(options, recovering_epochs(false), "sampler", {0, 1, 2}),
+                       "no rank took share 3"));
+  expect_none(options, recovering_epochs(true));
+}
+
+TEST(SamplerCheck, DoesNotCompareWhatTwoFailuresLeftOver) {
+  expect_none({.timeout = 1s}, [](Rank& self) {
+    DistributedSampler sampler(12);
+    for (int epoch = 0; epoch < 2; ++epoch) {
+      sampler.set_epoch(static_cast<std::uint64_t>(epoch));
+      if (self.rank() == epoch) sampler.indices();
+      self.regroup();
+      sampler.indices();
     }
   });
 }

@@ -109,6 +109,38 @@ TEST(FindingsInsideBlocks, PointAtTheUsersLineAndNameTheBlock) {
   expect_at(run({.ranks = 6}, nan_gradient), "non_finite", __LINE__ - 2, "rank 3 brought a NaN");
 }
 
+TEST(FindingsInsideBlocks, IncludeDisagreementsThatTheCountsDoNotShow) {
+  const auto mismatch_of = [](const Program& program) {
+    return expect_only({}, program, "mismatch", {0, 1});
+  };
+  EXPECT_TRUE(contains(mismatch_of([](Rank& self) {
+                         mean_var(self.world(), self.zeros({3, 3}), {.dim = self.rank()});
+                       }),
+                       "samples of shape [N, 3] on rank 0; samples of shape [3, N] on rank 1"));
+  EXPECT_TRUE(contains(mismatch_of([](Rank& self) {
+                         mean_var(self.world(),
+                                  self.rank() == 0 ? self.zeros({2}) : self.meta({2}));
+                       }),
+                       "meta samples of shape [N] on rank 1"));
+
+  const auto own_layout = [](const Mesh& mesh) {
+    return Layout(mesh, {4, 4}, this_rank().rank() == 0 ? Ints{0, -1} : Ints{-1, 0});
+  };
+  EXPECT_TRUE(contains(mismatch_of([&](Rank& self) {
+                         const Layout layout = own_layout(Mesh(self.world(), {2}));
+                         layout.gather(self.zeros(layout.piece_shape()));
+                       }),
+                       "tensor map [-1, 0], opt_shard 1 on rank 1"));
+  EXPECT_TRUE(contains(mismatch_of([&](Rank& self) {
+                         const Mesh mesh(self.world(), {2});
+                         const Layout layout = own_layout(mesh);
+                         Came came(mesh, {.lr = 1});
+                         came.add(self.zeros(layout.piece_shape()), layout);
+                         came.step({self.full(layout.piece_shape(), 1)});
+                       }),
+                       "1 parameter with the layouts"));
+}
+
 TEST(FindingsInsideBlocks, IncludeTheUseOfATensorThatACallStillHas) {
   const std::vector<std::function<void(const Tensor&, const Layout&, Came&)>> uses{
       [](const Tensor& busy, const Layout&, Came&) { mean_var(busy); },

@@ -96,7 +96,7 @@ TEST_P(PlainDescent, FollowsTheTrueGradient) {
 TEST(Ddp, GetsOneResultFromBucketsOfAnySize) {
   const std::string workload = "ddp, epochs: 1, bucket_bytes: ";
   const Report many = train(workload + "1", 2);
-  const Report one = train(workload + "1_000_000", 2);
+  const Report one = train(workload + "1MiB", 2);
   EXPECT_EQ(output_of(many, "parameters"), output_of(one, "parameters"));
   EXPECT_GT(many.events, one.events);
 }
@@ -160,6 +160,38 @@ TEST(Elastic, GoesOnWithFewerRanksIfItCannotRestart) {
   }
 }
 
+TEST(Elastic, SurvivesAHangAndThenACrash) {
+  const std::string workload = short_elastic + ", dtype: float64";
+  const Report report = train(workload, 4,
+                              "timeout: 30s\nfaults: [{hang: {rank: 0, during_call: 50}},"
+                              " {crash: {rank: 3, during_call: 90}}]");
+  EXPECT_EQ(report.faults.size(), 2U);
+  EXPECT_TRUE(are_near(output_of(report, "parameters", 1),
+                       output_of(train(workload, 1), "parameters"), 1e-11));
+}
+
+TEST(Elastic, LetsARankThatThawsTooLateEnd) {
+  const Report report = train(
+      short_elastic, 3, "timeout: 30s\nfaults: [{hang: {rank: 2, during_call: 50, for: 100s}}]");
+  EXPECT_EQ(report.outputs.back().rank, 1);
+}
+
+TEST(Workloads, NameAFlippedBitInACountOrACheckpoint) {
+  const std::string flip = "{corrupt: {from: 0, to: 1}}";
+  const std::string flip_on_resuming =
+      "{crash: {rank: 1, at: 4ms}}, {corrupt: {from: 0, to: 1, at: 1s, for: 1s}}";
+  for (const auto& [workload, faults] :
+       {std::pair(std::string("moe, samples: 16, epochs: 1"), flip), std::pair(short_elastic, flip),
+        std::pair(short_elastic, flip_on_resuming)}) {
+    Scenario scenario = scenario_of(workload, 2, "restarts: 1\nfaults: [" + faults + "]");
+    for (std::uint64_t seed = 0; seed < (is_sanitized ? 1U : 40U); ++seed) {
+      scenario.options.seed = seed;
+      const Report report = run(scenario.options, scenario.program);
+      EXPECT_TRUE(contains(report.to_text(), "corruption")) << workload << ", seed " << seed;
+    }
+  }
+}
+
 TEST(Elastic, GivesUpAfterItsRegroups) {
   const Scenario scenario = scenario_of(short_elastic + ", regroups: 0", 3, crash_of(1, 20));
   EXPECT_TRUE(has_only(run(scenario.options, scenario.program), "rank_lost", {1}));
@@ -174,6 +206,11 @@ TEST(NaiveMeanVar, OverflowsAndTurnsNegativeBesideTheStableForm) {
   EXPECT_EQ(output_of(report, "naive")[0], HUGE_VAL);
   // Values spread evenly over 0.5 have a variance of 1/48.
   EXPECT_TRUE(are_near(output_of(report, "stable"), {1.0 / 48, 1.0 / 48}, 0.01));
+}
+
+TEST(NaiveMeanVar, FailsOnAnOverflowAlone) {
+  const Scenario scenario = scenario_of("naive_mean_var, means: 300", 2);
+  EXPECT_TRUE(contains(run(scenario.options, scenario.program).to_text(), "feature 0 is nan"));
 }
 
 TEST(NaiveMeanVar, IsRightWhereTheDtypeHasRoomToSpare) {

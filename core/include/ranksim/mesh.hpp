@@ -28,6 +28,8 @@ class Mesh {
   const Shape& device_matrix() const;
   /// This rank's place, in the order of the device matrix.
   std::vector<std::int64_t> coordinates() const;
+  /// Its place along one axis.
+  int coordinate(int axis, Site site = Site::here()) const;
 
   /// The ranks that differ from this one on that axis alone.
   std::vector<int> along(int axis, Site site = Site::here()) const;
@@ -46,7 +48,8 @@ class Mesh {
 /// Where a length does not divide, the first parts are one longer, and the last may be empty.
 class Layout {
  public:
-  /// `opt_shard` divides the number of replicas. -1, or more than there are, means all of them.
+  /// `opt_shard` divides the number of replicas. -1, or more than there are, means all of them;
+  /// for a 0-D tensor, which cannot be cut, -1 means 1.
   Layout(const Mesh& mesh, Shape shape, std::vector<int> tensor_map, int opt_shard = 1,
          Site site = Site::here());
 

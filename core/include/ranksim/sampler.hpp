@@ -1,10 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <ranksim/detail/handle.hpp>
 #include <ranksim/site.hpp>
 #include <vector>
 
 namespace ranksim {
+
+namespace detail {
+struct SamplerIdentity;
+}  // namespace detail
 
 struct SamplerOptions {
   bool shuffle = true;
@@ -35,8 +40,8 @@ class DistributedSampler {
 
   /// The length of this rank's share.
   std::int64_t size() const;
-  /// This rank's share of the epoch. Each call counts as a pass over it. Shuffling takes 4 bytes
-  /// for each sample of the data set meanwhile.
+  /// This rank's share of the epoch. Each call on a shuffled one counts as a pass. Shuffling takes
+  /// 4 bytes for each sample of the data set meanwhile.
   std::vector<std::int64_t> indices(Site site = Site::here()) const;
 
   // A program that asks for these is taken to allow for them, and gets no warning of them.
@@ -51,6 +56,7 @@ class DistributedSampler {
   int rank_;
   SamplerOptions options_;
   Site made_at_;
+  detail::Ref<detail::SamplerIdentity> identity_;
   std::uint64_t epoch_ = 0;
 };
 

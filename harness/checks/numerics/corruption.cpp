@@ -65,8 +65,11 @@ void find_damage(Pairing& pairing, GroupId group, const Ledger& ledger) {
     const auto value_in = [&](const std::vector<std::byte>& bytes) {
       return format_scalar(to_scalar(bytes.data() + (byte / width * width), clean_call.dtype));
     };
-    result.damage = fmt::format("element {} is {}, not {}", byte / width, value_in(result.bytes),
-                                value_in(clean));
+    const std::string got = value_in(result.bytes);
+    const std::string right = value_in(clean);
+    result.damage =
+        fmt::format("element {} is {}, {}", byte / width, got,
+                    got == right ? "with other bits than it should have" : "not " + right);
     result.bytes = {};
   }
   std::erase_if(pairing.results, [](const Result& result) { return result.damage.empty(); });

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <list>
 #include <map>
+#include <ranksim/range.hpp>
 #include <set>
 
 #include "harness/checks/makers.hpp"
@@ -13,7 +14,8 @@ namespace {
 
 using namespace detail;
 
-/// What is known of the samplers that one rank makes at one line, for one size.
+/// What is known of a sampler, and of those that its rank makes in its place once it is gone: at
+/// the same line, for the same size.
 struct Sampler {
   std::optional<Serving> last;
   /// False after an error, when an epoch is rightly begun again.
@@ -21,6 +23,7 @@ struct Sampler {
   std::optional<Serving> first_padded;
   bool knows_padding = false;
   bool knows_dropped = false;
+  bool is_alive = false;
 };
 
 /// The samples that drop_last has left out of every epoch so far.
@@ -41,19 +44,24 @@ class SamplerCheck final : public Check {
     if (const auto* served = event.as<SamplesServed>()) {
       note_serving(moment, *served);
     } else if (const auto* asked = event.as<RemainderAsked>()) {
-      Sampler& sampler = sampler_of(event.rank, asked->made_at, asked->size);
+      Sampler& sampler = sampler_of(event.rank, asked->sampler, asked->made_at, asked->size);
       (asked->kind == RemainderAsked::Kind::padding ? sampler.knows_padding
                                                     : sampler.knows_dropped) = true;
-    } else if (event.as<FailureRaised>() != nullptr || event.as<Regrouped>() != nullptr) {
-      was_disturbed_ = true;
-      if (!samplers_.contains(event.rank)) return;
-      for (auto& [origin, sampler] : samplers_[event.rank]) sampler.is_undisturbed = false;
+    } else if (const auto* gone = event.as<SamplerGone>()) {
+      if (const auto entry = alive_.extract({event.rank, gone->sampler}))
+        entry.mapped()->is_alive = false;
+    } else if (event.as<FailureRaised>() != nullptr) {
+      last_failure_ = moment.order;
+      note_disturbance(event.rank);
+    } else if (const auto* regrouped = event.as<Regrouped>()) {
+      if (world_ != regrouped->group) last_regroup_ = moment.order;
+      world_ = regrouped->group;
+      note_disturbance(event.rank);
     }
   }
 
   void conclude(const Ledger& ledger, std::vector<Verdict>& verdicts) override {
-    if (auto verdict = judge_leftovers(ledger.all_returned() && !was_disturbed_))
-      verdicts.push_back(*std::move(verdict));
+    if (auto verdict = judge_leftovers(ledger)) verdicts.push_back(*std::move(verdict));
     if (same_order_) verdicts.push_back(*same_order_);
     judge_padding(verdicts);
     judge_dropping(verdicts);
@@ -68,12 +76,37 @@ class SamplerCheck final : public Check {
   }
 
  private:
-  using Origin = std::tuple<std::string, int, std::int64_t>;
-  /// By share, oldest first.
-  using OpenPass = std::map<int, std::list<Serving>>;
+  /// The line, the size, and how many others of those were alive.
+  using Origin = std::tuple<std::string, int, std::int64_t, int>;
+  struct OpenPass {
+    std::uint64_t begun_at;
+    /// Oldest first.
+    std::map<int, std::list<Serving>> by_share{};
+  };
 
-  Sampler& sampler_of(int rank, Site made_at, std::int64_t size) {
-    return samplers_[rank][{made_at.file, made_at.line, size}];
+  Sampler& sampler_of(int rank, std::int64_t serial, Site made_at, std::int64_t size) {
+    // Those that were made outside the ranks have no serial, and never go.
+    if (serial == 0) return samplers_[rank][{made_at.file, made_at.line, size, -1}];
+    Sampler*& known = alive_[{rank, serial}];
+    for (int others = 0; known == nullptr; ++others) {
+      Sampler& candidate = samplers_[rank][{made_at.file, made_at.line, size, others}];
+      if (!std::exchange(candidate.is_alive, true)) known = &candidate;
+    }
+    return *known;
+  }
+
+  void note_disturbance(int rank) {
+    if (!samplers_.contains(rank)) return;
+    for (auto& [origin, sampler] : samplers_[rank]) sampler.is_undisturbed = false;
+  }
+
+  bool have_survivors_returned(const Ledger& ledger) const {
+    for (int rank = 0; rank < ledger.size(); ++rank) {
+      const RankRecord& record = ledger.rank(rank);
+      const bool is_left_behind = record.lost_to && record.world != world_;
+      if (!is_left_behind && (!record.has_ended || record.uncaught)) return false;
+    }
+    return true;
   }
 
   void note_serving(const Moment& moment, const SamplesServed& served) {
@@ -82,7 +115,7 @@ class SamplerCheck final : public Check {
     if (deal.size == 0) return;
     Serving serving{rank, deal, served.share, moment.ledger.site(rank, served.site, ""),
                     moment.order};
-    Sampler& sampler = sampler_of(rank, served.made_at, deal.size);
+    Sampler& sampler = sampler_of(rank, served.sampler, served.made_at, deal.size);
     if (sampler.is_undisturbed && key_of(sampler.last->deal) == key_of(deal) &&
         sampler.last->share == served.share) {
       if (!deal.options.shuffle || deal.size == 1) return;
@@ -93,8 +126,9 @@ class SamplerCheck final : public Check {
     if (!sampler.first_padded && deal.padding(served.share) > 0) sampler.first_padded = serving;
     if (!uneven_ && !deal.options.pad && deal.size % deal.replicas != 0) uneven_ = serving;
 
-    const auto entry = open_.try_emplace({key_of(deal), serving.repeats}).first;
-    OpenPass& open = entry->second;
+    const auto entry =
+        open_.try_emplace({key_of(deal), serving.repeats}, OpenPass{moment.order}).first;
+    auto& open = entry->second.by_share;
     open[served.share].push_back(std::move(serving));
     if (std::ssize(open) < deal.replicas) return;
     std::vector<Serving> pass;
@@ -103,7 +137,9 @@ class SamplerCheck final : public Check {
       waiting.pop_front();
     }
     std::erase_if(open, [](const auto& each) { return each.second.empty(); });
-    if (open.empty()) open_.erase(entry);
+    // Ranks may go through a pass that was cut short again, so its excuse stays.
+    if (open.empty() && entry->second.begun_at > std::max(last_failure_, last_regroup_))
+      open_.erase(entry);
     note_pass(std::move(pass));
   }
 
@@ -111,6 +147,9 @@ class SamplerCheck final : public Check {
     std::ranges::stable_sort(pass, {}, &Serving::rank);
     const Deal& deal = pass.front().deal;
     completed_.emplace(deal.size, deal.replicas);
+    const auto epoch = static_cast<std::int64_t>(deal.epoch);
+    Range& epochs = whole_epochs_.try_emplace(at_epoch_0(deal), Range{epoch, epoch}).first->second;
+    if (epochs.end == epoch && epoch < INT64_MAX) ++epochs.end;
     if (pass.front().repeats > 0 && !same_order_) same_order_ = explain_same_order(pass);
     if (deal.dropped() == 0) return;
 
@@ -128,20 +167,34 @@ class SamplerCheck final : public Check {
     dropping.latest = deal;
   }
 
+  static DealKey at_epoch_0(Deal deal) {
+    deal.epoch = 0;
+    return key_of(deal);
+  }
+
+  bool has_had_a_whole_pass(const Deal& deal) const {
+    const auto epochs = whole_epochs_.find(at_epoch_0(deal));
+    if (epochs == whole_epochs_.end()) return false;
+    const auto epoch = static_cast<std::int64_t>(deal.epoch);
+    return !deal.options.shuffle || (epoch >= epochs->second.begin && epoch < epochs->second.end);
+  }
+
   /// Some programs change the seed, and not the epoch.
   static DealKey but_for_the_epoch(Deal deal) {
     deal.epoch = deal.options.seed = 0;
     return key_of(deal);
   }
 
-  /// For each rank, the first that is in no pass. One that was asked for twice comes last.
+  /// For each rank, the first since the last regroup that is in no pass. One that was asked for
+  /// twice comes last.
   std::vector<Serving> first_leftovers() const {
     const auto precedence = [](const Serving& each) {
       return std::pair(each.repeats > 0, each.order);
     };
     std::map<int, const Serving*> by_rank;
     for (const auto& [key, open] : open_) {
-      for (const auto& [share, waiting] : open) {
+      if (open.begun_at < last_regroup_) continue;
+      for (const auto& [share, waiting] : open.by_share) {
         for (const Serving& serving : waiting) {
           const Serving*& first = by_rank[serving.rank];
           if (first == nullptr || precedence(serving) < precedence(*first)) first = &serving;
@@ -165,8 +218,10 @@ class SamplerCheck final : public Check {
     return servings;
   }
 
-  /// Unless all ranks ran to their end undisturbed, a share that is missing proves nothing.
-  std::optional<Verdict> judge_leftovers(bool is_complete) const {
+  /// Unless all ranks ran to their end, and no error cut the pass short, a share that is missing
+  /// proves nothing.
+  std::optional<Verdict> judge_leftovers(const Ledger& ledger) const {
+    bool is_complete = have_survivors_returned(ledger);
     const std::vector<Serving> leftovers = first_leftovers();
     if (std::ranges::count(leftovers, 0, &Serving::repeats) == 0) return std::nullopt;
     const Deal& deal = leftovers.front().deal;
@@ -175,6 +230,7 @@ class SamplerCheck final : public Check {
     for (const Serving& serving : leftovers) {
       shares.insert(serving.share);
       do_deals_differ |= key_of(serving.deal) != key_of(deal);
+      is_complete &= open_.at({key_of(serving.deal), serving.repeats}).begun_at > last_failure_;
     }
     if (!is_complete && std::ssize(shares) < deal.replicas) return std::nullopt;
     if (do_deals_differ) return explain_disagreement(leftovers);
@@ -188,7 +244,18 @@ class SamplerCheck final : public Check {
     for (const Serving& serving : latest) taken.emplace(key_of(serving.deal), serving.share);
     const bool is_whole =
         std::ssize(taken) == deal.replicas && taken.begin()->first == taken.rbegin()->first;
-    return explain_takers(is_whole ? latest : leftovers);
+    if (is_whole && has_had_a_whole_pass(deal)) return explain_takers(latest);
+
+    std::optional<Verdict> verdict = explain_takers(leftovers);
+    if (!verdict) return std::nullopt;
+    // Ranks that hold the missing shares have skipped this epoch.
+    std::vector<int> skippers;
+    for (const Serving& serving : latest) {
+      if (!shares.contains(serving.share) && !ledger.rank(serving.rank).lost_to)
+        skippers.push_back(serving.rank);
+    }
+    if (!skippers.empty()) verdict->finding.culprits = sorted_set(std::move(skippers));
+    return verdict;
   }
 
   void judge_padding(std::vector<Verdict>& verdicts) const {
@@ -218,14 +285,20 @@ class SamplerCheck final : public Check {
   }
 
   std::map<int, std::map<Origin, Sampler>> samplers_;
+  /// By rank and serial.
+  std::map<std::pair<int, std::int64_t>, Sampler*> alive_;
   /// By deal, and by how often its samplers had served it before.
   std::map<std::pair<DealKey, std::int64_t>, OpenPass> open_;
   /// The sizes and numbers of replicas that have had a whole pass.
   std::set<std::pair<std::int64_t, int>> completed_;
+  /// The first consecutive epochs that have had one, so that it does not grow with the run.
+  std::map<DealKey, Range> whole_epochs_;
   std::map<DealKey, Dropping> droppings_;
   std::optional<Verdict> same_order_;
   std::optional<Serving> uneven_;
-  bool was_disturbed_ = false;
+  std::uint64_t last_failure_ = 0;
+  std::uint64_t last_regroup_ = 0;
+  GroupId world_ = world_id;
 };
 
 }  // namespace

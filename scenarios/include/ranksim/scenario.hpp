@@ -44,6 +44,8 @@ class WorkloadParameters {
   /// Refuses a value outside `low` to `high`.
   virtual std::int64_t integer(std::string_view key, std::int64_t fallback, std::int64_t low,
                                std::int64_t high) = 0;
+  /// A number of bytes, such as 4096 or 64KiB.
+  virtual std::int64_t size(std::string_view key, std::int64_t fallback) = 0;
   virtual double number(std::string_view key, double fallback) = 0;
   /// A list, or one number.
   virtual std::vector<double> numbers(std::string_view key, std::vector<double> fallback) = 0;

@@ -1,6 +1,7 @@
 #include "scenarios/workloads/training/checkpoint.hpp"
 
 #include <algorithm>
+#include <stdexcept>
 
 namespace ranksim::scenarios {
 namespace {
@@ -29,6 +30,33 @@ class MemoryStream final : public ByteStream {
   std::size_t read_ = 0;
 };
 
+/// FNV-1a.
+std::int64_t checksum_of(std::span<const std::byte> bytes) {
+  std::uint64_t hash = 0xCBF29CE484222325U;
+  for (const std::byte byte : bytes)
+    hash = (hash ^ static_cast<std::uint64_t>(byte)) * 0x100000001B3U;
+  return static_cast<std::int64_t>(hash);
+}
+
+/// Rank 0's bytes. Sizes and dtypes are read from them, so none may have changed on the way.
+std::vector<std::byte> broadcast_bytes(const ProcessGroup& group, std::span<const std::byte> own) {
+  const auto require_intact = [](bool is_intact) {
+    if (!is_intact) throw std::runtime_error("the checkpoint was damaged on its way from rank 0");
+  };
+  Rank& self = this_rank();
+  const Tensor header = self.tensor<std::int64_t>({std::ssize(own), checksum_of(own)}, {2});
+  group.broadcast(header, 0);
+  const std::int64_t size = header.to_vector<std::int64_t>()[0];
+  require_intact(size >= 0 && size <= checkpoint_bytes_max);
+
+  const Tensor body = self.zeros({size}, DType::uint8).set_label("checkpoint");
+  if (group.rank() == 0) body.copy_from_bytes(own);
+  group.broadcast(body, 0);
+  std::vector<std::byte> bytes = body.to_bytes();
+  require_intact(checksum_of(bytes) == header.to_vector<std::int64_t>()[1]);
+  return bytes;
+}
+
 }  // namespace
 
 void save_checkpoint(const ProcessGroup& group, const Checkpoint& checkpoint) {
@@ -49,15 +77,9 @@ Checkpoint load_checkpoint(const ProcessGroup& group) {
   Rank& self = this_rank();
   std::string saved;
   if (group.rank() == 0 && self.store().check({std::string(key)})) saved = self.store().get(key);
-  const Tensor size = self.full({1}, saved.size(), DType::int64);
-  group.broadcast(size, 0);
-  const Tensor bytes =
-      self.zeros(size.to_vector<std::int64_t>(), DType::uint8).set_label("checkpoint");
-  if (group.rank() == 0) bytes.copy_from_bytes(std::as_bytes(std::span(saved)));
-  group.broadcast(bytes, 0);
-
   MemoryStream stream;
-  stream.bytes = bytes.to_bytes();
+  stream.bytes = broadcast_bytes(group, std::as_bytes(std::span(saved)));
+
   Checkpoint checkpoint;
   while (!stream.is_at_end()) {
     const std::string name = recv_string(stream);

@@ -71,7 +71,7 @@ void train(Rank& self, const Task& task, std::int64_t bucket_bytes) {
 
 Program ddp(WorkloadParameters& parameters) {
   const Task task = Task::read(parameters, 0.3);
-  const std::int64_t bucket_bytes = parameters.integer("bucket_bytes", 128, 1, INT64_MAX);
+  const std::int64_t bucket_bytes = parameters.size("bucket_bytes", 128);
   return [=](Rank& self) { train(self, task, bucket_bytes); };
 }
 

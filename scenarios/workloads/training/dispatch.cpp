@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <stdexcept>
 
 namespace ranksim::scenarios {
 namespace {
@@ -17,7 +18,8 @@ Indices sorting_order(const Indices& keys) {
 
 }  // namespace
 
-Dispatch::Dispatch(ProcessGroup group, std::int64_t experts, const Indices& choices)
+Dispatch::Dispatch(ProcessGroup group, std::int64_t experts, const Indices& choices,
+                   std::int64_t rows_max)
     : group_(std::move(group)), sending_order_(sorting_order(choices)) {
   Indices counts(static_cast<std::size_t>(experts));
   for (const std::int64_t expert : choices) ++counts[static_cast<std::size_t>(expert)];
@@ -39,6 +41,8 @@ Dispatch::Dispatch(ProcessGroup group, std::int64_t experts, const Indices& choi
   Indices expert_by_row;
   std::size_t place = 0;
   for (const std::int64_t count : arriving.to_vector<std::int64_t>()) {
+    if (count < 0 || count > rows_max)
+      throw std::runtime_error("a rank announced " + std::to_string(count) + " rows for an expert");
     const std::size_t expert = place % static_cast<std::size_t>(own);
     received_[place++ / static_cast<std::size_t>(own)] += count;
     starts_[expert + 1] += count;

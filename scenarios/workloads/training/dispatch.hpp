@@ -8,8 +8,9 @@ namespace ranksim::scenarios {
 /// to the group's ranks in blocks.
 class Dispatch {
  public:
-  /// `choices` has an expert for each of this rank's rows. It exchanges the counts.
-  Dispatch(ProcessGroup group, std::int64_t experts, const Indices& choices);
+  /// `choices` has an expert for each of this rank's rows. It exchanges the counts, and throws if
+  /// a rank claims more than `rows_max` rows.
+  Dispatch(ProcessGroup group, std::int64_t experts, const Indices& choices, std::int64_t rows_max);
 
   /// The rows that all ranks have for this rank's experts, expert by expert.
   Tensor to_experts(const Tensor& rows) const;

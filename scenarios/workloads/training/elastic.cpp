@@ -28,7 +28,11 @@ class Trainer {
         optimizer_(mesh_, settings.came),
         losses_(static_cast<std::size_t>(settings.task.epochs)) {
     Checkpoint saved = load_checkpoint(world_);
-    const auto take = [&](const std::string& name) { return saved.extract(name).mapped(); };
+    const auto take = [&](const std::string& name) {
+      Tensor tensor = saved.at(name);
+      saved.erase(name);
+      return tensor;
+    };
     const bool resumes = !saved.empty();
     for (const Tensor& parameter : model_.parameters()) {
       if (resumes) parameter.copy_from(take(parameter.label()));
@@ -108,7 +112,11 @@ void train(Rank& self, const Settings& settings) {
       if (regroups == settings.regroups_max) throw;
     }
     // If the job has restarts left, the launcher ends this wait, and all begin again.
-    self.regroup();
+    try {
+      self.regroup();
+    } catch (const BackendError&) {
+      return;  // The others have gone on without this rank.
+    }
   }
 }
 

@@ -46,7 +46,7 @@ class Mixture {
     const Tensor score = sum_of_columns(product(scores, chosen));
     const Tensor gate = softsign(score).add(1).mul(0.5);
 
-    const Dispatch dispatch(world_, count_, choices);
+    const Dispatch dispatch(world_, count_, choices, task_.batch);
     const Tensor answers =
         dispatch.from_experts(answer(dispatch, dispatch.to_experts(batch.inputs)));
     const Tensor errors = minus(product(answers, gate), batch.targets);

@@ -52,11 +52,13 @@ void compare(Rank& self, const Settings& settings) {
   self.output("naive", naive);
 
   const std::vector<double> variances = naive.to_vector<double>();
-  const auto negative = std::ranges::find_if(variances, [](double each) { return each < 0; });
-  if (negative == variances.end()) return;
-  const auto feature = static_cast<std::size_t>(negative - variances.begin());
+  auto wrong = std::ranges::find_if(variances, [](double each) { return each < 0; });
+  if (wrong == variances.end())
+    wrong = std::ranges::find_if(variances, [](double each) { return !std::isfinite(each); });
+  if (wrong == variances.end()) return;
+  const auto feature = static_cast<std::size_t>(wrong - variances.begin());
   self.fail(fmt::format("the variance of feature {} is {:.4g}, where mean_var gives {:.4g}",
-                        feature, *negative, stable.to_vector<double>()[feature]));
+                        feature, *wrong, stable.to_vector<double>()[feature]));
 }
 
 }  // namespace

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "scenarios/workloads/built_in.hpp"
 #include "scenarios/workloads/training/sharded_optimizer.hpp"
 #include "scenarios/workloads/training/task.hpp"
@@ -96,16 +98,16 @@ Program sharded_came(WorkloadParameters& parameters) {
       .task = task,
       .came = read_came_options(parameters, task.lr),
       .model_parallel = static_cast<int>(parameters.integer("model_parallel", 0, 1, ranks)),
-      .opt_shard = static_cast<int>(parameters.integer("opt_shard", -1, -1, ranks))};
+      .opt_shard = static_cast<int>(parameters.integer("opt_shard", -1, -1, INT32_MAX))};
   const int model_size = model_size_of(settings, ranks);
   if (ranks % model_size != 0) {
     parameters.reject("model_parallel", "expected a divisor of the " + std::to_string(ranks) +
                                             " ranks, got " + std::to_string(model_size));
   }
-  if (settings.opt_shard == 0 || ranks / model_size % settings.opt_shard != 0) {
+  const int replicas = ranks / model_size;
+  if (settings.opt_shard == 0 || replicas % std::min(settings.opt_shard, replicas) != 0) {
     parameters.reject("opt_shard", "expected -1, for all, or a divisor of the " +
-                                       std::to_string(ranks / model_size) +
-                                       " data-parallel ranks, got " +
+                                       std::to_string(replicas) + " data-parallel ranks, got " +
                                        std::to_string(settings.opt_shard));
   }
   return [settings](Rank& self) { train(self, settings); };

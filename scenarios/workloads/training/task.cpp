@@ -48,7 +48,7 @@ Task Task::read(WorkloadParameters& parameters, double default_lr) {
   if (!(task.lr > 0) || std::isinf(task.lr))
     parameters.reject("lr", "expected a finite number above 0");
   if (task.compute > Duration::max() / task.batch)
-    parameters.reject("compute", "expected a time for each sample that a batch can add up");
+    parameters.reject("compute", "expected under 292 years for a whole batch");
   return task;
 }
 

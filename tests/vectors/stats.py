@@ -130,7 +130,7 @@ def solve(case: Case, rng: random.Random) -> Json:
     dim = case.dim % blocks[0].dim()
     inputs = [
         block.repeat([repeat if d == dim else 1 for d in range(block.dim())])
-        for block, repeat in zip(blocks, repeats)
+        for block, repeat in zip(blocks, repeats, strict=True)
     ]
     whole = torch.cat(inputs, dim).requires_grad_()
     count = whole.size(dim)
@@ -152,7 +152,10 @@ def solve(case: Case, rng: random.Random) -> Json:
         loss = (sum(grad_means) * mean + sum(grad_spreads) * spread).sum()
         (gradient,) = torch.autograd.grad(loss, whole, retain_graph=True)
         parts = gradient.split([x.size(dim) for x in inputs], dim)
-        return [encode(p.narrow(dim, 0, block.size(dim))) for p, block in zip(parts, blocks)]
+        return [
+            encode(p.narrow(dim, 0, block.size(dim)))
+            for p, block in zip(parts, blocks, strict=True)
+        ]
 
     dx_var, dx_std = input_gradients(var), input_gradients(std)
     return {

@@ -5,7 +5,8 @@ ranksim_library(
   precision/table.cpp
   precision/trial.cpp
   report_stream.cpp
-  run_command.cpp)
+  run_command.cpp
+  store_command.cpp)
 target_link_libraries(ranksim_cli PUBLIC ranksim_scenarios PRIVATE $<BUILD_INTERFACE:CLI11::CLI11>)
 
 add_executable(ranksim main.cpp)

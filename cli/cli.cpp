@@ -6,16 +6,35 @@
 
 #include "cli/precision/command.hpp"
 #include "cli/run_command.hpp"
+#include "cli/store_command.hpp"
 #include "core/support/text.hpp"
 
 namespace ranksim {
 namespace {
 
+void add_backend_flags(CLI::App& command, std::optional<std::string>& backend, bool& share_gpu) {
+  command
+      .add_option("--backend", backend, "Where the ranks run: emulator (the default), tcp or nccl")
+      ->type_name("NAME");
+  command.add_flag("--share-gpu", share_gpu, "On nccl, let several ranks use one GPU");
+}
+
+void add_store_command(CLI::App& app, cli::StoreArguments& arguments) {
+  CLI::App& command =
+      *app.add_subcommand("store", "Serve a store that speaks PyTorch's TCPStore protocol");
+  command.add_option("--port", arguments.port, "0 picks a free one")
+      ->type_name("P")
+      ->capture_default_str();
+  command.add_option("--host", arguments.host, "The address to listen on; :: for all")
+      ->type_name("ADDRESS")
+      ->capture_default_str();
+  command.footer("It prints its address, and serves until it is killed. It has no authentication.");
+}
+
 void add_run_command(CLI::App& app, cli::RunArguments& arguments) {
   CLI::App& run = *app.add_subcommand("run", "Run scenario files, and report on each");
   run.add_option("FILE", arguments.files, "Scenario files")->required();
-  run.add_option("--backend", arguments.backend, "Where the ranks run (default: emulator)")
-      ->type_name("NAME");
+  add_backend_flags(run, arguments.backend, arguments.share_gpu);
   run.add_option("--ranks", arguments.ranks, "Replace the files' number of ranks")->type_name("N");
   run.add_option("--seed", arguments.seed, "Replace the files' seed")->type_name("S");
   run.add_flag("--json", arguments.json,
@@ -60,11 +79,14 @@ int cli_main(int argc, char** argv) {
   add_run_command(app, run_arguments);
   cli::PrecisionArguments precision_arguments;
   add_precision_command(app, precision_arguments);
+  cli::StoreArguments store_arguments;
+  add_store_command(app, store_arguments);
   app.require_subcommand(0, 1);
   try {
     app.parse(argc, argv);
     if (app.get_subcommands().empty()) throw CLI::RequiredError("A command, such as 'run',");
     if (app.got_subcommand("precision")) return cli::print_precision(precision_arguments);
+    if (app.got_subcommand("store")) cli::serve_store(store_arguments);
     return cli::run_scenarios(run_arguments);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? cli::passed : cli::bad_input;

@@ -9,6 +9,7 @@
 #include "core/rank/options.hpp"
 #include "core/support/text.hpp"
 #include "harness/report/terminal.hpp"
+#include "harness/report/text.hpp"
 
 namespace ranksim::cli {
 namespace {
@@ -33,6 +34,7 @@ ExitStatus run_scenarios(const RunArguments& arguments) {
   for (const std::string& file : arguments.files) {
     Options& options = scenarios.emplace_back(load_scenario(file, {.ranks = ranks})).options;
     options.backend = backend;
+    options.share_gpu = arguments.share_gpu;
     if (seed) options.seed = seed;
   }
 
@@ -48,7 +50,8 @@ ExitStatus run_scenarios(const RunArguments& arguments) {
     }
     const Report report = run(scenario.options, scenario.program);
     const TextOptions style{.colour = harness::takes_colour(STDOUT_FILENO),
-                            .replay = replay_command(arguments, arguments.files[index], report)};
+                            .replay = replay_command(arguments, arguments.files[index], report) +
+                                      harness::backend_flags(scenario.options)};
     out.write(arguments.json ? report.to_json() + "\n" : report.to_text(style));
     if (!report.as_expected()) ++failures;
   }

@@ -99,7 +99,7 @@ std::vector<PlannedFault> plan_faults(const Options& options, std::uint64_t seed
   }
   World world(options, seed, program, nullptr);
   Survey survey(options, seed, world.scheduler);
-  world.launcher.rehearse(survey);
+  world.launcher.launch(&survey, {});
   world.run_until_over(nullptr);
   return survey.plan();
 }

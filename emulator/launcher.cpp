@@ -35,7 +35,6 @@ Launcher::Launcher(const Options& options, std::uint64_t seed, const detail::Pro
                           .rendezvous = store_.address(),
                           .rank0_store_port = store_port,
                           .attempt = 0,
-                          .is_judged = true,
                           .faults = nullptr,
                           .shared_members = &shared_members_,
                           .join_world = detail::join_world_over_sockets},
@@ -50,11 +49,6 @@ void Launcher::launch(detail::FaultHooks* faults, Callback on_restart) {
   simulation_.job.faults = faults;
   on_restart_ = on_restart;
   start_processes();
-}
-
-void Launcher::rehearse(detail::FaultHooks& observer) {
-  simulation_.job.is_judged = false;
-  launch(&observer, {});
 }
 
 Process* Launcher::running(int rank) {

@@ -20,8 +20,6 @@ class Launcher {
 
   /// `faults` may be null. `on_restart`, if set, is called once the new processes exist.
   void launch(detail::FaultHooks* faults, Callback on_restart);
-  /// As `launch`, for a run that nobody will judge.
-  void rehearse(detail::FaultHooks& observer);
   bool is_restarting() const { return restart_task_.is_scheduled(); }
   bool is_over() const { return simulation_.ranks_running == 0 && !is_restarting(); }
 

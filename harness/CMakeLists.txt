@@ -1,5 +1,6 @@
 ranksim_library(
   harness
+  checks/accident.cpp
   checks/buffer_race.cpp
   checks/call_terms.cpp
   checks/check.cpp
@@ -46,6 +47,7 @@ ranksim_library(
   ledger/port_book.cpp
   ledger/standstill.cpp
   merging.cpp
+  outcome.cpp
   report/finding_text.cpp
   report/json.cpp
   report/report.cpp
@@ -56,7 +58,7 @@ ranksim_library(
 target_link_libraries(
   ranksim_harness
   PUBLIC ranksim_core
-  PRIVATE ranksim_emulator $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+  PRIVATE ranksim_emulator ranksim_real $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 ranksim_library(gtest gtest/flags.cpp gtest/run_test.cpp)
 target_link_libraries(ranksim_gtest PUBLIC ranksim_harness GTest::gtest)

@@ -67,6 +67,7 @@ struct FieldsOf {
     add_values(event.values);
   }
   void operator()(const CheckFailed&) const {}
+  void operator()(const TestSkipped&) const {}
   void operator()(const Logged&) const {}
   void operator()(const ScopeEntered&) const {}
   void operator()(const ScopeLeft&) const {}

@@ -57,10 +57,10 @@ void Judge::observe(const Event& event) {
     for (const auto& check : checks_) check->forget(left->group);
     ledger_.forget(left->group);
   }
-  keep_output_or_log(event);
+  keep_for_outcome(event);
 }
 
-void Judge::keep_output_or_log(const Event& event) {
+void Judge::keep_for_outcome(const Event& event) {
   if (const auto* output = event.as<OutputMade>()) {
     const TensorValues& values = output->values;
     report_.outputs.push_back({.rank = event.rank,
@@ -68,6 +68,13 @@ void Judge::keep_output_or_log(const Event& event) {
                                .dtype = values.dtype,
                                .shape = {values.shape.begin(), values.shape.end()},
                                .bytes = {values.bytes.begin(), values.bytes.end()}});
+  } else if (event.as<CheckFailed>() != nullptr) {
+    has_failed_a_check_ = true;
+  } else if (const auto* skipped = event.as<TestSkipped>()) {
+    if (!first_skip_) {
+      first_skip_ = {event.rank, skipped->site.file, skipped->site.line,
+                     std::string(skipped->message)};
+    }
   } else if (const auto* logged = event.as<Logged>()) {
     fmt::print(stderr, "[{:.6f} s, rank {}] {}\n",
                std::chrono::duration<double>(event.time).count(), event.rank,
@@ -107,18 +114,22 @@ void Judge::keep(std::vector<Verdict> verdicts) {
   std::ranges::move(verdicts, std::back_inserter(verdicts_));
 }
 
-Report Judge::conclude() && {
+Outcome Judge::conclude() && {
   keep(conclude_attempt());
   if (overall_) overall_->conclude(ledger_, verdicts_);
   sort_verdicts(verdicts_);
   for (Verdict& verdict : verdicts_)
     complete(report_.findings.emplace_back(std::move(verdict.finding)));
-  for (const FiredFault& fired : ledger_.faults().all()) report_.faults.push_back(fired.fault);
+  for (const FiredFault& fired : ledger_.faults().all()) {
+    if (fired.accident.empty()) report_.faults.push_back(fired.fault);
+  }
   std::ranges::stable_sort(report_.outputs, {}, &Output::rank);
   report_.ranks = options_->ranks;
   report_.digest = digest_.finish();
   report_.expectation = options_->expect;
-  return std::move(report_);
+  report_.backend = options_->backend.value_or(Backend::emulator);
+  report_.seed = options_->seed.value_or(0);
+  return {std::move(report_), has_failed_a_check_, std::move(first_skip_)};
 }
 
 }  // namespace ranksim::harness

@@ -5,6 +5,7 @@
 
 #include "harness/checks/check.hpp"
 #include "harness/digest.hpp"
+#include "harness/outcome.hpp"
 
 namespace ranksim::harness {
 
@@ -15,11 +16,10 @@ class Judge final : public detail::EventSink {
   Judge(const Options& options, std::unique_ptr<Check> overall);
 
   void observe(const detail::Event& event) override;
-  /// Fills in all but the backend and the seed.
-  Report conclude() &&;
+  Outcome conclude() &&;
 
  private:
-  void keep_output_or_log(const detail::Event& event);
+  void keep_for_outcome(const detail::Event& event);
   std::vector<Verdict> conclude_attempt();
   void restart();
   /// Leaves out what an earlier attempt has found too.
@@ -27,6 +27,8 @@ class Judge final : public detail::EventSink {
 
   const Options* options_;
   Report report_;
+  bool has_failed_a_check_ = false;
+  std::optional<FindingSite> first_skip_;
   Digest digest_;
   Ledger ledger_;
   std::vector<std::unique_ptr<Check>> checks_;

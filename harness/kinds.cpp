@@ -78,7 +78,22 @@ std::string_view harness::usual_help(std::string_view kind) {
   return std::ranges::find(kinds, kind, &Kind::name)->help;
 }
 
+bool harness::can_find(std::string_view kind, const Options& options) {
+  constexpr std::array<std::string_view, 7> emulated_only{
+      "buffer_race", "corruption", "nondeterminism", "non_finite",
+      "overflow",    "precision",  "stale_key"};
+  return !is_real(options) || std::ranges::count(emulated_only, kind) == 0;
+}
+
 void harness::validate_kinds(const Options& options) {
+  const auto require_findable = [&](std::string_view kind, std::string_view field) {
+    if (can_find(kind, options)) return;
+    detail::reject({}, "options: {} names {}, which only the emulator checks for, and not {}",
+                   field, kind, name_of(*options.backend));
+  };
+  if (options.expect) require_findable(options.expect->finding, "expect");
+  for (const std::string& name : options.checks.add) require_findable(name, "checks.add");
+
   if (options.expect) require_among(finding_kinds(), options.expect->finding, "expect.finding");
   for (const std::string& name : options.checks.add)
     require_among(optional_checks(), name, "checks.add");

@@ -8,36 +8,56 @@
 #include "harness/checks/nondeterminism.hpp"
 #include "harness/judge.hpp"
 #include "harness/kinds.hpp"
+#include "real/real.hpp"
 
 namespace ranksim {
+namespace harness {
+namespace {
 
-Report run(const Options& options, std::function<void(Rank&)> program) {
+Outcome run_emulated(const Options& options, const detail::Program& program) {
+  const std::uint64_t seed = options.seed.value_or(0);
+  Trail first_run;
+  std::unique_ptr<Check> comparison;
+  if (is_added("nondeterminism", options)) {
+    emulator::run(options, seed, program, first_run);
+    comparison = make_nondeterminism_check(first_run);
+  }
+  Judge judge(options, std::move(comparison));
+  emulator::run(options, seed, program, judge);
+  return std::move(judge).conclude();
+}
+
+class RealJudge final : public real::Referee {
+ public:
+  explicit RealJudge(const Options& options) : options_(&options), judge_(options, nullptr) {}
+
+  void observe(const detail::Event& event) override { judge_.observe(event); }
+  std::string conclude() override { return to_bytes(std::move(judge_).conclude(), *options_); }
+
+ private:
+  const Options* options_;
+  Judge judge_;
+};
+
+}  // namespace
+
+Outcome carry_out(const Options& options, const detail::Program& program) {
   if (detail::RankContext::current() != nullptr) {
     detail::reject({}, "run: expected a call from outside any rank, since runs do not nest");
   }
   if (!program) detail::reject({}, "run: expected a program, got an empty function");
   detail::validate(options);
-  harness::validate_kinds(options);
-  const Backend backend = options.backend.value_or(Backend::emulator);
-  if (backend != Backend::emulator) {
-    throw BackendUnavailableError(fmt::format(
-        "the {} backend is not part of this build of ranksim, which has only the emulator",
-        name_of(backend)));
-  }
+  validate_kinds(options);
 
-  const std::uint64_t seed = options.seed.value_or(0);
-  harness::Trail first_run;
-  std::unique_ptr<harness::Check> comparison;
-  if (harness::is_added("nondeterminism", options)) {
-    emulator::run(options, seed, program, first_run);
-    comparison = make_nondeterminism_check(first_run);
-  }
-  harness::Judge judge(options, std::move(comparison));
-  emulator::run(options, seed, program, judge);
-  Report report = std::move(judge).conclude();
-  report.backend = backend;
-  report.seed = seed;
-  return report;
+  if (!is_real(options)) return run_emulated(options, program);
+  RealJudge judge(options);
+  return outcome_from(real::run(options, program, judge), options);
+}
+
+}  // namespace harness
+
+Report run(const Options& options, std::function<void(Rank&)> program) {
+  return harness::carry_out(options, program).report;
 }
 
 }  // namespace ranksim

@@ -22,7 +22,7 @@ Directory::Directory(Platform& platform, std::unique_ptr<RawSocket> store, Entry
 }
 
 std::string Directory::key_of(int rank) const {
-  return fmt::format("{}{}/address/{}", store::internal_prefix, own_.attempt, rank);
+  return fmt::format("{}address/{}", own_.key_prefix, rank);
 }
 
 void Directory::publish() {

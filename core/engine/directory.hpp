@@ -19,7 +19,8 @@ class Directory {
   static constexpr Duration patience = std::chrono::minutes(5);
 
   struct Entry {
-    int attempt;  ///< The store outlives a restart, and with it the last attempt's addresses.
+    /// The store outlives a restart, and with it the last attempt's addresses.
+    std::string key_prefix;
     int rank;
     Address address;
   };

@@ -163,8 +163,9 @@ class SocketCommunicator final : public Communicator, private PeerLink::Owner {
 
   void fail(Failure failure) {
     if (!failure_) failure_ = failure;
-    hang_up();
+    // Reported first, so that on a real network its echoes come after it.
     fail_queue(failure);
+    hang_up();
   }
 
   void fail_queue(const Failure& failure) {
@@ -222,7 +223,7 @@ std::unique_ptr<Communicator> join_world_over_sockets(RankContext& context,
   const auto store =
       store::Connection::open(context, job.rendezvous, {.timeout = timeout, .site = {}});
   auto switchboard = std::make_shared<Switchboard>(
-      context.platform(), context.rank(), job.attempt,
+      context.platform(), context.rank(), job.internal_prefix(),
       open_listener(context, 0, options.cluster.backlog, {}), store->release_socket());
   return std::make_unique<SocketCommunicator>(context.platform(), context.job(), world,
                                               std::move(switchboard));

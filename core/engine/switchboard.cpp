@@ -5,12 +5,12 @@
 
 namespace ranksim::detail {
 
-Switchboard::Switchboard(Platform& platform, int rank, int attempt,
+Switchboard::Switchboard(Platform& platform, int rank, std::string key_prefix,
                          std::unique_ptr<RawListener> listener, std::unique_ptr<RawSocket> store)
     : platform_(&platform),
       rank_(rank),
       listener_(std::move(listener)),
-      directory_(platform, std::move(store), {attempt, rank, listener_->address()},
+      directory_(platform, std::move(store), {std::move(key_prefix), rank, listener_->address()},
                  Callback::to<&Switchboard::dial_waiting_links>(this)) {
   listener_->watch(Callback::to<&Switchboard::accept_connections>(this));
 }

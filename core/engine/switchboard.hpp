@@ -14,8 +14,8 @@ namespace ranksim::detail {
 /// share it, and with it one listening port and one connection to the store.
 class Switchboard {
  public:
-  Switchboard(Platform& platform, int rank, int attempt, std::unique_ptr<RawListener> listener,
-              std::unique_ptr<RawSocket> store);
+  Switchboard(Platform& platform, int rank, std::string key_prefix,
+              std::unique_ptr<RawListener> listener, std::unique_ptr<RawSocket> store);
   Switchboard(const Switchboard&) = delete;
   Switchboard& operator=(const Switchboard&) = delete;
   ~Switchboard() = default;

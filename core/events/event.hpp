@@ -189,6 +189,12 @@ struct CheckFailed {
   Site site;
 };
 
+/// The test framework was told to skip the test.
+struct TestSkipped {
+  std::string_view message;
+  Site site;
+};
+
 struct Logged {
   std::string_view text;
 };
@@ -244,6 +250,8 @@ struct FaultFired {
   /// Its place in `Options::faults`, or that of the random fault that it was picked for.
   std::size_t origin;
   Duration end;  ///< When it will heal.
+  /// For a real process that died unasked, as a crash with no origin: "was killed by SIGSEGV".
+  std::string_view accident{};
 };
 
 /// A fault has stopped the event's rank.
@@ -309,7 +317,7 @@ struct Event {
                    TensorDiscarded, OutputMade, ReplicaOffered, CheckFailed, Logged, ScopeEntered,
                    ScopeLeft, StoreQueried, StoreServed, StoreClosed, PortUsed, PacketArrived,
                    FaultFired, RankLost, RankResumed, BitFlipped, InputPoisoned, JobRestarted,
-                   RunStopped, SamplesServed, RemainderAsked, SamplerGone>;
+                   RunStopped, SamplesServed, RemainderAsked, SamplerGone, TestSkipped>;
 
   template <class Kind>
   const Kind* as() const {

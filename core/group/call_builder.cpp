@@ -60,6 +60,11 @@ CallBuilder& CallBuilder::op(ReduceOp op) {
 const TensorState& CallBuilder::take(Side side, const Tensor& tensor) {
   const TensorState& state = state_of(tensor, caller_, role_of(side));
   if (first_tensor_ == nullptr) {
+    if (const Device* own = group_->context->job().device;
+        &state.device() != own && !state.is_meta()) {
+      reject(caller_.site, "{}: expected a tensor on the {} device, got one on the {} device",
+             caller_.name, own->name(), state.device().name());
+    }
     first_tensor_ = &state;
     call_.dtype = state.dtype;
     call_.meta = state.is_meta();

@@ -18,6 +18,8 @@ using namespace std::chrono_literals;
 constexpr Duration poll_interval_min = 1us;
 constexpr Duration poll_interval_max = 1s;
 constexpr int poll_interval_divisor = 16;
+/// Real time is the program's to use, so there a poll only lets the engine run.
+constexpr Duration real_poll_interval_max = 50us;
 
 void require_issued(const WorkState& work, std::string_view name, Site site) {
   if (work.stage == WorkState::Stage::issued) return;
@@ -78,7 +80,7 @@ void WorkState::Part::after_data(const Call& call) {
 void WorkState::Part::on_finish() {
   finished = true;
   RankContext& context = *work->context;
-  // Only an abort finishes a call from the program itself, which a fault could not stop here.
+  // A fault could not stop the program here, if that is finishing the call itself, as by an abort.
   if (context.job().faults != nullptr && RankContext::current() == nullptr)
     context.job().faults->in_call(context.rank(), operation.calls.front().ordinal);
   context.emit(
@@ -140,6 +142,7 @@ CallOrdinal Dispatcher::count_call(Site site) {
 }
 
 void Dispatcher::launch(const Ref<WorkState>& work) {
+  const Exclusive exclusive(context_->platform());
   retired_.clear();
   const CallOrdinal ordinal =
       work->parts.empty() ? 0 : count_call(work->parts.front().operation.calls.front().site);
@@ -180,6 +183,7 @@ void Dispatcher::block_until_finished(WorkState& work, Site site) {
                                .site = site,
                                .deadline = part.operation.deadline,
                                .call = part.number});
+    part.group->communicator->hurry(part.operation);
     context_->park_until(never, [&] { return part.finished; });
     if (part.operation.failure) wait.mark_failed();
   }
@@ -201,6 +205,7 @@ void Dispatcher::note_awaited(WorkState& work) {
 void Dispatcher::wait(WorkState& work, Site site) {
   require_issued(work, "wait", site);
   context_->pace(site);
+  const Exclusive exclusive(context_->platform());
   block_until_finished(work, site);
   note_awaited(work);
   for (const WorkState::Part& part : work.parts) {
@@ -213,11 +218,13 @@ void Dispatcher::wait(WorkState& work, Site site) {
 bool Dispatcher::poll(WorkState& work, Site site) {
   require_issued(work, "done", site);
   context_->pace(site);
+  const Exclusive exclusive(context_->platform());
   const auto pending = std::ranges::find(work.parts, false, &WorkState::Part::finished);
   if (pending != work.parts.end()) {
     const Duration age = context_->platform().now() - work.issue_time;
-    const Duration deadline = context_->deadline_in(
-        std::clamp(age / poll_interval_divisor, poll_interval_min, poll_interval_max));
+    const Duration longest = context_->is_emulated() ? poll_interval_max : real_poll_interval_max;
+    const Duration deadline =
+        context_->deadline_in(std::clamp(age / poll_interval_divisor, poll_interval_min, longest));
     const WaitScope wait(*context_, {.reason = WaitBegan::Reason::poll,
                                      .site = site,
                                      .deadline = deadline,
@@ -230,6 +237,7 @@ bool Dispatcher::poll(WorkState& work, Site site) {
 }
 
 void Dispatcher::synchronize(Site site) {
+  const Exclusive exclusive(context_->platform());
   while (!in_flight_.empty()) {
     const Ref<WorkState> oldest = in_flight_.front();
     block_until_finished(*oldest, site);

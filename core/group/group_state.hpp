@@ -17,10 +17,14 @@ struct GroupState final : RankResource {
   GroupState(const GroupState&) = delete;
   GroupState& operator=(const GroupState&) = delete;
   ~GroupState() override {
-    if (communicator) context->emit(GroupLeft{layout.id});
+    if (!communicator) return;
+    const Exclusive exclusive(context->platform());
+    context->emit(GroupLeft{layout.id});
+    communicator.reset();
   }
 
   void abort(Site site) const {
+    const Exclusive exclusive(context->platform());
     context->emit(GroupAborted{layout.id, site});
     communicator->abort();
   }
@@ -40,6 +44,7 @@ struct GroupState final : RankResource {
   }
 
   Ref<GroupState> make_child(GroupLayout child_layout) const {
+    const Exclusive exclusive(context->platform());
     auto child = make_resource<GroupState>(*context, std::move(child_layout));
     child->join(communicator->make_child(child->layout));
     return child;

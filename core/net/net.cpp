@@ -63,7 +63,10 @@ IoResult transfer(const SocketState& socket, std::string_view purpose, Site site
 
 using namespace detail;
 
-std::string Address::to_string() const { return fmt::format("{}:{}", host, port); }
+std::string Address::to_string() const {
+  const bool is_ipv6 = host.find(':') != std::string::npos;
+  return is_ipv6 ? fmt::format("[{}]:{}", host, port) : fmt::format("{}:{}", host, port);
+}
 
 Address Address::parse(std::string_view text, Site site) {
   const std::size_t colon = text.rfind(':');
@@ -72,7 +75,10 @@ Address Address::parse(std::string_view text, Site site) {
   if (colon == 0 || port < 0 || port > port_max) {
     reject(site, "Address::parse: expected HOST:PORT, got {}", quote(text));
   }
-  return {.host = std::string(text.substr(0, colon)), .port = port};
+  std::string_view host = text.substr(0, colon);
+  if (host.size() > 2 && host.front() == '[' && host.back() == ']')
+    host = host.substr(1, host.size() - 2);
+  return {.host = std::string(host), .port = port};
 }
 
 IoResult Socket::read_some(std::span<std::byte> bytes, Site site) {

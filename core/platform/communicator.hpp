@@ -40,10 +40,12 @@ class Communicator {
  public:
   virtual ~Communicator() = default;
 
-  /// Queues the operation behind the earlier ones, and returns before it begins. The operation
+  /// Queues the operation behind the earlier ones, and returns before `on_start`. The operation
   /// lives until it has finished or the communicator is gone. Once one has failed, so do all later.
   virtual void start(Operation& operation) = 0;
 
+  /// The program is about to block for an operation, so a communicator that polls may do so here.
+  virtual void hurry(const Operation&) {}
   /// Fails every operation now, and lets the peers know.
   virtual void abort() = 0;
 

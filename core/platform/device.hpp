@@ -28,6 +28,10 @@ class Device {
 
   virtual std::string_view name() const = 0;
 
+  /// The queue that orders its work, if that runs behind the host: a cudaStream_t.
+  virtual void* stream() const { return nullptr; }
+  virtual void synchronize() const {}
+
   /// Throws std::bad_alloc.
   virtual std::byte* allocate(std::int64_t bytes) const = 0;
   virtual void free(std::byte* memory) const = 0;

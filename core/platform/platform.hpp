@@ -61,8 +61,8 @@ class Timer {
 
 /// What a process gets from its operating system: a clock, sockets, waiting and random numbers.
 ///
-/// Callbacks run in the background of the rank's program. They run one at a time, never inside a
-/// call to the platform other than `park`, and must not block.
+/// Callbacks run in the background of the rank's program, one at a time, and must not block. Where
+/// they have a thread of their own, the program holds an `Exclusive` to touch what they touch.
 class Platform {
  public:
   virtual ~Platform() = default;
@@ -84,6 +84,21 @@ class Platform {
   /// Blocks the program until `unpark` or the deadline. It may return early.
   virtual void park(Duration deadline) = 0;
   virtual void unpark() = 0;
+
+  virtual void lock() {}
+  virtual void unlock() {}
+};
+
+/// Holds the platform's callbacks off, except while the program is parked. These nest.
+class Exclusive {
+ public:
+  explicit Exclusive(Platform& platform) : platform_(&platform) { platform.lock(); }
+  Exclusive(const Exclusive&) = delete;
+  Exclusive& operator=(const Exclusive&) = delete;
+  ~Exclusive() { platform_->unlock(); }
+
+ private:
+  Platform* platform_;
 };
 
 }  // namespace ranksim::detail

@@ -36,7 +36,10 @@ Scope::~Scope() { context_->emit(ScopeLeft{}); }
 
 int Rank::rank() const { return context_->rank(); }
 int Rank::size() const { return context_->options().ranks; }
-int Rank::local_rank() const { return rank() % context_->options().cluster.ranks_per_host; }
+int Rank::local_rank() const {
+  return context_->job().local_rank.value_or(rank() % context_->options().cluster.ranks_per_host);
+}
+void* Rank::stream() const { return context_->job().device->stream(); }
 int Rank::attempt() const { return context_->job().attempt; }
 Backend Rank::backend() const { return context_->job().backend; }
 ProcessGroup Rank::world() const { return context_->world(); }
@@ -97,6 +100,7 @@ ProcessGroup Rank::regroup(CallOptions options) {
 
 void Rank::synchronize(Site site) {
   own(context_, {"synchronize", site}).dispatcher().synchronize(site);
+  context_->job().device->synchronize();
 }
 
 void Rank::output(std::string name, Tensor tensor, Site site) {

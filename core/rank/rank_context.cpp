@@ -8,6 +8,7 @@
 #include "core/rank/random_streams.hpp"
 #include "core/rank/reject.hpp"
 #include "core/store/internal.hpp"
+#include "core/store/protocol.hpp"
 #include "core/support/text.hpp"
 
 namespace ranksim::detail {
@@ -16,6 +17,11 @@ namespace {
 thread_local RankContext* current_context = nullptr;
 
 }  // namespace
+
+std::string Job::internal_prefix() const {
+  return fmt::format("{}{}{}/", store::internal_prefix, run_name.empty() ? "" : run_name + "/",
+                     attempt);
+}
 
 RankContext::RankContext(const Job& job, int rank, Platform& platform)
     : job_(&job),
@@ -46,6 +52,7 @@ void RankContext::run(const Program& program) noexcept {
     note_uncaught_exception();
   }
   local_values_.destroy();
+  const Exclusive exclusive(*platform_);
   emit(RankEnded{});
   is_over_ = true;
   drop_handles();
@@ -73,6 +80,7 @@ void RankContext::drop_handles() {
 }
 
 void RankContext::join_job() {
+  const Exclusive exclusive(*platform_);
   const auto world = make_resource<GroupState>(
       *this, world_layout(rank_, options().ranks, options().cluster.ranks_per_host));
   world->join(job_->join_world(*this, world->layout));
@@ -106,8 +114,10 @@ void RankContext::regroup(const CallOptions& options) {
 
 Store& RankContext::store(Site site) {
   // An external store may come back, which rank 0's never does.
-  if (!store_ || (options().store == StoreHost::external && is_lost(*store_)))
+  if (!store_ || (options().store == StoreHost::external && is_lost(*store_))) {
     store_ = StoreClient(job_->rendezvous, {.site = site});
+    if (!job_->run_name.empty()) store_ = store_->with_prefix(job_->run_name, site);
+  }
   return *store_;
 }
 
@@ -155,7 +165,8 @@ void RankContext::yield_to_others(Site site) {
   // 100 ns for each call, which is less than it would take on any real backend.
   constexpr Duration pause = std::chrono::microseconds(1);
   constexpr int calls_per_pause = 10;
-  if (current_context != this) return;
+  if (!is_emulated()) calls_since_park_ = 0;
+  if (current_context != this || !is_emulated()) return;
   pause_for(pause, site);
   calls_since_park_ = free_calls_max - calls_per_pause;
 }
@@ -168,6 +179,7 @@ void RankContext::park(Duration deadline) {
 }
 
 void RankContext::sleep_until(Duration time) {
+  const Exclusive exclusive(*platform_);
   park(time);
   park_until(time, [] { return false; });
 }

@@ -26,6 +26,9 @@ using Program = std::function<void(Rank&)>;
 
 /// What the ranks of a run have in common. The backend supplies it, and it outlives them.
 struct Job {
+  /// For ranksim's own keys of this attempt.
+  std::string internal_prefix() const;
+
   const Options* options;
   Backend backend;
   std::uint64_t seed;
@@ -37,14 +40,17 @@ struct Job {
   int rank0_store_port;
   /// How often the job has been restarted.
   int attempt;
-  /// False for a run that only shows where random faults can go.
-  bool is_judged;
   /// Null if the run has no faults.
   FaultHooks* faults;
   /// Null unless the ranks share a process.
   SharedMembers* shared_members;
   /// Called on each rank as it starts. It may block.
-  std::unique_ptr<Communicator> (*join_world)(RankContext& context, const GroupLayout& world);
+  std::function<std::unique_ptr<Communicator>(RankContext& context, const GroupLayout& world)>
+      join_world;
+  /// Sets this run's keys apart, in a store that serves several. Empty otherwise.
+  std::string run_name{};
+  /// Where a launcher has placed the rank. Otherwise it follows from the cluster.
+  std::optional<int> local_rank{};
 };
 
 /// For code that keeps state in a thread_local, which ranks on one thread must not share.
@@ -78,6 +84,7 @@ class RankContext {
   int rank() const { return rank_; }
   const Job& job() const { return *job_; }
   const Options& options() const { return *job_->options; }
+  bool is_emulated() const { return job_->backend == Backend::emulator; }
   Platform& platform() const { return *platform_; }
   ResourceRegistry& resources() { return resources_; }
   bool owns(const Resource& resource) const { return resource.registry() == &resources_; }
@@ -105,6 +112,7 @@ class RankContext {
   /// must call `wake`.
   template <class Done>
   bool park_until(Duration deadline, Done done) {
+    const Exclusive exclusive(*platform_);
     while (!done()) {
       if (platform_->now() >= deadline) return false;
       park(deadline);

@@ -1,5 +1,7 @@
 #include "core/rank/resource.hpp"
 
+#include <pthread.h>
+
 #include <atomic>
 #include <deque>
 #include <mutex>
@@ -36,14 +38,22 @@ class SlotPool {
     slot->next_free = std::exchange(free_, slot);
   }
 
+  std::mutex& mutex() { return mutex_; }
+
  private:
   std::mutex mutex_;
   std::deque<Slot> slots_;
   Slot* free_ = nullptr;
 };
 
+// NOLINTNEXTLINE(misc-no-recursion): the handlers run only at a fork
 SlotPool& slot_pool() {
-  static auto* const pool = new SlotPool;
+  static auto* const pool = [] {
+    // A real rank must not be forked while another thread's run has the lock.
+    const auto unlock = [] { slot_pool().mutex().unlock(); };
+    pthread_atfork([] { slot_pool().mutex().lock(); }, unlock, unlock);
+    return new SlotPool;
+  }();
   return *pool;
 }
 

@@ -12,18 +12,25 @@ namespace detail {
 
 struct StoreServerState final : RankResource {
   static constexpr std::string_view noun = "StoreServer";
-  StoreServerState(RankContext& owner, const StoreServerOptions& options)
-      : RankResource(owner),
-        service(open_listener(owner, options.port, options.backlog, options.site),
-                [&owner](int rank, const Event::Detail& detail) {
-                  owner.job().events->observe({rank, owner.platform().now(), detail});
-                }) {}
-
-  std::int64_t workers() const {
-    return service.database().counter(std::string(store::worker_count_key)).value_or(0);
+  StoreServerState(RankContext& owner, const StoreServerOptions& options) : RankResource(owner) {
+    const Exclusive exclusive(owner.platform());
+    service.emplace(open_listener(owner, options.port, options.backlog, options.site),
+                    [&owner](int rank, const Event::Detail& detail) {
+                      owner.job().events->observe({rank, owner.platform().now(), detail});
+                    });
+  }
+  StoreServerState(const StoreServerState&) = delete;
+  StoreServerState& operator=(const StoreServerState&) = delete;
+  ~StoreServerState() override {
+    const Exclusive exclusive(context->platform());
+    service.reset();
   }
 
-  store::Service service;
+  std::int64_t workers() const {
+    return service->database().counter(std::string(store::worker_count_key)).value_or(0);
+  }
+
+  std::optional<store::Service> service;
 };
 
 }  // namespace detail
@@ -37,7 +44,7 @@ StoreServer::StoreServer(StoreServerOptions options) {
 }
 
 Address StoreServer::address(Site site) const {
-  return usable(state_, "address", site).service.address();
+  return usable(state_, "address", site).service->address();
 }
 
 void StoreServer::wait_for_workers(std::int64_t count, CallOptions options) const {
@@ -52,9 +59,10 @@ void StoreServer::wait_for_workers(std::int64_t count, CallOptions options) cons
                         .site = options.site,
                         .deadline = deadline,
                         .what = "for " + count_of(count, "worker") + " to join its store"});
-  server.service.watch(context.waker());
+  const Exclusive exclusive(context.platform());
+  server.service->watch(context.waker());
   const bool all_came = context.park_until(deadline, [&] { return server.workers() >= count; });
-  server.service.watch({});
+  server.service->watch({});
   if (!all_came) {
     throw StoreTimeoutError(fmt::format("{}: {} of {} came within {}", name, server.workers(),
                                         count_of(count, "worker"), format_duration(timeout)),

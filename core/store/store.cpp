@@ -51,8 +51,7 @@ Store detail::open_internal_store(RankContext& context, const CallOptions& optio
   const Job& job = context.job();
   const auto connection = store::Connection::open(
       context, job.rendezvous, {.timeout = options.timeout, .site = options.site});
-  return Access::wrap<Store>(make_resource<StoreState>(
-      connection, fmt::format("{}{}/", store::internal_prefix, job.attempt)));
+  return Access::wrap<Store>(make_resource<StoreState>(connection, job.internal_prefix()));
 }
 
 bool detail::is_lost(const Store& store) {

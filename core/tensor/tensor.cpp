@@ -139,6 +139,10 @@ Tensor Tensor::copy_from(const Tensor& source, Site site) const {
   const TensorState& target = state_of(*this, caller);
   const TensorState& from = state_of(source, caller, "the source");
   if (!target.is_meta()) require_values(from, caller);
+  if (!target.is_meta() && &from.device() != &target.device()) {
+    reject(site, "copy_from: expected a source on the {} device, got one on the {} device",
+           target.device().name(), from.device().name());
+  }
   if (from.count != target.count) {
     reject(site, "copy_from: expected a source of {}, got {}", count_of(target.count, "element"),
            from.count);

@@ -4,6 +4,7 @@
 #include "core/support/text.hpp"
 #include "harness/checks/makers.hpp"
 #include "harness/checks/stall/inquiry.hpp"
+#include "harness/kinds.hpp"
 
 namespace ranksim::harness {
 namespace {
@@ -35,7 +36,8 @@ class LimitCheck final : public Check {
     const Options& options = ledger.options();
     const std::string budget =
         stopped->reason == RunStopped::Reason::time_limit
-            ? fmt::format("{} of virtual time (limits.time)", format_duration(options.limits.time))
+            ? fmt::format("{}{} (limits.time)", format_duration(options.limits.time),
+                          is_real(options) ? "" : " of virtual time")
             : fmt::format("{} events (limits.events)", event_budget(options));
     const Standstill standstill = Standstill::of(ledger, moment.event.time);
     Finding finding{.kind = "limit", .sites = standstill.sites};

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "harness/kinds.hpp"
+
 namespace ranksim::harness {
 namespace {
 
@@ -22,8 +24,10 @@ std::vector<std::unique_ptr<Check>> make_checks(const Options& options) {
         make_unmatched_collective_check, make_limit_check, make_different_lines_check}) {
     checks.push_back(make());
   }
+  if (is_real(options)) checks.push_back(make_accident_check());
   const auto add = [&](std::string_view kind, auto make) {
-    if (std::ranges::count(options.checks.drop, kind) == 0) checks.push_back(make());
+    if (std::ranges::count(options.checks.drop, kind) == 0 && can_find(kind, options))
+      checks.push_back(make());
   };
   add("buffer_race", make_buffer_race_check);
   // It copies every call's inputs, which only a run that may flip a bit has to pay for.

@@ -12,6 +12,7 @@ std::unique_ptr<Check> make_divergence_check();
 std::unique_ptr<Check> make_program_error_check();
 std::unique_ptr<Check> make_failed_check_check();
 std::unique_ptr<Check> make_stall_check();
+std::unique_ptr<Check> make_accident_check();
 std::unique_ptr<Check> make_unmatched_collective_check();
 std::unique_ptr<Check> make_limit_check();
 std::unique_ptr<Check> make_non_finite_check();

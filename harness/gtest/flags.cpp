@@ -37,6 +37,8 @@ constexpr std::array<Setting, 3> known_settings{{
 }};
 
 Settings from_flags;
+bool flags_share_gpu = false;
+bool backend_was_unavailable = false;
 
 void parse(const Setting& setting, std::string_view source, std::string_view text,
            Settings& settings) {
@@ -62,8 +64,12 @@ Options with_test_flags(Options options) {
     if (!options.seed) options.seed = settings.seed;
   }
   options.ranks = from_flags.ranks.value_or(from_environment.ranks.value_or(options.ranks));
+  options.share_gpu |= flags_share_gpu || env_flag("RANKSIM_SHARE_GPU", false);
   return options;
 }
+
+void note_unavailable_backend() { backend_was_unavailable = true; }
+bool was_backend_unavailable() { return backend_was_unavailable; }
 
 }  // namespace harness
 
@@ -74,7 +80,9 @@ void init_test_flags(int& argc, char** argv) {
     const std::string_view flag = argument.substr(0, argument.find('='));
     const auto* const setting =
         std::ranges::find(harness::known_settings, flag, &harness::Setting::flag);
-    if (setting == harness::known_settings.end()) {
+    if (argument == "--share-gpu") {
+      harness::flags_share_gpu = true;
+    } else if (setting == harness::known_settings.end()) {
       argv[kept++] = argv[index];
     } else if (flag.size() < argument.size()) {
       parse(*setting, flag, argument.substr(flag.size() + 1), harness::from_flags);

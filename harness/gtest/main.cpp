@@ -24,9 +24,12 @@ int main(int argc, char** argv) {
     fmt::print(wants_help ? stdout : stderr,
                "\nranksim's flags, which RANKSIM_BACKEND and so on also set:\n"
                "  --backend NAME  where the ranks run, for tests that do not say\n"
+               "  --share-gpu     on nccl, let several ranks use one GPU\n"
                "  --ranks N       run every test on N ranks\n"
                "  --seed S        the seed, for tests that do not set one\n");
     return wants_help ? 0 : bad_input;
   }
-  return RUN_ALL_TESTS();
+  constexpr int backend_unavailable = 3;
+  const int status = RUN_ALL_TESTS();
+  return ranksim::harness::was_backend_unavailable() ? backend_unavailable : status;
 }

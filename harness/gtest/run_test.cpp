@@ -9,8 +9,10 @@
 
 #include "core/rank/rank_context.hpp"
 #include "harness/gtest/flags.hpp"
+#include "harness/outcome.hpp"
 #include "harness/report/finding_text.hpp"
 #include "harness/report/text.hpp"
+#include "real/real.hpp"
 
 namespace ranksim {
 namespace {
@@ -25,19 +27,13 @@ class ReporterScope : public ::testing::ScopedFakeTestPartResultReporter {
   void ReportTestPartResult(const TestPartResult&) override {}
 };
 
-/// What GoogleTest has been told by any rank of a run.
-struct Results {
-  std::optional<TestPartResult> first_skip;
-  bool any_failed = false;
-};
-
 /// Turns the failures of one rank into events of the run.
 ///
 /// GoogleTest keeps one reporter for the thread, and ASSERT_NO_FATAL_FAILURE swaps it for a while.
 /// So each rank sets its reporter aside when it parks, and puts it back when it resumes.
 class RankReporter final : public ReporterScope, private detail::ParkObserver {
  public:
-  RankReporter(RankContext& context, Results& results) : context_(&context), results_(&results) {
+  explicit RankReporter(RankContext& context) : context_(&context) {
     context.set_park_observer(this);
   }
   RankReporter(const RankReporter&) = delete;
@@ -48,13 +44,10 @@ class RankReporter final : public ReporterScope, private detail::ParkObserver {
     has_failed |= result.failed();
     has_failed_fatally |= result.fatally_failed();
     has_skipped |= result.skipped();
-    if (result.skipped() && !results_->first_skip) results_->first_skip = result;
-    if (!result.failed()) return;
-    // A run that only prepares the judged one does not count.
-    results_->any_failed |= context_->job().is_judged;
     const char* const file = result.file_name();
-    context_->facade().fail(result.message(),
-                            file == nullptr ? Site{} : Site{file, result.line_number()});
+    const Site site = file == nullptr ? Site{} : Site{file, result.line_number()};
+    if (result.skipped()) context_->emit(detail::TestSkipped{result.message(), site});
+    if (result.failed()) context_->facade().fail(result.message(), site);
   }
 
   bool has_failed = false;
@@ -66,7 +59,6 @@ class RankReporter final : public ReporterScope, private detail::ParkObserver {
   void after_park() override { while_parked_.reset(); }
 
   RankContext* context_;
-  Results* results_;
   std::optional<ReporterScope> while_parked_;
 };
 
@@ -80,9 +72,9 @@ void fail_test(const Report& report, const Options& options, Site test_site) {
   if (const auto* test = ::testing::UnitTest::GetInstance()->current_test_info()) {
     const std::string filter =
         fmt::format("--gtest_filter={}.{}", test->test_suite_name(), test->name());
-    replay = fmt::format("replay: {} {} --seed {} --ranks {}\n",
+    replay = fmt::format("replay: {} {} --seed {} --ranks {}{}\n",
                          harness::shell_word(program_invocation_name), harness::shell_word(filter),
-                         report.seed, options.ranks);
+                         report.seed, options.ranks, harness::backend_flags(options));
   }
   const std::string summary = report.as_expected()
                                   ? "the expected finding came, but a check failed too\n"
@@ -105,16 +97,29 @@ bool rank_has(bool RankReporter::* flag) { return *rank_reporter && (**rank_repo
 
 /// A rank that skips leaves its peers waiting or out of step, which is no failure.
 bool is_excused_by_a_skip(const Finding& finding) {
-  constexpr std::array<std::string_view, 4> own_errors{"check_failed", "exception", "usage",
-                                                       "divergence"};
+  constexpr std::array<std::string_view, 5> own_errors{"check_failed", "exception", "usage",
+                                                       "rank_lost", "divergence"};
   return finding.severity == Severity::warning || std::ranges::count(own_errors, finding.kind) == 0;
 }
 
 /// Expecting some other finding does not excuse a failed EXPECT, even one that is merged into it.
-bool has_unexpected_failed_check(const Report& report, const Results& results) {
-  if (report.expectation && report.expectation->finding == "check_failed") return false;
-  return results.any_failed ||
-         std::ranges::count(report.findings, "check_failed", &Finding::kind) > 0;
+bool has_unexpected_failed_check(const harness::Outcome& outcome) {
+  const std::optional<Expectation>& expectation = outcome.report.expectation;
+  return outcome.has_failed_a_check && !(expectation && expectation->finding == "check_failed");
+}
+
+void skip_test(const char* file, int line, const std::string& reason) {
+  GTEST_MESSAGE_AT_(file, line, reason.c_str(), TestPartResult::kSkip);
+}
+
+harness::Outcome run_with_reporters(const Options& options, const detail::Program& program,
+                                    Site site) {
+  // Ranks end in any order, or not at all, so only this can restore the test's own reporter.
+  const ReporterScope outermost;
+  return harness::carry_out(options, [&](Rank& self) {
+    rank_reporter->emplace(RankContext::require("run_test", site));
+    program(self);
+  });
 }
 
 }  // namespace
@@ -136,28 +141,30 @@ void detail::run_fixture(const std::function<void()>& set_up, const std::functio
 
 Report run_test(const Options& options, std::function<void(Rank&)> program, Site site) {
   const Options effective = harness::with_test_flags(options);
-  Results results;
-  Report report = [&] {
-    // Ranks end in any order, or not at all, so only this can restore the test's own reporter.
-    const ReporterScope outermost;
-    return run(effective, [&](Rank& self) {
-      rank_reporter->emplace(RankContext::require("run_test", site), results);
-      program(self);
-    });
-  }();
+  harness::Outcome outcome;
+  try {
+    outcome = run_with_reporters(effective, program, site);
+  } catch (const real::TooFewPlaces& error) {
+    skip_test(site.file, site.line, error.what());
+    // Unlike any other exception, this one ends a test without failing it.
+    throw ::testing::AssertionException(
+        {TestPartResult::kSkip, site.file, site.line, error.what()});
+  } catch (const BackendUnavailableError&) {
+    harness::note_unavailable_backend();
+    throw;
+  }
 
-  const std::optional<TestPartResult>& first_skip = results.first_skip;
-  if (first_skip && !results.any_failed &&
+  const Report& report = outcome.report;
+  if (outcome.first_skip && !outcome.has_failed_a_check &&
       std::ranges::all_of(report.findings, is_excused_by_a_skip)) {
-    GTEST_MESSAGE_AT_(first_skip->file_name(), first_skip->line_number(), first_skip->message(),
-                      TestPartResult::kSkip);
-  } else if (!report.as_expected() || has_unexpected_failed_check(report, results)) {
+    skip_test(outcome.first_skip->file.c_str(), outcome.first_skip->line, outcome.first_skip->note);
+  } else if (!report.as_expected() || has_unexpected_failed_check(outcome)) {
     fail_test(report, effective, site);
   } else if (!effective.expect) {
     for (const Finding& warning : report.findings)
       fmt::print("{}", harness::format_finding(warning, {harness::takes_colour(STDOUT_FILENO)}));
   }
-  return report;
+  return std::move(outcome.report);
 }
 
 }  // namespace ranksim

@@ -16,7 +16,7 @@ std::size_t FiredFault::hits_among(const std::vector<int>& some) const {
 void FaultBook::record(const detail::FaultFired& fired, Duration time, const Options& options,
                        bool met_writes) {
   fired_.push_back({*fired.fault, fired.origin, detail::ranks_hit_by(*fired.fault, options), time,
-                    fired.end, met_writes});
+                    fired.end, met_writes, std::string(fired.accident)});
 }
 
 }  // namespace ranksim::harness

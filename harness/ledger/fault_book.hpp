@@ -22,6 +22,8 @@ struct FiredFault {
   Duration end;
   /// Whether a write was on its way to a store when it began.
   bool met_writes;
+  /// How a real process died that no fault had struck. Empty otherwise.
+  std::string accident;
 };
 
 /// The faults that have fired, in order.

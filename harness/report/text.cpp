@@ -8,6 +8,7 @@
 
 #include "core/numerics/convert.hpp"
 #include "core/support/text.hpp"
+#include "harness/kinds.hpp"
 #include "harness/report/finding_text.hpp"
 #include "harness/report/fold.hpp"
 
@@ -84,11 +85,22 @@ std::string format_history(const Report& report, Painter paint) {
 }
 
 std::string format_summary(const Report& report, Painter paint) {
-  return fmt::format(
-      "{}: {} on the {}, seed {}, {} of virtual time, {} events, digest {}\n",
-      paint(report.as_expected() ? Ink::success : Ink::error, format_verdict(report)),
-      count_of(report.ranks, "rank"), name_of(report.backend), report.seed,
-      format_duration(report.virtual_time), report.events, report.digest);
+  const std::string start = fmt::format(
+      "{}: {}", paint(report.as_expected() ? Ink::success : Ink::error, format_verdict(report)),
+      count_of(report.ranks, "rank"));
+  const std::string time = format_duration(report.virtual_time);
+  if (report.backend != Backend::emulator) {
+    return fmt::format("{} on {}, seed {}, {}, {} events\n", start, name_of(report.backend),
+                       report.seed, time, report.events);
+  }
+  return fmt::format("{} on the emulator, seed {}, {} of virtual time, {} events, digest {}\n",
+                     start, report.seed, time, report.events, report.digest);
+}
+
+std::string backend_flags(const Options& options) {
+  if (!is_real(options)) return {};
+  return fmt::format(" --backend {}{}", name_of(*options.backend),
+                     options.share_gpu ? " --share-gpu" : "");
 }
 
 }  // namespace harness

@@ -12,4 +12,7 @@ std::string format_history(const Report& report, Painter paint);
 /// One line: the verdict, and what identifies the run.
 std::string format_summary(const Report& report, Painter paint);
 
+/// What a command to repeat a run needs for its backend, after a space. Empty for the emulator.
+std::string backend_flags(const Options& options);
+
 }  // namespace ranksim::harness

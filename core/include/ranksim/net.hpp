@@ -17,7 +17,7 @@ struct Address {
   std::string host{};
   int port = 0;
 
-  /// "host:port", which `parse` reads back.
+  /// "host:port" or "[::1]:port", which `parse` reads back.
   std::string to_string() const;
   static Address parse(std::string_view text, Site site = Site::here());
 

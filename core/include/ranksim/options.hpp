@@ -83,8 +83,8 @@ struct Checks {
 
 /// Budgets that end a run which keeps moving but never finishes, with the finding `limit`.
 struct Limits {
-  Duration time = no_timeout;  ///< Virtual time.
-  /// Unset: 50 million, and 10,000 more for each rank.
+  Duration time = no_timeout;  ///< Virtual time, or on a real backend the clock's.
+  /// Unset: 50 million, and 10,000 more for each rank; on a real backend, none.
   std::optional<std::uint64_t> events{};
 };
 
@@ -105,6 +105,8 @@ struct Options {
   Checks checks{};
   Limits limits{};
   std::size_t stack_size = std::size_t{512} << 10U;  ///< Of each emulated rank, in bytes.
+  /// On `nccl`, lets several ranks use one GPU: good for results, and useless for timing.
+  bool share_gpu = false;
 };
 
 }  // namespace ranksim

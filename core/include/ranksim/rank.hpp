@@ -72,10 +72,16 @@ class Rank {
   /// A size without memory. Calls on it take the time that its bytes would.
   Tensor meta(Shape shape, DType dtype = DType::float32, Site site = Site::here());
 
-  /// Stands for work: virtual time in the emulator. Async calls progress meanwhile.
+  /// On a GPU, the cudaStream_t of this rank's tensors: their operations run on it, and a call
+  /// begins after all that was put on it before. Null on the other backends.
+  void* stream() const;
+
+  /// Stands for work: virtual time in the emulator, and a sleep elsewhere. Async calls progress
+  /// meanwhile.
   void compute(Duration duration, Site site = Site::here());
   /// Waits until this rank's calls on every group have finished or failed. Their tensors are then
-  /// the program's again, as after `wait`, but their errors are not thrown.
+  /// the program's again, as after `wait`, but their errors are not thrown. It also waits for
+  /// `stream()`.
   void synchronize(Site site = Site::here());
   /// The time since the run began.
   Duration now() const;

@@ -55,7 +55,10 @@ Finding rank_lost(const std::vector<int>& ranks, std::string_view effect,
   for (const auto& [rank, fault] : standstill.lost_to) {
     if (faults.contains(fault)) finding.culprits.push_back(rank);
   }
-  for (const std::size_t fault : faults) finding.faults.push_back(ledger.faults()[fault].fault);
+  for (const std::size_t fault : faults) {
+    const FiredFault& fired = ledger.faults()[fault];
+    if (fired.accident.empty()) finding.faults.push_back(fired.fault);
+  }
 
   const FiredFault& first = ledger.faults()[*faults.begin()];
   const std::string subject = format_ranks(finding.culprits);

@@ -25,7 +25,10 @@ class StallCheck final : public Check {
         note_stop(moment, stopped->reason);
       }
     }
-    if (event.as<RankLost>() != nullptr) last_loss_ = moment.order;
+    // The accident check reports a death that no fault caused.
+    if (const auto* lost = event.as<RankLost>();
+        lost != nullptr && moment.ledger.faults()[lost->fault].accident.empty())
+      last_loss_ = moment.order;
     is_restarted_ |= event.as<JobRestarted>() != nullptr;
     tracer_.observe(moment);
   }

@@ -78,6 +78,7 @@ struct Report {
   std::uint64_t seed = 0;
   /// 16 hex digits: a hash of every event, without sites or message text.
   std::string digest{};
+  /// On a real backend, this is the clock's time, and no two runs have one digest.
   Duration virtual_time{};
   std::uint64_t events = 0;
   std::optional<Expectation> expectation{};

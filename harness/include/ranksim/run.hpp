@@ -13,7 +13,9 @@ namespace ranksim {
 /// throws becomes a finding. This itself throws UsageError for bad options, and
 /// BackendUnavailableError if the backend cannot run here.
 ///
-/// Runs share no state, so several may be in progress at once, each on a thread of its own.
+/// Runs share no state, so several may be in progress at once, each on a thread of its own, except
+/// under a launcher. Real ranks are forked, so what they write to captured variables stays with
+/// them.
 Report run(const Options& options, std::function<void(Rank&)> program);
 
 /// Every kind of finding, which is what an Expectation may name.

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+#include <ranksim/report.hpp>
+
+#include "core/rank/rank_context.hpp"
+
+namespace ranksim::harness {
+
+/// A Report, and what only a test needs to know of the run.
+struct Outcome {
+  Report report{};
+  /// Even if that was merged into another finding.
+  bool has_failed_a_check = false;
+  /// Its note is the reason.
+  std::optional<FindingSite> first_skip{};
+};
+
+/// `run`, with the rest of the outcome.
+Outcome carry_out(const Options& options, const detail::Program& program);
+
+// For the other processes of a job, which have the same options.
+std::string to_bytes(const Outcome& outcome, const Options& options);
+Outcome outcome_from(std::string_view bytes, const Options& options);
+
+}  // namespace ranksim::harness

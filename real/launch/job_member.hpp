@@ -1,0 +1,12 @@
+#pragma once
+
+#include "real/launch/job_environment.hpp"
+#include "real/real.hpp"
+
+namespace ranksim::real {
+
+/// `run`, for one process of a launcher's job. Every process of the job must make the same runs.
+std::string run_as_member(const JobEnvironment& job, const Options& options,
+                          const detail::Program& program, Referee& referee);
+
+}  // namespace ranksim::real

@@ -1,0 +1,54 @@
+#include "real/launch/output_relay.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <array>
+
+namespace ranksim::real {
+
+OutputRelay::OutputRelay(EventLoop& loop, int target, std::string label)
+    : target_(target),
+      label_(std::move(label)),
+      later_(loop.make_timer(Callback::to<&OutputRelay::pass_on>(this))),
+      loop_(&loop) {
+  std::array<int, 2> ends{};
+  checked(pipe2(ends.data(), O_CLOEXEC), "making a pipe for a rank's output");
+  writing_end_ = Descriptor(ends[1]);
+  fcntl(ends[0], F_SETFL, O_NONBLOCK);
+  reading_end_.emplace(loop, Descriptor(ends[0]), Callback::to<&OutputRelay::pass_on>(this));
+}
+
+OutputRelay::~OutputRelay() {
+  pass_on();
+  if (!unfinished_.empty()) write_line(unfinished_);
+}
+
+void OutputRelay::take_over_in_child() {
+  dup2(writing_end_.get(), target_);
+  writing_end_ = {};
+}
+
+// One pipeful at a time, so that a rank that prints without end does not starve the store.
+void OutputRelay::pass_on() {
+  constexpr std::size_t pipe_bytes = 65536;
+  std::array<char, pipe_bytes> block;
+  const ssize_t count = read(reading_end_->descriptor(), block.data(), block.size());
+  if (count <= 0) return;
+  later_->set(loop_->now());
+  unfinished_.append(block.data(), static_cast<std::size_t>(count));
+
+  std::string_view rest = unfinished_;
+  for (std::size_t end = rest.find('\n'); end != std::string_view::npos; end = rest.find('\n')) {
+    write_line(rest.substr(0, end));
+    rest.remove_prefix(end + 1);
+  }
+  if (rest.size() > pipe_bytes) write_line(std::exchange(rest, {}));
+  unfinished_ = std::string(rest);
+}
+
+void OutputRelay::write_line(std::string_view line) const {
+  write_all(target_, label_ + std::string(line) + "\n");
+}
+
+}  // namespace ranksim::real

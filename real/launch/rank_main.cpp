@@ -1,0 +1,145 @@
+#include "real/launch/rank_main.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <cfenv>
+#include <iostream>
+
+#include "core/engine/socket_communicator.hpp"
+#include "core/platform/device.hpp"
+#include "core/rank/random_streams.hpp"
+#include "core/support/text.hpp"
+#include "real/journal/event_codec.hpp"
+#include "real/launch/rank_backend.hpp"
+#include "real/real.hpp"
+
+namespace ranksim::real {
+namespace {
+
+using namespace detail;
+using Stage = Channel::Stage;
+
+class TcpBackend final : public RankBackend {
+ public:
+  const Device& device() const override { return host_device(); }
+  std::unique_ptr<Communicator> join_world(RankContext& context,
+                                           const GroupLayout& world) override {
+    return join_world_over_sockets(context, world);
+  }
+};
+
+class JournalWriter final : public EventSink {
+ public:
+  JournalWriter(Channel& channel, Doorbell doorbell, Platform& platform)
+      : channel_(&channel), doorbell_(doorbell), platform_(&platform) {}
+
+  void observe(const Event& event) override {
+    if (const auto* logged = event.as<Logged>()) {
+      fmt::print(stderr, "[{:.6f} s] {}\n", std::chrono::duration<double>(event.time).count(),
+                 printable(logged->text));
+    }
+    if (!travels(event.detail)) return;
+    const Exclusive exclusive(*platform_);
+    body_.clear();
+    encode(event.detail, body_);
+    header_.clear();
+    // Dated under the lock, so that the two threads' records stay in order.
+    Encoder{header_}(body_.size(), platform_->now());
+    channel_->write(header_, doorbell_);
+    channel_->write(body_, doorbell_);
+    show_state(event);
+  }
+
+ private:
+  void show_state(const Event& event) const {
+    using Activity = Channel::Activity;
+    if (const auto* wait = event.as<WaitBegan>()) {
+      const bool computes = wait->reason == WaitBegan::Reason::compute;
+      channel_->activity = computes ? Activity::computing : Activity::blocked;
+    } else if (event.as<WaitEnded>() != nullptr) {
+      channel_->activity = Activity::own_code;
+    } else if (event.as<ProgramThrew>() != nullptr) {
+      channel_->has_thrown = true;
+    } else if (event.as<CheckFailed>() != nullptr || event.as<TestSkipped>() != nullptr) {
+      channel_->has_failed_a_check = true;
+    } else if (event.as<RankEnded>() != nullptr) {
+      channel_->stage = Stage::ended;
+    }
+  }
+
+  Channel* channel_;
+  Doorbell doorbell_;
+  Platform* platform_;
+  std::string header_;
+  std::string body_;
+};
+
+[[noreturn]] void leave() {
+  // The statics and exit handlers are the parent's, so none may run.
+  std::cout.flush();
+  std::fflush(nullptr);
+  _exit(0);
+}
+
+[[noreturn]] void run_rank(const RankSeat& seat, Channel& channel) {
+  const Posting& posting = *seat.posting;
+  const Options& options = *posting.options;
+  const std::uint64_t seed = options.seed.value_or(0);
+  PosixPlatform platform(posting.epoch, posting.reach,
+                         random_stream(seed, Subsystem::platform, seat.rank));
+  const std::unique_ptr<RankBackend> backend =
+      options.backend == Backend::tcp
+          ? std::make_unique<TcpBackend>()
+          : open_nccl_backend(options, seat.rank, posting.local_rank.value_or(seat.rank), platform);
+  JournalWriter journal(channel, seat.doorbell, platform);
+  BoardHooks faults(options.faults, *seat.faults, seat.doorbell, platform, seat.rank);
+
+  const Job job{.options = &options,
+                .backend = *options.backend,
+                .seed = seed,
+                .device = &backend->device(),
+                .events = &journal,
+                .rendezvous = posting.store,
+                .rank0_store_port = 0,
+                .attempt = seat.attempt,
+                .faults = options.faults.empty() ? nullptr : &faults,
+                .shared_members = nullptr,
+                .join_world = std::bind_front(&RankBackend::join_world, backend.get()),
+                .run_name = posting.run_name,
+                .local_rank = posting.local_rank};
+  RankContext context(job, seat.rank, platform);
+  platform.loop().start_thread();
+  RankContext::set_current(&context);
+  context.run([&](Rank& self) {
+    channel.stage = seat.waits_at_gate ? Stage::at_gate : Stage::running;
+    while (channel.stage == Stage::at_gate) seat.doorbell.ring_and_pause();
+    (*posting.program)(self);
+  });
+  backend->shut_down();
+  leave();
+}
+
+}  // namespace
+
+void rank_main(const RankSeat& seat, Channel& channel) noexcept {
+  channel.begin_life();
+  // Linking with -ffast-math would flush subnormals to zero, as neither NCCL nor the emulator does.
+  std::fesetenv(FE_DFL_ENV);
+  try {
+    run_rank(seat, channel);
+  } catch (const std::exception& error) {
+    // The program's own errors have been caught by now, so this one came before any record.
+    const bool lacks_room = dynamic_cast<const TooFewPlaces*>(&error) != nullptr;
+    channel.stage = lacks_room ? Stage::refused_for_room : Stage::refused;
+    channel.write(error.what(), seat.doorbell);
+  }
+  leave();
+}
+
+void Refusal::raise() const {
+  if (is_too_few_places) throw TooFewPlaces(message);
+  throw BackendUnavailableError(message);
+}
+
+}  // namespace ranksim::real

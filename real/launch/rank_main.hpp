@@ -1,0 +1,22 @@
+#pragma once
+
+#include "real/launch/fault_board.hpp"
+#include "real/launch/posting.hpp"
+
+namespace ranksim::real {
+
+/// One rank's process, for one attempt.
+struct RankSeat {
+  const Posting* posting;
+  int rank;
+  int attempt;
+  const FaultBoard* faults;
+  Doorbell doorbell;
+  /// Whether it waits before its program, until the clock of the timed faults has been started.
+  bool waits_at_gate;
+};
+
+/// All that a forked rank does. Each of its records is a size, a time, and that many bytes.
+[[noreturn]] void rank_main(const RankSeat& seat, Channel& channel) noexcept;
+
+}  // namespace ranksim::real

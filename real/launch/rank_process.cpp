@@ -1,0 +1,120 @@
+#include "real/launch/rank_process.hpp"
+
+#include <fmt/core.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <iostream>
+
+#include "core/store/protocol.hpp"
+
+namespace ranksim::real {
+namespace {
+
+std::string label_of(int rank) { return fmt::format("[rank {}] ", rank); }
+
+siginfo_t wait_for(pid_t id, int changes) {
+  siginfo_t news{};
+  while (waitid(P_PID, static_cast<id_t>(id), &news, changes) == -1 && errno == EINTR) {
+  }
+  return news;
+}
+
+std::string describe_death(const siginfo_t& news) {
+  if (news.si_pid == 0) return "ended";  // A program that ignores SIGCHLD is told no more.
+  if (news.si_code == CLD_EXITED) return fmt::format("exited with status {}", news.si_status);
+  const char* const name = sigabbrev_np(news.si_status);
+  if (name == nullptr) return fmt::format("was killed by signal {}", news.si_status);
+  return fmt::format("was killed by SIG{}", name);
+}
+
+}  // namespace
+
+RankProcess::RankProcess(const RankSeat& seat, EventLoop& loop, std::vector<Record>& records)
+    : rank_(seat.rank),
+      records_(&records),
+      standard_output_(loop, STDOUT_FILENO, label_of(seat.rank)),
+      standard_error_(loop, STDERR_FILENO, label_of(seat.rank)) {
+  // What is still buffered would be printed by every child too.
+  std::cout.flush();
+  std::fflush(nullptr);
+  const pid_t parent = getpid();
+  id_ = checked(fork(), fmt::format("starting the process of rank {}", rank_));
+  if (id_ != 0) {
+    standard_output_.let_go_in_parent();
+    standard_error_.let_go_in_parent();
+    return;
+  }
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (getppid() != parent) _exit(1);
+  standard_output_.take_over_in_child();
+  standard_error_.take_over_in_child();
+  // A rank that is killed should lose no whole line.
+  static std::array<char, BUFSIZ> line_buffer;
+  std::setvbuf(stdout, line_buffer.data(), _IOLBF, line_buffer.size());
+  loop.close_inherited_descriptors(seat.doorbell.descriptor);
+  rank_main(seat, channel());
+}
+
+RankProcess::~RankProcess() { kill(); }
+
+bool RankProcess::reap_if_dead() {
+  if (!is_alive()) return false;
+  if (!channel().has_life_ended() && wait_for(id_, WEXITED | WNOHANG | WNOWAIT).si_pid == 0)
+    return false;
+  // A process that is dying keeps its own status; one whose first thread alone has gone gets this.
+  kill();
+  return true;
+}
+
+void RankProcess::kill() {
+  if (!is_alive()) return;
+  ::kill(id_, SIGKILL);
+  manner_of_death_ = describe_death(wait_for(std::exchange(id_, 0), WEXITED));
+}
+
+void RankProcess::stop() {
+  if (!is_alive() || stops_++ > 0) return;
+  ::kill(id_, SIGSTOP);
+  wait_for(id_, WSTOPPED | WEXITED | WNOWAIT);
+}
+
+void RankProcess::resume() {
+  if (is_alive() && --stops_ == 0) ::kill(id_, SIGCONT);
+}
+
+std::optional<Refusal> RankProcess::refusal() const {
+  const Channel::Stage stage = channel().stage;
+  const bool lacks_room = stage == Channel::Stage::refused_for_room;
+  if (stage != Channel::Stage::refused && !lacks_room) return std::nullopt;
+  return Refusal{unread_, lacks_room};
+}
+
+bool RankProcess::collect() {
+  const std::size_t before = unread_.size();
+  channel().read(unread_);
+  if (unread_.size() == before || refusal()) return false;
+
+  std::string_view rest = unread_;
+  while (true) {
+    std::string_view record = rest;
+    const auto size = detail::store::take<std::size_t>(record);
+    const auto time = detail::store::take<Duration::rep>(record);
+    if (!size || !time || record.size() < *size) break;
+    last_time_ = std::max(last_time_, Duration(*time));
+    records_->push_back({last_time_, rank_, std::string(record.substr(0, *size))});
+    rest = record.substr(*size);
+  }
+  unread_.erase(0, unread_.size() - rest.size());
+  return true;
+}
+
+void RankProcess::record(Duration time, const detail::Event::Detail& detail) {
+  collect();
+  last_time_ = std::max(last_time_, time);
+  records_->push_back(Record::of(last_time_, rank_, detail));
+}
+
+}  // namespace ranksim::real

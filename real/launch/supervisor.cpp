@@ -1,0 +1,130 @@
+#include "real/launch/supervisor.hpp"
+
+#include <sys/eventfd.h>
+
+#include <algorithm>
+
+namespace ranksim::real {
+
+using namespace detail;
+using namespace std::chrono_literals;
+
+namespace {
+
+constexpr Duration round_time = 10ms;
+/// As torchrun's, and the emulator's: the survivors have this long to say what they saw.
+constexpr Duration monitor_interval = 100ms;
+/// For how long all ranks of a doomed run must have been blocked, before it is stopped.
+constexpr Duration doomed_silence = 3s;
+/// For how long ranks that have all ended may shut their backend down.
+constexpr Duration shutdown_time_max = 60s;
+
+}  // namespace
+
+Supervisor::Supervisor(const Posting& posting, EventLoop& loop)
+    : posting_(&posting),
+      loop_(&loop),
+      doorbell_(loop,
+                Descriptor(checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "making an eventfd")),
+                Callback::to<&Supervisor::on_doorbell>(this)),
+      striker_(posting, processes_),
+      attempt_(posting.first_attempt) {
+  start_processes();
+}
+
+void Supervisor::start_processes() {
+  for (auto rank = static_cast<int>(posting_->ranks.begin); rank < posting_->ranks.end; ++rank) {
+    processes_.emplace_back(RankSeat{.posting = posting_,
+                                     .rank = rank,
+                                     .attempt = attempt_,
+                                     .faults = &striker_.board(),
+                                     .doorbell = {doorbell_.descriptor()},
+                                     .waits_at_gate = striker_.keeps_ranks_at_gate()},
+                            *loop_, records_);
+  }
+}
+
+Duration Supervisor::take_round() {
+  loop_->park(loop_->now() + std::clamp<Duration>(next_strike_ - posting_->now(), {}, round_time));
+  const Duration now = posting_->now();
+  const std::size_t records_before = records_.size();
+  for (RankProcess& process : processes_) watch(process);
+  next_strike_ = striker_.act();
+  records_made_ += records_.size() - records_before;
+  last_round_ = now;
+  restart_if_due();
+
+  if (const auto reason = reason_to_stop()) {
+    // All stand still first, or they would report each other's deaths.
+    for (RankProcess& process : processes_) process.stop();
+    for (RankProcess& process : processes_) process.collect();
+    records_.push_back(Record::of(posting_->now(), no_rank, RunStopped{*reason}));
+    processes_.clear();
+  }
+  if (refusal_ || have_all_finished()) processes_.clear();
+  return now;
+}
+
+void Supervisor::watch(RankProcess& process) {
+  const bool has_died = process.reap_if_dead();
+  if (process.collect()) last_news_ = posting_->now();
+  const Channel& channel = process.channel();
+  is_doomed_ |= channel.has_thrown || channel.has_failed_a_check;
+
+  if (has_died && process.refusal()) {
+    if (!refusal_) refusal_ = process.refusal();
+  } else if (has_died && channel.stage != Channel::Stage::ended) {
+    process.record(last_round_, FaultFired{nullptr, SIZE_MAX, never, process.manner_of_death()});
+    process.record(last_round_, RankLost{});
+    is_doomed_ = true;
+  }
+}
+
+void Supervisor::restart_if_due() {
+  const auto has_failed = [](const RankProcess& process) {
+    const bool has_ended = process.channel().stage == Channel::Stage::ended;
+    return has_ended ? process.channel().has_thrown.load() : !process.is_alive();
+  };
+  if (restart_time_ == never && attempt_ - posting_->first_attempt < posting_->restarts &&
+      std::ranges::any_of(processes_, has_failed))
+    restart_time_ = posting_->now() + monitor_interval;
+  if (posting_->now() < restart_time_) return;
+
+  for (RankProcess& process : processes_) process.stop();
+  for (RankProcess& process : processes_) process.collect();
+  processes_.clear();
+  striker_.forget_processes();
+  last_round_ = last_news_ = posting_->now();
+  records_.push_back(Record::of(last_round_, no_rank, JobRestarted{}));
+  restart_time_ = never;
+  is_doomed_ = false;
+  ++attempt_;
+  start_processes();
+}
+
+std::optional<RunStopped::Reason> Supervisor::reason_to_stop() const {
+  const Limits& limits = posting_->options->limits;
+  const Duration now = posting_->now();
+  if (std::ranges::none_of(processes_, &RankProcess::is_running)) return std::nullopt;
+  if (now > limits.time) return RunStopped::Reason::time_limit;
+  if (limits.events && records_made_ > *limits.events) return RunStopped::Reason::event_limit;
+
+  const auto can_move = [&](const RankProcess& process) {
+    return process.is_running() && !striker_.has_stopped_for_good(process.rank()) &&
+           process.channel().activity != Channel::Activity::blocked;
+  };
+  if (is_doomed_ && now - last_news_ > doomed_silence && std::ranges::none_of(processes_, can_move))
+    return RunStopped::Reason::nothing_can_move;
+  return std::nullopt;
+}
+
+bool Supervisor::have_all_finished() const {
+  if (restart_time_ != never) return false;
+  const bool is_patient = posting_->now() - last_news_ < shutdown_time_max;
+  return std::ranges::none_of(processes_, [&](const RankProcess& process) {
+    return (is_patient ? process.is_alive() : process.is_running()) &&
+           !striker_.has_stopped_for_good(process.rank());
+  });
+}
+
+}  // namespace ranksim::real

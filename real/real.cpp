@@ -1,0 +1,89 @@
+#include "real/real.hpp"
+
+#include <sys/resource.h>
+
+#include "core/rank/reject.hpp"
+#include "core/store/service.hpp"
+#include "real/launch/job_member.hpp"
+#include "real/launch/supervisor.hpp"
+
+namespace ranksim::real {
+namespace {
+
+using namespace detail;
+
+constexpr int local_ranks_max = 512;
+
+void require_injectable(const Fault& fault, const Options& options, bool is_launched) {
+  const Fault::Terms& terms = fault.terms();
+  const auto refuse = [&](std::string_view cause) {
+    const std::string place =
+        terms.file.empty() ? "" : fmt::format("{}:{}: ", terms.file, terms.line);
+    reject({}, "{}the {} backend cannot inject {}: {}", place, name_of(*options.backend),
+           fault.to_string(), cause);
+  };
+  using Kind = Fault::Kind;
+  if (terms.kind != Kind::crash && terms.kind != Kind::hang && terms.kind != Kind::slow)
+    refuse("real processes take only crash, hang and slow; the emulator takes all");
+  if (terms.start && terms.start->kind == Fault::Start::Kind::at_event)
+    refuse("real events have no fixed order; start it at a time or a call");
+  if (is_launched && terms.kind != Kind::slow && !terms.duration)
+    refuse("it ends in a kill, which is not for one rank of a launcher's job to do; run it alone");
+}
+
+/// A store takes a few descriptors for each rank.
+void raise_descriptor_limit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+std::string run_alone(const Options& options, const Program& program, Referee& referee) {
+  if (options.ranks > local_ranks_max) {
+    throw TooFewPlaces(fmt::format(
+        "the {} backend starts at most {} processes on one host, but the run has {} ranks",
+        name_of(*options.backend), local_ranks_max, options.ranks));
+  }
+  const Duration epoch = monotonic_time();
+  PosixPlatform platform(epoch, {}, Random(0, 0));
+  const store::Service store(platform.listen(0, store_backlog), [](int, const Event::Detail&) {});
+
+  const Posting posting{.options = &options,
+                        .program = &program,
+                        .ranks = {0, options.ranks},
+                        .store = store.address(),
+                        .epoch = epoch,
+                        .restarts = options.restarts};
+  Supervisor supervisor(posting, platform.loop());
+  Timeline timeline(options, referee);
+  while (!supervisor.is_over()) {
+    const Duration settled = supervisor.take_round();
+    if (const auto& refusal = supervisor.refusal()) refusal->raise();
+    timeline.add(supervisor.take_records());
+    timeline.play_until(settled);
+  }
+  timeline.play_until(never);
+  return referee.conclude();
+}
+
+}  // namespace
+
+std::string run(const Options& options, const Program& program, Referee& referee) {
+  const std::optional<JobEnvironment> job = read_job_environment();
+  for (const Fault& fault : options.faults) require_injectable(fault, options, job.has_value());
+  raise_descriptor_limit();
+  return job ? run_as_member(*job, options, program, referee)
+             : run_alone(options, program, referee);
+}
+
+void serve_store(const Address& address, const std::function<void(const Address&)>& on_listening) {
+  raise_descriptor_limit();
+  EventLoop loop(monotonic_time());
+  const store::Service store(listen_on(loop, address, address.host, store_backlog),
+                             [](int, const Event::Detail&) {});
+  on_listening(store.address());
+  while (true) loop.park(never);
+}
+
+}  // namespace ranksim::real

@@ -9,6 +9,7 @@ option(RANKSIM_BUILD_TESTS "Build ranksim's own tests" ${PROJECT_IS_TOP_LEVEL})
 option(RANKSIM_WARNINGS_AS_ERRORS "Fail on a warning in ranksim's own code" OFF)
 
 include(GNUInstallDirs)
+include(cmake/Cuda.cmake)
 include(cmake/Targets.cmake)
 
 find_package(Boost 1.74 REQUIRED CONFIG COMPONENTS context fiber)

@@ -1,5 +1,8 @@
 ranksim_library(
   cli
+  bench/command.cpp
+  bench/table.cpp
+  bench/trial.cpp
   cli.cpp
   precision/command.cpp
   precision/table.cpp

@@ -4,6 +4,7 @@
 #include <ranksim/cli.hpp>
 #include <ranksim/errors.hpp>
 
+#include "cli/bench/command.hpp"
 #include "cli/precision/command.hpp"
 #include "cli/run_command.hpp"
 #include "cli/store_command.hpp"
@@ -65,6 +66,35 @@ void add_precision_command(CLI::App& app, cli::PrecisionArguments& arguments) {
       "Example: ranksim precision --dtypes bf16,fp16 --ranks 64,1024 --values=-1e-3:1e-3");
 }
 
+void add_bench_command(CLI::App& app, cli::BenchArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("bench", "Time a collective, as nccl-tests does");
+  const auto add = [&](const char* names, std::string& target, const char* type, const char* help) {
+    command.add_option(names, target, help)->type_name(type)->capture_default_str();
+  };
+  add("COLLECTIVE", arguments.collective, "NAME",
+      "all_reduce, all_gather, reduce_scatter, broadcast, reduce, alltoall, gather, scatter or "
+      "sendrecv");
+  add_backend_flags(command, arguments.backend, arguments.share_gpu);
+  command
+      .add_option("-g,--ngpus,--ranks", arguments.ranks, "Default: the launcher's job, or else 2")
+      ->type_name("N");
+  add("-b,--minbytes", arguments.min_bytes, "SIZE", "The first size");
+  add("-e,--maxbytes", arguments.max_bytes, "SIZE", "The last size");
+  add("-i,--stepbytes", arguments.step_bytes, "SIZE", "Added from one size to the next");
+  add("-f,--stepfactor", arguments.step_factor, "N", "Multiplies them instead, if above 1");
+  add("-d,--datatype", arguments.dtype, "NAME", "A dtype, or all");
+  add("-o,--op", arguments.op, "NAME", "sum, prod, max, min, avg, mulsum or all");
+  add("-r,--root", arguments.root, "RANK", "For the calls that have one");
+  add("-n,--iters", arguments.iterations, "N", "Timed calls for each size");
+  add("-w,--warmup_iters", arguments.warm_ups, "N", "Calls before those");
+  add("-c,--check", arguments.checks, "N", "0 leaves the results unchecked");
+  add("-z,--blocking", arguments.blocks, "0|1", "1 waits for each call before the next");
+  add("--algorithm", arguments.algorithm, "NAME", "auto, ring or tree");
+  command.add_flag("--meta", arguments.is_meta, "Use meta tensors, which have no values to check");
+  command.add_flag("--json", arguments.json, "Print one JSON object for each row");
+  command.footer("Example: ranksim bench all_reduce -b 8 -e 128M -f 2 -g 8 --backend nccl");
+}
+
 int complain(const std::exception& error, cli::ExitStatus status) {
   fmt::print(stderr, "error: {}\n", detail::printable(error.what()));
   return status;
@@ -79,6 +109,8 @@ int cli_main(int argc, char** argv) {
   add_run_command(app, run_arguments);
   cli::PrecisionArguments precision_arguments;
   add_precision_command(app, precision_arguments);
+  cli::BenchArguments bench_arguments;
+  add_bench_command(app, bench_arguments);
   cli::StoreArguments store_arguments;
   add_store_command(app, store_arguments);
   app.require_subcommand(0, 1);
@@ -86,6 +118,7 @@ int cli_main(int argc, char** argv) {
     app.parse(argc, argv);
     if (app.get_subcommands().empty()) throw CLI::RequiredError("A command, such as 'run',");
     if (app.got_subcommand("precision")) return cli::print_precision(precision_arguments);
+    if (app.got_subcommand("bench")) return cli::run_bench(bench_arguments);
     if (app.got_subcommand("store")) cli::serve_store(store_arguments);
     return cli::run_scenarios(run_arguments);
   } catch (const CLI::ParseError& error) {

@@ -4,7 +4,12 @@
 
 #include <optional>
 #include <ranksim/errors.hpp>
+#include <ranksim/options.hpp>
 #include <string>
+#include <vector>
+
+#include "core/rank/reject.hpp"
+#include "core/support/text.hpp"
 
 namespace ranksim::cli {
 
@@ -23,6 +28,34 @@ auto parse_flag(std::string_view flag, const std::string& text, Parse parse) {
 template <class Parse>
 auto parse_flag(std::string_view flag, const std::optional<std::string>& text, Parse parse) {
   return text ? std::optional(parse_flag(flag, *text, parse)) : std::nullopt;
+}
+
+// Parsers for `parse_flag`.
+
+template <class Choice>
+auto among(std::vector<std::pair<std::string_view, Choice>> choices) {
+  return [choices = std::move(choices)](std::string_view text) {
+    std::vector<std::string_view> names;
+    for (const auto& [name, choice] : choices) {
+      if (name == detail::lowercase(text)) return choice;
+      names.push_back(name);
+    }
+    detail::reject({}, "expected {}, got {}", detail::format_choices(names), detail::quote(text));
+  };
+}
+
+inline auto between(int low, int high) {
+  return [=](std::string_view text) {
+    const std::optional<int> number = detail::parse_whole<int>(text);
+    if (!number || *number < low || *number > high)
+      detail::reject({}, "expected a number from {} to {}, got {}", low, high, detail::quote(text));
+    return *number;
+  };
+}
+
+inline Algorithm parse_algorithm(std::string_view text) {
+  return among<Algorithm>(
+      {{"ring", Algorithm::ring}, {"tree", Algorithm::tree}, {"auto", Algorithm::automatic}})(text);
 }
 
 }  // namespace ranksim::cli

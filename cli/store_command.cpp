@@ -1,19 +1,14 @@
 #include "cli/store_command.hpp"
 
+#include "cli/flags.hpp"
 #include "cli/report_stream.hpp"
 #include "core/net/blocking.hpp"
-#include "core/rank/reject.hpp"
-#include "core/support/text.hpp"
 #include "real/real.hpp"
 
 namespace ranksim::cli {
 
 void serve_store(const StoreArguments& arguments) {
-  const int port = detail::parse_whole<int>(arguments.port).value_or(-1);
-  if (port < 0 || port > detail::port_max) {
-    detail::reject({}, "--port: expected a port from 0 to {}, got {}", detail::port_max,
-                   detail::quote(arguments.port));
-  }
+  const int port = parse_flag("--port", arguments.port, between(0, detail::port_max));
   if (arguments.host.empty()) detail::reject({}, "--host: expected an address, got none");
   try {
     real::serve_store({arguments.host, port}, [](const Address& address) {

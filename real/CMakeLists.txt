@@ -18,4 +18,28 @@ ranksim_library(
   posix/sockets.cpp
   real.cpp)
 target_link_libraries(ranksim_real PUBLIC ranksim_core PRIVATE Threads::Threads)
-target_sources(ranksim_real PRIVATE gpu/absent.cpp)
+
+if(NOT RANKSIM_HAS_CUDA)
+  target_sources(ranksim_real PRIVATE gpu/absent.cpp)
+  return()
+endif()
+
+set(fatbin ${CMAKE_CURRENT_BINARY_DIR}/kernels.fatbin)
+ranksim_nvcc(${fatbin} gpu/tasks/kernels.cu -fatbin)
+set_source_files_properties(
+  gpu/embedded_kernels.cpp PROPERTIES OBJECT_DEPENDS ${fatbin} COMPILE_DEFINITIONS
+                                      RANKSIM_FATBIN="${fatbin}")
+target_sources(
+  ranksim_real
+  PRIVATE gpu/cuda_device.cpp
+          gpu/embedded_kernels.cpp
+          gpu/gpu.cpp
+          gpu/libraries.cpp
+          gpu/nccl_backend.cpp
+          gpu/nccl_comm.cpp
+          gpu/nccl_communicator.cpp
+          gpu/nccl_rank.cpp
+          gpu/noticeboard.cpp
+          gpu/plan.cpp)
+target_include_directories(ranksim_real SYSTEM PRIVATE ${RANKSIM_CUDA_INCLUDE_DIRS})
+target_link_libraries(ranksim_real PRIVATE ${CMAKE_DL_LIBS})

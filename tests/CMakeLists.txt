@@ -94,6 +94,11 @@ ranksim_tests(scenarios scenarios/command_test.cpp scenarios/reading_test.cpp
 target_compile_definitions(scenarios_tests PRIVATE RANKSIM_COMMAND="$<TARGET_FILE:ranksim>")
 add_dependencies(scenarios_tests ranksim)
 
+if(RANKSIM_HAS_CUDA)
+  set(double_dir ${CMAKE_CURRENT_BINARY_DIR}/gpu/libraries)
+  add_subdirectory(gpu)
+endif()
+
 # The manual's transcripts are what this prints.
 add_executable(docs_ranksim ../docs/examples/workloads.cpp)
 ranksim_test_settings(docs_ranksim)

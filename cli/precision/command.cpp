@@ -25,18 +25,6 @@ DType parse_float_dtype(std::string_view text) {
   return *dtype;
 }
 
-template <class Choice>
-auto among(std::vector<std::pair<std::string_view, Choice>> choices) {
-  return [choices = std::move(choices)](std::string_view text) {
-    std::vector<std::string_view> names;
-    for (const auto& [name, choice] : choices) {
-      if (name == lowercase(text)) return choice;
-      names.push_back(name);
-    }
-    reject({}, "expected {}, got {}", format_choices(names), quote(text));
-  };
-}
-
 Values parse_values(std::string_view text) {
   const std::size_t colon = text.find(':');
   const auto low = scenarios::parse_number(text.substr(0, colon));
@@ -66,10 +54,7 @@ auto parse_list(std::string_view flag, const std::vector<std::string>& texts, Pa
 
 std::vector<Trial> plan_trials(const PrecisionArguments& arguments) {
   const auto dtypes = parse_list("--dtypes", arguments.dtypes, parse_float_dtype);
-  const auto algorithms = parse_list(
-      "--algorithms", arguments.algorithms,
-      among<Algorithm>(
-          {{"ring", Algorithm::ring}, {"tree", Algorithm::tree}, {"auto", Algorithm::automatic}}));
+  const auto algorithms = parse_list("--algorithms", arguments.algorithms, parse_algorithm);
   const auto rank_counts = parse_list("--ranks", arguments.ranks, parse_ranks);
   Trial trial{};
   trial.op = parse_flag(

@@ -36,7 +36,7 @@ class SocketCommunicator final : public Communicator, private PeerLink::Owner {
   ~SocketCommunicator() override { close_links(); }
 
   void start(Operation& operation) override {
-    if (queue_.empty()) launch_timer_->set(platform_->now());
+    if (queue_.empty()) plan_launch();
     queue_.push_back(&operation);
     if (operation.deadline < watched_deadline_) watch_deadline(operation.deadline);
   }
@@ -50,6 +50,12 @@ class SocketCommunicator final : public Communicator, private PeerLink::Owner {
  private:
   void on_link_change(PeerLink& link) override {
     if (pump(link) && steps_) advance();
+  }
+
+  void plan_launch() {
+    const bool is_emulated = job_->backend == Backend::emulator;
+    launch_timer_->set(
+        after(platform_->now(), is_emulated ? job_->options->cluster.call_overhead : Duration{}));
   }
 
   void advance() {
@@ -79,7 +85,8 @@ class SocketCommunicator final : public Communicator, private PeerLink::Owner {
       RANKSIM_ASSERT(unfinished_transfers_ == 0);
       steps_.reset();
       finish_front();
-      return true;
+      if (!queue_.empty()) plan_launch();
+      return false;
     }
     if (step->kind == Step::Kind::await) {
       is_awaiting_ = true;

@@ -6,12 +6,14 @@
 #include <type_traits>
 #include <variant>
 
+#include "core/support/portable.hpp"
+
 // The arithmetic of the training blocks, one element at a time, for every device. `T` is a double,
 // or an array of them that has a double's operators.
 namespace ranksim::detail::formula {
 
 template <class T, class Condition>
-T choose(const Condition& condition, const T& then, const T& otherwise) {
+RANKSIM_PORTABLE T choose(const Condition& condition, const T& then, const T& otherwise) {
   if constexpr (std::is_same_v<Condition, bool>) {
     return condition ? then : otherwise;
   } else {
@@ -21,7 +23,7 @@ T choose(const Condition& condition, const T& then, const T& otherwise) {
 
 /// Unlike fmax, it lets a NaN through.
 template <class T>
-T at_least(const T& value, double low) {
+RANKSIM_PORTABLE T at_least(const T& value, double low) {
   if constexpr (std::is_same_v<T, double>) {
     return value < low ? low : value;
   } else {
@@ -30,7 +32,7 @@ T at_least(const T& value, double low) {
 }
 
 template <class T>
-T root(const T& value) {
+RANKSIM_PORTABLE T root(const T& value) {
   using std::sqrt;
   return sqrt(value);
 }
@@ -44,7 +46,7 @@ using Two = std::array<T, 2>;
 struct Quotient {
   static constexpr std::size_t inputs = 1;
   template <class T>
-  One<T> operator()(const T& value) const {
+  RANKSIM_PORTABLE One<T> operator()(const T& value) const {
     return {value / divisor};
   }
   double divisor;
@@ -54,7 +56,7 @@ struct Quotient {
 struct Identity {
   static constexpr std::size_t inputs = 1;
   template <class T>
-  One<T> operator()(const T& value) const {
+  RANKSIM_PORTABLE One<T> operator()(const T& value) const {
     return {value};
   }
 };
@@ -65,7 +67,7 @@ struct Identity {
 struct ShiftedPowers {
   static constexpr std::size_t inputs = 2;
   template <class T>
-  Two<T> operator()(const T& sample, const T& shift) const {
+  RANKSIM_PORTABLE Two<T> operator()(const T& sample, const T& shift) const {
     const T distance = sample - shift;
     return {distance, distance * distance};
   }
@@ -74,7 +76,7 @@ struct ShiftedPowers {
 /// How the variance, or the standard deviation, follows from those sums.
 struct Spread {
   template <class T>
-  T of(const T& first, const T& second) const {
+  RANKSIM_PORTABLE T of(const T& first, const T& second) const {
     const T variance = at_least<T>(second - (first * (first / count)), 0) / degrees_of_freedom;
     return is_root ? root<T>(variance + eps) : variance;
   }
@@ -87,7 +89,7 @@ struct Spread {
 struct MeanAndSpread {
   static constexpr std::size_t inputs = 3;
   template <class T>
-  Two<T> operator()(const T& shift, const T& first, const T& second) const {
+  RANKSIM_PORTABLE Two<T> operator()(const T& shift, const T& first, const T& second) const {
     using std::isfinite;
     // Distances from an infinity are NaN, but the mean is that infinity.
     return {choose<T>(isfinite(shift), shift + (first / spread.count), shift),
@@ -100,7 +102,8 @@ struct MeanAndSpread {
 struct GradientLine {
   static constexpr std::size_t inputs = 4;
   template <class T>
-  Two<T> operator()(const T& of_mean, const T& of_spread, const T& first, const T& second) const {
+  RANKSIM_PORTABLE Two<T> operator()(const T& of_mean, const T& of_spread, const T& first,
+                                     const T& second) const {
     const T slope = spread.is_root ? T(of_spread / spread.of(first, second)) : T(of_spread * 2.0);
     // A spread that is undefined, and unused, must not spoil the mean's gradient.
     return {of_mean / spread.count,
@@ -112,8 +115,8 @@ struct GradientLine {
 struct SampleGradient {
   static constexpr std::size_t inputs = 5;
   template <class T>
-  One<T> operator()(const T& sample, const T& shift, const T& mean_less_shift, const T& level,
-                    const T& slope) const {
+  RANKSIM_PORTABLE One<T> operator()(const T& sample, const T& shift, const T& mean_less_shift,
+                                     const T& level, const T& slope) const {
     return {level + (slope * ((sample - shift) - mean_less_shift))};
   }
 };
@@ -124,7 +127,7 @@ struct SampleGradient {
 struct PaddedSquare {
   static constexpr std::size_t inputs = 1;
   template <class T>
-  One<T> operator()(const T& value) const {
+  RANKSIM_PORTABLE One<T> operator()(const T& value) const {
     return {(value * value) + eps};
   }
   double eps;
@@ -133,7 +136,7 @@ struct PaddedSquare {
 struct Blend {
   static constexpr std::size_t inputs = 2;
   template <class T>
-  One<T> operator()(const T& old, const T& fresh) const {
+  RANKSIM_PORTABLE One<T> operator()(const T& old, const T& fresh) const {
     return {(old * old_weight) + (fresh * fresh_weight)};
   }
   double old_weight;
@@ -143,7 +146,7 @@ struct Blend {
 struct RowFactor {
   static constexpr std::size_t inputs = 2;
   template <class T>
-  One<T> operator()(const T& average, const T& total_over_rows) const {
+  RANKSIM_PORTABLE One<T> operator()(const T& average, const T& total_over_rows) const {
     return {1.0 / root<T>(average / (total_over_rows / rows))};
   }
   double rows;
@@ -152,7 +155,7 @@ struct RowFactor {
 struct ColumnFactor {
   static constexpr std::size_t inputs = 1;
   template <class T>
-  One<T> operator()(const T& average) const {
+  RANKSIM_PORTABLE One<T> operator()(const T& average) const {
     return {1.0 / root(average)};
   }
 };
@@ -160,7 +163,8 @@ struct ColumnFactor {
 struct SquaredUpdate {
   static constexpr std::size_t inputs = 3;
   template <class T>
-  One<T> operator()(const T& gradient, const T& row_factor, const T& column_factor) const {
+  RANKSIM_PORTABLE One<T> operator()(const T& gradient, const T& row_factor,
+                                     const T& column_factor) const {
     const T update = gradient * row_factor * column_factor;
     return {update * update};
   }
@@ -170,7 +174,7 @@ struct SquaredUpdate {
 struct ClippedFactor {
   static constexpr std::size_t inputs = 2;
   template <class T>
-  One<T> operator()(const T& factor, const T& squared_updates) const {
+  RANKSIM_PORTABLE One<T> operator()(const T& factor, const T& squared_updates) const {
     return {factor / at_least<T>(root<T>(squared_updates / elements) / threshold, 1)};
   }
   double elements;
@@ -178,15 +182,15 @@ struct ClippedFactor {
 };
 
 template <class T>
-T next_momentum(const T& momentum, const T& update, double beta1) {
+RANKSIM_PORTABLE T next_momentum(const T& momentum, const T& update, double beta1) {
   return (momentum * beta1) + (update * (1 - beta1));
 }
 
 struct Instability {
   static constexpr std::size_t inputs = 4;
   template <class T>
-  One<T> operator()(const T& gradient, const T& row_factor, const T& column_factor,
-                    const T& momentum) const {
+  RANKSIM_PORTABLE One<T> operator()(const T& gradient, const T& row_factor, const T& column_factor,
+                                     const T& momentum) const {
     const T update = gradient * row_factor * column_factor;
     const T residual = update - next_momentum(momentum, update, beta1);
     return {(residual * residual) + eps};
@@ -199,9 +203,9 @@ struct Instability {
 struct Descent {
   static constexpr std::size_t inputs = 7;
   template <class T>
-  Two<T> operator()(const T& gradient, const T& row_factor, const T& column_factor,
-                    const T& momentum, const T& row_confidence, const T& column_confidence,
-                    const T& parameter) const {
+  RANKSIM_PORTABLE Two<T> operator()(const T& gradient, const T& row_factor, const T& column_factor,
+                                     const T& momentum, const T& row_confidence,
+                                     const T& column_confidence, const T& parameter) const {
     const T next = next_momentum<T>(momentum, gradient * row_factor * column_factor, beta1);
     return {next, (parameter * (1 - (lr * weight_decay))) -
                       (next * row_confidence * column_confidence * lr)};

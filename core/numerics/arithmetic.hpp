@@ -12,7 +12,7 @@ namespace ranksim::detail::nccl {
 /// Rounds the result of one operation to `T`. A NaN becomes CUDA's canonical one, because which
 /// payload the host keeps depends on the order in which a compiler puts the operands.
 template <AnyFloat T, std::floating_point Wide>
-T rounded(Wide value) {
+RANKSIM_PORTABLE T rounded(Wide value) {
   if constexpr (Float8<T>) {
     // fp8 is computed in fp16, and narrowed with saturation.
     const float half = Float16::round(static_cast<double>(value)).widen();
@@ -41,7 +41,7 @@ T scale_factor(double factor) {
 // first changes nothing. Integers wrap, and so are computed unsigned.
 
 template <class T>
-T add(T left, T right) {
+RANKSIM_PORTABLE T add(T left, T right) {
   if constexpr (AnyFloat<T>) {
     return rounded<T>(value_of(left) + value_of(right));
   } else if constexpr (std::same_as<T, Boolean>) {
@@ -52,7 +52,7 @@ T add(T left, T right) {
 }
 
 template <class T>
-T multiply(T left, T right) {
+RANKSIM_PORTABLE T multiply(T left, T right) {
   if constexpr (AnyFloat<T>) {
     return rounded<T>(value_of(left) * value_of(right));
   } else if constexpr (std::same_as<T, Boolean>) {
@@ -100,7 +100,7 @@ T multiply_add(T value, T factor, T partial) {
 
 /// The division that ends an integer average, toward zero, or any average under HCCL.
 template <class T>
-T divide(T sum, int ranks) {
+RANKSIM_PORTABLE T divide(T sum, int ranks) {
   if constexpr (AnyFloat<T>) {
     return rounded<T>(static_cast<double>(value_of(sum)) / ranks);
   } else if constexpr (std::is_signed_v<T>) {

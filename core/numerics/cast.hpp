@@ -9,7 +9,7 @@ namespace ranksim::detail {
 
 /// C++ leaves the cases out of range undefined; this clamps them, and makes NaN 0, as CUDA does.
 template <std::integral To>
-To truncate_saturating(double value) {
+RANKSIM_PORTABLE To truncate_saturating(double value) {
   using Range = std::numeric_limits<To>;
   if (std::isnan(value)) return 0;
   if (value <= static_cast<double>(Range::min())) return Range::min();
@@ -19,7 +19,7 @@ To truncate_saturating(double value) {
 
 /// PyTorch's cast. It reaches a narrow float through float32, and so can round twice.
 template <class To, class From>
-To cast(From element) {
+RANKSIM_PORTABLE To cast(From element) {
   const auto value = value_of(element);
   if constexpr (std::same_as<To, Boolean>) {
     return {static_cast<std::uint8_t>(value != 0)};

@@ -26,7 +26,7 @@ concept AnyFloat = Narrow<T> || std::floating_point<T>;
 
 /// The element's exact value, as a type that C++ can compute with.
 template <class T>
-auto value_of(T element) {
+RANKSIM_PORTABLE auto value_of(T element) {
   if constexpr (Narrow<T>) {
     return element.widen();
   } else if constexpr (std::same_as<T, Boolean>) {
@@ -38,7 +38,7 @@ auto value_of(T element) {
 
 /// Calls `visitor.operator()<T>()` with the element type of `dtype`.
 template <class Visitor>
-decltype(auto) visit_dtype(DType dtype, Visitor visitor) {
+RANKSIM_PORTABLE decltype(auto) visit_dtype(DType dtype, Visitor visitor) {
   switch (dtype) {
     case DType::boolean: return visitor.template operator()<Boolean>();
     case DType::int8: return visitor.template operator()<std::int8_t>();
@@ -54,7 +54,11 @@ decltype(auto) visit_dtype(DType dtype, Visitor visitor) {
     case DType::float32: return visitor.template operator()<float>();
     case DType::float64: return visitor.template operator()<double>();
   }
+#ifdef __CUDA_ARCH__
+  __builtin_unreachable();
+#else
   broken_invariant("a DType outside the enum");
+#endif
 }
 
 }  // namespace ranksim::detail

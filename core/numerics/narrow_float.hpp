@@ -7,6 +7,8 @@
 #include <limits>
 #include <type_traits>
 
+#include "core/support/portable.hpp"
+
 namespace ranksim::detail {
 
 /// What a value beyond a format's largest finite one becomes.
@@ -27,7 +29,8 @@ struct NarrowFloat {
   static constexpr std::uint32_t largest_code = (HasInfinity ? infinity_code : nan_code) - 1;
 
   /// One rounding, to nearest with ties to even.
-  static NarrowFloat round(double value, OnOverflow overflow = OnOverflow::infinity) {
+  RANKSIM_PORTABLE static NarrowFloat round(double value,
+                                            OnOverflow overflow = OnOverflow::infinity) {
     constexpr unsigned wide_mantissa_bits = 52;
     constexpr int wide_bias = 1023;
     constexpr std::uint64_t implicit_one = std::uint64_t{1} << wide_mantissa_bits;
@@ -52,7 +55,7 @@ struct NarrowFloat {
   }
 
   /// Exact.
-  float widen() const {
+  RANKSIM_PORTABLE float widen() const {
     constexpr unsigned shift = 23 - MantissaBits;
     const std::uint32_t code = bits & nan_code;
     float magnitude = 0;

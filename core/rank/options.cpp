@@ -66,6 +66,7 @@ void validate(const Cluster& cluster) {
   require_positive("cluster.backlog", cluster.backlog);
   require_not_negative("cluster.start_skew", cluster.start_skew);
   require_positive("cluster.socket_buffer", cluster.socket_buffer);
+  require_not_negative("cluster.call_overhead", cluster.call_overhead);
 }
 
 }  // namespace

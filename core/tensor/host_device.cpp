@@ -2,31 +2,18 @@
 #include <cstring>
 #include <new>
 
+#include "core/kernels/elementwise.hpp"
 #include "core/kernels/host_kernels.hpp"
-#include "core/numerics/arithmetic.hpp"
-#include "core/numerics/cast.hpp"
 #include "core/platform/device.hpp"
 
 namespace ranksim::detail {
 namespace {
 
-/// PyTorch computes narrow floats in float32, scalar operands included.
-template <class T>
-using Operand = std::conditional_t<Narrow<T>, float, T>;
-
 template <class T, class OperandAt>
 void apply_each(Elementwise op, std::byte* target, std::int64_t count, OperandAt operand_at) {
   auto* const elements = reinterpret_cast<T*>(target);
-  const auto each = [&](auto step) {
-    for (std::int64_t index = 0; index < count; ++index) {
-      elements[index] = cast<T>(step(cast<Operand<T>>(elements[index]), operand_at(index)));
-    }
-  };
-  if (op == Elementwise::add) {
-    each([](Operand<T> left, Operand<T> right) { return nccl::add(left, right); });
-  } else {
-    each([](Operand<T> left, Operand<T> right) { return nccl::multiply(left, right); });
-  }
+  for (std::int64_t index = 0; index < count; ++index)
+    elements[index] = applied(op, elements[index], operand_at(index));
 }
 
 class HostDevice final : public Device {
@@ -70,7 +57,7 @@ class HostDevice final : public Device {
              std::int64_t count) const override {
     visit_dtype(dtype, [&]<class T> {
       apply_each<T>(op, target, count, [operand](std::int64_t index) {
-        return cast<Operand<T>>(reinterpret_cast<const T*>(operand)[index]);
+        return cast<Computed<T>>(reinterpret_cast<const T*>(operand)[index]);
       });
     });
   }
@@ -78,8 +65,7 @@ class HostDevice final : public Device {
   void apply(Elementwise op, std::byte* target, Scalar operand, DType dtype,
              std::int64_t count) const override {
     visit_dtype(dtype, [&]<class T> {
-      const auto value =
-          std::visit([](auto number) { return cast<Operand<T>>(number); }, operand.value);
+      const auto value = computed_from<T>(operand);
       apply_each<T>(op, target, count, [value](std::int64_t) { return value; });
     });
   }

@@ -19,9 +19,10 @@ class RankBackend {
   virtual void shut_down() {}
 };
 
-/// For the rank that is `local_rank`-th on its host. Throws BackendUnavailableError, which says
+/// `local_rank` is set under a launcher. Throws BackendUnavailableError, which says
 /// what is missing. It changes the environment, so no other thread may be running.
-std::unique_ptr<RankBackend> open_nccl_backend(const Options& options, int rank, int local_rank,
+std::unique_ptr<RankBackend> open_nccl_backend(const Options& options, int rank,
+                                               std::optional<int> local_rank,
                                                detail::Platform& platform);
 
 }  // namespace ranksim::real

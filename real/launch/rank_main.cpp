@@ -91,7 +91,7 @@ class JournalWriter final : public EventSink {
   const std::unique_ptr<RankBackend> backend =
       options.backend == Backend::tcp
           ? std::make_unique<TcpBackend>()
-          : open_nccl_backend(options, seat.rank, posting.local_rank.value_or(seat.rank), platform);
+          : open_nccl_backend(options, seat.rank, posting.local_rank, platform);
   JournalWriter journal(channel, seat.doorbell, platform);
   BoardHooks faults(options.faults, *seat.faults, seat.doorbell, platform, seat.rank);
 

@@ -17,7 +17,7 @@ constexpr Duration monitor_interval = 100ms;
 /// For how long all ranks of a doomed run must have been blocked, before it is stopped.
 constexpr Duration doomed_silence = 3s;
 /// For how long ranks that have all ended may shut their backend down.
-constexpr Duration shutdown_time_max = 60s;
+constexpr Duration shutdown_time_max = 10s;
 
 }  // namespace
 

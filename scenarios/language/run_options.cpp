@@ -27,7 +27,7 @@ Jitter read_jitter(Value value) {
 
 Cluster read_cluster(Value value) {
   const Fields fields(value, {"ranks_per_host", "intra_host", "inter_host", "jitter", "backlog",
-                              "overflow", "start_skew", "socket_buffer"});
+                              "overflow", "start_skew", "socket_buffer", "call_overhead"});
   Cluster cluster;
   if (const auto count = fields.find("ranks_per_host"))
     cluster.ranks_per_host = count->small_integer(1);
@@ -39,6 +39,8 @@ Cluster read_cluster(Value value) {
     cluster.overflow = overflow->choice<Overflow>({"drop", "refuse", "reset"});
   }
   if (const auto skew = fields.find("start_skew")) cluster.start_skew = skew->duration();
+  if (const auto overhead = fields.find("call_overhead"))
+    cluster.call_overhead = overhead->duration();
   if (const auto buffer = fields.find("socket_buffer"))
     cluster.socket_buffer = buffer->size(1, std::int64_t{1} << 40U);
   return cluster;

@@ -116,7 +116,8 @@ TEST(Statistics, AgreeWithPyTorchInFloat64ToOneRounding) {
     SCOPED_TRACE(each["name"].get<std::string>());
     const Report report =
         run_test({.ranks = static_cast<int>(each["ranks"].size())}, RecordedCase(each));
-    EXPECT_EQ(report.findings.size(), each["name"] == "nan_input_float32" ? 1U : 0U);
+    const bool warns = each["name"] == "nan_input_float32" && report.backend == Backend::emulator;
+    EXPECT_EQ(report.findings.size(), warns ? 1U : 0U);
   }
 }
 

@@ -56,7 +56,7 @@ enum class Overflow {
 struct Cluster {
   int ranks_per_host = 8;
   /// Each rank has a link of its own to the other ranks of its host.
-  Link intra_host{.latency = std::chrono::microseconds(2), .bandwidth = 370e9};
+  Link intra_host{.latency = std::chrono::nanoseconds(600), .bandwidth = 400e9};
   /// Each host has one link to the others, which all of its ranks share.
   Link inter_host{};
   Jitter jitter = 0.1;
@@ -67,6 +67,8 @@ struct Cluster {
   Duration start_skew = std::chrono::microseconds(200);
   /// The bytes that a connection holds in one direction, written but not yet read.
   std::int64_t socket_buffer = std::int64_t{4} << 20U;
+  /// What each call takes before it sends anything, as a kernel's launch does.
+  Duration call_overhead = std::chrono::microseconds(20);
 };
 
 /// The finding that a run is meant to end with.

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "real/gpu/libraries.hpp"
+#include "real/gpu/tasks/tasks.hpp"
+
+namespace ranksim::real {
+
+/// One GPU, through its primary context, which the CUDA runtime of the user's code and of NCCL
+/// shares. Nothing here waits for the whole device, where a collective may be spinning.
+class Gpu {
+ public:
+  struct StreamCloser {
+    void operator()(CUstream stream) const { gpu->cuda().cuStreamDestroy(stream); }
+    const Gpu* gpu;
+  };
+  using Stream = std::unique_ptr<CUstream_st, StreamCloser>;
+
+  struct MemoryFreer {
+    void operator()(std::byte* memory) const { gpu->free(memory); }
+    const Gpu* gpu;
+  };
+  using Memory = std::unique_ptr<std::byte, MemoryFreer>;
+
+  Gpu(const CudaLibrary& cuda, int index);
+  Gpu(const Gpu&) = delete;
+  Gpu& operator=(const Gpu&) = delete;
+  ~Gpu() = default;
+
+  /// For the calling thread, which it gives the context.
+  const CudaLibrary& cuda() const;
+  /// The tensors' stream. Memory comes and goes in its order.
+  CUstream stream() const { return stream_.get(); }
+  Stream make_stream() const;
+
+  /// Throws std::bad_alloc.
+  Memory allocate(std::int64_t bytes) const;
+  void free(std::byte* memory) const;
+
+  void upload(std::byte* target, const std::byte* host, std::int64_t bytes) const;
+  /// Waits for `stream`.
+  void download(std::byte* host, const std::byte* source, std::int64_t bytes,
+                CUstream stream) const;
+  void copy(std::byte* target, const std::byte* source, std::int64_t bytes, CUstream stream) const;
+  /// `items` is how many threads could be of use.
+  void launch(Task task, std::int64_t items, CUstream stream) const;
+  void synchronize(CUstream stream) const;
+
+ private:
+  CudaLibrary cuda_;
+  CUcontext context_ = nullptr;
+  std::vector<CUfunction> kernels_;
+  Stream stream_;
+};
+
+}  // namespace ranksim::real

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <deque>
+#include <map>
+
+#include "core/net/buffered_socket.hpp"
+
+namespace ranksim::real {
+
+/// What the ranks of NCCL groups tell each other outside NCCL, through the launcher's store. It
+/// never blocks: a reader looks again and again, and gets what the store had a moment before.
+class Noticeboard {
+ public:
+  /// `store` has shaken hands.
+  Noticeboard(detail::Platform& platform, std::unique_ptr<detail::RawSocket> store,
+              std::string key_prefix);
+  Noticeboard(const Noticeboard&) = delete;
+  Noticeboard& operator=(const Noticeboard&) = delete;
+  ~Noticeboard() = default;
+
+  /// `value` must not be empty.
+  void post(const std::string& key, std::string_view value);
+  /// Null until the notice has come. It asks the store at most once in each `interval`.
+  const std::string* look(const std::string& key, Duration interval);
+  void forget(const std::string& key) { notices_.erase(key); }
+  bool is_lost() const { return is_lost_; }
+
+ private:
+  struct Notice {
+    std::string value{};
+    Duration next_question{};
+  };
+
+  void on_change();
+
+  detail::Platform* platform_;
+  detail::BufferedSocket store_;
+  std::string key_prefix_;
+  std::map<std::string, Notice> notices_;
+  /// Replies come in the order of their questions.
+  std::deque<std::string> asked_;
+  bool is_lost_ = false;
+};
+
+}  // namespace ranksim::real

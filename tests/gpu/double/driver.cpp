@@ -1,0 +1,260 @@
+#include <cstdio>
+#include <cstring>
+#include <map>
+#include <ranksim/environment.hpp>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "tests/gpu/double/machine.hpp"
+
+// NOLINTBEGIN(readability-identifier-naming,readability-inconsistent-declaration-parameter-name,performance-no-int-to-ptr):
+// CUDA's names, and its integer pointers
+struct CUstream_st {
+  std::shared_ptr<gpu_double::Queue> queue = std::make_shared<gpu_double::Queue>();
+};
+struct CUevent_st {
+  std::shared_ptr<gpu_double::Queue> queue;
+  std::uint64_t place = 0;
+};
+struct CUctx_st {
+  int gpu = -1;
+};
+struct CUfunc_st {
+  std::size_t task;
+};
+
+namespace gpu_double {
+namespace {
+
+constexpr std::size_t memory_bytes = std::size_t{1} << 30U;
+
+struct Machine {
+  std::recursive_mutex mutex;
+  std::set<std::string> faults;
+  CUctx_st context;
+  std::map<CUdeviceptr, std::vector<std::byte>> allocations;
+  std::deque<CUevent_st> events;
+  std::deque<CUfunc_st> functions;
+  /// Addresses are never used twice, and none is mapped: they are not even canonical.
+  CUdeviceptr next_address = CUdeviceptr{0xD0} << 56U;
+};
+
+Machine& machine() {
+  static auto* const one = new Machine;
+  return *one;
+}
+
+thread_local CUcontext current_context = nullptr;
+
+std::byte* at(CUdeviceptr address, std::size_t bytes) {
+  return host_memory(reinterpret_cast<const void*>(address), bytes);
+}
+
+CUresult later(CUstream stream, std::function<void()> work) {
+  const auto lock = enter();
+  queue_of(stream)->add([work = std::move(work)] {
+    work();
+    return true;
+  });
+  return CUDA_SUCCESS;
+}
+
+int gpu_count() { return static_cast<int>(ranksim::env_integer("GPU_DOUBLE_GPUS", 16)); }
+
+}  // namespace
+
+std::unique_lock<std::recursive_mutex> enter() { return std::unique_lock(machine().mutex); }
+
+void misuse(const std::string& what) {
+  std::fprintf(stderr, "misuse: %s\n", what.c_str());
+  std::abort();
+}
+
+void require(bool holds, const std::string& what) {
+  if (!holds) misuse(what);
+}
+
+void require_context() { require(current_context != nullptr, "the thread has no CUDA context"); }
+bool has_fault(const std::string& name) { return machine().faults.contains(name); }
+int current_gpu() { return machine().context.gpu; }
+
+std::byte* host_memory(const void* device, std::size_t bytes) {
+  if (bytes == 0) return nullptr;
+  const auto address = reinterpret_cast<CUdeviceptr>(device);
+  auto& allocations = machine().allocations;
+  auto found = allocations.upper_bound(address);
+  require(found != allocations.begin(), "memory that is not the GPU's, or has been freed");
+  --found;
+  require(address - found->first + bytes <= found->second.size(),
+          "memory beyond an allocation, or that has been freed");
+  return found->second.data() + (address - found->first);
+}
+
+bool Queue::advance(std::uint64_t count) {
+  for (; finished < count; ++finished) {
+    if (!steps.front()()) return false;
+    steps.pop_front();
+  }
+  return true;
+}
+
+void Queue::add(std::function<bool()> step) { steps.push_back(std::move(step)); }
+
+const std::shared_ptr<Queue>& queue_of(CUstream stream) {
+  require_context();
+  require(stream != nullptr, "the default stream, which waits for all others");
+  require(stream->queue->launches_pending == 0, "a stream used while NCCL is still in progress");
+  return stream->queue;
+}
+
+}  // namespace gpu_double
+
+using namespace gpu_double;
+
+void gpu_double_fail(const char* name) {
+  const auto lock = enter();
+  machine().faults.insert(name);
+}
+
+CUresult cuInit(unsigned) { return gpu_count() > 0 ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE; }
+
+CUresult cuGetErrorString(CUresult error, const char** text) {
+  *text = error == CUDA_ERROR_NO_DEVICE ? "no CUDA-capable device is detected"
+                                        : "an illegal memory access was encountered";
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetCount(int* count) {
+  *count = gpu_count();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGet(CUdevice* device, int ordinal) {
+  require(ordinal >= 0 && ordinal < gpu_count(), "a GPU that does not exist");
+  *device = ordinal;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
+  machine().context.gpu = device;
+  *context = &machine().context;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxSetCurrent(CUcontext context) {
+  current_context = context;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetDefaultMemPool(CUmemoryPool*, CUdevice) { return CUDA_SUCCESS; }
+CUresult cuMemPoolSetAttribute(CUmemoryPool, CUmemPool_attribute, void*) { return CUDA_SUCCESS; }
+
+CUresult cuModuleLoadData(CUmodule*, const void* image) {
+  constexpr std::uint32_t fatbin_magic = 0xBA55ED50;
+  require_context();
+  require(std::memcmp(image, &fatbin_magic, sizeof fatbin_magic) == 0,
+          "an image that is no fatbin");
+  return CUDA_SUCCESS;
+}
+
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule, const char* name) {
+  const std::size_t task = std::stoul(std::strrchr(name, '_') + 1);
+  require(task < kernel_count(), "a kernel that does not exist");
+  *function = &machine().functions.emplace_back(CUfunc_st{task});
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned blocks_y, unsigned blocks_z,
+                        unsigned threads, unsigned threads_y, unsigned threads_z, unsigned,
+                        CUstream stream, void** parameters, void**) {
+  require(blocks > 0 && threads > 0 && threads <= 1024, "a grid that CUDA refuses");
+  require(blocks_y * blocks_z * threads_y * threads_z == 1, "a grid that tasks cannot index");
+  return later(stream, kernel_work(function->task, parameters[0], std::int64_t{blocks} * threads));
+}
+
+CUresult cuMemAllocAsync(CUdeviceptr* address, std::size_t bytes, CUstream stream) {
+  const auto lock = enter();
+  queue_of(stream);
+  if (bytes > memory_bytes || has_fault("no_memory")) return CUDA_ERROR_OUT_OF_MEMORY;
+  *address =
+      std::exchange(machine().next_address, machine().next_address + (bytes / 512 + 2) * 512);
+  machine().allocations[*address].assign(bytes, std::byte{0xA5});
+  return CUDA_SUCCESS;
+}
+
+// Earlier steps of the stream may still use it, and so may a careless other stream. So the free
+// happens now if it can: as early as on a real GPU.
+CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
+  const auto lock = enter();
+  later(stream, [address] { require(machine().allocations.erase(address) == 1, "a bad free"); });
+  if (stream->queue->steps.size() == 1) stream->queue->advance(stream->queue->length());
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyHtoDAsync(CUdeviceptr target, const void* host, std::size_t bytes,
+                           CUstream stream) {
+  return later(stream, [target, staged = std::string(static_cast<const char*>(host), bytes)] {
+    std::memcpy(at(target, staged.size()), staged.data(), staged.size());
+  });
+}
+
+CUresult cuMemcpyDtoHAsync(void* host, CUdeviceptr source, std::size_t bytes, CUstream stream) {
+  return later(stream, [=] { std::memcpy(host, at(source, bytes), bytes); });
+}
+
+CUresult cuMemcpyDtoDAsync(CUdeviceptr target, CUdeviceptr source, std::size_t bytes,
+                           CUstream stream) {
+  require(target + bytes <= source || source + bytes <= target, "a copy that overlaps");
+  return later(stream, [=] { std::memcpy(at(target, bytes), at(source, bytes), bytes); });
+}
+
+CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
+  require_context();
+  require(flags == CU_STREAM_NON_BLOCKING, "a stream that waits for the default stream");
+  *stream = new CUstream_st;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamDestroy(CUstream stream) {
+  const auto lock = enter();
+  queue_of(stream);
+  delete stream;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamSynchronize(CUstream stream) {
+  const auto lock = enter();
+  Queue& queue = *queue_of(stream);
+  require(queue.collectives == 0 && queue.advance(queue.length()),
+          "a blocking wait for a collective, which may never end");
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
+  const auto lock = enter();
+  require(event->queue != nullptr, "a wait for an event that was never recorded");
+  queue_of(stream)->add([mark = *event] { return mark.queue->advance(mark.place); });
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventCreate(CUevent* event, unsigned) {
+  const auto lock = enter();
+  require_context();
+  *event = &machine().events.emplace_back();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  const auto lock = enter();
+  *event = {queue_of(stream), stream->queue->length()};
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventQuery(CUevent event) {
+  const auto lock = enter();
+  if (has_fault("cuda")) return CUDA_ERROR_ILLEGAL_ADDRESS;
+  require(event->queue != nullptr, "a query of an event that was never recorded");
+  return event->queue->advance(event->place) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}
+// NOLINTEND(readability-identifier-naming,readability-inconsistent-declaration-parameter-name,performance-no-int-to-ptr)

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cuda.h>
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+
+// A stand-in for libcuda and libnccl, which is as unforgiving as their rules allow.
+//
+// Device memory has addresses that the host cannot touch. A stream runs only when something asks
+// for its progress, and only as far as that needs, so a missing wait between streams gives wrong
+// numbers every time. Misuse ends the process.
+namespace gpu_double {
+
+/// Held by every entry point.
+std::unique_lock<std::recursive_mutex> enter();
+[[noreturn]] void misuse(const std::string& what);
+void require(bool holds, const std::string& what);
+void require_context();
+/// Whether a test has asked for this fault with gpu_double_fail. It stays on.
+bool has_fault(const std::string& name);
+int current_gpu();
+
+/// Where those bytes of one live allocation really are.
+std::byte* host_memory(const void* device, std::size_t bytes);
+
+struct Queue {
+  /// True once the first `count` of all its steps have finished.
+  bool advance(std::uint64_t count);
+  /// A step returns true when it has finished.
+  void add(std::function<bool()> step);
+  std::uint64_t length() const { return finished + steps.size(); }
+
+  std::deque<std::function<bool()>> steps;
+  std::uint64_t finished = 0;
+  /// NCCL's background thread has yet to put this many on it.
+  int launches_pending = 0;
+  /// Those of NCCL's that are on it, and may never end.
+  int collectives = 0;
+};
+
+/// The stream's queue, for a caller that is about to add to it or ask about it.
+const std::shared_ptr<Queue>& queue_of(CUstream stream);
+
+/// A kernel's work, with a copy of its parameter.
+std::function<void()> kernel_work(std::size_t task, const void* parameter, std::int64_t threads);
+std::size_t kernel_count();
+
+}  // namespace gpu_double
+
+/// "hang", "error", "launch", "init", "abort_hangs", "cuda", "silent" or "no_memory".
+extern "C" void gpu_double_fail(const char* name);

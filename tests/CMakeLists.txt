@@ -19,7 +19,22 @@ function(ranksim_tests name)
   add_executable(${target} ${ARGN})
   ranksim_test_settings(${target})
   target_link_libraries(${target} PRIVATE ranksim_test_support ranksim::gtest_main)
-  gtest_discover_tests(${target} TEST_PREFIX ${name}. NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60)
+  gtest_discover_tests(${target} TEST_PREFIX ${name}. NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60
+                       ${discovery_options})
+endfunction()
+
+# The conformance suite on another backend, as the tests <name>.Conformance/<shard>. Forking is slow
+# under AddressSanitizer, so there the many recorded cases stay with the emulator.
+function(ranksim_conformance name variables)
+  if(CMAKE_CXX_FLAGS MATCHES "sanitize=address")
+    set(filter --gtest_filter=-*Vectors*:Statistics.Agree*:*/7_ranks_*:*/2_ranks_*:Layout.*)
+  endif()
+  foreach(shard RANGE 3)
+    add_test(NAME ${name}.Conformance/${shard} COMMAND conformance_tests --gtest_brief=1 ${filter} ${ARGN})
+    set_tests_properties(
+      ${name}.Conformance/${shard}
+      PROPERTIES ENVIRONMENT "GTEST_TOTAL_SHARDS=4;GTEST_SHARD_INDEX=${shard};${variables}")
+  endforeach()
 endfunction()
 
 ranksim_tests(
@@ -94,9 +109,33 @@ ranksim_tests(scenarios scenarios/command_test.cpp scenarios/reading_test.cpp
 target_compile_definitions(scenarios_tests PRIVATE RANKSIM_COMMAND="$<TARGET_FILE:ranksim>")
 add_dependencies(scenarios_tests ranksim)
 
+add_executable(real_subjects real/subjects.cpp)
+ranksim_test_settings(real_subjects)
+target_link_libraries(real_subjects PRIVATE ranksim::ranksim ranksim::gtest_main)
+
+ranksim_tests(real real/bench_test.cpp real/job_test.cpp real/launch_test.cpp real/tcp_test.cpp
+              real/verdicts_test.cpp)
+target_compile_definitions(real_tests PRIVATE RANKSIM_COMMAND="$<TARGET_FILE:ranksim>"
+                                              REAL_SUBJECTS="$<TARGET_FILE:real_subjects>")
+add_dependencies(real_tests ranksim real_subjects)
+ranksim_conformance(tcp "" --backend tcp)
+foreach(case mpirun torchrun restart torch_store)
+  add_test(NAME launchers.${case} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/real/launchers.sh ${case}
+                                          ${PROJECT_BINARY_DIR})
+  set_tests_properties(launchers.${case} PROPERTIES SKIP_RETURN_CODE 77)
+endforeach()
+
+add_subdirectory(../docs/examples/own_kernel own_kernel)
+ranksim_test_settings(own_kernel)
+foreach(backend emulator tcp)
+  add_test(NAME docs.OwnKernel/${backend} COMMAND own_kernel --backend ${backend})
+endforeach()
+
 if(RANKSIM_HAS_CUDA)
-  set(double_dir ${CMAKE_CURRENT_BINARY_DIR}/gpu/libraries)
   add_subdirectory(gpu)
+else()
+  add_test(NAME gpu.All COMMAND sh -c "echo this build has no CUDA; exit 77")
+  set_tests_properties(gpu.All PROPERTIES SKIP_RETURN_CODE 77)
 endif()
 
 # The manual's transcripts are what this prints.

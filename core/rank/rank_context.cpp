@@ -114,10 +114,8 @@ void RankContext::regroup(const CallOptions& options) {
 
 Store& RankContext::store(Site site) {
   // An external store may come back, which rank 0's never does.
-  if (!store_ || (options().store == StoreHost::external && is_lost(*store_))) {
-    store_ = StoreClient(job_->rendezvous, {.site = site});
-    if (!job_->run_name.empty()) store_ = store_->with_prefix(job_->run_name, site);
-  }
+  if (!store_ || (options().store == StoreHost::external && is_lost(*store_)))
+    store_ = open_program_store(*job_, site);
   return *store_;
 }
 

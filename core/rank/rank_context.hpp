@@ -51,6 +51,8 @@ struct Job {
   std::string run_name{};
   /// Where a launcher has placed the rank. Otherwise it follows from the cluster.
   std::optional<int> local_rank{};
+  /// The rendezvous is PyTorch's, and may be too old to know every query.
+  bool has_foreign_store = false;
 };
 
 /// For code that keeps state in a thread_local, which ranks on one thread must not share.

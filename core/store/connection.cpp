@@ -161,8 +161,9 @@ Exchange& Exchange::value(std::string_view value) {
 
 std::string Exchange::subject() const {
   if (key_count_ == 0) return "the store";
+  // The program's own prefixes begin after the first slash.
   const std::string_view user_prefix =
-      prefix_.substr(prefix_.starts_with(client_prefix) ? client_prefix.size() : 0);
+      prefix_.substr(prefix_.starts_with(internal_prefix) ? 0 : prefix_.find('/') + 1);
   const std::string first = quote(std::string(user_prefix).append(first_key_));
   if (query_ == Query::barrier) return "the store barrier " + first;
   if (key_count_ == 1) return "the key " + first;

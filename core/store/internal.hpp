@@ -5,6 +5,10 @@
 namespace ranksim::detail {
 
 class RankContext;
+struct Job;
+
+/// The calling rank's new connection to the launcher's store, for the program's keys of this run.
+Store open_program_store(const Job& job, Site site);
 
 /// A new connection to the launcher's store, for ranksim's own keys of this attempt.
 Store open_internal_store(RankContext& context, const CallOptions& options);

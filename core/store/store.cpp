@@ -33,7 +33,8 @@ Exchange begin(const Ref<StoreState>& handle, std::string_view name, const CallO
   return {*state.connection, state.prefix, name, options};
 }
 
-Store connect(const Address& server, const StoreClientOptions& options) {
+Store connect(const Address& server, const StoreClientOptions& options,
+              std::string_view run_name = {}) {
   const auto connection =
       store::Connection::open(RankContext::require("StoreClient", options.site), server, options);
   if (options.count_as_worker) {
@@ -42,10 +43,14 @@ Store connect(const Address& server, const StoreClientOptions& options) {
     exchange.send().reply<std::int64_t>();
   }
   return Access::wrap<Store>(
-      make_resource<StoreState>(connection, std::string(store::client_prefix)));
+      make_resource<StoreState>(connection, std::string(run_name).append(store::client_prefix)));
 }
 
 }  // namespace
+
+Store detail::open_program_store(const Job& job, Site site) {
+  return connect(job.rendezvous, {.site = site}, job.run_name);
+}
 
 Store detail::open_internal_store(RankContext& context, const CallOptions& options) {
   const Job& job = context.job();
@@ -180,9 +185,18 @@ std::int64_t Store::queue_len(std::string_view key, CallOptions options) const {
 }
 
 void Store::barrier(std::string_view key, std::int64_t size, CallOptions options) const {
-  Exchange exchange = begin(state_, "barrier", options);
+  const StoreState& state = usable(state_, "barrier", options.site);
   if (size < 1) reject(options.site, "barrier: expected a size of 1 or more, got {}", size);
-  exchange.query(Query::barrier).key(key).number(size).send_and_wait();
+  if (!state.context->job().has_foreign_store) {
+    begin(state_, "barrier", options).query(Query::barrier).key(key).number(size).send_and_wait();
+    return;
+  }
+  // PyTorch 2.9 hangs up on BARRIER. The mark of a full barrier is out of the program's way.
+  const bool is_full = add(key, 1, options) >= size;
+  const std::string prefix = "full:" + state.prefix;
+  Exchange exchange(*state.connection, prefix, "barrier", options);
+  if (is_full) exchange.query(Query::set).key(key).value({});
+  exchange.query(Query::wait).key_count(1).key(key).send_and_wait();
 }
 
 void Store::ping(CallOptions options) const {

@@ -130,7 +130,9 @@ class Surveyor {
       activity = describe_busy(wait);
     }
     if (wait != nullptr && wait->unwinding) activity += ", while an exception unwinds its stack";
-    result_.sites.push_back(ledger_.site(rank, wait != nullptr ? wait->site : Site{}, activity));
+    Site site = record.lost_to && record.last_call ? record.last_call->site : Site{};
+    if (wait != nullptr) site = wait->site;
+    result_.sites.push_back(ledger_.site(rank, site, activity));
     if (record.lost_to) return State::lost;
     return is_blocked ? State::blocked : State::busy;
   }

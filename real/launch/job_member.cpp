@@ -73,7 +73,8 @@ class Member {
                  .first_attempt = job.attempt,
                  .reach = store_->reach(),
                  .run_name = fmt::format("run{}", store_->begin_run()),
-                 .local_rank = job.local_rank} {}
+                 .local_rank = job.local_rank,
+                 .has_foreign_store = job.launcher_serves_store} {}
 
   Parcel run(Referee& referee) {
     Parcel own = meet();

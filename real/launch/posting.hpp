@@ -25,6 +25,7 @@ struct Posting {
   std::string run_name{};
   /// Set under a launcher.
   std::optional<int> local_rank{};
+  bool has_foreign_store = false;
 };
 
 /// Why a rank could not start. It ends the run, with no report.

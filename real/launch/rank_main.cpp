@@ -107,7 +107,8 @@ class JournalWriter final : public EventSink {
                 .shared_members = nullptr,
                 .join_world = std::bind_front(&RankBackend::join_world, backend.get()),
                 .run_name = posting.run_name,
-                .local_rank = posting.local_rank};
+                .local_rank = posting.local_rank,
+                .has_foreign_store = posting.has_foreign_store};
   RankContext context(job, seat.rank, platform);
   platform.loop().start_thread();
   RankContext::set_current(&context);

@@ -30,17 +30,6 @@ void set_option(int socket, int level, int name, Value value) {
   setsockopt(socket, level, name, &value, sizeof value);
 }
 
-template <class Attempt>
-IoResult transfer(Attempt attempt) {
-  while (true) {
-    const ssize_t count = attempt();
-    if (count > 0) return {IoStatus::ok, static_cast<std::size_t>(count)};
-    if (count == 0 || errno == EPIPE) return {IoStatus::closed};
-    if (errno == EAGAIN) return {IoStatus::would_block};
-    if (errno != EINTR) return {IoStatus::reset};
-  }
-}
-
 class PosixSocket final : public detail::RawSocket {
  public:
   PosixSocket(EventLoop& loop, Descriptor accepted, const SocketAddress& peer)
@@ -99,6 +88,19 @@ class PosixSocket final : public detail::RawSocket {
  private:
   int number() const { return watch_->descriptor(); }
 
+  /// The kernel reports a reset once, and after that only the end of the stream.
+  template <class Attempt>
+  IoResult transfer(Attempt attempt) {
+    while (true) {
+      const ssize_t count = attempt();
+      if (count > 0) return {IoStatus::ok, static_cast<std::size_t>(count)};
+      if (count < 0 && errno == EAGAIN) return {IoStatus::would_block};
+      if (count < 0 && errno == EINTR) continue;
+      was_reset_ |= count < 0 && errno != EPIPE;
+      return {was_reset_ ? IoStatus::reset : IoStatus::closed};
+    }
+  }
+
   std::optional<IoStatus> status_unless_connected() const {
     const ConnectState state = connect_state();
     if (state == ConnectState::connected) return std::nullopt;
@@ -135,6 +137,7 @@ class PosixSocket final : public detail::RawSocket {
     if (error == 0 && local_address() == peer_address()) error = ECONNREFUSED;
     // A peer that has accepted and gone is for the first read to find.
     if (error == 0 || error == ECONNRESET || error == EPIPE) {
+      was_reset_ = error == ECONNRESET;
       state_ = ConnectState::connected;
     } else {
       try_next(error);
@@ -149,6 +152,7 @@ class PosixSocket final : public detail::RawSocket {
 
   EventLoop* loop_;
   ConnectState state_ = ConnectState::connecting;
+  bool was_reset_ = false;
   SocketAddress peer_;
   std::vector<SocketAddress> untried_;
   Callback on_change_;

@@ -11,7 +11,7 @@ constexpr CameOptions scheduled{.lr = 1e-3, .weight_decay = 0.1, .decay_rate = 0
 Mesh split_mesh() { return {this_rank().world(), {3, 2}}; }
 Mesh replicated_mesh() { return {this_rank().world(), {this_rank().size()}}; }
 
-RANK_TEST(Came, StepsAModelOfMixedLayoutsAsIfNothingWereSplit, {.ranks = 6}) {
+SIZED_RANK_TEST(Came, StepsAModelOfMixedLayoutsAsIfNothingWereSplit, {.ranks = 6}) {
   CameModel split(split_mesh(), 20, scheduled);
   CameModel whole(replicated_mesh(), 20, scheduled);
   const Doubles initial = whole.values();
@@ -21,7 +21,7 @@ RANK_TEST(Came, StepsAModelOfMixedLayoutsAsIfNothingWereSplit, {.ranks = 6}) {
   EXPECT_FALSE(are_near(split.values(), initial, 1e-3));
 }
 
-RANK_TEST(Came, SkipsAParameterWithoutAGradientAndItsStepCountToo, {.ranks = 6}) {
+SIZED_RANK_TEST(Came, SkipsAParameterWithoutAGradientAndItsStepCountToo, {.ranks = 6}) {
   CameModel skipping(split_mesh(), 2, scheduled);
   CameModel late(split_mesh(), 1, scheduled);
   skipping.came.step({Tensor(), skipping.gradients(0)[1]});
@@ -33,7 +33,7 @@ RANK_TEST(Came, SkipsAParameterWithoutAGradientAndItsStepCountToo, {.ranks = 6})
   EXPECT_TRUE(are_near(doubles_of(skipping.pieces[0]), doubles_of(late.pieces[0]), 1e-13));
 }
 
-RANK_TEST(Came, KeepsWideStateFor16BitParameters, {.ranks = 6}) {
+SIZED_RANK_TEST(Came, KeepsWideStateFor16BitParameters, {.ranks = 6}) {
   for (const DType dtype : {DType::float16, DType::bfloat16}) {
     CameModel narrow(split_mesh(), 4, {.lr = 1e-2}, dtype);
     CameModel wide(split_mesh(), 4, {.lr = 1e-2}, DType::float32);
@@ -54,7 +54,7 @@ RANK_TEST(Came, KeepsWideStateFor16BitParameters, {.ranks = 6}) {
   }
 }
 
-RANK_TEST(Came, TakesANewRateForASchedule, {.ranks = 1}) {
+SIZED_RANK_TEST(Came, TakesANewRateForASchedule, {.ranks = 1}) {
   CameModel changed(replicated_mesh(), 2, {.lr = 1});
   CameModel constant(replicated_mesh(), 2, {.lr = 1e-3});
   changed.came.set_lr(1e-3);
@@ -64,7 +64,7 @@ RANK_TEST(Came, TakesANewRateForASchedule, {.ranks = 1}) {
   EXPECT_EQ(changed.came.options().lr, 1e-3);
 }
 
-RANK_TEST(Came, GoesOnFromItsSavedStateBitForBit, {.ranks = 6}) {
+SIZED_RANK_TEST(Came, GoesOnFromItsSavedStateBitForBit, {.ranks = 6}) {
   CameModel first(split_mesh(), 9, scheduled, DType::float32);
   first.train(0, 2);
   const Came::State saved = first.came.state();
@@ -79,7 +79,7 @@ RANK_TEST(Came, GoesOnFromItsSavedStateBitForBit, {.ranks = 6}) {
   EXPECT_EQ(ints_of(saved.at("0.step")), Ints{2});
 }
 
-RANK_TEST(Came, GoesOnFromItsGatheredStateOnAnotherMesh, {.ranks = 6}) {
+SIZED_RANK_TEST(Came, GoesOnFromItsGatheredStateOnAnotherMesh, {.ranks = 6}) {
   CameModel first(split_mesh(), 9, scheduled);
   first.train(0, 2);
   CameModel second(Mesh(self.world(), {2, 3}), 9, scheduled);
@@ -94,7 +94,7 @@ RANK_TEST(Came, GoesOnFromItsGatheredStateOnAnotherMesh, {.ranks = 6}) {
   EXPECT_TRUE(are_near(second.values(), first.values(), 1e-13));
 }
 
-RANK_TEST(Came, RefusesAStateThatDoesNotFitAndKeepsItsOwn, {.ranks = 6}) {
+SIZED_RANK_TEST(Came, RefusesAStateThatDoesNotFitAndKeepsItsOwn, {.ranks = 6}) {
   CameModel model(split_mesh(), 2, scheduled);
   const Came::State fresh = model.came.state();
   model.train(0, 1);
@@ -116,7 +116,7 @@ RANK_TEST(Came, RefusesAStateThatDoesNotFitAndKeepsItsOwn, {.ranks = 6}) {
   EXPECT_EQ(ints_of(model.came.state().at("0.step")), Ints{1});
 }
 
-RANK_TEST(Came, StepsMetaParameters, {.ranks = 6}) {
+SIZED_RANK_TEST(Came, StepsMetaParameters, {.ranks = 6}) {
   const Mesh mesh = split_mesh();
   const Layout layout(mesh, {100'000, 50'000}, {1, 0});
   Came came(mesh, {.lr = 1});
@@ -126,7 +126,7 @@ RANK_TEST(Came, StepsMetaParameters, {.ranks = 6}) {
   EXPECT_EQ(ints_of(came.state().at("0.step")), Ints{1});
 }
 
-RANK_TEST(Came, RefusesBadOptions, {.ranks = 1}) {
+SIZED_RANK_TEST(Came, RefusesBadOptions, {.ranks = 1}) {
   const Mesh mesh = replicated_mesh();
   const std::vector<std::pair<CameOptions, std::string>> cases{
       {{}, "lr above 0, got 0"},
@@ -143,7 +143,7 @@ RANK_TEST(Came, RefusesBadOptions, {.ranks = 1}) {
   EXPECT_ERROR(Came(mesh, {.lr = 1}).set_lr(-1), UsageError, "0 or more, got -1");
 }
 
-RANK_TEST(Came, RefusesBadParametersAndGradients) {
+SIZED_RANK_TEST(Came, RefusesBadParametersAndGradients) {
   const Mesh mesh = replicated_mesh();
   const Layout layout(mesh, {4, 3}, {0, -1});
   const Layout foreign(Mesh(self.world().subgroup({self.rank()}), {1}), {2, 3}, {0, -1});

@@ -71,7 +71,7 @@ std::size_t follow_all(const Spread& spread) {
   const std::vector<Trajectory> trajectories = trajectories_with(spread.tensor_map.size());
   const int ranks =
       std::reduce(spread.device_matrix.begin(), spread.device_matrix.end(), 1, std::multiplies());
-  const Report report = run_test({.ranks = ranks}, [&](Rank& self) {
+  const Report report = run_sized({.ranks = ranks}, [&](Rank& self) {
     const Mesh mesh(self.world(), spread.device_matrix);
     for (const Trajectory& trajectory : trajectories) {
       follow(trajectory, mesh, spread, DType::float64);

@@ -29,7 +29,7 @@ void for_each_recorded_layout(
   for (const json& each : layouts) {
     SCOPED_TRACE(each["device_matrix"].dump() + each["tensor_map"].dump());
     const Report report =
-        run_test({.ranks = static_cast<int>(each["ranks"].size())}, [&](Rank& self) {
+        run_sized({.ranks = static_cast<int>(each["ranks"].size())}, [&](Rank& self) {
           const Mesh mesh(self.world(), each["device_matrix"]);
           test(mesh, Layout(mesh, each["shape"], each["tensor_map"], each["opt_shard"]),
                each["ranks"][static_cast<std::size_t>(self.rank())]);
@@ -84,7 +84,7 @@ TEST(Layout, ShardsAndGathersEveryElement) {
   });
 }
 
-RANK_TEST(Layout, GivesCopiesEvenOfWhatIsNotSplit) {
+SIZED_RANK_TEST(Layout, GivesCopiesEvenOfWhatIsNotSplit) {
   const Layout layout(Mesh(self.world(), {2}), {}, {});
   const Tensor whole = self.full({}, 7);
   const Tensor piece = layout.shard(whole);
@@ -93,7 +93,7 @@ RANK_TEST(Layout, GivesCopiesEvenOfWhatIsNotSplit) {
   EXPECT_EQ(ints_of(piece), Ints{7});
 }
 
-RANK_TEST(Layout, GathersPiecesThatAreEmptyOrMeta, {.ranks = 6}) {
+SIZED_RANK_TEST(Layout, GathersPiecesThatAreEmptyOrMeta, {.ranks = 6}) {
   const Mesh mesh(self.world(), {2, 3});
   const Layout few(mesh, {1, 2}, {1, 0});
   EXPECT_EQ(few.shard(self.zeros({1, 2})).numel(), self.rank() < 2 ? 1 : 0);
@@ -105,11 +105,11 @@ RANK_TEST(Layout, GathersPiecesThatAreEmptyOrMeta, {.ranks = 6}) {
   EXPECT_TRUE(large.gather(large.shard(self.meta({3000, 1000}))).is_meta());
 }
 
-RANK_TEST(Layout, TakesAnOptShardBeyondTheReplicasForAllOfThem, {.ranks = 6}) {
+SIZED_RANK_TEST(Layout, TakesAnOptShardBeyondTheReplicasForAllOfThem, {.ranks = 6}) {
   EXPECT_EQ(Layout(Mesh(self.world(), {3, 2}), {12}, {0}, 7).opt_shard(), 3);
 }
 
-RANK_TEST(Mesh, CountsRanksWithinItsGroupAndAxesFromTheRight, {.ranks = 8}) {
+SIZED_RANK_TEST(Mesh, CountsRanksWithinItsGroupAndAxesFromTheRight, {.ranks = 8}) {
   const ProcessGroup reversed =
       self.world().split(self.rank() % 2, -self.rank()).value_or(self.world());
   const Mesh mesh(reversed, {2, 2});
@@ -122,7 +122,7 @@ RANK_TEST(Mesh, CountsRanksWithinItsGroupAndAxesFromTheRight, {.ranks = 8}) {
   EXPECT_EQ(ints_of(sum), Ints{(2 * (self.rank() % 4)) + 4});
 }
 
-RANK_TEST(Mesh, MakesEachGroupOnceForAllOfItsLayouts, {.ranks = 4}) {
+SIZED_RANK_TEST(Mesh, MakesEachGroupOnceForAllOfItsLayouts, {.ranks = 4}) {
   const Mesh mesh(self.world(), {2, 2});
   // Only if these are one group can the ranks ask in different ways, and differently often.
   mesh.group_along(0);
@@ -135,7 +135,7 @@ RANK_TEST(Mesh, MakesEachGroupOnceForAllOfItsLayouts, {.ranks = 4}) {
   (self.rank() == 0 ? self.world() : Layout(mesh, {4}, {-1}).replica_group()).barrier();
 }
 
-RANK_TEST(Mesh, RefusesAMatrixOrAnAxisThatDoesNotFit, {.ranks = 6}) {
+SIZED_RANK_TEST(Mesh, RefusesAMatrixOrAnAxisThatDoesNotFit, {.ranks = 6}) {
   const ProcessGroup world = self.world();
   EXPECT_ERROR(Mesh(world, {2, 2}), UsageError, "of 6 ranks, as the group has, but [2, 2] has 4");
   EXPECT_ERROR(Mesh(world, {-2, -3, 1}), UsageError,
@@ -146,7 +146,7 @@ RANK_TEST(Mesh, RefusesAMatrixOrAnAxisThatDoesNotFit, {.ranks = 6}) {
   EXPECT_ERROR(Mesh(world, {2, 3}).along(-1), UsageError, "got axis -1");
 }
 
-RANK_TEST(Layout, ThatIsBadIsRefusedWithItsAxis, {.ranks = 8}) {
+SIZED_RANK_TEST(Layout, ThatIsBadIsRefusedWithItsAxis, {.ranks = 8}) {
   const Mesh mesh(self.world(), {4, 2});
   EXPECT_ERROR(Layout(mesh, {8, 8}, {1, 1}), UsageError, "axis 1 splits dimensions 0 and 1");
   EXPECT_ERROR(Layout(mesh, {8, 8}, {0, 2}), UsageError, "got axis 2");

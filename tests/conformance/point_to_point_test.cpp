@@ -80,7 +80,9 @@ RANK_TEST(Send, FinishesOnlyOnceItsReceiveIsPosted) {
   for (const std::string round : {"first", "second"}) {
     if (self.rank() == 0) {
       self.world().send(self.zeros({0}), 1);
-      EXPECT_TRUE(self.store().check({round}));
+      // NCCL itself is free to buffer then.
+      EXPECT_TRUE(self.store().check({round}) ||
+                  (round == "second" && self.backend() == Backend::nccl));
     } else if (self.rank() == 1) {
       self.compute(20ms);
       self.store().add(round, 1);

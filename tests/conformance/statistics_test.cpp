@@ -115,13 +115,14 @@ TEST(Statistics, AgreeWithPyTorchInFloat64ToOneRounding) {
     if (is_sanitized && each["count"] > 1'000'000) continue;
     SCOPED_TRACE(each["name"].get<std::string>());
     const Report report =
-        run_test({.ranks = static_cast<int>(each["ranks"].size())}, RecordedCase(each));
-    const bool warns = each["name"] == "nan_input_float32" && report.backend == Backend::emulator;
+        run_sized({.ranks = static_cast<int>(each["ranks"].size())}, RecordedCase(each));
+    const bool warns = each["name"] == "nan_input_float32" && report.ranks > 0 &&
+                       report.backend == Backend::emulator;
     EXPECT_EQ(report.findings.size(), warns ? 1U : 0U);
   }
 }
 
-RANK_TEST(Statistics, AreLocalWithoutSyncOrWithoutAGroup) {
+SIZED_RANK_TEST(Statistics, AreLocalWithoutSyncOrWithoutAGroup) {
   if (self.rank() == 1) return;  // So a collective would never end.
   const Tensor samples = self.tensor({1.F, 2.F, 6.F}, {3});
   for (const auto& [mean, var, count] : {mean_var(self.world(), samples, {.sync = false}),
@@ -135,7 +136,7 @@ RANK_TEST(Statistics, AreLocalWithoutSyncOrWithoutAGroup) {
   EXPECT_EQ(floats_of(local.backward({}, self.full({}, 8))), (Floats{-2, -1, 3}));
 }
 
-RANK_TEST(Statistics, TakeTwoCallsForwardAndOneBackwardWhoseSizesAreThoseOfTheFeatures) {
+SIZED_RANK_TEST(Statistics, TakeTwoCallsForwardAndOneBackwardWhoseSizesAreThoseOfTheFeatures) {
   if (self.rank() == 0) {
     const MeanVar result = mean_var(self.world(), self.full({1000, 5}, 2));
     EXPECT_EQ(result.count, 1000);
@@ -147,7 +148,7 @@ RANK_TEST(Statistics, TakeTwoCallsForwardAndOneBackwardWhoseSizesAreThoseOfTheFe
     self.world().all_reduce(self.zeros({doubles}, DType::float64));
 }
 
-RANK_TEST(Statistics, AreOfTheGroupThatIsGiven, {.ranks = 4}) {
+SIZED_RANK_TEST(Statistics, AreOfTheGroupThatIsGiven, {.ranks = 4}) {
   const ProcessGroup pair = self.world().split(self.rank() % 2, 0).value_or(self.world());
   const auto [mean, var, count] = mean_var(pair, self.full({}, self.rank()), {.dim = -1});
   EXPECT_EQ(mean.shape(), Shape{});
@@ -155,24 +156,24 @@ RANK_TEST(Statistics, AreOfTheGroupThatIsGiven, {.ranks = 4}) {
   EXPECT_EQ(floats_of(var), Floats{2});
 }
 
-RANK_TEST(Statistics, RoundOnceAndNotThroughFloat32, {.ranks = 1}) {
+SIZED_RANK_TEST(Statistics, RoundOnceAndNotThroughFloat32, {.ranks = 1}) {
   // The mean is 2^-26 above the middle between two float16 values, and float32 would lose that.
   const Tensor samples = self.tensor({4.0, 0x1p-9, 0x1p-24, 0.0}, {4}).to(DType::float16);
   EXPECT_EQ(doubles_of(mean_var(samples).mean), Doubles{1 + 0x1p-10});
 }
 
-RANK_TEST(Statistics, OfAnInfinityHaveThatMean, {.ranks = 1}) {
+SIZED_RANK_TEST(Statistics, OfAnInfinityHaveThatMean, {.ranks = 1}) {
   const MeanVar result = mean_var(self.tensor({1.0, -HUGE_VAL}, {2}));
   EXPECT_EQ(doubles_of(result.mean), Doubles{-HUGE_VAL});
   EXPECT_TRUE(std::isnan(doubles_of(result.var)[0]));
 }
 
-RANK_TEST(Statistics, GiveTheMeansGradientEvenWhereTheVarianceIsUndefined, {.ranks = 1}) {
+SIZED_RANK_TEST(Statistics, GiveTheMeansGradientEvenWhereTheVarianceIsUndefined, {.ranks = 1}) {
   const MeanStd result = mean_std(self.full({1}, 5));
   EXPECT_EQ(floats_of(result.backward(self.full({}, 3), {})), Floats{3});
 }
 
-RANK_TEST(Statistics, CountMetaSamplesBeyond32Bits) {
+SIZED_RANK_TEST(Statistics, CountMetaSamplesBeyond32Bits) {
   const Tensor samples = self.meta({5'000'000'000 + self.rank(), 3}, DType::bfloat16);
   const MeanVar result = mean_var(self.world(), samples);
   EXPECT_EQ(result.count, 10'000'000'001);
@@ -180,13 +181,13 @@ RANK_TEST(Statistics, CountMetaSamplesBeyond32Bits) {
   EXPECT_EQ(result.backward(result.mean, result.var).shape(), samples.shape());
 }
 
-RANK_TEST(Statistics, OfNoFeaturesStillCount) {
+SIZED_RANK_TEST(Statistics, OfNoFeaturesStillCount) {
   const MeanVar result = mean_var(self.world(), self.zeros({3, 0}));
   EXPECT_EQ(result.count, 6);
   EXPECT_EQ(result.mean.shape(), Shape{0});
 }
 
-RANK_TEST(Statistics, RefuseBadArgumentsBeforeSendingAnything) {
+SIZED_RANK_TEST(Statistics, RefuseBadArgumentsBeforeSendingAnything) {
   const ProcessGroup world = self.world();
   const Tensor samples = self.zeros({4, 2});
   if (self.rank() == 0) {
@@ -206,7 +207,7 @@ RANK_TEST(Statistics, RefuseBadArgumentsBeforeSendingAnything) {
   EXPECT_ERROR(result.backward({}, self.meta({2})), UsageError, "got it on the meta device");
 }
 
-RANK_TEST(Statistics, RefuseToGoBackwardOnceTheSamplesHaveChanged) {
+SIZED_RANK_TEST(Statistics, RefuseToGoBackwardOnceTheSamplesHaveChanged) {
   const Tensor samples = self.zeros({4});
   const MeanVar before_add = mean_var(samples);
   samples.narrow(1, 1).add(1);

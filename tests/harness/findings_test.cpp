@@ -176,7 +176,8 @@ TEST(Run, RefusesBadOptionsAndBackendsThatItLacks) {
   EXPECT_ERROR(run({.expect = Expectation{"hang"}}, idle), UsageError,
                "or unfired_fault, got 'hang'");
   EXPECT_ERROR(run({}, nullptr), UsageError, "expected a program");
-  EXPECT_ERROR(run({.backend = Backend::nccl}, idle), BackendUnavailableError, "the nccl backend");
+  EXPECT_ERROR(run({.ranks = 1000, .backend = Backend::tcp}, idle), BackendUnavailableError,
+               "at most 512");
 }
 
 }  // namespace

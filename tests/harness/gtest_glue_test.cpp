@@ -77,7 +77,10 @@ TEST(TestFlags, BeatTheEnvironmentButNotASeedThatTheTestSets) {
                        "3 ranks, seeds 8 and 1"));
   EXPECT_TRUE(contains(run_subject(name, {"--seed", "9", "--ranks=5"}, {"RANKSIM_SEED=8"}).out,
                        "5 ranks, seeds 9 and 1"));
-  EXPECT_TRUE(contains(run_subject(name, {"--backend", "nccl"}).out, "the nccl backend"));
+  const CommandResult without_gpu =
+      run_subject(name, {"--backend", "nccl"}, {"CUDA_VISIBLE_DEVICES="});
+  EXPECT_TRUE(contains(without_gpu.out, "the nccl backend"));
+  EXPECT_EQ(without_gpu.status, 3);
 }
 
 TEST(TestFlags, BadOnesExitTwoAndSayWhy) {

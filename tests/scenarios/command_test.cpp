@@ -116,7 +116,8 @@ TEST(Colour, IsForATerminalThatWantsIt) {
 }
 
 TEST_F(Command, ABackendThatCannotRunExitsThree) {
-  const CommandResult result = ranksim({"run", passing, "--backend", "nccl", "--json"});
+  const CommandResult result = run_command(
+      {RANKSIM_COMMAND, "run", passing, "--backend", "nccl", "--json"}, {"CUDA_VISIBLE_DEVICES="});
   EXPECT_EQ(result.status, 3);
   EXPECT_EQ(result.out, "");
 }

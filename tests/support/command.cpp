@@ -5,9 +5,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <csignal>
 #include <fstream>
 #include <sstream>
 #include <system_error>
+#include <thread>
+#include <utility>
 
 namespace ranksim::tests {
 namespace {
@@ -45,26 +49,47 @@ std::string ScratchFolder::write(const std::string& name, const std::string& tex
   return path(name);
 }
 
-CommandResult run_command(std::vector<std::string> arguments, std::vector<std::string> variables) {
+Command::Command(std::vector<std::string> arguments, std::vector<std::string> variables) {
   for (char** entry = environ; *entry != nullptr; ++entry) {
     if (!std::string_view(*entry).starts_with("RANKSIM_")) variables.emplace_back(*entry);
   }
-  const ScratchFolder folder;
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, folder.path("out").c_str(),
+  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, folder_.path("out").c_str(),
                                    O_WRONLY | O_CREAT, 0600);
-  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, folder.path("err").c_str(),
+  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, folder_.path("err").c_str(),
                                    O_WRONLY | O_CREAT, 0600);
-  pid_t child = 0;
-  const int error = posix_spawn(&child, arguments[0].c_str(), &actions, nullptr,
-                                pointers_to(arguments).data(), pointers_to(variables).data());
+  const int error = posix_spawnp(&id_, arguments[0].c_str(), &actions, nullptr,
+                                 pointers_to(arguments).data(), pointers_to(variables).data());
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) throw std::system_error(error, std::generic_category(), arguments[0]);
+}
+
+Command::~Command() {
+  if (id_ == 0) return;
+  signal(SIGKILL);
+  finish();
+}
+
+void Command::signal(int number) const { kill(id_, number); }
+
+std::string Command::await_lines(int count) const {
+  for (int turn = 0;; ++turn) {
+    std::string out = read_file(folder_.path("out"));
+    if (std::ranges::count(out, '\n') >= count || turn == 3000) return out;
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+}
+
+CommandResult Command::finish() {
   int status = 0;
-  waitpid(child, &status, 0);
-  return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, read_file(folder.path("out")),
-          read_file(folder.path("err"))};
+  waitpid(std::exchange(id_, 0), &status, 0);
+  return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, read_file(folder_.path("out")),
+          read_file(folder_.path("err"))};
+}
+
+CommandResult run_command(std::vector<std::string> arguments, std::vector<std::string> variables) {
+  return Command(std::move(arguments), std::move(variables)).finish();
 }
 
 }  // namespace ranksim::tests

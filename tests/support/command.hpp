@@ -28,7 +28,25 @@ struct CommandResult {
   std::string err;
 };
 
-/// Runs a program without a shell, and without the RANKSIM_ variables of this process.
+/// A program, run without a shell, and without the RANKSIM_ variables of this process. It is killed
+/// if it is still there when this goes.
+class Command {
+ public:
+  explicit Command(std::vector<std::string> arguments, std::vector<std::string> variables = {});
+  Command(const Command&) = delete;
+  Command& operator=(const Command&) = delete;
+  ~Command();
+
+  void signal(int number) const;
+  /// Its standard output, once that has this many lines, or half a minute has passed.
+  std::string await_lines(int count) const;
+  CommandResult finish();
+
+ private:
+  ScratchFolder folder_;
+  int id_ = 0;
+};
+
 CommandResult run_command(std::vector<std::string> arguments,
                           std::vector<std::string> variables = {});
 

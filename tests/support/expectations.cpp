@@ -3,6 +3,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "harness/gtest/flags.hpp"
+
 namespace ranksim::tests {
 
 ::testing::AssertionResult contains(std::string_view text, std::string_view part) {
@@ -47,6 +49,15 @@ Report expect_none(Options options, const Program& program) {
     EXPECT_TRUE(has_no_finding(report));
   }
   return report;
+}
+
+Report run_sized(const Options& options, const Program& program) {
+  if (harness::with_test_flags(options).ranks == options.ranks) return run_test(options, program);
+  if (!::testing::Test::IsSkipped())
+    [&] {
+      GTEST_SKIP() << "it has a case for " << options.ranks << " ranks, which --ranks rules out";
+    }();
+  return {};
 }
 
 Program summing(int steps) {

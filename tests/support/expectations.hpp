@@ -19,6 +19,9 @@ inline constexpr bool is_sanitized = true;
 inline constexpr bool is_sanitized = false;
 #endif
 
+/// The checkout, or with RANKSIM_DATA a copy of its scenarios and tests/vectors.
+inline std::string data_folder() { return env_string("RANKSIM_DATA", RANKSIM_SOURCE_DIR); }
+
 using Floats = std::vector<float>;
 using Doubles = std::vector<double>;
 using Ints = std::vector<int>;
@@ -55,6 +58,10 @@ std::string expect_only(Options options, const Program& program, std::string_vie
 /// Expects no finding on each of a few seeds, and returns the last report.
 Report expect_none(Options options, const Program& program);
 
+/// `run_test`, for a program that needs just that many ranks. Under a `--ranks` for another number
+/// it marks the test as skipped, and returns a report of 0 ranks.
+Report run_sized(const Options& options, const Program& program);
+
 /// A program that computes for a millisecond and sums a tensor of ones, that many times.
 Program summing(int steps);
 
@@ -75,6 +82,14 @@ Tensor random_tensor(const Shape& shape, std::uint64_t seed, DType dtype = DType
 Ints counting(int count, int first = 0);
 
 }  // namespace ranksim::tests
+
+/// RANK_TEST, through `run_sized`.
+#define SIZED_RANK_TEST(suite, name, ...)                                                 \
+  static void sized_##suite##_##name(::ranksim::Rank& self);                              \
+  TEST(suite, name) {                                                                     \
+    ::ranksim::tests::run_sized(::ranksim::Options(__VA_ARGS__), sized_##suite##_##name); \
+  }                                                                                       \
+  static void sized_##suite##_##name([[maybe_unused]] ::ranksim::Rank& self)
 
 /// Expects `statement` to throw an `error` whose message contains `part`.
 #define EXPECT_ERROR(statement, error, part) \

@@ -10,8 +10,7 @@ namespace ranksim::tests {
 const nlohmann::json& vectors(const std::string& name) {
   static std::map<std::string, nlohmann::json> loaded;
   if (!loaded.contains(name)) {
-    const std::string folder = env_string("RANKSIM_VECTORS", RANKSIM_SOURCE_DIR "/tests/vectors");
-    std::ifstream file(folder + "/" + name + ".json");
+    std::ifstream file(data_folder() + "/tests/vectors/" + name + ".json");
     loaded[name] = nlohmann::json::parse(file);
   }
   return loaded.at(name);

@@ -1,0 +1,162 @@
+#include <ranksim/eigen.hpp>
+
+#include "tests/gpu/double/machine.hpp"
+#include "tests/real/real_support.hpp"
+
+// The nccl backend, with the double told to fail.
+namespace ranksim::tests {
+namespace {
+
+Options on_nccl(int ranks = 2) {
+  return {.ranks = ranks, .timeout = 60s, .backend = Backend::nccl};
+}
+
+CommandResult ranksim_with(std::vector<std::string> variables, const std::string& flag = "--json") {
+  return run_command({RANKSIM_COMMAND, "run", shipped("ring_bits"), "--backend", "nccl", flag},
+                     std::move(variables));
+}
+
+RANK_TEST(Nccl, TimesOutOfAKernelThatHangsAndRecoversOnANewCommunicator, on_nccl()) {
+  const ProcessGroup first = self.world().subgroup({0, 1});
+  const Tensor value = self.full({1}, 1);
+  if (self.rank() == 0) {
+    const Work stuck = first.all_reduce_async(value, ReduceOp::sum, {.timeout = 200ms});
+    const Work behind = first.barrier_async();
+    // The abort has ended the kernel, and left a stream that looks successful.
+    EXPECT_ERROR(stuck.wait(), TimeoutError, "all_reduce: timed out after 200 ms");
+    EXPECT_THROW(behind.wait(), TimeoutError);
+    EXPECT_ERROR(first.barrier(), TimeoutError, "the group failed earlier");
+  }
+  self.store().barrier("failed", 2);
+  self.regroup().all_reduce(value.fill(1));
+  EXPECT_EQ(ints_of(value), Ints{2});
+}
+
+class Faults : public ::testing::TestWithParam<std::pair<std::string, std::string>> {};
+INSTANTIATE_TEST_SUITE_P(
+    , Faults,
+    ::testing::Values(std::pair("hang", "timed out"),
+                      std::pair("error", "NCCL failed while carrying out a call: unhandled system"),
+                      std::pair("launch", "NCCL failed while carrying out a call: unhandled cuda"),
+                      std::pair("cuda", "CUDA failed while carrying out a call: an illegal memory"),
+                      std::pair("no_memory", "out of GPU memory")),
+    [](const auto& test) { return test.param.first; });
+
+RANK_TEST_P(Faults, FailTheCallAndNeverLookSuccessful, on_nccl()) {
+  self.world().barrier();
+  self.store().barrier("ready", 2);
+  gpu_double_fail(GetParam().first.c_str());
+  const std::string error = error_of<CommError>([&] { self.world().barrier({.timeout = 1s}); });
+  // The first to fail may take the other with it.
+  self.store().add("right", contains(error, GetParam().second) ? 1 : 0);
+  EXPECT_NE(error, "(nothing was thrown)");
+  self.store().barrier("over", 2);
+  EXPECT_GE(self.store().add("right", 0), 1) << error;
+}
+
+RANK_TEST(Nccl, ReportsAGroupThatItCannotSetUp, on_nccl(1)) {
+  gpu_double_fail("init");
+  EXPECT_ERROR(self.world().subgroup({0}), BackendError,
+               "while making a communicator: unhandled system");
+  self.world().barrier();
+}
+
+RANK_TEST(Nccl, TellsPeersOfAnAbortThatNvlinkWouldHide, on_nccl(3)) {
+  gpu_double_fail("silent");
+  self.world().barrier();
+  self.store().barrier("ready", 3);
+  if (self.rank() == 1) {
+    self.world().abort();
+    return;
+  }
+  const Tensor value = self.zeros({1});
+  self.compute(self.rank() == 2 ? 700ms : 0ms);
+  self.rank() == 0 ? self.world().send(value, 2) : self.world().recv(value, 0);
+  EXPECT_ERROR(self.world().barrier(), NetworkError, "has given up on the group");
+}
+
+TEST(Nccl, FindsASilentCrashByItsTimeout) {
+  Options options = on_nccl(3);
+  options.faults = {Fault::crash(1).before_call(2)};
+  const Report report = run(options, [](Rank& self) {
+    gpu_double_fail("silent");
+    self.world().barrier();
+    self.world().barrier({.timeout = 500ms});
+  });
+  ASSERT_TRUE(has_only(report, "rank_lost", {1}));
+  EXPECT_TRUE(contains(report.findings[0].message, "timed out after 500 ms"));
+}
+
+TEST(Nccl, EndsAProcessWhoseAbortHangs) {
+  const Report report = run(on_nccl(1), [](Rank& self) {
+    setenv("RANKSIM_ABORT_SECONDS", "1", 1);
+    gpu_double_fail("abort_hangs");
+    self.world().abort();
+  });
+  EXPECT_TRUE(contains(report.to_text(), "the process of rank 0 was killed by SIGABRT"));
+}
+
+RANK_TEST(Nccl, OrdersCallsAfterTheProgramsOwnWorkOnItsStream, on_nccl()) {
+  auto* const stream = static_cast<CUstream>(self.stream());
+  const Floats own(5, static_cast<float>(self.rank() + 1));
+  CUdeviceptr memory = 0;
+  cuMemAllocAsync(&memory, 20, stream);
+  cuMemcpyHtoDAsync(memory, own.data(), 20, stream);
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  self.world().all_reduce(self.borrow(reinterpret_cast<void*>(memory), {5}, DType::float32));
+
+  Floats sum(5);
+  cuMemcpyDtoHAsync(sum.data(), memory, 20, stream);
+  self.synchronize();
+  EXPECT_EQ(sum, Floats(5, 3));
+}
+
+TEST(Nccl, RefusesHostTensorsAndHostViews) {
+  Tensor of_host;
+  run({.ranks = 1}, [&](Rank& self) { of_host = self.zeros({1}); });
+  Options options = on_nccl(1);
+  options.expect = Expectation{"usage"};
+  run_test(options, [&](Rank& self) {
+    EXPECT_THROW(self.world().all_reduce(of_host), UsageError);
+    EXPECT_ERROR(as_vector<float>(self.zeros({1})), UsageError, "got one on the cuda device");
+    EXPECT_ERROR(self.zeros({std::int64_t{1} << 40U}), UsageError, "cannot allocate");
+  });
+}
+
+TEST(Nccl, GivesOtherBitsWithoutThePinnedProfile) {
+  Scenario scenario = load_scenario(shipped("ring_bits"));
+  const Report emulated = run(scenario.options, scenario.program);
+  scenario.options.algorithm = Algorithm::automatic;
+  EXPECT_FALSE(
+      have_equal_outputs(run_on(Backend::nccl, scenario.options, scenario.program), emulated));
+}
+
+TEST(NcclCommand, FinalizesAndDestroysEveryCommunicator) {
+  const CommandResult result = ranksim_with({"GPU_DOUBLE_LOG=1"});
+  EXPECT_EQ(result.status, 0);
+  EXPECT_EQ(std::ranges::count(result.err, '\n'), 4) << result.err;
+  EXPECT_TRUE(contains(result.err, "[rank 3] destroyed a communicator\n"));
+}
+
+TEST(NcclCommand, SharesAGpuOnlyIfAskedTo) {
+  const CommandResult refused = ranksim_with({"GPU_DOUBLE_GPUS=1"});
+  EXPECT_EQ(refused.status, 3);
+  EXPECT_TRUE(contains(refused.err, "needs 4 GPUs on this host, which has 1; --share-gpu"));
+  EXPECT_EQ(ranksim_with({"GPU_DOUBLE_GPUS=1"}, "--share-gpu").status, 0);
+}
+
+TEST(NcclCommand, ExitsWith3AndSaysWhatIsMissing) {
+  for (const auto& [variable, lack] : std::map<std::string, std::string>{
+           {"GPU_DOUBLE_GPUS=0", "needs a GPU: no CUDA-capable device"},
+           {"RANKSIM_NCCL_LIBRARY=absent.so", "needs NCCL 2.24 or later"},
+           {"RANKSIM_NCCL_LIBRARY=libm.so.6", "undefined symbol: ncclGetVersion"},
+           {"GPU_DOUBLE_NCCL_VERSION=22105", "this is 2.21"}}) {
+    const CommandResult result = ranksim_with({variable});
+    EXPECT_EQ(result.status, 3);
+    EXPECT_EQ(result.out, "");
+    EXPECT_TRUE(contains(result.err, lack));
+  }
+}
+
+}  // namespace
+}  // namespace ranksim::tests

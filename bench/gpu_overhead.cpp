@@ -20,6 +20,8 @@ using namespace ranksim::detail;
 
 constexpr int iterations = 20;
 
+std::string_view verdict(bool is_met) { return is_met ? "meets" : "MISSES"; }
+
 /// In microseconds for one of `iterations`: the best of a few tries, after one to warm up.
 double time_of(Rank& self, const std::function<void()>& all_iterations) {
   std::vector<double> times;
@@ -85,8 +87,8 @@ void compare_all_reduce(Rank& self, std::int64_t mebibytes_max, bool blocks) {
       calls.back().wait();
     });
     if (self.rank() != 0) continue;
-    fmt::print("all_reduce of {:>4} MiB: {:9.1f} us, bare {:9.1f} us, ratio {:.3f} (target 1.05)\n",
-               mebibytes, ours, theirs, ours / theirs);
+    fmt::print("all_reduce of {:>4} MiB: {:9.1f} us, bare {:9.1f} us, ratio {:.3f} ({} 1.05)\n",
+               mebibytes, ours, theirs, ours / theirs, verdict(ours / theirs <= 1.05));
   }
 }
 
@@ -112,9 +114,10 @@ void compare_passes(Rank& self, std::int64_t mebibytes, DType dtype, std::int64_
   // A copy moves twice the bytes that a pass reads.
   fmt::print(
       "mean_var of {:>8} with {:>4} features: {:3.0f}% and {:3.0f}% of a copy's {:.0f} GB/s "
-      "(target 70%)\n",
+      "({} 70%)\n",
       name_of(dtype), features, 50 * copy / first, 50 * copy / second,
-      2 * static_cast<double>(samples.nbytes()) / copy / 1e3);
+      2 * static_cast<double>(samples.nbytes()) / copy / 1e3,
+      verdict(50 * copy / std::max(first, second) >= 70));
 }
 
 bool passes(int ranks, const std::function<void(Rank&)>& program) {

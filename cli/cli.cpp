@@ -38,6 +38,7 @@ void add_run_command(CLI::App& app, cli::RunArguments& arguments) {
   add_backend_flags(run, arguments.backend, arguments.share_gpu);
   run.add_option("--ranks", arguments.ranks, "Replace the files' number of ranks")->type_name("N");
   run.add_option("--seed", arguments.seed, "Replace the files' seed")->type_name("S");
+  run.add_option("--timeout", arguments.timeout, "Replace the files' timeout")->type_name("TIME");
   run.add_flag("--json", arguments.json,
                "Print one JSON object for each scenario, and nothing else");
   run.footer(
@@ -79,7 +80,8 @@ void add_bench_command(CLI::App& app, cli::BenchArguments& arguments) {
       .add_option("-g,--ngpus,--ranks", arguments.ranks, "Default: the launcher's job, or else 2")
       ->type_name("N");
   add("-b,--minbytes", arguments.min_bytes, "SIZE", "The first size");
-  add("-e,--maxbytes", arguments.max_bytes, "SIZE", "The last size");
+  command.add_option("-e,--maxbytes", arguments.max_bytes, "The last size (default: 32M, or -b)")
+      ->type_name("SIZE");
   add("-i,--stepbytes", arguments.step_bytes, "SIZE", "Added from one size to the next");
   add("-f,--stepfactor", arguments.step_factor, "N", "Multiplies them instead, if above 1");
   add("-d,--datatype", arguments.dtype, "NAME", "A dtype, or all");
@@ -90,6 +92,10 @@ void add_bench_command(CLI::App& app, cli::BenchArguments& arguments) {
   add("-c,--check", arguments.checks, "N", "0 leaves the results unchecked");
   add("-z,--blocking", arguments.blocks, "0|1", "1 waits for each call before the next");
   add("--algorithm", arguments.algorithm, "NAME", "auto, ring or tree");
+  // Command lines for nccl-tests often spell these defaults out.
+  for (const char* const names : {"-t,--nthreads", "-m,--agg_iters", "-a,--average"})
+    command.add_option(names)->description("Only 1")->check(CLI::IsMember({"1"}));
+  command.add_option("-G,--cudagraph")->description("Only 0")->check(CLI::IsMember({"0"}));
   command.add_flag("--meta", arguments.is_meta, "Use meta tensors, which have no values to check");
   command.add_flag("--json", arguments.json, "Print one JSON object for each row");
   command.footer("Example: ranksim bench all_reduce -b 8 -e 128M -f 2 -g 8 --backend nccl");

@@ -7,6 +7,8 @@
 #include <iostream>
 #include <system_error>
 
+#include "real/launch/job_environment.hpp"
+
 namespace ranksim::cli {
 namespace {
 
@@ -20,6 +22,12 @@ void flush_standard_output() {
 }
 
 }  // namespace
+
+bool repeats_another_process(std::optional<Backend> backend) {
+  if (backend.value_or(Backend::emulator) == Backend::emulator) return false;
+  const std::optional<real::JobEnvironment> job = real::read_job_environment();
+  return job && job->rank > 0;
+}
 
 ReportStream::ReportStream(bool is_exclusive)
     : descriptor_(is_exclusive ? dup(STDOUT_FILENO) : STDOUT_FILENO) {

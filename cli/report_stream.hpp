@@ -1,8 +1,12 @@
 #pragma once
 
+#include <ranksim/options.hpp>
 #include <string_view>
 
 namespace ranksim::cli {
+
+/// Under a launcher every process has the same result, which people need to read only once.
+bool repeats_another_process(std::optional<Backend> backend);
 
 /// Standard output, for reports.
 class ReportStream {

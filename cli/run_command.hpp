@@ -15,6 +15,7 @@ struct RunArguments {
   std::optional<std::string> backend;
   std::optional<std::string> ranks;
   std::optional<std::string> seed;
+  std::optional<std::string> timeout;
   bool share_gpu = false;
   bool json = false;
 };

@@ -16,6 +16,9 @@ struct Outcome {
   std::optional<FindingSite> first_skip{};
 };
 
+/// Throws the UsageError that `run` would for these options, if any.
+void validate_run(const Options& options);
+
 /// `run`, with the rest of the outcome.
 Outcome carry_out(const Options& options, const detail::Program& program);
 

@@ -41,13 +41,18 @@ class RealJudge final : public real::Referee {
 
 }  // namespace
 
+void validate_run(const Options& options) {
+  detail::validate(options);
+  validate_kinds(options);
+  if (is_real(options)) real::validate_faults(options);
+}
+
 Outcome carry_out(const Options& options, const detail::Program& program) {
   if (detail::RankContext::current() != nullptr) {
     detail::reject({}, "run: expected a call from outside any rank, since runs do not nest");
   }
   if (!program) detail::reject({}, "run: expected a program, got an empty function");
-  detail::validate(options);
-  validate_kinds(options);
+  validate_run(options);
 
   if (!is_real(options)) return run_emulated(options, program);
   RealJudge judge(options);

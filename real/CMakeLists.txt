@@ -31,7 +31,8 @@ set_source_files_properties(
                                       RANKSIM_FATBIN="${fatbin}")
 target_sources(
   ranksim_real
-  PRIVATE gpu/cuda_device.cpp
+  PRIVATE gpu/abort_pact.cpp
+          gpu/cuda_device.cpp
           gpu/embedded_kernels.cpp
           gpu/gpu.cpp
           gpu/libraries.cpp

@@ -69,9 +69,13 @@ std::string run_alone(const Options& options, const Program& program, Referee& r
 
 }  // namespace
 
+void validate_faults(const Options& options) {
+  const bool is_launched = read_job_environment().has_value();
+  for (const Fault& fault : options.faults) require_injectable(fault, options, is_launched);
+}
+
 std::string run(const Options& options, const Program& program, Referee& referee) {
   const std::optional<JobEnvironment> job = read_job_environment();
-  for (const Fault& fault : options.faults) require_injectable(fault, options, job.has_value());
   raise_descriptor_limit();
   return job ? run_as_member(*job, options, program, referee)
              : run_alone(options, program, referee);

@@ -19,9 +19,12 @@ class Referee : public detail::EventSink {
   virtual std::string conclude() = 0;
 };
 
+/// Throws UsageError for a fault that the backend cannot inject here.
+void validate_faults(const Options& options);
+
 /// Runs the program on the `tcp` or `nccl` backend, with a process for each rank: all of them if
 /// this process is alone, and its own if a launcher has started it. Returns the referee's bytes.
-/// `options` must be valid. Throws UsageError for a fault that it cannot inject.
+/// `options` and its faults must be valid.
 std::string run(const Options& options, const detail::Program& program, Referee& referee);
 
 /// Serves a store until the process is killed.

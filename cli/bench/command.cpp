@@ -30,7 +30,8 @@ std::int64_t parse_bytes(std::string_view text) {
 
 std::vector<std::int64_t> parse_sizes(const BenchArguments& arguments) {
   const std::int64_t first = parse_flag("-b", arguments.min_bytes, parse_bytes);
-  const std::int64_t last = parse_flag("-e", arguments.max_bytes, parse_bytes);
+  const std::int64_t last = parse_flag("-e", arguments.max_bytes, parse_bytes)
+                                .value_or(std::max(first, parse_bytes("32M")));
   const std::int64_t step = parse_flag("-i", arguments.step_bytes, parse_bytes);
   const std::int64_t factor = parse_flag("-f", arguments.step_factor, between(1, 1024));
   if (first > last) reject({}, "-b: expected at most the {} bytes of -e, got {}", last, first);
@@ -150,7 +151,8 @@ ExitStatus run_bench(const BenchArguments& arguments) {
     result.microseconds += values[0] / options.ranks;
     result.wrong += values[1];
   }
-  out.write((arguments.json ? format_bench_json : format_bench_table)(rows, method, report));
+  if (arguments.json || !repeats_another_process(options.backend))
+    out.write((arguments.json ? format_bench_json : format_bench_table)(rows, method, report));
   const auto is_wrong = [](const BenchRow& row) { return row.result.wrong > 0; };
   return std::ranges::any_of(rows, is_wrong) ? failed : passed;
 }

@@ -11,7 +11,7 @@ struct BenchArguments {
   std::optional<std::string> ranks;
   std::string algorithm = "auto";
   std::string min_bytes = "32M";
-  std::string max_bytes = "32M";
+  std::optional<std::string> max_bytes;
   std::string step_bytes = "1M";
   std::string step_factor = "1";
   std::string dtype = "float";

@@ -46,7 +46,7 @@ class Communicator {
 
   /// The program is about to block for an operation, so a communicator that polls may do so here.
   virtual void hurry(const Operation&) {}
-  /// Fails every operation now, and lets the peers know.
+  /// Fails every operation, as soon as its memory is out of use, and lets the peers know.
   virtual void abort() = 0;
 
   /// The communicator of a group made from this one. `layout` outlives it.

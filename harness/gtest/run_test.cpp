@@ -9,6 +9,7 @@
 
 #include "core/rank/rank_context.hpp"
 #include "harness/gtest/flags.hpp"
+#include "harness/kinds.hpp"
 #include "harness/outcome.hpp"
 #include "harness/report/finding_text.hpp"
 #include "harness/report/text.hpp"
@@ -27,6 +28,11 @@ class ReporterScope : public ::testing::ScopedFakeTestPartResultReporter {
   void ReportTestPartResult(const TestPartResult&) override {}
 };
 
+Site site_of(const TestPartResult& result) {
+  const char* const file = result.file_name();
+  return file == nullptr ? Site{} : Site{file, result.line_number()};
+}
+
 /// Turns the failures of one rank into events of the run.
 ///
 /// GoogleTest keeps one reporter for the thread, and ASSERT_NO_FATAL_FAILURE swaps it for a while.
@@ -44,8 +50,7 @@ class RankReporter final : public ReporterScope, private detail::ParkObserver {
     has_failed |= result.failed();
     has_failed_fatally |= result.fatally_failed();
     has_skipped |= result.skipped();
-    const char* const file = result.file_name();
-    const Site site = file == nullptr ? Site{} : Site{file, result.line_number()};
+    const Site site = site_of(result);
     if (result.skipped()) context_->emit(detail::TestSkipped{result.message(), site});
     if (result.failed()) context_->facade().fail(result.message(), site);
   }
@@ -72,7 +77,7 @@ void fail_test(const Report& report, const Options& options, Site test_site) {
   if (const auto* test = ::testing::UnitTest::GetInstance()->current_test_info()) {
     const std::string filter =
         fmt::format("--gtest_filter={}.{}", test->test_suite_name(), test->name());
-    replay = fmt::format("replay: {} {} --seed {} --ranks {}{}\n",
+    replay = fmt::format("{} {} {} --seed {} --ranks {}{}\n", harness::replay_label(report),
                          harness::shell_word(program_invocation_name), harness::shell_word(filter),
                          report.seed, options.ranks, harness::backend_flags(options));
   }
@@ -112,12 +117,36 @@ void skip_test(const char* file, int line, const std::string& reason) {
   GTEST_MESSAGE_AT_(file, line, reason.c_str(), TestPartResult::kSkip);
 }
 
+/// Those of a real rank's other threads go to its own copy of the test's result, which nobody
+/// reads.
+class StrayFailures {
+ public:
+  explicit StrayFailures(Rank& self) : self_(&self) {}
+  StrayFailures(const StrayFailures&) = delete;
+  StrayFailures& operator=(const StrayFailures&) = delete;
+  ~StrayFailures() {
+    for (int index = before_; index < count(); ++index) {
+      const TestPartResult& part = test_->result()->GetTestPartResult(index);
+      if (part.failed()) self_->fail(part.message(), site_of(part));
+    }
+  }
+
+ private:
+  int count() const { return test_ == nullptr ? 0 : test_->result()->total_part_count(); }
+
+  Rank* self_;
+  const ::testing::TestInfo* test_ = ::testing::UnitTest::GetInstance()->current_test_info();
+  int before_ = count();
+};
+
 harness::Outcome run_with_reporters(const Options& options, const detail::Program& program,
                                     Site site) {
   // Ranks end in any order, or not at all, so only this can restore the test's own reporter.
   const ReporterScope outermost;
   return harness::carry_out(options, [&](Rank& self) {
     rank_reporter->emplace(RankContext::require("run_test", site));
+    std::optional<StrayFailures> strays;
+    if (harness::is_real(options)) strays.emplace(self);
     program(self);
   });
 }

@@ -116,7 +116,8 @@ std::string Report::to_text(const TextOptions& options) const {
                         findings.size() - findings_max);
   text += harness::format_summary(*this, paint);
   if (!options.replay.empty() && !(findings.empty() && as_expected()))
-    text += fmt::format("{} {}\n", paint(harness::Ink::strong, "replay:"), options.replay);
+    text += fmt::format("{} {}\n", paint(harness::Ink::strong, harness::replay_label(*this)),
+                        options.replay);
   return text;
 }
 

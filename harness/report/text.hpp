@@ -12,6 +12,11 @@ std::string format_history(const Report& report, Painter paint);
 /// One line: the verdict, and what identifies the run.
 std::string format_summary(const Report& report, Painter paint);
 
+/// A real run can only be made again, and may go otherwise.
+inline std::string_view replay_label(const Report& report) {
+  return report.backend == Backend::emulator ? "replay:" : "rerun:";
+}
+
 /// What a command to repeat a run needs for its backend, after a space. Empty for the emulator.
 std::string backend_flags(const Options& options);
 

@@ -24,7 +24,7 @@ std::int64_t lanes_for(const Box& box, std::size_t axis) {
 }
 
 Strips strips_of(const Kernel& kernel, std::size_t axis) {
-  Strips strips{kernel.box, axis, kernel.box[axis], false, {}, {}};
+  Strips strips{kernel.box, axis, kernel.box[axis], {}, {}};
   const std::int64_t lanes = strips.places[axis] = lanes_for(kernel.box, axis);
   const auto walk_of = [&](const Operand& operand) {
     return Walk{operand.data,
@@ -104,7 +104,7 @@ class CudaDevice final : public Device {
   void evaluate(const Kernel& kernel) const override {
     if (volume(kernel.box) == 0) return;
     const auto longest = std::ranges::max_element(kernel.box) - kernel.box.begin();
-    launch_strips(kernel, strips_of(kernel, static_cast<std::size_t>(longest)));
+    launch_strips<false>(kernel, strips_of(kernel, static_cast<std::size_t>(longest)));
   }
 
   // With several lanes, their sums go to scratch memory, and are added up in turn.
@@ -112,9 +112,8 @@ class CudaDevice final : public Device {
   void sum(const Kernel& kernel, std::size_t axis) const override {
     if (volume(collapsed(kernel.box, axis)) == 0) return;
     Strips strips = strips_of(kernel, axis);
-    strips.sums = true;
     if (strips.places[axis] == 1) {
-      launch_strips(kernel, strips);
+      launch_strips<true>(kernel, strips);
       return;
     }
     const std::int64_t bytes = volume(strips.places) * size_of(DType::float64);
@@ -129,7 +128,7 @@ class CudaDevice final : public Device {
           {partial.stride(0), partial.stride(1), partial.stride(2)},
           0};
     }
-    launch_strips(kernel, strips);
+    launch_strips<true>(kernel, strips);
     const Operand* target = kernel.outputs.begin();
     for (const Operand& partial : partials)
       sum({formula::Identity{}, strips.places, {partial}, {*target++}}, axis);
@@ -140,9 +139,10 @@ class CudaDevice final : public Device {
     gpu_->launch(task, items, gpu_->stream());
   }
 
+  template <bool Sums>
   void launch_strips(const Kernel& kernel, const Strips& strips) const {
     const auto task_of = [&]<class Formula>(const Formula& formula) -> Task {
-      return StripTask<Formula>{formula, strips};
+      return StripTask<Formula, Sums>{formula, strips};
     };
     launch(std::visit(task_of, kernel.formula), volume(strips.places));
   }

@@ -89,7 +89,6 @@ void Gpu::copy(std::byte* target, const std::byte* source, std::int64_t bytes,
 }
 
 void Gpu::launch(Task task, std::int64_t items, CUstream stream) const {
-  constexpr unsigned block_threads = 256;
   constexpr std::int64_t blocks_max = 4096;
   if (items == 0) return;
   const auto blocks =

@@ -7,23 +7,22 @@
 
 // The CUDA driver and NCCL are loaded when a rank needs them, so that ranksim starts without them.
 // cuda.h renames some calls by macros, which reach the members and the symbols alike.
-#define RANKSIM_CUDA_CALLS(X)                                                                     \
-  X(cuInit)                                                                                       \
-  X(cuGetErrorString)                                                                             \
-  X(cuDeviceGetCount) X(cuDeviceGet) X(cuDevicePrimaryCtxRetain) X(cuCtxSetCurrent)               \
-      X(cuDeviceGetDefaultMemPool) X(cuMemPoolSetAttribute) X(cuModuleLoadData)                   \
-          X(cuModuleGetFunction) X(cuLaunchKernel) X(cuMemAllocAsync) X(cuMemFreeAsync)           \
-              X(cuMemcpyHtoDAsync) X(cuMemcpyDtoHAsync) X(cuMemcpyDtoDAsync) X(cuStreamCreate)    \
-                  X(cuStreamDestroy) X(cuStreamSynchronize) X(cuStreamWaitEvent) X(cuEventCreate) \
-                      X(cuEventRecord) X(cuEventQuery)
+// clang-format off
+#define RANKSIM_CUDA_CALLS(X) \
+  X(cuInit) X(cuGetErrorString) X(cuDeviceGetCount) X(cuDeviceGet) X(cuDevicePrimaryCtxRetain) \
+  X(cuCtxSetCurrent) X(cuDeviceGetDefaultMemPool) X(cuMemPoolSetAttribute) X(cuModuleLoadData) \
+  X(cuModuleGetFunction) X(cuLaunchKernel) X(cuMemAllocAsync) X(cuMemFreeAsync) \
+  X(cuMemcpyHtoDAsync) X(cuMemcpyDtoHAsync) X(cuMemcpyDtoDAsync) X(cuStreamCreate) \
+  X(cuStreamDestroy) X(cuStreamSynchronize) X(cuStreamWaitEvent) X(cuEventCreate) \
+  X(cuEventDestroy) X(cuEventRecord) X(cuEventQuery)
 
-#define RANKSIM_NCCL_CALLS(X)                                                                  \
-  X(ncclGetVersion)                                                                            \
-  X(ncclGetErrorString)                                                                        \
-  X(ncclGetLastError) X(ncclGetUniqueId) X(ncclCommInitRankConfig) X(ncclCommGetAsyncError)    \
-      X(ncclCommFinalize) X(ncclCommDestroy) X(ncclCommAbort) X(ncclRedOpCreatePreMulSum)      \
-          X(ncclRedOpDestroy) X(ncclGroupStart) X(ncclGroupEnd) X(ncclAllReduce) X(ncclReduce) \
-              X(ncclBroadcast) X(ncclAllGather) X(ncclReduceScatter) X(ncclSend) X(ncclRecv)
+#define RANKSIM_NCCL_CALLS(X) \
+  X(ncclGetVersion) X(ncclGetErrorString) X(ncclGetLastError) X(ncclGetUniqueId) \
+  X(ncclCommInitRankConfig) X(ncclCommGetAsyncError) X(ncclCommFinalize) X(ncclCommDestroy) \
+  X(ncclCommAbort) X(ncclRedOpCreatePreMulSum) X(ncclRedOpDestroy) X(ncclGroupStart) \
+  X(ncclGroupEnd) X(ncclAllReduce) X(ncclReduce) X(ncclBroadcast) X(ncclAllGather) \
+  X(ncclReduceScatter) X(ncclSend) X(ncclRecv)
+// clang-format on
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a name
 #define RANKSIM_MEMBER(name) decltype(&::name) name = nullptr;

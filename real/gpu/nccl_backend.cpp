@@ -25,7 +25,7 @@ void suggest(Settings settings) {
 }
 
 /// NCCL reads its variables once in each process.
-void configure_nccl(const Options& options, int rank, const std::string& host) {
+void configure_nccl(const Options& options, int rank, const std::string& host, bool shares_gpu) {
   if (is_loopback(host)) suggest({{"NCCL_SOCKET_IFNAME", "lo"}, {"NCCL_RAS_ENABLE", "0"}});
   if (options.algorithm == Algorithm::tree) impose({{"NCCL_ALGO", "allreduce:tree"}});
   if (options.algorithm == Algorithm::ring) {
@@ -38,7 +38,7 @@ void configure_nccl(const Options& options, int rank, const std::string& host) {
             {"NCCL_BUFFSIZE", "4194304"},
             {"NCCL_TUNER_PLUGIN", "none"}});
   }
-  if (options.share_gpu) {
+  if (shares_gpu) {
     // NCCL allows one rank for each GPU of a host, so each rank is a host, reached over sockets.
     impose({{"NCCL_HOSTID", fmt::format("ranksim-{}", rank)},
             {"NCCL_NET", "Socket"},
@@ -52,10 +52,7 @@ void configure_nccl(const Options& options, int rank, const std::string& host) {
   }
 }
 
-int gpu_index_for(const CudaLibrary& cuda, const Options& options, int rank,
-                  std::optional<int> local_rank) {
-  int gpus = 0;
-  cuda.check(cuda.cuDeviceGetCount(&gpus), "counting the GPUs");
+int gpu_index_for(int gpus, const Options& options, int rank, std::optional<int> local_rank) {
   if (gpus == 0) throw BackendUnavailableError("the nccl backend needs a GPU: there is none");
   // A scheduler may show each process its own GPU alone.
   const bool is_bound = local_rank && gpus == 1 && env_string("CUDA_VISIBLE_DEVICES");
@@ -99,12 +96,17 @@ class NcclBackend final : public RankBackend {
 
 std::unique_ptr<RankBackend> open_nccl_backend(const Options& options, int rank,
                                                std::optional<int> local_rank, Platform& platform) {
-  configure_nccl(options, rank, platform.host_name());
   abort_patience();  // A bad value is refused now, and not in the middle of a failure.
+  // Streams that share one of the GPU's queues wait for each other, and each group has several.
+  suggest({{"CUDA_DEVICE_MAX_CONNECTIONS", "32"}});
   const CudaLibrary cuda = CudaLibrary::load();
-  const NcclLibrary nccl = NcclLibrary::load();
-  return std::make_unique<NcclBackend>(cuda, nccl, gpu_index_for(cuda, options, rank, local_rank),
-                                       platform);
+  int gpus = 0;
+  cuda.check(cuda.cuDeviceGetCount(&gpus), "counting the GPUs");
+  const int gpu_index = gpu_index_for(gpus, options, rank, local_rank);
+  // Under a launcher no rank knows whether another host is short of GPUs.
+  configure_nccl(options, rank, platform.host_name(),
+                 options.share_gpu && (local_rank || options.ranks > gpus));
+  return std::make_unique<NcclBackend>(cuda, NcclLibrary::load(), gpu_index, platform);
 }
 
 }  // namespace ranksim::real

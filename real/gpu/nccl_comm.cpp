@@ -46,25 +46,6 @@ ncclRedOp_t nccl_op_of(ReduceOp::Kind kind, DType dtype) {
   broken_invariant("premul_sum is no built-in op");
 }
 
-/// Ends the process, unless it is destroyed in time.
-class Watchdog {
- public:
-  explicit Watchdog(std::chrono::seconds patience)
-      : watching_(std::async(std::launch::async, [patience, done = done_.get_future()] {
-          if (done.wait_for(patience) == std::future_status::ready) return;
-          fmt::print(stderr, "ncclCommAbort has not returned in {} s, so this process ends\n",
-                     patience.count());
-          std::abort();
-        })) {}
-  Watchdog(const Watchdog&) = delete;
-  Watchdog& operator=(const Watchdog&) = delete;
-  ~Watchdog() { done_.set_value(); }
-
- private:
-  std::promise<void> done_;
-  std::future<void> watching_;
-};
-
 }  // namespace
 
 std::chrono::seconds abort_patience() {
@@ -80,7 +61,13 @@ NcclComm::NcclComm(const NcclLibrary& nccl, const Gpu& gpu, Noticeboard& board,
       id_key_(fmt::format("nccl/{:x}/id", group.id)),
       rank_(group.rank),
       size_(group.size()),
-      stream_(gpu.make_stream()) {}
+      stream_(gpu.make_stream()),
+      pact_(board, group) {}
+
+NcclComm::~NcclComm() {
+  board_->forget(id_key_);
+  if (stream_end_ != nullptr) gpu_->cuda().cuEventDestroy(stream_end_);
+}
 
 void NcclComm::begin(const ncclUniqueId& id) {
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
@@ -96,9 +83,8 @@ bool NcclComm::is_ready() {
     if (rank_ == 0) {
       nccl_->check(nccl_->ncclGetUniqueId(&id), "making a unique id");
       board_->post(id_key_, {id.internal, sizeof id.internal});
-    } else if (const std::string* const posted = board_->look(id_key_, 2ms)) {
-      posted->copy(id.internal, sizeof id.internal);
-      board_->forget(id_key_);
+    } else if (const std::string& posted = board_->look(id_key_, 2ms).text; !posted.empty()) {
+      posted.copy(id.internal, sizeof id.internal);
     } else if (board_->is_lost()) {
       throw StoreError("lost the store, which holds the group's unique id");
     } else {
@@ -110,6 +96,7 @@ bool NcclComm::is_ready() {
   nccl_->check(nccl_->ncclCommGetAsyncError(comm_, &state), "being asked for its state");
   nccl_->check(state, has_begun_ ? "carrying out a call" : "making a communicator");
   has_begun_ |= state == ncclSuccess;
+  is_launching_ &= state != ncclSuccess;
   return state == ncclSuccess;
 }
 
@@ -150,6 +137,7 @@ ncclResult_t NcclComm::enqueue(const Primitive& primitive) const {
 void NcclComm::launch(const std::vector<Primitive>& primitives) {
   if (primitives.empty()) return;
   nccl_->check(nccl_->ncclGroupStart(), "starting a call");
+  is_launching_ = true;
   // The group's depth is the thread's, so it must be ended whatever happens.
   ncclResult_t result = ncclSuccess;
   for (const Primitive& primitive : primitives) {
@@ -160,36 +148,69 @@ void NcclComm::launch(const std::vector<Primitive>& primitives) {
   nccl_->check(of_all, "starting a call");
 }
 
-void NcclComm::abort() {
-  if (std::exchange(is_aborted_, true)) return;
-  board_->forget(id_key_);
-  if (comm_ == nullptr) return;
-  const Watchdog watchdog(abort_patience());
-  const CudaLibrary& cuda = gpu_->cuda();
-  nccl_->ncclCommAbort(std::exchange(comm_, nullptr));
-  // Copies behind the aborted kernels still use the calls' memory.
-  cuda.cuStreamSynchronize(stream());
+void NcclComm::give_up(bool is_busy) {
+  if (std::exchange(has_given_up_, true)) return;
+  needs_grace_ = is_busy;
+  pact_.give_notice();
 }
 
-bool NcclComm::close() {
-  if (destruction_.valid()) return destruction_.wait_for(0s) == std::future_status::ready;
-  if (is_aborted_) return true;
+void NcclComm::free_in_background(decltype(&::ncclCommAbort) call) {
+  freeing_ =
+      std::async(std::launch::async, [gpu = gpu_, call, comm = std::exchange(comm_, nullptr)] {
+        gpu->cuda();
+        if (comm != nullptr) call(comm);
+      });
+}
+
+bool NcclComm::is_freed() const {
+  return freeing_.valid() && freeing_.wait_for(0s) == std::future_status::ready;
+}
+
+// A GPU that has failed runs nothing any more, so errors here count as the stream's end.
+void NcclComm::mark_stream_end() {
+  const CudaLibrary& cuda = gpu_->cuda();
+  if (cuda.cuEventCreate(&stream_end_, CU_EVENT_DISABLE_TIMING) == CUDA_SUCCESS)
+    cuda.cuEventRecord(stream_end_, stream());
+}
+
+bool NcclComm::begin_abort() {
+  if (abort_time_) return true;
+  if (needs_grace_ && !pact_.may_abort()) return false;
+  abort_time_ = board_->now();
+  if (!is_launching_) mark_stream_end();
+  free_in_background(nccl_->ncclCommAbort);
+  return true;
+}
+
+bool NcclComm::has_stopped() {
+  if (!begin_abort()) return false;
+  if (is_launching_ && is_freed()) {
+    is_launching_ = false;
+    mark_stream_end();
+  }
+  if (!is_launching_ &&
+      (stream_end_ == nullptr || gpu_->cuda().cuEventQuery(stream_end_) != CUDA_ERROR_NOT_READY))
+    return true;
+  if (board_->now() - *abort_time_ < abort_patience()) return false;
+  fmt::print(stderr, "ncclCommAbort has not stopped a call in {} s, so this process ends\n",
+             abort_patience().count());
+  std::abort();
+}
+
+bool NcclComm::close(bool is_idle) {
+  if (has_given_up_) begin_abort();
+  if (has_given_up_ || freeing_.valid()) return is_freed();
   try {
     // The other members cannot finish setting it up without this one.
     if (!is_ready()) return false;
     if (!std::exchange(is_finalized_, true)) {
       nccl_->check(nccl_->ncclCommFinalize(comm_), "closing a communicator");
-      return false;
+    } else if (is_idle) {
+      free_in_background(nccl_->ncclCommDestroy);
     }
   } catch (const CommError&) {
-    abort();
-    return true;
+    has_given_up_ = true;
   }
-  // It blocks, and may do so until the host's other members have come to it too.
-  destruction_ = std::async(std::launch::async, [this] {
-    gpu_->cuda();
-    nccl_->ncclCommDestroy(comm_);
-  });
   return false;
 }
 

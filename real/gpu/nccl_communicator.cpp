@@ -14,9 +14,6 @@ namespace {
 using namespace detail;
 using namespace std::chrono_literals;
 
-/// A call that has waited this long looks for a peer's notice of failure, as often.
-constexpr Duration notice_interval = 250ms;
-
 /// An operation, on its way through the group's stream.
 struct Flight {
   Operation* operation;
@@ -25,15 +22,9 @@ struct Flight {
   CUevent event = nullptr;
   std::size_t stages_launched = 0;
   bool is_on_stream = false;
-  /// When it came to the front of the queue.
-  std::optional<Duration> started{};
+  /// Whether it has come to the front of the queue.
+  bool has_started = false;
 };
-
-bool involves(const Operation& operation, int peer) {
-  return std::ranges::any_of(operation.calls, [&](const Call& call) {
-    return !is_point_to_point(call.kind) || call.peer == peer;
-  });
-}
 
 /// Puts operations on the group's stream as soon as NCCL takes them, and polls for their ends.
 class NcclCommunicator final : public Communicator, private NcclRank::Polled {
@@ -41,7 +32,6 @@ class NcclCommunicator final : public Communicator, private NcclRank::Polled {
   NcclCommunicator(NcclRank& rank, const GroupLayout& group)
       : rank_(&rank),
         group_(&group),
-        failure_key_(fmt::format("nccl/{:x}/failed", group.id)),
         comm_(std::make_unique<NcclComm>(*rank.nccl, *rank.gpu, rank.board, group)) {
     rank.add(*this);
   }
@@ -49,8 +39,7 @@ class NcclCommunicator final : public Communicator, private NcclRank::Polled {
   NcclCommunicator(const NcclCommunicator&) = delete;
   NcclCommunicator& operator=(const NcclCommunicator&) = delete;
   ~NcclCommunicator() override {
-    if (!flights_.empty()) give_up();
-    rank_->board.forget(failure_key_);
+    if (!flights_.empty()) comm_->give_up(is_busy());
     rank_->remove(*this, std::move(comm_));
   }
 
@@ -61,13 +50,15 @@ class NcclCommunicator final : public Communicator, private NcclRank::Polled {
     if (unlaunched_ == flights_.end()) --unlaunched_;
     earliest_deadline_ = std::min(earliest_deadline_, operation.deadline);
     rank_->note_progress();
-    if (failure_ || unreported_) return;
-    unreported_ = failure_of([&] {
+    if (failure_) return;
+    comm_->pact().standing_of(operation);  // So that the store has answered when the call ends.
+    const std::optional<Failure> failure = failure_of([&] {
       flight.plan = Plan::of(operation, *group_, *rank_->job->options, *rank_->gpu);
       flight.event = rank_->take_event();
       record(flight.event, rank_->gpu->stream());
       launch_waiting();
     });
+    if (failure) fail(*failure);
   }
 
   void hurry(const Operation& operation) override {
@@ -95,25 +86,22 @@ class NcclCommunicator final : public Communicator, private NcclRank::Polled {
   }
 
   bool poll() override {
-    if (failure_) {
-      fail_flights({failure_->kind, "the group failed earlier: " + failure_->message});
-      return false;
-    }
-    if (flights_.empty() && comm_->has_begun()) return false;
-    const bool was_set_up = comm_->has_begun();
-    std::optional<Failure> failure = std::exchange(unreported_, std::nullopt);
-    if (!failure) {
-      failure = failure_of([&] {
+    if (!failure_ && (!flights_.empty() || !comm_->has_begun())) {
+      const bool was_set_up = comm_->has_begun();
+      std::optional<Failure> failure = failure_of([&] {
         note_start();
         launch_waiting();
         finish_landed();
       });
+      if (!failure) failure = overdue();
+      if (failure) fail(*failure);
+      if (!was_set_up && is_set_up()) rank_->platform->unpark();
     }
-    if (!failure) failure = overdue();
-    if (failure) fail(*failure);
-    if (!was_set_up && is_set_up()) rank_->platform->unpark();
+    if (failure_) return !report_failure();
     return !flights_.empty() || !is_set_up();
   }
+
+  bool is_busy() const { return !flights_.empty() && flights_.front().stages_launched > 0; }
 
   void record(CUevent event, CUstream stream) const {
     const CudaLibrary& cuda = rank_->gpu->cuda();
@@ -121,8 +109,7 @@ class NcclCommunicator final : public Communicator, private NcclRank::Polled {
   }
 
   void note_start() {
-    if (flights_.empty() || flights_.front().started) return;
-    flights_.front().started = rank_->platform->now();
+    if (flights_.empty() || std::exchange(flights_.front().has_started, true)) return;
     flights_.front().operation->on_start();
   }
 
@@ -167,8 +154,9 @@ class NcclCommunicator final : public Communicator, private NcclRank::Polled {
       const CUresult progress = cuda.cuEventQuery(flight.event);
       if (progress == CUDA_ERROR_NOT_READY) return;
       cuda.check(progress, "carrying out a call");
-      // A kernel that has given up looks finished too.
+      // A kernel that has given up, here or on a peer, looks finished too.
       comm_->is_ready();
+      if (!comm_->pact().standing_of(*flight.operation).is_trusted) return;
       if (flight.plan.wishes != nullptr)
         flight.operation->new_group = own_group(flight.plan.wishes);
       finish_front();
@@ -199,13 +187,10 @@ class NcclCommunicator final : public Communicator, private NcclRank::Polled {
       if (now >= urgent.deadline)
         return Failure{ErrorKind::timeout, "timed out after " + format_duration(urgent.timeout)};
     }
-    const Flight& front = flights_.front();
-    if (now - *front.started < notice_interval) return std::nullopt;
-    const std::string* const notice = rank_->board.look(failure_key_, notice_interval);
-    const int peer = notice == nullptr ? -1 : parse_whole<int>(*notice).value_or(-1);
-    if (peer < 0 || peer >= group_->size() || !involves(*front.operation, peer))
-      return std::nullopt;
-    const int world_rank = group_->members[peer];
+    const std::optional<int> quitter =
+        comm_->pact().standing_of(*flights_.front().operation).quitter;
+    if (!quitter) return std::nullopt;
+    const int world_rank = group_->members[*quitter];
     return Failure{ErrorKind::network,
                    fmt::format("rank {} has given up on the group", world_rank),
                    {},
@@ -221,6 +206,7 @@ class NcclCommunicator final : public Communicator, private NcclRank::Polled {
   }
 
   void fail(Failure failure) {
+    if (failure_) return;
     // Ranks that wait for an absent one time out a moment apart. Each should get its own timeout,
     // and not the echo of the first.
     if (failure.kind == ErrorKind::network && !flights_.empty()) {
@@ -228,37 +214,35 @@ class NcclCommunicator final : public Communicator, private NcclRank::Polled {
       if (front.deadline - rank_->platform->now() <= std::min<Duration>(front.timeout / 10, 1s))
         failure = {ErrorKind::timeout, "timed out after " + format_duration(front.timeout)};
     }
-    // The program cannot run until the lock is free, and by then the memory is safe. Reporting
-    // first puts the failure before its echoes.
-    std::vector<Plan> plans;
-    for (Flight& flight : flights_) plans.push_back(std::move(flight.plan));
-    fail_flights(failure);
-    if (!failure_) give_up();
-    if (!failure_) failure_ = std::move(failure);
+    comm_->give_up(is_busy());
+    failure_ = std::move(failure);
+    struck_ = flights_.size();
+    rank_->note_progress();
   }
 
-  void fail_flights(const Failure& failure) {
+  /// False while the GPU may still be using the calls' memory.
+  bool report_failure() {
+    if (!has_stopped_ && !comm_->has_stopped()) return false;
+    has_stopped_ = true;
     while (!flights_.empty()) {
-      flights_.front().operation->failure = failure;
+      Failure& failure = flights_.front().operation->failure.emplace(*failure_);
+      if (struck_ == 0) failure.message = "the group failed earlier: " + failure.message;
+      if (struck_ > 0) --struck_;
       finish_front();
     }
-  }
-
-  void give_up() {
-    rank_->board.post(failure_key_, std::to_string(group_->rank));
-    comm_->abort();
+    return true;
   }
 
   NcclRank* rank_;
   const GroupLayout* group_;
-  std::string failure_key_;
   std::unique_ptr<NcclComm> comm_;
   std::list<Flight> flights_;
   std::list<Flight>::iterator unlaunched_ = flights_.end();
   Duration earliest_deadline_ = never;
-  /// Met in `start`, which may not finish an operation.
-  std::optional<Failure> unreported_;
   std::optional<Failure> failure_;
+  /// How many of the flights were there when it failed.
+  std::size_t struck_ = 0;
+  bool has_stopped_ = false;
 };
 
 }  // namespace

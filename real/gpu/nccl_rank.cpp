@@ -58,7 +58,7 @@ void NcclRank::note_progress() {
 bool NcclRank::poll_all() {
   bool is_any_waiting = false;
   for (Polled* const group : groups_) is_any_waiting |= group->poll();
-  if (std::erase_if(closing_, [](const auto& comm) { return comm->close(); }) > 0)
+  if (std::erase_if(closing_, [&](const auto& comm) { return comm->close(!is_any_waiting); }) > 0)
     platform->unpark();
   return is_any_waiting || !closing_.empty();
 }

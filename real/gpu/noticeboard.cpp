@@ -1,7 +1,5 @@
 #include "real/gpu/noticeboard.hpp"
 
-#include <algorithm>
-
 #include "core/store/protocol.hpp"
 
 namespace ranksim::real {
@@ -14,24 +12,26 @@ Noticeboard::Noticeboard(Platform& platform, std::unique_ptr<RawSocket> store,
   store_.raw().watch(Callback::to<&Noticeboard::on_change>(this));
 }
 
-void Noticeboard::post(const std::string& key, std::string_view value) {
-  store::put(store_.output(), store::Query::set);
+void Noticeboard::post(const std::string& key, std::string_view text) {
+  store::put(store_.output(), store::Query::append);
   store::put_string(store_.output(), key_prefix_ + key);
-  store::put_string(store_.output(), value);
+  store::put_string(store_.output(), text);
   store_.flush();
 }
 
-const std::string* Noticeboard::look(const std::string& key, Duration interval) {
+const Noticeboard::Notice& Noticeboard::look(const std::string& key, Duration interval) {
   Notice& notice = notices_[key];
-  if (!notice.value.empty()) return &notice.value;
-  if (is_lost_ || platform_->now() < notice.next_question || std::ranges::count(asked_, key) > 0)
-    return nullptr;
-  notice.next_question = platform_->now() + interval;
-  asked_.push_back(key);
-  store::put(store_.output(), store::Query::get);
-  store::put_string(store_.output(), key_prefix_ + key);
-  store_.flush();
-  return nullptr;
+  if (notice.as_of != notice.asked_at) {
+    // A caller that spins keeps the callback out.
+    on_change();
+  } else if (!is_lost_ && now() - interval >= notice.asked_at) {
+    notice.asked_at = now();
+    asked_.push_back(key);
+    store::put(store_.output(), store::Query::get);
+    store::put_string(store_.output(), key_prefix_ + key);
+    store_.flush();
+  }
+  return notice;
 }
 
 void Noticeboard::on_change() {
@@ -44,8 +44,10 @@ void Noticeboard::on_change() {
   for (; !asked_.empty(); asked_.pop_front()) {
     const std::optional<std::string_view> value = store::take_string(wire);
     if (!value) break;
-    if (const auto notice = notices_.find(asked_.front()); notice != notices_.end())
-      notice->second.value = *value;
+    if (const auto notice = notices_.find(asked_.front()); notice != notices_.end()) {
+      notice->second.text = *value;
+      notice->second.as_of = notice->second.asked_at;
+    }
   }
   store_.consume(store_.input().size() - wire.size());
 }

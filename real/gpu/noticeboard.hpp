@@ -11,6 +11,14 @@ namespace ranksim::real {
 /// never blocks: a reader looks again and again, and gets what the store had a moment before.
 class Noticeboard {
  public:
+  struct Notice {
+    /// Empty if nothing had been posted.
+    std::string text{};
+    /// The store had just that text at some moment after this.
+    Duration as_of = Duration::min();
+    Duration asked_at = Duration::min();
+  };
+
   /// `store` has shaken hands.
   Noticeboard(detail::Platform& platform, std::unique_ptr<detail::RawSocket> store,
               std::string key_prefix);
@@ -18,19 +26,15 @@ class Noticeboard {
   Noticeboard& operator=(const Noticeboard&) = delete;
   ~Noticeboard() = default;
 
-  /// `value` must not be empty.
-  void post(const std::string& key, std::string_view value);
-  /// Null until the notice has come. It asks the store at most once in each `interval`.
-  const std::string* look(const std::string& key, Duration interval);
+  /// Adds to the key's text.
+  void post(const std::string& key, std::string_view text);
+  /// It asks the store again if it has not done so for `interval`.
+  const Notice& look(const std::string& key, Duration interval);
   void forget(const std::string& key) { notices_.erase(key); }
   bool is_lost() const { return is_lost_; }
+  Duration now() const { return platform_->now(); }
 
  private:
-  struct Notice {
-    std::string value{};
-    Duration next_question{};
-  };
-
   void on_change();
 
   detail::Platform* platform_;

@@ -40,6 +40,7 @@ class Channel {
   std::atomic<Stage> stage = Stage::starting;
   std::atomic<Activity> activity = Activity::own_code;
   std::atomic<bool> has_thrown = false;
+  /// Or has skipped its test.
   std::atomic<bool> has_failed_a_check = false;
 
  private:

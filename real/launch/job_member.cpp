@@ -117,13 +117,19 @@ class Member {
 
   Parcel supervise() {
     Supervisor supervisor(posting_, store_->loop());
+    std::int64_t moves = 0;
     for (Duration next_word{}; !supervisor.is_over();) {
       supervisor.take_round();
       if (posting_.now() < next_word && !supervisor.is_over()) continue;
       next_word = posting_.now() + 1s;
       store_->show_life();
       if (store_->has("refused")) return {};
-      if (store_->add("doomed", supervisor.is_doomed() ? 1 : 0) > 0) supervisor.doom();
+      const auto [is_doomed, has_lost_a_rank, is_moving] = supervisor.outlook();
+      const std::int64_t moves_before =
+          std::exchange(moves, store_->add("moves", is_moving ? 1 : 0));
+      supervisor.take_in({store_->add("doomed", is_doomed ? 1 : 0) > 0,
+                          store_->add("losses", has_lost_a_rank ? 1 : 0) > 0,
+                          moves != moves_before});
     }
     return {supervisor.refusal(), supervisor.take_records()};
   }

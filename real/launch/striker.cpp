@@ -78,7 +78,7 @@ void Striker::strike(std::size_t fault, RankProcess& victim) {
 void Striker::heal(std::size_t fault, RankProcess& victim) {
   board_[fault] = FaultStage::over;
   if ((*faults_)[fault].kind() != Kind::hang || !victim.is_alive()) return;
-  if (!hangs(victim.rank(), {})) victim.record(posting_->now(), RankResumed{});
+  if (!has_stopped(victim.rank())) victim.record(posting_->now(), RankResumed{});
   victim.resume();
 }
 

@@ -18,6 +18,7 @@ class Striker {
 
   /// Starts and heals what is due. Returns when it should next be called, at the latest.
   Duration act();
+  bool has_stopped(int rank) const { return hangs(rank, {}); }
   /// Whether a hang without end has stopped the rank.
   bool has_stopped_for_good(int rank) const;
   /// A hang ends with its process.

@@ -16,6 +16,8 @@ constexpr Duration round_time = 10ms;
 constexpr Duration monitor_interval = 100ms;
 /// For how long all ranks of a doomed run must have been blocked, before it is stopped.
 constexpr Duration doomed_silence = 3s;
+/// For how long the others may go on after a rank has thrown or died.
+constexpr Duration time_after_loss = 8s;
 /// For how long ranks that have all ended may shut their backend down.
 constexpr Duration shutdown_time_max = 10s;
 
@@ -54,29 +56,55 @@ Duration Supervisor::take_round() {
   last_round_ = now;
   restart_if_due();
 
-  if (const auto reason = reason_to_stop()) {
-    // All stand still first, or they would report each other's deaths.
-    for (RankProcess& process : processes_) process.stop();
-    for (RankProcess& process : processes_) process.collect();
-    records_.push_back(Record::of(posting_->now(), no_rank, RunStopped{*reason}));
-    processes_.clear();
-  }
+  const std::optional<RunStopped::Reason> reason = reason_to_stop();
+  if (reason || now > after(loss_time_, time_after_loss)) end_processes();
+  if (reason) records_.push_back(Record::of(posting_->now(), no_rank, RunStopped{*reason}));
   if (refusal_ || have_all_finished()) processes_.clear();
   return now;
 }
 
+void Supervisor::end_processes() {
+  for (RankProcess& process : processes_) process.stop();
+  for (RankProcess& process : processes_) process.collect();
+  processes_.clear();
+}
+
+void Supervisor::note_loss() {
+  is_doomed_ = true;
+  loss_time_ = std::min(loss_time_, posting_->now());
+}
+
+bool Supervisor::can_any_move() const {
+  return std::ranges::any_of(processes_, [&](const RankProcess& process) {
+    if (!process.is_running() || striker_.has_stopped_for_good(process.rank())) return false;
+    return striker_.has_stopped(process.rank()) ||
+           process.channel().activity != Channel::Activity::blocked;
+  });
+}
+
+Supervisor::Outlook Supervisor::outlook() const {
+  return {is_doomed_, loss_time_ != never, can_any_move() || posting_->now() - last_own_news_ < 1s};
+}
+
+void Supervisor::take_in(const Outlook& of_others) {
+  is_doomed_ |= of_others.is_doomed;
+  if (of_others.has_lost_a_rank) note_loss();
+  if (of_others.is_moving) last_news_ = posting_->now();
+}
+
 void Supervisor::watch(RankProcess& process) {
   const bool has_died = process.reap_if_dead();
-  if (process.collect()) last_news_ = posting_->now();
+  if (process.collect()) last_own_news_ = last_news_ = posting_->now();
   const Channel& channel = process.channel();
-  is_doomed_ |= channel.has_thrown || channel.has_failed_a_check;
+  is_doomed_ |= channel.has_failed_a_check;
+  if (channel.has_thrown) note_loss();
 
   if (has_died && process.refusal()) {
     if (!refusal_) refusal_ = process.refusal();
   } else if (has_died && channel.stage != Channel::Stage::ended) {
     process.record(last_round_, FaultFired{nullptr, SIZE_MAX, never, process.manner_of_death()});
     process.record(last_round_, RankLost{});
-    is_doomed_ = true;
+    note_loss();
   }
 }
 
@@ -90,14 +118,13 @@ void Supervisor::restart_if_due() {
     restart_time_ = posting_->now() + monitor_interval;
   if (posting_->now() < restart_time_) return;
 
-  for (RankProcess& process : processes_) process.stop();
-  for (RankProcess& process : processes_) process.collect();
-  processes_.clear();
+  end_processes();
   striker_.forget_processes();
-  last_round_ = last_news_ = posting_->now();
+  last_round_ = last_own_news_ = last_news_ = posting_->now();
   records_.push_back(Record::of(last_round_, no_rank, JobRestarted{}));
   restart_time_ = never;
   is_doomed_ = false;
+  loss_time_ = never;
   ++attempt_;
   start_processes();
 }
@@ -109,18 +136,14 @@ std::optional<RunStopped::Reason> Supervisor::reason_to_stop() const {
   if (now > limits.time) return RunStopped::Reason::time_limit;
   if (limits.events && records_made_ > *limits.events) return RunStopped::Reason::event_limit;
 
-  const auto can_move = [&](const RankProcess& process) {
-    return process.is_running() && !striker_.has_stopped_for_good(process.rank()) &&
-           process.channel().activity != Channel::Activity::blocked;
-  };
-  if (is_doomed_ && now - last_news_ > doomed_silence && std::ranges::none_of(processes_, can_move))
+  if (is_doomed_ && now - last_news_ > doomed_silence && !can_any_move())
     return RunStopped::Reason::nothing_can_move;
   return std::nullopt;
 }
 
 bool Supervisor::have_all_finished() const {
   if (restart_time_ != never) return false;
-  const bool is_patient = posting_->now() - last_news_ < shutdown_time_max;
+  const bool is_patient = posting_->now() - last_own_news_ < shutdown_time_max;
   return std::ranges::none_of(processes_, [&](const RankProcess& process) {
     return (is_patient ? process.is_alive() : process.is_running()) &&
            !striker_.has_stopped_for_good(process.rank());

@@ -19,9 +19,17 @@ class Supervisor {
   bool is_over() const { return processes_.empty(); }
   const std::optional<Refusal>& refusal() const { return refusal_; }
 
-  /// Whether the run can no longer pass. It is then not worth waiting for timeouts.
-  bool is_doomed() const { return is_doomed_; }
-  void doom() { is_doomed_ = true; }
+  /// What the supervisors of a job tell each other, so that a run which has failed need not wait
+  /// for its timeouts.
+  struct Outlook {
+    /// The run can no longer pass.
+    bool is_doomed = false;
+    /// That is because a rank threw or died.
+    bool has_lost_a_rank = false;
+    bool is_moving = false;
+  };
+  Outlook outlook() const;
+  void take_in(const Outlook& of_others);
 
  private:
   void start_processes();
@@ -29,7 +37,11 @@ class Supervisor {
   void watch(RankProcess& process);
   void restart_if_due();
   std::optional<detail::RunStopped::Reason> reason_to_stop() const;
+  bool can_any_move() const;
   bool have_all_finished() const;
+  void note_loss();
+  /// All stand still first, or they would report each other's deaths.
+  void end_processes();
 
   const Posting* posting_;
   EventLoop* loop_;
@@ -41,11 +53,14 @@ class Supervisor {
   int attempt_;
   /// When the last round began. All processes that were alive in it were so then.
   Duration last_round_{};
+  /// When a rank was last heard of: one of these, and any of the job.
+  Duration last_own_news_{};
   Duration last_news_{};
   Duration next_strike_{};
   Duration restart_time_ = detail::never;
   std::uint64_t records_made_ = 0;
   bool is_doomed_ = false;
+  Duration loss_time_ = detail::never;
   std::optional<Refusal> refusal_;
 };
 

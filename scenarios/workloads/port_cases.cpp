@@ -5,8 +5,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr int master_port = 23456;
-
 /// Stands for the job's own arguments, which tell its ranks where its store will be.
 Store arguments_of_job(Rank& self) {
   return self.store().with_prefix("job" + std::to_string(self.rank() / 2));
@@ -34,12 +32,14 @@ void join_job(Rank& self) {
 Program connection_storm(WorkloadParameters& parameters) {
   return [fixed = parameters.flag("fixed", false)](Rank& self) {
     if (self.rank() != 0) {
+      const Address master = Address::parse(self.store().get("master"));
       self.compute(1ms);
-      Socket socket = self.net().connect({"host0", master_port});
+      Socket socket = self.net().connect(master);
       recv_value<int>(socket);
       return;
     }
-    const Listener listener = self.net().listen(master_port, fixed ? 1024 : 64);
+    const Listener listener = self.net().listen(0, fixed ? 1024 : 64);
+    self.store().set("master", listener.address().to_string());
     for (int peers = 1; peers < self.size(); ++peers) {
       Socket socket = listener.accept();
       send_value(socket, peers);

@@ -75,6 +75,46 @@ RANK_TEST(Nccl, TellsPeersOfAnAbortThatNvlinkWouldHide, on_nccl(3)) {
   EXPECT_ERROR(self.world().barrier(), NetworkError, "has given up on the group");
 }
 
+RANK_TEST(Nccl, NeverTakesWhatAPeersAbortedKernelSentForAResult, on_nccl(3)) {
+  gpu_double_fail("silent");
+  self.world().barrier();
+  self.store().barrier("ready", 3);
+  // Rank 0 never comes, and rank 1's kernel does nothing until it is aborted.
+  if (self.rank() == 1) {
+    gpu_double_fail("hang");
+    EXPECT_THROW(self.world().barrier({.timeout = 100ms}), TimeoutError);
+  }
+  if (self.rank() == 2) {
+    EXPECT_ERROR(self.world().all_reduce(self.zeros({1})), NetworkError, "rank 1 has given up");
+  }
+  self.store().barrier("over", 3);
+}
+
+RANK_TEST(Nccl, PassesAFailureAlongAPipeline, on_nccl(3)) {
+  gpu_double_fail("silent");
+  self.world().barrier();
+  self.store().barrier("ready", 3);
+  if (self.rank() == 2) {
+    self.world().abort();
+  } else {
+    EXPECT_ERROR(self.world().recv(self.zeros({1}), self.rank() + 1), NetworkError,
+                 "rank " + std::to_string(self.rank() + 1) + " has given up");
+  }
+}
+
+RANK_TEST(Nccl, TimesOutOfOneGroupWhileAnotherIsStuckToo, on_nccl()) {
+  const ProcessGroup other = self.world().subgroup({0, 1});
+  if (self.rank() == 0) {
+    const Work patient = other.barrier_async();
+    EXPECT_THROW(self.world().barrier({.timeout = 100ms}), TimeoutError);
+    self.store().set("timed out", "");
+    patient.wait();
+  } else {
+    self.store().wait({"timed out"});
+    other.barrier();
+  }
+}
+
 TEST(Nccl, FindsASilentCrashByItsTimeout) {
   Options options = on_nccl(3);
   options.faults = {Fault::crash(1).before_call(2)};
@@ -91,7 +131,8 @@ TEST(Nccl, EndsAProcessWhoseAbortHangs) {
   const Report report = run(on_nccl(1), [](Rank& self) {
     setenv("RANKSIM_ABORT_SECONDS", "1", 1);
     gpu_double_fail("abort_hangs");
-    self.world().abort();
+    gpu_double_fail("hang");
+    self.world().barrier({.timeout = 50ms});
   });
   EXPECT_TRUE(contains(report.to_text(), "the process of rank 0 was killed by SIGABRT"));
 }

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Tests and times ranksim on this machine's GPUs. `./dev gpu` puts it in a folder with all that it
 # needs but the driver and NCCL. It runs every step that it is given, or all, and fails if any does.
-# Usage: run.sh [conformance1|conformance2|conformance4|device|bits|kill|example|bench]...
+# Usage: run.sh [conformance1..4|device|bits|kill|example|bench]...
 set -euo pipefail
 
 cd "$(dirname "${BASH_SOURCE[0]}")"
@@ -46,7 +46,7 @@ bench() {
 
 step() {
   case $1 in
-    conformance[124]) conformance "${1#conformance}" ;;
+    conformance[1-4]) conformance "${1#conformance}" ;;
     device) bin/gpu_tests --gtest_brief=1 ;;
     bits) bits ;;
     kill) bin/ranksim run scenarios/{crash,elastic}.yaml --ranks 4 "${on_gpu[@]}" ;;
@@ -59,7 +59,7 @@ step() {
   esac
 }
 
-(($# > 0)) || set -- device bits kill example conformance1 conformance2 conformance4 bench
+(($# > 0)) || set -- device bits kill example conformance{1..4} bench
 failed=()
 for name in "$@"; do
   printf '\n==== %s (at %d s)\n' "$name" "$SECONDS"

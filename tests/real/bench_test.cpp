@@ -23,7 +23,7 @@ std::vector<nlohmann::json> rows_of(const std::string& flags) {
 }
 
 TEST(Bench, PrintsTheColumnsOfNcclTests) {
-  const std::string out = bench("reduce -b 1K -e 4K -f 2 -g 3 -d half -o max -r 2").out;
+  const std::string out = bench("reduce -b 1K -e 4K -f 2 -g 3 -d half -o max -r 2 -t 1 -G 0").out;
   EXPECT_TRUE(contains(
       out, "size       count        type      redop  root       time   algbw   busbw  #wrong"));
   EXPECT_TRUE(contains(out, "        4096        2048     float16        max     2 "));
@@ -65,7 +65,7 @@ TEST(Bench, RefusesBadFlagsByName) {
   for (const auto& [flags, error] : std::map<std::string, std::string>{
            {"allreduce", "COLLECTIVE: expected all_reduce,"},
            {"-b 1Q", "-b: expected a size such as"},
-           {"-b 64M", "-b: expected at most the 33554432 bytes of -e"},
+           {"-b 64M -e 32M", "-b: expected at most the 33554432 bytes of -e"},
            {"-b 0 -i 1", "at most 10000 sizes"},
            {"-r 2", "-r: expected a number from 0 to 1"},
            {"-n 0", "-n: expected a number from 1"},

@@ -68,6 +68,12 @@ TEST(Job, FailsInEveryProcessIfAnExpectDoesInOne) {
   }
 }
 
+TEST(Job, ThatHasFailedStillWaitsForARankThatIsBusy) {
+  const CommandResult result = run_like_torchrun(2, subjects("*.FailsWhileItsPeerIsBusy"))[0];
+  EXPECT_TRUE(contains(result.out, "error[check_failed]"));
+  EXPECT_FALSE(contains(result.out, "late_rank"));
+}
+
 TEST(Job, ReportsARankThatDiesInEveryProcess) {
   for (const CommandResult& result : run_like_torchrun(2, subjects("*.DiesInItsFirstAttempt")))
     EXPECT_TRUE(
@@ -112,12 +118,13 @@ TEST(Job, RefusesProcessesThatAreInDifferentRuns) {
 
 TEST(Job, RunsUnderSlurmsVariables) {
   const std::string port = "MASTER_PORT=" + free_port().value();
-  const Words command{RANKSIM_COMMAND, "bench", "--backend", "tcp", "-b", "1K", "-e", "1K"};
+  const Words command{RANKSIM_COMMAND, "bench", "--backend", "tcp", "-b", "1K", "-e", "1K",
+                      "--json"};
   for (const CommandResult& result : run_job(3, command, [&](const std::string& rank) {
          return Words{"SLURM_PROCID=" + rank, "SLURM_STEP_NUM_TASKS=3", "SLURM_STEP_NUM_NODES=1",
                       port};
        }))
-    EXPECT_TRUE(contains(result.out, "# all_reduce, 3 ranks on tcp")) << result.err;
+    EXPECT_TRUE(contains(result.out, R"("backend":"tcp","ranks":3)")) << result.err;
 }
 
 /// These only read variables, and connect to nothing.

@@ -31,6 +31,12 @@ TEST(Alone, AnExpectThatFailsInOneProcessFailsTheTest) {
   EXPECT_TRUE(contains(result.out, "--seed 0 --ranks 3 --backend tcp"));
 }
 
+TEST(Alone, AnExpectThatFailsOnAnotherThreadDoesToo) {
+  const CommandResult result = run_command(subject("FailsOnAThread"));
+  EXPECT_EQ(result.status, 1);
+  EXPECT_TRUE(contains(result.out, "error[check_failed]: rank 1: Failed"));
+}
+
 TEST(Alone, ASkipInOneProcessSkipsTheTest) {
   const CommandResult result = run_command(subject("SkipsOnRank1"));
   EXPECT_EQ(result.status, 0);
@@ -73,6 +79,23 @@ TEST(Alone, LeavesNoProcessBehindAfterAFailure) {
   });
   EXPECT_FALSE(report.passed());
   EXPECT_NE(kill(report.output(1, "id").to_vector<int>()[0], 0), 0);
+}
+
+TEST(Alone, RefusesAFileByNameBeforeAnyRunsAndTakesATimeout) {
+  const ScratchFolder folder;
+  const std::string file =
+      folder.write("a.yaml", "{ranks: 2, steps: [barrier], expect: {finding: overflow}}");
+  const CommandResult refused =
+      run_command({RANKSIM_COMMAND, "run", shipped("all_reduce"), file, "--backend", "tcp"});
+  EXPECT_EQ(refused.status, 2);
+  EXPECT_EQ(refused.out, "");
+  EXPECT_TRUE(contains(refused.err, "a.yaml: options: expect names overflow"));
+
+  const CommandResult frozen =
+      run_command({RANKSIM_COMMAND, "run", shipped("field_cases/peer_frozen"), "--backend", "tcp",
+                   "--timeout", "1s"});
+  EXPECT_EQ(frozen.status, 0);
+  EXPECT_TRUE(contains(frozen.out, "--timeout 1s --backend tcp"));
 }
 
 TEST(StoreCommand, ServesUntilItIsKilledAndRefusesATakenPort) {

@@ -2,6 +2,7 @@
 
 #include <iostream>
 #include <ranksim/gtest.hpp>
+#include <thread>
 
 // Tests that the launch tests run as programs, and read the output of.
 namespace {
@@ -11,6 +12,16 @@ using ranksim::Rank;
 RANK_TEST(Subject, FailsOnRank1, {.ranks = 3}) {
   self.world().barrier();
   EXPECT_NE(self.rank(), 1);
+}
+
+RANK_TEST(Subject, FailsOnAThread) {
+  if (self.rank() == 1) std::thread([] { ADD_FAILURE() << "from a thread"; }).join();
+}
+
+RANK_TEST(Subject, FailsWhileItsPeerIsBusy) {
+  EXPECT_EQ(self.rank(), 1);
+  if (self.rank() == 1) self.compute(std::chrono::seconds(6));
+  self.world().barrier();
 }
 
 RANK_TEST(Subject, SkipsOnRank1) {

@@ -38,7 +38,7 @@ TEST(RealFindings, NameARankThatReturnedEarly) {
 TEST(RealFindings, NameALateRankAndADeadlock) {
   const Report busy = really({.ranks = 3}, [](Rank& self) {
     self.world().barrier();
-    if (self.rank() == 1) std::this_thread::sleep_for(2s);
+    if (self.rank() == 1) std::this_thread::sleep_for(3s);
     self.world().barrier(briefly());
   });
   EXPECT_TRUE(has_only(busy, "late_rank", {1}));
@@ -89,6 +89,14 @@ TEST(RealRuns, ThatHaveFailedDoNotWaitForTheirTimeouts) {
       });
   ASSERT_TRUE(has_only(report, "exception", {0}));
   EXPECT_EQ(report.findings[0].victims, Ints{1});
+}
+
+TEST(RealRuns, EndSoonAfterAnExceptionThoughAPeerGoesOn) {
+  const Report report = really({}, [](Rank& self) {
+    if (self.rank() == 0) throw std::runtime_error("no such file");
+    self.compute(1h);
+  });
+  EXPECT_TRUE(has_only(report, "exception", {0}));
 }
 
 TEST(RealRuns, EndAtTheirLimits) {

@@ -20,8 +20,8 @@ struct Walk {
   RANKSIM_PORTABLE std::array<double, Count> load(std::int64_t index) const {
     std::array<double, Count> values;
     const auto widen_each = [&](const auto* elements, auto widen) {
-      for (std::size_t each = 0; each < Count; ++each)
-        values[each] = widen(elements[index + (static_cast<std::int64_t>(each) * step)]);
+      for (std::size_t each = 0; each < Count; ++each, index += step)
+        values[each] = widen(elements[index]);
     };
     if (dtype == DType::float32) {
       widen_each(elements_at<float>(data), [](float value) { return value; });
@@ -72,17 +72,16 @@ struct Strips {
   detail::Box places;
   std::size_t axis;
   std::int64_t length;
-  /// If so, a strip writes one sum for each output, at its own place.
-  bool sums;
   std::array<Walk, detail::Kernel::inputs_max> inputs;
   std::array<Walk, detail::Kernel::outputs_max> outputs;
 };
 
-template <class Formula>
+/// If it `Sums`, a strip writes one sum for each output, at its own place.
+template <class Formula, bool Sums>
 struct StripTask {
   static constexpr std::size_t inputs = Formula::inputs;
   /// How many elements of the first input, which is the large one, are on their way at once.
-  static constexpr std::size_t batch = inputs <= 2 ? 8 : 2;
+  static constexpr std::size_t batch = Sums && inputs <= 2 ? 8 : 2;
 
   template <std::size_t... Input>
   RANKSIM_PORTABLE auto results_of(const std::array<double, inputs>& values,
@@ -98,22 +97,22 @@ struct StripTask {
 
     template <std::size_t Count>
     RANKSIM_PORTABLE void take(const StripTask& task, std::int64_t turn) {
-      const Strips& strips = task.strips;
-      const auto firsts = strips.inputs[0].load<Count>(reading[0] + (turn * strips.inputs[0].step));
+      const auto firsts =
+          task.strips.inputs[0].load<Count>(reading[0] + (turn * task.strips.inputs[0].step));
       RANKSIM_UNROLL
       for (std::size_t each = 0; each < Count; ++each, ++turn) {
         values[0] = firsts[each];
         RANKSIM_UNROLL
         for (std::size_t input = 1; input < inputs; ++input) {
-          const Walk& walk = strips.inputs[input];
+          const Walk& walk = task.strips.inputs[input];
           if (walk.step != 0) values[input] = walk.load<1>(reading[input] + (turn * walk.step))[0];
         }
         const Results results = task.results_of(values, std::make_index_sequence<inputs>());
         RANKSIM_UNROLL
         for (std::size_t output = 0; output < outputs; ++output) {
-          const Walk& walk = strips.outputs[output];
+          const Walk& walk = task.strips.outputs[output];
           totals[output] += results[output];
-          if (!strips.sums) walk.store(writing[output] + (turn * walk.step), results[output]);
+          if (!Sums) walk.store(writing[output] + (turn * walk.step), results[output]);
         }
       }
     }
@@ -126,7 +125,8 @@ struct StripTask {
 
   RANKSIM_PORTABLE void walk_strip(const detail::Box& place) const {
     const std::int64_t lanes = strips.places[strips.axis];
-    const std::int64_t lane = place[strips.axis];
+    const std::int64_t lane =
+        strips.axis == 1 ? place[1] : (strips.axis == 0 ? place[0] : place[2]);
     const std::int64_t turns = (strips.length - lane + lanes - 1) / lanes;
     Walker walker{};
     RANKSIM_UNROLL
@@ -140,18 +140,21 @@ struct StripTask {
       walker.writing[output] = strips.outputs[output].first_index(place);
 
     std::int64_t turn = 0;
+    RANKSIM_NO_UNROLL
     for (; turn + std::int64_t{batch} <= turns; turn += std::int64_t{batch})
       walker.template take<batch>(*this, turn);
+    RANKSIM_NO_UNROLL
     for (; turn < turns; ++turn) walker.template take<1>(*this, turn);
 
     RANKSIM_UNROLL
     for (std::size_t output = 0; output < Walker::outputs; ++output) {
-      if (strips.sums) strips.outputs[output].store(walker.writing[output], walker.totals[output]);
+      if (Sums) strips.outputs[output].store(walker.writing[output], walker.totals[output]);
     }
   }
 
   RANKSIM_PORTABLE void operator()(Thread thread) const {
     const detail::Box& places = strips.places;
+    RANKSIM_NO_UNROLL
     for (std::int64_t at = thread.index; at < detail::volume(places); at += thread.count)
       walk_strip({at / places[2] / places[1], at / places[2] % places[1], at % places[2]});
   }

@@ -8,12 +8,14 @@
 namespace ranksim::real {
 
 template <class... Formulas>
-std::variant<CastTask, FillTask, ApplyTask, RescaleTask, RowsTask, StripTask<Formulas>...> tasks_of(
-    std::variant<Formulas...>);
+std::variant<CastTask, FillTask, ApplyTask, RescaleTask, RowsTask, StripTask<Formulas, false>...,
+             StripTask<Formulas, true>...>
+    tasks_of(std::variant<Formulas...>);
 
 /// Each has a kernel, whose name ends in its index here, and whose one parameter it is.
 using Task = decltype(tasks_of(detail::formula::Any{}));
 
+inline constexpr unsigned block_threads = 256;
 inline constexpr std::string_view kernel_prefix = "ranksim_task_";
 
 }  // namespace ranksim::real

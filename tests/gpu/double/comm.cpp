@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstdio>
 #include <ranksim/environment.hpp>
-#include <thread>
 #include <utility>
 
 namespace gpu_double {
@@ -79,6 +78,13 @@ void Comm::launch(std::vector<Request> requests, CUstream stream) {
   polls_to_go_ = 2;
 }
 
+bool Comm::has_garbage() const {
+  for (int peer = 0; peer < size; ++peer) {
+    if (wire_->has(peer, Lane::garbage)) return true;
+  }
+  return false;
+}
+
 void Comm::put_on_stream() {
   const std::shared_ptr<Queue> queue = std::exchange(queue_, nullptr);
   queues_.insert(queue);
@@ -97,7 +103,13 @@ void Comm::put_on_stream() {
     const Exchange::Progress progress = exchange.advance(*self->wire_);
     if (progress == Exchange::Progress::peer_is_gone && !has_fault("silent"))
       self->state_ = ncclRemoteError;
-    if (progress != Exchange::Progress::done) return false;
+    // Over NVLink, a peer's aborted kernel goes on sending, and this one finishes with that.
+    if (progress == Exchange::Progress::peer_is_gone && has_fault("silent") &&
+        self->has_garbage()) {
+      exchange.spoil_outputs();
+    } else if (progress != Exchange::Progress::done) {
+      return false;
+    }
     --on->collectives;
     --self->kernels_;
     return true;
@@ -121,7 +133,10 @@ void Comm::destroy() {
 }
 
 void Comm::abort() {
-  while (has_fault("abort_hangs")) std::this_thread::sleep_for(std::chrono::seconds(1));
+  if (kernels_ > 0) {
+    for (int peer = 0; peer < size; ++peer) wire_->send(peer, Lane::garbage, {});
+    wire_->pump();
+  }
   wire_.reset();
   if (queue_) --queue_->launches_pending;
   for (const auto& queue : std::exchange(queues_, {})) queue->collectives = 0;

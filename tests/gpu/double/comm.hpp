@@ -21,6 +21,7 @@ class Comm : public std::enable_shared_from_this<Comm> {
   void finalize();
   void destroy();
   void abort();
+  bool has_kernels() const { return wire_ && kernels_ > 0; }
 
   int rank;
   int size;
@@ -30,6 +31,7 @@ class Comm : public std::enable_shared_from_this<Comm> {
  private:
   bool is_set_up();
   bool has_connected();
+  bool has_garbage() const;
   void put_on_stream();
 
   std::optional<Wire> wire_;

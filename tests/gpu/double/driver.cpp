@@ -245,6 +245,12 @@ CUresult cuEventCreate(CUevent* event, unsigned) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuEventDestroy(CUevent event) {
+  const auto lock = enter();
+  *event = {};
+  return CUDA_SUCCESS;
+}
+
 CUresult cuEventRecord(CUevent event, CUstream stream) {
   const auto lock = enter();
   *event = {queue_of(stream), stream->queue->length()};

@@ -41,13 +41,13 @@ void map(Walk& walk, const detail::Box& box) {
   map(walk.data, detail::volume(box) == 0 ? 0 : last + 1, walk.dtype);
 }
 
-template <class Formula>
-void map(StripTask<Formula>& task) {
+template <class Formula, bool Sums>
+void map(StripTask<Formula, Sums>& task) {
   Strips& strips = task.strips;
   detail::Box box = strips.places;
   box[strips.axis] = strips.length;
   for (Walk& input : strips.inputs) map(input, box);
-  for (Walk& output : strips.outputs) map(output, strips.sums ? strips.places : box);
+  for (Walk& output : strips.outputs) map(output, Sums ? strips.places : box);
 }
 
 template <class Kind>

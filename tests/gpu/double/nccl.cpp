@@ -1,8 +1,10 @@
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <ranksim/environment.hpp>
+#include <thread>
 #include <utility>
 
 #include "core/numerics/convert.hpp"
@@ -148,10 +150,23 @@ ncclResult_t ncclCommDestroy(ncclComm_t handle) {
 }
 
 ncclResult_t ncclCommAbort(ncclComm_t handle) {
-  const auto lock = enter();
+  auto lock = enter();
+  const auto block_while = [&](auto condition) {
+    while (condition()) {
+      lock.unlock();
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      lock.lock();
+    }
+  };
   require(group.depth == 0, "ncclCommAbort inside a group");
+  block_while([] { return has_fault("abort_hangs"); });
   comm_of(handle).abort();
   comms().erase(handle);
+  // It frees memory, which waits for the whole GPU.
+  block_while([] {
+    return std::ranges::any_of(comms(),
+                               [](const auto& each) { return each.second->has_kernels(); });
+  });
   return ncclSuccess;
 }
 

@@ -11,7 +11,7 @@ namespace gpu_double {
 /// Messages between the processes of one communicator, over Unix sockets with abstract names.
 class Wire {
  public:
-  enum class Lane : char { hello, collective, transfer, will_send, will_receive };
+  enum class Lane : char { hello, collective, transfer, will_send, will_receive, garbage };
 
   Wire(std::string name, int rank, int size);
   Wire(const Wire&) = delete;

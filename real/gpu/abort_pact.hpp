@@ -1,0 +1,50 @@
+#pragma once
+
+#include "core/platform/communicator.hpp"
+#include "real/gpu/noticeboard.hpp"
+
+namespace ranksim::real {
+
+/// Keeps one member's abort from passing for another's success.
+///
+/// An aborted kernel stops waiting for its inputs, but still sends its outputs, and over NVLink its
+/// peers then finish with garbage and no error. So a member gives notice in the store, and aborts a
+/// `grace` after the store has that. A call counts as finished only if, less than a `grace` before,
+/// the store had no notice from anyone in it.
+class AbortPact {
+ public:
+  static constexpr Duration grace = std::chrono::milliseconds(500);
+
+  struct Standing {
+    /// Whether a call that has ended by now has a result.
+    bool is_trusted = false;
+    /// A member in the call that may have aborted by now, by its rank in the group.
+    std::optional<int> quitter{};
+  };
+
+  AbortPact(Noticeboard& board, const detail::GroupLayout& group);
+  AbortPact(const AbortPact&) = delete;
+  AbortPact& operator=(const AbortPact&) = delete;
+  ~AbortPact() { board_->forget(key_); }
+
+  /// Each look also keeps the next one fresh.
+  Standing standing_of(const detail::Operation& operation);
+  void give_notice();
+  /// After `give_notice`.
+  bool may_abort();
+
+ private:
+  const Noticeboard::Notice& look(Duration interval);
+
+  Noticeboard* board_;
+  std::string key_;
+  int rank_;
+  bool is_alone_;
+  std::vector<int> quitters_;
+  /// The last moment at which the store was known to have no notice at all.
+  Duration clean_as_of_ = Duration::min();
+  Duration notice_time_{};
+  std::optional<Duration> abort_time_;
+};
+
+}  // namespace ranksim::real

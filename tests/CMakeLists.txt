@@ -33,7 +33,7 @@ function(ranksim_conformance name variables)
     add_test(NAME ${name}.Conformance/${shard} COMMAND conformance_tests --gtest_brief=1 ${filter} ${ARGN})
     set_tests_properties(
       ${name}.Conformance/${shard}
-      PROPERTIES ENVIRONMENT "GTEST_TOTAL_SHARDS=4;GTEST_SHARD_INDEX=${shard};${variables}")
+      PROPERTIES TIMEOUT 900 ENVIRONMENT "GTEST_TOTAL_SHARDS=4;GTEST_SHARD_INDEX=${shard};${variables}")
   endforeach()
 endfunction()
 
@@ -122,7 +122,7 @@ ranksim_conformance(tcp "" --backend tcp)
 foreach(case mpirun torchrun restart torch_store)
   add_test(NAME launchers.${case} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/real/launchers.sh ${case}
                                           ${PROJECT_BINARY_DIR})
-  set_tests_properties(launchers.${case} PROPERTIES SKIP_RETURN_CODE 77)
+  set_tests_properties(launchers.${case} PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77)
 endforeach()
 
 add_subdirectory(../docs/examples/own_kernel own_kernel)

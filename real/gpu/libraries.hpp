@@ -36,7 +36,7 @@ struct CudaLibrary {
   /// Throws BackendError.
   void check(CUresult result, std::string_view doing) const;
 
-  RANKSIM_CUDA_CALLS(RANKSIM_MEMBER)
+  RANKSIM_CUDA_CALLS(RANKSIM_MEMBER)  // NOLINT(readability-identifier-naming): CUDA's names
 };
 
 struct NcclLibrary {
@@ -45,7 +45,7 @@ struct NcclLibrary {
   /// none.
   void check(ncclResult_t result, std::string_view doing) const;
 
-  RANKSIM_NCCL_CALLS(RANKSIM_MEMBER)
+  RANKSIM_NCCL_CALLS(RANKSIM_MEMBER)  // NOLINT(readability-identifier-naming): NCCL's names
 };
 
 }  // namespace ranksim::real

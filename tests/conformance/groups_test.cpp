@@ -99,13 +99,16 @@ RANK_TEST_P(Groups, ProgressIndependently, GetParam().options()) {
 RANK_TEST(Abort, FailsTheGroupsCallsAndNoOthers) {
   if (self.size() == 1) GTEST_SKIP() << "one rank has no call that stays pending";
   const ProcessGroup doomed = self.world().subgroup(counting(self.size()));
+  self.world().barrier();
 
   if (self.rank() == 0) {
     const Work pending = doomed.barrier_async();
     doomed.abort();
     EXPECT_ERROR(pending.wait(), BackendError, "the group was aborted");
     EXPECT_THROW(doomed.barrier(), BackendError);
+    self.store().set("aborted", "");
   } else {
+    self.store().wait({"aborted"});
     EXPECT_THROW(doomed.barrier({.timeout = 2s}), CommError);
   }
 

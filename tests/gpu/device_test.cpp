@@ -115,7 +115,7 @@ TEST(PinnedProfile, HoldsForCoalescedUnevenAndBatchedCalls) {
           return random_tensor({count}, ++seed, DType::bfloat16);
         };
         const std::vector<Tensor> parts{random(37), random(90), random(5), random(64),
-                                        random(self.rank() * 9)};
+                                        random(self.rank() * std::int64_t{9})};
         world.all_reduce_coalesced({parts[0], parts[1]}, ReduceOp::avg);
         world.batch([&] {
           world.all_reduce(parts[2]);

@@ -85,7 +85,7 @@ RANK_TEST(Nccl, NeverTakesWhatAPeersAbortedKernelSentForAResult, on_nccl(3)) {
     EXPECT_THROW(self.world().barrier({.timeout = 100ms}), TimeoutError);
   }
   if (self.rank() == 2) {
-    EXPECT_ERROR(self.world().all_reduce(self.zeros({1})), NetworkError, "rank 1 has given up");
+    EXPECT_ERROR(self.world().barrier(), NetworkError, "rank 1 has given up");
   }
   self.store().barrier("over", 3);
 }

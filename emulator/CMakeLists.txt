@@ -15,5 +15,7 @@ ranksim_library(
   network/network.cpp
   network/segment.cpp
   process.cpp
-  scheduler/scheduler.cpp)
+  scheduler/priorities.cpp
+  scheduler/scheduler.cpp
+  style.cpp)
 target_link_libraries(ranksim_emulator PUBLIC ranksim_core PRIVATE Boost::context Boost::fiber)

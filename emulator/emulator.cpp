@@ -14,20 +14,38 @@ namespace {
 
 using detail::RunStopped;
 
+/// The timeout that the event shows the program to use, if any.
+Duration timeout_in(const detail::Event& event) {
+  using Reason = detail::WaitBegan::Reason;
+  if (const auto* issued = event.as<detail::CallIssued>()) return issued->timeout;
+  const auto* wait = event.as<detail::WaitBegan>();
+  const bool has_one =
+      wait != nullptr && (wait->reason == Reason::store || wait->reason == Reason::socket);
+  return has_one ? wait->deadline - event.time : no_timeout;
+}
+
 /// Counts events for the budget, and keeps those of the clean-up out of the run.
 class EventGate final : public detail::EventSink {
  public:
-  explicit EventGate(detail::EventSink* sink) : sink_(sink) {}
+  EventGate(detail::EventSink* sink, detail::EventSink* pulse) : sink_(sink), pulse_(pulse) {}
 
   void observe(const detail::Event& event) override {
     ++count_;
+    if (priorities_ != nullptr) priorities_->respect(timeout_in(event));
+    if (pulse_ != nullptr) pulse_->observe(event);
     if (sink_ != nullptr) sink_->observe(event);
   }
   std::uint64_t count() const { return count_; }
-  void close() { sink_ = nullptr; }
+  void inform(Priorities* priorities) { priorities_ = priorities; }
+  void close() {
+    sink_ = pulse_ = nullptr;
+    priorities_ = nullptr;
+  }
 
  private:
   detail::EventSink* sink_;
+  detail::EventSink* pulse_;
+  Priorities* priorities_ = nullptr;
   std::uint64_t count_ = 0;
 };
 
@@ -47,21 +65,35 @@ class StandardFloatingPoint {
 };
 
 /// The machines of one run, and all that happens on them.
-class World {
+class World final : public Controls {
  public:
   /// `events` may be null.
   World(const Options& options, std::uint64_t seed, const detail::Program& program,
-        detail::EventSink* events)
-      : gate(events),
+        detail::EventSink* events, const Probes& probes)
+      : gate(events, probes.pulse),
         scheduler(random_stream(seed, detail::Subsystem::schedule, detail::no_rank)),
-        network(options.ranks, options.cluster, seed, scheduler, gate),
+        network(options, seed, scheduler, gate),
         launcher(options, seed, program, network, gate),
-        options_(&options) {}
+        options_(&options) {
+    gate.inform(network.priorities());
+  }
+
+  const detail::RankContext* context_of(int rank) override {
+    const Process* const process = launcher.running(rank);
+    return process == nullptr ? nullptr : &process->context();
+  }
+  const detail::store::Service& launcher_store() const override { return launcher.store(); }
+  void stop() override {
+    is_stopped_ = true;
+    gate.close();
+  }
 
   /// `injector` may be null.
   void run_until_over(Injector* injector) {
     const std::uint64_t event_budget = detail::event_budget(*options_);
-    while (!launcher.is_over()) {
+    Priorities* const priorities = network.priorities();
+    while (!launcher.is_over() && !is_stopped_) {
+      if (priorities != nullptr) priorities->arbitrate();
       if (const auto reason = reason_to_stop(event_budget)) {
         network.emit(detail::no_rank, RunStopped{*reason});
         break;
@@ -87,17 +119,18 @@ class World {
   }
 
   const Options* options_;
+  bool is_stopped_ = false;
 };
 
 std::vector<PlannedFault> plan_faults(const Options& options, std::uint64_t seed,
-                                      const detail::Program& program) {
+                                      const detail::Program& program, const Probes& probes) {
   if (std::ranges::count(options.faults, Fault::Kind::random, &Fault::kind) == 0) {
     std::vector<PlannedFault> plan;
     plan.reserve(options.faults.size());
     for (const Fault& fault : options.faults) plan.push_back({fault, plan.size()});
     return plan;
   }
-  World world(options, seed, program, nullptr);
+  World world(options, seed, program, nullptr, probes);
   Survey survey(options, seed, world.scheduler);
   world.launcher.launch(&survey, {});
   world.run_until_over(nullptr);
@@ -107,10 +140,11 @@ std::vector<PlannedFault> plan_faults(const Options& options, std::uint64_t seed
 }  // namespace
 
 void run(const Options& options, std::uint64_t seed, const detail::Program& program,
-         detail::EventSink& events) {
+         detail::EventSink& events, const Probes& probes) {
   const StandardFloatingPoint floating_point;
-  const std::vector<PlannedFault> plan = plan_faults(options, seed, program);
-  World world(options, seed, program, &events);
+  const std::vector<PlannedFault> plan = plan_faults(options, seed, program, probes);
+  World world(options, seed, program, &events, probes);
+  if (probes.controls != nullptr) *probes.controls = &world;
   if (plan.empty()) {
     world.launcher.launch(nullptr, {});
     world.run_until_over(nullptr);
@@ -118,6 +152,16 @@ void run(const Options& options, std::uint64_t seed, const detail::Program& prog
     Injector injector(plan, options, seed, world.network, world.launcher);
     world.run_until_over(&injector);
   }
+  if (probes.controls != nullptr) *probes.controls = nullptr;
+}
+
+std::vector<Fault> pick_faults(const Options& options, std::uint64_t seed,
+                               const detail::Program& program, const Probes& probes) {
+  const StandardFloatingPoint floating_point;
+  std::vector<Fault> faults;
+  for (PlannedFault& planned : plan_faults(options, seed, program, probes))
+    faults.push_back(std::move(planned.fault));
+  return faults;
 }
 
 }  // namespace ranksim::emulator

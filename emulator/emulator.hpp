@@ -2,11 +2,40 @@
 
 #include "core/rank/rank_context.hpp"
 
+namespace ranksim::detail::store {
+class Service;
+}
+
 namespace ranksim::emulator {
+
+/// A debugger's hold on a run in progress.
+class Controls {
+ public:
+  virtual ~Controls() = default;
+
+  /// Null if the rank's process has ended.
+  virtual const detail::RankContext* context_of(int rank) = 0;
+  virtual const detail::store::Service& launcher_store() const = 0;
+  /// Ends the run with the task that is running, and passes on no further event.
+  virtual void stop() = 0;
+};
+
+/// Ways to follow a run, which do not change it. Each may be null.
+struct Probes {
+  /// Hears every event, and those of the run without faults that random ones are picked from.
+  detail::EventSink* pulse = nullptr;
+  /// Points to the run's for as long as there are events.
+  Controls** controls = nullptr;
+};
 
 /// Runs the program on every rank, on this thread, until all have ended, nothing can move, or a
 /// limit is reached. All that happens goes to `events`. `options` must be valid.
 void run(const Options& options, std::uint64_t seed, const detail::Program& program,
-         detail::EventSink& events);
+         detail::EventSink& events, const Probes& probes = {});
+
+/// `Options::faults`, with the seed's picks in the place of each random one. With these for its
+/// faults, the seed gives the same run.
+std::vector<Fault> pick_faults(const Options& options, std::uint64_t seed,
+                               const detail::Program& program, const Probes& probes = {});
 
 }  // namespace ranksim::emulator

@@ -25,6 +25,7 @@ class Launcher {
 
   /// Null if the rank's process has ended.
   Process* running(int rank);
+  const detail::store::Service& store() const { return store_; }
   /// Where the server behind `Rank::store()` listens.
   Endpoint program_store() const;
 

@@ -40,7 +40,8 @@ Process::Process(Simulation& simulation, int rank)
       context_(simulation.job, rank, *this),
       resume_task_(simulation.network->scheduler(), Callback::to<&Process::resume>(this),
                    &node_->hold),
-      kill_task_(simulation.network->scheduler(), Callback::to<&Process::kill>(this)) {
+      kill_task_(simulation.network->scheduler(), Callback::to<&Process::kill>(this)),
+      runner_(simulation.network->priorities(), resume_task_) {
   fiber_.emplace(simulation.stacks->stack(rank), Callback::to<&Process::run_program>(this));
   ++simulation.ranks_running;
   const auto skew_max =
@@ -85,7 +86,7 @@ void Process::kill() {
 }
 
 void Process::resume() {
-  if (!fiber_) return;
+  if (!fiber_ || runner_.must_wait(node_->rank)) return;
   is_parked_ = false;
   simulation_->crash_reporter->enter(node_->rank);
   RankContext::set_current(&context_);

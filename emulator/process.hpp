@@ -32,6 +32,7 @@ class Process final : public detail::Platform {
   /// Stops the rank where it stands, if it has not ended.
   ~Process() override;
 
+  const detail::RankContext& context() const { return context_; }
   bool has_ended() const { return has_ended_; }
   /// It stops at once, even in the middle of its own code, and is freed before time moves on.
   void crash();
@@ -61,6 +62,7 @@ class Process final : public detail::Platform {
   detail::RankContext context_;
   Task resume_task_;
   Task kill_task_;
+  Runner runner_;
   bool is_parked_ = false;
   bool has_ended_ = false;
   bool counts_as_running_ = true;

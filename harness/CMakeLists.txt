@@ -48,6 +48,7 @@ ranksim_library(
   ledger/standstill.cpp
   merging.cpp
   outcome.cpp
+  recording/json_text.cpp
   report/finding_text.cpp
   report/json.cpp
   report/report.cpp
@@ -59,6 +60,8 @@ target_link_libraries(
   ranksim_harness
   PUBLIC ranksim_core
   PRIVATE ranksim_emulator ranksim_real $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+add_subdirectory(pictures)
+add_subdirectory(reenactment)
 
 ranksim_library(gtest gtest/flags.cpp gtest/run_test.cpp)
 target_link_libraries(ranksim_gtest PUBLIC ranksim_harness GTest::gtest)

@@ -110,6 +110,7 @@ struct FieldsOf {
   }
   void operator()(const RemainderAsked& event) const { add(event.kind, event.size); }
   void operator()(const SamplerGone& event) const { add(event.sampler); }
+  void operator()(const HeldBack& event) const { add(event.duration.count()); }
 
   Digest* digest;
 };

@@ -31,18 +31,21 @@ bool is_repeat_of(const Finding& earlier, const Finding& later) {
          std::ranges::equal(earlier.sites, later.sites, {}, line_of, line_of);
 }
 
-void complete(Finding& finding) {
+void complete(Verdict& verdict, std::uint64_t events) {
+  Finding& finding = verdict.finding;
+  finding.event = verdict.order < events ? verdict.order + 1 : events;
   std::ranges::stable_sort(finding.sites, {}, &FindingSite::rank);
   if (finding.help.empty()) finding.help = usual_help(finding.kind);
 }
 
 }  // namespace
 
-Judge::Judge(const Options& options, std::unique_ptr<Check> overall)
+Judge::Judge(const Options& options, std::unique_ptr<Check> overall, std::vector<Watcher*> watchers)
     : options_(&options),
       ledger_(options),
       checks_(make_checks(options)),
-      overall_(std::move(overall)) {}
+      overall_(std::move(overall)),
+      watchers_(std::move(watchers)) {}
 
 void Judge::observe(const Event& event) {
   const Moment moment{event, report_.events++, ledger_};
@@ -52,6 +55,7 @@ void Judge::observe(const Event& event) {
   if (overall_) overall_->observe(moment);
   if (event.as<JobRestarted>() != nullptr) restart();
   ledger_.record(event);
+  for (Watcher* const watcher : watchers_) watcher->watch(event, report_.events, ledger_);
   if (const auto* left = event.as<GroupLeft>();
       left != nullptr && ledger_.is_done_with(left->group)) {
     for (const auto& check : checks_) check->forget(left->group);
@@ -89,7 +93,7 @@ std::vector<Verdict> Judge::conclude_attempt() {
   if (!verdicts.empty() && verdicts.front().finding.severity == Severity::error) {
     for (const auto& check : checks_) check->add_evidence(verdicts.front());
   }
-  for (Verdict& verdict : verdicts) complete(verdict.finding);
+  for (Verdict& verdict : verdicts) complete(verdict, report_.events);
   return verdicts;
 }
 
@@ -118,8 +122,10 @@ Outcome Judge::conclude() && {
   keep(conclude_attempt());
   if (overall_) overall_->conclude(ledger_, verdicts_);
   sort_verdicts(verdicts_);
-  for (Verdict& verdict : verdicts_)
-    complete(report_.findings.emplace_back(std::move(verdict.finding)));
+  for (Verdict& verdict : verdicts_) {
+    complete(verdict, report_.events);
+    report_.findings.push_back(std::move(verdict.finding));
+  }
   for (const FiredFault& fired : ledger_.faults().all()) {
     if (fired.accident.empty()) report_.faults.push_back(fired.fault);
   }

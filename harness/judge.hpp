@@ -13,7 +13,7 @@ namespace ranksim::harness {
 class Judge final : public detail::EventSink {
  public:
   /// `options` must outlive it. `overall`, which may be null, is a check that spans all attempts.
-  Judge(const Options& options, std::unique_ptr<Check> overall);
+  Judge(const Options& options, std::unique_ptr<Check> overall, std::vector<Watcher*> watchers);
 
   void observe(const detail::Event& event) override;
   Outcome conclude() &&;
@@ -33,6 +33,7 @@ class Judge final : public detail::EventSink {
   Ledger ledger_;
   std::vector<std::unique_ptr<Check>> checks_;
   std::unique_ptr<Check> overall_;
+  std::vector<Watcher*> watchers_;
   std::vector<Verdict> verdicts_;
 };
 

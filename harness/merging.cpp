@@ -64,6 +64,7 @@ void merge_stall_into_its_cause(std::vector<Verdict>& verdicts) {
     cause.sites.push_back(std::move(site));
   }
   cause.victims = without(sorted_set(std::move(cause.victims)), cause.culprits);
+  cause.waits = std::move(stall->finding.waits);
   verdicts.erase(stall);
 }
 

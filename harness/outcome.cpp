@@ -1,65 +1,42 @@
 #include "harness/outcome.hpp"
 
-#include <algorithm>
-
 #include "real/journal/archive.hpp"
 
 namespace ranksim {
 namespace real {
 
+RANKSIM_FIELDS(LinkFault, it.latency, it.bandwidth, it.loss);
+RANKSIM_FIELDS(Fault::Start, it.kind, it.value);
+RANKSIM_FIELDS(Fault::Terms, it.kind, it.ranks, it.host, it.factor, it.one_way, it.link, it.count,
+               it.kinds, it.start, it.duration, it.file, it.line);
+
+template <>
+struct Fields<Fault> {
+  static Fault blank() { return Fault::store_down(); }
+  static void of(Fault& fault, Encoder& encoder) { encoder(fault.terms()); }
+  static void of(Fault& fault, Decoder& decoder) {
+    Fault::Terms terms{};
+    decoder(terms);
+    fault = Fault::from_terms(std::move(terms));
+  }
+};
+
 RANKSIM_FIELDS(FindingSite, it.rank, it.file, it.line, it.note);
+RANKSIM_FIELDS(Waiting, it.waiters, it.what, it.awaited);
 RANKSIM_FIELDS(Finding, it.kind, it.message, it.culprits, it.severity, it.sites, it.victims,
-               it.help);
+               it.faults, it.help, it.event, it.waits);
 RANKSIM_FIELDS(Output, it.rank, it.name, it.dtype, it.shape, it.bytes);
+RANKSIM_FIELDS(Expectation, it.finding, it.culprits);
 RANKSIM_FIELDS(Report, it.findings, it.outputs, it.backend, it.ranks, it.seed, it.digest,
-               it.virtual_time, it.events, it.restarts);
-RANKSIM_FIELDS(harness::Outcome, it.report, it.has_failed_a_check, it.first_skip);
+               it.virtual_time, it.events, it.expectation, it.faults, it.restarts);
+RANKSIM_FIELDS(harness::Outcome, it.report, it.has_failed_a_check, it.first_skip, it.is_fatal);
 
 }  // namespace real
 
 namespace harness {
-namespace {
 
-/// Faults travel as their places in the options.
-template <class Report, class Visit>
-void for_each_list_of_faults(Report& report, Visit visit) {
-  visit(report.faults);
-  for (auto& finding : report.findings) visit(finding.faults);
-  for (auto& cause : report.restarts) visit(cause.faults);
-}
-
-}  // namespace
-
-std::string to_bytes(const Outcome& outcome, const Options& options) {
-  std::string bytes;
-  real::Encoder encode(bytes);
-  encode(outcome);
-  for_each_list_of_faults(outcome.report, [&](const std::vector<Fault>& faults) {
-    std::vector<std::ptrdiff_t> places;
-    places.reserve(faults.size());
-    for (const Fault& fault : faults) {
-      places.push_back(std::ranges::find(options.faults, fault.to_string(), &Fault::to_string) -
-                       options.faults.begin());
-    }
-    encode(places);
-  });
-  return bytes;
-}
-
-Outcome outcome_from(std::string_view bytes, const Options& options) {
-  real::Names names;
-  real::Decoder decode(bytes, names);
-  Outcome outcome;
-  decode(outcome);
-  for_each_list_of_faults(outcome.report, [&](std::vector<Fault>& faults) {
-    std::vector<std::ptrdiff_t> places;
-    decode(places);
-    for (const std::ptrdiff_t place : places)
-      faults.push_back(options.faults.at(static_cast<std::size_t>(place)));
-  });
-  outcome.report.expectation = options.expect;
-  return outcome;
-}
+std::string to_bytes(const Outcome& outcome) { return real::to_bytes(outcome); }
+Outcome outcome_from(std::string_view bytes) { return real::from_bytes<Outcome>(bytes); }
 
 }  // namespace harness
 }  // namespace ranksim

@@ -4,6 +4,7 @@
 #include <ranksim/report.hpp>
 
 #include "core/rank/rank_context.hpp"
+#include "harness/conduct.hpp"
 
 namespace ranksim::harness {
 
@@ -14,16 +15,19 @@ struct Outcome {
   bool has_failed_a_check = false;
   /// Its note is the reason.
   std::optional<FindingSite> first_skip{};
+  /// The program took its process down or never gave it back, so it needs one of its own.
+  bool is_fatal = false;
 };
 
 /// Throws the UsageError that `run` would for these options, if any.
 void validate_run(const Options& options);
 
 /// `run`, with the rest of the outcome.
-Outcome carry_out(const Options& options, const detail::Program& program);
+Outcome carry_out(const Options& options, const detail::Program& program,
+                  const Conduct& conduct = {});
 
-// For the other processes of a job, which have the same options.
-std::string to_bytes(const Outcome& outcome, const Options& options);
-Outcome outcome_from(std::string_view bytes, const Options& options);
+// For other processes of this build.
+std::string to_bytes(const Outcome& outcome);
+Outcome outcome_from(std::string_view bytes);
 
 }  // namespace ranksim::harness

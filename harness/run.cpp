@@ -14,28 +14,29 @@ namespace ranksim {
 namespace harness {
 namespace {
 
-Outcome run_emulated(const Options& options, const detail::Program& program) {
+Outcome run_emulated(const Options& options, const detail::Program& program,
+                     const Conduct& conduct) {
   const std::uint64_t seed = options.seed.value_or(0);
   Trail first_run;
   std::unique_ptr<Check> comparison;
   if (is_added("nondeterminism", options)) {
-    emulator::run(options, seed, program, first_run);
+    emulator::run(options, seed, program, first_run, {.pulse = conduct.pulse});
     comparison = make_nondeterminism_check(first_run);
   }
-  Judge judge(options, std::move(comparison));
-  emulator::run(options, seed, program, judge);
+  Judge judge(options, std::move(comparison), conduct.watchers);
+  emulator::run(options, seed, program, judge, {conduct.pulse, conduct.controls});
   return std::move(judge).conclude();
 }
 
 class RealJudge final : public real::Referee {
  public:
-  explicit RealJudge(const Options& options) : options_(&options), judge_(options, nullptr) {}
+  RealJudge(const Options& options, const Conduct& conduct)
+      : judge_(options, nullptr, conduct.watchers) {}
 
   void observe(const detail::Event& event) override { judge_.observe(event); }
-  std::string conclude() override { return to_bytes(std::move(judge_).conclude(), *options_); }
+  std::string conclude() override { return to_bytes(std::move(judge_).conclude()); }
 
  private:
-  const Options* options_;
   Judge judge_;
 };
 
@@ -47,16 +48,16 @@ void validate_run(const Options& options) {
   if (is_real(options)) real::validate_faults(options);
 }
 
-Outcome carry_out(const Options& options, const detail::Program& program) {
+Outcome carry_out(const Options& options, const detail::Program& program, const Conduct& conduct) {
   if (detail::RankContext::current() != nullptr) {
     detail::reject({}, "run: expected a call from outside any rank, since runs do not nest");
   }
   if (!program) detail::reject({}, "run: expected a program, got an empty function");
   validate_run(options);
 
-  if (!is_real(options)) return run_emulated(options, program);
-  RealJudge judge(options);
-  return outcome_from(real::run(options, program, judge), options);
+  if (!is_real(options)) return run_emulated(options, program, conduct);
+  RealJudge judge(options, conduct);
+  return outcome_from(real::run(options, program, judge));
 }
 
 }  // namespace harness

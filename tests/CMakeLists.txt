@@ -125,6 +125,9 @@ foreach(case mpirun torchrun restart torch_store)
   set_tests_properties(launchers.${case} PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77)
 endforeach()
 
+add_subdirectory(pictures)
+add_subdirectory(reenactment)
+
 add_subdirectory(../docs/examples/own_kernel own_kernel)
 ranksim_test_settings(own_kernel)
 foreach(backend emulator tcp)

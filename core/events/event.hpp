@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <ranksim/dtype.hpp>
 #include <ranksim/duration.hpp>
 #include <ranksim/site.hpp>
@@ -98,6 +99,7 @@ struct CallIssued {
   GroupId group;
   CallNumber number;
   const Call* call;
+  Duration timeout;
 };
 
 /// The program is about to issue a call because of an exception of its own.
@@ -308,6 +310,12 @@ struct SamplerGone {
   std::int64_t sampler;
 };
 
+/// The schedule has kept the rank's program waiting until now, or else its packets to a peer.
+struct HeldBack {
+  Duration duration;
+  std::optional<int> packets_to;
+};
+
 struct Event {
   using Detail =
       std::variant<RankStarted, ProgramThrew, RankEnded, UsageRejected, WaitBegan, WaitEnded,
@@ -317,7 +325,7 @@ struct Event {
                    TensorDiscarded, OutputMade, ReplicaOffered, CheckFailed, Logged, ScopeEntered,
                    ScopeLeft, StoreQueried, StoreServed, StoreClosed, PortUsed, PacketArrived,
                    FaultFired, RankLost, RankResumed, BitFlipped, InputPoisoned, JobRestarted,
-                   RunStopped, SamplesServed, RemainderAsked, SamplerGone, TestSkipped>;
+                   RunStopped, SamplesServed, RemainderAsked, SamplerGone, TestSkipped, HeldBack>;
 
   template <class Kind>
   const Kind* as() const {

@@ -43,6 +43,13 @@ Fault Fault::random(int count, std::vector<Kind> kinds, Site site) {
   return {site, {.kind = Kind::random, .count = count, .kinds = std::move(kinds)}};
 }
 
+Fault Fault::from_terms(Terms terms) {
+  if (terms.kind == Kind::partition) std::ranges::sort(terms.ranks);
+  Fault fault = store_down();
+  fault.terms_ = std::move(terms);
+  return fault;
+}
+
 Fault Fault::starting(Start start) const {
   if (terms_.start) detail::reject({}, "{}: expected one start, got a second", to_string());
   Fault fault = *this;

@@ -18,6 +18,11 @@ void require(bool holds, const Fault& fault, std::string_view expected, const Ac
 
 void validate_ranks(const Fault& fault, const Options& options) {
   const Fault::Terms& terms = fault.terms();
+  const bool has_none =
+      terms.kind == Kind::host_down || terms.kind == Kind::store_down || terms.kind == Kind::random;
+  const int count = has_none ? 0 : is_between_two(terms.kind) ? 2 : 1;
+  require(terms.kind == Kind::partition || std::ssize(terms.ranks) == count, fault,
+          count_of(count, "rank"), terms.ranks.size());
   for (const int rank : terms.ranks) {
     require(rank >= 0 && rank < options.ranks, fault,
             fmt::format("a rank from 0 to {}", options.ranks - 1), rank);
@@ -49,8 +54,7 @@ void validate_random(const Fault& fault, const Options& options) {
           fmt::format("a count from 1 to {}", random_faults_max), terms.count);
   for (const Kind kind : terms.kinds) {
     require(kind != Kind::random, fault, "kinds other than itself", "random");
-    const bool needs_two = kind == Kind::reset || kind == Kind::link || kind == Kind::corrupt;
-    require(!needs_two || options.ranks > 1, fault,
+    require(!is_between_two(kind) || options.ranks > 1, fault,
             fmt::format("2 ranks or more for the kind {}", name_of(kind)), options.ranks);
     require(kind != Kind::crash || !terms.duration, fault, "kinds that can heal, since it lasts",
             "crash");
@@ -83,7 +87,11 @@ void validate(const Fault& fault, const Options& options) {
   const double factor = fault.terms().factor;
   require(factor >= 1 && std::isfinite(factor), fault, "a finite factor of 1 or more", factor);
   if (fault.kind() == Kind::link) validate_link(fault);
-  if (fault.kind() == Kind::random) validate_random(fault, options);
+  if (fault.kind() == Kind::random) {
+    validate_random(fault, options);
+  } else {
+    require(fault.terms().count == 0, fault, "no count", fault.terms().count);
+  }
 }
 
 std::vector<int> ranks_hit_by(const Fault& fault, const Options& options) {

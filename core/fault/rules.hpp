@@ -12,4 +12,8 @@ void validate(const Fault& fault, const Options& options);
 /// The ranks that a fault names, or those of its host; ascending. None for the store's.
 std::vector<int> ranks_hit_by(const Fault& fault, const Options& options);
 
+constexpr bool is_between_two(Fault::Kind kind) {
+  return kind == Fault::Kind::reset || kind == Fault::Kind::link || kind == Fault::Kind::corrupt;
+}
+
 }  // namespace ranksim::detail

@@ -157,13 +157,12 @@ void Dispatcher::launch(const Ref<WorkState>& work) {
     GroupState& group = *part.group;
     Operation& operation = part.operation;
     part.number = ++calls_issued_;
+    operation.timeout = part.timeout.value_or(context_->options().timeout);
     for (Call& call : operation.calls) {
       call.ordinal = ordinal;
       group.number(call);
-
-      context_->emit(CallIssued{group.layout.id, part.number, &call});
+      context_->emit(CallIssued{group.layout.id, part.number, &call, operation.timeout});
     }
-    operation.timeout = part.timeout.value_or(context_->options().timeout);
     operation.deadline = context_->deadline_in(operation.timeout);
     operation.on_start = Callback::to<&WorkState::Part::on_start>(&part);
     operation.on_finish = Callback::to<&WorkState::Part::on_finish>(&part);

@@ -18,6 +18,8 @@ enum class Subsystem : std::uint32_t {
   loss,
   faults,
   random_faults,
+  style,
+  priorities,
 };
 
 inline Random random_stream(std::uint64_t seed, Subsystem subsystem, int rank) {

@@ -59,10 +59,8 @@ void RankContext::run(const Program& program) noexcept {
   resources_.release();
 }
 
-void RankContext::note_uncaught_exception() {
-  if (std::exchange(has_thrown_, true)) return;
-  const Failure failure = Failure::current();
-  emit(ProgramThrew{&failure});
+void RankContext::note_uncaught(const Failure& failure) {
+  if (!std::exchange(has_thrown_, true)) emit(ProgramThrew{&failure});
 }
 
 void RankContext::abandon() {

@@ -77,7 +77,8 @@ class RankContext {
   /// Joins the job, runs the program, reports how it ended, and frees the rank's resources.
   void run(const Program& program) noexcept;
   /// Reports the exception being handled as the one that ends the program, unless one has already.
-  void note_uncaught_exception();
+  void note_uncaught_exception() { note_uncaught(Failure::current()); }
+  void note_uncaught(const Failure& failure);
   /// Frees the resources of a rank that is parked, and will never be resumed.
   void abandon();
 
@@ -89,6 +90,7 @@ class RankContext {
   bool is_emulated() const { return job_->backend == Backend::emulator; }
   Platform& platform() const { return *platform_; }
   ResourceRegistry& resources() { return resources_; }
+  const ResourceRegistry& resources() const { return resources_; }
   bool owns(const Resource& resource) const { return resource.registry() == &resources_; }
   Dispatcher& dispatcher() { return dispatcher_; }
   LocalValues& local_values() { return local_values_; }

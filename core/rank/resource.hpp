@@ -56,6 +56,14 @@ class ResourceRegistry {
   /// For a rank that is being stopped, while its stack is intact: frees everything.
   void revoke();
 
+  /// Visits those of one kind, newest first.
+  template <class State, class Visit>
+  void for_each(Visit visit) const {
+    for (const Resource* resource = newest_; resource != nullptr; resource = resource->older_) {
+      if (const auto* state = dynamic_cast<const State*>(resource)) visit(*state);
+    }
+  }
+
  private:
   friend class Resource;
   friend class FreeIfStopped;

@@ -32,6 +32,8 @@ class Database {
   const std::string* find(const std::string& key) const;
   /// 0 if the key is absent; nothing if its value is not a number.
   std::optional<std::int64_t> counter(const std::string& key) const;
+  const std::map<std::string, std::string>& values() const { return values_; }
+  const std::map<std::string, std::deque<std::string>>& queues() const { return queues_; }
 
  private:
   using WaitId = std::uint64_t;

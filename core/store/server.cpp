@@ -4,34 +4,29 @@
 #include <ranksim/store.hpp>
 
 #include "core/net/blocking.hpp"
-#include "core/store/service.hpp"
+#include "core/store/server_state.hpp"
 #include "core/support/text.hpp"
 
 namespace ranksim {
 namespace detail {
 
-struct StoreServerState final : RankResource {
-  static constexpr std::string_view noun = "StoreServer";
-  StoreServerState(RankContext& owner, const StoreServerOptions& options) : RankResource(owner) {
-    const Exclusive exclusive(owner.platform());
-    service.emplace(open_listener(owner, options.port, options.backlog, options.site),
-                    [&owner](int rank, const Event::Detail& detail) {
-                      owner.job().events->observe({rank, owner.platform().now(), detail});
-                    });
-  }
-  StoreServerState(const StoreServerState&) = delete;
-  StoreServerState& operator=(const StoreServerState&) = delete;
-  ~StoreServerState() override {
-    const Exclusive exclusive(context->platform());
-    service.reset();
-  }
+StoreServerState::StoreServerState(RankContext& owner, const StoreServerOptions& options)
+    : RankResource(owner) {
+  const Exclusive exclusive(owner.platform());
+  service.emplace(open_listener(owner, options.port, options.backlog, options.site),
+                  [&owner](int rank, const Event::Detail& detail) {
+                    owner.job().events->observe({rank, owner.platform().now(), detail});
+                  });
+}
 
-  std::int64_t workers() const {
-    return service->database().counter(std::string(store::worker_count_key)).value_or(0);
-  }
+StoreServerState::~StoreServerState() {
+  const Exclusive exclusive(context->platform());
+  service.reset();
+}
 
-  std::optional<store::Service> service;
-};
+std::int64_t StoreServerState::workers() const {
+  return service->database().counter(std::string(store::worker_count_key)).value_or(0);
+}
 
 }  // namespace detail
 

@@ -15,6 +15,7 @@ Ref<TensorState> make_state(Shape shape, DType dtype, Caller caller) {
   auto state = make_resource<TensorState>();
   state->count = element_count(shape, dtype, caller);
   state->dtype = dtype;
+  state->made_at = caller.site;
   state->shape = std::move(shape);
   return state;
 }

@@ -50,6 +50,9 @@ struct TensorState final : Resource {
   DType dtype = DType::float32;
   Shape shape;
   std::string label;
+  // For a debugger, while its rank runs. The name is a scenario's variable.
+  Site made_at;
+  std::string_view name;
 
  private:
   bool can_outlive_rank() const override { return true; }

@@ -1,5 +1,6 @@
 #include "emulator/faults/survey.hpp"
 
+#include "core/fault/rules.hpp"
 #include "core/group/call.hpp"
 #include "core/rank/random_streams.hpp"
 
@@ -21,26 +22,13 @@ constexpr std::array<std::pair<Kind, std::uint64_t>, 8> default_mix{{{Kind::cras
                                                                      {Kind::slow, 10},
                                                                      {Kind::nan, 5}}};
 
-bool is_between_two(Kind kind) {
-  return kind == Kind::reset || kind == Kind::link || kind == Kind::corrupt;
-}
-
-Fault starting_at(const Fault& fault, Fault::Start start) {
-  switch (start.kind) {
-    case Fault::Start::Kind::at: return fault.at(Duration(start.value));
-    case Fault::Start::Kind::before_call: return fault.before_call(start.value);
-    case Fault::Start::Kind::during_call: return fault.during_call(start.value);
-    case Fault::Start::Kind::at_event: break;
-  }
-  return fault.at_event(start.value);
-}
-
 }  // namespace
 
 Survey::Survey(const Options& options, std::uint64_t seed, const Scheduler& scheduler)
     : options_(&options),
       scheduler_(&scheduler),
-      random_(random_stream(seed, Subsystem::random_faults, no_rank)) {}
+      random_(random_stream(seed, Subsystem::random_faults, no_rank)),
+      has_own_mix_(Style::of(options, seed).has_own_fault_mix) {}
 
 void Survey::offer(Reservoir& reservoir, int rank, int peer, CallOrdinal ordinal) {
   if (ordinal == 0) return;
@@ -69,17 +57,28 @@ Tampering Survey::on_send(const Outgoing& transfer) {
   return {};
 }
 
-Kind Survey::pick_kind(const Fault::Terms& request) {
-  if (!request.kinds.empty()) return request.kinds[random_.below(request.kinds.size())];
-  while (true) {
-    std::uint64_t draw = random_.below(1000);
-    const auto* entry = default_mix.begin();
-    for (; draw >= entry->second; ++entry) draw -= entry->second;
-    const Kind kind = entry->first;
+Survey::Mix Survey::mix_for(const Fault::Terms& request) {
+  Mix mix;
+  for (const Kind kind : request.kinds) mix.emplace_back(kind, 1);
+  for (const auto& [kind, weight] : default_mix) {
     const bool fits = (options_->ranks > 1 || !is_between_two(kind)) &&
                       (kind != Kind::crash || !request.duration);
-    if (fits) return kind;
+    if (request.kinds.empty() && fits) mix.emplace_back(kind, weight);
   }
+  if (!has_own_mix_) return mix;
+  // Swarm testing: with crashes in every run, few would live to meet the rarer faults.
+  for (auto& [kind, weight] : mix) weight = random_.below(3) == 0 ? 1 : 0;
+  mix[random_.below(mix.size())].second = 1;
+  return mix;
+}
+
+Kind Survey::pick_kind(const Mix& mix) {
+  std::uint64_t total = 0;
+  for (const auto& [kind, weight] : mix) total += weight;
+  std::uint64_t draw = random_.below(total);
+  auto entry = mix.begin();
+  for (; draw >= entry->second; ++entry) draw -= entry->second;
+  return entry->first;
 }
 
 Survey::Chance Survey::pick_chance(Kind kind) {
@@ -116,12 +115,16 @@ Fault Survey::aim(Kind kind, const Chance& chance, Site site) {
   return Fault::store_down(site);
 }
 
-Fault Survey::pick(const Fault::Terms& request) {
-  const Kind kind = pick_kind(request);
+Fault Survey::pick(const Fault::Terms& request, const Mix& mix) {
+  const Kind kind = pick_kind(mix);
   const Chance chance = pick_chance(kind);
   Fault fault = aim(kind, chance, {request.file.c_str(), request.line});
   if (request.duration) fault = fault.lasting(*request.duration);
-  if (request.start) return starting_at(fault, *request.start);
+  if (request.start) {
+    Fault::Terms terms = fault.terms();
+    terms.start = request.start;
+    return Fault::from_terms(std::move(terms));
+  }
   const std::uint64_t way = random_.below(3);
   if (chance.ordinal == 0 || way == 0)
     return fault.at(Duration(random_.below(static_cast<std::uint64_t>(chance.time.count()))));
@@ -132,9 +135,13 @@ std::vector<PlannedFault> Survey::plan() {
   std::vector<PlannedFault> planned;
   for (std::size_t origin = 0; origin < options_->faults.size(); ++origin) {
     const Fault& fault = options_->faults[origin];
-    if (fault.kind() != Kind::random) planned.push_back({fault, origin});
+    if (fault.kind() != Kind::random) {
+      planned.push_back({fault, origin});
+      continue;
+    }
+    const Mix mix = mix_for(fault.terms());
     for (int index = 0; index < fault.terms().count; ++index)
-      planned.push_back({pick(fault.terms()), origin});
+      planned.push_back({pick(fault.terms(), mix), origin});
   }
   return planned;
 }

@@ -34,15 +34,20 @@ class Survey final : public detail::FaultHooks {
     std::uint64_t offered = 0;
   };
 
+  /// Kinds, and their weights.
+  using Mix = std::vector<std::pair<Fault::Kind, std::uint64_t>>;
+
   void offer(Reservoir& reservoir, int rank, int peer, detail::CallOrdinal ordinal);
-  Fault::Kind pick_kind(const Fault::Terms& request);
+  Mix mix_for(const Fault::Terms& request);
+  Fault::Kind pick_kind(const Mix& mix);
   Chance pick_chance(Fault::Kind kind);
   Fault aim(Fault::Kind kind, const Chance& chance, Site site);
-  Fault pick(const Fault::Terms& request);
+  Fault pick(const Fault::Terms& request, const Mix& mix);
 
   const Options* options_;
   const Scheduler* scheduler_;
   Random random_;
+  bool has_own_mix_;
   Reservoir calls_;
   Reservoir float_calls_;
   Reservoir sends_;

@@ -14,14 +14,6 @@ using Kind = Segment::Kind;
 /// Linux's tcp_syn_retries. The wait doubles from 1 s, so a connect gives up after 127 s.
 constexpr int syn_retries_max = 6;
 
-/// One transfer in this many is cut short, which finds the code that forgets to loop.
-constexpr std::uint64_t short_transfer_odds = 8;
-
-std::size_t maybe_cut_short(std::size_t size, Random& random) {
-  if (size < 2 || random.below(short_transfer_odds) != 0) return size;
-  return 1 + random.below(size - 1);
-}
-
 }  // namespace
 
 class Connection::Socket final : public detail::RawSocket {
@@ -52,8 +44,7 @@ class Connection::Socket final : public detail::RawSocket {
       if (end_->got_fin) return {IoStatus::closed};
       return {end_->got_reset ? IoStatus::reset : IoStatus::would_block};
     }
-    const std::size_t bytes =
-        end_->incoming.read(data, maybe_cut_short(size, end_->node->transfers));
+    const std::size_t bytes = end_->incoming.read(data, maybe_cut_short(size));
     if (End& writer = end_->peer(); std::exchange(writer.awaits_room, false)) {
       // The news that the window has opened takes a trip of its own.
       const Network& network = *connection_->network_;
@@ -68,8 +59,7 @@ class Connection::Socket final : public detail::RawSocket {
     if (end_->got_reset) return {IoStatus::reset};
     if (end_->sent_fin) return {IoStatus::closed};
     if (connect_state() != ConnectState::connected) return {IoStatus::would_block};
-    const std::size_t offered =
-        data == nullptr ? size : maybe_cut_short(size, end_->node->transfers);
+    const std::size_t offered = data == nullptr ? size : maybe_cut_short(size);
     const std::size_t bytes = end_->outgoing().write(data, offered, more);
     end_->awaits_room = bytes == 0;
     return {bytes == 0 ? IoStatus::would_block : IoStatus::ok, bytes};
@@ -98,6 +88,13 @@ class Connection::Socket final : public detail::RawSocket {
   }
 
  private:
+  std::size_t maybe_cut_short(std::size_t size) const {
+    Random& random = end_->node->transfers;
+    if (size < 2 || random.below(connection_->network_->style().short_transfer_odds) != 0)
+      return size;
+    return 1 + random.below(size - 1);
+  }
+
   /// A fault may stop a process in the middle of a callback. The rest of that then moves no byte,
   /// and is called again if the process goes on.
   bool is_stopped() {

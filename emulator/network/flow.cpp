@@ -15,7 +15,8 @@ Flow::Flow(Network& network, Receiver& receiver)
     : network_(&network),
       receiver_(&receiver),
       transmit_task_(network.scheduler(), Callback::to<&Flow::transmit>(this)),
-      deliver_task_(network.scheduler(), Callback::to<&Flow::deliver>(this)) {}
+      deliver_task_(network.scheduler(), Callback::to<&Flow::deliver>(this)),
+      runner_(network.priorities(), deliver_task_) {}
 
 void Flow::route(Node& from, int to_host, Node* to) {
   from_ = &from;
@@ -87,6 +88,7 @@ void Flow::deliver() {
       return;
     }
   }
+  if (to_ != nullptr && runner_.must_wait(from_->rank, to_->rank)) return;
   const auto is_due = [this] {
     return !in_flight_.empty() && in_flight_.front().arrival <= network_->now();
   };

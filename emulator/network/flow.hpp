@@ -54,6 +54,7 @@ class Flow {
   Duration last_arrival_{};
   Task transmit_task_;
   Task deliver_task_;
+  Runner runner_;
 };
 
 }  // namespace ranksim::emulator

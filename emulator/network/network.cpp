@@ -25,15 +25,17 @@ Node make_node(int rank, int host, std::uint64_t seed) {
 
 }  // namespace
 
-Network::Network(int ranks, const Cluster& cluster, std::uint64_t seed, Scheduler& scheduler,
+Network::Network(const Options& options, std::uint64_t seed, Scheduler& scheduler,
                  detail::EventSink& events)
-    : cluster_(cluster),
+    : cluster_(options.cluster),
       scheduler_(&scheduler),
       events_(&events),
-      hosts_(static_cast<std::size_t>((ranks - 1) / cluster.ranks_per_host) + 2) {
-  nodes_.reserve(static_cast<std::size_t>(ranks) + 1);
-  for (int rank = 0; rank < ranks; ++rank) {
-    nodes_.push_back(make_node(rank, rank / cluster.ranks_per_host, seed));
+      style_(Style::of(options, seed)),
+      hosts_(static_cast<std::size_t>((options.ranks - 1) / cluster_.ranks_per_host) + 2) {
+  if (style_.has_priorities) priorities_.emplace(options, seed, scheduler, events);
+  nodes_.reserve(static_cast<std::size_t>(options.ranks) + 1);
+  for (int rank = 0; rank < options.ranks; ++rank) {
+    nodes_.push_back(make_node(rank, rank / cluster_.ranks_per_host, seed));
   }
   nodes_.push_back(make_node(detail::no_rank, launcher_host(), seed));
 }

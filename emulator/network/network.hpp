@@ -11,7 +11,8 @@
 #include "core/events/event.hpp"
 #include "emulator/network/conditions.hpp"
 #include "emulator/network/host.hpp"
-#include "emulator/scheduler/scheduler.hpp"
+#include "emulator/scheduler/priorities.hpp"
+#include "emulator/style.hpp"
 
 namespace ranksim::emulator {
 
@@ -40,11 +41,14 @@ struct Node {
 /// The cluster's hosts and links. Ranks fill the hosts in order, and the launcher has one more.
 class Network {
  public:
-  Network(int ranks, const Cluster& cluster, std::uint64_t seed, Scheduler& scheduler,
+  Network(const Options& options, std::uint64_t seed, Scheduler& scheduler,
           detail::EventSink& events);
 
   const Cluster& cluster() const { return cluster_; }
   Scheduler& scheduler() const { return *scheduler_; }
+  const Style& style() const { return style_; }
+  /// Null under a uniform schedule.
+  Priorities* priorities() { return priorities_ ? &*priorities_ : nullptr; }
   Duration now() const { return scheduler_->now(); }
   void emit(int rank, const detail::Event::Detail& detail) const {
     events_->observe({rank, now(), detail});
@@ -86,6 +90,8 @@ class Network {
   Cluster cluster_;
   Scheduler* scheduler_;
   detail::EventSink* events_;
+  Style style_;
+  std::optional<Priorities> priorities_;
   std::vector<Host> hosts_;
   std::vector<Node> nodes_;
   Conditions conditions_;

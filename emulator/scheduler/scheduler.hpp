@@ -45,6 +45,7 @@ class Task {
   void run_now() { run_at(Duration::zero()); }
   void cancel();
   bool is_scheduled() const { return state_ != State::idle; }
+  bool is_timed() const { return state_ == State::timed; }
 
   void set_action(Callback action) { action_ = action; }
   void set_hold(Hold& hold) { hold_ = &hold; }

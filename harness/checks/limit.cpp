@@ -61,6 +61,7 @@ class LimitCheck final : public Check {
       cause->victims = without(unfinished, cause->culprits);
       finding = *std::move(cause);
     }
+    finding.waits = standstill.wait_graph();
     verdict_ = {.finding = std::move(finding), .order = moment.order};
   }
 

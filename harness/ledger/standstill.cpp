@@ -270,4 +270,24 @@ std::vector<std::size_t> Standstill::reach(const std::vector<std::size_t>& roots
   return reached;
 }
 
+std::vector<Waiting> Standstill::wait_graph() const {
+  std::vector<std::size_t> roots;
+  for (const std::vector<std::size_t>& indices : waits)
+    roots.insert(roots.end(), indices.begin(), indices.end());
+  std::vector<Waiting> graph;
+  for (const std::size_t index : reach(roots)) {
+    const Obstacle& obstacle = obstacles[index];
+    Waiting waiting{obstacle.waiters, obstacle.name, select(obstacle.parties, State::lost)};
+    std::erase_if(waiting.waiters, [&](int rank) { return state(rank) == State::lost; });
+    waiting.waiters.erase(std::ranges::unique(waiting.waiters).begin(), waiting.waiters.end());
+    std::vector<int>& awaited = waiting.awaited;
+    awaited.insert(awaited.end(), obstacle.absent.begin(), obstacle.absent.end());
+    awaited.insert(awaited.end(), obstacle.queued.begin(), obstacle.queued.end());
+    std::ranges::sort(awaited);
+    awaited.erase(std::ranges::unique(awaited).begin(), awaited.end());
+    if (!waiting.waiters.empty()) graph.push_back(std::move(waiting));
+  }
+  return graph;
+}
+
 }  // namespace ranksim::harness

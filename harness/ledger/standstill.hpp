@@ -47,6 +47,8 @@ struct Standstill {
   std::vector<int> all_in(State wanted) const;
   /// The obstacles that these wait for, directly or not, and these themselves: nearest first.
   std::vector<std::size_t> reach(const std::vector<std::size_t>& roots) const;
+  /// The obstacles that programs are blocked at, and those ahead of them, for a report.
+  std::vector<Waiting> wait_graph() const;
 
   Duration time{};
   std::vector<State> states;

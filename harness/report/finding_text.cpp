@@ -7,7 +7,6 @@
 
 #include "core/support/text.hpp"
 #include "harness/report/fold.hpp"
-#include "harness/report/source_line.hpp"
 
 namespace ranksim::harness {
 namespace {
@@ -16,7 +15,8 @@ using namespace detail;
 
 class FindingWriter {
  public:
-  FindingWriter(const Finding& finding, Painter paint) : finding_(finding), paint_(paint) {}
+  FindingWriter(const Finding& finding, Painter paint, const Sources& sources)
+      : finding_(finding), paint_(paint), sources_(sources) {}
 
   std::string write() && {
     write_message();
@@ -107,12 +107,13 @@ class FindingWriter {
     }
     text_ += fmt::format("    {}\n", indented(line, "        "));
     if (!quoted_.emplace(site.file, site.line).second) return;
-    if (const std::string source = source_line(site.file, site.line); !source.empty())
+    if (const std::string source = source_line(site.file, site.line, sources_); !source.empty())
       text_ += paint_(Ink::faint, fmt::format("{:>8} | {}", site.line, source)) + "\n";
   }
 
   const Finding& finding_;
   Painter paint_;
+  const Sources& sources_;
   std::string text_;
   std::set<std::pair<std::string, int>> quoted_;
 };
@@ -128,8 +129,8 @@ std::string indented(std::string_view text, std::string_view indent) {
   return result;
 }
 
-std::string format_finding(const Finding& finding, Painter paint) {
-  return FindingWriter(finding, paint).write();
+std::string format_finding(const Finding& finding, Painter paint, const Sources& sources) {
+  return FindingWriter(finding, paint, sources).write();
 }
 
 }  // namespace ranksim::harness

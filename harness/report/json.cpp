@@ -49,6 +49,9 @@ Json finding_json(const Finding& finding) {
     sites.push_back(
         {{"rank", site.rank}, {"file", site.file}, {"line", site.line}, {"note", site.note}});
   }
+  Json waits = Json::array();
+  for (const auto& [waiters, what, awaited] : finding.waits)
+    waits.push_back({{"waiters", waiters}, {"what", what}, {"awaited", awaited}});
   return {{"kind", finding.kind},
           {"severity", finding.severity == Severity::error ? "error" : "warning"},
           {"culprits", finding.culprits},
@@ -56,7 +59,9 @@ Json finding_json(const Finding& finding) {
           {"sites", std::move(sites)},
           {"victims", finding.victims},
           {"faults", faults_json(finding.faults)},
-          {"help", finding.help}};
+          {"help", finding.help},
+          {"event", finding.event},
+          {"waits", std::move(waits)}};
 }
 
 }  // namespace

@@ -110,7 +110,7 @@ std::string Report::to_text(const TextOptions& options) const {
   const harness::Painter paint{options.colour};
   std::string text = harness::format_outputs(outputs) + harness::format_history(*this, paint);
   for (const Finding& finding : std::span(findings).first(std::min(findings.size(), findings_max)))
-    text += harness::format_finding(finding, paint);
+    text += harness::format_finding(finding, paint, options.sources);
   if (findings.size() > findings_max)
     text += fmt::format("and {} more findings, which the JSON report lists\n",
                         findings.size() - findings_max);

@@ -106,8 +106,17 @@ class Decoder {
   }
 
   template <class T>
+  static T blank() {
+    if constexpr (std::is_default_constructible_v<T>) {
+      return T{};
+    } else {
+      return Fields<T>::blank();
+    }
+  }
+
+  template <class T>
   T taken() {
-    T value{};
+    T value = blank<T>();
     take(value);
     return value;
   }
@@ -168,6 +177,23 @@ class Decoder {
   Names* names_;
   std::vector<std::shared_ptr<const void>> held_;
 };
+
+/// For a value that owns all that it refers to.
+template <class T>
+std::string to_bytes(const T& value) {
+  std::string bytes;
+  Encoder encode(bytes);
+  encode(value);
+  return bytes;
+}
+
+template <class T>
+T from_bytes(std::string_view bytes) {
+  Names names;
+  T value{};
+  Decoder(bytes, names)(value);
+  return value;
+}
 
 }  // namespace ranksim::real
 

@@ -58,7 +58,7 @@ RANKSIM_FIELDS(GroupLeft, it.group);
 RANKSIM_FIELDS(GroupAborted, it.group, it.site);
 RANKSIM_FIELDS(Regrouped, it.group);
 RANKSIM_FIELDS(GroupLabelled, it.group, it.label);
-RANKSIM_FIELDS(CallIssued, it.group, it.number, it.call);
+RANKSIM_FIELDS(CallIssued, it.group, it.number, it.call, it.timeout);
 RANKSIM_FIELDS(CleaningUp, it.handled);
 RANKSIM_FIELDS(CallStarted, it.group, it.number);
 RANKSIM_FIELDS(CallFinished, it.group, it.number, it.failure);
@@ -85,9 +85,9 @@ constexpr bool is_among = (std::is_same_v<Kind, Others> || ...);
 
 /// A new kind of event does not compile until it has its fields above, or is listed here.
 template <class Kind>
-constexpr bool stays =
-    is_among<Kind, DataTaken, DataDelivered, TensorAccessed, MemoryExposed, TensorDiscarded, Logged,
-             StoreServed, StoreClosed, PortUsed, PacketArrived, BitFlipped, InputPoisoned>;
+constexpr bool stays = is_among<Kind, DataTaken, DataDelivered, TensorAccessed, MemoryExposed,
+                                TensorDiscarded, Logged, StoreServed, StoreClosed, PortUsed,
+                                PacketArrived, BitFlipped, InputPoisoned, HeldBack>;
 
 template <std::size_t... Index>
 Event::Detail blank(std::size_t index, std::index_sequence<Index...>) {

@@ -113,6 +113,8 @@ Options read_options(const Fields& scenario, const ScenarioOptions& overrides) {
   if (const auto cluster = scenario.find("cluster")) options.cluster = read_cluster(*cluster);
   if (const auto store = scenario.find("store"))
     options.store = store->choice<StoreHost>({"external", "rank0"});
+  if (const auto schedule = scenario.find("schedule"))
+    options.schedule = schedule->choice<Schedule>({"auto", "uniform", "priority"});
   if (const auto restarts = scenario.find("restarts"))
     options.restarts = restarts->small_integer(0, detail::restarts_max);
   if (const auto faults = scenario.find("faults")) options.faults = read_faults(*faults, options);

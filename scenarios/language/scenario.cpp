@@ -43,7 +43,7 @@ Scenario parse_scenario(std::string_view text, std::string name, ScenarioOptions
   const Fields fields(Value(*document, "a scenario"),
                       {"ranks", "steps", "workload", "description", "seed", "timeout", "algorithm",
                        "numerics", "cluster", "store", "groups", "expect", "strict", "limits",
-                       "stack_size", "faults", "restarts", "checks"});
+                       "stack_size", "faults", "restarts", "checks", "schedule"});
 
   Scenario scenario{.options = read_options(fields, options)};
   if (const auto description = fields.find("description"); description && !description->is_null())

@@ -93,6 +93,7 @@ struct TensorStep {
     Tensor& tensor = frame.tensors[symbol.index];
     tensor = is_meta ? frame.self->meta(shape, dtype, site) : frame.self->zeros(shape, dtype, site);
     tensor.set_label(label);
+    Access::state(tensor)->name = symbol.name;
     if (filling) filling->apply(frame, tensor, site);
     if (!values.empty()) tensor.copy_from_bytes(values, site);
   }

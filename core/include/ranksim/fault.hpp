@@ -79,6 +79,9 @@ class Fault {
   /// The seed picks `count` faults. To know the run's calls, it runs once without faults first.
   static Fault random(int count = 1, std::vector<Kind> kinds = {}, Site site = Site::here());
 
+  /// The inverse of `terms()`. Like any fault, it is checked when a run begins.
+  static Fault from_terms(Terms terms);
+
   // A fault has one start, and a second is a UsageError. Each process counts its calls from 1,
   // and the first of the fault's ranks to reach that call starts it.
   [[nodiscard]] Fault at(Duration time) const;

@@ -31,6 +31,17 @@ enum class StoreHost {
   rank0,     ///< In rank 0's process, where it ends with that rank.
 };
 
+/// How the emulator orders what may happen in either order.
+enum class Schedule {
+  automatic,  ///< The seed says: `uniform` below `first_wild_seed`, and mostly `priority` from
+              ///< there.
+  uniform,    ///< What is ready at one moment comes in a random order.
+  priority,   ///< As well, a few ranks or connections fall far behind the others.
+};
+
+/// From this one on, a seed also picks its schedule, its rate of short reads and its mix of faults.
+inline constexpr std::uint64_t first_wild_seed = 1'000'000'000;
+
 struct Link {
   Duration latency = std::chrono::microseconds(10);  ///< One way.
   double bandwidth = 50e9;                           ///< Bytes per second, each way.
@@ -109,6 +120,7 @@ struct Options {
   std::size_t stack_size = std::size_t{512} << 10U;  ///< Of each emulated rank, in bytes.
   /// On `nccl`, lets several ranks use one GPU: good for results, and useless for timing.
   bool share_gpu = false;
+  Schedule schedule{};
 };
 
 }  // namespace ranksim

@@ -104,6 +104,7 @@ class StallCheck final : public Check {
       finding.help =
           "catch regroup's BackendError on the rank that is left out, or give regroup longer";
     add_sites(first, ledger, finding);
+    finding.waits = first.standstill.wait_graph();
     return finding;
   }
 

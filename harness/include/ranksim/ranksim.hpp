@@ -17,9 +17,11 @@
 #include <ranksim/range.hpp>
 #include <ranksim/rank.hpp>
 #include <ranksim/rank_local.hpp>
+#include <ranksim/replay.hpp>
 #include <ranksim/report.hpp>
 #include <ranksim/run.hpp>
 #include <ranksim/sampler.hpp>
+#include <ranksim/search.hpp>
 #include <ranksim/statistics.hpp>
 #include <ranksim/store.hpp>
 #include <ranksim/tensor.hpp>

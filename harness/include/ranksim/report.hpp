@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <ranksim/options.hpp>
 #include <ranksim/tensor.hpp>
@@ -21,6 +22,14 @@ struct FindingSite {
   std::string note{};
 };
 
+/// Ranks that wait at one call, key or socket, and those that they wait for. Both are ascending.
+struct Waiting {
+  std::vector<int> waiters{};
+  std::string what{};  ///< Completes "wait ...": "in barrier #1 on world".
+  /// Empty where nobody can know, as for a key, or where only the network is in the way.
+  std::vector<int> awaited{};
+};
+
 struct Finding {
   std::string kind{};  ///< Such as "deadlock"; docs/findings.md lists them.
   /// The cause in one line, and then a line for each piece of evidence.
@@ -30,8 +39,10 @@ struct Finding {
   std::vector<FindingSite> sites{};
   /// The ranks that suffered from it through no fault of their own; ascending.
   std::vector<int> victims{};
-  std::vector<Fault> faults{};  ///< Those behind it.
-  std::string help{};           ///< What to try.
+  std::vector<Fault> faults{};   ///< Those behind it.
+  std::string help{};            ///< What to try.
+  std::uint64_t event = 0;       ///< At which it arose. They count from 1.
+  std::vector<Waiting> waits{};  ///< Who waited for whom, if it left ranks waiting.
 };
 
 /// A tensor that a rank passed to `Rank::output`, as it was then.
@@ -52,6 +63,8 @@ struct TextOptions {
   bool colour = false;
   /// The command that repeats the run. It is shown if there is a finding.
   std::string replay{};
+  /// By a file's name, its text: to quote from in the place of what is on disk now.
+  std::map<std::string, std::string> sources{};
 };
 
 struct Report {

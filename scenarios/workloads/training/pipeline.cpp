@@ -86,10 +86,10 @@ class Stage {
 };
 
 /// One stage's part in one step.
-class Schedule {
+class Timetable {
  public:
-  Schedule(const Settings& settings, Stage& stage, Range layers, const Indices& order,
-           std::int64_t step)
+  Timetable(const Settings& settings, Stage& stage, Range layers, const Indices& order,
+            std::int64_t step)
       : settings_(&settings), stage_(&stage), layers_(layers), order_(&order), step_(step) {}
 
   /// Returns the sum of the squared errors, which only the last stage knows.
@@ -168,7 +168,7 @@ void train(Rank& self, const Settings& settings) {
   // All stages work on the same samples, so each is the only replica that it knows.
   const ProcessGroup alone = self.world().subgroup({self.rank()});
   std::vector<double> losses = task.train(alone, [&](const Indices& order, std::int64_t step) {
-    const double squares = Schedule(settings, stage, layers, order, step).run();
+    const double squares = Timetable(settings, stage, layers, order, step).run();
     stage.update();
     return squares;
   });

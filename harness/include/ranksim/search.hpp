@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <ranksim/run.hpp>
+#include <string>
+#include <vector>
+
+// Each run of a search has a process of its own, forked from the calling thread. So no run can
+// disturb another, and what a program writes to captured variables or prints is not seen.
+namespace ranksim {
+
+struct SearchOptions {
+  /// Counting from `Options::seed`. Three in four have `first_wild_seed` added.
+  std::uint64_t seeds = 1000;
+  int jobs = 0;  ///< Runs at once. 0 takes every core. It changes no result.
+  /// A rank whose own code runs for this long without a call to ranksim is taken to spin.
+  Duration patience = std::chrono::seconds(5);
+  bool shrink = true;
+  /// Where the recording goes. If empty, only a search that fails writes one, into `record_dir`.
+  std::string record{};
+  /// If empty as well, none is written.
+  std::string record_dir = "ranksim-failures";
+};
+
+/// The runs of a search whose first errors have one kind and line.
+struct Cause {
+  Finding finding{};       ///< As the first of them had it.
+  std::uint64_t seed = 0;  ///< Of that run.
+  std::uint64_t runs = 0;
+  bool is_expected = false;
+};
+
+/// The report of the smallest case that was found to fail alike.
+struct Shrunk : Report {
+  Options options{};  ///< `run` gives this report with them.
+  std::uint64_t runs = 0;
+  /// False if the budget ran out while there was more to try.
+  bool is_minimal = true;
+};
+
+/// The report of the first unexpected failure, shrunk; or else of the first run that met the
+/// expectation; or else of the last run. So `as_expected()` speaks for the whole search.
+struct Exploration : Report {
+  /// The summary, and then the report.
+  std::string to_text(const TextOptions& text_options = {}) const;
+  /// The report's object, with the summary under "search".
+  std::string to_json() const;
+
+  Options options{};        ///< `run` gives this report with them.
+  std::uint64_t seeds = 0;  ///< Fewer than were asked for, if many of them spun.
+  std::uint64_t seeds_run_twice = 0;
+  std::uint64_t failures = 0;     ///< The runs with an error, expected or not.
+  std::vector<Cause> causes{};    ///< In the order found.
+  std::vector<Cause> warnings{};  ///< Likewise, for each warning of the runs that passed.
+  std::map<Fault::Kind, std::uint64_t> faults_fired{};
+  std::uint64_t shrinking_runs = 0;
+  bool is_minimal = true;
+  std::string recording{};  ///< The path of the one that was written, if any.
+};
+
+/// Runs `program` in the emulator on many seeds. Throws UsageError for bad options.
+Exploration explore(const Options& options, std::function<void(Rank&)> program,
+                    const SearchOptions& search = {});
+
+/// Looks for fewer and simpler faults and fewer ranks, with which the first error keeps its kind
+/// and line. Of `search`, only `jobs` and `patience` count. A UsageError if the run does not fail.
+Shrunk shrink(const Options& options, std::function<void(Rank&)> program,
+              const SearchOptions& search = {});
+
+}  // namespace ranksim

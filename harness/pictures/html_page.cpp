@@ -1,0 +1,208 @@
+#include "harness/pictures/html_page.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <unordered_map>
+
+#include "core/support/assert.hpp"
+#include "core/support/text.hpp"
+#include "harness/pictures/lenient_dump.hpp"
+#include "harness/pictures/wait_graph.hpp"
+#include "harness/report/fold.hpp"
+#include "harness/report/text.hpp"
+
+namespace ranksim::harness {
+namespace {
+
+using namespace detail;
+using nlohmann::json;
+
+/// Writes the object that page/run.js reads.
+class DataWriter {
+ public:
+  DataWriter(const Timeline& timeline, const Sources& sources)
+      : timeline_(timeline), sources_(sources) {}
+
+  std::string write(const Report& report, const std::string& title) && {
+    // Spans are most of the page, so they go straight to text.
+    const std::string spans = write_spans();
+    json data{{"title", printable(title)},
+              {"summary", first_line(format_summary(report, Painter{false}))},
+              {"asExpected", report.as_expected()},
+              {"isEmulated", report.backend == Backend::emulator},
+              {"ranks", timeline_.ranks},
+              {"end", timeline_.end.count()},
+              {"caveats", timeline_.caveats},
+              {"kinds", span_kind_names},
+              {"endings", span_ending_names},
+              {"faults", names_of(report.faults)},
+              {"omissions", json::array()},
+              {"causes", json::array()}};
+    for (const Omission& omission : timeline_.omissions)
+      data["omissions"].push_back(
+          {{"begin", omission.begin.count()}, {"end", omission.end.count()}});
+    for (const Cause& cause : timeline_.causes) data["causes"].push_back(write_cause(cause));
+    data["captions"] = std::move(captions_);
+    data["places"] = std::move(places_);
+    std::string text = lenient_dump(data);
+    text.pop_back();
+    return fmt::format(R"({},"spans":[{}],"flows":[{}]}})", text, spans, write_flows());
+  }
+
+ private:
+  static json names_of(const std::vector<Fault>& faults) {
+    json names = json::array();
+    for (const Fault& fault : faults) names.push_back(fault.to_string());
+    return names;
+  }
+
+  std::string write_spans() {
+    std::string text;
+    for (const Span& span : timeline_.spans) {
+      fmt::format_to(std::back_inserter(text), "{}{},{},{},{},{},{},{},{},{}",
+                     text.empty() ? "" : ",", span.rank, static_cast<int>(span.kind),
+                     static_cast<int>(span.ending), caption_index(*span.caption),
+                     span.begin.count(), (span.end - span.begin).count(), span.queued.count(),
+                     span.first_event, span.last_event);
+    }
+    return text;
+  }
+
+  std::string write_flows() const {
+    std::string text;
+    for (const Flow& flow : timeline_.flows)
+      fmt::format_to(std::back_inserter(text), "{}{},{}", text.empty() ? "" : ",", flow.from,
+                     flow.to);
+    return text;
+  }
+
+  std::size_t caption_index(const Caption& caption) {
+    const auto [entry, is_new] = caption_indices_.try_emplace(&caption, captions_.size());
+    if (is_new)
+      captions_.push_back({caption.name, caption.note, place_index(caption.file, caption.line)});
+    return entry->second;
+  }
+
+  /// -1 for an unknown file.
+  std::int64_t place_index(const std::string& file, int line) {
+    if (file.empty()) return -1;
+    const auto [entry, is_new] = place_indices_.try_emplace({file, line}, places_.size());
+    if (is_new) {
+      places_.push_back({{"name", fmt::format("{}:{}", printable(file), line)},
+                         {"source", source_line(file, line, sources_)}});
+    }
+    return entry->second;
+  }
+
+  json write_cause(const Cause& cause) {
+    const Finding& finding = *cause.finding;
+    const std::string_view severity = finding.severity == Severity::error ? "error" : "warning";
+    return {{"kind", finding.kind},
+            {"severity", cause.is_restart ? "restart" : severity},
+            {"message", printable(finding.message)},
+            {"help", printable(finding.help)},
+            {"faults", names_of(finding.faults)},
+            {"culprits", finding.culprits},
+            {"parties", write_parties(finding)},
+            {"event", finding.event},
+            {"time", cause.place.time.count()},
+            {"rank", cause.place.rank},
+            {"graph", write_graph(fold_waits(finding, timeline_.ranks))}};
+  }
+
+  /// The culprits, the victims and the others, each with the lines that they were at.
+  json write_parties(const Finding& finding) {
+    std::vector<FindingSite> culprits;
+    std::vector<FindingSite> victims;
+    std::vector<FindingSite> others;
+    for (const FindingSite& site : finding.sites) {
+      if (site.file.empty() && site.note.empty()) continue;
+      (std::ranges::binary_search(finding.culprits, site.rank)  ? culprits
+       : std::ranges::binary_search(finding.victims, site.rank) ? victims
+                                                                : others)
+          .push_back(site);
+    }
+    json parties = json::array();
+    const auto add = [&](const std::string& role, const std::vector<int>& ranks,
+                         const std::vector<FindingSite>& sites) {
+      if (ranks.empty() && sites.empty()) return;
+      parties.push_back({{"role", role + (ranks.size() > 1 ? "s" : "")},
+                         {"ranks", ranks.empty() ? "" : format_ranks(ranks)},
+                         {"sites", write_sites(sites)}});
+    };
+    add("culprit", finding.culprits, culprits);
+    add("victim", finding.victims, victims);
+    add(parties.empty() ? "at" : "others", {}, others);
+    return parties;
+  }
+
+  json write_sites(const std::vector<FindingSite>& sites) {
+    constexpr std::size_t lines_max = 4;
+    auto folds = fold_ranks(
+        sites, [](const FindingSite& site) { return std::tie(site.file, site.line, site.note); });
+    const bool folds_by_line = folds.size() > lines_max;
+    if (folds_by_line)
+      folds =
+          fold_ranks(sites, [](const FindingSite& site) { return std::tie(site.file, site.line); });
+    json lines = json::array();
+    for (const auto& [site, ranks] : std::span(folds).first(std::min(folds.size(), lines_max))) {
+      const std::string example = folds_by_line && ranks.size() > 1
+                                      ? fmt::format("for example, rank {}: ", site->rank)
+                                      : "";
+      lines.push_back({{"ranks", site->rank < 0 ? "" : format_ranks(ranks)},
+                       {"note", example + printable(site->note)},
+                       {"place", place_index(site->file, site->line)}});
+    }
+    if (folds.size() > lines_max) {
+      lines.push_back({{"ranks", ""},
+                       {"note", fmt::format("and {} more lines, which the JSON report lists",
+                                            folds.size() - lines_max)},
+                       {"place", -1}});
+    }
+    return lines;
+  }
+
+  static json write_graph(const WaitGraph& graph) {
+    json nodes = json::array();
+    for (const WaitGraph::Node& node : graph.nodes) {
+      nodes.push_back({{"name", format_ranks(node.ranks)},
+                       {"first", node.ranks.front()},
+                       {"count", node.ranks.size()},
+                       {"isCulprit", node.is_culprit},
+                       {"lines", node.lines}});
+    }
+    return {{"nodes", nodes}, {"edges", graph.edges}};
+  }
+
+  const Timeline& timeline_;
+  const Sources& sources_;
+  json captions_ = json::array();
+  json places_ = json::array();
+  std::unordered_map<const Caption*, std::size_t> caption_indices_;
+  std::map<std::pair<std::string, int>, std::int64_t> place_indices_;
+};
+
+}  // namespace
+
+std::string write_html_page(const Timeline& timeline, const Report& report,
+                            const std::string& title, const Sources& sources) {
+  constexpr std::string_view opening = R"(<script id="run" type="application/json">)";
+  const std::string_view blank = blank_page();
+  const std::size_t start = blank.find(opening);
+  RANKSIM_ASSERT(start != std::string_view::npos);
+  std::string page(blank.substr(0, start + opening.size()));
+  // Without a '<', nothing in the data can end its element or begin a comment.
+  for (const char letter : DataWriter(timeline, sources).write(report, title)) {
+    if (letter == '<') {
+      page += "\\u003c";
+    } else {
+      page += letter;
+    }
+  }
+  page += blank.substr(start + opening.size());
+  return page;
+}
+
+}  // namespace ranksim::harness

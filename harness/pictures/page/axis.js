@@ -1,0 +1,81 @@
+// Maps time to a position from 0 to 1: evenly, or with the long gaps squeezed in which no span
+// begins or ends.
+
+class Axis {
+  /** Each of `gaps`, which are in order, gets the room of `gapLength` nanoseconds. */
+  constructor(gaps, gapLength) {
+    this.pieces = [];
+    let time = 0;
+    let room = 0;
+    const addPiece = (end, length, isSqueezed) => {
+      if (end <= time) return;
+      this.pieces.push({begin: time, end, from: room, to: room + length, isSqueezed});
+      time = end;
+      room += length;
+    };
+    for (const gap of gaps) {
+      addPiece(gap.begin, gap.begin - time, false);
+      addPiece(gap.end, gapLength, true);
+    }
+    const end = Math.max(run.end, 1);
+    addPiece(end, end - time, false);
+    for (const piece of this.pieces) {
+      piece.from /= room;
+      piece.to /= room;
+    }
+    /** The nanoseconds that the whole axis would hold at the scale of its even parts. */
+    this.room = room;
+  }
+
+  positionOf(time) {
+    const pieces = this.pieces;
+    const piece = pieces[bisect(pieces.length - 1, (index) => pieces[index].end >= time)];
+    return piece.from + (piece.to - piece.from) * (time - piece.begin) / (piece.end - piece.begin);
+  }
+
+  timeAt(position) {
+    const piece = this.pieces[this.pieceIndexAt(position)];
+    const share = clamp((position - piece.from) / (piece.to - piece.from), 0, 1);
+    return piece.begin + share * (piece.end - piece.begin);
+  }
+
+  piecesBetween(from, to) {
+    return this.pieces.slice(this.pieceIndexAt(from), this.pieceIndexAt(to) + 1);
+  }
+
+  pieceIndexAt(position) {
+    return bisect(this.pieces.length - 1, (index) => this.pieces[index].to >= position);
+  }
+}
+
+/** The longest first. */
+function findGaps() {
+  const times = Float64Array.from([0, run.end].concat(
+      spans.map((span) => span.begin), spans.map((span) => span.end),
+      run.causes.map((cause) => cause.time))).sort();
+  const gaps = [];
+  for (let index = 1; index < times.length; ++index) {
+    const [begin, end] = [times[index - 1], times[index]];
+    if (end > begin) gaps.push({begin, end, length: end - begin});
+  }
+  return gaps.sort((one, other) => other.length - one.length);
+}
+
+/** Squeezed gaps get a small share of the axis each, and at most half of it together. */
+function squeezedAxis(gaps) {
+  let rest = run.end;
+  let count = 0;
+  const share = () => rest / Math.max(count, 7);
+  while (count < gaps.length && gaps[count].length > share()) rest -= gaps[count++].length;
+  const length = Math.min(share(), gaps[count - 1]?.length ?? 0) || 1;
+  return new Axis(gaps.slice(0, count).sort((one, other) => one.begin - other.begin), length);
+}
+
+function makeAxes() {
+  const gaps = findGaps();
+  const longest = gaps.slice(0, 3).reduce((sum, gap) => sum + gap.length, 0);
+  return {even: new Axis([], 0), squeezed: squeezedAxis(gaps), isMostlyIdle: longest > 0.9 * run.end};
+}
+
+const axes = makeAxes();
+

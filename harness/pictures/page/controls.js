@@ -1,0 +1,192 @@
+// Connects the pointer, the keys and the toolbar to the view, and starts the page.
+
+const scroller = byId("scroller");
+const ZOOM_STEP = 1.6;
+let isPaintDue = false;
+
+/** Paints once for all the changes of one frame. The range is marked busy until then. */
+function refresh() {
+  if (isPaintDue) return;
+  isPaintDue = true;
+  byId("range").ariaBusy = "true";
+  requestAnimationFrame(() => {
+    isPaintDue = false;
+    view.scroll = scroller.scrollTop;
+    showRange(paint());
+  });
+}
+
+function showRange(flowCount) {
+  const [from, to] = [view.timeAt(GUTTER), view.timeAt(view.width)];
+  const step = Math.max(1, (to - from) / 1000);
+  const range = byId("range");
+  range.textContent = `${formatTime(from, step)} to ${formatTime(to, step)} · ` +
+      `ranks ${view.firstRank}-${view.lastRank} of ${run.ranks}` +
+      (flowCount > FLOWS_MAX ? ` · ${FLOWS_MAX} of ${flowCount} flows` : "");
+  Object.assign(range.dataset, {from, to, firstRank: view.firstRank, lastRank: view.lastRank});
+  range.ariaBusy = "false";
+}
+
+/** The canvas stays put, and a spacer gives the scroll bar the length of all rows. */
+function layOut() {
+  const whole = HEAD + run.ranks * ROW_HEIGHT;
+  view.height = Math.min(whole, Math.max(HEAD + 2 * ROW_HEIGHT, 320, Math.round(0.62 * window.innerHeight)));
+  scroller.style.height = canvas.style.height = `${view.height}px`;
+  byId("spacer").style.height = `${view.fitsAll ? 0 : whole - view.height}px`;
+  byId("fit").parentElement.hidden = whole === view.height;
+  view.width = scroller.clientWidth;
+  refresh();
+}
+
+function select(span) {
+  view.selected = span;
+  showDetails(span);
+  refresh();
+}
+
+function scrollToRank(rank) {
+  scroller.scrollTop = (rank + 0.5) * view.rowHeight - (view.height - HEAD) / 2;
+}
+
+function goToRank(rank) {
+  scrollToRank(rank);
+  const [from, to] = [view.timeAt(GUTTER), view.timeAt(view.width)];
+  select(spanAt(rank, clamp(view.cause?.time ?? from, from, to)));
+}
+
+const rankOf = (cause) => (cause.culprits.includes(cause.rank) ? cause.rank : cause.culprits[0] ?? cause.rank);
+
+/** Close enough to show the last few things that the culprit did. */
+function goToCause(cause) {
+  view.cause = cause;
+  if (cause.graph.nodes.length > 0) showGraph(cause.graph, goToRank);
+  const rank = rankOf(cause);
+  const before = rowOf(Math.max(rank, 0)).spans.filter((span) => span.begin < cause.time && span.kind !== "scope");
+  const at = view.axis.positionOf(cause.time);
+  const length = at - view.axis.positionOf(before.at(-4)?.begin ?? 0) || 1;
+  view.show(at - 1.05 * length, 1.4 * length);
+  scrollToRank(rank);
+  select(spanAt(rank, cause.time));
+  byId("timeline").scrollIntoView({block: "nearest"});
+}
+
+function stepThrough(direction) {
+  const row = rowOf(view.selected?.rank ?? view.firstRank);
+  const span = row.spans[view.selected ? row.spans.indexOf(view.selected) + direction : 0];
+  if (!span) return;
+  if (view.xOf(span.end) < GUTTER || view.xOf(span.begin) > view.width) view.centre(span.begin);
+  select(span);
+}
+
+const scrollBy = (pixels) => (scroller.scrollTop += pixels);
+const KEYS = new Map(Object.entries({
+  "+": () => view.zoom(ZOOM_STEP),
+  "=": () => view.zoom(ZOOM_STEP),
+  "-": () => view.zoom(1 / ZOOM_STEP),
+  "0": () => view.showAll(),
+  "ArrowLeft": () => view.pan(-view.plotWidth / 8),
+  "ArrowRight": () => view.pan(view.plotWidth / 8),
+  "ArrowUp": () => scrollBy(-ROW_HEIGHT),
+  "ArrowDown": () => scrollBy(ROW_HEIGHT),
+  "c": () => firstCause && goToCause(firstCause),
+  "n": () => stepThrough(1),
+  "p": () => stepThrough(-1),
+  "Escape": () => select(null),
+}));
+
+function listenToKeys() {
+  document.addEventListener("keydown", (event) => {
+    const action = KEYS.get(event.key.length === 1 ? event.key.toLowerCase() : event.key);
+    const isForPage = event.key.startsWith("Arrow") && event.target !== canvas;
+    const isShortcut = event.ctrlKey || event.metaKey || event.altKey;
+    if (!action || isForPage || isShortcut || event.target === byId("to-rank")) return;
+    event.preventDefault();
+    action();
+    refresh();
+  });
+}
+
+function listenToPointer() {
+  let drag = null;
+  canvas.addEventListener("wheel", (event) => {
+    // Over the ranks' names, the wheel scrolls.
+    if (event.offsetX < GUTTER) return;
+    event.preventDefault();
+    const scale = event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : 30;
+    if (event.shiftKey) scrollBy(scale * (event.deltaY + event.deltaX));
+    else if (Math.abs(event.deltaX) > Math.abs(event.deltaY)) view.pan(scale * event.deltaX);
+    else view.zoom(Math.exp(-scale * event.deltaY / 300), event.offsetX);
+    showTip(null);
+    refresh();
+  }, {passive: false});
+  canvas.addEventListener("pointerdown", (event) => {
+    if (event.button !== 0) return;
+    drag = {x: event.clientX, y: event.clientY, hasMoved: false};
+    canvas.setPointerCapture(event.pointerId);
+  });
+  canvas.addEventListener("pointermove", (event) => {
+    showTip(drag ? null : view.spanUnder(event.offsetX, event.offsetY), event);
+    if (!drag) return;
+    const [right, down] = [event.clientX - drag.x, event.clientY - drag.y];
+    if (!drag.hasMoved && Math.hypot(right, down) < 4) return;
+    drag = {x: event.clientX, y: event.clientY, hasMoved: true};
+    view.pan(-right);
+    scrollBy(-down);
+    refresh();
+  });
+  canvas.addEventListener("pointerup", (event) => {
+    if (drag && !drag.hasMoved) select(view.spanUnder(event.offsetX, event.offsetY));
+    drag = null;
+  });
+  canvas.addEventListener("pointercancel", () => (drag = null));
+  canvas.addEventListener("pointerleave", () => showTip(null));
+}
+
+function listenToToolbar() {
+  const on = (id, type, action) => byId(id).addEventListener(type, (event) => {
+    action(event.target);
+    refresh();
+  });
+  on("to-cause", "click", KEYS.get("c"));
+  on("zoom-in", "click", KEYS.get("+"));
+  on("zoom-out", "click", KEYS.get("-"));
+  on("zoom-all", "click", KEYS.get("0"));
+  on("to-rank", "input", (input) => input.value && input.validity.valid && goToRank(input.valueAsNumber));
+  on("squeeze", "change", (box) => view.useAxis(box.checked ? axes.squeezed : axes.even));
+  on("flows", "change", (box) => (view.showsFlows = box.checked));
+  on("fit", "change", (box) => {
+    view.fitsAll = box.checked;
+    layOut();
+    if (view.selected) scrollToRank(view.selected.rank);
+  });
+}
+
+function start() {
+  showFindings(goToCause);
+  showGraph(run.causes.find((cause) => cause.graph.nodes.length > 0)?.graph, goToRank);
+  showLegend();
+  readColours();
+  byId("to-cause").hidden = !firstCause;
+  byId("to-rank").max = run.ranks - 1;
+  byId("fit").checked = false;
+  byId("squeeze").checked = axes.isMostlyIdle;
+  if (axes.isMostlyIdle) view.useAxis(axes.squeezed);
+  byId("flows").checked = view.showsFlows = flows.length <= 200 && flows.some((flow) => flow.to.kind === "transfer");
+
+  listenToKeys();
+  listenToPointer();
+  listenToToolbar();
+  scroller.addEventListener("scroll", refresh);
+  window.addEventListener("resize", layOut);
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => {
+    readColours();
+    refresh();
+  });
+  select(firstCause ? spanAt(rankOf(firstCause), firstCause.time) : null);
+  layOut();
+  // The page's own scroll bar comes and goes with its content.
+  new ResizeObserver(layOut).observe(scroller);
+  if (firstCause) scrollToRank(rankOf(firstCause));
+}
+
+start();

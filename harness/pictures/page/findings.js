@@ -1,0 +1,56 @@
+// The head of the page: the verdict, the findings, and what the picture leaves out.
+
+const field = (name, ...content) => [element("dt", "", name), element("dd", "", ...content)];
+
+function partyField({role, ranks, sites}) {
+  const lines = sites.map((site) => {
+    const words = [site.ranks !== ranks && site.ranks, site.note].filter(Boolean).join(": ");
+    return element("div", "site", words, placeElement(run.places[site.place]));
+  });
+  const className = role.startsWith("culprit") ? "ranks culprit" : "ranks";
+  return field(role, ranks && element("b", className, ranks), ...lines);
+}
+
+function causeHeading(cause) {
+  const label = cause.severity === "restart" ? `restarted after ${cause.kind}` : `${cause.severity}: ${cause.kind}`;
+  return [element("span", `badge ${cause.severity}`, label),
+          element("span", "headline", cause.message.split("\n")[0])];
+}
+
+function causeBody(cause, onShow) {
+  const evidence = cause.message.split("\n").slice(1).join("\n");
+  const link = element("button", "link", `event ${cause.event}, at ${formatDuration(cause.time)}`);
+  link.addEventListener("click", () => onShow(cause));
+  return [evidence && element("p", "evidence", evidence),
+          element("dl", "",
+                  ...cause.parties.flatMap(partyField),
+                  ...cause.faults.slice(0, 3).flatMap((fault) => field("fault", element("code", "", fault))),
+                  ...(cause.faults.length > 3 ? field("", `and ${cause.faults.length - 3} more`) : []),
+                  ...field("arose at", link),
+                  ...(cause.help ? field("help", cause.help) : []))];
+}
+
+function showFindings(onShow) {
+  document.title = `${run.title} · ranksim`;
+  byId("title").textContent = run.title;
+  byId("summary").textContent = run.summary;
+  byId("summary").className = run.asExpected ? "passed" : "failed";
+
+  const [first, ...others] = run.causes;
+  const card = byId("findings");
+  card.classList.add(first?.severity ?? "clean");
+  if (first) {
+    card.append(element("article", "", element("h2", "", ...causeHeading(first)), ...causeBody(first, onShow)));
+  } else {
+    const faults = run.faults.flatMap((fault) => field("survived", element("code", "", fault)));
+    card.append(element("h2", "", element("span", "badge clean", "no findings")),
+                ...(faults.length > 0 ? [element("dl", "", ...faults)] : []));
+  }
+  for (const cause of others) {
+    card.append(element("details", "", element("summary", "", ...causeHeading(cause)),
+                        ...causeBody(cause, onShow)));
+  }
+  byId("caveats").append(...run.caveats.map((caveat) => element("li", "", caveat)));
+  byId("caveats").hidden = run.caveats.length === 0;
+}
+

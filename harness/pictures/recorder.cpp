@@ -1,0 +1,362 @@
+#include "harness/pictures/recorder.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include "core/support/text.hpp"
+#include "harness/ledger/ledger.hpp"
+#include "harness/pictures/flows.hpp"
+
+namespace ranksim::harness {
+namespace {
+
+using namespace detail;
+using Kind = Span::Kind;
+using Reason = WaitBegan::Reason;
+
+constexpr std::size_t spans_per_mark = 10;
+constexpr std::size_t events_per_span = 4;
+
+Site site_of(const Caption& caption) { return {caption.file.c_str(), caption.line}; }
+
+std::string describe(const FiredFault& fired) {
+  if (fired.accident.empty()) return fired.fault.to_string();
+  return fmt::format("{} {}", format_ranks(fired.ranks), fired.accident);
+}
+
+std::string_view describe(RunStopped::Reason reason) {
+  if (reason == RunStopped::Reason::nothing_can_move) return "stopped: nothing can move";
+  return reason == RunStopped::Reason::time_limit ? "stopped at the time limit"
+                                                  : "stopped at the event limit";
+}
+
+std::string_view state_after(Fault::Kind kind) {
+  if (kind == Fault::Kind::crash) return "crashed";
+  return kind == Fault::Kind::hang ? "hung" : "host down";
+}
+
+Meeting meeting_of(const PendingCall& call, int rank, int attempt) {
+  if (call.kind == CallKind::send) return {attempt, call.group, call.turn, rank, call.peer};
+  if (call.kind == CallKind::recv) return {attempt, call.group, call.turn, call.peer, rank};
+  return {attempt, call.group, call.sequence};
+}
+
+}  // namespace
+
+Recorder::Recorder(int ranks, std::size_t spans_max)
+    : spans_max_(spans_max),
+      activities_(static_cast<std::size_t>(std::max(ranks, 0))),
+      spans_(spans_max),
+      marks_(spans_max / spans_per_mark),
+      events_(spans_max * events_per_span) {}
+
+void Recorder::record(const Event& event, std::uint64_t number, const Ledger& ledger) {
+  event_ = &event;
+  number_ = number;
+  latest_ = std::max(latest_, event.time);
+  events_.add(event);
+  if (event.as<PacketArrived>() != nullptr) return;
+  record_job(ledger);
+  if (event.rank == no_rank) return;
+  Activity& activity = activities_[static_cast<std::size_t>(event.rank)];
+  record_program(activity, ledger);
+  record_call(activity, ledger);
+  record_trouble(activity, ledger);
+}
+
+void Recorder::record_job(const Ledger& ledger) {
+  if (event_->as<FaultFired>() != nullptr) {
+    const FiredFault& fired = ledger.faults().all().back();
+    const Fault::Terms& terms = fired.fault.terms();
+    Span span = open(Kind::fault, captions_.make(describe(fired), faults_lane,
+                                                 {terms.file.c_str(), terms.line}));
+    span.rank = no_rank;
+    marks_.add(span);
+    if (fired.end > span.begin && fired.kind() != Fault::Kind::crash) {
+      Span& in_force = faults_in_force_.emplace_back(span);
+      in_force.kind = Kind::in_force;
+      in_force.end = fired.end;
+    }
+    for (const int rank : fired.ranks) {
+      span.rank = rank;
+      marks_.add(span);
+    }
+  } else if (event_->as<JobRestarted>() != nullptr) {
+    for (Activity& activity : activities_) cut_off(activity);
+    mark(Kind::restart, captions_.make(fmt::format("restart {}", ledger.attempt()), faults_lane));
+  } else if (const auto* stopped = event_->as<RunStopped>()) {
+    mark(Kind::error, captions_.make(describe(stopped->reason), faults_lane));
+  }
+}
+
+void Recorder::record_program(Activity& activity, const Ledger& ledger) {
+  if (const auto* wait = event_->as<WaitBegan>()) {
+    begin_wait(activity, *wait);
+  } else if (const auto* ended = event_->as<WaitEnded>(); ended != nullptr && activity.wait) {
+    Span span = closed(*std::exchange(activity.wait, {}), ended->failed);
+    if (activity.polled != 0) {
+      activity.poll = std::move(span);
+    } else {
+      spans_.add(std::move(span));
+    }
+  } else if (const auto* scope = event_->as<ScopeEntered>()) {
+    end_poll(activity);
+    activity.scopes.push_back(open(Kind::scope, captions_.make(scope->name, program_lane)));
+  } else if (event_->as<ScopeLeft>() != nullptr && !activity.scopes.empty()) {
+    end_poll(activity);
+    spans_.add(closed(std::move(activity.scopes.back())));
+    activity.scopes.pop_back();
+  } else if (event_->as<RankEnded>() != nullptr) {
+    cut_off(activity);
+  } else if (const auto* logged = event_->as<Logged>()) {
+    spans_.add(open(Kind::log, captions_.make(logged->text, program_lane)));
+  } else if (event_->as<Regrouped>() != nullptr) {
+    const int size = ledger.members(ledger.rank(event_->rank).world).size();
+    mark(Kind::restart, captions_.make("regrouped, as " + count_of(size, "rank"), faults_lane));
+  } else if (const auto* held = event_->as<HeldBack>()) {
+    const std::string name = held->packets_to
+                                 ? fmt::format("packets to rank {} held back", *held->packets_to)
+                                 : "held back";
+    Span span = open(Kind::held, captions_.make(name, schedule_lane, {}, "by the seed's schedule"));
+    span.begin -= held->duration;
+    spans_.add(std::move(span));
+  }
+}
+
+void Recorder::begin_wait(Activity& activity, const WaitBegan& wait) {
+  const bool is_poll = wait.reason == Reason::poll;
+  if (is_poll && activity.poll && activity.polled == wait.call) {
+    activity.wait = std::exchange(activity.poll, {});
+    return;
+  }
+  end_poll(activity);
+  activity.polled = is_poll ? wait.call : 0;
+  const CallNumber just_issued = std::exchange(activity.just_issued, 0);
+  const auto begin = [&](Kind kind, std::string_view name) {
+    activity.wait = open(kind, captions_.make(name, program_lane, wait.site));
+  };
+  if (wait.reason == Reason::compute) {
+    begin(Kind::compute, "compute");
+  } else if (wait.reason == Reason::store || wait.reason == Reason::socket) {
+    begin(wait.reason == Reason::store ? Kind::store : Kind::socket,
+          fmt::format("wait {}", wait.what));
+  } else if (const auto call = activity.calls.find(wait.call); call != activity.calls.end()) {
+    const bool is_alone = activity.calls.size() == 1;
+    if (!is_poll && wait.call == just_issued && is_alone) return;
+    begin(Kind::wait,
+          fmt::format("{} {}", is_poll ? "poll" : "wait for", call->second.span.caption->name));
+  }
+}
+
+void Recorder::end_poll(Activity& activity) {
+  if (activity.poll) spans_.add(*std::exchange(activity.poll, {}));
+}
+
+void Recorder::record_call(Activity& activity, const Ledger& ledger) {
+  if (const auto* issued = event_->as<CallIssued>()) {
+    issue(activity, *issued, ledger);
+  } else if (const auto* started = event_->as<CallStarted>()) {
+    const auto call = activity.calls.find(started->number);
+    if (call == activity.calls.end() || std::exchange(call->second.has_started, true)) return;
+    Span& span = call->second.span;
+    span.queued = std::max(event_->time - span.begin, Duration::zero());
+    span.begin += span.queued;
+  } else if (const auto* finished = event_->as<CallFinished>()) {
+    if (auto call = activity.calls.extract(finished->number))
+      finish(std::move(call.mapped()), finished->failure);
+  }
+}
+
+void Recorder::issue(Activity& activity, const CallIssued& issued, const Ledger& ledger) {
+  constexpr int listed_max = 8;
+  const PendingCall call = ledger.summarise(*issued.call, issued.group);
+  const Membership& membership = *ledger.membership(event_->rank, issued.group);
+  const std::string& group = ledger.group_name(issued.group);
+  const auto [entry, is_new] = activity.calls.try_emplace(issued.number);
+  OpenCall& open_call = entry->second;
+  Span& span = open_call.span;
+  if (is_new) {
+    span =
+        open(is_point_to_point(call.kind) ? Kind::transfer : Kind::collective,
+             captions_.make(ledger.call_name(call), group, call.site, describe_data(*issued.call)));
+    // With nothing ahead of it, the time that a call takes to launch is its own.
+    open_call.has_started = membership.pending.size() == 1;
+  } else {
+    const Caption& so_far = *span.caption;
+    std::string list = open_call.calls_in_batch == 1 ? so_far.name : so_far.note;
+    if (++open_call.calls_in_batch <= listed_max) list += "\n" + ledger.call_name(call);
+    if (open_call.calls_in_batch == listed_max + 1) list += "\n...";
+    span.caption = captions_.make(fmt::format("batch of {} on {}", open_call.calls_in_batch, group),
+                                  group, site_of(so_far), list);
+  }
+  if (!membership.has_failed)
+    span.meetings.push_back(meeting_of(call, event_->rank, ledger.attempt()));
+  activity.just_issued = issued.number;
+}
+
+void Recorder::finish(OpenCall call, const Failure* failure) {
+  Span& span = call.span;
+  if (failure != nullptr) {
+    note_trouble();
+    const Caption& caption = *span.caption;
+    const std::string_view separator = caption.note.empty() ? "" : "\n";
+    span.caption = captions_.make(caption.name, caption.lane, site_of(caption),
+                                  fmt::format("{}{}{}", failure->message, separator, caption.note));
+  }
+  if (!call.has_started) span.kind = Kind::queued;
+  spans_.add(closed(std::move(span), failure != nullptr));
+}
+
+void Recorder::record_trouble(Activity& activity, const Ledger& ledger) {
+  const auto error = [&](std::string_view name, Site site, std::string_view note) {
+    note_trouble();
+    mark(Kind::error, captions_.make(name, faults_lane, site, note));
+  };
+  const auto strike = [&](std::string_view name, std::size_t fault) {
+    note_trouble();
+    mark(Kind::fault, captions_.make(name, faults_lane, {}, describe(ledger.faults()[fault])));
+  };
+  if (const auto* threw = event_->as<ProgramThrew>()) {
+    error("uncaught exception", threw->failure->site, threw->failure->message);
+  } else if (const auto* check = event_->as<CheckFailed>()) {
+    error("failed check", check->site, check->message);
+  } else if (const auto* rejected = event_->as<UsageRejected>()) {
+    error("usage error", rejected->site, rejected->message);
+  } else if (const auto* aborted = event_->as<GroupAborted>()) {
+    error("abort of " + ledger.group_name(aborted->group), aborted->site, {});
+  } else if (const auto* flipped = event_->as<BitFlipped>()) {
+    strike(fmt::format("bit flipped on the way to rank {}", flipped->to), flipped->fault);
+  } else if (const auto* poisoned = event_->as<InputPoisoned>()) {
+    strike("NaN put into an input", poisoned->fault);
+  } else if (const auto* lost = event_->as<RankLost>()) {
+    note_trouble();
+    const FiredFault& fired = ledger.faults()[lost->fault];
+    if (fired.kind() == Fault::Kind::crash) cut_off(activity);
+    if (!activity.loss) {
+      activity.loss = open(
+          Kind::lost, captions_.make(state_after(fired.kind()), faults_lane, {}, describe(fired)));
+    }
+  } else if (event_->as<RankResumed>() != nullptr && activity.loss) {
+    marks_.add(closed(*std::exchange(activity.loss, {})));
+  }
+}
+
+void Recorder::note_trouble() {
+  spans_.note_trouble();
+  marks_.note_trouble();
+}
+
+std::vector<Span> Recorder::Activity::cut_off(Duration time) const {
+  std::vector<Span> spans = scopes;
+  if (wait) spans.push_back(*wait);
+  if (loss) spans.push_back(*loss);
+  for (const auto& [number, call] : calls) {
+    spans.push_back(call.span);
+    if (!call.has_started) spans.back().kind = Kind::queued;
+  }
+  for (Span& span : spans) {
+    span.end = std::max(span.begin, time);
+    span.ending = Span::Ending::unfinished;
+    span.last_event = 0;
+  }
+  if (poll) spans.push_back(*poll);
+  return spans;
+}
+
+void Recorder::cut_off(Activity& activity) {
+  for (Span& span : std::exchange(activity, {}).cut_off(event_->time))
+    (span.kind == Kind::lost ? marks_ : spans_).add(std::move(span));
+}
+
+Span Recorder::open(Kind kind, std::shared_ptr<const Caption> caption) const {
+  return {.kind = kind,
+          .rank = event_->rank,
+          .begin = event_->time,
+          .end = event_->time,
+          .first_event = number_,
+          .caption = std::move(caption)};
+}
+
+Span Recorder::closed(Span span, bool has_failed) const {
+  span.end = std::max(span.begin, event_->time);
+  span.last_event = number_;
+  if (has_failed) span.ending = Span::Ending::failed;
+  return span;
+}
+
+void Recorder::mark(Kind kind, std::shared_ptr<const Caption> caption) {
+  marks_.add(open(kind, std::move(caption)));
+}
+
+Timeline Recorder::timeline(const Report& report) const {
+  Timeline timeline{.ranks = static_cast<int>(activities_.size()),
+                    .end = latest_,
+                    .omissions = spans_.omissions()};
+  std::vector<Span>& spans = timeline.spans;
+  spans_.copy_to(spans);
+  marks_.copy_to(spans);
+  for (const Activity& activity : activities_)
+    std::ranges::move(activity.cut_off(latest_), std::back_inserter(spans));
+  for (Span span : faults_in_force_) {
+    if (span.end > latest_) span.ending = Span::Ending::unfinished;
+    span.end = std::min(span.end, latest_);
+    spans.push_back(std::move(span));
+  }
+  std::ranges::stable_sort(spans, {}, [](const Span& span) {
+    return std::tuple(span.rank, span.begin, -span.end, span.first_event);
+  });
+  timeline.flows = find_flows(spans);
+  timeline.causes = find_causes(report, spans);
+  timeline.caveats = caveats(report, timeline.causes);
+  return timeline;
+}
+
+std::vector<Cause> Recorder::find_causes(const Report& report,
+                                         const std::vector<Span>& spans) const {
+  const auto place_of = [&](std::uint64_t number) {
+    const EventPlace place = events_.find(number);
+    if (place.is_exact || number == 0) return place;
+    for (const Span& span : spans) {
+      if (span.last_event == number) return EventPlace{span.end, span.rank, true};
+      if (span.first_event == number && span.kind != Kind::held)
+        return EventPlace{span.begin - span.queued, span.rank, true};
+    }
+    return place;
+  };
+  std::vector<Cause> causes;
+  causes.reserve(report.findings.size() + report.restarts.size());
+  for (const Finding& finding : report.findings)
+    causes.push_back({&finding, false, place_of(finding.event)});
+  for (const Finding& finding : report.restarts)
+    causes.push_back({&finding, true, place_of(finding.event)});
+  // What brought the job down matters more than a warning.
+  std::ranges::stable_sort(causes, {}, [](const Cause& cause) { return cause.finding->severity; });
+  return causes;
+}
+
+std::vector<std::string> Recorder::caveats(const Report& report,
+                                           const std::vector<Cause>& causes) const {
+  std::vector<std::string> caveats;
+  const auto tell = [&](const SpanStore& store, std::string_view noun, std::size_t kept_max) {
+    for (const Omission& omission : store.omissions()) {
+      caveats.push_back(fmt::format("Left out: {} from {} to {}, since a picture holds {} at most.",
+                                    count_of(omission.count, noun), format_duration(omission.begin),
+                                    format_duration(omission.end), kept_max));
+    }
+  };
+  tell(spans_, "span", spans_max_);
+  tell(marks_, "mark", spans_max_ / spans_per_mark);
+  if (events_.size() < report.events) {
+    caveats.push_back(fmt::format("The picture has only the first {} of the run's {}.",
+                                  events_.size(),
+                                  count_of(static_cast<std::int64_t>(report.events), "event")));
+  }
+  if (!causes.empty() && !causes.front().place.is_exact)
+    caveats.emplace_back("The first cause is marked near its time, since its event was not kept.");
+  return caveats;
+}
+
+}  // namespace ranksim::harness

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "harness/pictures/captions.hpp"
+#include "harness/pictures/event_index.hpp"
+#include "harness/pictures/span_store.hpp"
+
+namespace ranksim::harness {
+
+class Ledger;
+
+/// Turns events into spans, in one pass and in bounded memory.
+class Recorder {
+ public:
+  Recorder(int ranks, std::size_t spans_max);
+
+  void record(const detail::Event& event, std::uint64_t number, const Ledger& ledger);
+  /// Spans that are still open end with it.
+  Timeline timeline(const Report& report) const;
+
+ private:
+  struct OpenCall {
+    Span span;
+    int calls_in_batch = 1;
+    bool has_started = false;
+  };
+
+  /// What a rank is in the middle of.
+  struct Activity {
+    /// Its open spans, as they would be if cut off at `time`.
+    std::vector<Span> cut_off(Duration time) const;
+
+    std::vector<Span> scopes;
+    std::map<detail::CallNumber, OpenCall> calls;
+    std::optional<Span> wait;
+    /// A poll that has ended. The next poll of the same call carries it on.
+    std::optional<Span> poll;
+    detail::CallNumber polled = 0;
+    /// The call that it has issued since it last waited.
+    detail::CallNumber just_issued = 0;
+    std::optional<Span> loss;
+  };
+
+  void record_job(const Ledger& ledger);
+  void record_program(Activity& activity, const Ledger& ledger);
+  void record_call(Activity& activity, const Ledger& ledger);
+  void record_trouble(Activity& activity, const Ledger& ledger);
+  void begin_wait(Activity& activity, const detail::WaitBegan& wait);
+  void issue(Activity& activity, const detail::CallIssued& issued, const Ledger& ledger);
+  void finish(OpenCall call, const detail::Failure* failure);
+  void end_poll(Activity& activity);
+  void cut_off(Activity& activity);
+  void note_trouble();
+
+  /// A span of the current event's rank, which begins with that event.
+  Span open(Span::Kind kind, std::shared_ptr<const Caption> caption) const;
+  Span closed(Span span, bool has_failed = false) const;
+  void mark(Span::Kind kind, std::shared_ptr<const Caption> caption);
+
+  std::vector<Cause> find_causes(const Report& report, const std::vector<Span>& spans) const;
+  std::vector<std::string> caveats(const Report& report, const std::vector<Cause>& causes) const;
+
+  std::size_t spans_max_;
+  std::vector<Activity> activities_;
+  SpanStore spans_;
+  /// Apart, so that no number of calls can push out a fault.
+  SpanStore marks_;
+  std::vector<Span> faults_in_force_;
+  EventIndex events_;
+  Captions captions_;
+  Duration latest_{};
+  const detail::Event* event_ = nullptr;
+  std::uint64_t number_ = 0;
+};
+
+}  // namespace ranksim::harness

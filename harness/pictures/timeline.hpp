@@ -1,0 +1,53 @@
+#pragma once
+
+#include <ranksim/report.hpp>
+#include <string>
+#include <vector>
+
+#include "harness/pictures/span.hpp"
+
+namespace ranksim::harness {
+
+/// Spans that ended in this time were left out.
+struct Omission {
+  Duration begin;
+  Duration end;
+  std::int64_t count;
+};
+
+/// Where an event lies on the timeline.
+struct EventPlace {
+  Duration time{};
+  int rank = detail::no_rank;
+  /// If not, the time is that of an event shortly before, and the rank is unknown.
+  bool is_exact = false;
+};
+
+/// A finding, or the cause of a restart.
+struct Cause {
+  const Finding* finding;
+  bool is_restart;
+  EventPlace place;
+};
+
+/// A send and its receive, or a collective on the last rank to reach it and on one that waited.
+struct Flow {
+  std::size_t from;
+  std::size_t to;
+};
+
+/// All that the pictures show of a run. It points into the run's Report.
+struct Timeline {
+  int ranks = 0;
+  Duration end{};
+  /// By rank and then by time, an outer span before those in it.
+  std::vector<Span> spans{};
+  std::vector<Flow> flows{};
+  /// The first cause first.
+  std::vector<Cause> causes{};
+  std::vector<Omission> omissions{};
+  /// A sentence for each way in which the pictures fall short of the run.
+  std::vector<std::string> caveats{};
+};
+
+}  // namespace ranksim::harness

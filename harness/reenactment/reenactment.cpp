@@ -53,9 +53,9 @@ class Director final : private EventSink, private emulator::Controls {
   }
 
   void observe(const Event& event) override {
-    if (std::exchange(owes_a_restart_, false)) pass_on({no_rank, attempt_->start, JobRestarted{}});
     // The emulator's own ports and keys are no evidence on the real ones.
     if (event.as<PortUsed>() != nullptr || event.as<StoreServed>() != nullptr) return;
+    if (std::exchange(owes_a_restart_, false)) pass_on({no_rank, attempt_->start, JobRestarted{}});
     if (const auto* fired = event.as<FaultFired>()) {
       pass_on_strike(*attempt_->strikes[fired->origin], event.time);
     } else if (const auto* lost = event.as<RankLost>()) {

@@ -114,7 +114,7 @@ class Editor {
 
   void file(const RunStopped&) { attempt().cut = step_; }
 
-  void file(const step::Overflow&) const {
+  void file(const step::Overflow&) {
     throw std::invalid_argument(
         fmt::format("the run made too many calls to keep, and was recorded no further after {}; "
                     "record a shorter one",

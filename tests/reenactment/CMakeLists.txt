@@ -1,0 +1,1 @@
+ranksim_tests(reenactment diagnosis_test.cpp transcript_test.cpp)

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "harness/outcome.hpp"
+#include "harness/reenactment/reenactment.hpp"
+#include "tests/support/expectations.hpp"
+
+namespace ranksim::tests {
+
+using harness::Json;
+
+inline Report reenact(const Options& options, const Json& transcript,
+                      const harness::Conduct& conduct = {}) {
+  return harness::reenactment_of(options, Json::parse(transcript.dump()))(conduct).report;
+}
+
+}  // namespace ranksim::tests

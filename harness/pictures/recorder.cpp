@@ -306,7 +306,7 @@ Timeline Recorder::timeline(const Report& report) const {
     spans.push_back(std::move(span));
   }
   std::ranges::stable_sort(spans, {}, [](const Span& span) {
-    return std::tuple(span.rank, span.begin, -span.end, span.first_event);
+    return std::tuple(span.rank, span.begin, span.end > span.begin, -span.end, span.first_event);
   });
   timeline.flows = find_flows(spans);
   timeline.causes = find_causes(report, spans);

@@ -61,21 +61,19 @@ function findGaps() {
   return gaps.sort((one, other) => other.length - one.length);
 }
 
-/** Squeezed gaps get a small share of the axis each, and at most half of it together. */
+/**
+ * Squeezes the few gaps that are each longer than all the time that then remains. Each gets a small
+ * share of the axis, and together they get at most half.
+ */
 function squeezedAxis(gaps) {
   let rest = run.end;
-  let count = 0;
-  const share = () => rest / Math.max(count, 7);
-  while (count < gaps.length && gaps[count].length > share()) rest -= gaps[count++].length;
-  const length = Math.min(share(), gaps[count - 1]?.length ?? 0) || 1;
+  let [count, length] = [0, 0];
+  for (const [index, gap] of gaps.slice(0, Math.ceil(gaps.length / 3)).entries()) {
+    rest -= gap.length;
+    if (gap.length > rest) [count, length] = [index + 1, rest / Math.max(index + 1, 5) || 1];
+  }
   return new Axis(gaps.slice(0, count).sort((one, other) => one.begin - other.begin), length);
 }
 
-function makeAxes() {
-  const gaps = findGaps();
-  const longest = gaps.slice(0, 3).reduce((sum, gap) => sum + gap.length, 0);
-  return {even: new Axis([], 0), squeezed: squeezedAxis(gaps), isMostlyIdle: longest > 0.9 * run.end};
-}
-
-const axes = makeAxes();
+const axes = {even: new Axis([], 0), squeezed: squeezedAxis(findGaps())};
 

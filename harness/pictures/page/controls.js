@@ -169,8 +169,10 @@ function start() {
   byId("to-cause").hidden = !firstCause;
   byId("to-rank").max = run.ranks - 1;
   byId("fit").checked = false;
-  byId("squeeze").checked = axes.isMostlyIdle;
-  if (axes.isMostlyIdle) view.useAxis(axes.squeezed);
+  const gaps = axes.squeezed.pieces.filter((piece) => piece.isSqueezed);
+  byId("squeeze").disabled = gaps.length === 0;
+  byId("squeeze").checked = gaps.length > 0 && axes.squeezed.room < run.end / 5;
+  if (byId("squeeze").checked) view.useAxis(axes.squeezed);
   byId("flows").checked = view.showsFlows = flows.length <= 200 && flows.some((flow) => flow.to.kind === "transfer");
 
   listenToKeys();

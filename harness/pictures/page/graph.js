@@ -45,8 +45,8 @@ function wrap(text, weight) {
 }
 
 function drawBox(node, top, onPick) {
-  const count = node.count > 1 ? ` (${node.count})` : "";
-  const heading = wrap(`${node.name}${count}${node.isCulprit ? " · culprit" : ""}`, 700);
+  const role = node.isCulprit && (node.count > 1 ? "culprits" : "culprit");
+  const heading = wrap([node.name, role].filter(Boolean).join(" · "), 700);
   const lines = [...heading, ...node.lines.flatMap((line) => wrap(line, 400))];
   const height = lines.length * LINE_HEIGHT + 14;
   const group = shape("g", {class: node.isCulprit ? "node culprit" : "node", tabindex: 0, role: "button"});

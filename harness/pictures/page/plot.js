@@ -83,8 +83,8 @@ function hatch(colour, x, y, width, height) {
   pen.restore();
 }
 
-function paintLane(lane, from, to) {
-  const [top, height] = view.bandOf(lane.spans[0]);
+function paintLane(rank, lane, from, to) {
+  const [top, height] = view.bandOf({rank, lane});
   setFont(lane.isForScopes ? 10 : 11);
   let paintedTo = -Infinity;
   lane.forEachBetween(from, to, (span) => {
@@ -124,8 +124,8 @@ function paintMark(mark) {
 }
 
 function paintRow(row, from, to) {
-  if (view.rowHeight >= 6) for (const lane of row.scopeLanes) paintLane(lane, from, to);
-  for (const lane of row.workLanes.toReversed()) paintLane(lane, from, to);
+  if (view.rowHeight >= 6) for (const lane of row.scopeLanes) paintLane(row.rank, lane, from, to);
+  for (const lane of row.workLanes.toReversed()) paintLane(row.rank, lane, from, to);
   for (const span of row.overlays) if (span.begin <= to && span.end >= from) paintOverlay(span);
 }
 
@@ -219,7 +219,7 @@ function paintRuler(ticks) {
     const right = left + 8 + pen.measureText(text).width;
     fillBox("line", Math.round(left), RULER - 18, 1, 18);
     if (left < writtenTo || right > view.width || gaps.some((gap) => gap.left >= left - 1 && gap.left < right)) continue;
-    writeWithin(text, "faint", left + 4, RULER - 10, Infinity);
+    writeWithin(text, "faint", left + 4, RULER - 10, view.width);
     writtenTo = right;
   }
 }
@@ -239,7 +239,7 @@ function paintFlags() {
   const flags = jobRow.marks.filter((mark) => mark.kind !== "error").map(
       (mark) => ({time: mark.begin, colour: mark.kind, text: mark.name}));
   if (view.cause) {
-    const text = view.cause === firstCause ? "first cause" : view.cause.kind;
+    const text = view.cause === firstCause ? `first cause: ${firstCause.kind}` : view.cause.kind;
     flags.unshift({time: view.cause.time, colour: "cause", text, isCause: true});
   }
   setFont(11, 700);
@@ -305,7 +305,7 @@ function paint() {
 
   fillBox("card", 0, 0, view.width, HEAD);
   paintRuler(ticks);
-  for (const lane of jobRow.workLanes) paintLane(lane, from, to);
+  for (const lane of jobRow.workLanes) paintLane(jobRow.rank, lane, from, to);
   for (const y of [RULER, HEAD]) fillBox("line", GUTTER, y - 1, view.width, 1);
   paintFlags();
   paintMarks(jobRow, from, to);

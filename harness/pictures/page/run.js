@@ -5,6 +5,7 @@ const firstCause = run.causes[0];
 const culprits = new Set(firstCause?.culprits);
 
 const INSTANTS = new Set(["fault", "error", "restart", "log"]);
+const PROGRAM = new Set(["compute", "wait", "store", "socket"]);
 /** These lie over a rank's whole row. */
 const OVERLAYS = new Set(["lost", "held"]);
 const SCOPE_LANES_MAX = 3;
@@ -62,24 +63,40 @@ class Row {
     this.marks = [];
   }
 
-  add(span) {
-    this.spans.push(span);
-    if (INSTANTS.has(span.kind)) return this.marks.push(span);
-    if (OVERLAYS.has(span.kind)) return this.overlays.push(span);
-    const isScope = span.kind === "scope";
-    const lanes = isScope ? this.scopeLanes : this.workLanes;
-    let lane = lanes.find((each) => each.end <= span.begin);
-    if (!lane && lanes.length < (isScope ? SCOPE_LANES_MAX : WORK_LANES_MAX))
-      lanes.push((lane = new Lane(isScope, lanes.length)));
-    (lane ?? lanes.at(-1)).add(span);
+  /** The program has the first lane of work, and a call shares it only if it blocks the program. */
+  arrange() {
+    const isOwn = (span) => PROGRAM.has(span.kind);
+    const own = this.spans.filter((span) => isOwn(span) && span.end > span.begin);
+    for (const span of this.spans) {
+      if (INSTANTS.has(span.kind)) {
+        this.marks.push(span);
+      } else if (OVERLAYS.has(span.kind)) {
+        this.overlays.push(span);
+      } else if (span.kind === "scope") {
+        putInLane(span, this.scopeLanes, 0, SCOPE_LANES_MAX);
+      } else {
+        const next = own[bisect(own.length, (index) => own[index].end > span.begin)];
+        const isBeside = !isOwn(span) && next?.begin < span.end;
+        putInLane(span, this.workLanes, isBeside ? 1 : 0, isOwn(span) ? 1 : WORK_LANES_MAX);
+      }
+    }
   }
+}
+
+/** In the first lane from `first` on that is free, or else in the last before `limit`. */
+function putInLane(span, lanes, first, limit) {
+  let index = first;
+  while (index < limit - 1 && lanes[index]?.end > span.begin) ++index;
+  while (lanes.length <= index) lanes.push(new Lane(span.kind === "scope", lanes.length));
+  lanes[index].add(span);
 }
 
 const spans = readSpans();
 const jobRow = new Row(-1);
 const rows = Array.from({length: run.ranks}, (_, rank) => new Row(rank));
 const rowOf = (rank) => rows[rank] ?? jobRow;
-for (const span of spans) rowOf(span.rank).add(span);
+for (const span of spans) rowOf(span.rank).spans.push(span);
+for (const row of [jobRow, ...rows]) row.arrange();
 
 const flows = [];
 for (let at = 0; at < run.flows.length; at += 2)
@@ -89,9 +106,10 @@ for (let at = 0; at < run.flows.length; at += 2)
 function spanAt(rank, time) {
   const merit = (span) => {
     if (span.end < time) return 0;
-    if (span.kind === "lost" || span.kind === "error") return 4;
+    if (span.kind === "lost") return 5;
+    if (span.kind === "error") return 3;
     if (span.kind === "scope" || span.kind === "queued") return 1;
-    return span.ending === "finished" ? 2 : 3;
+    return span.ending === "finished" ? 2 : 4;
   };
   let best = null;
   for (const span of rowOf(rank).spans) {

@@ -49,7 +49,7 @@ const view = {
   bandOf({rank, lane}) {
     const top = this.topOf(rank);
     const scale = rank < 0 ? 1 : this.rowHeight / ROW_HEIGHT;
-    if (scale * WORK_HEIGHT < 3) return [top, Math.max(1, this.rowHeight)];
+    if (scale * WORK_HEIGHT < 3) return [Math.floor(top), Math.ceil(this.rowHeight)];
     if (!lane) return [top + scale, (rank < 0 ? JOB_HEIGHT : this.rowHeight) - 2 * scale];
     const above = lane.isForScopes
         ? lane.index * SCOPE_HEIGHT
@@ -98,7 +98,7 @@ const view = {
     let found = null;
     for (const reach of [0, 3]) {
       for (const lane of [...row.scopeLanes, ...row.workLanes]) {
-        const [top, height] = this.bandOf(lane.spans[0]);
+        const [top, height] = this.bandOf({rank: row.rank, lane});
         if (y < top - 1 || y > top + height + 1) continue;
         lane.forEachBetween(this.timeAt(x - reach), this.timeAt(x + reach), (span) => (found = span));
       }

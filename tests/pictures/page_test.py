@@ -1,0 +1,302 @@
+"""Opens ranksim's pages in headless Chromium, and works their controls.
+
+Exits with 77, to be skipped, without Chromium, its driver or Selenium, unless RANKSIM_SKIP_NOTHING
+is set. Usage: page_test.py WRITE_PAGES [UNITTEST ARGUMENTS]
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+
+def skip(missing):
+    print(f"there is no {missing}; Debian has chromium, chromium-driver and python3-selenium")
+    sys.exit(1 if os.environ.get("RANKSIM_SKIP_NOTHING") else 77)
+
+
+try:
+    from selenium import webdriver
+    from selenium.webdriver import ActionChains, Keys
+    from selenium.webdriver.chrome.service import Service
+    from selenium.webdriver.common.actions.wheel_input import ScrollOrigin
+except ImportError:
+    skip("Selenium")
+
+FLAGS = [
+    "--headless",
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--window-size=1280,1400",
+]
+HOSTILE = "</script><img src=x onerror=alert(1)><!--\"'&amp;\\\ufffd\ufffd"
+
+# A scroll is reported in the next frame, and painted in the one after.
+SETTLE = """
+const done = arguments[0];
+const frames = (count) => count ? requestAnimationFrame(() => frames(count - 1)) : done();
+frames(3);
+"""
+COUNT_PIXELS = """
+const canvas = document.getElementById("plot");
+const copy = new OffscreenCanvas(canvas.width, canvas.height);
+const probe = copy.getContext("2d", {willReadFrequently: true});
+probe.drawImage(canvas, 0, 0);
+const read = (...size) => new Uint32Array(probe.getImageData(0, 0, ...size).data.buffer);
+const pixels = read(canvas.width, canvas.height);
+probe.fillStyle = getComputedStyle(canvas).getPropertyValue(arguments[0]);
+probe.fillRect(0, 0, 1, 1);
+const [wanted] = read(1, 1);
+return pixels.filter((pixel) => pixel === wanted).length;
+"""
+# From the canvas's centre to the middle of a span.
+FIND_SPAN = """
+const [rank, name] = arguments;
+const span = rows[rank].spans.find((each) => each.name === name);
+const [top, height] = view.bandOf(span);
+const x = (view.xOf(span.begin) + view.xOf(span.end)) / 2;
+return [x - view.width / 2, top + height / 2 - view.height / 2].map(Math.round);
+"""
+
+
+class Page(unittest.TestCase):
+    writer = ""
+
+    @classmethod
+    def setUpClass(cls):
+        cls.folder = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
+        subprocess.run([cls.writer, cls.folder], check=True)
+        options = webdriver.ChromeOptions()
+        options.binary_location = shutil.which("chromium")
+        for flag in FLAGS + (["--no-sandbox"] if os.geteuid() == 0 else []):
+            options.add_argument(flag)
+        options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
+        service = Service(shutil.which("chromedriver"))
+        cls.browser = webdriver.Chrome(service=service, options=options)
+        cls.addClassCleanup(cls.browser.quit)
+
+    def setUp(self):
+        self.opened = []
+        self.browser.get("about:blank")
+        self.use_scheme("light")
+        for log in ("browser", "performance"):
+            self.browser.get_log(log)
+
+    def tearDown(self):
+        """No page logs anything, or asks for anything but itself."""
+        self.assertEqual(self.browser.get_log("browser"), [])
+        log = self.browser.get_log("performance")
+        messages = [json.loads(entry["message"])["message"] for entry in log]
+        requests = [each for each in messages if each["method"] == "Network.requestWillBeSent"]
+        self.assertEqual([each["params"]["request"]["url"] for each in requests], self.opened)
+
+    def open(self, name):
+        self.opened.append((self.folder / f"{name}.html").as_uri())
+        self.browser.get(self.opened[-1])
+
+    def use_scheme(self, scheme):
+        feature = {"name": "prefers-color-scheme", "value": scheme}
+        self.browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": [feature]})
+
+    def find(self, selector):
+        self.browser.execute_async_script(SETTLE)
+        return self.browser.find_element("css selector", selector)
+
+    def texts(self, selector):
+        found = self.browser.find_elements("css selector", selector)
+        return [each.get_property("textContent") for each in found]
+
+    def in_sight(self, *names):
+        shown = self.find("#range")
+        return tuple(float(shown.get_attribute(f"data-{name}")) for name in names)
+
+    def times(self):
+        return self.in_sight("from", "to")
+
+    def length(self):
+        begin, end = self.times()
+        return end - begin
+
+    def ranks(self):
+        first, last = self.in_sight("first-rank", "last-rank")
+        return range(int(first), int(last) + 1)
+
+    def pixels(self, colour):
+        self.find("#plot")
+        return self.browser.execute_script(COUNT_PIXELS, f"--{colour}")
+
+    def point_at(self, rank, name):
+        plot = self.find("#plot")
+        x, y = self.browser.execute_script(FIND_SPAN, rank, name)
+        return ActionChains(self.browser, duration=0).move_to_element_with_offset(plot, x, y)
+
+    def wheel(self, x, amount):
+        origin = ScrollOrigin.from_element(self.find("#plot"), x, 0)
+        ActionChains(self.browser).scroll_from_origin(origin, 0, amount).perform()
+
+    def drag(self, right, down):
+        chain = ActionChains(self.browser, duration=0)
+        chain.drag_and_drop_by_offset(self.find("#plot"), right, down).perform()
+
+    def test_the_finding_is_on_top(self):
+        self.open("crash")
+        finding = self.find("#findings")
+        for part in ("rank_lost", "rank 3 crashed", "ranks 0-2, 4-7", "world().all_reduce(grad"):
+            self.assertIn(part, finding.text)
+        self.assertLess(finding.location["y"], self.find("#timeline").location["y"])
+        self.assertEqual(self.texts(".node .name"), ["ranks 0-2, 4-7", "rank 3 · culprit"])
+        self.assertEqual(len(self.texts(".edge")), 1)
+        for colour in ("compute", "collective", "failed", "unfinished", "fault", "cause"):
+            self.assertGreater(self.pixels(colour), 200, colour)
+
+    def test_buttons_zoom(self):
+        self.open("crash")
+        whole = self.times()
+        self.find("#zoom-in").click()
+        closer = self.length()
+        self.assertLess(closer, 0.7 * whole[1])
+        self.find("#zoom-in").click()
+        self.find("#zoom-out").click()
+        self.assertAlmostEqual(self.length(), closer, delta=1)
+        self.find("#zoom-all").click()
+        self.assertEqual(self.times(), whole)
+
+    def test_the_wheel_zooms_at_the_pointer_and_a_drag_pans(self):
+        self.open("crash")
+        whole = self.length()
+        self.wheel(400, -500)
+        length, (begin, _) = self.length(), self.times()
+        self.assertLess(length, whole / 2)
+        self.assertGreater(begin, whole / 2)
+        self.drag(200, 0)
+        self.assertLess(self.times()[0], begin - length / 10)
+        self.assertAlmostEqual(self.length(), length, delta=1)
+
+    def test_keys_zoom_pan_and_step(self):
+        self.open("crash")
+        whole = self.times()
+        self.find("#plot").send_keys("+++")
+        begin, _ = self.times()
+        self.assertGreater(begin, 0)
+        self.find("#plot").send_keys(Keys.ARROW_RIGHT)
+        self.assertGreater(self.times()[0], begin)
+        self.find("#plot").send_keys("0", Keys.ESCAPE, "nnn")
+        self.assertEqual(self.times(), whole)
+        self.assertEqual(self.texts("#details .name"), ["compute"])
+
+    def test_a_span_tells_its_line_and_its_event(self):
+        self.open("crash")
+        self.point_at(5, "all_reduce #2 on world").perform()
+        self.assertIn("all_reduce #2 on world", self.find("#tip").text)
+        self.point_at(1, "compute").click().perform()
+        details = self.find("#details").text
+        self.assertRegex(details, r"compute rank 1 .* for 100 µs")
+        self.assertRegex(details, r"subjects\.cpp:\d+\s*self\.compute\(100us\);")
+        self.assertRegex(details, r"(?s)events (\d+) to \d+.*--stop-at \1$")
+
+    def test_flows_come_and_go(self):
+        self.open("passing")
+        self.assertTrue(self.find("#flows").is_selected())
+        crossed = self.pixels("collective")
+        self.find("#flows").click()
+        self.assertGreater(self.pixels("collective"), crossed)
+
+    def test_a_timeout_leaves_room_for_the_work_before_it(self):
+        self.open("hang")
+        self.assertGreater(self.length(), 600e9)
+        self.assertGreater(self.pixels("compute"), 10_000)
+        self.find("#squeeze").click()
+        self.assertLess(self.pixels("compute"), 1000)
+
+    def test_1024_ranks_can_be_got_around(self):
+        self.open("hang")
+        self.assertIn(700, self.ranks())
+        self.assertLess(len(self.ranks()), 40)
+        self.assertLess(len(self.texts("*")), 300)
+        self.find("#to-rank").send_keys("1023")
+        self.assertIn(1023, self.ranks())
+        self.assertIn("rank 1023", self.find("#details").text)
+        self.drag(0, 150)
+        self.assertNotIn(1023, self.ranks())
+        self.find(".node:not(.culprit)").click()
+        self.assertIn(0, self.ranks())
+        self.find("#to-cause").click()
+        self.assertIn(700, self.ranks())
+        self.assertIn("hung rank 700", self.find("#details").text)
+        begin, end = self.times()
+        self.assertTrue(1e6 < begin < 2e6 and end > 600e9, (begin, end))
+        self.find("#fit").click()
+        self.assertEqual(self.ranks(), range(1024))
+        self.assertGreater(self.pixels("failed"), 10_000)
+
+    def test_a_ring_of_1024_sends_is_one_box(self):
+        self.open("ring")
+        self.assertEqual(
+            self.texts(".node text"),
+            ["ranks 0-1023 · culprits", "wait in send to the next rank on world"],
+        )
+        self.assertEqual(len(self.texts(".edge")), 1)
+
+    def test_a_cycle_has_an_arrow_each_way(self):
+        self.open("cycle")
+        self.assertEqual(self.texts(".node .name"), ["ranks 1-3", "rank 0 · culprit"])
+        self.assertEqual(len(self.texts(".edge")), 2)
+
+    def test_hostile_labels_stay_text(self):
+        self.open("hostile")
+        self.point_at(1, HOSTILE).click().move_by_offset(1, 0).perform()
+        for selector in ("#title", "#details .name", "#tip .name"):
+            self.assertEqual(self.find(selector).text, HOSTILE)
+        self.assertIn(HOSTILE, self.browser.title)
+        self.assertIn(HOSTILE, self.texts("#findings code"))
+        self.assertIn(HOSTILE, self.texts("#graph title")[0])
+        self.assertEqual(self.texts("img"), [])
+        self.assertEqual(len(self.texts("script")), 2)
+
+    def test_the_policy_refuses_markup_from_a_string(self):
+        self.open("passing")
+        script = "try { document.body.innerHTML = '<b>' } catch (error) { return error.name }"
+        self.assertEqual(self.browser.execute_script(script), "TypeError")
+        self.browser.get_log("browser")
+
+    def test_other_kinds_of_run(self):
+        for name, finding in [
+            ("passing", "no findings"),
+            ("tcp", "no findings"),
+            ("empty", "no findings"),
+            ("restart", "restarted after rank_lost"),
+        ]:
+            with self.subTest(name):
+                self.open(name)
+                self.assertIn(finding, self.find("#findings").text)
+                self.assertEqual(self.find("#to-cause").is_displayed(), name == "restart")
+                self.assertFalse(self.find("#caveats").is_displayed())
+                self.find("#plot").send_keys("+cn")
+                self.assertGreater(self.length(), 0)
+
+    def test_what_is_left_out_is_told(self):
+        self.open("capped")
+        self.assertIn("Left out: 2004 spans", self.find("#caveats").text)
+
+    def test_the_canvas_follows_the_colour_scheme(self):
+        self.open("crash")
+        light = self.find("#findings").value_of_css_property("background-color")
+        self.use_scheme("dark")
+        self.assertNotEqual(self.find("#findings").value_of_css_property("background-color"), light)
+        self.assertGreater(self.pixels("card"), 10_000)
+
+
+if __name__ == "__main__":
+    for program in ("chromium", "chromedriver"):
+        if not shutil.which(program):
+            skip(f"{program} on the PATH")
+    Page.writer = sys.argv.pop(1)
+    unittest.main()

@@ -4,13 +4,17 @@ ranksim_library(
   bench/table.cpp
   bench/trial.cpp
   cli.cpp
+  explore_command.cpp
   precision/command.cpp
   precision/table.cpp
   precision/trial.cpp
+  replay_command.cpp
   report_stream.cpp
   run_command.cpp
+  scenario_input.cpp
   store_command.cpp)
-target_link_libraries(ranksim_cli PUBLIC ranksim_scenarios PRIVATE $<BUILD_INTERFACE:CLI11::CLI11>)
+target_link_libraries(ranksim_cli PUBLIC ranksim_scenarios PRIVATE $<BUILD_INTERFACE:CLI11::CLI11>
+                                                                   $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 add_executable(ranksim main.cpp)
 ranksim_compile_settings(ranksim)

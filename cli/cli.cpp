@@ -5,7 +5,9 @@
 #include <ranksim/errors.hpp>
 
 #include "cli/bench/command.hpp"
+#include "cli/explore_command.hpp"
 #include "cli/precision/command.hpp"
+#include "cli/replay_command.hpp"
 #include "cli/run_command.hpp"
 #include "cli/store_command.hpp"
 #include "core/support/text.hpp"
@@ -32,18 +34,76 @@ void add_store_command(CLI::App& app, cli::StoreArguments& arguments) {
   command.footer("It prints its address, and serves until it is killed. It has no authentication.");
 }
 
+constexpr const char* exit_statuses =
+    "Exit status: 0 passed, or the expectation was met; 1 failed; 2 bad input;\n"
+    "3 the backend cannot run here.";
+
+void add_scenario_flags(CLI::App& command, cli::ScenarioFlags& flags) {
+  command.add_option("--ranks", flags.ranks, "Replace the file's number of ranks")->type_name("N");
+  command.add_option("--seed", flags.seed, "Replace the file's seed")->type_name("S");
+  command.add_option("--timeout", flags.timeout, "Replace the file's timeout")->type_name("TIME");
+  command.add_option("--schedule", flags.schedule, "Replace the file's: auto, uniform or priority")
+      ->type_name("NAME");
+}
+
+void add_path(CLI::App& command, const char* flag, std::string& path, const char* help) {
+  command.add_option(flag, path, help)->type_name("FILE")->check([](const std::string& text) {
+    return text.empty() ? "expected a path, got an empty one" : "";
+  });
+}
+
+void add_picture_flags(CLI::App& command, std::string& trace, std::string& html) {
+  add_path(command, "--trace", trace, "Write Chrome trace JSON, for Perfetto");
+  add_path(command, "--html", html, "Write a page with the timeline and the wait graph");
+}
+
 void add_run_command(CLI::App& app, cli::RunArguments& arguments) {
   CLI::App& run = *app.add_subcommand("run", "Run scenario files, and report on each");
   run.add_option("FILE", arguments.files, "Scenario files")->required();
   add_backend_flags(run, arguments.backend, arguments.share_gpu);
-  run.add_option("--ranks", arguments.ranks, "Replace the files' number of ranks")->type_name("N");
-  run.add_option("--seed", arguments.seed, "Replace the files' seed")->type_name("S");
-  run.add_option("--timeout", arguments.timeout, "Replace the files' timeout")->type_name("TIME");
+  add_scenario_flags(run, arguments.flags);
+  add_path(run, "--record", arguments.outputs.record, "Write a recording, for 'replay'");
+  add_picture_flags(run, arguments.outputs.trace, arguments.outputs.html);
   run.add_flag("--json", arguments.json,
                "Print one JSON object for each scenario, and nothing else");
-  run.footer(
-      "Exit status: 0 passed, or the expectation was met; 1 failed; 2 bad input;\n"
-      "3 the backend cannot run here.");
+  run.footer(exit_statuses);
+}
+
+void add_explore_command(CLI::App& app, cli::ExploreArguments& arguments) {
+  CLI::App& command =
+      *app.add_subcommand("explore", "Run a scenario on many seeds, and shrink the first failure");
+  command.add_option("FILE", arguments.file, "A scenario file")->required();
+  command.add_option("--seeds", arguments.seeds, "How many, from the file's on (default: 1000)")
+      ->type_name("N");
+  command.add_option("-j,--jobs", arguments.jobs, "Runs at once (default: one for each core)")
+      ->type_name("J");
+  add_scenario_flags(command, arguments.flags);
+  command
+      .add_option("--patience", arguments.patience,
+                  "How long a rank may run without a call (default: 5s)")
+      ->type_name("TIME");
+  add_path(command, "--record", arguments.record, "Write a recording of the run that is shown");
+  add_path(command, "--shrunk", arguments.shrunk, "Write the shrunk scenario here");
+  command
+      .add_option("--record-dir", arguments.record_dir,
+                  "Where a failure's files go otherwise (default: ranksim-failures)")
+      ->type_name("DIR");
+  command.add_flag("--no-shrink", arguments.skips_shrinking, "Show the first failure as it is")
+      ->excludes("--shrunk");
+  command.add_flag("--json", arguments.json, "Print one JSON object, and nothing else");
+  command.footer(exit_statuses);
+}
+
+void add_replay_command(CLI::App& app, cli::ReplayArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("replay", "Run a recording again, in the emulator");
+  command.add_option("FILE", arguments.file, "A recording")->required();
+  command
+      .add_option("--stop-at", arguments.stop_at, "Show the ranks and the store after this event")
+      ->type_name("EVENT");
+  command.add_flag("--break", arguments.traps, "Trap into gdb at the culprit's failing call");
+  add_picture_flags(command, arguments.trace, arguments.html);
+  command.add_flag("--json", arguments.json, "Print one JSON object, and nothing else");
+  command.footer("Exit status: as for 'run', and 1 as well if the run is not the recorded one.");
 }
 
 void add_precision_command(CLI::App& app, cli::PrecisionArguments& arguments) {
@@ -113,6 +173,11 @@ int cli_main(int argc, char** argv) {
   cli::RunArguments run_arguments;
   run_arguments.command = argc > 0 ? argv[0] : "ranksim";
   add_run_command(app, run_arguments);
+  cli::ExploreArguments explore_arguments;
+  explore_arguments.command = run_arguments.command;
+  add_explore_command(app, explore_arguments);
+  cli::ReplayArguments replay_arguments;
+  add_replay_command(app, replay_arguments);
   cli::PrecisionArguments precision_arguments;
   add_precision_command(app, precision_arguments);
   cli::BenchArguments bench_arguments;
@@ -123,6 +188,8 @@ int cli_main(int argc, char** argv) {
   try {
     app.parse(argc, argv);
     if (app.get_subcommands().empty()) throw CLI::RequiredError("A command, such as 'run',");
+    if (app.got_subcommand("explore")) return cli::explore_scenario(explore_arguments);
+    if (app.got_subcommand("replay")) return cli::replay_file(replay_arguments);
     if (app.got_subcommand("precision")) return cli::print_precision(precision_arguments);
     if (app.got_subcommand("bench")) return cli::run_bench(bench_arguments);
     if (app.got_subcommand("store")) cli::serve_store(store_arguments);

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <optional>
-#include <string>
-#include <vector>
+#include <ranksim/replay.hpp>
 
 #include "cli/flags.hpp"
+#include "cli/scenario_input.hpp"
 
 namespace ranksim::cli {
 
@@ -12,10 +11,9 @@ namespace ranksim::cli {
 struct RunArguments {
   std::string command;  ///< The program itself.
   std::vector<std::string> files;
+  ScenarioFlags flags;
   std::optional<std::string> backend;
-  std::optional<std::string> ranks;
-  std::optional<std::string> seed;
-  std::optional<std::string> timeout;
+  RunFiles outputs;
   bool share_gpu = false;
   bool json = false;
 };

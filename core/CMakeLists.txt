@@ -51,6 +51,7 @@ ranksim_library(
   support/assert.cpp
   support/environment.cpp
   support/hash.cpp
+  support/quantity.cpp
   support/sanitizers.cpp
   support/text.cpp
   tensor/eigen.cpp

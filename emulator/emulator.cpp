@@ -76,6 +76,7 @@ class World final : public Controls {
         launcher(options, seed, program, network, gate),
         options_(&options) {
     gate.inform(network.priorities());
+    if (probes.pulse != nullptr) probes.pulse->begin(options.ranks);
   }
 
   const detail::RankContext* context_of(int rank) override {

@@ -20,10 +20,16 @@ class Controls {
   virtual void stop() = 0;
 };
 
+/// Hears every event, and those of the run without faults that random ones are picked from.
+class Pulse : public detail::EventSink {
+ public:
+  /// Before the first event of each.
+  virtual void begin(int ranks) = 0;
+};
+
 /// Ways to follow a run, which do not change it. Each may be null.
 struct Probes {
-  /// Hears every event, and those of the run without faults that random ones are picked from.
-  detail::EventSink* pulse = nullptr;
+  Pulse* pulse = nullptr;
   /// Points to the run's for as long as there are events.
   Controls** controls = nullptr;
 };

@@ -8,6 +8,7 @@ ranksim_library(
   checks/divergence.cpp
   checks/failed_check.cpp
   checks/group_order.cpp
+  checks/held_back.cpp
   checks/incidents.cpp
   checks/limit.cpp
   checks/makers.cpp
@@ -40,6 +41,7 @@ ranksim_library(
   digest.cpp
   judge.cpp
   kinds.cpp
+  ledger/event_text.cpp
   ledger/fault_book.cpp
   ledger/history.cpp
   ledger/key_book.cpp
@@ -48,14 +50,35 @@ ranksim_library(
   ledger/standstill.cpp
   merging.cpp
   outcome.cpp
+  recording/engine.cpp
+  recording/filed_run.cpp
   recording/json_text.cpp
+  recording/recording.cpp
+  recording/whole_file.cpp
+  replay/replay_text.cpp
+  replay/replayer.cpp
+  replay/snapshot.cpp
+  replay/trap.cpp
   report/finding_text.cpp
   report/json.cpp
   report/report.cpp
   report/source_line.cpp
   report/terminal.cpp
   report/text.cpp
-  run.cpp)
+  run.cpp
+  sandbox/child.cpp
+  sandbox/heartbeat.cpp
+  sandbox/sandbox.cpp
+  search/case.cpp
+  search/search.cpp
+  search/status_line.cpp
+  search/summary.cpp
+  shrink/examiner.cpp
+  shrink/shrinker.cpp
+  shrink/smaller_faults.cpp
+  shrink/smaller_worlds.cpp)
+set_property(SOURCE recording/recording.cpp replay/replayer.cpp
+             PROPERTY COMPILE_DEFINITIONS RANKSIM_VERSION="${PROJECT_VERSION}")
 target_link_libraries(
   ranksim_harness
   PUBLIC ranksim_core
@@ -63,8 +86,9 @@ target_link_libraries(
 add_subdirectory(pictures)
 add_subdirectory(reenactment)
 
-ranksim_library(gtest gtest/flags.cpp gtest/run_test.cpp)
-target_link_libraries(ranksim_gtest PUBLIC ranksim_harness GTest::gtest)
+ranksim_library(gtest gtest/flags.cpp gtest/recorded_test.cpp gtest/run_test.cpp gtest/staging.cpp)
+target_link_libraries(ranksim_gtest PUBLIC ranksim_harness GTest::gtest
+                      PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 ranksim_library(gtest_main gtest/main.cpp)
 target_link_libraries(ranksim_gtest_main PUBLIC ranksim_gtest)

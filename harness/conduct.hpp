@@ -7,7 +7,8 @@
 
 namespace ranksim::emulator {
 class Controls;
-}
+class Pulse;
+}  // namespace ranksim::emulator
 
 namespace ranksim::harness {
 
@@ -26,7 +27,7 @@ class Watcher {
 struct Conduct {
   std::vector<Watcher*> watchers{};
   /// In the emulator, it also hears the rehearsals that random faults and `nondeterminism` take.
-  detail::EventSink* pulse = nullptr;
+  emulator::Pulse* pulse = nullptr;
   /// In the emulator, it points to the run's for as long as there are events.
   emulator::Controls** controls = nullptr;
 };

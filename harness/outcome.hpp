@@ -15,12 +15,16 @@ struct Outcome {
   bool has_failed_a_check = false;
   /// Its note is the reason.
   std::optional<FindingSite> first_skip{};
-  /// The program took its process down or never gave it back, so it needs one of its own.
-  bool is_fatal = false;
+  /// Set if the program took its process down, or never gave it back: the patience that it was
+  /// given.
+  std::optional<Duration> fatal_patience{};
 };
 
 /// Throws the UsageError that `run` would for these options, if any.
 void validate_run(const Options& options);
+
+/// Runs do not nest.
+void require_outside_any_rank(std::string_view name);
 
 /// `run`, with the rest of the outcome.
 Outcome carry_out(const Options& options, const detail::Program& program,

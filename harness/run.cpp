@@ -42,6 +42,11 @@ class RealJudge final : public real::Referee {
 
 }  // namespace
 
+void require_outside_any_rank(std::string_view name) {
+  if (detail::RankContext::current() != nullptr)
+    detail::reject({}, "{}: expected a call from outside any rank, since runs do not nest", name);
+}
+
 void validate_run(const Options& options) {
   detail::validate(options);
   validate_kinds(options);
@@ -49,9 +54,7 @@ void validate_run(const Options& options) {
 }
 
 Outcome carry_out(const Options& options, const detail::Program& program, const Conduct& conduct) {
-  if (detail::RankContext::current() != nullptr) {
-    detail::reject({}, "run: expected a call from outside any rank, since runs do not nest");
-  }
+  require_outside_any_rank("run");
   if (!program) detail::reject({}, "run: expected a program, got an empty function");
   validate_run(options);
 

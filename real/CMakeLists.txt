@@ -12,6 +12,7 @@ ranksim_library(
   launch/rank_process.cpp
   launch/striker.cpp
   launch/supervisor.cpp
+  posix/child_process.cpp
   posix/descriptor.cpp
   posix/event_loop.cpp
   posix/socket_address.cpp

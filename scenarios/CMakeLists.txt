@@ -4,7 +4,6 @@ ranksim_library(
   language/check_step.cpp
   language/faults.cpp
   language/node.cpp
-  language/quantity.cpp
   language/run_options.cpp
   language/scenario.cpp
   language/script.cpp
@@ -14,6 +13,13 @@ ranksim_library(
   language/tensor_steps.cpp
   language/value.cpp
   language/workload.cpp
+  replay.cpp
+  shrink/cuts.cpp
+  shrink/ranks.cpp
+  shrink/scenario_draft.cpp
+  shrink/sizes.cpp
+  shrink/tree.cpp
+  shrink/yaml_writer.cpp
   workloads/built_in.cpp
   workloads/data_cases.cpp
   workloads/group_cases.cpp
@@ -38,7 +44,8 @@ target_compile_options(ranksim_scenarios PRIVATE -fmacro-prefix-map=${PROJECT_SO
 target_link_libraries(
   ranksim_scenarios
   PUBLIC ranksim_harness
-  PRIVATE $<IF:$<TARGET_EXISTS:yaml-cpp::yaml-cpp>,yaml-cpp::yaml-cpp,yaml-cpp>)
+  PRIVATE $<IF:$<TARGET_EXISTS:yaml-cpp::yaml-cpp>,yaml-cpp::yaml-cpp,yaml-cpp>
+          $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 install(
   DIRECTORY ./
@@ -47,4 +54,5 @@ install(
   PATTERN "*.yaml"
   PATTERN include EXCLUDE
   PATTERN language EXCLUDE
+  PATTERN shrink EXCLUDE
   PATTERN workloads EXCLUDE)

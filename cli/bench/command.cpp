@@ -6,8 +6,8 @@
 #include "cli/bench/table.hpp"
 #include "cli/report_stream.hpp"
 #include "core/rank/options.hpp"
+#include "core/support/quantity.hpp"
 #include "real/launch/job_environment.hpp"
-#include "scenarios/language/quantity.hpp"
 #include "scenarios/language/value.hpp"
 
 namespace ranksim::cli {
@@ -21,8 +21,8 @@ constexpr std::size_t rows_max = 10'000;
 std::int64_t parse_bytes(std::string_view text) {
   const bool has_letter =
       !text.empty() && std::string_view("kKmMgG").find(text.back()) != std::string_view::npos;
-  const std::optional<double> bytes = scenarios::parse_quantity(
-      std::string(text) + (has_letter ? "iB" : ""), scenarios::Dimension::size);
+  const std::optional<double> bytes =
+      detail::parse_quantity(std::string(text) + (has_letter ? "iB" : ""), detail::Dimension::size);
   if (!bytes || *bytes > 0x1p50)
     reject({}, "expected a size such as 8, 64K or 1G, got {}", quote(text));
   return static_cast<std::int64_t>(*bytes);

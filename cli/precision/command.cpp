@@ -8,8 +8,8 @@
 #include "core/numerics/convert.hpp"
 #include "core/rank/options.hpp"
 #include "core/rank/reject.hpp"
+#include "core/support/quantity.hpp"
 #include "core/support/text.hpp"
-#include "scenarios/language/quantity.hpp"
 #include "scenarios/language/value.hpp"
 
 namespace ranksim::cli {
@@ -27,9 +27,9 @@ DType parse_float_dtype(std::string_view text) {
 
 Values parse_values(std::string_view text) {
   const std::size_t colon = text.find(':');
-  const auto low = scenarios::parse_number(text.substr(0, colon));
+  const auto low = detail::parse_number(text.substr(0, colon));
   const auto high =
-      colon == std::string_view::npos ? low : scenarios::parse_number(text.substr(colon + 1));
+      colon == std::string_view::npos ? low : detail::parse_number(text.substr(colon + 1));
   const Values values{low ? to_double(*low) : std::nan(""), high ? to_double(*high) : std::nan("")};
   if (!std::isfinite(values.low) || !std::isfinite(values.high) || values.low > values.high)
     reject({}, "expected a finite number, or LOW:HIGH such as -1:1, got {}", quote(text));

@@ -5,6 +5,8 @@
 
 #include "core/fault/rules.hpp"
 #include "core/rank/reject.hpp"
+#include "core/support/deadline.hpp"
+#include "core/support/quantity.hpp"
 #include "core/support/text.hpp"
 
 namespace ranksim {
@@ -82,6 +84,18 @@ int parse_ranks(std::string_view text) {
 std::uint64_t parse_seed(std::string_view text) {
   if (const auto seed = parse_whole<std::uint64_t>(text)) return *seed;
   reject({}, "expected a seed from 0 to 2^64 - 1, got {}", quote(text));
+}
+
+Duration parse_time(std::string_view text) {
+  const double nanoseconds = parse_quantity(text, Dimension::time).value_or(0);
+  if (nanoseconds < 1) reject({}, "expected a time such as 5s, got {}", quote(text));
+  return from_nanoseconds(nanoseconds);
+}
+
+std::uint64_t parse_count(std::string_view text, std::string_view noun) {
+  const std::uint64_t count = parse_whole<std::uint64_t>(text).value_or(0);
+  if (count == 0) reject({}, "expected the {}, 1 or more, got {}", noun, quote(text));
+  return count;
 }
 
 void validate(const Options& options) {

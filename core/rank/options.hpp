@@ -12,6 +12,10 @@ inline constexpr std::size_t stack_size_max = std::size_t{1} << 30U;
 /// For flags. Each throws a UsageError that says what it expected.
 int parse_ranks(std::string_view text);
 std::uint64_t parse_seed(std::string_view text);
+/// 1 or more.
+std::uint64_t parse_count(std::string_view text, std::string_view noun);
+/// Such as "5s", and above zero.
+Duration parse_time(std::string_view text);
 
 /// Throws a UsageError that names the first field out of range.
 void validate(const Options& options);

@@ -41,6 +41,7 @@ std::vector<std::unique_ptr<Check>> make_checks(const Options& options) {
   add("stale_key", make_stale_key_check);
   add("sampler", make_sampler_check);
   add("unfired_fault", make_unfired_fault_check);
+  checks.push_back(make_held_back_check());
   return checks;
 }
 

@@ -2,37 +2,36 @@
 
 #include <fmt/core.h>
 
+#include "core/support/hash.hpp"
 #include "core/support/text.hpp"
+#include "harness/ledger/event_text.hpp"
 
 namespace ranksim::harness {
 namespace {
 
 using namespace detail;
 
+constexpr std::size_t steps_max = std::size_t{1} << 20U;
 constexpr std::size_t marks_max = std::size_t{1} << 16U;
 
-FindingSite site_of(const Moment& moment) {
-  const Event& event = moment.event;
-  const Ledger& ledger = moment.ledger;
-  if (event.rank == no_rank) return {.rank = no_rank};
-  const auto at = [&](Site site, std::string note) {
-    return ledger.site(event.rank, site, std::move(note));
-  };
-  if (const auto* issued = event.as<CallIssued>())
-    return at(issued->call->site, "issued " + ledger.call_name(*issued->call, issued->group));
-  if (const auto* wait = event.as<WaitBegan>())
-    return at(wait->site,
-              wait->reason == WaitBegan::Reason::compute ? "began to compute" : "began to wait");
-  if (const auto* access = event.as<TensorAccessed>()) return at(access->site, "used a tensor");
-  if (const auto* output = event.as<OutputMade>())
-    return at({}, "made the output " + quote(output->name));
-  if (const auto* offered = event.as<ReplicaOffered>())
-    return at(offered->site, "offered a replica");
-  if (const auto* queried = event.as<StoreQueried>()) return at(queried->site, "queried the store");
-  if (const auto* failed = event.as<CheckFailed>()) return at(failed->site, "failed a check");
-  const std::optional<PendingCall>& call = ledger.rank(event.rank).last_call;
-  return call ? at(call->site, "had last issued " + ledger.last_call_name(event.rank))
-              : at({}, "had made no call");
+std::uint64_t advance(Digest& digest, const Event& event) {
+  digest.add(event);
+  if (const auto* taken = event.as<DataTaken>()) {
+    const Call& call = *taken->call;
+    for (const Buffer& buffer : call.sources()) {
+      const auto bytes = static_cast<std::size_t>(buffer.count * size_of(call.dtype));
+      digest.add_word(hash_bytes({buffer.data, bytes}));
+    }
+  }
+  return digest.so_far();
+}
+
+std::string describe_first(const Trail::Step& first, const Event& second) {
+  if (first.rank == second.rank && first.kind == second.detail.index() && first.time == second.time)
+    return "the first run had that event too, but with other values";
+  return fmt::format("in the first run, {} {} instead, at {}",
+                     first.rank == no_rank ? "the job" : fmt::format("rank {}", first.rank),
+                     phrase_of(first.kind), format_duration(first.time));
 }
 
 /// `nondeterminism`: one seed gave two runs, so the program has an input that ranksim cannot see.
@@ -42,26 +41,29 @@ class NondeterminismCheck final : public Check {
 
   void observe(const Moment& moment) override {
     if (verdict_) return;
-    digest_.add(moment.event);
-    const std::uint64_t digest = digest_.so_far();
+    const std::uint64_t digest = advance(digest_, moment.event);
     events_ = moment.order + 1;
     if (events_ <= first_run_->events() &&
         first_run_->digest_after(events_).value_or(digest) == digest)
       return;
-    const std::uint64_t stride = first_run_->stride();
+    const bool is_exact = events_ <= steps_max;
     Finding finding{
         .kind = "nondeterminism",
-        .message = fmt::format("two runs of one seed first differ {} event {}, at {}",
-                               stride == 1 ? "in" : fmt::format("in the {} events up to", stride),
-                               events_, format_duration(moment.event.time)),
-        .sites = {site_of(moment)}};
-    if (stride == 1 && moment.event.rank != no_rank) finding.culprits = {moment.event.rank};
+        .message = fmt::format(
+            "two runs of one seed first differ {} event {}, at {}",
+            is_exact ? "in" : fmt::format("in the {} events up to", first_run_->stride()), events_,
+            format_duration(moment.event.time)),
+        .sites = {describe(moment.event, moment.ledger)}};
+    if (const Trail::Step* const first = first_run_->step(events_))
+      finding.message += "\n" + describe_first(*first, moment.event);
+    if (is_exact && moment.event.rank != no_rank) finding.culprits = {moment.event.rank};
     verdict_ = {.finding = std::move(finding), .order = moment.order};
   }
 
   void conclude(const Ledger&, std::vector<Verdict>& verdicts) override {
     if (verdict_) {
-      verdicts.push_back(*std::move(verdict_));
+      // What else went wrong in a run that cannot be repeated may be its effect, so it goes first.
+      verdicts.insert(verdicts.begin(), *std::move(verdict_));
     } else if (events_ < first_run_->events()) {
       verdicts.push_back(
           {.finding = {.kind = "nondeterminism",
@@ -81,8 +83,10 @@ class NondeterminismCheck final : public Check {
 }  // namespace
 
 void Trail::observe(const Event& event) {
-  digest_.add(event);
-  last_ = digest_.so_far();
+  last_ = advance(digest_, event);
+  if (steps_.size() < steps_max)
+    steps_.push_back(
+        {last_, event.time, event.rank, static_cast<std::uint8_t>(event.detail.index())});
   if (++events_ % stride_ != 0) return;
   marks_.push_back(last_);
   if (marks_.size() < marks_max) return;
@@ -93,6 +97,7 @@ void Trail::observe(const Event& event) {
 }
 
 std::optional<std::uint64_t> Trail::digest_after(std::uint64_t events) const {
+  if (const Step* const kept = step(events)) return kept->digest;
   if (events == events_) return last_;
   if (events > events_ || events % stride_ != 0) return std::nullopt;
   return marks_[(events / stride_) - 1];

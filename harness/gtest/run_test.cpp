@@ -4,13 +4,12 @@
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
 #include <ranksim/gtest.hpp>
 
 #include "core/rank/rank_context.hpp"
+#include "core/rank/reject.hpp"
 #include "harness/gtest/flags.hpp"
-#include "harness/kinds.hpp"
-#include "harness/outcome.hpp"
+#include "harness/gtest/staging.hpp"
 #include "harness/report/finding_text.hpp"
 #include "harness/report/text.hpp"
 #include "real/real.hpp"
@@ -70,21 +69,14 @@ class RankReporter final : public ReporterScope, private detail::ParkObserver {
 /// The first value that a rank makes, and so the last destroyed: it hears the others' destructors.
 const RankLocal<std::optional<RankReporter>> rank_reporter;
 
-void fail_test(const Report& report, const Options& options, Site test_site) {
+void fail_test(const harness::Staged& staged, Site test_site) {
+  const Report& report = staged.outcome.report;
   // GoogleTest copies failures into its XML and JSON files.
   const harness::Painter plain{false};
-  std::string replay;
-  if (const auto* test = ::testing::UnitTest::GetInstance()->current_test_info()) {
-    const std::string filter =
-        fmt::format("--gtest_filter={}.{}", test->test_suite_name(), test->name());
-    replay = fmt::format("{} {} {} --seed {} --ranks {}{}\n", harness::replay_label(report),
-                         harness::shell_word(program_invocation_name), harness::shell_word(filter),
-                         report.seed, options.ranks, harness::backend_flags(options));
-  }
   const std::string summary = report.as_expected()
                                   ? "the expected finding came, but a check failed too\n"
                                   : harness::format_summary(report, plain);
-  const std::string footer = harness::format_history(report, plain) + summary + replay;
+  const std::string footer = harness::format_history(report, plain) + summary + staged.footer;
   if (report.findings.empty()) ADD_FAILURE_AT(test_site.file, test_site.line) << footer;
 
   for (const Finding& finding : report.findings) {
@@ -113,6 +105,16 @@ bool has_unexpected_failed_check(const harness::Outcome& outcome) {
   return outcome.has_failed_a_check && !(expectation && expectation->finding == "check_failed");
 }
 
+bool is_skipped(const harness::Outcome& outcome) {
+  return outcome.first_skip && !outcome.has_failed_a_check &&
+         std::ranges::all_of(outcome.report.findings, is_excused_by_a_skip);
+}
+
+bool fails_the_test(const harness::Outcome& outcome) {
+  return !is_skipped(outcome) &&
+         (!outcome.report.as_expected() || has_unexpected_failed_check(outcome));
+}
+
 void skip_test(const char* file, int line, const std::string& reason) {
   GTEST_MESSAGE_AT_(file, line, reason.c_str(), TestPartResult::kSkip);
 }
@@ -139,16 +141,18 @@ class StrayFailures {
   int before_ = count();
 };
 
-harness::Outcome run_with_reporters(const Options& options, const detail::Program& program,
-                                    Site site) {
+harness::Staged run_with_reporters(const Options& options, const detail::Program& program,
+                                   Site site) {
+  if (!program) detail::reject({}, "run_test: expected a program, got an empty function");
   // Ranks end in any order, or not at all, so only this can restore the test's own reporter.
   const ReporterScope outermost;
-  return harness::carry_out(options, [&](Rank& self) {
+  const auto reported = [&](Rank& self) {
     rank_reporter->emplace(RankContext::require("run_test", site));
     std::optional<StrayFailures> strays;
-    if (harness::is_real(options)) strays.emplace(self);
+    if (self.backend() != Backend::emulator) strays.emplace(self);
     program(self);
-  });
+  };
+  return harness::stage_test_run(options, reported, fails_the_test);
 }
 
 }  // namespace
@@ -169,10 +173,9 @@ void detail::run_fixture(const std::function<void()>& set_up, const std::functio
 }
 
 Report run_test(const Options& options, std::function<void(Rank&)> program, Site site) {
-  const Options effective = harness::with_test_flags(options);
-  harness::Outcome outcome;
+  harness::Staged staged;
   try {
-    outcome = run_with_reporters(effective, program, site);
+    staged = run_with_reporters(options, program, site);
   } catch (const real::TooFewPlaces& error) {
     skip_test(site.file, site.line, error.what());
     // Unlike any other exception, this one ends a test without failing it.
@@ -183,13 +186,13 @@ Report run_test(const Options& options, std::function<void(Rank&)> program, Site
     throw;
   }
 
+  harness::Outcome& outcome = staged.outcome;
   const Report& report = outcome.report;
-  if (outcome.first_skip && !outcome.has_failed_a_check &&
-      std::ranges::all_of(report.findings, is_excused_by_a_skip)) {
+  if (is_skipped(outcome)) {
     skip_test(outcome.first_skip->file.c_str(), outcome.first_skip->line, outcome.first_skip->note);
-  } else if (!report.as_expected() || has_unexpected_failed_check(outcome)) {
-    fail_test(report, effective, site);
-  } else if (!effective.expect) {
+  } else if (fails_the_test(outcome)) {
+    fail_test(staged, site);
+  } else if (!options.expect) {
     for (const Finding& warning : report.findings)
       fmt::print("{}", harness::format_finding(warning, {harness::takes_colour(STDOUT_FILENO)}));
   }

@@ -29,8 +29,6 @@ void PacedCommunicator::Entry::note_start() {
 
 void PacedCommunicator::Entry::note_finish() {
   has_finished = true;
-  if (operation->failure && owner->cut_short_by_ != nullptr)
-    operation->failure = *owner->cut_short_by_;
   owner->timer_->set(owner->platform_->now());
 }
 
@@ -65,15 +63,14 @@ void PacedCommunicator::advance() {
 bool PacedCommunicator::settle(Entry& entry) {
   const step::Issue& real = *entry.real;
   if (!real.finished) return false;
-  if (entry.has_finished && entry.operation->failure) return true;
   if (platform_->now() < *real.finished) {
     timer_->set(*real.finished);
     return false;
   }
-  if (real.error) {
-    cut_short_by_ = &*real.error;
+  std::optional<Failure>& failure = entry.operation->failure;
+  if (real.error && (!failure || failure->kind != real.error->kind)) {
     inner_->abort();
-    entry.operation->failure = real.error;
+    failure = real.error;
   }
   return entry.has_finished;
 }

@@ -52,8 +52,6 @@ class PacedCommunicator final : public detail::Communicator {
   std::list<Entry> queue_;
   std::unique_ptr<Communicator> inner_;
   const step::Issue* next_ = nullptr;
-  /// The real error for which the inner communicator has been aborted.
-  const detail::Failure* cut_short_by_ = nullptr;
   bool has_failed_a_call_ = false;
 };
 

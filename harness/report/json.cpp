@@ -1,6 +1,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
-#include <ranksim/report.hpp>
+#include <ranksim/replay.hpp>
+#include <ranksim/search.hpp>
 
 #include "core/fault/spelling.hpp"
 #include "core/numerics/convert.hpp"
@@ -43,47 +44,119 @@ Json faults_json(const std::vector<Fault>& faults) {
   return list;
 }
 
+template <class Item>
+Json list_json(const std::vector<Item>& items, Json (*json_of)(const Item&)) {
+  Json list = Json::array();
+  for (const Item& item : items) list.push_back(json_of(item));
+  return list;
+}
+
+Json site_json(const FindingSite& site) {
+  return {{"rank", site.rank}, {"file", site.file}, {"line", site.line}, {"note", site.note}};
+}
+
+Json waiting_json(const Waiting& waiting) {
+  return {{"waiters", waiting.waiters}, {"what", waiting.what}, {"awaited", waiting.awaited}};
+}
+
 Json finding_json(const Finding& finding) {
-  Json sites = Json::array();
-  for (const FindingSite& site : finding.sites) {
-    sites.push_back(
-        {{"rank", site.rank}, {"file", site.file}, {"line", site.line}, {"note", site.note}});
-  }
-  Json waits = Json::array();
-  for (const auto& [waiters, what, awaited] : finding.waits)
-    waits.push_back({{"waiters", waiters}, {"what", what}, {"awaited", awaited}});
   return {{"kind", finding.kind},
           {"severity", finding.severity == Severity::error ? "error" : "warning"},
           {"culprits", finding.culprits},
           {"message", finding.message},
-          {"sites", std::move(sites)},
+          {"sites", list_json(finding.sites, site_json)},
           {"victims", finding.victims},
           {"faults", faults_json(finding.faults)},
           {"help", finding.help},
           {"event", finding.event},
-          {"waits", std::move(waits)}};
+          {"waits", list_json(finding.waits, waiting_json)}};
+}
+
+Json report_json(const Report& report) {
+  Json json{{"passed", report.passed()},
+            {"as_expected", report.as_expected()},
+            {"backend", name_of(report.backend)},
+            {"ranks", report.ranks},
+            {"seed", report.seed},
+            {"digest", report.digest},
+            {"virtual_time_ns", report.virtual_time.count()},
+            {"events", report.events}};
+  json["findings"] = list_json(report.findings, finding_json);
+  json["faults"] = faults_json(report.faults);
+  json["restarts"] = list_json(report.restarts, finding_json);
+  json["outputs"] = list_json(report.outputs, output_json);
+  return json;
+}
+
+Json cause_json(const Cause& cause) {
+  return {{"runs", cause.runs},
+          {"seed", cause.seed},
+          {"expected", cause.is_expected},
+          {"finding", finding_json(cause.finding)}};
+}
+
+Json tensor_json(const Snapshot::TensorView& tensor) {
+  return {{"name", tensor.name},
+          {"dtype", name_of(tensor.dtype)},
+          {"shape", tensor.shape},
+          {"values", tensor.values},
+          {"made_at", tensor.made_at}};
+}
+
+Json rank_json(const Snapshot::RankView& view) {
+  Json json = site_json(view.site);
+  json["state"] = view.state;
+  json["pending_calls"] = view.pending_calls;
+  json["tensors"] = list_json(view.tensors, tensor_json);
+  return json;
+}
+
+Json key_json(const Snapshot::Key& key) {
+  return {{"server", key.server}, {"key", key.key}, {"value", key.value}};
+}
+
+/// A store key or a label may hold any bytes.
+std::string one_line(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
 }  // namespace
 
-std::string Report::to_json() const {
-  Json report{{"passed", passed()},
-              {"as_expected", as_expected()},
-              {"backend", name_of(backend)},
-              {"ranks", ranks},
-              {"seed", seed},
-              {"digest", digest},
-              {"virtual_time_ns", virtual_time.count()},
-              {"events", events},
-              {"findings", Json::array()},
-              {"faults", faults_json(faults)},
-              {"restarts", Json::array()},
-              {"outputs", Json::array()}};
-  for (const Finding& finding : findings) report["findings"].push_back(finding_json(finding));
-  for (const Finding& cause : restarts) report["restarts"].push_back(finding_json(cause));
-  for (const Output& each : outputs) report["outputs"].push_back(output_json(each));
-  // A store key or a label may hold any bytes.
-  return report.dump(-1, ' ', false, Json::error_handler_t::replace);
+std::string Report::to_json() const { return one_line(report_json(*this)); }
+
+std::string Exploration::to_json() const {
+  Json fired = Json::object();
+  for (const auto& [kind, times] : faults_fired) fired[std::string(name_of(kind))] = times;
+  Json json = report_json(*this);
+  json["search"] = {{"seeds", seeds},
+                    {"seeds_left_out", seeds_left_out},
+                    {"seeds_run_twice", seeds_run_twice},
+                    {"failures", failures},
+                    {"causes", list_json(causes, cause_json)},
+                    {"warnings", list_json(warnings, cause_json)},
+                    {"faults_fired", std::move(fired)},
+                    {"shrinking_runs", shrinking_runs},
+                    {"minimal", is_minimal},
+                    {"recording", recording},
+                    {"scenario", scenario}};
+  return one_line(json);
+}
+
+std::string Replay::to_json() const {
+  Json json = report_json(*this);
+  json["replay"] = {{"same_digest", same_digest},
+                    {"same_engine", same_engine},
+                    {"same_finding", same_finding},
+                    {"recorded_by", recorded_by},
+                    {"recorded", report_json(recorded)}};
+  if (snapshot) {
+    json["snapshot"] = {{"event", snapshot->event},
+                        {"time_ns", snapshot->time.count()},
+                        {"what", snapshot->what},
+                        {"ranks", list_json(snapshot->ranks, rank_json)},
+                        {"keys", list_json(snapshot->keys, key_json)}};
+  }
+  return one_line(json);
 }
 
 }  // namespace ranksim

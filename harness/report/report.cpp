@@ -1,11 +1,22 @@
+#include "harness/report/report.hpp"
+
 #include <algorithm>
 #include <ranges>
-#include <ranksim/report.hpp>
 
 #include "core/rank/reject.hpp"
 #include "core/support/text.hpp"
 
 namespace ranksim {
+
+const FindingSite* harness::main_site_of(const Finding& finding) {
+  const FindingSite* any = nullptr;
+  for (const FindingSite& site : finding.sites) {
+    if (site.file.empty()) continue;
+    if (std::ranges::binary_search(finding.culprits, site.rank)) return &site;
+    if (any == nullptr) any = &site;
+  }
+  return any;
+}
 
 bool Report::passed() const {
   return std::ranges::count(findings, Severity::error, &Finding::severity) == 0;

@@ -20,18 +20,6 @@ using namespace detail;
 
 constexpr std::size_t lines_max = 12;
 
-std::string format_values(const Output& output) {
-  constexpr std::size_t shown_max = 8;
-  const auto width = static_cast<std::size_t>(size_of(output.dtype));
-  const std::size_t count = output.bytes.size() / width;
-  std::string text;
-  for (std::size_t index = 0; index < std::min(count, shown_max); ++index) {
-    text += (index == 0 ? "" : ", ") +
-            format_scalar(to_scalar(&output.bytes[index * width], output.dtype));
-  }
-  return fmt::format("[{}{}]", text, count > shown_max ? ", ..." : "");
-}
-
 std::string format_outputs(const std::vector<Output>& outputs) {
   const auto folds = fold_ranks(outputs, [](const Output& output) {
     return std::tie(output.name, output.dtype, output.shape, output.bytes);
@@ -39,7 +27,8 @@ std::string format_outputs(const std::vector<Output>& outputs) {
   std::string text;
   for (const auto& [output, ranks] : std::span(folds).first(std::min(folds.size(), lines_max))) {
     text += fmt::format("output {} on {}: {} {} = {}\n", quote(output->name), format_ranks(ranks),
-                        name_of(output->dtype), format_list(output->shape), format_values(*output));
+                        name_of(output->dtype), format_list(output->shape),
+                        format_values(output->bytes, output->dtype));
   }
   if (folds.size() > lines_max)
     text +=
@@ -59,6 +48,17 @@ std::string format_verdict(const Report& report) {
 }
 
 }  // namespace
+
+std::string format_values(std::span<const std::byte> bytes, DType dtype) {
+  constexpr std::size_t shown_max = 8;
+  const auto width = static_cast<std::size_t>(size_of(dtype));
+  const std::size_t count = bytes.size() / width;
+  std::string text;
+  for (std::size_t index = 0; index < std::min(count, shown_max); ++index) {
+    text += (index == 0 ? "" : ", ") + format_scalar(to_scalar(&bytes[index * width], dtype));
+  }
+  return fmt::format("[{}{}]", text, count > shown_max ? ", ..." : "");
+}
 
 std::string format_history(const Report& report, Painter paint) {
   constexpr std::size_t shown_max = 4;

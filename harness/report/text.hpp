@@ -1,10 +1,14 @@
 #pragma once
 
 #include <ranksim/report.hpp>
+#include <span>
 
 #include "harness/report/terminal.hpp"
 
 namespace ranksim::harness {
+
+/// "[1, 2, ...]".
+std::string format_values(std::span<const std::byte> bytes, DType dtype);
 
 /// The faults that fired and led to no finding, and the restarts.
 std::string format_history(const Report& report, Painter paint);

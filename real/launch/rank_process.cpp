@@ -9,26 +9,12 @@
 #include <iostream>
 
 #include "core/store/protocol.hpp"
+#include "real/posix/child_process.hpp"
 
 namespace ranksim::real {
 namespace {
 
 std::string label_of(int rank) { return fmt::format("[rank {}] ", rank); }
-
-siginfo_t wait_for(pid_t id, int changes) {
-  siginfo_t news{};
-  while (waitid(P_PID, static_cast<id_t>(id), &news, changes) == -1 && errno == EINTR) {
-  }
-  return news;
-}
-
-std::string describe_death(const siginfo_t& news) {
-  if (news.si_pid == 0) return "ended";  // A program that ignores SIGCHLD is told no more.
-  if (news.si_code == CLD_EXITED) return fmt::format("exited with status {}", news.si_status);
-  const char* const name = sigabbrev_np(news.si_status);
-  if (name == nullptr) return fmt::format("was killed by signal {}", news.si_status);
-  return fmt::format("was killed by SIG{}", name);
-}
 
 }  // namespace
 

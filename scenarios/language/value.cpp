@@ -6,8 +6,8 @@
 #include <numeric>
 
 #include "core/numerics/convert.hpp"
+#include "core/support/quantity.hpp"
 #include "core/support/text.hpp"
-#include "scenarios/language/quantity.hpp"
 
 namespace ranksim::scenarios {
 namespace {

@@ -8,15 +8,14 @@
 
 namespace ranksim {
 
-/// `run`, as a test: it takes the backend, ranks and seed from the test's flags, and fails the
-/// current GoogleTest test unless the report is as expected. An EXPECT that fails in `program`
+/// `run`, as a test: it follows the test binary's flags, such as --seeds and --replay, and fails
+/// the current GoogleTest test unless the report is as expected. An EXPECT that fails in `program`
 /// names its rank. If the job has too few processes or GPUs for it, the test ends here, as skipped.
 Report run_test(const Options& options, std::function<void(Rank&)> program,
                 Site site = Site::here());
 
-/// For a main() of your own, after InitGoogleTest: takes --backend, --share-gpu, --ranks and --seed
-/// out of the arguments. Throws UsageError for a bad value. RANKSIM_BACKEND and so on work without
-/// it.
+/// For a main() of your own, after InitGoogleTest: takes ranksim's flags out of the arguments.
+/// Throws UsageError for a bad value. RANKSIM_BACKEND and so on work without it.
 void init_test_flags(int& argc, char** argv);
 
 /// `HasFailure` and `HasFatalFailure` for the calling rank. GoogleTest's own hear of a rank's

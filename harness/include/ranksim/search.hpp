@@ -48,8 +48,9 @@ struct Exploration : Report {
   /// The report's object, with the summary under "search".
   std::string to_json() const;
 
-  Options options{};        ///< `run` gives this report with them.
-  std::uint64_t seeds = 0;  ///< Fewer than were asked for, if many of them spun.
+  Options options{};  ///< `run` gives this report with them.
+  std::uint64_t seeds = 0;
+  std::uint64_t seeds_left_out = 0;  ///< A search ends once 20 of its runs have spun.
   std::uint64_t seeds_run_twice = 0;
   std::uint64_t failures = 0;     ///< The runs with an error, expected or not.
   std::vector<Cause> causes{};    ///< In the order found.
@@ -58,6 +59,7 @@ struct Exploration : Report {
   std::uint64_t shrinking_runs = 0;
   bool is_minimal = true;
   std::string recording{};  ///< The path of the one that was written, if any.
+  std::string scenario{};   ///< Likewise for the shrunk scenario, which only the command writes.
 };
 
 /// Runs `program` in the emulator on many seeds. Throws UsageError for bad options.

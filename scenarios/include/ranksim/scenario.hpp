@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 #include <ranksim/errors.hpp>
+#include <ranksim/replay.hpp>
 #include <ranksim/run.hpp>
 #include <string>
 #include <string_view>
@@ -32,6 +33,9 @@ struct ScenarioOptions {
 Scenario load_scenario(const std::string& path, ScenarioOptions options = {});
 /// `name` stands for the file in errors and findings.
 Scenario parse_scenario(std::string_view text, std::string name, ScenarioOptions options = {});
+
+/// `replay`, for a recording that has its program in it: that of a scenario, or of a real run.
+Replay replay_scenario(const std::string& path, const ReplayOptions& options = {});
 
 /// The keys beside `name` under a scenario's `workload`. Each getter returns its fallback if the
 /// key is absent, and throws ScenarioError if the value is of the wrong kind. A key that the

@@ -5,7 +5,7 @@
 #include <string_view>
 
 // Numbers as people write them.
-namespace ranksim::scenarios {
+namespace ranksim::detail {
 
 std::string_view trim(std::string_view text);
 
@@ -23,4 +23,4 @@ enum class Dimension {
 /// A finite number of 0 or more, and its unit.
 std::optional<double> parse_quantity(std::string_view text, Dimension dimension);
 
-}  // namespace ranksim::scenarios
+}  // namespace ranksim::detail

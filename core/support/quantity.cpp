@@ -1,4 +1,4 @@
-#include "scenarios/language/quantity.hpp"
+#include "core/support/quantity.hpp"
 
 #include <algorithm>
 #include <array>
@@ -8,11 +8,8 @@
 #include "core/numerics/convert.hpp"
 #include "core/support/text.hpp"
 
-namespace ranksim::scenarios {
+namespace ranksim::detail {
 namespace {
-
-using detail::lowercase;
-using detail::parse_whole;
 
 struct Unit {
   std::string_view name;
@@ -123,4 +120,4 @@ std::optional<double> parse_quantity(std::string_view text, Dimension dimension)
   return amount * *scale;
 }
 
-}  // namespace ranksim::scenarios
+}  // namespace ranksim::detail

@@ -1,0 +1,105 @@
+#include "cli/explore_command.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "cli/report_stream.hpp"
+#include "core/rank/options.hpp"
+#include "harness/recording/whole_file.hpp"
+#include "harness/report/report.hpp"
+#include "harness/report/terminal.hpp"
+#include "harness/sandbox/sandbox.hpp"
+#include "harness/search/search.hpp"
+#include "scenarios/shrink/scenario_draft.hpp"
+
+namespace ranksim::cli {
+namespace {
+
+using namespace harness;
+
+SearchOptions search_options(const ExploreArguments& arguments) {
+  SearchOptions search{.shrink = !arguments.skips_shrinking, .record = arguments.record};
+  search.seeds = parse_flag("--seeds", arguments.seeds, [](std::string_view text) {
+                   return detail::parse_count(text, "number of seeds");
+                 }).value_or(search.seeds);
+  search.jobs = parse_flag("--jobs", arguments.jobs, parse_jobs).value_or(search.jobs);
+  search.patience =
+      parse_flag("--patience", arguments.patience, detail::parse_time).value_or(search.patience);
+  search.record_dir = arguments.record_dir.value_or(search.record_dir);
+  return search;
+}
+
+std::string header_for(const Provenance& original, const Finding& finding) {
+  const FindingSite* const site = main_site_of(finding);
+  const bool is_own_line = site != nullptr && site->file == original.file;
+  std::string name = std::filesystem::path(original.file).filename();
+  std::ranges::replace_if(name, [](char letter) { return letter < ' ' || letter > '~'; }, '?');
+  return fmt::format("# Shrunk from {}, which has the finding {}{}.\n", name, finding.kind,
+                     is_own_line ? fmt::format(" at line {}", site->line) : "");
+}
+
+/// Where the shrunk scenario goes: where it is asked for, or else beside its recording.
+std::string place_for_scenario(const ExploreArguments& arguments, const SearchOptions& search,
+                               const Provenance& original, const Report& report) {
+  if (!arguments.shrunk.empty() || search.record_dir.empty()) return arguments.shrunk;
+  return place_in(search.record_dir, original.title(), fmt::format("-{:.8}.yaml", report.digest));
+}
+
+/// Writes the shrunk scenario, and returns the recording of that file, which has lines of its own.
+Recording file_shrunk(const ExploreArguments& arguments, const SearchOptions& search,
+                      const Provenance& original, Searched& searched) {
+  Exploration& exploration = searched.exploration;
+  Provenance shrunk{.text = header_for(original, exploration.findings.front()) +
+                            scenarios::ScenarioDraft::text_of(*searched.shrunk)};
+  try {
+    const std::string path = place_for_scenario(arguments, search, original, exploration);
+    if (!path.empty()) write_whole_file(path, shrunk.text);
+    exploration.scenario = path;
+  } catch (const UsageError& error) {
+    fmt::print(stderr, "warning: {}; the shrunk scenario is:\n{}", detail::printable(error.what()),
+               detail::printable(shrunk.text));
+  }
+  shrunk.file =
+      exploration.scenario.empty() ? original.title() + "-shrunk.yaml" : exploration.scenario;
+  Scenario scenario = parse_scenario(shrunk.text, shrunk.file);
+  scenario.options.expect = exploration.expectation;
+  return Recording::of(scenario.options, shrunk,
+                       carry_out_apart(scenario.options, scenario.program, search.patience));
+}
+
+}  // namespace
+
+ExitStatus explore_scenario(const ExploreArguments& arguments) {
+  const SearchOptions search = search_options(arguments);
+  require_distinct({arguments.file, arguments.record, arguments.shrunk});
+  const ReportStream stream(arguments.json);
+  const ScenarioInput input(arguments.file, arguments.flags, std::nullopt);
+  const Subject subject{input.scenario.options, input.scenario.program};
+  validate_search(subject.options, search);
+  require_writable(arguments.shrunk);
+  if (!arguments.json) stream.write(input.title());
+
+  Searched searched =
+      search_seeds(subject, std::make_shared<scenarios::ScenarioDraft>(input.document), search,
+                   {.shrinks_expected = !arguments.shrunk.empty()});
+  Exploration& exploration = searched.exploration;
+  const Recording recording =
+      searched.shrunk ? file_shrunk(arguments, search, input.provenance, searched)
+                      : Recording::of(exploration.options, input.provenance, searched.outcome);
+  exploration.recording =
+      save_recording(recording, search, searched.wrong_seed.has_value(), input.provenance.title());
+
+  TextOptions style{.colour = takes_colour(STDOUT_FILENO), .sources = input.provenance.sources()};
+  if (!exploration.recording.empty()) {
+    style.replay = fmt::format("{} replay {}", shell_word(arguments.command),
+                               file_word(exploration.recording));
+  } else if (!searched.shrunk) {
+    style.replay = run_command_for(arguments.command, arguments.file, arguments.flags, exploration);
+  }
+  stream.write(arguments.json ? exploration.to_json() + "\n" : exploration.to_text(style));
+  return exploration.as_expected() ? passed : failed;
+}
+
+}  // namespace ranksim::cli

@@ -1,0 +1,37 @@
+#include "cli/replay_command.hpp"
+
+#include <unistd.h>
+
+#include "cli/report_stream.hpp"
+#include "cli/scenario_input.hpp"
+#include "core/rank/options.hpp"
+#include "harness/replay/trap.hpp"
+#include "harness/report/terminal.hpp"
+#include "scenarios/replay.hpp"
+
+namespace ranksim::cli {
+
+ExitStatus replay_file(const ReplayArguments& arguments) {
+  const ReplayOptions options{
+      .stop_at = parse_flag(
+          "--stop-at", arguments.stop_at,
+          [](std::string_view text) { return detail::parse_count(text, "number of an event"); }),
+      .trap = arguments.traps,
+      .trace = arguments.trace,
+      .html = arguments.html};
+  require_distinct({arguments.file, arguments.trace, arguments.html});
+  const auto recording = harness::Recording::load(arguments.file);
+  if (arguments.traps) harness::enter_debugger();
+
+  const ReportStream stream(arguments.json);
+  const Replay replay = scenarios::replay_self_contained(recording, arguments.file, options);
+  const TextOptions style{.colour = harness::takes_colour(STDOUT_FILENO),
+                          .sources = recording.provenance.sources()};
+  stream.write(arguments.json ? replay.to_json() + "\n" : replay.to_text(style));
+  // Only a change of engine excuses another digest, and nothing excuses another finding.
+  const bool is_faithful =
+      replay.same_finding && (replay.same_digest || !replay.same_engine || recording.transcript);
+  return is_faithful && (replay.snapshot || replay.as_expected()) ? passed : failed;
+}
+
+}  // namespace ranksim::cli

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "cli/flags.hpp"
+
+namespace ranksim::cli {
+
+/// The arguments of `ranksim replay`, as typed.
+struct ReplayArguments {
+  std::string file;
+  std::optional<std::string> stop_at;
+  std::string trace;
+  std::string html;
+  bool traps = false;
+  bool json = false;
+};
+
+/// Throws UsageError for bad input.
+ExitStatus replay_file(const ReplayArguments& arguments);
+
+}  // namespace ranksim::cli

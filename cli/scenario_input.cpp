@@ -1,0 +1,75 @@
+#include "cli/scenario_input.hpp"
+
+#include <filesystem>
+#include <set>
+
+#include "cli/flags.hpp"
+#include "core/rank/options.hpp"
+#include "harness/report/terminal.hpp"
+#include "scenarios/shrink/tree.hpp"
+
+namespace ranksim::cli {
+
+using harness::shell_word;
+
+ScenarioInput::ScenarioInput(const std::string& file, const ScenarioFlags& flags,
+                             std::optional<Backend> backend) {
+  const auto ranks = parse_flag("--ranks", flags.ranks, detail::parse_ranks);
+  const auto seed = parse_flag("--seed", flags.seed, detail::parse_seed);
+  const auto timeout = parse_flag("--timeout", flags.timeout, detail::parse_time);
+  const auto schedule = parse_flag("--schedule", flags.schedule,
+                                   among<Schedule>({{"auto", Schedule::automatic},
+                                                    {"uniform", Schedule::uniform},
+                                                    {"priority", Schedule::priority}}));
+  provenance = {file, scenarios::read_scenario_file(file)};
+  document = scenarios::Document::parse(provenance.text, file);
+  scenario = document.read({.ranks = ranks});
+
+  Options& options = scenario.options;
+  options.backend = backend;
+  if (seed) options.seed = seed;
+  if (timeout) options.timeout = *timeout;
+  if (schedule) options.schedule = *schedule;
+  // A shrunk scenario must say what the flags did.
+  if (timeout) document.root = with(document.root, "timeout", scenarios::scalar(*flags.timeout));
+  if (schedule) document.root = with(document.root, "schedule", scenarios::scalar(*flags.schedule));
+  try {
+    harness::validate_run(options);
+  } catch (const UsageError& error) {
+    if (std::string_view(error.what()).starts_with(file)) throw;
+    throw UsageError(fmt::format("{}: {}", file, error.what()));
+  }
+}
+
+std::string ScenarioInput::title() const {
+  const std::string& description = scenario.description;
+  return detail::printable(fmt::format("{}{}{}\n", provenance.file, description.empty() ? "" : ": ",
+                                       detail::first_line(description)));
+}
+
+std::string file_word(const std::string& path) {
+  return shell_word(path.starts_with('-') ? "./" + path : path);
+}
+
+std::string run_command_for(const std::string& command, const std::string& file,
+                            const ScenarioFlags& flags, const Report& report) {
+  return fmt::format("{} run {} --seed {}{}{}{}", shell_word(command), file_word(file), report.seed,
+                     flags.ranks ? fmt::format(" --ranks {}", report.ranks) : "",
+                     flags.timeout ? " --timeout " + shell_word(*flags.timeout) : "",
+                     flags.schedule ? " --schedule " + shell_word(*flags.schedule) : "");
+}
+
+void require_distinct(const std::vector<std::string>& paths) {
+  std::set<std::filesystem::path> seen;
+  for (const std::string& path : paths) {
+    std::error_code error;
+    if (path.empty() || std::filesystem::is_other(path, error)) continue;
+    const auto place =
+        std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error);
+    if (!error && !seen.insert(place).second)
+      detail::reject({}, "{}: it is named twice, and would be written over; choose another path",
+                     path);
+  }
+}
+
+}  // namespace ranksim::cli

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "harness/recording/recording.hpp"
+#include "scenarios/language/scenario.hpp"
+
+namespace ranksim::cli {
+
+/// The flags that replace a scenario file's settings, as typed.
+struct ScenarioFlags {
+  std::optional<std::string> ranks;
+  std::optional<std::string> seed;
+  std::optional<std::string> timeout;
+  std::optional<std::string> schedule;
+};
+
+/// A scenario file, with the flags applied. Throws UsageError.
+struct ScenarioInput {
+  ScenarioInput(const std::string& file, const ScenarioFlags& flags,
+                std::optional<Backend> backend);
+
+  /// The file and its description, on one line.
+  std::string title() const;
+
+  harness::Provenance provenance;
+  scenarios::Document document;
+  Scenario scenario;
+};
+
+/// As an argument that cannot pass for a flag.
+std::string file_word(const std::string& path);
+
+/// `command` run FILE, with the flags that gave this report.
+std::string run_command_for(const std::string& command, const std::string& file,
+                            const ScenarioFlags& flags, const Report& report);
+
+/// Throws UsageError if two of these are one file, since writing one would lose the other. Empty
+/// paths are passed over.
+void require_distinct(const std::vector<std::string>& paths);
+
+}  // namespace ranksim::cli

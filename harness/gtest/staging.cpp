@@ -1,0 +1,169 @@
+#include "harness/gtest/staging.hpp"
+
+#include <fmt/core.h>
+
+#include <cerrno>
+#include <filesystem>
+
+#include "core/support/text.hpp"
+#include "harness/gtest/recorded_test.hpp"
+#include "harness/kinds.hpp"
+#include "harness/recording/filed_run.hpp"
+#include "harness/recording/whole_file.hpp"
+#include "harness/replay/replayer.hpp"
+#include "harness/replay/trap.hpp"
+#include "harness/report/text.hpp"
+#include "harness/sandbox/sandbox.hpp"
+#include "harness/search/search.hpp"
+
+namespace ranksim::harness {
+namespace {
+
+/// A picture that is one file keeps the first failure.
+bool has_had_failure = false;
+
+class Stager {
+ public:
+  Stager(const Options& options, const detail::Program& program, const IsWrong& is_wrong)
+      : options_(with_test_flags(options, flags_)),
+        has_own_seed_(options.seed.has_value()),
+        program_(program),
+        is_wrong_(is_wrong) {}
+
+  Staged stage() const {
+    if (!flags_.replay.empty()) {
+      if (const Recording* const recording = recording_of(run_, flags_.replay))
+        return replay(*recording);
+    } else if (!is_real(options_)) {
+      if (auto found = flags_.searches && !has_own_seed_ ? search() : inspect())
+        return *std::move(found);
+    }
+    return run_once();
+  }
+
+ private:
+  Staged run_once() const {
+    FiledRun filed(
+        options_, program_, run_,
+        {.trace = picture_path(flags_.trace, ".json"), .html = picture_path(flags_.html, ".html")},
+        !flags_.search.record_dir.empty());
+    filed.write_files();
+    std::string footer;
+    if (is_wrong_(filed.outcome()))
+      footer =
+          commands(filed.is_the_writer() ? save(filed.recording()) : "", filed.outcome().report);
+    return {std::move(filed.outcome()), std::move(footer)};
+  }
+
+  /// Nothing if every seed is right. The test then has its usual run, whose effects it can see.
+  std::optional<Staged> search() const {
+    SearchOptions search = flags_.search;
+    // An expectation names ranks and counts on faults, so it would not hold for a smaller case.
+    search.shrink = !options_.expect;
+    Searched searched =
+        search_seeds({options_, program_}, Draft::of(options_, program_), search, {is_wrong_});
+    const std::string summary = format_search(searched.exploration, false);
+    if (!searched.wrong_seed) {
+      fmt::print("{}", summary);
+      return inspect();
+    }
+    const Recording recording = Recording::of(searched.exploration.options, run_, searched.outcome);
+    Report found = recording.report;
+    found.seed = *searched.wrong_seed;
+    Staged staged{std::move(searched.outcome), summary + commands(save(recording), found)};
+    if (flags_.stop_at || flags_.traps || !(flags_.trace + flags_.html).empty()) look_at(recording);
+    return staged;
+  }
+
+  /// Nothing unless there is something to stop at.
+  std::optional<Staged> inspect() const {
+    if (!flags_.stop_at && !flags_.traps) return std::nullopt;
+    Outcome outcome = carry_out_apart(options_, program_, flags_.search.patience);
+    const bool is_wrong = is_wrong_(outcome);
+    if (!flags_.stop_at && !is_wrong) return std::nullopt;
+    const Recording recording = Recording::of(options_, run_, outcome);
+    look_at(recording);
+    return Staged{std::move(outcome), is_wrong ? commands(save(recording), recording.report) : ""};
+  }
+
+  Staged replay(Recording recording) const {
+    // The test says what is right today.
+    if (recording.options.expect) recording.options.expect = options_.expect;
+    Replayed replayed = look_at(recording);
+    const std::string comparison = format_comparison(replayed.replay);
+    if (!is_wrong_(replayed.outcome)) fmt::print("{}", comparison);
+    return {std::move(replayed.outcome), comparison};
+  }
+
+  Replayed look_at(const Recording& recording) const {
+    if (flags_.traps) enter_debugger();
+    Replayed replayed = replay_recording(recording, program_,
+                                         {.stop_at = flags_.stop_at,
+                                          .trap = flags_.traps,
+                                          .trace = picture_path(flags_.trace, ".json"),
+                                          .html = picture_path(flags_.html, ".html")});
+    if (replayed.replay.snapshot) fmt::print("{}", replayed.replay.snapshot->to_text());
+    return replayed;
+  }
+
+  std::string title() const {
+    return run_.title() + (run_.run > 1 ? fmt::format(".{}", run_.run) : "");
+  }
+
+  std::string picture_path(const std::string& path, std::string_view ending) const {
+    std::error_code error;
+    if (path.ends_with('/') || std::filesystem::is_directory(path, error))
+      return place_in(path, title(), ending);
+    return has_had_failure ? "" : path;
+  }
+
+  /// Absolute, since ctest runs a test in some other folder than the user's.
+  std::string save(const Recording& recording) const {
+    if (run_.test.empty()) return {};
+    const std::string path = save_recording(recording, flags_.search, true, title());
+    return path.empty() ? path : std::filesystem::absolute(path).string();
+  }
+
+  /// `found` is the report of the run before any shrinking.
+  std::string commands(const std::string& recording, const Report& found) const {
+    if (run_.test.empty()) return {};
+    const std::string test = fmt::format(
+        "{} {}{}", shell_word(program_invocation_name), shell_word("--gtest_filter=" + run_.test),
+        run_.test.find("DISABLED_") == std::string::npos ? "" : " --gtest_also_run_disabled_tests");
+    // A search's first run is made twice, and apart.
+    const bool needs_search = flags_.searches && !found.findings.empty() &&
+                              found.findings.front().kind == "nondeterminism";
+    const std::string by_seed =
+        fmt::format("{} --seed {} --ranks {}{}{}\n", test, found.seed, options_.ranks,
+                    backend_flags(options_), needs_search ? " --seeds 1" : "");
+    if (recording.empty()) return fmt::format("{} {}", replay_label(found), by_seed);
+    return fmt::format("replay: {} --replay {}{}\nrerun: {}", test, shell_word(recording),
+                       flags_for_earlier_runs(), by_seed);
+  }
+
+  /// What they give may be the recorded run's input.
+  std::string flags_for_earlier_runs() const {
+    if (run_.run == 1) return {};
+    return (flags_.seed ? fmt::format(" --seed {}", *flags_.seed) : "") +
+           (flags_.ranks ? fmt::format(" --ranks {}", *flags_.ranks) : "");
+  }
+
+  const TestFlags flags_ = test_flags();
+  const Provenance run_ = next_test_run();
+  const Options options_;
+  const bool has_own_seed_;
+  const detail::Program& program_;
+  const IsWrong& is_wrong_;
+};
+
+}  // namespace
+
+Staged stage_test_run(const Options& options, const detail::Program& program,
+                      const IsWrong& is_wrong) {
+  require_outside_any_rank("run");
+  Staged staged = Stager(options, program, is_wrong).stage();
+  has_had_failure |= is_wrong(staged.outcome);
+  return staged;
+}
+
+}  // namespace ranksim::harness

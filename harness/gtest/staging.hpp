@@ -1,0 +1,23 @@
+#pragma once
+
+#include "harness/gtest/flags.hpp"
+#include "harness/outcome.hpp"
+
+namespace ranksim::harness {
+
+/// The run by which a test is to be judged.
+struct Staged {
+  Outcome outcome;
+  /// For one that is wrong: how it was found, and the commands that repeat it.
+  std::string footer{};
+};
+
+using IsWrong = std::function<bool(const Outcome&)>;
+
+/// Makes one of a test's runs as the flags ask: once, as a search, or from a recording. It writes
+/// the files that they name, and the recording of a run that is wrong. `options` are the test's
+/// own.
+Staged stage_test_run(const Options& options, const detail::Program& program,
+                      const IsWrong& is_wrong);
+
+}  // namespace ranksim::harness

@@ -1,0 +1,117 @@
+#pragma once
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <ranksim/fault.hpp>
+
+#include "core/support/text.hpp"
+#include "harness/recording/json_text.hpp"
+
+// Values as JSON, by name. A struct takes part through `Stored<Struct>::fields`, which lists its
+// members once for both directions, and an enum through `Stored<Enum>::names`.
+namespace ranksim::harness {
+
+template <class Type>
+struct Stored;
+
+class JsonWriter {
+ public:
+  explicit JsonWriter(Json& object) : object_(&object) {}
+
+  template <class T>
+  void operator()(const char* key, const T& value) {
+    (*object_)[key] = json_of(value);
+  }
+
+  template <class T>
+  void operator()(const char* key, const std::optional<T>& value) {
+    if (value) (*this)(key, *value);
+  }
+
+ private:
+  static Json json_of(const std::string& text) { return text_to_json(text); }
+  static Json json_of(double number) { return number_to_json(number); }
+  static Json json_of(Duration duration) { return duration.count(); }
+  static Json json_of(const Fault& fault) { return json_of(fault.terms()); }
+
+  template <class T>
+  static Json json_of(const std::vector<T>& items) {
+    Json list = Json::array();
+    for (const T& item : items) list.push_back(json_of(item));
+    return list;
+  }
+
+  template <class T>
+  static Json json_of(const T& value) {
+    if constexpr (std::is_integral_v<T>) {
+      return value;
+    } else if constexpr (std::is_enum_v<T>) {
+      return Stored<T>::names.at(static_cast<std::size_t>(value));
+    } else {
+      Json object = Json::object();
+      JsonWriter writer(object);
+      Stored<T>::fields(writer, const_cast<T&>(value));
+      return object;
+    }
+  }
+
+  Json* object_;
+};
+
+/// A key that is absent leaves its member as it was, which is how a field is added to a format.
+class JsonReader {
+ public:
+  explicit JsonReader(const Json& object) : object_(&object) {}
+
+  template <class T>
+  void operator()(const char* key, T& value) {
+    if (const auto found = object_->find(key); found != object_->end()) read(*found, value);
+  }
+
+ private:
+  static void read(const Json& json, std::string& text) { text = text_from_json(json); }
+  static void read(const Json& json, double& number) { number = number_from_json(json); }
+  static void read(const Json& json, Duration& duration) {
+    duration = Duration(json.get<Duration::rep>());
+  }
+
+  static void read(const Json& json, std::vector<Fault>& faults) {
+    std::vector<Fault::Terms> all;
+    read(json, all);
+    for (Fault::Terms& terms : all) faults.push_back(Fault::from_terms(std::move(terms)));
+  }
+
+  template <class T>
+  static void read(const Json& json, std::optional<T>& value) {
+    read(json, value.emplace());
+  }
+
+  template <class T>
+  static void read(const Json& json, std::vector<T>& items) {
+    for (const Json& item : json.get_ref<const Json::array_t&>()) read(item, items.emplace_back());
+  }
+
+  template <class T>
+  static void read(const Json& json, T& value) {
+    if constexpr (std::is_integral_v<T>) {
+      json.get_to(value);
+    } else if constexpr (std::is_enum_v<T>) {
+      const auto& names = Stored<T>::names;
+      const auto name = json.get<std::string>();
+      const auto found = std::ranges::find(names, name);
+      if (found == names.end()) {
+        throw std::invalid_argument("expected " + detail::format_choices(names) + ", got " +
+                                    detail::quote(name));
+      }
+      value = static_cast<T>(found - names.begin());
+    } else {
+      JsonReader reader(json);
+      Stored<T>::fields(reader, value);
+    }
+  }
+
+  const Json* object_;
+};
+
+}  // namespace ranksim::harness

@@ -1,0 +1,220 @@
+#pragma once
+
+#include <array>
+#include <ranksim/report.hpp>
+
+#include "core/fault/spelling.hpp"
+#include "harness/recording/archive.hpp"
+
+// The keys and names of a recording. Stored files depend on each, so they are only ever added to.
+namespace ranksim::harness {
+
+template <>
+struct Stored<Backend> {
+  static constexpr auto names = std::to_array<std::string_view>({"emulator", "tcp", "nccl"});
+};
+
+template <>
+struct Stored<Algorithm> {
+  static constexpr auto names = std::to_array<std::string_view>({"auto", "ring", "tree"});
+};
+
+template <>
+struct Stored<Numerics> {
+  static constexpr auto names = std::to_array<std::string_view>({"nccl", "hccl"});
+};
+
+template <>
+struct Stored<StoreHost> {
+  static constexpr auto names = std::to_array<std::string_view>({"external", "rank0"});
+};
+
+template <>
+struct Stored<Schedule> {
+  static constexpr auto names = std::to_array<std::string_view>({"auto", "uniform", "priority"});
+};
+
+template <>
+struct Stored<Overflow> {
+  static constexpr auto names = std::to_array<std::string_view>({"drop", "refuse", "reset"});
+};
+
+template <>
+struct Stored<Severity> {
+  static constexpr auto names = std::to_array<std::string_view>({"error", "warning"});
+};
+
+template <>
+struct Stored<Fault::Kind> {
+  static constexpr auto names = detail::fault_names;
+};
+
+template <>
+struct Stored<Fault::Start::Kind> {
+  static constexpr auto names = detail::fault_start_names;
+};
+
+template <>
+struct Stored<Link> {
+  static void fields(auto& field, Link& it) {
+    field("latency_ns", it.latency);
+    field("bandwidth", it.bandwidth);
+  }
+};
+
+template <>
+struct Stored<Jitter> {
+  static void fields(auto& field, Jitter& it) {
+    field("share", it.share);
+    field("time_ns", it.time);
+  }
+};
+
+template <>
+struct Stored<Cluster> {
+  static void fields(auto& field, Cluster& it) {
+    field("ranks_per_host", it.ranks_per_host);
+    field("intra_host", it.intra_host);
+    field("inter_host", it.inter_host);
+    field("jitter", it.jitter);
+    field("backlog", it.backlog);
+    field("overflow", it.overflow);
+    field("start_skew_ns", it.start_skew);
+    field("socket_buffer", it.socket_buffer);
+    field("call_overhead_ns", it.call_overhead);
+  }
+};
+
+template <>
+struct Stored<LinkFault> {
+  static void fields(auto& field, LinkFault& it) {
+    field("latency_ns", it.latency);
+    field("bandwidth", it.bandwidth);
+    field("loss", it.loss);
+  }
+};
+
+template <>
+struct Stored<Fault::Start> {
+  static void fields(auto& field, Fault::Start& it) {
+    field("kind", it.kind);
+    field("value", it.value);
+  }
+};
+
+template <>
+struct Stored<Fault::Terms> {
+  static void fields(auto& field, Fault::Terms& it) {
+    field("kind", it.kind);
+    field("ranks", it.ranks);
+    field("host", it.host);
+    field("factor", it.factor);
+    field("one_way", it.one_way);
+    field("link", it.link);
+    field("count", it.count);
+    field("kinds", it.kinds);
+    field("start", it.start);
+    field("duration_ns", it.duration);
+    field("file", it.file);
+    field("line", it.line);
+  }
+};
+
+template <>
+struct Stored<Expectation> {
+  static void fields(auto& field, Expectation& it) {
+    field("finding", it.finding);
+    field("culprits", it.culprits);
+  }
+};
+
+template <>
+struct Stored<Checks> {
+  static void fields(auto& field, Checks& it) {
+    field("add", it.add);
+    field("drop", it.drop);
+  }
+};
+
+template <>
+struct Stored<Limits> {
+  static void fields(auto& field, Limits& it) {
+    field("time_ns", it.time);
+    field("events", it.events);
+  }
+};
+
+template <>
+struct Stored<Options> {
+  static void fields(auto& field, Options& it) {
+    field("ranks", it.ranks);
+    field("seed", it.seed);
+    field("timeout_ns", it.timeout);
+    field("backend", it.backend);
+    field("algorithm", it.algorithm);
+    field("numerics", it.numerics);
+    field("cluster", it.cluster);
+    field("store", it.store);
+    field("restarts", it.restarts);
+    field("faults", it.faults);
+    field("expect", it.expect);
+    field("strict", it.strict);
+    field("checks", it.checks);
+    field("limits", it.limits);
+    field("stack_size", it.stack_size);
+    field("share_gpu", it.share_gpu);
+    field("schedule", it.schedule);
+  }
+};
+
+template <>
+struct Stored<FindingSite> {
+  static void fields(auto& field, FindingSite& it) {
+    field("rank", it.rank);
+    field("file", it.file);
+    field("line", it.line);
+    field("note", it.note);
+  }
+};
+
+template <>
+struct Stored<Waiting> {
+  static void fields(auto& field, Waiting& it) {
+    field("waiters", it.waiters);
+    field("what", it.what);
+    field("awaited", it.awaited);
+  }
+};
+
+template <>
+struct Stored<Finding> {
+  static void fields(auto& field, Finding& it) {
+    field("kind", it.kind);
+    field("severity", it.severity);
+    field("culprits", it.culprits);
+    field("message", it.message);
+    field("sites", it.sites);
+    field("victims", it.victims);
+    field("faults", it.faults);
+    field("help", it.help);
+    field("event", it.event);
+    field("waits", it.waits);
+  }
+};
+
+template <>
+struct Stored<Report> {
+  static void fields(auto& field, Report& it) {
+    field("backend", it.backend);
+    field("ranks", it.ranks);
+    field("seed", it.seed);
+    field("digest", it.digest);
+    field("virtual_time_ns", it.virtual_time);
+    field("events", it.events);
+    field("findings", it.findings);
+    field("faults", it.faults);
+    field("restarts", it.restarts);
+  }
+};
+
+}  // namespace ranksim::harness

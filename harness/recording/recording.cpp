@@ -1,0 +1,155 @@
+#include "harness/recording/recording.hpp"
+
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "core/rank/reject.hpp"
+#include "core/support/hash.hpp"
+#include "harness/kinds.hpp"
+#include "harness/recording/fields.hpp"
+#include "harness/recording/whole_file.hpp"
+
+// docs/replay.md has the format. A change that an earlier release would misread takes a new
+// version, and every earlier version must still be read here.
+namespace ranksim::harness {
+namespace {
+
+using detail::reject;
+
+constexpr int format_version = 1;
+constexpr std::size_t file_bytes_max = std::size_t{4} << 30U;
+constexpr std::string_view opening = "{\n\"format\": \"ranksim recording\",\n\"version\": ";
+constexpr std::string_view checksum_key = "\"checksum\": ";
+
+std::string closing_for(std::string_view body) {
+  return fmt::format("{}\"{:016x}\"\n}}", checksum_key, detail::hash_text(body));
+}
+
+/// A line for each key, and for each item of a long list, so that it can be read and compared.
+std::string lay_out(const Json& fields) {
+  std::string text = fmt::format("{}{},\n", opening, format_version);
+  for (const auto& [key, value] : fields.items()) {
+    text += fmt::format("\"{}\": ", key);
+    if (value.is_array() && !value.empty()) {
+      for (const Json& item : value)
+        text += (&item == &value.front() ? "[\n  " : ",\n  ") + item.dump();
+      text += "\n]";
+    } else {
+      text += value.dump();
+    }
+    text += ",\n";
+  }
+  return text + closing_for(text) + "\n";
+}
+
+/// Undoes what a checkout or an editor may do to any text file.
+std::string normalised(std::string text) {
+  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+  if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
+  std::erase(text, '\r');
+  text.erase(text.find_last_not_of(" \n") + 1);
+  return text;
+}
+
+void require_intact(std::string_view text, const std::string& path) {
+  if (text.empty()) reject({}, "{}: expected a recording, but the file is empty", path);
+  if (!text.starts_with(opening) && !opening.starts_with(text)) {
+    if (text.substr(0, 200).find("\"ranksim recording\"") != std::string_view::npos)
+      reject({}, "{}: this recording has been edited or reformatted, so it cannot be trusted",
+             path);
+    reject({}, "{}: expected a recording, as --record writes; a scenario is for 'ranksim run'",
+           path);
+  }
+  const std::size_t end = text.rfind("\n" + std::string(checksum_key));
+  const bool has_end = end != std::string_view::npos && text.ends_with("\"\n}");
+  if (text.size() > opening.size()) {
+    const std::string_view rest = text.substr(opening.size());
+    const int version = detail::parse_whole<int>(rest.substr(0, rest.find(','))).value_or(0);
+    if (version > format_version) {
+      reject({},
+             "{}: this recording has format version {}, and ranksim {} reads up to {}; upgrade it",
+             path, version, RANKSIM_VERSION, format_version);
+    }
+  }
+  if (!has_end)
+    reject({}, "{}: this recording is truncated or edited: it does not end with its checksum",
+           path);
+  if (text.substr(end + 1) != closing_for(text.substr(0, end + 1)))
+    reject({}, "{}: this recording has been edited or damaged: its checksum does not match", path);
+}
+
+std::vector<std::string> lines_of(std::string_view text) {
+  std::vector<std::string> lines;
+  for (std::size_t begin = 0; begin <= text.size(); begin += lines.back().size() + 1)
+    lines.emplace_back(detail::first_line(text.substr(begin)));
+  return lines;
+}
+
+template <class Archive>
+void transfer(Archive& archive, Recording& it, std::vector<std::string>& lines) {
+  archive("release", it.release);
+  archive("engine", it.engine);
+  archive("test", it.provenance.test);
+  archive("run", it.provenance.run);
+  archive("file", it.provenance.file);
+  archive("scenario", lines);
+  archive("options", it.options);
+  archive("report", it.report);
+  archive("fatal_patience_ns", it.fatal_patience);
+}
+
+}  // namespace
+
+std::string Provenance::title() const {
+  if (is_scenario()) return std::filesystem::path(file).stem();
+  return test.empty() ? "run" : test;
+}
+
+Recording Recording::of(Options options, Provenance provenance, const Outcome& outcome) {
+  Recording recording{RANKSIM_VERSION, engine_fingerprint(), std::move(provenance),
+                      std::move(options), outcome.report};
+  recording.report.outputs = {};
+  recording.fatal_patience = outcome.fatal_patience;
+  return recording;
+}
+
+void Recording::save(const std::string& path) const {
+  Json fields = Json::object();
+  JsonWriter writer(fields);
+  std::vector<std::string> lines;
+  if (provenance.is_scenario()) lines = lines_of(provenance.text);
+  transfer(writer, const_cast<Recording&>(*this), lines);
+  if (transcript) fields["calls"] = *transcript;
+  write_whole_file(path, lay_out(fields));
+}
+
+std::string Recording::save_in(const std::string& folder, std::string_view title) const {
+  std::string path = place_in(folder, title, fmt::format("-{:.8}.ranksim", report.digest));
+  save(path);
+  return path;
+}
+
+Recording Recording::load(const std::string& path) {
+  const std::string text = normalised(read_whole_file(path, file_bytes_max));
+  require_intact(text, path);
+  Recording recording;
+  try {
+    Json fields = Json::parse(text);
+    JsonReader reader(fields);
+    std::vector<std::string> lines;
+    transfer(reader, recording, lines);
+    for (const std::string& line : lines)
+      recording.provenance.text += &line == lines.data() ? line : "\n" + line;
+    if (is_real(recording.options))
+      recording.transcript = std::make_shared<const Json>(std::move(fields.at("calls")));
+    Options emulated = recording.options;
+    emulated.backend.reset();
+    validate_run(emulated);
+  } catch (const std::exception& error) {
+    reject({}, "{}: this recording makes no sense: {}", path, error.what());
+  }
+  recording.report.expectation = recording.options.expect;
+  return recording;
+}
+
+}  // namespace ranksim::harness

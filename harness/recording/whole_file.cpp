@@ -1,0 +1,113 @@
+#include "harness/recording/whole_file.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <cctype>
+#include <filesystem>
+
+#include "core/rank/reject.hpp"
+#include "real/posix/descriptor.hpp"
+
+namespace ranksim::harness {
+namespace {
+
+namespace fs = std::filesystem;
+using real::Descriptor;
+
+[[noreturn]] void fail(const std::string& path, std::string_view verb, int error = errno) {
+  detail::reject({}, "{}: cannot {} it: {}", path, verb, std::generic_category().message(error));
+}
+
+/// A pipe or a device must not be replaced by a file.
+bool is_stream(const std::string& path) {
+  std::error_code error;
+  return fs::is_other(path, error);
+}
+
+void write_to(const Descriptor& file, std::string_view text, const std::string& path) {
+  if (!file) fail(path, "write");
+  while (!text.empty()) {
+    const ssize_t written = write(file.get(), text.data(), text.size());
+    if (written < 0 && errno != EINTR) fail(path, "write");
+    if (written > 0) text.remove_prefix(static_cast<std::size_t>(written));
+  }
+}
+
+/// A file beside its target, which is removed unless it has taken the target's place.
+class Understudy {
+ public:
+  explicit Understudy(const std::string& path) : path_(path) {
+    static std::atomic<int> count = 0;
+    std::error_code error;
+    target_ = fs::weakly_canonical(path, error);
+    if (error) fail(path, "write", error.value());
+    if (fs::is_directory(target_, error) || !target_.has_filename()) fail(path, "write", EISDIR);
+    if (access(target_.c_str(), W_OK) != 0 && errno != ENOENT) fail(path, "write");
+    do {
+      own_ = target_.parent_path() / fmt::format(".ranksim-{}-{}", getpid(), ++count);
+      file_ = Descriptor(open(own_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+    } while (!file_ && errno == EEXIST);
+    if (!file_) fail(path, "write");
+  }
+  Understudy(const Understudy&) = delete;
+  Understudy& operator=(const Understudy&) = delete;
+  ~Understudy() { unlink(own_.c_str()); }
+
+  void step_in(std::string_view text) const {
+    write_to(file_, text, path_);
+    if (fsync(file_.get()) != 0 || rename(own_.c_str(), target_.c_str()) != 0) fail(path_, "write");
+  }
+
+ private:
+  std::string path_;
+  fs::path target_;
+  fs::path own_;
+  Descriptor file_;
+};
+
+}  // namespace
+
+void write_whole_file(const std::string& path, std::string_view text) {
+  if (is_stream(path)) {
+    write_to(Descriptor(open(path.c_str(), O_WRONLY | O_CLOEXEC)), text, path);
+  } else {
+    Understudy(path).step_in(text);
+  }
+}
+
+void require_writable(const std::string& path) {
+  if (path.empty() || is_stream(path)) return;
+  const Understudy trial(path);
+}
+
+std::string read_whole_file(const std::string& path, std::size_t bytes_max) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file) fail(path, "read");
+  std::string text;
+  std::array<char, 65536> block{};
+  while (text.size() <= bytes_max) {
+    const ssize_t count = read(file.get(), block.data(), block.size());
+    if (count == 0) return text;
+    if (count < 0 && errno != EINTR) fail(path, "read");
+    if (count > 0) text.append(block.data(), static_cast<std::size_t>(count));
+  }
+  detail::reject({}, "{}: cannot read it: it is over the limit of {} MiB", path, bytes_max >> 20U);
+}
+
+std::string place_in(const std::string& folder, std::string_view stem, std::string_view ending) {
+  constexpr std::size_t stem_max = 120;
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error) fail(folder, "make", error.value());
+  std::string name(stem.substr(0, stem_max));
+  for (char& letter : name) {
+    const bool is_inner_dot = letter == '.' && &letter != name.data();
+    if (std::isalnum(static_cast<unsigned char>(letter)) == 0 && !is_inner_dot) letter = '_';
+  }
+  return fs::path(folder) / (name += ending);
+}
+
+}  // namespace ranksim::harness

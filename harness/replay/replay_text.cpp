@@ -1,0 +1,99 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "core/support/text.hpp"
+#include "harness/replay/replayer.hpp"
+#include "harness/report/fold.hpp"
+
+namespace ranksim {
+namespace {
+
+using namespace detail;
+
+std::string name_of_finding(const Report& report, bool counts_warnings) {
+  if (report.findings.empty() || (report.passed() && !counts_warnings)) return "no error";
+  const Finding& first = report.findings.front();
+  return printable(first.kind) +
+         (first.culprits.empty() ? "" : " by " + format_ranks(first.culprits));
+}
+
+std::string format_rank(const Snapshot::RankView& view) {
+  constexpr std::size_t tensors_max = 24;
+  std::string text = view.state;
+  const FindingSite& site = view.site;
+  if (site.line != 0) text += fmt::format(" at {}:{}", site.file, site.line);
+  if (!site.note.empty()) text += fmt::format(": {}", first_line(site.note));
+  text += "\n";
+  for (const std::string& call : view.pending_calls) text += fmt::format("  pending: {}\n", call);
+  for (const auto& tensor :
+       std::span(view.tensors).first(std::min(view.tensors.size(), tensors_max))) {
+    text += fmt::format("  tensor{}: {} {} = {}{}\n",
+                        tensor.name.empty() ? "" : " " + quote(tensor.name), name_of(tensor.dtype),
+                        format_list(tensor.shape), tensor.values,
+                        tensor.made_at.empty() ? "" : ", made at " + tensor.made_at);
+  }
+  if (view.tensors.size() > tensors_max)
+    text += fmt::format("  and {} more tensors, which the JSON lists\n",
+                        view.tensors.size() - tensors_max);
+  return text;
+}
+
+}  // namespace
+
+std::string harness::format_comparison(const Replay& replay) {
+  const Report& recorded = replay.recorded;
+  const bool is_real = recorded.backend != Backend::emulator;
+  const std::string then = name_of_finding(recorded, !is_real);
+  const std::string finding = !replay.same_finding
+                                  ? fmt::format("the recording has {}, but this run has {}", then,
+                                                name_of_finding(replay, !is_real))
+                              : then == "no error" ? "neither has an error"
+                                                   : "the same finding came back: " + then;
+  if (is_real)
+    return fmt::format("replayed the calls of a run on {}, and {}\n", name_of(recorded.backend),
+                       finding);
+  if (replay.same_digest) {
+    return fmt::format("replayed exactly: the digest is the recording's{}{}\n",
+                       replay.same_engine ? "" : ", though the engine has changed",
+                       replay.same_finding ? "" : "; " + finding);
+  }
+  return fmt::format(
+      "the digest differs from the recording's {}, since {}\n{}\n", printable(recorded.digest),
+      replay.same_engine ? "the program has changed or is not deterministic"
+                         : fmt::format("the engine has changed since ranksim {} recorded it",
+                                       printable(replay.recorded_by)),
+      finding);
+}
+
+std::string Snapshot::to_text() const {
+  struct Entry {
+    int rank;
+    std::string text;
+  };
+  std::vector<Entry> entries;
+  entries.reserve(ranks.size());
+  for (const RankView& view : ranks)
+    entries.push_back({static_cast<int>(entries.size()), format_rank(view)});
+
+  std::string text =
+      fmt::format("stopped after event {}, at {}: {}\n", event, format_duration(time), what);
+  for (const auto& [entry, alike] :
+       harness::fold_ranks(entries, [](const Entry& each) { return std::string_view(each.text); }))
+    text += fmt::format("{}: {}", format_ranks(alike), entry->text);
+  if (keys.empty()) text += "store: no keys\n";
+  for (const Key& key : keys) {
+    if (&key == keys.data() || key.server != (&key - 1)->server)
+      text += fmt::format("store of {}:\n", key.server);
+    text += fmt::format("  {} = {}\n", quote(key.key), key.value);
+  }
+  return printable(text);
+}
+
+std::string Replay::to_text(const TextOptions& text_options) const {
+  return (snapshot ? snapshot->to_text() : Report::to_text(text_options)) +
+         harness::format_comparison(*this);
+}
+
+}  // namespace ranksim

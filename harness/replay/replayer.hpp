@@ -1,0 +1,21 @@
+#pragma once
+
+#include <ranksim/replay.hpp>
+
+#include "harness/recording/recording.hpp"
+
+namespace ranksim::harness {
+
+struct Replayed {
+  Replay replay;
+  Outcome outcome;
+};
+
+/// `program` is not used for the record of a real run.
+Replayed replay_recording(const Recording& recording, const detail::Program& program,
+                          const ReplayOptions& options);
+
+/// How the run compares with its recording, in a line or two.
+std::string format_comparison(const Replay& replay);
+
+}  // namespace ranksim::harness

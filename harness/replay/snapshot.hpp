@@ -1,0 +1,17 @@
+#pragma once
+
+#include <ranksim/replay.hpp>
+
+#include "harness/conduct.hpp"
+
+namespace ranksim::harness {
+
+/// For a Watcher, at its event. It disturbs nothing.
+Snapshot snapshot_of(std::uint64_t number, const detail::Event& event, const Ledger& ledger,
+                     emulator::Controls& controls);
+
+// For other processes of this build.
+std::string to_bytes(const Snapshot& snapshot);
+Snapshot snapshot_from(std::string_view bytes);
+
+}  // namespace ranksim::harness

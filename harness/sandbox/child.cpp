@@ -1,0 +1,210 @@
+#include "harness/sandbox/child.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <ctime>
+#include <fstream>
+#include <iostream>
+#include <ranksim/errors.hpp>
+
+#include "core/support/text.hpp"
+#include "real/posix/child_process.hpp"
+
+namespace ranksim::harness {
+namespace {
+
+using namespace detail;
+using namespace std::chrono_literals;
+using real::checked;
+using real::Descriptor;
+
+constexpr std::size_t error_tail_max = 16384;
+/// The emulator and the checks may be silent for longer than a rank, in a world of many.
+constexpr int own_patience_factor = 60;
+
+/// The end to read from does not block.
+std::pair<Descriptor, Descriptor> make_pipe() {
+  std::array<int, 2> ends{};
+  checked(pipe2(ends.data(), O_CLOEXEC), "making a pipe");
+  fcntl(ends[0], F_SETFL, O_NONBLOCK);
+  return {Descriptor(ends[0]), Descriptor(ends[1])};
+}
+
+/// Reads what is there, up to a bound, and closes the descriptor at its end.
+void drain(Descriptor& from, std::string& text) {
+  std::array<char, 65536> block;  // NOLINT(cppcoreguidelines-pro-type-member-init): read fills it
+  for (int turn = 0; from && turn < 64; ++turn) {
+    const ssize_t count = read(from.get(), block.data(), block.size());
+    if (count < 0) return;
+    if (count == 0) from = {};
+    text.append(block.data(), static_cast<std::size_t>(count));
+  }
+}
+
+void flush_streams() {
+  std::cout.flush();
+  std::fflush(nullptr);
+}
+
+Duration time_on(clockid_t clock) {
+  timespec time{};
+  clock_gettime(clock, &time);
+  return std::chrono::seconds(time.tv_sec) + Duration(time.tv_nsec);
+}
+
+bool is_asleep(pid_t id) {
+  std::string status;
+  std::getline(std::ifstream(fmt::format("/proc/{}/stat", id)), status);
+  return status.find(") S ", status.rfind(')')) != std::string::npos;
+}
+
+/// A sanitizer's summary, or else the last line that says more than the finding does.
+std::string_view last_words(std::string_view text) {
+  if (const std::size_t summary = text.rfind("SUMMARY: "); summary != std::string_view::npos)
+    return first_line(text.substr(summary));
+  while (!text.empty()) {
+    const std::size_t begin = text.rfind('\n') + 1;
+    const std::string_view line = text.substr(begin);
+    if (!line.empty() && !line.starts_with("ranksim: segmentation fault")) return line;
+    text = text.substr(0, begin == 0 ? 0 : begin - 1);
+  }
+  return {};
+}
+
+}  // namespace
+
+void Cell::finish(std::string_view bytes) const {
+  heartbeat_->is_in_program = false;
+  flush_streams();
+  real::write_all(result_, bytes);
+  if (heartbeat_->stage == Heartbeat::Stage::running)
+    heartbeat_->stage = Heartbeat::Stage::returned;
+  _exit(0);
+}
+
+void Cell::fail() const {
+  heartbeat_->stage = Heartbeat::Stage::threw;
+  finish(Failure::current().message);
+}
+
+Child::Child(const Errand& errand, const Confinement& confinement)
+    : confinement_(&confinement), last_check_(time_on(CLOCK_MONOTONIC)) {
+  auto [result, result_in_child] = make_pipe();
+  auto [errors, errors_in_child] = make_pipe();
+  // What is still buffered would be printed by the child too.
+  flush_streams();
+  const pid_t parent = getpid();
+  id_ = checked(fork(), "starting a process for a run");
+  if (id_ == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != parent) _exit(1);
+    run_errand(errand, result_in_child.get(), errors_in_child.get());
+  }
+  result_ = std::move(result);
+  errors_ = std::move(errors);
+}
+
+void Child::run_errand(const Errand& errand, int result, int errors) const {
+  // With a limit of one byte, Linux does not even start a program that collects core files.
+  rlimit core{};
+  getrlimit(RLIMIT_CORE, &core);
+  core.rlim_cur = std::min<rlim_t>(1, core.rlim_max);
+  setrlimit(RLIMIT_CORE, &core);
+  if (confinement_->is_quiet) {
+    const int nowhere = open("/dev/null", O_RDWR);
+    dup2(nowhere, STDIN_FILENO);
+    dup2(nowhere, STDOUT_FILENO);
+    dup2(errors, STDERR_FILENO);
+  }
+  Heartbeat& heartbeat = heartbeat_[0];
+  Pacemaker pacemaker(heartbeat, confinement_->events_max);
+  const Cell cell(heartbeat, pacemaker, result);
+  try {
+    cell.finish(errand(cell));
+  } catch (...) {
+    cell.fail();
+  }
+}
+
+Child::~Child() {
+  if (id_ != 0) kill();
+}
+
+siginfo_t Child::kill() {
+  ::kill(id_, SIGKILL);
+  return real::wait_for(std::exchange(id_, 0), WEXITED);
+}
+
+void Child::add_descriptors(std::vector<pollfd>& descriptors) const {
+  descriptors.push_back({result_.get(), POLLIN, 0});
+  descriptors.push_back({errors_.get(), POLLIN, 0});
+}
+
+// Time spent waiting for a core does not count, so that the answer is the same for any number of
+// jobs. Nor does time for which the whole search was suspended.
+bool Child::is_stuck() {
+  const Duration now = time_on(CLOCK_MONOTONIC);
+  if (now - last_check_ < check_interval) return false;
+  const Duration passed =
+      std::min<Duration>(now - std::exchange(last_check_, now), 4 * check_interval);
+  clockid_t clock{};
+  const Duration processor_time = clock_getcpuclockid(id_, &clock) == 0 ? time_on(clock) : 0ns;
+  const Duration used = processor_time - std::exchange(last_processor_time_, processor_time);
+  const Heartbeat& heartbeat = heartbeat_[0];
+  const std::uint64_t beats = heartbeat.beats;
+  if (std::exchange(beats_seen_, beats) != beats) {
+    silence_ = {};
+    return false;
+  }
+  silence_ += is_asleep(id_) ? passed : used;
+  return silence_ / (heartbeat.is_in_program ? 1 : own_patience_factor) > confinement_->patience;
+}
+
+Return Child::death_by(Finding finding) const {
+  if (const std::string_view words = last_words(error_tail_); !words.empty())
+    finding.message += "\non standard error: " + shorten(words, 300);
+  Outcome outcome = heartbeat_[0].outcome_with(std::move(finding));
+  outcome.fatal_patience = confinement_->patience;
+  return {Return::Kind::died, to_bytes(outcome)};
+}
+
+std::optional<Return> Child::check() {
+  // Asked first, so that all that it wrote is read. Its own children may keep the pipes open.
+  const bool has_ended = real::wait_for(id_, WEXITED | WNOHANG | WNOWAIT).si_pid != 0;
+  drain(result_, bytes_);
+  drain(errors_, error_tail_);
+  if (error_tail_.size() > error_tail_max)
+    error_tail_.erase(0, error_tail_.size() - error_tail_max);
+  const bool is_over = has_ended || !result_;
+  if (!is_over && !is_stuck()) return std::nullopt;
+
+  const siginfo_t news = kill();
+  const Heartbeat& heartbeat = heartbeat_[0];
+  switch (heartbeat.stage) {
+    case Heartbeat::Stage::returned: return Return{Return::Kind::returned, std::move(bytes_)};
+    case Heartbeat::Stage::threw: return Return{Return::Kind::threw, std::move(bytes_)};
+    case Heartbeat::Stage::gave_up: return Return{Return::Kind::gave_up};
+    case Heartbeat::Stage::running: break;
+  }
+  const std::string who =
+      heartbeat.rank == no_rank ? "the emulator" : fmt::format("rank {}", heartbeat.rank);
+  if (!is_over) {
+    return death_by({.kind = "limit",
+                     .message = fmt::format("{} ran for {} of real time without a call to ranksim",
+                                            who, format_duration(confinement_->patience)),
+                     .help = "ranks share a thread, so a loop or a lock that waits for another "
+                             "never ends; if it is only slow, raise --patience"});
+  }
+  return death_by({.kind = "rank_lost",
+                   .message = fmt::format("the process {} while {} was running",
+                                          real::describe_death(news), who),
+                   .help = "replay it with --break, and gdb stops where it dies"});
+}
+
+}  // namespace ranksim::harness

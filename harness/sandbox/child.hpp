@@ -1,0 +1,49 @@
+#pragma once
+
+#include <poll.h>
+#include <sys/wait.h>
+
+#include "harness/sandbox/heartbeat.hpp"
+#include "harness/sandbox/sandbox.hpp"
+#include "real/launch/shared_memory.hpp"
+#include "real/posix/descriptor.hpp"
+
+namespace ranksim::harness {
+
+/// A forked process on one errand. It dies with this object, or with the thread that made it.
+class Child {
+ public:
+  static constexpr std::chrono::milliseconds check_interval{50};
+
+  Child(const Errand& errand, const Confinement& confinement);
+  Child(const Child&) = delete;
+  Child& operator=(const Child&) = delete;
+  ~Child();
+
+  /// What to poll, so as to hear of it at once.
+  void add_descriptors(std::vector<pollfd>& descriptors) const;
+  /// Never blocks for long. Its return, if it has ended or had to be killed.
+  std::optional<Return> check();
+
+ private:
+  [[noreturn]] void run_errand(const Errand& errand, int result, int errors) const;
+  bool is_stuck();
+  siginfo_t kill();
+  Return death_by(Finding finding) const;
+
+  const Confinement* confinement_;
+  real::SharedArray<Heartbeat> heartbeat_{1};
+  pid_t id_ = 0;
+  real::Descriptor result_;
+  real::Descriptor errors_;
+  std::string bytes_;
+  std::string error_tail_;
+
+  // Since the last beat.
+  std::uint64_t beats_seen_ = 0;
+  Duration silence_{};
+  Duration last_check_;
+  Duration last_processor_time_{};
+};
+
+}  // namespace ranksim::harness

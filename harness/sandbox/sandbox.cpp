@@ -1,0 +1,84 @@
+#include "harness/sandbox/sandbox.hpp"
+
+#include <sched.h>
+
+#include <map>
+#include <ranksim/errors.hpp>
+
+#include "harness/sandbox/child.hpp"
+
+namespace ranksim::harness {
+namespace {
+
+/// Bounds the returns that are kept while an earlier errand is still out.
+constexpr std::uint64_t lead_max = 4096;
+
+int count_cores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+void await_any(const std::map<std::uint64_t, Child>& children) {
+  std::vector<pollfd> descriptors;
+  for (const auto& [index, child] : children) child.add_descriptors(descriptors);
+  poll(descriptors.data(), descriptors.size(), static_cast<int>(Child::check_interval.count()));
+}
+
+}  // namespace
+
+Outcome Return::outcome(const Options& options) const {
+  Outcome result = outcome_from(bytes);
+  result.report.ranks = options.ranks;
+  result.report.seed = options.seed.value_or(0);
+  result.report.expectation = options.expect;
+  return result;
+}
+
+void run_apart(std::uint64_t count,
+               const std::function<std::string(std::uint64_t, const Cell&)>& errand,
+               const std::function<bool(std::uint64_t, Return)>& take,
+               const Confinement& confinement) {
+  const int jobs = confinement.jobs == 0 ? count_cores() : confinement.jobs;
+  std::map<std::uint64_t, Child> children;
+  std::map<std::uint64_t, Return> returns;
+  std::uint64_t started = 0;
+  std::uint64_t taken = 0;
+  while (taken < count) {
+    for (; started < count && std::ssize(children) < jobs && started - taken < lead_max;
+         ++started) {
+      children.try_emplace(
+          started, [&](const Cell& cell) { return errand(started, cell); }, confinement);
+    }
+    await_any(children);
+    for (auto child = children.begin(); child != children.end();) {
+      std::optional<Return> result = child->second.check();
+      if (result) returns.emplace(child->first, *std::move(result));
+      child = result ? children.erase(child) : std::next(child);
+    }
+    while (auto next = returns.extract(taken)) {
+      if (next.mapped().kind == Return::Kind::threw) throw Error(next.mapped().bytes);
+      if (!take(taken++, std::move(next.mapped()))) return;
+    }
+  }
+}
+
+Return run_apart(const Errand& errand, const Confinement& confinement) {
+  Return only{Return::Kind::gave_up};
+  run_apart(
+      1, [&](std::uint64_t, const Cell& cell) { return errand(cell); },
+      [&](std::uint64_t, Return result) {
+        only = std::move(result);
+        return true;
+      },
+      confinement);
+  return only;
+}
+
+Outcome carry_out_apart(const Options& options, const detail::Program& program, Duration patience) {
+  const Errand errand = [&](const Cell& cell) {
+    return to_bytes(carry_out(options, program, {.pulse = cell.pulse()}));
+  };
+  return run_apart(errand, {.patience = patience}).outcome(options);
+}
+
+}  // namespace ranksim::harness

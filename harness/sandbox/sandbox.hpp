@@ -1,0 +1,64 @@
+#pragma once
+
+#include <optional>
+
+#include "harness/outcome.hpp"
+
+// Runs in forked processes, where a rank that crashes or spins costs only its own run.
+namespace ranksim::harness {
+
+struct Heartbeat;
+
+struct Confinement {
+  int jobs = 1;  ///< 0 takes every core.
+  Duration patience = std::chrono::seconds(5);
+  bool is_quiet = true;
+  /// A run with more is given up.
+  std::uint64_t events_max = UINT64_MAX;
+};
+
+/// An errand's own process.
+class Cell {
+ public:
+  Cell(Heartbeat& heartbeat, emulator::Pulse& pulse, int result)
+      : heartbeat_(&heartbeat), pulse_(&pulse), result_(result) {}
+
+  /// Every run in the cell must report to it, or be taken for stuck.
+  emulator::Pulse* pulse() const { return pulse_; }
+  /// Returns from the errand, from any depth and any rank's stack.
+  [[noreturn]] void finish(std::string_view bytes) const;
+  /// Likewise, with the exception that is being handled.
+  [[noreturn]] void fail() const;
+
+ private:
+  Heartbeat* heartbeat_;
+  emulator::Pulse* pulse_;
+  int result_;
+};
+
+using Errand = std::function<std::string(const Cell&)>;
+
+struct Return {
+  enum class Kind { returned, died, threw, gave_up };
+
+  /// For an errand that returns an Outcome of a run with these options, and did not give up.
+  Outcome outcome(const Options& options) const;
+
+  Kind kind;
+  /// What it returned, an Outcome that tells of its death, or its exception's message.
+  std::string bytes{};
+};
+
+/// Runs the errands numbered from 0 to `count` - 1, several at a time, and hands their returns to
+/// `take` in that order, until it answers false. An errand's exception comes out as an Error.
+void run_apart(std::uint64_t count,
+               const std::function<std::string(std::uint64_t, const Cell&)>& errand,
+               const std::function<bool(std::uint64_t, Return)>& take,
+               const Confinement& confinement);
+
+Return run_apart(const Errand& errand, const Confinement& confinement);
+
+/// `carry_out`, quietly, in a process of its own.
+Outcome carry_out_apart(const Options& options, const detail::Program& program, Duration patience);
+
+}  // namespace ranksim::harness

@@ -1,0 +1,223 @@
+#include "harness/search/search.hpp"
+
+#include <algorithm>
+#include <ranksim/errors.hpp>
+
+#include "core/rank/reject.hpp"
+#include "core/support/text.hpp"
+#include "harness/checks/makers.hpp"
+#include "harness/kinds.hpp"
+#include "harness/recording/whole_file.hpp"
+#include "harness/report/report.hpp"
+#include "harness/search/status_line.hpp"
+#include "harness/shrink/shrinker.hpp"
+
+namespace ranksim {
+namespace harness {
+namespace {
+
+using detail::reject;
+
+constexpr int jobs_max = 256;
+/// Each costs the search's patience, so a program that always spins would take hours.
+constexpr std::uint64_t spins_max = 20;
+
+/// The first run, so that even a short search has one, and then one in eight: plain and wild by
+/// turns.
+bool runs_twice(std::uint64_t run) { return run % 16 == 0 || run % 16 == 9; }
+
+bool is_same_cause(const Finding& left, const Finding& right) {
+  const FindingSite* const one = main_site_of(left);
+  const FindingSite* const other = main_site_of(right);
+  if (left.kind != right.kind) return false;
+  if (one == nullptr || other == nullptr) return one == other;
+  return one->line == other->line && one->file == other->file;
+}
+
+void count_cause(std::vector<Cause>& causes, const Finding& finding, std::uint64_t seed,
+                 bool is_expected) {
+  const auto known = std::ranges::find_if(causes, [&](const Cause& cause) {
+    return cause.is_expected == is_expected && is_same_cause(cause.finding, finding);
+  });
+  ++(known != causes.end() ? *known : causes.emplace_back(Cause{finding, seed, 0, is_expected}))
+        .runs;
+}
+
+class Explorer {
+ public:
+  Explorer(const Subject& subject, const SearchOptions& search, const SearchRules& rules)
+      : subject_(subject), search_(search), rules_(rules) {}
+
+  Searched explore(const Draft::Pointer& draft) && {
+    run_seeds();
+    summary_.seeds_left_out = search_.seeds - summary_.seeds;
+    Run shown = wrong_ ? *wrong_ : expected_ ? *expected_ : *last_;
+    Searched searched;
+    if (wrong_) searched.wrong_seed = wrong_->options.seed;
+    if (search_.shrink && !shown.outcome.report.passed() && (wrong_ || rules_.shrinks_expected)) {
+      Shrinking small = shrink_case(Case::of(draft, shown.options), shown.outcome, search_);
+      summary_.shrinking_runs = small.runs;
+      summary_.is_minimal = small.is_minimal;
+      shown = {small.smallest.build().options, std::move(small.outcome)};
+      searched.shrunk = std::move(small.smallest);
+      if (!wrong_) {
+        const Finding& finding = shown.outcome.report.findings.front();
+        shown.outcome.report.expectation = shown.options.expect = {finding.kind, finding.culprits};
+      }
+    }
+    searched.exploration = std::move(summary_);
+    static_cast<Report&>(searched.exploration) = shown.outcome.report;
+    searched.exploration.options = std::move(shown.options);
+    searched.outcome = std::move(shown.outcome);
+    return searched;
+  }
+
+ private:
+  struct Run {
+    Options options;
+    Outcome outcome;
+  };
+
+  Options options_of(std::uint64_t run) const {
+    Options options = subject_.options;
+    options.seed = seed_of_run(options.seed.value_or(0), run);
+    if (runs_twice(run)) make_run_twice(options);
+    return options;
+  }
+
+  void run_seeds() {
+    StatusLine progress;
+    const auto errand = [&](std::uint64_t run, const Cell& cell) {
+      Outcome outcome = carry_out(options_of(run), subject_.program, {.pulse = cell.pulse()});
+      const bool may_be_shown = run + 1 == search_.seeds || !outcome.report.findings.empty();
+      if (!may_be_shown && !is_wrong(outcome)) outcome.report.outputs = {};
+      return to_bytes(outcome);
+    };
+    const auto take = [&](std::uint64_t run, const Return& result) {
+      Options options = options_of(run);
+      Outcome outcome = result.outcome(options);
+      count({std::move(options), std::move(outcome)});
+      if (progress.is_due()) {
+        progress.show(fmt::format("{} {} of {} seeds, {} failed",
+                                  StatusLine::bar(run + 1, search_.seeds), run + 1, search_.seeds,
+                                  summary_.failures));
+      }
+      return spins_ < spins_max;
+    };
+    run_apart(search_.seeds, errand, take, {.jobs = search_.jobs, .patience = search_.patience});
+  }
+
+  bool is_wrong(const Outcome& outcome) const {
+    if (rules_.is_wrong) return rules_.is_wrong(outcome);
+    return !outcome.report.passed() && !outcome.report.as_expected();
+  }
+
+  void count(Run run) {
+    const Report& report = run.outcome.report;
+    const bool is_expected = report.expectation && report.as_expected() && !is_wrong(run.outcome);
+    ++summary_.seeds;
+    if (is_added("nondeterminism", run.options)) ++summary_.seeds_run_twice;
+    for (const Fault& fault : report.faults) ++summary_.faults_fired[fault.kind()];
+    if (report.passed()) {
+      for (const Finding& warning : report.findings) {
+        count_cause(summary_.warnings, warning, report.seed,
+                    is_expected && warning.kind == report.expectation->finding);
+      }
+    } else {
+      ++summary_.failures;
+      count_cause(summary_.causes, report.findings.front(), report.seed, is_expected);
+      if (run.outcome.fatal_patience && report.findings.front().kind == "limit") ++spins_;
+    }
+    if (!wrong_ && is_wrong(run.outcome)) wrong_ = run;
+    if (!expected_ && is_expected) expected_ = run;
+    last_ = std::move(run);
+  }
+
+  const Subject& subject_;
+  const SearchOptions& search_;
+  const SearchRules& rules_;
+  Exploration summary_;
+  std::uint64_t spins_ = 0;
+  std::optional<Run> wrong_;
+  std::optional<Run> expected_;
+  std::optional<Run> last_;
+};
+
+void validate_call(std::string_view name, const Subject& subject, const SearchOptions& search) {
+  require_outside_any_rank(name);
+  if (!subject.program) reject({}, "{}: expected a program, got an empty function", name);
+  validate_search(subject.options, search);
+}
+
+}  // namespace
+
+int parse_jobs(std::string_view text) {
+  const int jobs = detail::parse_whole<int>(text).value_or(0);
+  if (jobs < 1 || jobs > jobs_max)
+    reject({}, "expected a number from 1 to {}, got {}", jobs_max, detail::quote(text));
+  return jobs;
+}
+
+void validate_search(const Options& options, const SearchOptions& search) {
+  if (is_real(options)) {
+    reject({}, "a search needs the emulator, since no seed repeats a run on {}",
+           name_of(*options.backend));
+  }
+  validate_run(options);
+  if (search.seeds == 0) reject({}, "search: expected 1 seed or more, got 0");
+  if (search.jobs < 0 || search.jobs > jobs_max)
+    reject({}, "search: expected from 0 to {} jobs, got {}", jobs_max, search.jobs);
+  if (search.patience <= Duration::zero())
+    reject({}, "search: expected a patience above zero, got {}",
+           detail::format_duration(search.patience));
+  require_writable(search.record);
+}
+
+Searched search_seeds(const Subject& subject, const Draft::Pointer& draft,
+                      const SearchOptions& search, const SearchRules& rules) {
+  validate_call("explore", subject, search);
+  return Explorer(subject, search, rules).explore(draft);
+}
+
+std::string save_recording(const Recording& recording, const SearchOptions& search, bool has_failed,
+                           std::string_view title) {
+  if (!search.record.empty()) {
+    recording.save(search.record);
+    return search.record;
+  }
+  if (!has_failed || search.record_dir.empty()) return {};
+  // Nobody asked for this file, so it must not cost the result of a search.
+  try {
+    return recording.save_in(search.record_dir, title);
+  } catch (const UsageError& error) {
+    fmt::print(stderr, "warning: there is no recording: {}\n", detail::printable(error.what()));
+    return {};
+  }
+}
+
+}  // namespace harness
+
+Exploration explore(const Options& options, std::function<void(Rank&)> program,
+                    const SearchOptions& search) {
+  using namespace harness;
+  Searched searched = search_seeds({options, program}, Draft::of(options, program), search);
+  Exploration& exploration = searched.exploration;
+  exploration.recording = save_recording(Recording::of(exploration.options, {}, searched.outcome),
+                                         search, searched.wrong_seed.has_value(), "search");
+  return std::move(exploration);
+}
+
+Shrunk shrink(const Options& options, std::function<void(Rank&)> program,
+              const SearchOptions& search) {
+  using namespace harness;
+  validate_call("shrink", {options, program}, {.jobs = search.jobs, .patience = search.patience});
+  const Outcome outcome = carry_out_apart(options, program, search.patience);
+  if (outcome.report.passed())
+    reject({}, "shrink: expected a run that fails, but seed {} passes; explore finds one",
+           outcome.report.seed);
+  Shrinking small = shrink_case(Case::of(Draft::of(options, program), options), outcome, search);
+  return {std::move(small.outcome.report), small.smallest.build().options, small.runs,
+          small.is_minimal};
+}
+
+}  // namespace ranksim

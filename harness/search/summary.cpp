@@ -1,0 +1,79 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/support/text.hpp"
+#include "harness/report/report.hpp"
+#include "harness/report/terminal.hpp"
+#include "harness/search/search.hpp"
+
+namespace ranksim {
+namespace {
+
+using namespace detail;
+using harness::Ink;
+using harness::Painter;
+
+std::string count(std::uint64_t number, std::string_view noun) {
+  return count_of(static_cast<std::int64_t>(number), noun);
+}
+
+std::string format_causes(const std::vector<Cause>& causes, Painter paint) {
+  constexpr std::size_t shown_max = 10;
+  std::string text;
+  for (const Cause& cause : std::span(causes).first(std::min(causes.size(), shown_max))) {
+    const Finding& finding = cause.finding;
+    const FindingSite* const site = harness::main_site_of(finding);
+    const bool is_error = finding.severity == Severity::error;
+    text += fmt::format(
+        "{:>7} {}{}{}, first on seed {}\n        {}\n", cause.runs,
+        paint(is_error ? Ink::error : Ink::warning,
+              fmt::format("{}[{}]", is_error ? "error" : "warning", finding.kind)),
+        site == nullptr ? "" : printable(fmt::format(" at {}:{}", site->file, site->line)),
+        cause.is_expected ? ", as expected" : "", cause.seed,
+        printable(shorten(first_line(finding.message), 160)));
+  }
+  if (causes.size() > shown_max)
+    text +=
+        fmt::format("and {} more causes, which the JSON report lists\n", causes.size() - shown_max);
+  return text;
+}
+
+}  // namespace
+
+std::string harness::format_search(const Exploration& exploration, bool colour) {
+  const Painter paint{colour};
+  std::string text = fmt::format("{} {}, {} of them twice: {}\n", paint(Ink::strong, "explored"),
+                                 count(exploration.seeds, "seed"), exploration.seeds_run_twice,
+                                 exploration.failures == 0
+                                     ? "none had an error"
+                                     : fmt::format("{} had an error, of {}", exploration.failures,
+                                                   count(exploration.causes.size(), "cause")));
+  text += format_causes(exploration.causes, paint) + format_causes(exploration.warnings, paint);
+  if (exploration.seeds_left_out > 0)
+    text += fmt::format("left out {}, since so many had spun\n",
+                        count(exploration.seeds_left_out, "more seed"));
+  std::string fired;
+  for (const auto& [kind, times] : exploration.faults_fired)
+    fired += fmt::format("{}{} {}", fired.empty() ? "" : ", ", times, name_of(kind));
+  if (!fired.empty()) text += fmt::format("{} {}\n", paint(Ink::strong, "faults fired:"), fired);
+  if (exploration.shrinking_runs > 0) {
+    text += fmt::format("{} to {} and {} in {}{}\n", paint(Ink::strong, "shrunk"),
+                        count_of(exploration.ranks, "rank"),
+                        count(exploration.options.faults.size(), "fault"),
+                        count(exploration.shrinking_runs, "run"),
+                        exploration.is_minimal ? "" : ", but it may not be the smallest");
+  }
+  return text;
+}
+
+std::string Exploration::to_text(const TextOptions& text_options) const {
+  std::string text =
+      harness::format_search(*this, text_options.colour) + Report::to_text(text_options);
+  if (!scenario.empty()) text += printable("shrunk scenario: " + scenario + "\n");
+  if (text_options.replay.empty() && !recording.empty())
+    text += printable("recording: " + recording + "\n");
+  return text;
+}
+
+}  // namespace ranksim

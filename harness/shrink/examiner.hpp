@@ -1,0 +1,59 @@
+#pragma once
+
+#include <ranksim/search.hpp>
+#include <set>
+
+#include "harness/sandbox/sandbox.hpp"
+#include "harness/search/case.hpp"
+
+namespace ranksim::harness {
+
+/// Keeps the smallest failing case so far, and decides whether another fails for the same reason.
+///
+/// A smaller case can easily get the same finding from a bug that shrinking has put in. So beyond
+/// the kind and the line, one whose faults were to blame must pass without them, and one that was a
+/// race must still pass on some seed.
+class Examiner {
+ public:
+  Examiner(Case failing, Outcome outcome, const SearchOptions& search);
+
+  /// Pins the random faults, and learns what the failure depends on. False if it does not come
+  /// back.
+  bool study();
+  /// Learns how many seeds a candidate deserves. A change to a program shifts its schedule, so a
+  /// race that is still there may need another seed.
+  void gauge();
+  /// Whether the candidate, on its own seed or another, has become the best.
+  bool adopts(Case candidate);
+  void prefer_seed(std::uint64_t seed);
+
+  const Case& best() const { return best_; }
+  const Outcome& outcome() const { return outcome_; }
+  const Finding& finding() const { return outcome_.report.findings.front(); }
+  std::uint64_t runs() const { return runs_; }
+  bool is_spent() const;
+
+ private:
+  /// Hands `take` the outcomes of that many seeds, its own first, until it answers false.
+  void run_seeds(const Case& subject, std::uint64_t seeds,
+                 const std::function<bool(Outcome)>& take);
+  std::optional<Outcome> find_failure(const Case& candidate, std::uint64_t seeds);
+  bool passes_within(const Case& candidate, std::uint64_t seeds);
+  bool adopts_within(Case candidate, std::uint64_t seeds);
+  bool is_alike(const Report& report) const;
+  void pin_faults();
+
+  Case best_;
+  Outcome outcome_;
+  Finding target_;
+  Confinement confinement_;
+  bool must_pass_without_faults_ = false;
+  bool must_pass_sometimes_ = false;
+  std::uint64_t seeds_each_ = 1;
+  bool passed_when_gauged_ = false;
+  std::set<std::uint64_t> examined_;
+  std::uint64_t runs_ = 0;
+  std::uint64_t events_ = 0;
+};
+
+}  // namespace ranksim::harness

@@ -1,0 +1,127 @@
+#include "harness/shrink/shrinker.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/support/text.hpp"
+#include "harness/search/status_line.hpp"
+#include "harness/shrink/examiner.hpp"
+#include "harness/shrink/smaller.hpp"
+
+namespace ranksim::harness {
+namespace {
+
+/// Offers smaller and smaller cases to the examiner, until a whole round of them has been refused.
+class Shrinker {
+ public:
+  explicit Shrinker(Examiner& examiner) : examiner_(examiner) {}
+
+  void shrink() {
+    bool has_shrunk = true;
+    while (has_shrunk && !examiner_.is_spent()) {
+      const std::uint64_t before = best().hash();
+      drop_faults();
+      simplify_faults();
+      drop_ranks();
+      edit_draft();
+      has_shrunk = best().hash() != before;
+      if (has_shrunk) examiner_.gauge();
+    }
+  }
+
+ private:
+  const Case& best() const { return examiner_.best(); }
+
+  bool offer(Case candidate) {
+    if (progress_.is_due()) {
+      progress_.show(
+          fmt::format("shrinking: {} and {}, after {} runs", detail::count_of(best().ranks, "rank"),
+                      detail::count_of(std::ssize(best().faults), "fault"), examiner_.runs()));
+    }
+    return examiner_.adopts(std::move(candidate));
+  }
+
+  bool offer_faults(std::vector<Fault> faults) {
+    Case candidate = best();
+    candidate.faults = std::move(faults);
+    return offer(std::move(candidate));
+  }
+
+  void drop_faults() {
+    // Most often the finding names all that it needs.
+    const std::vector<Fault>& named = examiner_.finding().faults;
+    if (!named.empty() && named.size() < best().faults.size()) offer_faults(named);
+    for (auto width = std::ssize(best().faults) / 2; width > 0; width /= 2) {
+      for (auto end = std::ssize(best().faults); end > 0; end -= width) {
+        std::vector<Fault> faults = best().faults;
+        faults.erase(faults.begin() + std::max<std::ptrdiff_t>(0, end - width),
+                     faults.begin() + end);
+        offer_faults(std::move(faults));
+      }
+    }
+  }
+
+  void simplify_faults() {
+    for (std::size_t index = 0; index < best().faults.size(); ++index) {
+      const auto replaces = [&](const Fault& simpler) {
+        std::vector<Fault> faults = best().faults;
+        faults[index] = simpler;
+        return offer_faults(std::move(faults));
+      };
+      while (std::ranges::any_of(simpler_faults(best().faults[index], best().build().options),
+                                 replaces)) {
+      }
+    }
+  }
+
+  void drop_ranks() {
+    const auto suits = [&](int ranks) {
+      const Case larger = best();
+      const int ranks_per_host = larger.build().options.cluster.ranks_per_host;
+      const auto holds = [&](const RankMap& map) {
+        const auto faults = renumbered(larger.faults, map, ranks_per_host);
+        return faults && offer({larger.draft->renumbered(map), map.ranks, larger.seed, *faults,
+                                larger.runs_twice});
+      };
+      return std::ranges::any_of(rank_maps(larger, examiner_.finding(), ranks), holds);
+    };
+    while (!examiner_.is_spent() && std::ranges::any_of(fewer_than(best().ranks), suits)) {
+    }
+  }
+
+  void edit_draft() {
+    std::vector<Draft::Edit> edits = best().draft->edits(best().ranks);
+    for (std::size_t index = 0; index < edits.size() && !examiner_.is_spent();) {
+      Case candidate = best();
+      candidate.draft = edits[index]();
+      // With calls gone before a fault's own, that one has a lower number.
+      Case shifted = candidate;
+      shifted.faults = with_calls_shifted(best(), *candidate.draft);
+      if (offer(std::move(shifted)) || offer(std::move(candidate))) {
+        edits = best().draft->edits(best().ranks);
+      } else {
+        ++index;
+      }
+    }
+  }
+
+  Examiner& examiner_;
+  StatusLine progress_;
+};
+
+}  // namespace
+
+Shrinking shrink_case(Case failing, Outcome outcome, const SearchOptions& search) {
+  outcome.report.expectation.reset();
+  Examiner examiner(std::move(failing), std::move(outcome), search);
+  const bool is_repeatable = examiner.study();
+  if (is_repeatable) {
+    Shrinker(examiner).shrink();
+    examiner.prefer_seed(0);
+  }
+  return {examiner.best(), examiner.outcome(), examiner.runs(),
+          is_repeatable && !examiner.is_spent()};
+}
+
+}  // namespace ranksim::harness

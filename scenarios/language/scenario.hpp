@@ -1,0 +1,21 @@
+#pragma once
+
+#include <ranksim/scenario.hpp>
+
+#include "scenarios/language/node.hpp"
+
+namespace ranksim::scenarios {
+
+/// Throws a ScenarioError.
+std::string read_scenario_file(const std::string& path);
+
+/// A scenario's nodes, and the file's name that their sites point into.
+struct Document {
+  static Document parse(std::string_view text, std::string name);
+  Scenario read(ScenarioOptions options) const;
+
+  std::shared_ptr<const std::string> file;
+  Node::Pointer root;
+};
+
+}  // namespace ranksim::scenarios

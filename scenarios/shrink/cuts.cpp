@@ -1,0 +1,82 @@
+#include <algorithm>
+
+#include "scenarios/shrink/rewrites.hpp"
+
+namespace ranksim::scenarios {
+namespace {
+
+using Pointer = Node::Pointer;
+
+void add_key_cuts(const Pointer& root, std::vector<Rewrite>& rewrites) {
+  // The timeout and the limits stay, since their defaults are larger.
+  for (const std::string_view key : {"groups", "cluster", "restarts", "store", "algorithm",
+                                     "numerics", "strict", "checks", "schedule", "stack_size"}) {
+    const Pointer value = child(root, key);
+    if (!value) continue;
+    rewrites.emplace_back([=] { return with(root, key, nullptr); });
+    if (value->entries.size() < 2) continue;
+    for (const Node::Entry& entry : value->entries)
+      rewrites.emplace_back([=] { return with(root, key, with(value, entry.key->text, nullptr)); });
+  }
+}
+
+/// With `inner` in the place of those of the outer step's steps from `begin` to `end`.
+Pointer spliced(const Pointer& root, const PlacedStep& outer, std::ptrdiff_t begin,
+                std::ptrdiff_t end, const std::vector<Pointer>& inner) {
+  const std::string_view key = nested_key(outer.step);
+  Node steps = *child(outer.step, key);
+  const auto place = steps.items.erase(steps.items.begin() + begin, steps.items.begin() + end);
+  steps.items.insert(place, inner.begin(), inner.end());
+  return with_step(root, outer.path,
+                   with(outer.step, key, list_of(std::move(steps.items), steps.site)));
+}
+
+// From the end, since a step needs those before it and not those after.
+void add_step_cuts(const Pointer& root, const PlacedStep& outer, std::vector<Rewrite>& rewrites) {
+  const std::vector<Pointer>& steps = child(outer.step, nested_key(outer.step))->items;
+  const auto count = std::ssize(steps);
+  for (std::ptrdiff_t width = count / 2; width > 2; width /= 2) {
+    for (std::ptrdiff_t end = count; end >= width; end -= width)
+      rewrites.emplace_back([=] { return spliced(root, outer, end - width, end, {}); });
+  }
+  // A send and its receive, or a call and its wait, can only go together.
+  constexpr std::ptrdiff_t pair_distance_max = 3;
+  for (std::ptrdiff_t index = count - 1; index >= 0; --index) {
+    for (std::ptrdiff_t other = index;
+         other >= std::max<std::ptrdiff_t>(0, index - pair_distance_max); --other) {
+      const std::vector<Pointer> between(steps.begin() + std::min(other + 1, index),
+                                         steps.begin() + index);
+      rewrites.emplace_back([=] { return spliced(root, outer, other, index + 1, between); });
+    }
+    const Pointer step = steps[static_cast<std::size_t>(index)];
+    if (nested_key(step) == "steps" && !child(step, "only"))
+      rewrites.emplace_back(
+          [=] { return spliced(root, outer, index, index + 1, child(step, "steps")->items); });
+  }
+}
+
+void add_fewer_repeats(const Pointer& root, const PlacedStep& placed,
+                       std::vector<Rewrite>& rewrites) {
+  const Pointer repeat = child(placed.step, "repeat");
+  if (!repeat) return;
+  const auto add = [&](const Pointer& count) {
+    rewrites.emplace_back(
+        [=] { return with_step(root, placed.path, with(placed.step, "repeat", count)); });
+  };
+  add(nullptr);
+  for (const std::int64_t count : smaller_numbers(number_in(repeat).value_or(0))) {
+    if (count > 1) add(scalar(std::to_string(count), repeat->site));
+  }
+}
+
+}  // namespace
+
+void add_cuts(const Pointer& root, std::vector<Rewrite>& rewrites) {
+  for (const PlacedStep& placed : all_steps(root)) {
+    add_fewer_repeats(root, placed, rewrites);
+    if (!nested_key(placed.step).empty()) add_step_cuts(root, placed, rewrites);
+  }
+  add_key_cuts(root, rewrites);
+}
+
+}  // namespace ranksim::scenarios

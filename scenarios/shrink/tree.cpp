@@ -1,0 +1,118 @@
+#include "scenarios/shrink/tree.hpp"
+
+#include <algorithm>
+#include <ranksim/scenario.hpp>
+
+#include "scenarios/language/value.hpp"
+
+namespace ranksim::scenarios {
+
+using Pointer = Node::Pointer;
+
+Pointer child(const Pointer& map, std::string_view key) {
+  const Node::Entry* const entry = map ? map->find(key) : nullptr;
+  return entry == nullptr ? nullptr : entry->value;
+}
+
+Pointer with(const Pointer& map, std::string_view key, Pointer value) {
+  Node changed = *map;
+  const auto entry = std::ranges::find(changed.entries, key,
+                                       [](const Node::Entry& each) { return each.key->text; });
+  if (entry == changed.entries.end()) {
+    if (value) changed.entries.push_back({scalar(std::string(key), map->site), std::move(value)});
+  } else if (value) {
+    entry->value = std::move(value);
+  } else {
+    changed.entries.erase(entry);
+  }
+  return std::make_shared<const Node>(std::move(changed));
+}
+
+Pointer scalar(std::string text, Site site) {
+  return std::make_shared<const Node>(Node{Node::Kind::scalar, site, std::move(text)});
+}
+
+Pointer list_of(std::vector<Pointer> items, Site site) {
+  return std::make_shared<const Node>(Node{Node::Kind::list, site, {}, std::move(items)});
+}
+
+Pointer ranks_node(const std::vector<int>& ranks, Site site) {
+  if (ranks.size() == 1) return scalar(std::to_string(ranks[0]), site);
+  std::vector<Pointer> items;
+  for (std::size_t first = 0; first < ranks.size();) {
+    std::size_t last = first;
+    while (last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1) ++last;
+    if (last == first + 1) last = first;
+    items.push_back(scalar(last == first ? std::to_string(ranks[first])
+                                         : fmt::format("{}-{}", ranks[first], ranks[last]),
+                           site));
+    first = last + 1;
+  }
+  return list_of(std::move(items), site);
+}
+
+std::optional<std::int64_t> number_in(const Pointer& node) {
+  if (!node || !node->is(Node::Kind::scalar)) return std::nullopt;
+  try {
+    return Value(*node, "a number").integer();
+  } catch (const ScenarioError&) {
+    return std::nullopt;
+  }
+}
+
+std::vector<std::int64_t> smaller_numbers(std::int64_t number) {
+  std::vector<std::int64_t> smaller;
+  for (const std::int64_t small : {1, 2, 3, 4}) {
+    if (small < number) smaller.push_back(small);
+  }
+  for (std::int64_t step = number / 2; step > 0; step /= 2) {
+    if (number - step > 4) smaller.push_back(number - step);
+  }
+  return smaller;
+}
+
+std::string_view nested_key(const Pointer& step) {
+  for (const std::string_view key : {"steps", "batch"}) {
+    if (const Pointer steps = child(step, key); steps && steps->is(Node::Kind::list)) return key;
+  }
+  return {};
+}
+
+std::vector<PlacedStep> all_steps(const Pointer& root) {
+  std::vector<PlacedStep> steps{{{}, root}};
+  for (std::size_t next = 0; next < steps.size(); ++next) {
+    const PlacedStep outer = steps[next];
+    const std::string_view key = nested_key(outer.step);
+    if (key.empty()) continue;
+    const std::vector<Pointer>& items = child(outer.step, key)->items;
+    for (std::size_t index = 0; index < items.size(); ++index)
+      steps.emplace_back(PlacedStep{outer.path, items[index]}).path.push_back(index);
+  }
+  return steps;
+}
+
+Pointer with_step(const Pointer& root, const StepPath& path, Pointer step) {
+  std::vector<Pointer> outers{root};
+  for (const std::size_t index : path)
+    outers.push_back(child(outers.back(), nested_key(outers.back()))->items[index]);
+  for (std::size_t depth = path.size(); depth-- > 0;) {
+    const std::string_view key = nested_key(outers[depth]);
+    Node steps = *child(outers[depth], key);
+    steps.items[path[depth]] = std::move(step);
+    step = with(outers[depth], key, list_of(std::move(steps.items), steps.site));
+  }
+  return step;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): the parser limits the depth
+Pointer with_each_step(const Pointer& root, const std::function<Pointer(Pointer)>& change) {
+  const std::string_view key = nested_key(root);
+  if (key.empty()) return root;
+  std::vector<Pointer> items;
+  for (const Pointer& step : child(root, key)->items) {
+    if (Pointer changed = change(with_each_step(step, change))) items.push_back(std::move(changed));
+  }
+  return with(root, key, list_of(std::move(items), child(root, key)->site));
+}
+
+}  // namespace ranksim::scenarios

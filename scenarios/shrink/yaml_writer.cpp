@@ -1,0 +1,84 @@
+#include <yaml-cpp/emitter.h>
+
+#include "core/fault/spelling.hpp"
+#include "scenarios/shrink/rewrites.hpp"
+
+namespace ranksim::scenarios {
+namespace {
+
+using Pointer = Node::Pointer;
+
+/// A map is a block if it is a step or the scenario, and a list if it holds steps or faults. All
+/// else stays on one line.
+enum class Role { statement, statements, argument };
+
+// NOLINTNEXTLINE(misc-no-recursion): the parser limits the depth
+void emit(YAML::Emitter& out, const Node& node, Role role) {
+  const bool is_block = role != Role::argument && !(node.items.empty() && node.entries.empty());
+  switch (node.kind) {
+    case Node::Kind::null: out << YAML::Flow << YAML::BeginMap << YAML::EndMap; break;
+    case Node::Kind::scalar: out << node.text; break;
+    case Node::Kind::list:
+      out << (is_block ? YAML::Block : YAML::Flow) << YAML::BeginSeq;
+      for (const Pointer& item : node.items)
+        emit(out, *item, is_block ? Role::statement : Role::argument);
+      out << YAML::EndSeq;
+      break;
+    case Node::Kind::map:
+      out << (is_block ? YAML::Block : YAML::Flow) << YAML::BeginMap;
+      for (const auto& [key, value] : node.entries) {
+        const bool has_statements =
+            is_block && (key->text == "steps" || key->text == "batch" || key->text == "faults");
+        out << YAML::Key << key->text << YAML::Value;
+        emit(out, *value, has_statements ? Role::statements : Role::argument);
+      }
+      out << YAML::EndMap;
+  }
+}
+
+Pointer empty_map() { return std::make_shared<const Node>(Node{Node::Kind::map}); }
+
+struct NodeOf {
+  Pointer operator()(const std::vector<int>& ranks) const {
+    const Pointer node = ranks_node(ranks);
+    return node->is(Node::Kind::list) ? node : list_of({node});
+  }
+  Pointer operator()(const std::vector<std::string_view>& words) const {
+    std::vector<Pointer> items;
+    items.reserve(words.size());
+    for (const std::string_view word : words) items.push_back(scalar(std::string(word)));
+    return list_of(std::move(items));
+  }
+  template <class Plain>
+  Pointer operator()(const Plain& value) const {
+    return scalar(fmt::format("{}", value));
+  }
+};
+
+Pointer node_of(const std::vector<Fault>& faults) {
+  std::vector<Pointer> items;
+  for (const Fault& fault : faults) {
+    Pointer arguments = empty_map();
+    for (const auto& [key, value] : detail::arguments_of(fault))
+      arguments = with(arguments, key, std::visit(NodeOf{}, value));
+    items.push_back(with(empty_map(), name_of(fault.kind()), arguments));
+  }
+  return items.empty() ? nullptr : list_of(std::move(items));
+}
+
+}  // namespace
+
+std::string to_yaml(const Pointer& root, const harness::Case& details) {
+  Pointer whole = with(empty_map(), "ranks", scalar(std::to_string(details.ranks)));
+  if (details.seed != 0) whole = with(whole, "seed", scalar(std::to_string(details.seed)));
+  for (const auto& [key, value] : root->entries) {
+    if (key->text != "steps" && key->text != "workload") whole = with(whole, key->text, value);
+  }
+  for (const std::string_view key : {"steps", "workload"})
+    whole = with(whole, key, child(root, key));
+  YAML::Emitter out;
+  emit(out, *with(whole, "faults", node_of(details.faults)), Role::statement);
+  return std::string(out.c_str()) + "\n";
+}
+
+}  // namespace ranksim::scenarios

@@ -127,6 +127,8 @@ endforeach()
 
 add_subdirectory(pictures)
 add_subdirectory(reenactment)
+add_subdirectory(replay)
+add_subdirectory(search)
 
 add_subdirectory(../docs/examples/own_kernel own_kernel)
 ranksim_test_settings(own_kernel)

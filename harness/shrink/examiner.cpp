@@ -18,7 +18,8 @@ constexpr std::uint64_t events_for_a_spin = events_max / 10;
 
 constexpr std::uint64_t gauge_seeds = 16;
 constexpr std::uint64_t rare_seeds = 96;
-/// A candidate that has some other error on this many seeds in a row is simply broken.
+/// A candidate that has some other error on this many seeds in a row, or a fault that does not
+/// fire, is simply broken.
 constexpr std::uint64_t broken_seeds = 4;
 
 /// The words of the site's note, without the ranks and sizes in them.
@@ -95,12 +96,14 @@ void Examiner::run_seeds(const Case& subject, std::uint64_t seeds,
 
 std::optional<Outcome> Examiner::find_failure(const Case& candidate, std::uint64_t seeds) {
   std::optional<Outcome> found;
-  std::uint64_t errors = 0;
-  bool has_passed = false;
+  std::uint64_t misses = 0;
+  bool has_a_chance = false;
+  const std::size_t faults_needed =
+      std::min(candidate.faults.size(), outcome_.report.faults.size());
   run_seeds(candidate, seeds, [&](Outcome outcome) {
-    has_passed |= outcome.report.passed();
+    has_a_chance |= outcome.report.passed() && outcome.report.faults.size() >= faults_needed;
     if (is_alike(outcome.report)) found = std::move(outcome);
-    return !found && (has_passed || ++errors < broken_seeds);
+    return !found && (has_a_chance || ++misses < broken_seeds);
   });
   return found;
 }

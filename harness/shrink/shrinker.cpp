@@ -20,13 +20,15 @@ class Shrinker {
   void shrink() {
     bool has_shrunk = true;
     while (has_shrunk && !examiner_.is_spent()) {
-      const std::uint64_t before = best().hash();
-      drop_faults();
-      simplify_faults();
-      drop_ranks();
-      edit_draft();
-      has_shrunk = best().hash() != before;
-      if (has_shrunk) examiner_.gauge();
+      has_shrunk = false;
+      for (const auto pass : {&Shrinker::drop_faults, &Shrinker::simplify_faults,
+                              &Shrinker::drop_ranks, &Shrinker::edit_draft}) {
+        const std::uint64_t before = best().hash();
+        (this->*pass)();
+        if (best().hash() == before) continue;
+        has_shrunk = true;
+        examiner_.gauge();
+      }
     }
   }
 

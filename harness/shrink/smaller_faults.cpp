@@ -17,19 +17,36 @@ bool is_by_call(const std::optional<Fault::Start>& start) {
   return start && (start->kind == Moment::before_call || start->kind == Moment::during_call);
 }
 
+/// Times with fewer digits, the roundest first. The later ones matter too: a fault that strikes
+/// just as a rank gets somewhere depends on the seed, and one that strikes well after does not.
+std::vector<std::int64_t> rounder_times(std::int64_t time) {
+  constexpr std::int64_t millisecond = 1'000'000;
+  constexpr std::int64_t unit_max = 100'000'000'000'000'000;
+  std::int64_t unit = 1;
+  while (unit <= time / 10) unit *= 10;
+  std::vector<std::int64_t> times;
+  for (std::int64_t power = millisecond; power < time && power <= unit_max; power *= 10)
+    times.push_back(power);
+  if (time == unit || unit > unit_max / 100) return times;
+  times.insert(times.end(), {10 * unit, 100 * unit});
+  for (; time % unit != 0; unit /= 10)
+    times.insert(times.end(), {time / unit * unit, ((time / unit) + 1) * unit});
+  return times;
+}
+
 /// A call is plainer than a time, and means the same in a smaller world.
-std::vector<Fault::Start> earlier_starts(Fault::Start start) {
+std::vector<Fault::Start> plainer_starts(Fault::Start start) {
   std::vector<Fault::Start> starts;
   const bool has_call = is_by_call(start);
   for (std::int64_t call = 1; call <= calls_tried && (!has_call || call < start.value); ++call) {
     starts.push_back({has_call ? start.kind : Moment::before_call, call});
     if (!has_call) starts.push_back({Moment::during_call, call});
   }
-  if (has_call) {
+  if (start.kind == Moment::at) {
+    for (const std::int64_t time : rounder_times(start.value)) starts.push_back({Moment::at, time});
+  } else {
     for (std::int64_t step = start.value / 2; step > 0; step /= 2)
       starts.push_back({start.kind, start.value - step});
-  } else if (start.value > 1) {
-    starts.push_back({start.kind, start.value / 2});
   }
   return starts;
 }
@@ -64,7 +81,7 @@ std::vector<Fault> simpler_faults(const Fault& fault, const Options& options) {
   if (terms.duration) add([](Terms& to) { to.duration.reset(); });
   if (terms.start) {
     if (!is_by_call(terms.start)) add([](Terms& to) { to.start.reset(); });
-    for (const Fault::Start start : earlier_starts(*terms.start))
+    for (const Fault::Start start : plainer_starts(*terms.start))
       add([&](Terms& to) { to.start = start; });
   }
   return simpler;

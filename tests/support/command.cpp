@@ -16,12 +16,6 @@
 namespace ranksim::tests {
 namespace {
 
-std::string read_file(const std::string& path) {
-  std::ostringstream text;
-  text << std::ifstream(path).rdbuf();
-  return text.str();
-}
-
 std::vector<char*> pointers_to(std::vector<std::string>& strings) {
   std::vector<char*> pointers;
   pointers.reserve(strings.size() + 1);
@@ -31,6 +25,19 @@ std::vector<char*> pointers_to(std::vector<std::string>& strings) {
 }
 
 }  // namespace
+
+std::string read_file(const std::string& path) {
+  std::ostringstream text;
+  text << std::ifstream(path).rdbuf();
+  return text.str();
+}
+
+std::string line_after(const std::string& text, const std::string& label) {
+  const std::size_t place = text.find(label);
+  if (place == std::string::npos) throw std::runtime_error("expected '" + label + "' in:\n" + text);
+  const std::size_t begin = place + label.size();
+  return text.substr(begin, text.find('\n', begin) - begin);
+}
 
 ScratchFolder::ScratchFolder() {
   std::string name = std::filesystem::temp_directory_path() / "ranksim-test-XXXXXX";

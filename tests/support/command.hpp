@@ -6,6 +6,12 @@
 
 namespace ranksim::tests {
 
+/// Empty if there is none.
+std::string read_file(const std::string& path);
+
+/// The rest of the line after the first `label`. It throws if there is none.
+std::string line_after(const std::string& text, const std::string& label);
+
 /// A folder that is removed with this object.
 class ScratchFolder {
  public:

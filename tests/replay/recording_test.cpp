@@ -1,0 +1,186 @@
+#include "harness/recording/recording.hpp"
+
+#include <sys/resource.h>
+
+#include <csignal>
+#include <filesystem>
+#include <nlohmann/json.hpp>
+#include <ranksim/scenario.hpp>
+
+#include "tests/support/command.hpp"
+#include "tests/support/expectations.hpp"
+
+namespace ranksim::tests {
+namespace {
+
+using harness::Recording;
+
+class Recordings : public ::testing::Test {
+ protected:
+  Report record(const Options& options = {.ranks = 4,
+                                          .faults = {Fault::crash(2).during_call(2)}}) const {
+    return run(options, summing(3), {.record = path});
+  }
+
+  std::string complaint(const std::string& text) const {
+    return error_of<UsageError>([&] { Recording::load(folder.write("changed", text)); });
+  }
+
+  /// Makes it the recording of an engine that gave another digest.
+  void age(const std::function<void(Recording&)>& change = [](Recording&) {}) const {
+    Recording recording = Recording::load(path);
+    recording.release = "0.0.1";
+    recording.engine = recording.report.digest = "0123456789abcdef";
+    change(recording);
+    recording.save(path);
+  }
+
+  ScratchFolder folder;
+  std::string path = folder.path("run.ranksim");
+};
+
+TEST_F(Recordings, AreJsonAndReplayToTheSameReport) {
+  const Report report = record();
+  EXPECT_EQ(nlohmann::json::parse(read_file(path))["version"], 1);
+  const Replay again = replay(path, summing(3));
+  EXPECT_TRUE(again.same_digest && again.same_engine && again.same_finding);
+  EXPECT_EQ(again.Report::to_json(), report.to_json());
+  EXPECT_EQ(again.recorded.to_json(), report.to_json());
+}
+
+TEST_F(Recordings, KeepEveryOption) {
+  const Options options{
+      .ranks = 6,
+      .seed = UINT64_MAX,
+      .timeout = no_timeout,
+      .algorithm = Algorithm::tree,
+      .numerics = Numerics::hccl,
+      .cluster = {.ranks_per_host = 2,
+                  .intra_host = {3us, 1e9 / 3},
+                  .inter_host = {7us, 1e8},
+                  .jitter = 0.3,
+                  .backlog = 9,
+                  .overflow = Overflow::reset,
+                  .start_skew = 1ms,
+                  .socket_buffer = 4096,
+                  .call_overhead = 1us},
+      .store = StoreHost::rank0,
+      .restarts = 1,
+      .faults = {Fault::link(0, 1, {1ms, 1e6, 0.25}).at(1us).lasting(1s), Fault::slow(2, 1.1),
+                 Fault::partition({4, 5}, true).at_event(50).lasting(1ms),
+                 Fault::host_down(1).before_call(2).lasting(2ms),
+                 Fault::random(2, {Fault::Kind::crash, Fault::Kind::nan}, {"\xff.cpp", 3})},
+      .expect = Expectation{"deadlock", Ints{1}},
+      .strict = true,
+      .checks = {.add = {"precision"}, .drop = {"pairing"}},
+      .limits = {.time = 1h, .events = 100'000},
+      .stack_size = 1U << 20U,
+      .schedule = Schedule::priority};
+  const Report report = record(options);
+  EXPECT_EQ(replay(path, summing(3)).Report::to_json(), report.to_json());
+  const Options kept = Recording::load(path).options;
+  EXPECT_TRUE(kept.strict && kept.numerics == options.numerics && kept.expect->culprits == Ints{1});
+  EXPECT_EQ(std::tie(kept.checks.add, kept.checks.drop, kept.limits.time, kept.limits.events,
+                     kept.stack_size),
+            std::tie(options.checks.add, options.checks.drop, options.limits.time,
+                     options.limits.events, options.stack_size));
+  EXPECT_EQ(kept.faults.back().terms().file, "\xff.cpp");
+}
+
+TEST_F(Recordings, CutShortAnywhereAreRefused) {
+  record();
+  const std::string text = read_file(path);
+  EXPECT_TRUE(contains(complaint(""), "the file is empty"));
+  for (std::size_t size = 1; size + 1 < text.size();
+       size += size < 80 || size + 80 > text.size() ? 1 : 13)
+    ASSERT_TRUE(contains(complaint(text.substr(0, size)), "truncated")) << size;
+}
+
+TEST_F(Recordings, EditedAnywhereAreRefused) {
+  record();
+  const std::string text = read_file(path);
+  for (std::size_t place = 0; place < text.size(); place += is_sanitized ? 17 : 1) {
+    std::string edited = text;
+    edited[place] = edited[place] == '0' ? '1' : '0';
+    const std::string error = complaint(edited);
+    ASSERT_TRUE(contains(error, place < 32 ? "recording" : "edited") || contains(error, "upgrade"))
+        << place << ": " << error;
+  }
+  EXPECT_TRUE(contains(complaint(nlohmann::ordered_json::parse(text).dump(2)), "reformatted"));
+  EXPECT_TRUE(contains(complaint("ranks: 2\n"), "a scenario is for 'ranksim run'"));
+}
+
+TEST_F(Recordings, OfALaterFormatAskForAnUpgrade) {
+  record();
+  std::string text = read_file(path);
+  text.replace(text.find("\"version\": 1"), 12, "\"version\": 2");
+  EXPECT_TRUE(contains(complaint(text), "format version 2"));
+}
+
+TEST_F(Recordings, SurviveACheckoutOnWindows) {
+  record();
+  std::string text = "\xEF\xBB\xBF";
+  for (const char letter : read_file(path))
+    text += letter == '\n' ? "\r\n" : std::string(1, letter);
+  EXPECT_TRUE(replay(folder.write("windows", text), summing(3)).same_digest);
+}
+
+TEST_F(Recordings, AreWrittenWholeOrNotAtAll) {
+  folder.write("run.ranksim", "the one before");
+  rlimit before{};
+  getrlimit(RLIMIT_FSIZE, &before);
+  const rlimit full_disk{200, before.rlim_max};
+  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
+  setrlimit(RLIMIT_FSIZE, &full_disk);
+  const std::string error = error_of<UsageError>([&] { record(); });
+  setrlimit(RLIMIT_FSIZE, &before);
+  std::signal(SIGXFSZ, handler);
+  EXPECT_TRUE(contains(error, "run.ranksim: cannot write it"));
+  EXPECT_EQ(read_file(path), "the one before");
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path("")), {}), 1);
+}
+
+TEST_F(Recordings, OfAnotherEngineSaySoAndWhetherTheFindingCameBack) {
+  record();
+  age();
+  const Replay same = replay(path, summing(3));
+  EXPECT_TRUE(!same.same_engine && !same.same_digest && same.same_finding);
+  EXPECT_TRUE(contains(same.to_text(),
+                       "the engine has changed since ranksim 0.0.1 recorded it\n"
+                       "the same finding came back: rank_lost by rank 2\n"));
+  age([](Recording& old) { old.report.findings[0].culprits = {1}; });
+  EXPECT_TRUE(
+      contains(replay(path, summing(3)).to_text(),
+               "the recording has rank_lost by rank 1, but this run has rank_lost by rank 2"));
+}
+
+TEST_F(Recordings, OfAnotherProgramBlameThatAndNotTheEngine) {
+  record();
+  const Replay other = replay(path, summing(1));
+  EXPECT_TRUE(other.same_engine && !other.same_digest && !other.same_finding);
+  EXPECT_TRUE(contains(other.to_text(), "the program has changed"));
+}
+
+// The files in v1/ are never changed or made again: they stand for those that users have kept.
+TEST(FormatVersion1, RecordingsStillGiveTheirFindings) {
+  for (const auto& [name, ranks, seed] :
+       {std::tuple{"crash", 8, first_wild_seed + 5}, {"crash_on_tcp", 4, 0}}) {
+    const Replay again =
+        replay_scenario(RANKSIM_SOURCE_DIR "/tests/replay/v1/" + std::string(name) + ".ranksim");
+    EXPECT_TRUE(has_only(again.recorded, "rank_lost", {3}));
+    EXPECT_TRUE(has_only(again, "rank_lost", {3}));
+    EXPECT_EQ(std::pair(again.ranks, again.recorded.seed), std::pair(ranks, seed));
+    EXPECT_TRUE(again.same_digest || !again.same_engine || again.recorded.backend == Backend::tcp)
+        << "the events have changed, and the engine's fingerprint has not: extend its probe";
+  }
+}
+
+TEST(FormatVersion1, AScenarioStillMeetsItsExpectation) {
+  const Scenario scenario = load_scenario(RANKSIM_SOURCE_DIR "/tests/replay/v1/scenario.yaml");
+  const Report report = run(scenario.options, scenario.program);
+  EXPECT_TRUE(report.as_expected() && has_only(report, "rank_lost", {3})) << report.to_text();
+  EXPECT_EQ(report.output(0, "gathered").to_vector<int>(), counting(8));
+}
+
+}  // namespace
+}  // namespace ranksim::tests

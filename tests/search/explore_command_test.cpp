@@ -1,0 +1,171 @@
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "tests/support/command.hpp"
+#include "tests/support/expectations.hpp"
+
+namespace ranksim::tests {
+namespace {
+
+using nlohmann::json;
+
+const std::string training = R"(description: A step of training.
+ranks: 64
+timeout: 10s
+algorithm: ring
+groups: {evens: [0, 2, 4, 6]}
+steps:
+  - tensor: {name: weights, shape: [32, 16]}
+  - tensor: {name: grad, dtype: bfloat16, shape: [256], fill: rank}
+  - repeat: 4
+    steps:
+      - compute: 5ms
+      - all_reduce: {tensor: grad, op: avg}
+  - output: grad
+)";
+
+class ExploreCommand : public ::testing::Test {
+ protected:
+  CommandResult explore(const std::string& scenario, std::vector<std::string> flags) const {
+    flags.insert(flags.begin(), {RANKSIM_COMMAND, "explore", folder.write("job.yaml", scenario),
+                                 "--record-dir", folder.path("failures")});
+    return run_command(std::move(flags));
+  }
+
+  /// The shrunk file without its heading, once it is known to fail as the search's report does.
+  std::string shrink(const std::string& scenario, const std::string& seeds = "1") const {
+    const CommandResult result = explore(scenario, {"--seeds", seeds, "--json"});
+    EXPECT_EQ(result.status, 1) << result.err;
+    const json report = json::parse(result.out);
+    const std::string path = report["search"]["scenario"];
+    const json again = json::parse(run_command({RANKSIM_COMMAND, "run", path, "--json"}).out);
+    EXPECT_EQ(again["digest"], report["digest"]);
+    EXPECT_EQ(again["findings"][0]["kind"], report["search"]["causes"][0]["finding"]["kind"]);
+    const std::string text = read_file(path);
+    return text.substr(text.find('\n') + 1);
+  }
+
+  ScratchFolder folder;
+};
+
+TEST_F(ExploreCommand, ShrinksRandomFaultsRanksRepeatsStepsAndSizes) {
+  const std::string text = shrink(training + "faults: [random: {count: 10, kinds: [crash]}]");
+  EXPECT_EQ(text, R"(ranks: 2
+timeout: 10s
+steps:
+  - tensor: {name: grad, dtype: bfloat16, shape: [1], fill: rank}
+  - all_reduce: {tensor: grad, op: avg}
+faults:
+  - crash: {rank: 0, before_call: 1}
+)");
+}
+
+TEST_F(ExploreCommand, ShrinksAnyTenRandomFaultsToOneOnThreeRanksOrFewer) {
+  for (int turn = 0; turn < (is_sanitized ? 1 : 6); ++turn) {
+    const CommandResult result =
+        explore(training + "faults: [random: {count: 10}]",
+                {"--seeds", "1", "--seed", std::to_string(first_wild_seed + turn), "--json"});
+    const json report = json::parse(result.out);
+    EXPECT_LE(report["ranks"], 3) << result.out;
+    EXPECT_EQ(report["faults"].size(), 1U) << result.out;
+  }
+}
+
+TEST_F(ExploreCommand, KeepsTheRolesOfRanksAndTheirGroups) {
+  EXPECT_EQ(shrink(R"(ranks: 32
+groups: {left: 0-15, right: 16-31}
+steps:
+  - tensor: {name: x, shape: [4096]}
+  - {tensor: {name: x, shape: [4000]}, only: 27}
+  - all_reduce: {tensor: x, group: left}
+  - barrier
+  - broadcast: {tensor: x, group: right, root: 3}
+)"),
+            "");
+}
+
+TEST_F(ExploreCommand, ShrinksTensorsThatHaveABlockForEachRankInStep) {
+  EXPECT_EQ(shrink(R"(ranks: 16
+steps:
+  - tensor: {name: part, shape: [100]}
+  - tensor: {name: whole, shape: [1600]}
+  - all_gather: {input: part, output: whole}
+faults: [crash: {rank: 9, during_call: 1}]
+)"),
+            "");
+}
+
+TEST_F(ExploreCommand, KeepsAsManyRepeatsAsTheFailureTakes) {
+  EXPECT_EQ(shrink(R"(ranks: 2
+strict: true
+steps:
+  - tensor: {name: x, dtype: float16, shape: [64], fill: 1000}
+  - {repeat: 500, steps: [all_reduce: {tensor: x}]}
+)"),
+            "");
+}
+
+TEST_F(ExploreCommand, ShrinksAWorkloadsParameters) {
+  EXPECT_EQ(
+      shrink(
+          "ranks: 8\nworkload: {name: ddp, steps: 12}\nfaults: [crash: {rank: 5, before_call: 9}]"),
+      "");
+}
+
+TEST_F(ExploreCommand, AShrunkScenarioKeepsAUsersTextAsText) {
+  const std::string key = R"("a: b\n- #c \"{d}\" 'e' \\ null")";
+  const std::string text = shrink("ranks: 4\nsteps: [barrier, store_get: {key: " + key + "}]");
+  EXPECT_TRUE(contains(text, key));
+}
+
+TEST_F(ExploreCommand, PrintsTheSummaryTheReportAndACommandThatReplaysIt) {
+  const CommandResult result =
+      explore("ranks: 4\nsteps: [barrier, barrier]\nfaults: [random: {kinds: [crash, hang]}]",
+              {"--seeds", "20"});
+  EXPECT_EQ(result.status, 1);
+  EXPECT_EQ(result.err, "");
+  for (const char* const part : {"explored 20 seeds, 3 of them twice", "error[rank_lost] at ",
+                                 "faults fired: ", " hang", "shrunk to ", "shrunk scenario: "})
+    EXPECT_TRUE(contains(result.out, part));
+  const CommandResult replayed = run_command({"sh", "-c", line_after(result.out, "\nreplay: ")});
+  EXPECT_EQ(replayed.status, 1);
+  EXPECT_TRUE(contains(replayed.out, "replayed exactly"));
+}
+
+TEST_F(ExploreCommand, PrintsTheSameForAnyNumberOfJobs) {
+  const std::string scenario = "ranks: 5\nsteps: [barrier, barrier]\nfaults: [random: {count: 2}]";
+  EXPECT_EQ(explore(scenario, {"--seeds", "24", "--jobs", "1"}).out,
+            explore(scenario, {"--seeds", "24", "--jobs", "5"}).out);
+}
+
+TEST_F(ExploreCommand, WritesNothingForASearchThatPasses) {
+  const CommandResult result = explore("ranks: 2\nsteps: [barrier]", {"--seeds", "5", "--json"});
+  EXPECT_EQ(result.status, 0);
+  EXPECT_EQ(json::parse(result.out)["search"]["seeds"], 5);
+  EXPECT_FALSE(std::filesystem::exists(folder.path("failures")));
+}
+
+TEST_F(ExploreCommand, HasAProgressBarOnATerminal) {
+  const std::string command =
+      RANKSIM_COMMAND " explore --seeds 4 " + folder.write("job.yaml", "ranks: 2");
+  const CommandResult result =
+      run_command({"sh", "-c", "script -qec \"$0\" /dev/null </dev/null", command}, {"TERM=xterm"});
+  EXPECT_TRUE(contains(result.out, "[#######                       ] 1 of 4 seeds, 0 failed"));
+}
+
+TEST_F(ExploreCommand, RefusesBadFlagsAndWritesOverNoInput) {
+  const auto complaint = [&](const std::vector<std::string>& flags) {
+    const CommandResult result = explore("ranks: 2", flags);
+    EXPECT_EQ(result.status, 2);
+    return result.err;
+  };
+  EXPECT_TRUE(contains(complaint({"--seeds", "0"}), "--seeds: expected the number of seeds"));
+  EXPECT_TRUE(contains(complaint({"--jobs", "many"}), "--jobs: expected a number from 1"));
+  EXPECT_TRUE(contains(complaint({"--patience", "5"}), "--patience: expected a time"));
+  EXPECT_TRUE(contains(complaint({"--schedule", "pct"}), "uniform or priority"));
+  EXPECT_TRUE(contains(complaint({"--shrunk", folder.path("job.yaml")}), "named twice"));
+  EXPECT_TRUE(contains(complaint({"--record", folder.path("no/x")}), "cannot write it"));
+}
+
+}  // namespace
+}  // namespace ranksim::tests

@@ -1,0 +1,74 @@
+#include "tests/search/races.hpp"
+
+#include <iostream>
+#include <ranksim/scenario.hpp>
+
+namespace ranksim::tests {
+namespace {
+
+/// docs/search.md has the figures that these tests print, with RACE_SEEDS=10000.
+const auto seeds = static_cast<std::uint64_t>(env_integer("RACE_SEEDS", 1000));
+
+/// Searches as a user would. The seeds with no other finding than `kind` are counted.
+Exploration search(const Options& options, const Program& program, std::string_view kind,
+                   std::uint64_t count = seeds) {
+  const Exploration found =
+      explore(options, program, {.seeds = count, .shrink = false, .record_dir = ""});
+  for (const Cause& cause : found.causes) EXPECT_EQ(cause.finding.kind, kind) << found.to_text();
+  return found;
+}
+
+std::uint64_t hits_with(Schedule schedule, Options options, const Program& program) {
+  options.schedule = schedule;
+  std::uint64_t hits = 0;
+  for (std::uint64_t seed = 0; seed < seeds; ++seed) {
+    options.seed = seed;
+    hits += run(options, program).passed() ? 0 : 1;
+  }
+  return hits;
+}
+
+/// Expects a search to find it, and returns how many uniform seeds do.
+std::uint64_t compare_strategies(const std::string& name, const Options& options,
+                                 const Program& program, std::string_view kind) {
+  const Exploration found = search(options, program, kind);
+  EXPECT_GT(found.failures, 0U);
+  EXPECT_LT(found.seed % first_wild_seed, 1000U);
+  const std::uint64_t uniform = hits_with(Schedule::uniform, options, program);
+  std::cout << "| `" << name << "` | " << uniform << " | "
+            << hits_with(Schedule::priority, options, program) << " | " << found.failures << " | "
+            << (found.seed % first_wild_seed) + 1 << " |\n";
+  return uniform;
+}
+
+class PlantedRace : public ::testing::TestWithParam<Race> {};
+INSTANTIATE_TEST_SUITE_P(, PlantedRace, ::testing::ValuesIn(planted_races()),
+                         [](const auto& test) { return test.param.name; });
+
+TEST_P(PlantedRace, IsRareOnUniformSeedsAndFoundByASearch) {
+  if (is_sanitized) GTEST_SKIP() << "thousands of runs are too slow under the sanitizers";
+  const Race& race = GetParam();
+  EXPECT_LT(compare_strategies(race.name, {.ranks = race.ranks}, race.program(false), race.finding),
+            seeds / 50);
+}
+
+TEST_P(PlantedRace, HasNoFindingOnceFixed) {
+  const Race& race = GetParam();
+  const Exploration found =
+      search({.ranks = race.ranks}, race.program(true), "none", is_sanitized ? 8 : 300);
+  EXPECT_TRUE(found.warnings.empty() && found.passed()) << found.to_text();
+}
+
+TEST(FieldRaces, AreFoundByASearch) {
+  if (is_sanitized) GTEST_SKIP() << "thousands of runs are too slow under the sanitizers";
+  for (const std::string name : {"port_probe_race", "store_host_leaves_first"}) {
+    Scenario scenario =
+        load_scenario(RANKSIM_SOURCE_DIR "/scenarios/field_cases/" + name + ".yaml");
+    const std::string kind = std::exchange(scenario.options.expect, std::nullopt).value().finding;
+    scenario.options.seed.reset();
+    compare_strategies(name, scenario.options, scenario.program, kind);
+  }
+}
+
+}  // namespace
+}  // namespace ranksim::tests

@@ -84,16 +84,12 @@ class World final : public Controls {
     return process == nullptr ? nullptr : &process->context();
   }
   const detail::store::Service& launcher_store() const override { return launcher.store(); }
-  void stop() override {
-    is_stopped_ = true;
-    gate.close();
-  }
 
   /// `injector` may be null.
   void run_until_over(Injector* injector) {
     const std::uint64_t event_budget = detail::event_budget(*options_);
     Priorities* const priorities = network.priorities();
-    while (!launcher.is_over() && !is_stopped_) {
+    while (!launcher.is_over()) {
       if (priorities != nullptr) priorities->arbitrate();
       if (const auto reason = reason_to_stop(event_budget)) {
         network.emit(detail::no_rank, RunStopped{*reason});
@@ -120,7 +116,6 @@ class World final : public Controls {
   }
 
   const Options* options_;
-  bool is_stopped_ = false;
 };
 
 std::vector<PlannedFault> plan_faults(const Options& options, std::uint64_t seed,

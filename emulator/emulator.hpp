@@ -16,8 +16,6 @@ class Controls {
   /// Null if the rank's process has ended.
   virtual const detail::RankContext* context_of(int rank) = 0;
   virtual const detail::store::Service& launcher_store() const = 0;
-  /// Ends the run with the task that is running, and passes on no further event.
-  virtual void stop() = 0;
 };
 
 /// Hears every event, and those of the run without faults that random ones are picked from.

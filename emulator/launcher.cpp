@@ -52,7 +52,7 @@ void Launcher::launch(detail::FaultHooks* faults, Callback on_restart) {
 }
 
 Process* Launcher::running(int rank) {
-  if (processes_.empty()) return nullptr;
+  if (rank >= std::ssize(processes_)) return nullptr;
   Process& process = processes_[static_cast<std::size_t>(rank)];
   return process.has_ended() ? nullptr : &process;
 }

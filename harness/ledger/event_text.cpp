@@ -73,6 +73,14 @@ std::string note_of(const Event& event, const Ledger& ledger) {
   if (const auto* output = event.as<OutputMade>()) return "made the output " + quote(output->name);
   if (const auto* fired = event.as<FaultFired>())
     return "had the fault " + fired->fault->to_string();
+  if (const auto* used = event.as<PortUsed>()) {
+    constexpr std::array<std::string_view, 6> verbs{"listened on",    "could not listen on",
+                                                    "closed",         "connected to",
+                                                    "was refused by", "found no room at"};
+    return fmt::format("{} port {}", verbs.at(static_cast<std::size_t>(used->what)), used->port);
+  }
+  if (const auto* served = event.as<StoreServed>())
+    return "was served by the store, on the key " + quote(served->key);
   if (const auto* packet = event.as<PacketArrived>()) {
     return fmt::format(
         "received {} from {}", count_of(packet->bytes, "byte"),

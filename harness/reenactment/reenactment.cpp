@@ -30,7 +30,6 @@ class Director final : private EventSink, private emulator::Controls {
     const Program program = [this](Rank&) { act(*RankContext::current(), *attempt_, stuck_); };
     if (conduct_->controls != nullptr) *conduct_->controls = this;
     for (const Script::Attempt& attempt : script_->attempts) {
-      if (is_stopped_) break;
       owes_a_restart_ = attempt_ != nullptr;
       attempt_ = &attempt;
       earlier_faults_ = faults_;
@@ -47,10 +46,6 @@ class Director final : private EventSink, private emulator::Controls {
  private:
   const RankContext* context_of(int rank) override { return world_->context_of(rank); }
   const store::Service& launcher_store() const override { return world_->launcher_store(); }
-  void stop() override {
-    is_stopped_ = true;
-    world_->stop();
-  }
 
   void observe(const Event& event) override {
     // The emulator's own ports and keys are no evidence on the real ones.
@@ -83,7 +78,7 @@ class Director final : private EventSink, private emulator::Controls {
   // Each attempt's clock starts at 0, where its ranks start up.
   void pass_on(Event event) {
     event.time = time_ = std::max(time_, event.time);
-    if (!is_stopped_) judge_.observe(event);
+    judge_.observe(event);
   }
 
   const Options* real_;
@@ -98,7 +93,6 @@ class Director final : private EventSink, private emulator::Controls {
   int stuck_ = 0;
   /// It is told with the next attempt's first event, since there are no controls in between.
   bool owes_a_restart_ = false;
-  bool is_stopped_ = false;
 };
 
 }  // namespace

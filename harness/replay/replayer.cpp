@@ -18,7 +18,7 @@ namespace {
 
 using namespace detail;
 
-using Sight = std::function<std::string(const Event&, const Ledger&, emulator::Controls&)>;
+using Sight = std::function<std::string(const Event&, const Ledger&, emulator::Controls*)>;
 
 /// Ends its errand at one event, with what is to be seen there.
 class Lookout final : public Watcher {
@@ -30,7 +30,7 @@ class Lookout final : public Watcher {
     if (number != event_) return;
     // An exception must not pass through the rank's program.
     try {
-      cell_->finish((*sight_)(event, ledger, *controls));
+      cell_->finish((*sight_)(event, ledger, controls));
     } catch (...) {
       cell_->fail();
     }

@@ -80,13 +80,13 @@ void add_keys(const store::Service& service, const std::string& server, Snapshot
 }  // namespace
 
 Snapshot snapshot_of(std::uint64_t number, const Event& event, const Ledger& ledger,
-                     emulator::Controls& controls) {
+                     emulator::Controls* controls) {
   constexpr std::array<std::string_view, 5> states{"blocked", "busy", "lost", "returned", "threw"};
   const FindingSite what = describe(event, ledger);
   Snapshot snapshot{
       number, event.time,
       what.rank == no_rank ? what.note : fmt::format("rank {} {}", what.rank, what.note)};
-  add_keys(controls.launcher_store(), "the launcher", snapshot);
+  if (controls != nullptr) add_keys(controls->launcher_store(), "the launcher", snapshot);
   const Standstill standstill = Standstill::of(ledger, event.time);
   for (int rank = 0; rank < ledger.size(); ++rank) {
     const RankRecord& record = ledger.rank(rank);
@@ -96,7 +96,7 @@ Snapshot snapshot_of(std::uint64_t number, const Event& event, const Ledger& led
     if (record.has_ended && record.uncaught)
       view.site = ledger.site(rank, record.uncaught->site, record.uncaught->message);
     if (!record.has_ended) view.pending_calls = pending_calls_of(record, ledger);
-    const RankContext* const context = controls.context_of(rank);
+    const RankContext* const context = controls == nullptr ? nullptr : controls->context_of(rank);
     if (context == nullptr || record.has_ended) continue;
     view.tensors = tensors_of(*context);
     context->resources().for_each<StoreServerState>([&](const StoreServerState& server) {

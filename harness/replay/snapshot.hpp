@@ -6,9 +6,9 @@
 
 namespace ranksim::harness {
 
-/// For a Watcher, at its event. It disturbs nothing.
+/// For a Watcher, at its event. It disturbs nothing. `controls` is null while the world is made.
 Snapshot snapshot_of(std::uint64_t number, const detail::Event& event, const Ledger& ledger,
-                     emulator::Controls& controls);
+                     emulator::Controls* controls);
 
 // For other processes of this build.
 std::string to_bytes(const Snapshot& snapshot);

@@ -74,7 +74,7 @@ void Examiner::run_seeds(const Case& subject, std::uint64_t seeds,
   const Subject built = subject.build();
   const auto options_of = [&](std::uint64_t run) {
     Options options = built.options;
-    if (run > 0) options.seed = seed_of_run(0, run);
+    if (run > 0) options.seed = seed_of_run(0, run - 1);
     return options;
   };
   const auto errand = [&](std::uint64_t run, const Cell& cell) {
@@ -153,7 +153,7 @@ void Examiner::gauge() {
     if (is_alike(outcome.report)) ++hits;
     return true;
   });
-  seeds_each_ = hits == gauge_seeds ? 1 : hits > gauge_seeds / 3 ? gauge_seeds : rare_seeds;
+  seeds_each_ = hits == gauge_seeds ? 2 : hits > gauge_seeds / 3 ? gauge_seeds : rare_seeds;
 }
 
 void Examiner::pin_faults() {

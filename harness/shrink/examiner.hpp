@@ -34,7 +34,8 @@ class Examiner {
   bool is_spent() const;
 
  private:
-  /// Hands `take` the outcomes of that many seeds, its own first, until it answers false.
+  /// Hands `take` the outcomes of that many seeds, its own first and then 0, until it answers
+  /// false.
   void run_seeds(const Case& subject, std::uint64_t seeds,
                  const std::function<bool(Outcome)>& take);
   std::optional<Outcome> find_failure(const Case& candidate, std::uint64_t seeds);

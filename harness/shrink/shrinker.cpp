@@ -119,6 +119,7 @@ Shrinking shrink_case(Case failing, Outcome outcome, const SearchOptions& search
   Examiner examiner(std::move(failing), std::move(outcome), search);
   const bool is_repeatable = examiner.study();
   if (is_repeatable) {
+    examiner.prefer_seed(0);
     Shrinker(examiner).shrink();
     examiner.prefer_seed(0);
   }

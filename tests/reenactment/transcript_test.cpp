@@ -60,26 +60,23 @@ TEST(Transcripts, KeepACallOpenUntilAKillCutsItShort) {
   EXPECT_TRUE(contains(report.to_text(), "crashed in all_reduce #1 on world"));
 }
 
-TEST(Transcripts, CanBeStoppedAtAnyEventOfAnyAttempt) {
-  class Stopper final : public harness::Watcher {
+TEST(Transcripts, CanBeLookedIntoAtAnyEventOfAnyAttempt) {
+  class Onlooker final : public harness::Watcher {
    public:
-    void watch(const detail::Event&, std::uint64_t number, const harness::Ledger&) override {
-      controls->context_of(0);
-      if (number == last) controls->stop();
+    void watch(const detail::Event&, std::uint64_t, const harness::Ledger&) override {
+      sightings += controls->context_of(0) != nullptr ? 1 : 0;
     }
-    std::uint64_t last = 0;
+    int sightings = 0;
     emulator::Controls* controls = nullptr;
   };
   Json steps = sum_of_two();
   steps.insert(steps.begin(), Json{{"step", "restart"}, {"time_ns", 500}});
-  const harness::Performance performance = harness::reenactment_of(two_ranks, steps);
-  const Report whole = performance({}).report;
-  ASSERT_EQ(whole.restarts.size(), 1U);
-  for (Stopper stopper; ++stopper.last <= whole.events;) {
-    const harness::Conduct conduct{.watchers = {&stopper}, .controls = &stopper.controls};
-    EXPECT_EQ(performance(conduct).report.events, stopper.last);
-    EXPECT_EQ(stopper.controls, nullptr);
-  }
+  Onlooker onlooker;
+  const Report report =
+      reenact(two_ranks, steps, {.watchers = {&onlooker}, .controls = &onlooker.controls});
+  EXPECT_EQ(report.restarts.size(), 1U);
+  EXPECT_GT(onlooker.sightings, 10);
+  EXPECT_EQ(onlooker.controls, nullptr);
 }
 
 TEST(Transcripts, ThatMakeNoSenseAreRefusedWithTheStepAndTheCause) {

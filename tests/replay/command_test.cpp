@@ -33,7 +33,7 @@ class ReplayCommand : public ::testing::Test {
 
 TEST_F(ReplayCommand, AThousandRecordingsReplayToTheirDigestsInFreshProcesses) {
   const Words bodies{
-      "workload: {name: ddp, steps: 2}", "workload: {name: elastic, steps: 3}",
+      "workload: {name: ddp, epochs: 1, samples: 128}", "workload: {name: elastic, epochs: 1}",
       "workload: port_probe_race",
       "restarts: 1\nstore: rank0\nsteps: [store_add: {key: n}, barrier, compute: 1ms, barrier]",
       "steps: [tensor: {name: x, shape: [300], fill: random}, {repeat: 3, steps: [all_reduce: "

@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <set>
+
 #include "tests/support/command.hpp"
 #include "tests/support/expectations.hpp"
 
@@ -54,6 +57,16 @@ TEST_F(Snapshots, CanBeTakenAtEveryEventAndNoOther) {
   EXPECT_TRUE(at(1).keys.empty());
   EXPECT_ERROR(at(0), UsageError, "expected an event from 1 to " + std::to_string(report.events));
   EXPECT_ERROR(at(report.events + 1), UsageError, "expected an event from 1");
+}
+
+TEST_F(Snapshots, CanBeTakenWhileRanksAreKilledAndStartedAgain) {
+  const Report restarted =
+      run({.store = StoreHost::rank0, .restarts = 1, .faults = {Fault::crash(0).during_call(1)}},
+          summing(1), {.record = path});
+  std::set<std::string> states;
+  for (std::uint64_t event = 1; event <= restarted.events; event += is_sanitized ? 5 : 1)
+    states.insert(replay(path, summing(1), {.stop_at = event}).snapshot.value().ranks[0].state);
+  EXPECT_TRUE(states.contains("lost") && states.contains("blocked"));
 }
 
 }  // namespace

@@ -98,7 +98,12 @@ TEST_P(Broken, GetsItsVerdictAsItsOnlyFinding) {
 
 TEST_P(Fixed, HasNoFindingOnAnySeed) {
   ASSERT_TRUE(scenario.options.checks.drop.empty());
-  for (std::uint64_t seed = 0; seed < seeds; ++seed) ASSERT_TRUE(has_no_finding(run_with(seed)));
+  for (std::uint64_t seed = 0; seed < seeds; ++seed) {
+    ASSERT_TRUE(has_no_finding(run_with(seed)));
+    if (seed % 2 == 0) {
+      ASSERT_TRUE(has_no_finding(run_with(first_wild_seed + seed)));
+    }
+  }
 }
 
 TEST(FixedFieldCases, OfTheTrainingBlocksGetTheRightValues) {

@@ -54,9 +54,10 @@ TEST_F(ExploreCommand, ShrinksRandomFaultsRanksRepeatsStepsAndSizes) {
 timeout: 10s
 steps:
   - tensor: {name: grad, dtype: bfloat16, shape: [1], fill: rank}
+  - compute: 5ms
   - all_reduce: {tensor: grad, op: avg}
 faults:
-  - crash: {rank: 0, before_call: 1}
+  - crash: {rank: 1, at: 1ms}
 )");
 }
 
@@ -81,7 +82,14 @@ steps:
   - barrier
   - broadcast: {tensor: x, group: right, root: 3}
 )"),
-            "");
+            R"(ranks: 3
+groups: {right: [0-2]}
+steps:
+  - tensor: {name: x, shape: [2]}
+  - tensor: {name: x, shape: [1]}
+    only: 0
+  - broadcast: {tensor: x, group: right, root: 0}
+)");
 }
 
 TEST_F(ExploreCommand, ShrinksTensorsThatHaveABlockForEachRankInStep) {
@@ -92,9 +100,17 @@ steps:
   - all_gather: {input: part, output: whole}
 faults: [crash: {rank: 9, during_call: 1}]
 )"),
-            "");
+            R"(ranks: 2
+steps:
+  - tensor: {name: part, shape: [1]}
+  - tensor: {name: whole, shape: [2]}
+  - all_gather: {input: part, output: whole}
+faults:
+  - crash: {rank: 1, during_call: 1}
+)");
 }
 
+// 1000 doubles past 65504 in the seventh sum.
 TEST_F(ExploreCommand, KeepsAsManyRepeatsAsTheFailureTakes) {
   EXPECT_EQ(shrink(R"(ranks: 2
 strict: true
@@ -102,14 +118,20 @@ steps:
   - tensor: {name: x, dtype: float16, shape: [64], fill: 1000}
   - {repeat: 500, steps: [all_reduce: {tensor: x}]}
 )"),
-            "");
+            R"(ranks: 2
+strict: true
+steps:
+  - tensor: {name: x, dtype: float16, shape: [1], fill: 1000}
+  - repeat: 7
+    steps:
+      - all_reduce: {tensor: x}
+)");
 }
 
 TEST_F(ExploreCommand, ShrinksAWorkloadsParameters) {
-  EXPECT_EQ(
-      shrink(
-          "ranks: 8\nworkload: {name: ddp, steps: 12}\nfaults: [crash: {rank: 5, before_call: 9}]"),
-      "");
+  EXPECT_EQ(shrink("ranks: 8\nworkload: {name: ddp, epochs: 12}\nfaults: [crash: {rank: 5, "
+                   "before_call: 9}]"),
+            "");
 }
 
 TEST_F(ExploreCommand, AShrunkScenarioKeepsAUsersTextAsText) {

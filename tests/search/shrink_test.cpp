@@ -85,7 +85,8 @@ TEST(Shrink, DropsFaultsThatHadNoPartInIt) {
   const Shrunk small =
       shrink({.ranks = 8, .faults = {Fault::slow(1, 2), Fault::link(2, 3, {1ms})}},
              [](Rank& self) { self.world().all_reduce(self.zeros({self.rank() == 1 ? 3 : 4})); });
-  EXPECT_EQ(std::tuple(small.ranks, small.options.faults.size()), std::tuple(2, 0U));
+  // Two would tie, and then there would be no victim.
+  EXPECT_EQ(std::tuple(small.ranks, small.options.faults.size()), std::tuple(3, 0U));
   EXPECT_EQ(small.findings.at(0).kind, "mismatch");
 }
 

@@ -6,6 +6,11 @@ set -euo pipefail
 ranksim=$(realpath "${1:?expected the ranksim command that docs/examples builds}")
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
+# The commands write their files here.
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+ln -s "$PWD/docs" "$PWD/scenarios" "$scratch"
+
 # Prints a page with fresh output under each command. Summaries change with every change to the
 # engine, so only the README keeps them.
 refreshed() {
@@ -16,8 +21,12 @@ refreshed() {
     if [[ $line == '$ ranksim '* ]]; then
       printf '%s\n' "$line"
       read -ra words <<<"${line#'$ ranksim '}"
-      { (exec -a ranksim "$ranksim" "${words[@]}") 2>&1 || true; } | grep -Ev "$left_out"
+      { (cd "$scratch" && exec -a ranksim "$ranksim" "${words[@]}") 2>&1 || true; } |
+        grep -Ev "$left_out"
       is_output=true
+    elif [[ $line == '$ cat '* ]]; then
+      printf '%s\n' "$line"
+      cat "$scratch/${line#'$ cat '}"
     elif ! $is_output; then
       printf '%s\n' "$line"
     fi

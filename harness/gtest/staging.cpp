@@ -92,7 +92,9 @@ class Stager {
     Replayed replayed = look_at(recording);
     const std::string comparison = format_comparison(replayed.replay);
     if (!is_wrong_(replayed.outcome)) fmt::print("{}", comparison);
-    return {std::move(replayed.outcome), comparison};
+    const bool is_inside = flags_.stop_at || flags_.traps;
+    return {std::move(replayed.outcome),
+            comparison + (is_inside ? "" : format_ways_in(replayed.replay))};
   }
 
   Replayed look_at(const Recording& recording) const {

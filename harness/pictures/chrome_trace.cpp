@@ -141,13 +141,13 @@ class TraceWriter {
     const bool is_first = &cause == &timeline_.causes.front();
     const std::string name = fmt::format("{}{}", is_first ? "first cause: " : "", finding.kind);
     const json arguments{{"event", finding.event},
+                         {"noticed_at", format_duration(cause.place.time)},
                          {"message", printable(finding.message)},
                          {"culprits", format_ranks(finding.culprits)}};
     const std::string rest = fmt::format(R"("ph":"i","s":"t","args":{})", lenient_dump(arguments));
     const Span instant{.kind = Span::Kind::error};
     const auto write_on = [&](int rank) {
-      write_event(name, "finding", rank, thread_for(rank, "findings", &instant), cause.place.time,
-                  rest);
+      write_event(name, "finding", rank, thread_for(rank, "findings", &instant), cause.onset, rest);
     };
     write_on(no_rank);
     if (!is_first) return;

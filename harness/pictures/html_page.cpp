@@ -108,6 +108,7 @@ class DataWriter {
             {"parties", write_parties(finding)},
             {"event", finding.event},
             {"time", cause.place.time.count()},
+            {"onset", cause.onset.count()},
             {"rank", cause.place.rank},
             {"graph", write_graph(fold_waits(finding, timeline_.ranks))}};
   }

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 #include <tuple>
 #include <utility>
 
@@ -42,6 +43,24 @@ Meeting meeting_of(const PendingCall& call, int rank, int attempt) {
   if (call.kind == CallKind::send) return {attempt, call.group, call.turn, rank, call.peer};
   if (call.kind == CallKind::recv) return {attempt, call.group, call.turn, call.peer, rank};
   return {attempt, call.group, call.sequence};
+}
+
+Duration onset_of(const Cause& cause, const std::vector<Span>& spans) {
+  const Duration noticed = cause.place.time;
+  std::map<int, const Span*> latest;
+  for (const Span& span : spans) {
+    const bool is_open =
+        span.end > noticed || (span.end == noticed && span.ending != Span::Ending::finished);
+    if (span.begin > noticed || span.is_instant() || span.kind == Span::Kind::scope ||
+        !(is_open || (span.kind == Span::Kind::lost && span.end == noticed)) ||
+        !std::ranges::binary_search(cause.finding->culprits, span.rank))
+      continue;
+    const Span*& known = latest[span.rank];
+    if (known == nullptr || span.begin > known->begin) known = &span;
+  }
+  Duration onset = noticed;
+  for (const auto& [rank, span] : latest) onset = std::min(onset, span->begin);
+  return onset;
 }
 
 }  // namespace
@@ -332,6 +351,7 @@ std::vector<Cause> Recorder::find_causes(const Report& report,
     causes.push_back({&finding, false, place_of(finding.event)});
   for (const Finding& finding : report.restarts)
     causes.push_back({&finding, true, place_of(finding.event)});
+  for (Cause& cause : causes) cause.onset = onset_of(cause, spans);
   // What brought the job down matters more than a warning.
   std::ranges::stable_sort(causes, {}, [](const Cause& cause) { return cause.finding->severity; });
   return causes;

@@ -27,7 +27,10 @@ struct EventPlace {
 struct Cause {
   const Finding* finding;
   bool is_restart;
+  /// Where it was noticed, which for a hang is a timeout after the fact.
   EventPlace place;
+  /// When the first culprit was lost, or began what it was then doing.
+  Duration onset{};
 };
 
 /// A send and its receive, or a collective on the last rank to reach it and on one that waited.

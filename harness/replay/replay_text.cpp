@@ -67,6 +67,12 @@ std::string harness::format_comparison(const Replay& replay) {
       finding);
 }
 
+std::string harness::format_ways_in(const Report& report) {
+  if (report.findings.empty() || report.findings.front().event == 0) return {};
+  return fmt::format("to look inside, add --stop-at {} or --break\n",
+                     report.findings.front().event);
+}
+
 std::string Snapshot::to_text() const {
   struct Entry {
     int rank;
@@ -92,8 +98,9 @@ std::string Snapshot::to_text() const {
 }
 
 std::string Replay::to_text(const TextOptions& text_options) const {
-  return (snapshot ? snapshot->to_text() : Report::to_text(text_options)) +
-         harness::format_comparison(*this);
+  if (snapshot) return snapshot->to_text() + harness::format_comparison(*this);
+  return Report::to_text(text_options) + harness::format_comparison(*this) +
+         harness::format_ways_in(*this);
 }
 
 }  // namespace ranksim

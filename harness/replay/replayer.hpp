@@ -18,4 +18,7 @@ Replayed replay_recording(const Recording& recording, const detail::Program& pro
 /// How the run compares with its recording, in a line or two.
 std::string format_comparison(const Replay& replay);
 
+/// The flags that lead to the first finding, in a line. Empty if there is none.
+std::string format_ways_in(const Report& report);
+
 }  // namespace ranksim::harness

@@ -18,6 +18,7 @@ constexpr std::uint64_t events_for_a_spin = events_max / 10;
 
 constexpr std::uint64_t gauge_seeds = 16;
 constexpr std::uint64_t rare_seeds = 96;
+constexpr std::uint64_t very_rare_seeds = 384;
 /// A candidate that has some other error on this many seeds in a row, or a fault that does not
 /// fire, is simply broken.
 constexpr std::uint64_t broken_seeds = 4;
@@ -108,21 +109,25 @@ std::optional<Outcome> Examiner::find_failure(const Case& candidate, std::uint64
   return found;
 }
 
-bool Examiner::passes_within(const Case& candidate, std::uint64_t seeds) {
-  bool has_passed = false;
+std::uint64_t Examiner::count_failures(const Case& candidate, std::uint64_t seeds) {
+  std::uint64_t passes = 0;
   run_seeds(candidate, seeds, [&](const Outcome& outcome) {
-    has_passed = outcome.report.passed();
-    return !has_passed;
+    if (outcome.report.passed()) ++passes;
+    return true;
   });
-  return has_passed;
+  return seeds - passes;
+}
+
+bool Examiner::passes_without_faults(const Case& candidate) {
+  return count_failures(without_faults(candidate), 1) == 0;
 }
 
 bool Examiner::adopts_within(Case candidate, std::uint64_t seeds) {
   std::optional<Outcome> failure = find_failure(candidate, seeds);
   if (!failure) return false;
   candidate.seed = failure->report.seed;
-  if (must_pass_without_faults_ && !passes_within(without_faults(candidate), 1)) return false;
-  if (must_pass_sometimes_ && !passes_within(candidate, 2 * gauge_seeds)) return false;
+  if (must_pass_without_faults_ && !passes_without_faults(candidate)) return false;
+  if (failures_max_ && count_failures(candidate, rare_seeds) > *failures_max_) return false;
   best_ = std::move(candidate);
   outcome_ = *std::move(failure);
   return true;
@@ -145,6 +150,7 @@ void Examiner::prefer_seed(std::uint64_t seed) {
 }
 
 void Examiner::gauge() {
+  if (is_very_rare_) return;
   // Each spin takes seconds.
   if (outcome_.fatal_patience && target_.kind == "limit") return;
   std::uint64_t hits = 0;
@@ -185,11 +191,16 @@ bool Examiner::study() {
       passed_when_gauged_ = false;
       gauge();
     } else {
-      must_pass_without_faults_ = passes_within(without_faults(best_), 1);
+      must_pass_without_faults_ = passes_without_faults(best_);
     }
   }
-  must_pass_sometimes_ =
-      best_.faults.empty() && passed_when_gauged_ && target_.kind != "nondeterminism";
+  if (best_.faults.empty() && passed_when_gauged_ && target_.kind != "nondeterminism") {
+    const std::uint64_t failures = count_failures(best_, rare_seeds);
+    // A race is somewhat likelier in a shorter program.
+    failures_max_ = std::min((3 * failures) + 4, rare_seeds - 1);
+    is_very_rare_ = failures <= 3;
+    if (is_very_rare_) seeds_each_ = very_rare_seeds;
+  }
   examined_.insert(best_.hash());
   return true;
 }

@@ -12,7 +12,7 @@ namespace ranksim::harness {
 ///
 /// A smaller case can easily get the same finding from a bug that shrinking has put in. So beyond
 /// the kind and the line, one whose faults were to blame must pass without them, and one that was a
-/// race must still pass on some seed.
+/// race must stay about as rare.
 class Examiner {
  public:
   Examiner(Case failing, Outcome outcome, const SearchOptions& search);
@@ -39,7 +39,8 @@ class Examiner {
   void run_seeds(const Case& subject, std::uint64_t seeds,
                  const std::function<bool(Outcome)>& take);
   std::optional<Outcome> find_failure(const Case& candidate, std::uint64_t seeds);
-  bool passes_within(const Case& candidate, std::uint64_t seeds);
+  std::uint64_t count_failures(const Case& candidate, std::uint64_t seeds);
+  bool passes_without_faults(const Case& candidate);
   bool adopts_within(Case candidate, std::uint64_t seeds);
   bool is_alike(const Report& report) const;
   void pin_faults();
@@ -49,7 +50,9 @@ class Examiner {
   Finding target_;
   Confinement confinement_;
   bool must_pass_without_faults_ = false;
-  bool must_pass_sometimes_ = false;
+  /// For a race: on how many of the rare seeds a candidate may fail.
+  std::optional<std::uint64_t> failures_max_;
+  bool is_very_rare_ = false;
   std::uint64_t seeds_each_ = 1;
   bool passed_when_gauged_ = false;
   std::set<std::uint64_t> examined_;

@@ -31,17 +31,17 @@ Pointer spliced(const Pointer& root, const PlacedStep& outer, std::ptrdiff_t beg
                    with(outer.step, key, list_of(std::move(steps.items), steps.site)));
 }
 
-// From the end, since a step needs those before it and not those after.
+// From the front, so that of two steps that could each serve, the one nearer the failure stays.
 void add_step_cuts(const Pointer& root, const PlacedStep& outer, std::vector<Rewrite>& rewrites) {
   const std::vector<Pointer>& steps = child(outer.step, nested_key(outer.step))->items;
   const auto count = std::ssize(steps);
   for (std::ptrdiff_t width = count / 2; width > 2; width /= 2) {
-    for (std::ptrdiff_t end = count; end >= width; end -= width)
+    for (std::ptrdiff_t end = width; end <= count; end += width)
       rewrites.emplace_back([=] { return spliced(root, outer, end - width, end, {}); });
   }
   // A send and its receive, or a call and its wait, can only go together.
   constexpr std::ptrdiff_t pair_distance_max = 3;
-  for (std::ptrdiff_t index = count - 1; index >= 0; --index) {
+  for (std::ptrdiff_t index = 0; index < count; ++index) {
     for (std::ptrdiff_t other = index;
          other >= std::max<std::ptrdiff_t>(0, index - pair_distance_max); --other) {
       const std::vector<Pointer> between(steps.begin() + std::min(other + 1, index),

@@ -30,7 +30,7 @@ TEST(JsonReport, HasTheDocumentedFields) {
                    json::parse(R"([{"kind": "check_failed", "severity": "error", "culprits": [1],
                             "message": "rank 1: no",
                             "sites": [{"rank": 1, "file": "train.py", "line": 8, "note": ""}],
-                            "victims": [], "faults": [], "help": ""}])")}}));
+                            "victims": [], "faults": [], "help": "", "event": 21, "waits": []}])")}}));
   EXPECT_EQ(report.digest.size(), 16);
 }
 

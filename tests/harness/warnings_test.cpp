@@ -136,13 +136,17 @@ TEST(Nondeterminism, NamesTheFirstEventThatDiffers) {
 }
 
 TEST(Nondeterminism, IsFoundLateInALongRun) {
-  int leaked = 0;
-  const Report report = run({.ranks = 1, .checks = {.add = {"nondeterminism"}}}, [&](Rank& self) {
-    for (int step = 0; step < 70'000; ++step) self.compute(step == 69'000 ? 1ms * ++leaked : 1ms);
-  });
-
-  EXPECT_TRUE(
-      contains(report.findings.at(0).message, "first differ in the 4 events up to event 1380"));
+  const auto message_for = [](int leaking_step) {
+    int leaked = 0;
+    const Report report = run({.ranks = 1, .checks = {.add = {"nondeterminism"}}}, [&](Rank& self) {
+      for (int step = 0; step < leaking_step + 1000; ++step)
+        self.compute(step == leaking_step ? 1ms * ++leaked : 1ms);
+    });
+    return report.findings.at(0).message;
+  };
+  EXPECT_TRUE(contains(message_for(69'000), "first differ in event 138011"));
+  if (is_sanitized) return;
+  EXPECT_TRUE(contains(message_for(600'000), "first differ in the 32 events up to event 1200032"));
 }
 
 TEST(Checks, CanBeDroppedUnlessARunCouldThenPassUnfinished) {

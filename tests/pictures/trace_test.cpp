@@ -191,13 +191,14 @@ TEST(Trace, MarksTheFaultAndTheFirstCause) {
   });
   ASSERT_EQ(failed.size(), 1U);
   EXPECT_EQ(failed[0].name, "all_reduce #4 on world (failed)");
-  EXPECT_EQ(causes[0].begin, failed[0].end);
 
   const Entry fault = trace.named(crash.to_string()).at(0);
   const Entry cut_off = trace.named("all_reduce #4 on world (never finished)").at(0);
   EXPECT_EQ(cut_off.process, "rank 3");
   EXPECT_EQ(cut_off.end, fault.begin);
   EXPECT_EQ(trace.named("crashed").at(0).begin, fault.begin);
+  EXPECT_EQ(causes[0].begin, fault.begin);
+  EXPECT_LT(causes[0].begin, failed[0].end);
 }
 
 TEST(Trace, OpenSpansEndWithTheRun) {

@@ -86,6 +86,9 @@ TEST_F(ReplayCommand, FailsIfTheDigestDiffersUnlessTheEngineHasChanged) {
 
 TEST_F(ReplayCommand, StopsAtAnEventWithTheScenariosNames) {
   record(scenarios + "crash.yaml");
+  const std::string event = line_after(replay().out, "add --stop-at ");
+  EXPECT_TRUE(
+      contains(replay({"--stop-at", event.substr(0, event.find(' '))}).out, "rank 3: lost"));
   const CommandResult text = replay({"--stop-at", "100"});
   EXPECT_EQ(text.status, 0);
   EXPECT_TRUE(contains(text.out, "tensor 'grad': bfloat16 [1024]"));

@@ -131,7 +131,24 @@ steps:
 TEST_F(ExploreCommand, ShrinksAWorkloadsParameters) {
   EXPECT_EQ(shrink("ranks: 8\nworkload: {name: ddp, epochs: 12}\nfaults: [crash: {rank: 5, "
                    "before_call: 9}]"),
-            "");
+            "ranks: 2\nworkload: {name: ddp, epochs: 1}\nfaults:\n  - crash: {rank: 1, "
+            "before_call: 2}\n");
+}
+
+// Without its barrier, this fails at the same line on one seed in five.
+TEST_F(ExploreCommand, DoesNotTurnARareRaceIntoACommonOne) {
+  if (is_sanitized) GTEST_SKIP() << "it needs thousands of runs";
+  const std::string text = shrink(R"(ranks: 2
+steps:
+  - store_set: {key: lr/$rank, value: old}
+  - barrier
+  - {store_set: {key: lr/0, value: new}, only: 0}
+  - barrier
+  - store_get: {key: lr/0, value: new}
+)",
+                                  "300");
+  const json again = json::parse(explore(text, {"--seeds", "300", "--no-shrink", "--json"}).out);
+  EXPECT_LT(again["search"]["failures"], 30) << text;
 }
 
 TEST_F(ExploreCommand, AShrunkScenarioKeepsAUsersTextAsText) {

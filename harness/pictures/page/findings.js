@@ -8,7 +8,8 @@ function partyField({role, ranks, sites}) {
     return element("div", "site", words, placeElement(run.places[site.place]));
   });
   const className = role.startsWith("culprit") ? "ranks culprit" : "ranks";
-  return field(role, ranks && element("b", className, ranks), ...lines);
+  const hasOneVoice = sites.length <= 1 && sites.every((site) => site.ranks === ranks);
+  return field(role, ranks && element("b", className + (hasOneVoice ? " inline" : ""), ranks), ...lines);
 }
 
 function causeHeading(cause) {
@@ -26,7 +27,7 @@ function causeBody(cause, onShow) {
                   ...cause.parties.flatMap(partyField),
                   ...cause.faults.slice(0, 3).flatMap((fault) => field("fault", element("code", "", fault))),
                   ...(cause.faults.length > 3 ? field("", `and ${cause.faults.length - 3} more`) : []),
-                  ...field("arose at", link),
+                  ...field("noticed at", link),
                   ...(cause.help ? field("help", cause.help) : []))];
 }
 

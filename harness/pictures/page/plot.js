@@ -240,7 +240,8 @@ function paintFlags() {
       (mark) => ({time: mark.begin, colour: mark.kind, text: mark.name}));
   if (view.cause) {
     const text = view.cause === firstCause ? `first cause: ${firstCause.kind}` : view.cause.kind;
-    flags.unshift({time: view.cause.time, colour: "cause", text, isCause: true});
+    flags.unshift({time: view.cause.onset, colour: "cause", text, isCause: true});
+    if (view.cause.time > view.cause.onset) flags.push({time: view.cause.time, colour: "cause", text: "noticed"});
   }
   setFont(11, 700);
   const taken = [];

@@ -62,6 +62,7 @@ ranksim_library(
   report/finding_text.cpp
   report/json.cpp
   report/report.cpp
+  report/site_lines.cpp
   report/source_line.cpp
   report/terminal.cpp
   report/text.cpp

@@ -39,6 +39,7 @@ target_sources(
   ranksim_harness
   PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/blank_page.cpp
           captions.cpp
+          causes.cpp
           chrome_trace.cpp
           event_index.cpp
           flows.cpp

@@ -10,7 +10,7 @@
 #include "core/support/text.hpp"
 #include "harness/pictures/lenient_dump.hpp"
 #include "harness/pictures/wait_graph.hpp"
-#include "harness/report/fold.hpp"
+#include "harness/report/site_lines.hpp"
 #include "harness/report/text.hpp"
 
 namespace ranksim::harness {
@@ -141,27 +141,15 @@ class DataWriter {
 
   json write_sites(const std::vector<FindingSite>& sites) {
     constexpr std::size_t lines_max = 4;
-    auto folds = fold_ranks(
-        sites, [](const FindingSite& site) { return std::tie(site.file, site.line, site.note); });
-    const bool folds_by_line = folds.size() > lines_max;
-    if (folds_by_line)
-      folds =
-          fold_ranks(sites, [](const FindingSite& site) { return std::tie(site.file, site.line); });
+    const SiteLines folded = fold_sites(sites, lines_max);
     json lines = json::array();
-    for (const auto& [site, ranks] : std::span(folds).first(std::min(folds.size(), lines_max))) {
-      const std::string example = folds_by_line && ranks.size() > 1
-                                      ? fmt::format("for example, rank {}: ", site->rank)
-                                      : "";
+    for (const auto& [site, ranks, note] : folded.lines) {
       lines.push_back({{"ranks", site->rank < 0 ? "" : format_ranks(ranks)},
-                       {"note", example + printable(site->note)},
+                       {"note", printable(note)},
                        {"place", place_index(site->file, site->line)}});
     }
-    if (folds.size() > lines_max) {
-      lines.push_back({{"ranks", ""},
-                       {"note", fmt::format("and {} more lines, which the JSON report lists",
-                                            folds.size() - lines_max)},
-                       {"place", -1}});
-    }
+    if (!folded.remainder.empty())
+      lines.push_back({{"ranks", ""}, {"note", folded.remainder}, {"place", -1}});
     return lines;
   }
 

@@ -3,12 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <map>
 #include <tuple>
 #include <utility>
 
 #include "core/support/text.hpp"
 #include "harness/ledger/ledger.hpp"
+#include "harness/pictures/causes.hpp"
 #include "harness/pictures/flows.hpp"
 
 namespace ranksim::harness {
@@ -43,24 +43,6 @@ Meeting meeting_of(const PendingCall& call, int rank, int attempt) {
   if (call.kind == CallKind::send) return {attempt, call.group, call.turn, rank, call.peer};
   if (call.kind == CallKind::recv) return {attempt, call.group, call.turn, call.peer, rank};
   return {attempt, call.group, call.sequence};
-}
-
-Duration onset_of(const Cause& cause, const std::vector<Span>& spans) {
-  const Duration noticed = cause.place.time;
-  std::map<int, const Span*> latest;
-  for (const Span& span : spans) {
-    const bool is_open =
-        span.end > noticed || (span.end == noticed && span.ending != Span::Ending::finished);
-    if (span.begin > noticed || span.is_instant() || span.kind == Span::Kind::scope ||
-        !(is_open || (span.kind == Span::Kind::lost && span.end == noticed)) ||
-        !std::ranges::binary_search(cause.finding->culprits, span.rank))
-      continue;
-    const Span*& known = latest[span.rank];
-    if (known == nullptr || span.begin > known->begin) known = &span;
-  }
-  Duration onset = noticed;
-  for (const auto& [rank, span] : latest) onset = std::min(onset, span->begin);
-  return onset;
 }
 
 }  // namespace
@@ -328,33 +310,9 @@ Timeline Recorder::timeline(const Report& report) const {
     return std::tuple(span.rank, span.begin, span.end > span.begin, -span.end, span.first_event);
   });
   timeline.flows = find_flows(spans);
-  timeline.causes = find_causes(report, spans);
+  timeline.causes = find_causes(report, spans, events_);
   timeline.caveats = caveats(report, timeline.causes);
   return timeline;
-}
-
-std::vector<Cause> Recorder::find_causes(const Report& report,
-                                         const std::vector<Span>& spans) const {
-  const auto place_of = [&](std::uint64_t number) {
-    const EventPlace place = events_.find(number);
-    if (place.is_exact || number == 0) return place;
-    for (const Span& span : spans) {
-      if (span.last_event == number) return EventPlace{span.end, span.rank, true};
-      if (span.first_event == number && span.kind != Kind::held)
-        return EventPlace{span.begin - span.queued, span.rank, true};
-    }
-    return place;
-  };
-  std::vector<Cause> causes;
-  causes.reserve(report.findings.size() + report.restarts.size());
-  for (const Finding& finding : report.findings)
-    causes.push_back({&finding, false, place_of(finding.event)});
-  for (const Finding& finding : report.restarts)
-    causes.push_back({&finding, true, place_of(finding.event)});
-  for (Cause& cause : causes) cause.onset = onset_of(cause, spans);
-  // What brought the job down matters more than a warning.
-  std::ranges::stable_sort(causes, {}, [](const Cause& cause) { return cause.finding->severity; });
-  return causes;
 }
 
 std::vector<std::string> Recorder::caveats(const Report& report,

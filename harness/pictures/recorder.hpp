@@ -60,7 +60,6 @@ class Recorder {
   Span closed(Span span, bool has_failed = false) const;
   void mark(Span::Kind kind, std::shared_ptr<const Caption> caption);
 
-  std::vector<Cause> find_causes(const Report& report, const std::vector<Span>& spans) const;
   std::vector<std::string> caveats(const Report& report, const std::vector<Cause>& causes) const;
 
   std::size_t spans_max_;

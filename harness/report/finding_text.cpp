@@ -6,7 +6,7 @@
 #include <set>
 
 #include "core/support/text.hpp"
-#include "harness/report/fold.hpp"
+#include "harness/report/site_lines.hpp"
 
 namespace ranksim::harness {
 namespace {
@@ -77,25 +77,9 @@ class FindingWriter {
   }
 
   void write_sites(const std::vector<FindingSite>& sites, std::size_t lines_max) {
-    auto folds = fold_ranks(
-        sites, [](const FindingSite& site) { return std::tie(site.file, site.line, site.note); });
-    // Ranks that each wait for their own neighbour have one line of the program in common.
-    const bool folds_by_line = folds.size() > lines_max;
-    if (folds_by_line)
-      folds =
-          fold_ranks(sites, [](const FindingSite& site) { return std::tie(site.file, site.line); });
-    for (const auto& [site, ranks] : std::span(folds).first(std::min(folds.size(), lines_max))) {
-      const auto differs = [&, first = site](const FindingSite& other) {
-        return other.line == first->line && other.file == first->file && other.note != first->note;
-      };
-      const bool is_example = folds_by_line && std::ranges::any_of(sites, differs);
-      write_site(*site, ranks,
-                 is_example ? fmt::format("for example, rank {}: {}", site->rank, site->note)
-                            : site->note);
-    }
-    if (folds.size() > lines_max)
-      text_ += fmt::format("    and {} more lines, which the JSON report lists\n",
-                           folds.size() - lines_max);
+    const SiteLines folded = fold_sites(sites, lines_max);
+    for (const auto& [site, ranks, note] : folded.lines) write_site(*site, ranks, note);
+    if (!folded.remainder.empty()) text_ += fmt::format("    {}\n", folded.remainder);
   }
 
   void write_site(const FindingSite& site, const std::vector<int>& ranks, const std::string& note) {

@@ -1,0 +1,53 @@
+#include "harness/pictures/causes.hpp"
+
+#include <algorithm>
+#include <map>
+
+namespace ranksim::harness {
+namespace {
+
+Duration onset_of(const Cause& cause, const std::vector<Span>& spans) {
+  const Duration noticed = cause.place.time;
+  std::map<int, const Span*> latest;
+  for (const Span& span : spans) {
+    const bool is_open =
+        span.end > noticed || (span.end == noticed && span.ending != Span::Ending::finished);
+    if (span.begin > noticed || span.is_instant() || span.kind == Span::Kind::scope ||
+        !(is_open || (span.kind == Span::Kind::lost && span.end == noticed)) ||
+        !std::ranges::binary_search(cause.finding->culprits, span.rank))
+      continue;
+    const Span*& known = latest[span.rank];
+    if (known == nullptr || span.begin > known->begin) known = &span;
+  }
+  Duration onset = noticed;
+  for (const auto& [rank, span] : latest) onset = std::min(onset, span->begin);
+  return onset;
+}
+
+}  // namespace
+
+std::vector<Cause> find_causes(const Report& report, const std::vector<Span>& spans,
+                               const EventIndex& events) {
+  const auto place_of = [&](std::uint64_t number) {
+    const EventPlace place = events.find(number);
+    if (place.is_exact || number == 0) return place;
+    for (const Span& span : spans) {
+      if (span.last_event == number) return EventPlace{span.end, span.rank, true};
+      if (span.first_event == number && span.kind != Span::Kind::held)
+        return EventPlace{span.begin - span.queued, span.rank, true};
+    }
+    return place;
+  };
+  std::vector<Cause> causes;
+  causes.reserve(report.findings.size() + report.restarts.size());
+  for (const Finding& finding : report.findings)
+    causes.push_back({&finding, false, place_of(finding.event)});
+  for (const Finding& finding : report.restarts)
+    causes.push_back({&finding, true, place_of(finding.event)});
+  for (Cause& cause : causes) cause.onset = onset_of(cause, spans);
+  // What brought the job down matters more than a warning.
+  std::ranges::stable_sort(causes, {}, [](const Cause& cause) { return cause.finding->severity; });
+  return causes;
+}
+
+}  // namespace ranksim::harness

@@ -122,12 +122,36 @@ bool Examiner::passes_without_faults(const Case& candidate) {
   return count_failures(without_faults(candidate), 1) == 0;
 }
 
+bool Examiner::stays_rare(const Case& candidate) {
+  std::uint64_t runs = 0;
+  std::uint64_t failures = 0;
+  run_seeds(candidate, very_rare_seeds, [&](const Outcome& outcome) {
+    if (!outcome.report.passed()) ++failures;
+    const bool is_settled =
+        failures > *failures_max_ || failures + (very_rare_seeds - ++runs) <= *failures_max_;
+    const bool is_far_below =
+        runs >= rare_seeds && 2 * failures * very_rare_seeds <= *failures_max_ * runs;
+    return !is_settled && !is_far_below;
+  });
+  return failures <= *failures_max_;
+}
+
+void Examiner::measure_rarity() {
+  std::uint64_t failures = count_failures(best_, rare_seeds) * (very_rare_seeds / rare_seeds);
+  // A handful of failures says little about their rate.
+  if (failures < very_rare_seeds / 4) failures = count_failures(best_, very_rare_seeds);
+  // A race is somewhat likelier in a shorter program.
+  failures_max_ = std::min((3 * failures) + 8, very_rare_seeds - 1);
+  is_very_rare_ = failures <= very_rare_seeds / 32;
+  if (is_very_rare_) seeds_each_ = very_rare_seeds;
+}
+
 bool Examiner::adopts_within(Case candidate, std::uint64_t seeds) {
   std::optional<Outcome> failure = find_failure(candidate, seeds);
   if (!failure) return false;
   candidate.seed = failure->report.seed;
   if (must_pass_without_faults_ && !passes_without_faults(candidate)) return false;
-  if (failures_max_ && count_failures(candidate, rare_seeds) > *failures_max_) return false;
+  if (failures_max_ && !stays_rare(candidate)) return false;
   best_ = std::move(candidate);
   outcome_ = *std::move(failure);
   return true;
@@ -194,13 +218,8 @@ bool Examiner::study() {
       must_pass_without_faults_ = passes_without_faults(best_);
     }
   }
-  if (best_.faults.empty() && passed_when_gauged_ && target_.kind != "nondeterminism") {
-    const std::uint64_t failures = count_failures(best_, rare_seeds);
-    // A race is somewhat likelier in a shorter program.
-    failures_max_ = std::min((3 * failures) + 4, rare_seeds - 1);
-    is_very_rare_ = failures <= 3;
-    if (is_very_rare_) seeds_each_ = very_rare_seeds;
-  }
+  if (best_.faults.empty() && passed_when_gauged_ && target_.kind != "nondeterminism")
+    measure_rarity();
   examined_.insert(best_.hash());
   return true;
 }

@@ -41,6 +41,8 @@ class Examiner {
   std::optional<Outcome> find_failure(const Case& candidate, std::uint64_t seeds);
   std::uint64_t count_failures(const Case& candidate, std::uint64_t seeds);
   bool passes_without_faults(const Case& candidate);
+  void measure_rarity();
+  bool stays_rare(const Case& candidate);
   bool adopts_within(Case candidate, std::uint64_t seeds);
   bool is_alike(const Report& report) const;
   void pin_faults();
@@ -50,7 +52,7 @@ class Examiner {
   Finding target_;
   Confinement confinement_;
   bool must_pass_without_faults_ = false;
-  /// For a race: on how many of the rare seeds a candidate may fail.
+  /// For a race: on how many of 384 seeds a candidate may fail.
   std::optional<std::uint64_t> failures_max_;
   bool is_very_rare_ = false;
   std::uint64_t seeds_each_ = 1;

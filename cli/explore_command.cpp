@@ -12,6 +12,7 @@
 #include "harness/report/terminal.hpp"
 #include "harness/sandbox/sandbox.hpp"
 #include "harness/search/search.hpp"
+#include "real/posix/interruption.hpp"
 #include "scenarios/shrink/scenario_draft.hpp"
 
 namespace ranksim::cli {
@@ -69,6 +70,16 @@ Recording file_shrunk(const ExploreArguments& arguments, const SearchOptions& se
                        carry_out_apart(scenario.options, scenario.program, search.patience));
 }
 
+std::string replay_command(const ExploreArguments& arguments, const Searched& searched) {
+  const Exploration& exploration = searched.exploration;
+  if (!exploration.recording.empty())
+    return replay_command_for(arguments.command, exploration.recording);
+  if (!exploration.scenario.empty())
+    return run_command_for(arguments.command, exploration.scenario, {}, exploration.seed);
+  return run_command_for(arguments.command, arguments.file, arguments.flags,
+                         searched.wrong_seed.value_or(exploration.seed));
+}
+
 }  // namespace
 
 ExitStatus explore_scenario(const ExploreArguments& arguments) {
@@ -79,6 +90,7 @@ ExitStatus explore_scenario(const ExploreArguments& arguments) {
   const Subject subject{input.scenario.options, input.scenario.program};
   validate_search(subject.options, search);
   require_writable(arguments.shrunk);
+  const real::Interruption interruption;
   if (!arguments.json) stream.write(input.title());
 
   Searched searched =
@@ -88,17 +100,24 @@ ExitStatus explore_scenario(const ExploreArguments& arguments) {
   const Recording recording =
       searched.shrunk ? file_shrunk(arguments, search, input.provenance, searched)
                       : Recording::of(exploration.options, input.provenance, searched.outcome);
-  exploration.recording =
-      save_recording(recording, search, searched.wrong_seed.has_value(), input.provenance.title());
-
-  TextOptions style{.colour = takes_colour(STDOUT_FILENO), .sources = input.provenance.sources()};
-  if (!exploration.recording.empty()) {
-    style.replay = fmt::format("{} replay {}", shell_word(arguments.command),
-                               file_word(exploration.recording));
-  } else if (!searched.shrunk) {
-    style.replay = run_command_for(arguments.command, arguments.file, arguments.flags, exploration);
+  if (!arguments.shrunk.empty() && !searched.shrunk && exploration.passed()) {
+    fmt::print(stderr, "warning: no run had an error, so nothing was shrunk{}\n",
+               exploration.warnings.empty() ? "" : "; `strict: true` makes errors of warnings");
   }
+  // A disk that has filled up meanwhile must not cost the result.
+  std::exception_ptr unsaved;
+  try {
+    exploration.recording = save_recording(recording, search, searched.wrong_seed.has_value(),
+                                           input.provenance.title());
+  } catch (const UsageError&) {
+    unsaved = std::current_exception();
+  }
+
+  const TextOptions style{.colour = takes_colour(STDOUT_FILENO),
+                          .replay = replay_command(arguments, searched),
+                          .sources = input.provenance.sources()};
   stream.write(arguments.json ? exploration.to_json() + "\n" : exploration.to_text(style));
+  if (unsaved) std::rethrow_exception(unsaved);
   return exploration.as_expected() ? passed : failed;
 }
 

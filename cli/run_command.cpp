@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include "cli/report_stream.hpp"
+#include "core/support/text.hpp"
+#include "harness/kinds.hpp"
 #include "harness/recording/filed_run.hpp"
 #include "harness/report/terminal.hpp"
 #include "harness/report/text.hpp"
@@ -34,13 +36,19 @@ ExitStatus run_scenarios(const RunArguments& arguments) {
     harness::FiledRun filed(scenario.options, scenario.program, input.provenance,
                             arguments.outputs);
     const Report& report = filed.outcome().report;
+    const bool is_real = harness::is_real(scenario.options);
+    const std::string replay = record.empty() || is_real
+                                   ? run_command_for(arguments.command, input.provenance.file,
+                                                     arguments.flags, report.seed) +
+                                         harness::backend_flags(scenario.options)
+                                   : replay_command_for(arguments.command, record);
     const TextOptions style{.colour = harness::takes_colour(STDOUT_FILENO),
-                            .replay = run_command_for(arguments.command, input.provenance.file,
-                                                      arguments.flags, report) +
-                                      harness::backend_flags(scenario.options),
+                            .replay = replay,
                             .sources = input.provenance.sources()};
     write(arguments.json ? report.to_json() + "\n" : report.to_text(style));
     filed.write_files();
+    if (is_real && !record.empty() && !arguments.json && !report.as_expected())
+      write(detail::printable("replay: " + replay_command_for(arguments.command, record)) + "\n");
     if (!report.as_expected()) ++failures;
   }
   if (!arguments.json && inputs.size() > 1)

@@ -52,11 +52,15 @@ std::string file_word(const std::string& path) {
 }
 
 std::string run_command_for(const std::string& command, const std::string& file,
-                            const ScenarioFlags& flags, const Report& report) {
-  return fmt::format("{} run {} --seed {}{}{}{}", shell_word(command), file_word(file), report.seed,
-                     flags.ranks ? fmt::format(" --ranks {}", report.ranks) : "",
+                            const ScenarioFlags& flags, std::uint64_t seed) {
+  return fmt::format("{} run {} --seed {}{}{}{}", shell_word(command), file_word(file), seed,
+                     flags.ranks ? " --ranks " + shell_word(*flags.ranks) : "",
                      flags.timeout ? " --timeout " + shell_word(*flags.timeout) : "",
                      flags.schedule ? " --schedule " + shell_word(*flags.schedule) : "");
+}
+
+std::string replay_command_for(const std::string& command, const std::string& recording) {
+  return fmt::format("{} replay {}", shell_word(command), file_word(recording));
 }
 
 void require_distinct(const std::vector<std::string>& paths) {

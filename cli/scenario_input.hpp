@@ -33,9 +33,10 @@ struct ScenarioInput {
 /// As an argument that cannot pass for a flag.
 std::string file_word(const std::string& path);
 
-/// `command` run FILE, with the flags that gave this report.
+/// `command` run FILE, with these flags and this seed.
 std::string run_command_for(const std::string& command, const std::string& file,
-                            const ScenarioFlags& flags, const Report& report);
+                            const ScenarioFlags& flags, std::uint64_t seed);
+std::string replay_command_for(const std::string& command, const std::string& recording);
 
 /// Throws UsageError if two of these are one file, since writing one would lose the other. Empty
 /// paths are passed over.

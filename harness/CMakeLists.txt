@@ -71,6 +71,7 @@ ranksim_library(
   sandbox/heartbeat.cpp
   sandbox/sandbox.cpp
   search/case.cpp
+  search/fair_run.cpp
   search/search.cpp
   search/status_line.cpp
   search/summary.cpp

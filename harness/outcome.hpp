@@ -18,6 +18,8 @@ struct Outcome {
   /// Set if the program took its process down, or never gave it back: the patience that it was
   /// given.
   std::optional<Duration> fatal_patience{};
+  /// It stands in for a run that timed out only because a rank was held back.
+  bool was_excused = false;
 };
 
 /// Throws the UsageError that `run` would for these options, if any.

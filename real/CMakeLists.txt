@@ -15,6 +15,7 @@ ranksim_library(
   posix/child_process.cpp
   posix/descriptor.cpp
   posix/event_loop.cpp
+  posix/interruption.cpp
   posix/socket_address.cpp
   posix/sockets.cpp
   real.cpp)

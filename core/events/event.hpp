@@ -282,7 +282,7 @@ struct JobRestarted {};
 
 /// The run ends with ranks unfinished.
 struct RunStopped {
-  enum class Reason { nothing_can_move, time_limit, event_limit };
+  enum class Reason { nothing_can_move, time_limit, event_limit, interrupted };
 
   Reason reason;
 };

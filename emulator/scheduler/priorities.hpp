@@ -37,7 +37,7 @@ class Runner {
 /// in proportion to 1/k, which serves any length.
 ///
 /// Waiting uses up a laggard's *allowance*, after which it is as any other. All waiting together
-/// stays well below the program's timeouts, so that it changes orders and does not fail calls.
+/// stays well below the timeouts that the program has used, so that it seldom fails a call.
 class Priorities {
  public:
   Priorities(const Options& options, std::uint64_t seed, Scheduler& scheduler,

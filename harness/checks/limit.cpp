@@ -26,19 +26,24 @@ std::string describe_polling(const std::vector<int>& ranks, const KeyBook& keys)
   return {};
 }
 
-/// `limit`: the run was still moving when a budget ran out.
+std::string describe_budget(RunStopped::Reason reason, const Moment& moment) {
+  const Options& options = moment.ledger.options();
+  if (reason == RunStopped::Reason::interrupted)
+    return format_duration(moment.event.time) + ", when the run was interrupted";
+  if (reason == RunStopped::Reason::event_limit)
+    return fmt::format("{} events (limits.events)", event_budget(options));
+  return fmt::format("{}{} (limits.time)", format_duration(options.limits.time),
+                     is_real(options) ? "" : " of virtual time");
+}
+
+/// `limit`: the run was still moving when a budget ran out, or it was interrupted.
 class LimitCheck final : public Check {
  public:
   void observe(const Moment& moment) override {
     const auto* stopped = moment.event.as<RunStopped>();
     if (stopped == nullptr || stopped->reason == RunStopped::Reason::nothing_can_move) return;
     const Ledger& ledger = moment.ledger;
-    const Options& options = ledger.options();
-    const std::string budget =
-        stopped->reason == RunStopped::Reason::time_limit
-            ? fmt::format("{}{} (limits.time)", format_duration(options.limits.time),
-                          is_real(options) ? "" : " of virtual time")
-            : fmt::format("{} events (limits.events)", event_budget(options));
+    const std::string budget = describe_budget(stopped->reason, moment);
     const Standstill standstill = Standstill::of(ledger, moment.event.time);
     Finding finding{.kind = "limit", .sites = standstill.sites};
     std::vector<int> unfinished;
@@ -55,6 +60,8 @@ class LimitCheck final : public Check {
     finding.victims = without(unfinished, finding.culprits);
     finding.message = fmt::format("{} had not ended after {}{}", format_ranks(unfinished), budget,
                                   describe_polling(finding.culprits, ledger.keys()));
+    if (stopped->reason == RunStopped::Reason::interrupted)
+      finding.help = "with a shorter timeout, a hang ends by itself and is diagnosed";
     if (std::optional<Finding> cause = diagnose_polling(standstill, ledger)) {
       cause->message += "\nafter it, " + finding.message;
       cause->sites.insert(cause->sites.end(), finding.sites.begin(), finding.sites.end());

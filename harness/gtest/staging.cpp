@@ -52,6 +52,9 @@ class Stager {
     if (is_wrong_(filed.outcome()))
       footer =
           commands(filed.is_the_writer() ? save(filed.recording()) : "", filed.outcome().report);
+    // The process ends with `filed`, before GoogleTest could say anything.
+    if (real::Interruption::is_pending())
+      fmt::print("{}{}\n", filed.outcome().report.to_text(), footer);
     return {std::move(filed.outcome()), std::move(footer)};
   }
 

@@ -6,6 +6,7 @@
 #include "harness/pictures/pictures.hpp"
 #include "harness/recording/whole_file.hpp"
 #include "harness/reenactment/transcriber.hpp"
+#include "real/launch/job_environment.hpp"
 
 namespace ranksim {
 namespace harness {
@@ -35,6 +36,8 @@ FiledRun::FiledRun(Options options, const detail::Program& program, Provenance p
     transcriber_ = std::make_unique<Transcriber>(options_);
     conduct.watchers.push_back(transcriber_.get());
   }
+  // A launcher that ends one process ends the others, and nobody is left to judge.
+  if (is_real(options_) && !real::read_job_environment()) interruption_.emplace();
   outcome_ = carry_out(options_, program, conduct);
 }
 

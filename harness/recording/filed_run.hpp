@@ -3,6 +3,7 @@
 #include <ranksim/replay.hpp>
 
 #include "harness/recording/recording.hpp"
+#include "real/posix/interruption.hpp"
 
 namespace ranksim::harness {
 
@@ -32,6 +33,8 @@ class FiledRun final : private Watcher {
  private:
   void watch(const detail::Event&, std::uint64_t, const Ledger&) override { has_heard_ = true; }
 
+  /// Last to go, so that an interrupted run on a real backend is still reported and filed.
+  std::optional<real::Interruption> interruption_;
   Options options_;
   Provenance provenance_;
   RunFiles files_;

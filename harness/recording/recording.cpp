@@ -146,7 +146,11 @@ Recording Recording::load(const std::string& path) {
     emulated.backend.reset();
     validate_run(emulated);
   } catch (const std::exception& error) {
-    reject({}, "{}: this recording makes no sense: {}", path, error.what());
+    const bool is_foreign = !recording.release.empty() && recording.release != RANKSIM_VERSION;
+    reject({}, "{}: this recording makes no sense: {}{}", path, error.what(),
+           is_foreign ? fmt::format("; it is from ranksim {}, and this is {}", recording.release,
+                                    RANKSIM_VERSION)
+                      : "");
   }
   recording.report.expectation = recording.options.expect;
   return recording;

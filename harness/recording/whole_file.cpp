@@ -1,12 +1,14 @@
 #include "harness/recording/whole_file.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
 #include <atomic>
 #include <cctype>
 #include <filesystem>
+#include <optional>
 
 #include "core/rank/reject.hpp"
 #include "real/posix/descriptor.hpp"
@@ -25,6 +27,19 @@ using real::Descriptor;
 bool is_stream(const std::string& path) {
   std::error_code error;
   return fs::is_other(path, error);
+}
+
+/// Standard output or error, if the path leads to where that goes. A log must not be replaced
+/// either.
+std::optional<int> standard_stream_at(const std::string& path) {
+  struct stat target{};
+  if (stat(path.c_str(), &target) != 0) return std::nullopt;
+  for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
+    struct stat own{};
+    if (fstat(stream, &own) == 0 && own.st_dev == target.st_dev && own.st_ino == target.st_ino)
+      return stream;
+  }
+  return std::nullopt;
 }
 
 void write_to(const Descriptor& file, std::string_view text, const std::string& path) {
@@ -58,6 +73,8 @@ class Understudy {
 
   void step_in(std::string_view text) const {
     write_to(file_, text, path_);
+    if (struct stat old{}; stat(target_.c_str(), &old) == 0)
+      fchmod(file_.get(), old.st_mode & 0777U);
     if (fsync(file_.get()) != 0 || rename(own_.c_str(), target_.c_str()) != 0) fail(path_, "write");
   }
 
@@ -71,7 +88,10 @@ class Understudy {
 }  // namespace
 
 void write_whole_file(const std::string& path, std::string_view text) {
-  if (is_stream(path)) {
+  if (const std::optional<int> stream = standard_stream_at(path)) {
+    std::fflush(nullptr);
+    write_to(Descriptor(fcntl(*stream, F_DUPFD_CLOEXEC, 0)), text, path);
+  } else if (is_stream(path)) {
     write_to(Descriptor(open(path.c_str(), O_WRONLY | O_CLOEXEC)), text, path);
   } else {
     Understudy(path).step_in(text);
@@ -79,7 +99,7 @@ void write_whole_file(const std::string& path, std::string_view text) {
 }
 
 void require_writable(const std::string& path) {
-  if (path.empty() || is_stream(path)) return;
+  if (path.empty() || is_stream(path) || standard_stream_at(path)) return;
   const Understudy trial(path);
 }
 

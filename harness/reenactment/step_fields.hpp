@@ -42,7 +42,8 @@ constexpr auto names_of(detail::RemainderAsked::Kind) {
   return std::to_array<std::string_view>({"padding", "dropped"});
 }
 constexpr auto names_of(detail::RunStopped::Reason) {
-  return std::to_array<std::string_view>({"nothing_can_move", "time_limit", "event_limit"});
+  return std::to_array<std::string_view>(
+      {"nothing_can_move", "time_limit", "event_limit", "interrupted"});
 }
 
 /// `It` is const for writing.

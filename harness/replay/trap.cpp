@@ -78,7 +78,14 @@ void Trap::watch(const Event& event, std::uint64_t number, const Ledger& ledger)
 void enter_debugger() {
   if (is_traced()) return;
   std::vector<std::string> words{"gdb", "-q", "-ex", "set print inferior-events off", "-ex", "run"};
-  if (isatty(STDIN_FILENO) == 0) words.insert(words.end(), {"-ex", "backtrace", "-batch"});
+  if (isatty(STDIN_FILENO) == 0) {
+    // gdb's own text stays off the report's stream, and a run that has trapped is a failure.
+    for (const char* const setting :
+         {"set logging file /dev/stderr", "set logging redirect on", "set logging enabled on"})
+      words.insert(words.end(), {"-iex", setting});
+    words.insert(words.end(), {"-ex", "thread apply all backtrace", "-ex",
+                               "quit $_isvoid($_exitcode) ? 1 : $_exitcode", "-batch"});
+  }
   words.insert(words.end(), {"--args", std::filesystem::read_symlink("/proc/self/exe")});
   std::ifstream command_line("/proc/self/cmdline");
   std::string word;

@@ -131,6 +131,7 @@ std::string Exploration::to_json() const {
   json["search"] = {{"seeds", seeds},
                     {"seeds_left_out", seeds_left_out},
                     {"seeds_run_twice", seeds_run_twice},
+                    {"seeds_excused", seeds_excused},
                     {"failures", failures},
                     {"causes", list_json(causes, cause_json)},
                     {"warnings", list_json(warnings, cause_json)},

@@ -1,7 +1,9 @@
 #include "harness/sandbox/sandbox.hpp"
 
 #include <sched.h>
+#include <sys/resource.h>
 
+#include <algorithm>
 #include <map>
 #include <ranksim/errors.hpp>
 
@@ -16,6 +18,13 @@ constexpr std::uint64_t lead_max = 4096;
 int count_cores() {
   cpu_set_t cores;
   return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+/// Each takes two descriptors. The caller keeps half of them all.
+int children_max() {
+  rlimit descriptors{};
+  getrlimit(RLIMIT_NOFILE, &descriptors);
+  return static_cast<int>(std::clamp<rlim_t>(descriptors.rlim_cur / 4, 1, lead_max));
 }
 
 void await_any(const std::map<std::uint64_t, Child>& children) {
@@ -38,7 +47,8 @@ void run_apart(std::uint64_t count,
                const std::function<std::string(std::uint64_t, const Cell&)>& errand,
                const std::function<bool(std::uint64_t, Return)>& take,
                const Confinement& confinement) {
-  const int jobs = confinement.jobs == 0 ? count_cores() : confinement.jobs;
+  const int jobs =
+      std::min(confinement.jobs == 0 ? count_cores() : confinement.jobs, children_max());
   std::map<std::uint64_t, Child> children;
   std::map<std::uint64_t, Return> returns;
   std::uint64_t started = 0;

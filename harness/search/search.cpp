@@ -3,14 +3,17 @@
 #include <algorithm>
 #include <ranksim/errors.hpp>
 
+#include "core/rank/options.hpp"
 #include "core/rank/reject.hpp"
 #include "core/support/text.hpp"
 #include "harness/checks/makers.hpp"
 #include "harness/kinds.hpp"
 #include "harness/recording/whole_file.hpp"
 #include "harness/report/report.hpp"
+#include "harness/search/fair_run.hpp"
 #include "harness/search/status_line.hpp"
 #include "harness/shrink/shrinker.hpp"
+#include "real/posix/interruption.hpp"
 
 namespace ranksim {
 namespace harness {
@@ -19,7 +22,8 @@ namespace {
 using detail::reject;
 
 constexpr int jobs_max = 256;
-/// Each costs the search's patience, so a program that always spins would take hours.
+/// Each costs the search's patience or a whole budget of events, so a program that always spins
+/// would take hours.
 constexpr std::uint64_t spins_max = 20;
 
 /// The first run, so that even a short search has one, and then one in eight: plain and wild by
@@ -54,7 +58,8 @@ class Explorer {
     Run shown = wrong_ ? *wrong_ : expected_ ? *expected_ : *last_;
     Searched searched;
     if (wrong_) searched.wrong_seed = wrong_->options.seed;
-    if (search_.shrink && !shown.outcome.report.passed() && (wrong_ || rules_.shrinks_expected)) {
+    if (search_.shrink && !real::Interruption::is_pending() && !shown.outcome.report.passed() &&
+        (wrong_ || rules_.shrinks_expected)) {
       Shrinking small = shrink_case(Case::of(draft, shown.options), shown.outcome, search_);
       summary_.shrinking_runs = small.runs;
       summary_.is_minimal = small.is_minimal;
@@ -88,14 +93,17 @@ class Explorer {
   void run_seeds() {
     StatusLine progress;
     const auto errand = [&](std::uint64_t run, const Cell& cell) {
-      Outcome outcome = carry_out(options_of(run), subject_.program, {.pulse = cell.pulse()});
+      Outcome outcome = carry_out_fairly(options_of(run), subject_.program, cell.pulse());
       const bool may_be_shown = run + 1 == search_.seeds || !outcome.report.findings.empty();
       if (!may_be_shown && !is_wrong(outcome)) outcome.report.outputs = {};
       return to_bytes(outcome);
     };
     const auto take = [&](std::uint64_t run, const Return& result) {
+      // The signal may have been what ended this run.
+      if (last_ && real::Interruption::is_pending()) return false;
       Options options = options_of(run);
       Outcome outcome = result.outcome(options);
+      if (outcome.was_excused) options = with_nobody_held_back(std::move(options), outcome.report);
       count({std::move(options), std::move(outcome)});
       if (progress.is_due()) {
         progress.show(fmt::format("{} {} of {} seeds, {} failed",
@@ -116,6 +124,7 @@ class Explorer {
     const Report& report = run.outcome.report;
     const bool is_expected = report.expectation && report.as_expected() && !is_wrong(run.outcome);
     ++summary_.seeds;
+    if (run.outcome.was_excused) ++summary_.seeds_excused;
     if (is_added("nondeterminism", run.options)) ++summary_.seeds_run_twice;
     for (const Fault& fault : report.faults) ++summary_.faults_fired[fault.kind()];
     if (report.passed()) {
@@ -126,7 +135,8 @@ class Explorer {
     } else {
       ++summary_.failures;
       count_cause(summary_.causes, report.findings.front(), report.seed, is_expected);
-      if (run.outcome.fatal_patience && report.findings.front().kind == "limit") ++spins_;
+      const bool has_spun = run.outcome.fatal_patience && report.findings.front().kind == "limit";
+      if (has_spun || report.events >= detail::event_budget(run.options)) ++spins_;
     }
     if (!wrong_ && is_wrong(run.outcome)) wrong_ = run;
     if (!expected_ && is_expected) expected_ = run;

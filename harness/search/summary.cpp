@@ -6,6 +6,7 @@
 #include "harness/report/report.hpp"
 #include "harness/report/terminal.hpp"
 #include "harness/search/search.hpp"
+#include "real/posix/interruption.hpp"
 
 namespace ranksim {
 namespace {
@@ -50,9 +51,15 @@ std::string harness::format_search(const Exploration& exploration, bool colour) 
                                      : fmt::format("{} had an error, of {}", exploration.failures,
                                                    count(exploration.causes.size(), "cause")));
   text += format_causes(exploration.causes, paint) + format_causes(exploration.warnings, paint);
-  if (exploration.seeds_left_out > 0)
-    text += fmt::format("left out {}, since so many had spun\n",
-                        count(exploration.seeds_left_out, "more seed"));
+  if (exploration.seeds_excused > 0) {
+    text += fmt::format("excused {} that timed out only because the schedule held a rank back\n",
+                        count(exploration.seeds_excused, "seed"));
+  }
+  if (exploration.seeds_left_out > 0) {
+    text += fmt::format(
+        "left out {}, since {}\n", count(exploration.seeds_left_out, "more seed"),
+        real::Interruption::is_pending() ? "the search was interrupted" : "so many had spun");
+  }
   std::string fired;
   for (const auto& [kind, times] : exploration.faults_fired)
     fired += fmt::format("{}{} {}", fired.empty() ? "" : ", ", times, name_of(kind));

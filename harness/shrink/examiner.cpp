@@ -7,6 +7,8 @@
 #include "core/support/text.hpp"
 #include "emulator/emulator.hpp"
 #include "harness/report/report.hpp"
+#include "harness/search/fair_run.hpp"
+#include "real/posix/interruption.hpp"
 
 namespace ranksim::harness {
 namespace {
@@ -48,7 +50,9 @@ Examiner::Examiner(Case failing, Outcome outcome, const SearchOptions& search)
                    .patience = search.patience,
                    .events_max = (10 * outcome_.report.events) + 1'000'000} {}
 
-bool Examiner::is_spent() const { return runs_ >= runs_max || events_ >= events_max; }
+bool Examiner::is_spent() const {
+  return runs_ >= runs_max || events_ >= events_max || real::Interruption::is_pending();
+}
 
 bool Examiner::is_alike(const Report& report) const {
   if (report.passed()) return false;
@@ -79,7 +83,7 @@ void Examiner::run_seeds(const Case& subject, std::uint64_t seeds,
     return options;
   };
   const auto errand = [&](std::uint64_t run, const Cell& cell) {
-    return to_bytes(carry_out(options_of(run), built.program, {.pulse = cell.pulse()}));
+    return to_bytes(carry_out_fairly(options_of(run), built.program, cell.pulse()));
   };
   const auto count = [&](std::uint64_t run, const Return& result) {
     ++runs_;

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "real/posix/interruption.hpp"
+
 namespace ranksim::real {
 
 using namespace detail;
@@ -133,6 +135,7 @@ std::optional<RunStopped::Reason> Supervisor::reason_to_stop() const {
   const Limits& limits = posting_->options->limits;
   const Duration now = posting_->now();
   if (std::ranges::none_of(processes_, &RankProcess::is_running)) return std::nullopt;
+  if (Interruption::is_pending()) return RunStopped::Reason::interrupted;
   if (now > limits.time) return RunStopped::Reason::time_limit;
   if (limits.events && records_made_ > *limits.events) return RunStopped::Reason::event_limit;
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <set>
 
 #include "scenarios/shrink/rewrites.hpp"
 
@@ -20,15 +21,48 @@ void add_key_cuts(const Pointer& root, std::vector<Rewrite>& rewrites) {
   }
 }
 
-/// With `inner` in the place of those of the outer step's steps from `begin` to `end`.
+/// The steps that answer one another. Without its other half a step fails whether or not the bug is
+/// there, so no fix would make the shrunk scenario pass.
+struct Halves {
+  explicit Halves(const Pointer& root) {
+    for (const PlacedStep& placed : all_steps(root)) {
+      for (const Node::Entry& entry : placed.step->entries) note(entry.key->text, entry.value);
+    }
+  }
+
+  void note(std::string_view verb, const Pointer& arguments) {
+    sends |= verb == "send";
+    receives |= verb == "recv";
+    const Pointer output = child(arguments, "output");
+    const Pointer tensor = output ? output : child(arguments, "tensor");
+    if (!tensor || verb == "fill" || verb == "send") return;
+    (verb == "check" ? checked : filled_by_calls).insert(tensor->text);
+  }
+
+  bool has_lost_one_of(const Halves& before) const {
+    if (sends != receives && before.sends && before.receives) return true;
+    return std::ranges::any_of(checked, [&](const std::string& name) {
+      return before.filled_by_calls.contains(name) && !filled_by_calls.contains(name);
+    });
+  }
+
+  bool sends = false;
+  bool receives = false;
+  std::set<std::string> checked;
+  std::set<std::string> filled_by_calls;
+};
+
+/// With `inner` in the place of those of the outer step's steps from `begin` to `end`; or
+/// as it was, if that would part two halves.
 Pointer spliced(const Pointer& root, const PlacedStep& outer, std::ptrdiff_t begin,
                 std::ptrdiff_t end, const std::vector<Pointer>& inner) {
   const std::string_view key = nested_key(outer.step);
   Node steps = *child(outer.step, key);
   const auto place = steps.items.erase(steps.items.begin() + begin, steps.items.begin() + end);
   steps.items.insert(place, inner.begin(), inner.end());
-  return with_step(root, outer.path,
-                   with(outer.step, key, list_of(std::move(steps.items), steps.site)));
+  const Pointer cut = with_step(root, outer.path,
+                                with(outer.step, key, list_of(std::move(steps.items), steps.site)));
+  return Halves(cut).has_lost_one_of(Halves(root)) ? root : cut;
 }
 
 // From the front, so that of two steps that could each serve, the one nearer the failure stays.

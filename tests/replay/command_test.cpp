@@ -1,8 +1,10 @@
 #include "tests/support/command.hpp"
 
+#include <csignal>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 #include <set>
+#include <thread>
 
 #include "harness/recording/recording.hpp"
 #include "tests/support/expectations.hpp"
@@ -135,6 +137,47 @@ TEST_F(ReplayCommand, RefusesBadInputWithStatusTwo) {
   EXPECT_TRUE(contains(complaint(replay({"--trace", path})), "named twice"));
   folder.write("run.ranksim", read_file(path).substr(0, 300));
   EXPECT_TRUE(contains(complaint(replay()), "run.ranksim: this recording is truncated"));
+}
+
+TEST_F(ReplayCommand, AnInterruptedRealRunIsStillJudgedAndRecorded) {
+  const std::string file =
+      folder.write("job.yaml", "ranks: 2\nsteps: [{compute: 1h, only: 1}, barrier]");
+  Command command({RANKSIM_COMMAND, "run", file, "--backend", "tcp", "--record", path});
+  command.await_lines(1);
+  std::this_thread::sleep_for(std::chrono::seconds(2));
+  command.signal(SIGTERM);
+  const CommandResult result = command.finish();
+  EXPECT_EQ(result.status, -1);
+  EXPECT_TRUE(contains(result.out, "when the run was interrupted"));
+  const CommandResult replayed = run_command({"sh", "-c", line_after(result.out, "\nreplay: ")});
+  EXPECT_TRUE(contains(replayed.out, "when the run was interrupted"));
+  EXPECT_TRUE(contains(replayed.out, "culprit: rank 1\n"));
+}
+
+TEST_F(ReplayCommand, ARealStoreThatWentWithItsRankIsBlamedOnThat) {
+  const std::string file = folder.write("job.yaml", R"(ranks: 2
+store: rank0
+steps: [barrier, {compute: 1s, only: 1}, store_add: {key: a}, barrier]
+faults: [crash: {rank: 0, before_call: 2}]
+expect: {finding: rank_lost, culprits: [0]}
+)");
+  EXPECT_EQ(record(file, {"--backend", "tcp"}).status, 0);
+  EXPECT_EQ(replay().status, 0);
+}
+
+TEST_F(ReplayCommand, AnOutputKeepsTheLogThatItLeadsToAndTheModeOfItsFile) {
+  const std::string file = scenarios + "all_reduce.yaml";
+  const std::string log = folder.write("log", "earlier\n");
+  run_command(
+      {"sh", "-c", R"("$0" run "$1" --trace /dev/stdout >>"$2")", RANKSIM_COMMAND, file, log});
+  EXPECT_TRUE(read_file(log).starts_with("earlier\n"));
+  EXPECT_TRUE(contains(read_file(log), "traceEvents"));
+
+  using std::filesystem::perms;
+  std::filesystem::permissions(folder.write("run.ranksim", ""),
+                               perms::owner_read | perms::owner_write);
+  record(file);
+  EXPECT_EQ(std::filesystem::status(path).permissions(), perms::owner_read | perms::owner_write);
 }
 
 }  // namespace

@@ -187,8 +187,11 @@ TEST_F(UnderGdb, BreakLetsACrashStopWhereItHappens) {
 }
 
 TEST_F(UnderGdb, BreakStartsGdbItselfIfNeedBe) {
-  EXPECT_TRUE(contains(follow(run_subject("Mismatches"), "replay: ", " --break").out,
-                       frame_at("The mismatch.")));
+  const CommandResult trapped = follow(run_subject("Mismatches"), "replay: ", " --break");
+  EXPECT_TRUE(contains(trapped.err, frame_at("The mismatch.")));
+  EXPECT_EQ(trapped.status, 1);
+  if (is_sanitized) return;  // LeakSanitizer fails whatever exits under a debugger.
+  EXPECT_EQ(run_command({REPLAY_SUBJECTS, "--gtest_filter=None.AtAll", "--break"}).status, 0);
 }
 
 }  // namespace

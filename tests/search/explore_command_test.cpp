@@ -1,3 +1,4 @@
+#include <csignal>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
@@ -149,6 +150,64 @@ steps:
                                   "300");
   const json again = json::parse(explore(text, {"--seeds", "300", "--no-shrink", "--json"}).out);
   EXPECT_LT(again["search"]["failures"], 30) << text;
+}
+
+TEST_F(ExploreCommand, KeepsTheStepsThatAFixWouldChange) {
+  EXPECT_TRUE(contains(shrink(R"(ranks: 4
+steps:
+  - tensor: {name: grad, shape: [64], fill: rank}
+  - all_reduce: {tensor: grad, op: sum}
+  - check: {tensor: grad, equals: 1.5}
+)"),
+                       "all_reduce"));
+  EXPECT_TRUE(contains(shrink(R"(ranks: 2
+steps:
+  - tensor: {name: x, shape: [4]}
+  - send: {tensor: x, to: next}
+  - recv: {tensor: x, from: prev}
+)"),
+                       "recv"));
+}
+
+TEST_F(ExploreCommand, BlamesNoProgramForTheTimeThatItsScheduleTook) {
+  for (const char* const scenario : {"ranks: 2\nsteps: [compute: 5s, barrier: {timeout: 1s}]",
+                                     "ranks: 3\ntimeout: 10s\nsteps: [{compute: 9s, only: 0}, "
+                                     "{compute: 1s, only: 1}, barrier]"}) {
+    const CommandResult result = explore(scenario, {"--seeds", "40", "--json"});
+    EXPECT_EQ(result.status, 0) << result.out;
+    EXPECT_GT(json::parse(result.out)["search"]["seeds_excused"], 0);
+  }
+  const CommandResult late =
+      explore("ranks: 2\ntimeout: 1s\nsteps: [{compute: 5s, only: 0}, barrier]",
+              {"--seeds", "8", "--no-shrink", "--json"});
+  EXPECT_EQ(json::parse(late.out)["search"]["failures"], 8);
+}
+
+TEST_F(ExploreCommand, EndsOnceManyRunsHaveUsedUpTheirEvents) {
+  const CommandResult result = explore(
+      "ranks: 1\nlimits: {events: 500}\nsteps: [{repeat: 9999, steps: [store_add: {key: n}]}]",
+      {"--no-shrink", "--json"});
+  const json search = json::parse(result.out)["search"];
+  EXPECT_EQ(search["seeds"], 20);
+  EXPECT_EQ(search["minimal"], false);
+}
+
+TEST_F(ExploreCommand, PrintsWhatItFoundThoughItCannotWriteIt) {
+  const CommandResult result = explore("ranks: 2\nsteps: [{barrier: {}, only: 0}]",
+                                       {"--seeds", "2", "--record", "/dev/full"});
+  EXPECT_EQ(result.status, 2);
+  EXPECT_TRUE(contains(result.err, "/dev/full: cannot write it"));
+  EXPECT_EQ(run_command({"sh", "-c", line_after(result.out, "\nreplay: ")}).status, 1);
+}
+
+TEST_F(ExploreCommand, PrintsWhatItFoundWhenItIsInterrupted) {
+  Command command({RANKSIM_COMMAND, "explore",
+                   folder.write("job.yaml", "ranks: 2\nsteps: [barrier]"), "--seeds", "100000000"});
+  command.await_lines(1);
+  command.signal(SIGTERM);
+  const CommandResult result = command.finish();
+  EXPECT_EQ(result.status, -1);
+  EXPECT_TRUE(contains(result.out, "since the search was interrupted"));
 }
 
 TEST_F(ExploreCommand, AShrunkScenarioKeepsAUsersTextAsText) {

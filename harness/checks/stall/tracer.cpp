@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "harness/kinds.hpp"
+
 namespace ranksim::harness {
 namespace {
 
@@ -100,6 +102,10 @@ void Tracer::note_failed_wait(const Moment& moment) {
   const bool is_socket = wait->reason == WaitBegan::Reason::socket;
   Origin origin = origin_at(moment, is_socket ? Source::socket : Source::store);
   origin.peer = wait->peer;
+  // A real socket does not say whose store is at its other end.
+  const Options& options = moment.ledger.options();
+  if (!is_socket && wait->peer == no_rank && is_real(options) && options.store == StoreHost::rank0)
+    origin.peer = 0;
   // Where a full queue resets, the connect succeeds, and the first use of the socket fails.
   const bool is_half_made = is_socket && wait->peer == no_rank;
   origin.port_trouble = port_trouble(moment, wait->since);

@@ -52,12 +52,14 @@ struct Exploration : Report {
   std::uint64_t seeds = 0;
   std::uint64_t seeds_left_out = 0;  ///< A search ends once 20 of its runs have spun.
   std::uint64_t seeds_run_twice = 0;
+  /// Those that timed out only because their schedule held a rank back. They count as passed.
+  std::uint64_t seeds_excused = 0;
   std::uint64_t failures = 0;     ///< The runs with an error, expected or not.
   std::vector<Cause> causes{};    ///< In the order found.
   std::vector<Cause> warnings{};  ///< Likewise, for each warning of the runs that passed.
   std::map<Fault::Kind, std::uint64_t> faults_fired{};
   std::uint64_t shrinking_runs = 0;
-  bool is_minimal = true;
+  bool is_minimal = false;  ///< Whether shrinking came to its end.
   std::string recording{};  ///< The path of the one that was written, if any.
   std::string scenario{};   ///< Likewise for the shrunk scenario, which only the command writes.
 };

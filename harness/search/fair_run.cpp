@@ -1,0 +1,39 @@
+#include "harness/search/fair_run.hpp"
+
+#include <algorithm>
+
+#include "emulator/style.hpp"
+
+namespace ranksim::harness {
+namespace {
+
+bool may_come_from_lag(const Report& report) {
+  if (report.passed()) return false;
+  const std::string& kind = report.findings.front().kind;
+  return kind == "late_rank" || kind == "network";
+}
+
+}  // namespace
+
+Options with_nobody_held_back(Options options, const Report& report) {
+  options.schedule = Schedule::uniform;
+  // Where a random fault falls depends on the schedule.
+  if (std::ranges::count(options.faults, Fault::Kind::random, &Fault::kind) > 0)
+    options.faults = report.faults;
+  return options;
+}
+
+Outcome carry_out_fairly(const Options& options, const detail::Program& program,
+                         emulator::Pulse* pulse) {
+  Outcome outcome = carry_out(options, program, {.pulse = pulse});
+  const Report& report = outcome.report;
+  if (!may_come_from_lag(report) || !emulator::Style::of(options, report.seed).has_priorities)
+    return outcome;
+  Outcome second = carry_out(with_nobody_held_back(options, report), program, {.pulse = pulse});
+  // A fault that the new order of events has dodged proves nothing.
+  if (!second.report.passed() || second.report.faults.size() < report.faults.size()) return outcome;
+  second.was_excused = true;
+  return second;
+}
+
+}  // namespace ranksim::harness

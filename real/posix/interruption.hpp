@@ -1,0 +1,23 @@
+#pragma once
+
+#include <vector>
+
+namespace ranksim::real {
+
+/// Puts off the first SIGINT or SIGTERM for as long as it lives, so that what has been learnt can
+/// be reported. The process then dies of that signal, or at once of a second. A signal that the
+/// program handles or ignores is left alone.
+class Interruption {
+ public:
+  Interruption();
+  Interruption(const Interruption&) = delete;
+  Interruption& operator=(const Interruption&) = delete;
+  ~Interruption();
+
+  static bool is_pending();
+
+ private:
+  std::vector<int> signals_taken_;
+};
+
+}  // namespace ranksim::real

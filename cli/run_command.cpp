@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include "cli/progress.hpp"
 #include "cli/report_stream.hpp"
 #include "core/support/text.hpp"
 #include "harness/kinds.hpp"
@@ -33,10 +34,14 @@ ExitStatus run_scenarios(const RunArguments& arguments) {
   for (const ScenarioInput& input : inputs) {
     const Scenario& scenario = input.scenario;
     if (!arguments.json) write((&input == inputs.data() ? "" : "\n") + input.title());
-    harness::FiledRun filed(scenario.options, scenario.program, input.provenance,
-                            arguments.outputs);
-    const Report& report = filed.outcome().report;
     const bool is_real = harness::is_real(scenario.options);
+    Progress progress;
+    harness::Conduct conduct;
+    if (!is_real) conduct.watchers.push_back(&progress);
+    harness::FiledRun filed(scenario.options, scenario.program, input.provenance, arguments.outputs,
+                            false, conduct);
+    progress.wipe();
+    const Report& report = filed.outcome().report;
     const std::string replay = record.empty() || is_real
                                    ? run_command_for(arguments.command, input.provenance.file,
                                                      arguments.flags, report.seed) +

@@ -15,6 +15,8 @@ function(ranksim_compile_settings target)
             $<$<BOOL:${RANKSIM_WARNINGS_AS_ERRORS}>:-Werror>
             # A fused multiply-add that we did not ask for would change bits.
             -ffp-contract=off
+            # Otherwise position-independent code inlines no function that has a public name.
+            -fno-semantic-interposition
             # GCC 12 sees overlaps in std::string concatenation that are not there (bug 105329).
             $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>
             # Clang 19 warns of what libstdc++ 12's own std::stable_sort calls.

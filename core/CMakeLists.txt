@@ -36,6 +36,9 @@ ranksim_library(
   numerics/dtype.cpp
   numerics/magnitude.cpp
   numerics/reduction.cpp
+  numerics/simd/casts.cpp
+  numerics/simd/magnitudes.cpp
+  numerics/simd/reductions.cpp
   rank/local_values.cpp
   rank/options.cpp
   rank/rank.cpp
@@ -51,6 +54,7 @@ ranksim_library(
   support/assert.cpp
   support/environment.cpp
   support/hash.cpp
+  support/pool.cpp
   support/quantity.cpp
   support/sanitizers.cpp
   support/text.cpp
@@ -74,6 +78,10 @@ ranksim_library(
   training/sampler.cpp
   training/statistics.cpp)
 target_include_directories(ranksim_core SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
-target_link_libraries(ranksim_core PUBLIC Eigen3::Eigen)
+target_link_libraries(ranksim_core PUBLIC Eigen3::Eigen PRIVATE hwy::hwy)
+# These have no fused multiply-add, or add nothing that the kernels use.
+set_property(
+  SOURCE numerics/simd/casts.cpp numerics/simd/magnitudes.cpp numerics/simd/reductions.cpp
+  PROPERTY COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL)")
 # Without probes, one large frame could step over a stack's guard and into another rank's stack.
 target_compile_options(ranksim_core PUBLIC $<$<COMPILE_LANGUAGE:CXX>:-fstack-clash-protection>)

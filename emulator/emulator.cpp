@@ -5,6 +5,7 @@
 
 #include "core/rank/options.hpp"
 #include "core/rank/random_streams.hpp"
+#include "core/support/pool.hpp"
 #include "emulator/faults/injector.hpp"
 #include "emulator/faults/survey.hpp"
 #include "emulator/launcher.hpp"
@@ -101,6 +102,7 @@ class World final : public Controls {
     gate.close();
   }
 
+  detail::Pool pool;
   EventGate gate;
   Scheduler scheduler;
   Network network;

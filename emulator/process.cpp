@@ -5,6 +5,7 @@
 #include "core/rank/random_streams.hpp"
 #include "core/support/assert.hpp"
 #include "core/support/hash.hpp"
+#include "core/support/pool.hpp"
 #include "core/support/text.hpp"
 #include "emulator/network/connection.hpp"
 #include "emulator/network/listener.hpp"
@@ -21,7 +22,7 @@ Random attempt_stream(const detail::Job& job, Subsystem subsystem, int rank) {
   return random_stream(seed, subsystem, rank);
 }
 
-class VirtualTimer final : public detail::Timer {
+class VirtualTimer final : public detail::Timer, public detail::Pooled {
  public:
   VirtualTimer(Scheduler& scheduler, Callback on_expiry, Hold& hold)
       : task_(scheduler, on_expiry, &hold) {}

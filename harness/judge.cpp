@@ -43,15 +43,27 @@ void complete(Verdict& verdict, std::uint64_t events) {
 Judge::Judge(const Options& options, std::unique_ptr<Check> overall, std::vector<Watcher*> watchers)
     : options_(&options),
       ledger_(options),
-      checks_(make_checks(options)),
       overall_(std::move(overall)),
-      watchers_(std::move(watchers)) {}
+      watchers_(std::move(watchers)) {
+  begin_checks();
+}
+
+void Judge::begin_checks() {
+  checks_ = make_checks(*options_);
+  observers_ = {};
+  for (const auto& check : checks_) {
+    const EventKinds kinds = check->interests();
+    for (std::size_t kind = 0; kind < kinds.size(); ++kind) {
+      if (kinds[kind]) observers_.at(kind).push_back(check.get());
+    }
+  }
+}
 
 void Judge::observe(const Event& event) {
   const Moment moment{event, report_.events++, ledger_};
   report_.virtual_time = event.time;
   digest_.add(event);
-  for (const auto& check : checks_) check->observe(moment);
+  for (Check* const check : observers_[event.detail.index()]) check->observe(moment);
   if (overall_) overall_->observe(moment);
   if (event.as<JobRestarted>() != nullptr) restart();
   ledger_.record(event);
@@ -106,7 +118,7 @@ void Judge::restart() {
   std::erase_if(verdicts, [](const Verdict& each) { return is_cured_by_a_restart(each.finding); });
   keep(std::move(verdicts));
   report_.outputs.clear();
-  checks_ = make_checks(*options_);
+  begin_checks();
 }
 
 void Judge::keep(std::vector<Verdict> verdicts) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <vector>
 
@@ -19,6 +20,7 @@ class Judge final : public detail::EventSink {
   Outcome conclude() &&;
 
  private:
+  void begin_checks();
   void keep_for_outcome(const detail::Event& event);
   std::vector<Verdict> conclude_attempt();
   void restart();
@@ -32,6 +34,8 @@ class Judge final : public detail::EventSink {
   Digest digest_;
   Ledger ledger_;
   std::vector<std::unique_ptr<Check>> checks_;
+  /// For each kind of event, those of them that observe it.
+  std::array<std::vector<Check*>, EventKinds().size()> observers_;
   std::unique_ptr<Check> overall_;
   std::vector<Watcher*> watchers_;
   std::vector<Verdict> verdicts_;

@@ -30,6 +30,7 @@ ranksim_library(
   workloads/training/dispatch.cpp
   workloads/training/elastic.cpp
   workloads/training/math.cpp
+  workloads/training/meta_step.cpp
   workloads/training/moe.cpp
   workloads/training/naive_mean_var.cpp
   workloads/training/normalised_mlp.cpp

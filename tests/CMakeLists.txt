@@ -62,8 +62,10 @@ ranksim_tests(
   core/kernels_test.cpp
   core/layout_test.cpp
   core/sampler_test.cpp
+  core/simd_test.cpp
   core/store_protocol_test.cpp
   core/tensor_test.cpp)
+target_link_libraries(core_tests PRIVATE hwy::hwy)
 
 ranksim_tests(
   emulator

@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
-# Checks that several builds give the same report, digest included, for every scenario file.
+# Checks that several builds give the same report, digest included, for every scenario file but
+# the large ones.
 # Usage: same_digests.sh RANKSIM RANKSIM...
 set -euo pipefail
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-mapfile -t scenarios < <(find "$root/scenarios" -name '*.yaml' | sort)
+mapfile -t scenarios < <(find "$root/scenarios" -name '*.yaml' -not -path '*/large/*' | sort)
 seeds=(0 1 2 18446744073709551615)
 first=${1:?expected two ranksim commands or more}
 : "${2:?expected two ranksim commands or more}"

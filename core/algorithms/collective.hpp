@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <memory>
 #include <span>
 
 #include "core/algorithms/steps.hpp"
@@ -16,12 +15,19 @@ namespace ranksim::detail {
 class Scratch {
  public:
   explicit Scratch(std::int64_t bytes)
-      : memory_(bytes == 0 ? nullptr : new std::byte[static_cast<std::size_t>(bytes)]) {}
+      : size_(static_cast<std::size_t>(bytes)),
+        memory_(bytes == 0 ? nullptr : static_cast<std::byte*>(Pool::allocate(size_))) {}
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch() {
+    if (memory_ != nullptr) Pool::free(memory_, size_);
+  }
 
-  std::byte* data() const { return memory_.get(); }
+  std::byte* data() const { return memory_; }
 
  private:
-  std::unique_ptr<std::byte[]> memory_;  // NOLINT(modernize-avoid-c-arrays): not zeroed
+  std::size_t size_;
+  std::byte* memory_;
 };
 
 /// One rank's part in a collective, as its algorithm sees it: one buffer for each block.

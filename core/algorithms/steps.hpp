@@ -6,6 +6,8 @@
 #include <exception>
 #include <utility>
 
+#include "core/support/pool.hpp"
+
 namespace ranksim::detail {
 
 struct Call;
@@ -36,7 +38,7 @@ inline constexpr Step await_transfers{};
 /// yield another algorithm, whose steps then come first. Its arguments must outlive it.
 class [[nodiscard]] Steps {
  public:
-  struct promise_type {  // NOLINT(readability-identifier-naming): the language names it
+  struct promise_type : Pooled {  // NOLINT(readability-identifier-naming): the language names it
     Steps get_return_object() { return Steps(Coroutine::from_promise(*this)); }
     static std::suspend_always initial_suspend() noexcept { return {}; }
     static std::suspend_always final_suspend() noexcept { return {}; }

@@ -78,7 +78,7 @@ class PeerLink {
     Transfer& front() { return transfers[finished]; }
     void pop();
 
-    std::vector<Transfer> transfers;
+    std::vector<Transfer, PoolAllocator<Transfer>> transfers;
     std::size_t finished = 0;
     std::size_t header_done = 0;
     std::size_t payload_done = 0;

@@ -208,11 +208,13 @@ class SocketCommunicator final : public Communicator, private PeerLink::Owner {
   std::unique_ptr<Timer> deadline_timer_;
   Duration watched_deadline_ = never;
 
-  std::list<Operation*> queue_;
+  std::list<Operation*, PoolAllocator<Operation*>> queue_;
   std::optional<Steps> steps_;  // Of the queue's front, once that has started.
   bool is_awaiting_ = false;
   int unfinished_transfers_ = 0;
-  std::map<std::pair<int, Lane>, PeerLink> links_;
+  using LinkKey = std::pair<int, Lane>;
+  std::map<LinkKey, PeerLink, std::less<>, PoolAllocator<std::pair<const LinkKey, PeerLink>>>
+      links_;
 
   /// The group has hung up, and will fail with this at its deadline.
   std::optional<Failure> postponed_failure_;

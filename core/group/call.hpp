@@ -84,6 +84,8 @@ struct Call {
   std::int64_t turn = 0;
   DType dtype = DType::uint8;
   bool meta = false;
+  /// The program waits for it as it issues it, and so cannot touch its tensors meanwhile.
+  bool is_blocking = false;
   ReduceOp op{};
   int peer = no_peer;  ///< The root, or the other end of a send or receive.
   int parts = 1;

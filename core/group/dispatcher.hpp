@@ -5,11 +5,14 @@
 #include <ranksim/process_group.hpp>
 
 #include "core/events/event.hpp"
+#include "core/support/pool.hpp"
 
 namespace ranksim::detail {
 
 struct Call;
 class RankContext;
+
+using WorkList = std::list<Ref<WorkState>, PoolAllocator<Ref<WorkState>>>;
 
 /// Hands one rank's calls to their groups' communicators, and waits for them.
 class Dispatcher {
@@ -30,6 +33,9 @@ class Dispatcher {
   CallOrdinal count_call(Site site);
   /// Off for the calls that ranksim makes on the program's behalf.
   void set_counts_calls(bool counts) { counts_calls_ = counts; }
+
+  /// While it is on, the caller waits for each call that it issues outside a batch, at once.
+  void set_blocking(bool is_blocking) { is_blocking_ = is_blocking; }
 
   /// Called, in the background, when all of a work's operations have finished.
   void retire(const WorkState& work);
@@ -53,11 +59,12 @@ class Dispatcher {
   std::string_view block_;
   std::string block_terms_;
   bool counts_calls_ = true;
+  bool is_blocking_ = false;
   /// Keeps a call's tensors and group alive even if the program drops its Work.
-  std::list<Ref<WorkState>> in_flight_;
+  WorkList in_flight_;
   /// Dropped later, by the program: in the background it could destroy the very communicator
   /// that is reporting.
-  std::list<Ref<WorkState>> retired_;
+  WorkList retired_;
 };
 
 }  // namespace ranksim::detail

@@ -8,7 +8,7 @@
 namespace ranksim::detail {
 
 /// The state behind a Work: one operation, or for a batch one for each group.
-struct WorkState final : RankResource {
+struct WorkState final : RankResource, Pooled {
   static constexpr std::string_view noun = "Work";
   using RankResource::RankResource;
   WorkState(const WorkState&) = delete;
@@ -35,11 +35,11 @@ struct WorkState final : RankResource {
   enum class Stage { collecting, issued, discarded };
 
   Stage stage = Stage::collecting;
-  std::list<Part> parts;
+  std::list<Part, PoolAllocator<Part>> parts;
   int unfinished_parts = 0;
   Duration issue_time{};
   /// Its place among the dispatcher's work in flight.
-  std::list<Ref<WorkState>>::iterator position;
+  WorkList::iterator position;
   /// The result of split, new_group or subgroup.
   Ref<GroupState> made_group;
 };

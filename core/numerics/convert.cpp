@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/numerics/cast.hpp"
+#include "core/numerics/simd/simd.hpp"
 
 namespace ranksim::detail {
 namespace {
@@ -30,11 +31,12 @@ void convert(const std::byte* source, DType from, std::byte* target, DType to, s
     std::memmove(target, source, static_cast<std::size_t>(count * size_of(from)));
     return;
   }
+  const std::int64_t done = simd::cast(source, from, target, to, count);
   visit_dtype(from, [&]<class From> {
     visit_dtype(to, [&]<class To> {
       const auto* const in = reinterpret_cast<const From*>(source);
       auto* const out = reinterpret_cast<To*>(target);
-      for (std::int64_t index = 0; index < count; ++index) out[index] = cast<To>(in[index]);
+      for (std::int64_t index = done; index < count; ++index) out[index] = cast<To>(in[index]);
     });
   });
 }

@@ -2,34 +2,28 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <limits>
 
 #include "core/numerics/element.hpp"
+#include "core/numerics/simd/simd.hpp"
 
 namespace ranksim::detail {
 namespace {
 
 template <class T>
-using SignedBits = std::conditional_t<
-    sizeof(T) == 1, std::int8_t,
-    std::conditional_t<sizeof(T) == 2, std::int16_t,
-                       std::conditional_t<sizeof(T) == 4, std::int32_t, std::int64_t>>>;
+using BitsOf = std::conditional_t<
+    sizeof(T) == 1, std::uint8_t,
+    std::conditional_t<sizeof(T) == 2, std::uint16_t,
+                       std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>>>;
 
 /// Without their signs, floats order as their bits do, with infinity and then NaN on top. So one
-/// integer maximum, which compilers vectorise, finds all three.
+/// integer maximum finds all three.
 template <class T>
 T largest_of(std::span<const Buffer> buffers) {
-  using Bits = SignedBits<T>;
-  Bits largest = 0;
-  for (const Buffer& buffer : buffers) {
-    for (std::int64_t index = 0; index < buffer.count; ++index) {
-      Bits bits = 0;
-      std::memcpy(&bits, buffer.data + (index * std::int64_t{sizeof bits}), sizeof bits);
-      largest = std::max(largest, static_cast<Bits>(bits & std::numeric_limits<Bits>::max()));
-    }
-  }
-  return std::bit_cast<T>(largest);
+  std::uint64_t largest = 0;
+  for (const Buffer& buffer : buffers)
+    largest = std::max(largest, simd::largest_code(buffer.data, sizeof(T), buffer.count));
+  return std::bit_cast<T>(static_cast<BitsOf<T>>(largest));
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include "core/numerics/arithmetic.hpp"
 #include "core/numerics/convert.hpp"
+#include "core/numerics/simd/simd.hpp"
 
 namespace ranksim::detail {
 namespace {
@@ -9,9 +10,10 @@ namespace {
 using Kind = ReduceOp::Kind;
 
 template <class T, class Function, class... Operands>
-void transform(std::byte* out, std::int64_t count, Function function, Operands... operands) {
+void transform(std::byte* out, std::int64_t first, std::int64_t count, Function function,
+               Operands... operands) {
   auto* const results = reinterpret_cast<T*>(out);
-  for (std::int64_t index = 0; index < count; ++index) {
+  for (std::int64_t index = first; index < count; ++index) {
     results[index] = function(reinterpret_cast<const T*>(operands)[index]...);
   }
 }
@@ -32,10 +34,12 @@ void Reduction::begin(std::byte* out, const std::byte* input, std::int64_t count
     if (out != input) convert(input, dtype_, out, dtype_, count);
     return;
   }
+  const std::int64_t done = simd::scale(dtype_, factor_, out, input, nullptr, count);
   visit_dtype(dtype_, [&]<class T> {
     if constexpr (AnyFloat<T>) {
       const T factor = nccl::scale_factor<T>(factor_);
-      transform<T>(out, count, [factor](T value) { return nccl::multiply(value, factor); }, input);
+      transform<T>(
+          out, done, count, [factor](T value) { return nccl::multiply(value, factor); }, input);
     }
   });
 }
@@ -46,11 +50,12 @@ void Reduction::fold(std::byte* out, const std::byte* input, const std::byte* pa
     merge(out, input, partial, count);
     return;
   }
+  const std::int64_t done = simd::scale(dtype_, factor_, out, input, partial, count);
   visit_dtype(dtype_, [&]<class T> {
     if constexpr (AnyFloat<T>) {
       const T factor = nccl::scale_factor<T>(factor_);
       const auto step = [factor](T value, T sum) { return nccl::multiply_add(value, factor, sum); };
-      transform<T>(out, count, step, input, partial);
+      transform<T>(out, done, count, step, input, partial);
     }
   });
 }
@@ -58,8 +63,9 @@ void Reduction::fold(std::byte* out, const std::byte* input, const std::byte* pa
 void Reduction::merge(std::byte* out, const std::byte* left, const std::byte* right,
                       std::int64_t count) const {
   if (out == nullptr) return;
+  const std::int64_t done = simd::merge(dtype_, kind_, out, left, right, count);
   visit_dtype(dtype_, [&]<class T> {
-    const auto apply = [&](auto step) { transform<T>(out, count, step, left, right); };
+    const auto apply = [&](auto step) { transform<T>(out, done, count, step, left, right); };
     switch (kind_) {
       case Kind::product: apply([](T a, T b) { return nccl::multiply(a, b); }); break;
       case Kind::min: apply([](T a, T b) { return nccl::extreme<false>(a, b); }); break;
@@ -75,7 +81,7 @@ void Reduction::finish(std::byte* partial, std::int64_t count) const {
   if (partial == nullptr || !divides_sum_) return;
   visit_dtype(dtype_, [&]<class T> {
     if constexpr (!std::same_as<T, Boolean>) {
-      transform<T>(partial, count, [this](T sum) { return nccl::divide(sum, ranks_); }, partial);
+      transform<T>(partial, 0, count, [this](T sum) { return nccl::divide(sum, ranks_); }, partial);
     }
   });
 }

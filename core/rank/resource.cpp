@@ -11,14 +11,6 @@
 
 namespace ranksim::detail {
 
-/// What a Handle points to. A handle is revoked once its slot's generation has moved on.
-struct Slot {
-  std::atomic<std::uint64_t> generation = 0;
-  Resource* resource = nullptr;
-  std::int64_t references = 0;
-  Slot* next_free = nullptr;
-};
-
 namespace {
 
 /// Slots are reused but never freed, because a revoked handle may be read at any later time. The
@@ -66,12 +58,6 @@ Handle::Handle(Resource& resource)
 
 Handle::Handle(const Handle& other) : slot_(other.slot_), generation_(other.generation_) {
   if (get() != nullptr) ++slot_->references;
-}
-
-Resource* Handle::get() const {
-  const bool is_live =
-      slot_ != nullptr && slot_->generation.load(std::memory_order_relaxed) == generation_;
-  return is_live ? slot_->resource : nullptr;
 }
 
 void Handle::release() {

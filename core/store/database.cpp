@@ -48,7 +48,7 @@ bool Database::execute(ClientId client, const Request& request, std::string& rep
     case Query::delete_key: put<std::uint64_t>(reply, values_.erase(strings[0])); return true;
     case Query::list_keys:
       put<std::uint64_t>(reply, values_.size());
-      for (const auto& [key, value] : values_) put_string(reply, key);
+      for (const std::string& key : keys()) put_string(reply, key);
       return true;
     case Query::ping: put(reply, static_cast<std::uint32_t>(request.number)); return true;
     case Query::queue_push:
@@ -66,6 +66,14 @@ bool Database::execute(ClientId client, const Request& request, std::string& rep
       break;
   }
   return false;
+}
+
+std::vector<std::string> Database::keys() const {
+  std::vector<std::string> keys;
+  keys.reserve(values_.size());
+  for (const auto& [key, value] : values_) keys.push_back(key);
+  std::ranges::sort(keys);
+  return keys;
 }
 
 const std::string* Database::find(const std::string& key) const {

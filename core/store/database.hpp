@@ -6,6 +6,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -32,7 +33,8 @@ class Database {
   const std::string* find(const std::string& key) const;
   /// 0 if the key is absent; nothing if its value is not a number.
   std::optional<std::int64_t> counter(const std::string& key) const;
-  const std::map<std::string, std::string>& values() const { return values_; }
+  /// Of values, in order.
+  std::vector<std::string> keys() const;
   const std::map<std::string, std::deque<std::string>>& queues() const { return queues_; }
 
  private:
@@ -52,8 +54,8 @@ class Database {
   void wake(const std::string& key, std::size_t waiters_max = SIZE_MAX);
   void stop_watching(const std::string& key, WaitId id);
 
-  // All ordered: no hash order may reach a reply.
-  std::map<std::string, std::string> values_;
+  // No hash order may reach a reply.
+  std::unordered_map<std::string, std::string> values_;
   std::map<std::string, std::deque<std::string>> queues_;  // Never holds an empty queue.
   std::map<WaitId, Wait> waits_;
   std::map<std::string, std::set<WaitId>> waits_by_key_;  // Oldest first.

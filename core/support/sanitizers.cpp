@@ -44,6 +44,8 @@ void ignore_pointees(const void* begin, std::size_t size) {
   return left;
 }
 
+bool is_watching() { return __asan_unpoison_memory_region != nullptr; }
+
 void unpoison(const void* begin, std::size_t size) {
   if (__asan_unpoison_memory_region != nullptr) __asan_unpoison_memory_region(begin, size);
 }

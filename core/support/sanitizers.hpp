@@ -6,6 +6,9 @@
 // that links an ordinary build of ranksim. Without the runtime they do nothing.
 namespace ranksim::detail::sanitizers {
 
+/// Whether the program has AddressSanitizer, even if ranksim was built without it.
+bool is_watching();
+
 struct StackBounds {
   const void* bottom = nullptr;
   std::size_t size = 0;

@@ -16,7 +16,7 @@ constexpr int syn_retries_max = 6;
 
 }  // namespace
 
-class Connection::Socket final : public detail::RawSocket {
+class Connection::Socket final : public detail::RawSocket, public detail::Pooled {
  public:
   explicit Socket(End& end) : connection_(end.connection->shared_from_this()), end_(&end) {}
   Socket(const Socket&) = delete;
@@ -146,7 +146,8 @@ std::unique_ptr<detail::RawSocket> Connection::dial(Network& network, Node& clie
     throw NetworkError("connecting to " + network.address(server).to_string() + ": " +
                        network.host_name(client.host) + " has no free port left for it");
   }
-  const auto connection = std::make_shared<Connection>(network, client, *port, server);
+  const auto connection = std::allocate_shared<Connection>(detail::PoolAllocator<Connection>(),
+                                                           network, client, *port, server);
   connection->server_.incoming.signal(Kind::syn);
   return std::make_unique<Socket>(connection->client_);
 }

@@ -8,7 +8,7 @@ namespace ranksim::emulator {
 
 Segment::Owner Segment::make(Kind kind, const std::byte* data, std::size_t size) {
   const std::size_t stored = kind == Kind::data ? size : 0;
-  auto* const memory = static_cast<std::byte*>(::operator new(sizeof(Segment) + stored));
+  auto* const memory = static_cast<std::byte*>(detail::Pool::allocate(sizeof(Segment) + stored));
   if (stored > 0) std::memcpy(memory + sizeof(Segment), data, stored);
   return Owner(new (memory) Segment{.kind = kind, .size = size});
 }

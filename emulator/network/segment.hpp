@@ -5,6 +5,8 @@
 #include <memory>
 #include <ranksim/duration.hpp>
 
+#include "core/support/pool.hpp"
+
 namespace ranksim::emulator {
 
 /// A piece of a TCP stream: some of one write's bytes, or a signal that keeps its place among them.
@@ -20,7 +22,10 @@ struct Segment {
   };
 
   struct Free {
-    void operator()(Segment* segment) const { ::operator delete(segment); }
+    void operator()(Segment* segment) const {
+      detail::Pool::free(segment,
+                         sizeof(Segment) + (segment->kind == Kind::data ? segment->size : 0));
+    }
   };
   using Owner = std::unique_ptr<Segment, Free>;
 

@@ -9,6 +9,8 @@ namespace {
 /// even if the others survive it.
 class AccidentCheck final : public Check {
  public:
+  EventKinds interests() const override { return event_kinds<detail::RankLost>(); }
+
   void observe(const Moment& moment) override {
     const auto* lost = moment.event.as<detail::RankLost>();
     if (lost == nullptr) return;

@@ -57,12 +57,23 @@ struct RankLoans {
 /// are compared just before they do, and any change is a write through a raw pointer.
 class BufferRaceCheck final : public Check {
  public:
+  EventKinds interests() const override {
+    return ~event_kinds<PacketArrived, DataTaken, DataDelivered, PortUsed>();
+  }
+
   void observe(const Moment& moment) override {
     const Event& event = moment.event;
     if (event.rank == no_rank) return;
     ranks_.resize(static_cast<std::size_t>(moment.ledger.size()));
-    RankLoans& rank = ranks_[static_cast<std::size_t>(event.rank)];
-    if (const auto* issued = live_call(event, moment.ledger)) {
+    std::unique_ptr<RankLoans>& loans = ranks_[static_cast<std::size_t>(event.rank)];
+    const CallIssued* const issued = moment.live_call();
+    // A blocking call can only race with another that is still out.
+    if (issued != nullptr && issued->call->is_blocking && (!loans || loans->unawaited.empty()))
+      return;
+    if (!loans && issued == nullptr && event.as<CheckFailed>() == nullptr) return;
+    if (!loans) loans = std::make_unique<RankLoans>();
+    RankLoans& rank = *loans;
+    if (issued != nullptr) {
       lend(moment, *issued, rank);
     } else if (event.as<RankEnded>() != nullptr) {
       note_end(moment, rank);
@@ -253,7 +264,8 @@ class BufferRaceCheck final : public Check {
     rank = {};
   }
 
-  std::vector<RankLoans> ranks_;
+  /// Null for a rank that has made only blocking calls.
+  std::vector<std::unique_ptr<RankLoans>> ranks_;
   Incidents incidents_;
 };
 

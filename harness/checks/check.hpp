@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bitset>
 #include <memory>
 #include <ranksim/report.hpp>
 #include <vector>
@@ -34,18 +35,34 @@ struct Moment {
   /// For DataTaken: the largest magnitude among the call's float inputs; NaN if one is. The checks
   /// share the one pass over the data that it takes.
   double largest_input() const;
+  /// The call that the event issues, unless its group has failed on that rank: then it sends
+  /// nothing.
+  const detail::CallIssued* live_call() const;
 
   const detail::Event& event;
   std::uint64_t order;
   const Ledger& ledger;
   mutable std::optional<double> scanned{};
+  mutable std::optional<bool> is_live{};
 };
+
+/// By their places in Event::Detail.
+using EventKinds = std::bitset<std::variant_size_v<detail::Event::Detail>>;
+
+template <class... Kinds>
+EventKinds event_kinds() {
+  EventKinds kinds;
+  (kinds.set(detail::Event::Detail(std::in_place_type<Kinds>).index()), ...);
+  return kinds;
+}
 
 /// One rule, for one attempt of a job. It sees nothing but the events, and so cannot disturb the
 /// run. What it keeps may grow with the calls in flight, but not with those that have finished.
 class Check {
  public:
   virtual ~Check() = default;
+  /// It observes only these.
+  virtual EventKinds interests() const { return EventKinds().set(); }
   virtual void observe(const Moment& moment) = 0;
   virtual void conclude(const Ledger& ledger, std::vector<Verdict>& verdicts) = 0;
   /// The ledger is about to forget the group.

@@ -20,8 +20,10 @@ struct Line {
 /// when they turn out to be out of step, the first such call is often where they slipped.
 class DifferentLinesCheck final : public Check {
  public:
+  EventKinds interests() const override { return event_kinds<CallIssued>(); }
+
   void observe(const Moment& moment) override {
-    const auto* issued = live_call(moment.event, moment.ledger);
+    const auto* issued = moment.live_call();
     if (issued == nullptr || is_point_to_point(issued->call->kind)) return;
     const Call& call = *issued->call;
     const CallKey key{issued->group, call.sequence};

@@ -16,6 +16,8 @@ using namespace detail;
 /// differ.
 class DivergenceCheck final : public Check {
  public:
+  EventKinds interests() const override { return event_kinds<ReplicaOffered>(); }
+
   void observe(const Moment& moment) override {
     const auto* offered = moment.event.as<ReplicaOffered>();
     if (offered == nullptr) return;

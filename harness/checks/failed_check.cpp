@@ -7,6 +7,8 @@ namespace {
 /// `check_failed`: the program's own checks, be they EXPECTs, `check` steps or `Rank::fail`.
 class FailedCheckCheck final : public Check {
  public:
+  EventKinds interests() const override { return event_kinds<detail::CheckFailed>(); }
+
   void observe(const Moment& moment) override {
     const auto* failed = moment.event.as<detail::CheckFailed>();
     if (failed == nullptr) return;

@@ -18,6 +18,10 @@ using Sides = std::map<std::int64_t, std::vector<Issuer>>;
 /// passes while the calls are async, but hangs NCCL as soon as anything synchronises the device.
 class GroupOrderCheck final : public Check {
  public:
+  EventKinds interests() const override {
+    return event_kinds<GroupJoined, GroupLeft, CallIssued>();
+  }
+
   void observe(const Moment& moment) override {
     const Event& event = moment.event;
     if (const auto* joined = event.as<GroupJoined>()) {
@@ -25,7 +29,7 @@ class GroupOrderCheck final : public Check {
       if (joined->layout->size() > 1) groups_of(event.rank).push_back(joined->layout->id);
     } else if (const auto* left = event.as<GroupLeft>()) {
       std::erase(groups_of(event.rank), left->group);
-    } else if (const auto* issued = live_call(event, moment.ledger)) {
+    } else if (const auto* issued = moment.live_call()) {
       if (!is_point_to_point(issued->call->kind)) note_collective(moment, *issued);
     }
   }

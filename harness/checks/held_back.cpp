@@ -15,6 +15,8 @@ using namespace detail;
 /// most likely how a race was lost.
 class HeldBackCheck final : public Check {
  public:
+  EventKinds interests() const override { return event_kinds<HeldBack>(); }
+
   void observe(const Moment& moment) override {
     const Event& event = moment.event;
     const auto* held = event.as<HeldBack>();

@@ -39,6 +39,8 @@ std::string describe_budget(RunStopped::Reason reason, const Moment& moment) {
 /// `limit`: the run was still moving when a budget ran out, or it was interrupted.
 class LimitCheck final : public Check {
  public:
+  EventKinds interests() const override { return event_kinds<RunStopped>(); }
+
   void observe(const Moment& moment) override {
     const auto* stopped = moment.event.as<RunStopped>();
     if (stopped == nullptr || stopped->reason == RunStopped::Reason::nothing_can_move) return;

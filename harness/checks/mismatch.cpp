@@ -161,9 +161,11 @@ std::optional<Finding> compare_pair_counts(const Pairing& pairing, const std::st
 /// `mismatch`: calls that pair differ. NCCL never compares them, and hangs or gives wrong numbers.
 class MismatchCheck final : public Check {
  public:
+  EventKinds interests() const override { return event_kinds<CallIssued>(); }
+
   void observe(const Moment& moment) override {
     const Ledger& ledger = moment.ledger;
-    const auto* issued = live_call(moment.event, ledger);
+    const auto* issued = moment.live_call();
     if (issued == nullptr) return;
     const Call& call = *issued->call;
     const Issuer issuer{moment.event.rank, call.site, call.made_by};

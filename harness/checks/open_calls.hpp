@@ -1,7 +1,9 @@
 #pragma once
 
-#include <map>
+#include <algorithm>
+#include <unordered_map>
 
+#include "core/support/hash.hpp"
 #include "harness/ledger/ledger.hpp"
 
 namespace ranksim::harness {
@@ -38,46 +40,64 @@ struct Issuer {
   std::string_view made_by{};
 };
 
-/// The call that the event issues, unless its group has failed on that rank: then it sends nothing.
-inline const detail::CallIssued* live_call(const detail::Event& event, const Ledger& ledger) {
-  const auto* issued = event.as<detail::CallIssued>();
-  if (issued == nullptr || ledger.membership(event.rank, issued->group)->has_failed) return nullptr;
-  return issued;
-}
-
 /// What a check keeps of the calls that pair, until the last of them has been counted.
 template <class State>
 class OpenCalls {
  public:
-  State& operator[](const CallKey& key) { return entries_[key].state; }
+  State& operator[](const CallKey& key) {
+    if (!is_recent(key)) recent_ = &*entries_.try_emplace(key).first;
+    return recent_->second.state;
+  }
 
   State* find(const CallKey& key) {
+    if (is_recent(key)) return &recent_->second.state;
     const auto entry = entries_.find(key);
-    return entry == entries_.end() ? nullptr : &entry->second.state;
+    if (entry == entries_.end()) return nullptr;
+    recent_ = &*entry;
+    return &recent_->second.state;
   }
 
   /// Counts one party. After the last, it calls `on_complete(state)` and forgets the state.
   template <class OnComplete>
   void count(const CallKey& key, const Ledger& ledger, OnComplete on_complete) {
-    const auto entry = entries_.find(key);
-    if (entry == entries_.end() || ++entry->second.counted < key.parties(ledger)) return;
-    on_complete(entry->second.state);
-    entries_.erase(entry);
+    if (find(key) == nullptr) return;
+    Entry& entry = recent_->second;
+    if (entry.counted++ == 0) entry.parties = key.parties(ledger);
+    if (entry.counted < entry.parties) return;
+    on_complete(entry.state);
+    recent_ = nullptr;
+    entries_.erase(key);
   }
 
-  /// `visit(key, state)`, for those that some party has never come to.
+  /// `visit(key, state)`, in the keys' order, for those that some party has never come to.
   template <class Visit>
   void for_each(Visit visit) {
-    for (auto& [key, entry] : entries_) visit(key, entry.state);
+    std::vector<Item*> items;
+    items.reserve(entries_.size());
+    for (Item& item : entries_) items.push_back(&item);
+    std::ranges::sort(items, {}, [](const Item* item) { return item->first; });
+    for (Item* const item : items) visit(item->first, item->second.state);
   }
 
  private:
   struct Entry {
     State state{};
     int counted = 0;
+    int parties = 0;
+  };
+  using Item = std::pair<const CallKey, Entry>;
+
+  struct Hash {
+    std::size_t operator()(const CallKey& key) const {
+      return detail::hash_fields(key.group, key.position, key.from, key.to);
+    }
   };
 
-  std::map<CallKey, Entry> entries_;
+  bool is_recent(const CallKey& key) const { return recent_ != nullptr && recent_->first == key; }
+
+  std::unordered_map<CallKey, Entry, Hash> entries_;
+  /// The parties of a call tend to come one after another.
+  Item* recent_ = nullptr;
 };
 
 }  // namespace ranksim::harness

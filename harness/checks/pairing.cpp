@@ -26,9 +26,11 @@ using Labels = std::map<std::size_t, std::map<std::string, std::vector<Issuer>>>
 /// paired by accident. Only the first is reported, since ranks that are out of step stay so.
 class PairingCheck final : public Check {
  public:
+  EventKinds interests() const override { return event_kinds<CallIssued>(); }
+
   void observe(const Moment& moment) override {
     const Ledger& ledger = moment.ledger;
-    const auto* issued = live_call(moment.event, ledger);
+    const auto* issued = moment.live_call();
     if (issued == nullptr || first_) return;
     const Call& call = *issued->call;
     const CallKey key = CallKey::of(moment.event.rank, issued->group, call, ledger);

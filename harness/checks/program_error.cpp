@@ -12,6 +12,10 @@ using namespace detail;
 /// is a warning, since swallowing one tends to end in a hang somewhere else.
 class ProgramErrorCheck final : public Check {
  public:
+  EventKinds interests() const override {
+    return event_kinds<UsageRejected, CleaningUp, CallFinished, ProgramThrew>();
+  }
+
   void observe(const Moment& moment) override {
     const int rank = moment.event.rank;
     if (const auto* rejected = moment.event.as<UsageRejected>()) {

@@ -23,6 +23,10 @@ bool is_first_too_many(const StoreServed& barrier) {
 /// count, or where its reader then dies of something other than a fault.
 class StaleKeyCheck final : public Check {
  public:
+  EventKinds interests() const override {
+    return event_kinds<StoreServed, FaultFired, CallFinished>();
+  }
+
   void observe(const Moment& moment) override {
     const Event& event = moment.event;
     if (const auto* served = event.as<StoreServed>()) {

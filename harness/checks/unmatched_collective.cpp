@@ -15,6 +15,8 @@ using namespace detail;
 /// never waited for, and the others did not make it.
 class UnmatchedCollectiveCheck final : public Check {
  public:
+  EventKinds interests() const override { return event_kinds<CallIssued, GroupAborted>(); }
+
   void observe(const Moment& moment) override {
     const Event& event = moment.event;
     if (const auto* issued = event.as<CallIssued>()) {

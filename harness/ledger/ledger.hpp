@@ -5,6 +5,7 @@
 #include <optional>
 #include <ranksim/report.hpp>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "core/events/event.hpp"
@@ -151,7 +152,7 @@ class Ledger {
   Duration attempt_start_{};
   std::int64_t groups_made_ = 0;
   std::vector<RankRecord> ranks_;
-  std::map<GroupId, Group> groups_;
+  std::unordered_map<GroupId, Group> groups_;
   FaultBook faults_;
   KeyBook keys_;
   PortBook ports_;

@@ -6,13 +6,19 @@ namespace ranksim::harness {
 
 using What = detail::PortUsed::What;
 
+namespace {
+
+std::int64_t key_of(int host, int port) { return (std::int64_t{host} * 65536) + port; }
+
+}  // namespace
+
 std::string PortRecord::name() const {
   if (owner == detail::no_rank) return "the launcher's store";
   return fmt::format("port {} of host{}", port, host);
 }
 
 void PortBook::record(int rank, const detail::PortUsed& use, Duration time) {
-  const std::pair key(use.host, use.port);
+  const std::int64_t key = key_of(use.host, use.port);
   switch (use.what) {
     case What::listening: {
       PortRecord& port = ports_[key];
@@ -25,8 +31,7 @@ void PortBook::record(int rank, const detail::PortUsed& use, Duration time) {
       ++port.connections;
       if (!port.released.empty()) port.connected.insert(rank);
       const auto trouble = troubles_.find(rank);
-      if (trouble != troubles_.end() &&
-          std::pair(trouble->second.host, trouble->second.port) == key)
+      if (trouble != troubles_.end() && key_of(trouble->second.host, trouble->second.port) == key)
         troubles_.erase(trouble);
       return;
     }
@@ -41,7 +46,7 @@ void PortBook::record(int rank, const detail::PortUsed& use, Duration time) {
 }
 
 const PortRecord* PortBook::find(int host, int port) const {
-  const auto found = ports_.find({host, port});
+  const auto found = ports_.find(key_of(host, port));
   return found == ports_.end() ? nullptr : &found->second;
 }
 

@@ -3,6 +3,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <unordered_map>
 
 #include "core/events/event.hpp"
 
@@ -48,7 +49,7 @@ class PortBook {
   std::optional<PortTrouble> trouble_of(int rank) const;
 
  private:
-  std::map<std::pair<int, int>, PortRecord> ports_;
+  std::unordered_map<std::int64_t, PortRecord> ports_;
   std::map<int, PortTrouble> troubles_;
 };
 

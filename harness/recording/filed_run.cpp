@@ -19,14 +19,13 @@ void write_pictures(const Pictures& pictures, const Report& report, const Proven
 }
 
 FiledRun::FiledRun(Options options, const detail::Program& program, Provenance provenance,
-                   RunFiles files, bool may_record)
+                   RunFiles files, bool may_record, Conduct conduct)
     : options_(std::move(options)),
       provenance_(std::move(provenance)),
       files_(std::move(files)),
       has_heard_(!is_real(options_)) {
   validate_run(options_);
   for (const std::string& path : {files_.record, files_.trace, files_.html}) require_writable(path);
-  Conduct conduct;
   if (!has_heard_) conduct.watchers.push_back(this);
   if (!files_.trace.empty() || !files_.html.empty()) {
     pictures_ = std::make_unique<Pictures>(options_);

@@ -19,7 +19,7 @@ class FiledRun final : private Watcher {
  public:
   /// Checks the paths, and runs. `may_record` readies it for `recording()` even with no path.
   FiledRun(Options options, const detail::Program& program, Provenance provenance, RunFiles files,
-           bool may_record = false);
+           bool may_record = false, Conduct conduct = {});
   FiledRun(const FiledRun&) = delete;
   FiledRun& operator=(const FiledRun&) = delete;
   ~FiledRun() override;

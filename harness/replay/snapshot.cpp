@@ -69,7 +69,8 @@ void add_keys(const store::Service& service, const std::string& server, Snapshot
     if (key.starts_with(store::client_prefix))
       snapshot.keys.push_back({server, key.substr(store::client_prefix.size()), std::move(value)});
   };
-  for (const auto& [key, value] : service.database().values()) add(key, quote(value));
+  for (const std::string& key : service.database().keys())
+    add(key, quote(*service.database().find(key)));
   for (const auto& [key, queue] : service.database().queues()) {
     add(key, queue.empty()
                  ? "an empty queue"

@@ -10,6 +10,7 @@ std::map<std::string, Workload> built_in_workloads() {
       {"ddp", ddp},
       {"elastic", elastic},
       {"groups_made_apart", groups_made_apart},
+      {"meta_step", meta_step},
       {"moe", moe},
       {"naive_mean_var", naive_mean_var},
       {"nan_on_one_rank", nan_on_one_rank},

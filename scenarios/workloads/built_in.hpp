@@ -14,6 +14,7 @@ std::map<std::string, Workload> built_in_workloads();
 Program ddp(WorkloadParameters& parameters);
 Program sharded_came(WorkloadParameters& parameters);
 Program pipeline(WorkloadParameters& parameters);
+Program meta_step(WorkloadParameters& parameters);
 Program moe(WorkloadParameters& parameters);
 Program elastic(WorkloadParameters& parameters);
 Program naive_mean_var(WorkloadParameters& parameters);

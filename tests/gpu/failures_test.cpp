@@ -115,6 +115,19 @@ RANK_TEST(Nccl, TimesOutOfOneGroupWhileAnotherIsStuckToo, on_nccl()) {
   }
 }
 
+RANK_TEST(Nccl, TimesOutOfALaterGroupWhileTheWorldIsStuckToo, on_nccl()) {
+  const ProcessGroup other = self.world().subgroup({0, 1});
+  if (self.rank() == 0) {
+    const Work patient = self.world().barrier_async({.timeout = 5s});
+    EXPECT_THROW(other.barrier({.timeout = 100ms}), TimeoutError);
+    self.store().set("timed out", "");
+    patient.wait();
+  } else {
+    self.store().wait({"timed out"});
+    self.world().barrier();
+  }
+}
+
 TEST(Nccl, FindsASilentCrashByItsTimeout) {
   Options options = on_nccl(3);
   options.faults = {Fault::crash(1).before_call(2)};

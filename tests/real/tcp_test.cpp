@@ -26,6 +26,14 @@ TEST_P(Shipped, ScenarioHasTheEmulatorsBitsOnTcp) {
   EXPECT_TRUE(have_equal_outputs(real, run(scenario.options, scenario.program)));
 }
 
+TEST(Tcp, RanksDrawTheEmulatorsRandomNumbers) {
+  const Program draws = [](Rank& self) {
+    self.output("draw", self.full({}, self.random().uniform(), DType::float64));
+  };
+  const Options options{.ranks = 2, .seed = 9};
+  EXPECT_TRUE(have_equal_outputs(on_tcp(options, draws), run(options, draws)));
+}
+
 TEST(Tcp, RanksAreProcessesOfTheirOwn) {
   int visits = 0;
   const Report report = on_tcp({.ranks = 3}, [&](Rank& self) {

@@ -129,6 +129,7 @@ TEST(Reenactment, FindsAKeyThatNobodySet) {
   });
   EXPECT_TRUE(agree_on(runs, "unmatched_call", {1}));
   EXPECT_TRUE(contains(runs.reenacted.to_text(), "the key 'never set'"));
+  EXPECT_EQ(runs.reenacted.findings[0].waits.at(0).what, runs.real.findings[0].waits.at(0).what);
 }
 
 TEST(Reenactment, FindsADeadlock) {
@@ -243,6 +244,17 @@ TEST(Reenactment, FindsAUsageError) {
   EXPECT_TRUE(agree_on(runs, "usage", {2}));
 }
 
+TEST(Reenactment, WarnsOfAUsageErrorThatWasCaught) {
+  const Runs runs = record_and_reenact({}, [](Rank& self) {
+    try {
+      if (self.rank() == 1) self.world().broadcast(self.zeros({1}), 7);
+    } catch (const UsageError&) {
+      self.compute(1ms);
+    }
+  });
+  EXPECT_TRUE(agree_on(runs, "usage", {1}));
+}
+
 TEST(Reenactment, FindsAFailedCheck) {
   const Runs runs = record_and_reenact({}, [](Rank& self) {
     if (self.rank() == 1) self.fail("the loss went up");
@@ -310,6 +322,8 @@ TEST(Reenactment, RestartsAsOftenAndForTheSameCauses) {
   ASSERT_EQ(runs.reenacted.restarts.size(), 2U);
   EXPECT_TRUE(
       std::ranges::equal(runs.real.restarts, runs.reenacted.restarts, {}, essence_of, essence_of));
+  EXPECT_EQ(runs.reenacted.restarts[1].faults.at(0).to_string(),
+            runs.real.restarts[1].faults.at(0).to_string());
   EXPECT_EQ(runs.reenacted.restarts[1].culprits, Ints{1});
 }
 

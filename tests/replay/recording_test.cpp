@@ -75,6 +75,7 @@ TEST_F(Recordings, KeepEveryOption) {
       .checks = {.add = {"precision"}, .drop = {"pairing"}},
       .limits = {.time = 1h, .events = 100'000},
       .stack_size = 1U << 20U,
+      .share_gpu = true,
       .schedule = Schedule::priority};
   const Report report = record(options);
   EXPECT_EQ(replay(path, summing(3)).Report::to_json(), report.to_json());
@@ -84,6 +85,11 @@ TEST_F(Recordings, KeepEveryOption) {
                      kept.stack_size),
             std::tie(options.checks.add, options.checks.drop, options.limits.time,
                      options.limits.events, options.stack_size));
+  const auto rest = [](const Options& o) {
+    return std::tie(o.schedule, o.algorithm, o.restarts, o.share_gpu, o.cluster.backlog,
+                    o.cluster.overflow, o.cluster.socket_buffer);
+  };
+  EXPECT_TRUE(rest(kept) == rest(options));
   EXPECT_EQ(kept.faults.back().terms().file, "\xff.cpp");
 }
 

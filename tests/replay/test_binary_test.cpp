@@ -59,6 +59,7 @@ TEST_F(TestBinary, ARecordingIsOfOneOfATestsRuns) {
       follow(run_subject("FailsInItsSecondRun", {"--seed", "9"}), "replay: ", " --gtest_repeat=2");
   EXPECT_TRUE(contains(replayed.out, "after seed 9"));
   const std::size_t second = replayed.out.find("iteration 2");
+  EXPECT_FALSE(contains(replayed.out, "the digest differs"));
   EXPECT_TRUE(contains(replayed.out.substr(second), "replayed exactly"));
 }
 
@@ -94,6 +95,7 @@ TEST_F(TestBinary, SeedsFindsARaceAndShrinksIt) {
 
 TEST_F(TestBinary, AfterASearchThatPassesTheTestHasItsUsualRun) {
   const CommandResult result = run_subject("Passes", {"--seeds", "3", "--jobs", "1"});
+  EXPECT_EQ(result.out.find("explored"), result.out.rfind("explored"));
   EXPECT_EQ(result.status, 0);
   EXPECT_TRUE(contains(
       result.out, "explored 3 seeds, 1 of them twice: none had an error\nsaw 1 run, and seed 7"));

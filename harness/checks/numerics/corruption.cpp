@@ -81,6 +81,10 @@ void find_damage(Pairing& pairing, GroupId group, const Ledger& ledger) {
 /// it. A flip that a max or a rounding has swallowed is no finding.
 class CorruptionCheck final : public Check {
  public:
+  EventKinds interests() const override {
+    return event_kinds<DataTaken, BitFlipped, DataDelivered, TensorDiscarded>();
+  }
+
   void observe(const Moment& moment) override {
     const Event& event = moment.event;
     const Ledger& ledger = moment.ledger;

@@ -18,6 +18,8 @@ using namespace detail;
 /// it spreads, so later ones are no news.
 class NonFiniteCheck final : public Check {
  public:
+  EventKinds interests() const override { return event_kinds<InputPoisoned, DataTaken>(); }
+
   void observe(const Moment& moment) override {
     const Event& event = moment.event;
     if (const auto* poisoned = event.as<InputPoisoned>()) {

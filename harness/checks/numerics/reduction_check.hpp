@@ -12,6 +12,9 @@ namespace ranksim::harness {
 /// Its findings are warnings without a culprit, one for each line.
 class ReductionCheck : public Check {
  public:
+  EventKinds interests() const final {
+    return event_kinds<detail::DataTaken, detail::DataDelivered>();
+  }
   void observe(const Moment& moment) final;
   void conclude(const Ledger& ledger, std::vector<Verdict>& verdicts) final;
 

@@ -39,6 +39,10 @@ struct Dropping {
 /// once for each rank that reads the same data, so what is left over at the end has gone wrong.
 class SamplerCheck final : public Check {
  public:
+  EventKinds interests() const override {
+    return event_kinds<SamplesServed, RemainderAsked, SamplerGone, FailureRaised, Regrouped>();
+  }
+
   void observe(const Moment& moment) override {
     const Event& event = moment.event;
     if (const auto* served = event.as<SamplesServed>()) {

@@ -1,12 +1,20 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <utility>
 
 namespace ranksim::detail {
 
 class Resource;
-struct Slot;
+
+/// What a Handle points to. A handle is revoked once its slot's generation has moved on.
+struct Slot {
+  std::atomic<std::uint64_t> generation = 0;
+  Resource* resource = nullptr;
+  std::int64_t references = 0;
+  Slot* next_free = nullptr;
+};
 
 /// A counted reference to a Resource that its rank can revoke.
 ///
@@ -30,7 +38,11 @@ class Handle {
   }
 
   /// Null if the handle is empty or revoked.
-  Resource* get() const;
+  Resource* get() const {
+    const bool is_live =
+        slot_ != nullptr && slot_->generation.load(std::memory_order_relaxed) == generation_;
+    return is_live ? slot_->resource : nullptr;
+  }
   bool revoked() const { return slot_ != nullptr && get() == nullptr; }
 
  private:

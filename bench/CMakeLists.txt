@@ -1,0 +1,11 @@
+# What ./dev bench runs. None of it is part of an ordinary build.
+add_executable(bench_rank_programs EXCLUDE_FROM_ALL rank_programs.cpp)
+ranksim_compile_settings(bench_rank_programs)
+target_link_libraries(bench_rank_programs PRIVATE ranksim::ranksim CLI11::CLI11 fmt::fmt)
+
+find_package(benchmark QUIET)
+if(benchmark_FOUND)
+  add_executable(bench_kernels EXCLUDE_FROM_ALL kernels.cpp)
+  ranksim_compile_settings(bench_kernels)
+  target_link_libraries(bench_kernels PRIVATE ranksim::core benchmark::benchmark_main)
+endif()

@@ -1,0 +1,151 @@
+"""Runs ranksim beside its peers, and prints the ratios. `./dev bench` builds what it needs."""
+
+import argparse
+import functools
+import json
+import os
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from measure import PEERS, FailedError, Run, best_of_smpi, best_run, run
+
+SCENARIOS = Path(__file__).parent.parent / "scenarios"
+SMALL_ELEMENTS = 256
+
+smpi = functools.cache(best_of_smpi)
+
+
+@dataclass(frozen=True)
+class Row:
+    work: str
+    ours: str
+    peer: str
+    ratio: float
+    target: float
+
+    def __str__(self) -> str:
+        verdict = "" if self.ratio >= self.target else ", missed"
+        cells = (self.work, self.ours, self.peer, f"{self.ratio:.3g}", f"{self.target:g}{verdict}")
+        return f"| {' | '.join(cells)} |"
+
+
+def time_of(seconds: float) -> str:
+    scale, unit = next(
+        (each for each in ((1, "s"), (1e-3, "ms"), (1e-6, "us")) if seconds >= each[0]),
+        (1e-9, "ns"),
+    )
+    return f"{seconds / scale:.3g} {unit}"
+
+
+def by_time(work: str, ours: float, name: str, peer: float, target: float) -> Row:
+    return Row(work, time_of(ours), f"{name}, {time_of(peer)}", peer / ours, target)
+
+
+def by_memory(ours: Run, name: str, peer_mib: float, target: float) -> Row:
+    peer = f"{name}, {peer_mib:.0f} MiB"
+    return Row("Its memory", f"{ours.peak_mib:.0f} MiB", peer, peer_mib / ours.peak_mib, target)
+
+
+def rank_program(build: Path, name: str, **flags: int) -> Run:
+    words = [f"--{flag}={value}" for flag, value in flags.items()]
+    return best_run([build / "bench/bench_rank_programs", name, *words])
+
+
+def turnaround(build: Path) -> Iterator[Row]:
+    python = Path(os.environ["RANKSIM_TORCH"]) / "bin/python"
+    peer = float(run([python, PEERS / "torch_turnaround.py", "threads", "--runs", 51]).output)
+    ours = float(rank_program(build, "turnaround", runs=501).output)
+    yield by_time("A test of 8 ranks, in a warm process", ours, "PyTorch's threads", peer, 25)
+
+
+def small(build: Path) -> Iterator[Row]:
+    algorithm, peer = smpi(64, 1000, SMALL_ELEMENTS)
+    ours = rank_program(build, "all_reduce", ranks=64, iterations=1000)
+    work = "64 ranks, 1,000 all_reduces of 1 KiB"
+    yield by_time(work, ours.seconds, f"SMPI {algorithm}", peer.seconds, 10)
+
+
+def wide(build: Path) -> Iterator[Row]:
+    algorithm, peer = smpi(16384, 1, SMALL_ELEMENTS)
+    ours = rank_program(build, "all_reduce", ranks=16384)
+    work = "16,384 ranks, one all_reduce of 1 KiB"
+    yield by_time(work, ours.seconds, f"SMPI {algorithm}", peer.seconds, 20)
+    yield by_memory(ours, "SMPI", peer.peak_mib, 3)
+
+
+def heavy(build: Path) -> Iterator[Row]:
+    elements = 4 << 20
+    algorithm, peer = smpi(8, 10, elements)
+    ours = rank_program(build, "all_reduce", iterations=10, elements=elements)
+    work = "8 ranks, 10 all_reduces of 16 MiB"
+    yield by_time(work, ours.seconds, f"SMPI {algorithm}", peer.seconds, 1.2)
+
+
+def hang(build: Path) -> Iterator[Row]:
+    _, peer = smpi(16384, 1, SMALL_ELEMENTS)
+    ours = rank_program(build, "hang", ranks=131072)
+    work = "131,072 ranks split, all_reduce, and one hangs"
+    yield by_time(work, ours.seconds, "SMPI's 16,384", peer.seconds, 1)
+    yield by_memory(ours, "the limit", 8192, 1)
+
+
+def kernels(build: Path) -> Iterator[Row]:
+    report = json.loads(run([build / "bench/bench_kernels", "--benchmark_format=json"]).output)
+    if any(each.get("error_occurred") for each in report["benchmarks"]):
+        raise FailedError("our sums differ from Eigen's")
+    seconds = {each["name"]: each["cpu_time"] * 1e-9 for each in report["benchmarks"]}
+    for dtype in ("float16", "bfloat16"):
+        ours, peer = seconds[f"{dtype}/ranksim"], seconds[f"{dtype}/eigen"]
+        yield by_time(f"4,096 sums in {dtype}", ours, "Eigen", peer, 4)
+
+
+def explore(build: Path) -> Iterator[Row]:
+    command = [build / "ranksim", "explore", SCENARIOS / "crash.yaml", "--seeds=2000"]
+    one, two = (best_run([*command, f"--jobs={jobs}"]).seconds for jobs in (1, 2))
+    yield by_time("A search of 2,000 seeds, on two cores", two, "one core", one, 1.6)
+
+
+def meta(build: Path) -> Iterator[Row]:
+    ours = run([build / "ranksim", "run", SCENARIOS / "large/straggler.yaml"])
+    yield by_time("A step of 16,384 ranks, and a straggler", ours.seconds, "the limit", 60, 1)
+
+
+def length(build: Path) -> Iterator[Row]:
+    short, long = (
+        rank_program(build, "all_reduce", ranks=64, iterations=count) for count in (1000, 10000)
+    )
+    work = "64 ranks, 10,000 all_reduces"
+    yield by_time(work, long.seconds, "ten times 1,000", 10 * short.seconds, 0.9)
+    yield by_memory(long, "that of 1,000", short.peak_mib, 0.9)
+
+
+BENCHMARKS: dict[str, Callable[[Path], Iterator[Row]]] = {
+    each.__name__: each
+    for each in (turnaround, small, wide, heavy, hang, kernels, explore, meta, length)
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
+    arguments = parser.parse_args()
+    for name in arguments.names:
+        if name not in BENCHMARKS:
+            parser.error(f"there is no benchmark {name!r}; expected {', '.join(BENCHMARKS)}")
+
+    print("| Work | ranksim | Against | Ratio | Target |\n|---|---|---|---|---|", flush=True)
+    try:
+        for name in arguments.names or BENCHMARKS:
+            for row in BENCHMARKS[name](arguments.build):
+                print(row, flush=True)
+    except FailedError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

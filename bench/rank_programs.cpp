@@ -1,0 +1,88 @@
+// Our side of the comparisons with the programs in peers/. Each has the default options and checks,
+// and exits with 1 unless its result is right.
+
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <chrono>
+#include <ranksim/ranksim.hpp>
+
+namespace {
+
+using ranksim::Rank;
+
+struct Work {
+  int ranks = 8;
+  int iterations = 1;
+  std::int64_t elements = 256;
+};
+
+/// The same steps as peers/all_reduce.c.
+void sum_and_check(Rank& self, const ranksim::ProcessGroup& group, const Work& work) {
+  const ranksim::Tensor tensor = self.zeros({work.elements});
+  const std::span data(tensor.data<float>(), static_cast<std::size_t>(work.elements));
+  const int ones = group.size() / 2;
+  for (int iteration = 0; iteration < work.iterations; ++iteration) {
+    std::ranges::fill(data, static_cast<float>(group.rank() % 2));
+    group.all_reduce(tensor);
+    int wrong = 0;
+    for (const float sum : data) wrong |= static_cast<int>(sum != static_cast<float>(ones));
+    if (wrong != 0) throw std::runtime_error("wrong sum");
+  }
+}
+
+bool all_reduce(const Work& work) {
+  const ranksim::Report report = ranksim::run(
+      {.ranks = work.ranks}, [&](Rank& self) { sum_and_check(self, self.world(), work); });
+  if (!report.findings.empty()) fmt::print(stderr, "{}", report.to_text());
+  return report.findings.empty();
+}
+
+/// Prints the median of the seconds that a run takes.
+bool turnaround(const Work& work, int runs) {
+  std::vector<double> seconds;
+  for (int run = 0; run < runs; ++run) {
+    const auto began = std::chrono::steady_clock::now();
+    if (!all_reduce(work)) return false;
+    seconds.push_back(
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count());
+  }
+  std::ranges::sort(seconds);
+  fmt::print("{:.9f}\n", seconds[seconds.size() / 2]);
+  return true;
+}
+
+bool hang(const Work& work) {
+  constexpr int group_size = 8;
+  const int culprit = work.ranks / 3;
+  const ranksim::Report report =
+      ranksim::run({.ranks = work.ranks, .faults = {ranksim::Fault::hang(culprit).before_call(3)}},
+                   [&](Rank& self) {
+                     const auto group = *self.world().split(self.rank() / group_size, self.rank());
+                     sum_and_check(self, group, {.iterations = 2});
+                   });
+  const bool is_diagnosed = !report.passed() && report.findings.front().kind == "rank_lost" &&
+                            report.findings.front().culprits == std::vector{culprit};
+  if (!is_diagnosed) fmt::print(stderr, "{}", report.to_text());
+  return is_diagnosed;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  CLI::App app("The rank programs that ./dev bench times");
+  Work work;
+  int runs = 1;
+  std::string name;
+  app.add_option("program", name)
+      ->required()
+      ->check(CLI::IsMember({"all_reduce", "turnaround", "hang"}));
+  app.add_option("--ranks", work.ranks)->check(CLI::PositiveNumber);
+  app.add_option("--iterations", work.iterations)->check(CLI::PositiveNumber);
+  app.add_option("--elements", work.elements, "In float32")->check(CLI::PositiveNumber);
+  app.add_option("--runs", runs, "Of turnaround")->check(CLI::PositiveNumber);
+  CLI11_PARSE(app, argc, argv);
+  if (name == "turnaround") return turnaround(work, runs) ? 0 : 1;
+  return (name == "hang" ? hang(work) : all_reduce(work)) ? 0 : 1;
+}

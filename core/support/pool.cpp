@@ -1,0 +1,35 @@
+#include "core/support/pool.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/support/assert.hpp"
+#include "core/support/sanitizers.hpp"
+
+namespace ranksim::detail {
+
+Pool::Pool() {
+  RANKSIM_ASSERT(current == nullptr);
+  if (!sanitizers::is_watching()) current = this;
+}
+
+Pool::~Pool() {
+  current = nullptr;
+  for (void* const chunk : chunks_) ::operator delete(chunk);
+}
+
+void* Pool::carve(std::size_t size) {
+  if (size > unused_size_) {
+    // Small at first, for the many runs that are.
+    constexpr std::size_t doublings_max = 6;
+    const std::size_t chunk_size = (8 * size_max) << std::min(chunks_.size(), doublings_max);
+    void*& chunk = chunks_.emplace_back();
+    chunk = ::operator new(chunk_size);
+    unused_ = static_cast<std::byte*>(chunk);
+    unused_size_ = chunk_size;
+  }
+  unused_size_ -= size;
+  return std::exchange(unused_, unused_ + size);
+}
+
+}  // namespace ranksim::detail

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+namespace ranksim::detail {
+
+/// Serves this thread's small, short-lived blocks for as long as it lives. A run makes and frees
+/// millions, in bursts that overflow malloc's own cache. Outside a pool, and under
+/// AddressSanitizer, they come from operator new.
+///
+/// A block must be freed in the pool that it came from, so nothing that can outlive a run uses one.
+class Pool {
+ public:
+  Pool();
+  Pool(const Pool&) = delete;
+  Pool& operator=(const Pool&) = delete;
+  ~Pool();
+
+  static void* allocate(std::size_t size) {
+    Pool* const pool = current;
+    if (pool == nullptr || size > size_max) return ::operator new(size);
+    FreeBlock*& first = pool->free_[class_of(size)];
+    if (first == nullptr) return pool->carve(class_of(size) * granule);
+    FreeBlock* const block = first;
+    first = block->next;
+    return block;
+  }
+
+  static void free(void* block, std::size_t size) {
+    Pool* const pool = current;
+    if (pool == nullptr || size > size_max) {
+      ::operator delete(block);
+    } else {
+      FreeBlock*& first = pool->free_[class_of(size)];
+      first = new (block) FreeBlock{first};
+    }
+  }
+
+ private:
+  struct FreeBlock {
+    FreeBlock* next;
+  };
+
+  static constexpr std::size_t granule = 32;
+  static constexpr std::size_t size_max = 4096;
+
+  static std::size_t class_of(std::size_t size) {
+    return size == 0 ? 1 : (size + granule - 1) / granule;
+  }
+  void* carve(std::size_t size);
+
+  static inline thread_local Pool* current = nullptr;
+
+  std::array<FreeBlock*, (size_max / granule) + 1> free_{};
+  std::vector<void*> chunks_;
+  std::byte* unused_ = nullptr;
+  std::size_t unused_size_ = 0;
+};
+
+/// A base for classes whose objects come from the pool.
+struct Pooled {
+  // NOLINTNEXTLINE(misc-new-delete-overloads): only the sized delete can find the block's list
+  static void* operator new(std::size_t size) { return Pool::allocate(size); }
+  static void operator delete(void* block, std::size_t size) { Pool::free(block, size); }
+};
+
+template <class T>
+struct PoolAllocator {
+  using value_type = T;
+
+  PoolAllocator() = default;
+  template <class Other>
+  PoolAllocator(const PoolAllocator<Other>&) {}
+  friend bool operator==(PoolAllocator, PoolAllocator) { return true; }
+
+  // NOLINTBEGIN(bugprone-sizeof-expression): T may well be a pointer
+  T* allocate(std::size_t count) { return static_cast<T*>(Pool::allocate(count * sizeof(T))); }
+  void deallocate(T* block, std::size_t count) { Pool::free(block, count * sizeof(T)); }
+  // NOLINTEND(bugprone-sizeof-expression)
+};
+
+}  // namespace ranksim::detail

@@ -54,6 +54,7 @@ ranksim_library(
   support/assert.cpp
   support/environment.cpp
   support/hash.cpp
+  support/huge_pages.cpp
   support/pool.cpp
   support/quantity.cpp
   support/sanitizers.cpp

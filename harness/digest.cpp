@@ -20,7 +20,7 @@ using namespace detail;
 struct FieldsOf {
   template <class... Fields>
   void add(Fields... fields) const {
-    (digest->add_word(static_cast<std::uint64_t>(fields)), ...);
+    digest->add_words(static_cast<std::uint64_t>(fields)...);
   }
   void add_text(std::string_view text) const { add(hash_text(text)); }
   void add_outcome(const Failure* failure) const {

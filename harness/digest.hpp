@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <string>
+#include <utility>
 
 #include "core/events/event.hpp"
 
@@ -13,17 +14,26 @@ namespace ranksim::harness {
 class Digest {
  public:
   void add(const detail::Event& event);
-  /// 16 hex digits.
   /// Asking changes what later answers are, so two digests agree only if asked at the same events.
   std::uint64_t so_far();
+  /// 16 hex digits.
   std::string finish();
 
+  template <class... Words>
+  void add_words(Words... words) {
+    if (used_ + sizeof...(words) <= words_.size()) {
+      std::size_t place = std::exchange(used_, used_ + sizeof...(words));
+      ((words_[place++] = words), ...);
+    } else {
+      (add_word(words), ...);
+    }
+  }
+
+ private:
   void add_word(std::uint64_t word) {
     if (used_ == words_.size()) flush();
     words_[used_++] = word;
   }
-
- private:
   void flush();
 
   std::array<std::uint64_t, 512> words_{};

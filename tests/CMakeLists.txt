@@ -61,6 +61,7 @@ ranksim_tests(
   core/framing_test.cpp
   core/kernels_test.cpp
   core/layout_test.cpp
+  core/pool_test.cpp
   core/sampler_test.cpp
   core/simd_test.cpp
   core/store_protocol_test.cpp

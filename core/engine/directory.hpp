@@ -1,13 +1,12 @@
 #pragma once
 
-#include <map>
 #include <optional>
-#include <set>
 #include <vector>
 
 #include "core/events/failure.hpp"
 #include "core/net/buffered_socket.hpp"
 #include "core/store/protocol.hpp"
+#include "core/support/pooled_containers.hpp"
 
 namespace ranksim::detail {
 
@@ -58,12 +57,12 @@ class Directory {
   Address server_;
   std::optional<BufferedSocket> store_;  // Nothing between a loss and the next try.
   Callback on_news_;
-  std::map<int, std::optional<Address>> addresses_;
-  std::set<int> missing_;
+  pooled::Map<int, std::optional<Address>> addresses_;
+  pooled::Set<int> missing_;
   /// Whether a GET may find something that the last did not.
   bool is_worth_getting_ = false;
   Request request_ = Request::none;
-  std::vector<int> asked_;
+  pooled::Vector<int> asked_;
   std::size_t answered_ = 0;
   /// For redialling, or for looking again while a WAIT may be stuck on a dead rank.
   std::unique_ptr<Timer> timer_;

@@ -10,6 +10,7 @@
 #include "core/events/failure.hpp"
 #include "core/platform/fault_hooks.hpp"
 #include "core/platform/platform.hpp"
+#include "core/support/pooled_containers.hpp"
 
 namespace ranksim::detail {
 
@@ -78,7 +79,7 @@ class PeerLink {
     Transfer& front() { return transfers[finished]; }
     void pop();
 
-    std::vector<Transfer, PoolAllocator<Transfer>> transfers;
+    pooled::Vector<Transfer> transfers;
     std::size_t finished = 0;
     std::size_t header_done = 0;
     std::size_t payload_done = 0;

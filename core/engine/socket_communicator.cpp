@@ -3,14 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <list>
-#include <map>
 
 #include "core/algorithms/schedule.hpp"
 #include "core/engine/switchboard.hpp"
 #include "core/net/blocking.hpp"
 #include "core/store/connection.hpp"
 #include "core/support/assert.hpp"
+#include "core/support/pooled_containers.hpp"
 #include "core/support/text.hpp"
 
 namespace ranksim::detail {
@@ -20,7 +19,7 @@ using namespace std::chrono_literals;
 
 /// Drives one group's operations, one at a time, from its platform's callbacks. It never blocks,
 /// so the rank's groups progress side by side and while its program computes.
-class SocketCommunicator final : public Communicator, private PeerLink::Owner {
+class SocketCommunicator final : public Communicator, public Pooled, private PeerLink::Owner {
  public:
   SocketCommunicator(Platform& platform, const Job& job, const GroupLayout& layout,
                      std::shared_ptr<Switchboard> switchboard)
@@ -208,14 +207,11 @@ class SocketCommunicator final : public Communicator, private PeerLink::Owner {
   std::unique_ptr<Timer> deadline_timer_;
   Duration watched_deadline_ = never;
 
-  std::list<Operation*, PoolAllocator<Operation*>> queue_;
+  pooled::List<Operation*> queue_;
   std::optional<Steps> steps_;  // Of the queue's front, once that has started.
   bool is_awaiting_ = false;
   int unfinished_transfers_ = 0;
-  using LinkKey = std::pair<int, Lane>;
-  std::map<LinkKey, PeerLink, std::less<>, PoolAllocator<std::pair<const LinkKey, PeerLink>>>
-      links_;
-
+  pooled::Map<std::pair<int, Lane>, PeerLink> links_;
   /// The group has hung up, and will fail with this at its deadline.
   std::optional<Failure> postponed_failure_;
   std::optional<Failure> failure_;
@@ -231,8 +227,8 @@ std::unique_ptr<Communicator> join_world_over_sockets(RankContext& context,
   const Duration timeout = std::max<Duration>(options.timeout, Directory::patience);
   const auto store =
       store::Connection::open(context, job.rendezvous, {.timeout = timeout, .site = {}});
-  auto switchboard = std::make_shared<Switchboard>(
-      context.platform(), context.rank(), job.internal_prefix(),
+  auto switchboard = std::allocate_shared<Switchboard>(
+      PoolAllocator<Switchboard>(), context.platform(), context.rank(), job.internal_prefix(),
       open_listener(context, 0, options.cluster.backlog, {}), store->release_socket());
   return std::make_unique<SocketCommunicator>(context.platform(), context.job(), world,
                                               std::move(switchboard));

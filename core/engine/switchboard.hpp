@@ -1,12 +1,10 @@
 #pragma once
 
-#include <list>
-#include <map>
 #include <memory>
-#include <set>
 
 #include "core/engine/directory.hpp"
 #include "core/engine/peer_link.hpp"
+#include "core/support/pooled_containers.hpp"
 
 namespace ranksim::detail {
 
@@ -33,7 +31,7 @@ class Switchboard {
     void on_change() { board->read_hello(*this); }
 
     Switchboard* board = nullptr;
-    std::list<Greeting>::iterator position;
+    pooled::List<Greeting>::iterator position;
     std::unique_ptr<RawSocket> socket;
     Hello hello;
     std::size_t received = 0;
@@ -48,12 +46,12 @@ class Switchboard {
   int rank_;
   std::unique_ptr<RawListener> listener_;
   Directory directory_;
-  std::multimap<int, PeerLink*> awaiting_address_;
-  std::map<Hello, PeerLink*> awaiting_dialler_;
-  std::list<Greeting> greetings_;
+  pooled::Multimap<int, PeerLink*> awaiting_address_;
+  pooled::Map<Hello, PeerLink*> awaiting_dialler_;
+  pooled::List<Greeting> greetings_;
   /// A peer may dial before this rank has reached the call, or even made the group.
-  std::map<Hello, std::unique_ptr<RawSocket>> unclaimed_;
-  std::set<GroupId> failed_groups_;
+  pooled::Map<Hello, std::unique_ptr<RawSocket>> unclaimed_;
+  pooled::Set<GroupId> failed_groups_;
 };
 
 }  // namespace ranksim::detail

@@ -103,7 +103,8 @@ class RankContext {
   void regroup(const CallOptions& options);
   Store& store(Site site);
 
-  void emit(const Event::Detail& detail) const {
+  template <class Detail>
+  void emit(const Detail& detail) const {
     if (!is_over_) job_->events->observe({rank_, platform_->now(), detail});
   }
 

@@ -34,7 +34,7 @@ bool Database::execute(ClientId client, const Request& request, std::string& rep
       put(reply, std::ranges::all_of(strings, is_present) ? keys_ready : keys_not_ready);
       return true;
     case Query::wait: {
-      std::set<std::string> missing(strings.begin(), strings.end());
+      pooled::Set<std::string> missing(strings.begin(), strings.end());
       std::erase_if(missing, is_present);
       wait(client, std::move(missing));
       return true;
@@ -142,7 +142,7 @@ bool Database::barrier(ClientId client, const Request& request) {
   return true;
 }
 
-void Database::wait(ClientId client, std::set<std::string> missing) {
+void Database::wait(ClientId client, pooled::Set<std::string> missing) {
   if (missing.empty()) {
     released_.push_back(client);
     return;

@@ -4,13 +4,13 @@
 #include <deque>
 #include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <unordered_map>
 #include <utility>
 #include <vector>
 
 #include "core/store/request_parser.hpp"
+#include "core/support/pooled_containers.hpp"
 
 namespace ranksim::detail::store {
 
@@ -41,7 +41,7 @@ class Database {
   using WaitId = std::uint64_t;
   struct Wait {
     ClientId client;
-    std::set<std::string> missing;
+    pooled::Set<std::string> missing;
   };
 
   bool has(const std::string& key) const { return values_.contains(key) || queues_.contains(key); }
@@ -50,16 +50,16 @@ class Database {
   void compare_set(const Request& request, std::string& reply);
   void queue_pop(const std::string& key, std::string& reply);
   bool barrier(ClientId client, const Request& request);
-  void wait(ClientId client, std::set<std::string> missing);
+  void wait(ClientId client, pooled::Set<std::string> missing);
   void wake(const std::string& key, std::size_t waiters_max = SIZE_MAX);
   void stop_watching(const std::string& key, WaitId id);
 
   // No hash order may reach a reply.
   std::unordered_map<std::string, std::string> values_;
   std::map<std::string, std::deque<std::string>> queues_;  // Never holds an empty queue.
-  std::map<WaitId, Wait> waits_;
-  std::map<std::string, std::set<WaitId>> waits_by_key_;  // Oldest first.
-  std::set<std::pair<ClientId, WaitId>> waits_by_client_;
+  pooled::Map<WaitId, Wait> waits_;
+  pooled::Map<std::string, pooled::Set<WaitId>> waits_by_key_;  // Oldest first.
+  pooled::Set<std::pair<ClientId, WaitId>> waits_by_client_;
   WaitId waits_begun_ = 0;
   std::vector<ClientId> released_;
 };

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <map>
 #include <memory>
 
 #include "core/net/buffered_socket.hpp"
 #include "core/store/audit.hpp"
 #include "core/store/database.hpp"
+#include "core/support/pooled_containers.hpp"
 
 namespace ranksim::detail::store {
 
@@ -45,7 +45,7 @@ class Service {
   std::unique_ptr<RawListener> listener_;
   Database database_;
   Audit audit_;
-  std::map<ClientId, Client> clients_;
+  pooled::Map<ClientId, Client> clients_;
   ClientId clients_accepted_ = 0;
   Callback on_activity_;
 };

@@ -15,6 +15,7 @@ class Callback {
 
   explicit operator bool() const { return function_ != nullptr; }
   void operator()() const { function_(object_); }
+  const void* object() const { return object_; }
 
  private:
   Callback(void (*function)(void*), void* object) : function_(function), object_(object) {}

@@ -5,6 +5,7 @@
 #include "core/kernels/elementwise.hpp"
 #include "core/kernels/host_kernels.hpp"
 #include "core/platform/device.hpp"
+#include "core/support/huge_pages.hpp"
 
 namespace ranksim::detail {
 namespace {
@@ -24,6 +25,7 @@ class HostDevice final : public Device {
     // The throwing form would make AddressSanitizer abort instead.
     void* const memory = ::operator new(static_cast<std::size_t>(bytes), std::nothrow);
     if (memory == nullptr) throw std::bad_alloc();
+    prefer_huge_pages(memory, static_cast<std::size_t>(bytes));
     return static_cast<std::byte*>(memory);
   }
   void free(std::byte* memory) const override { ::operator delete(memory); }

@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "core/support/assert.hpp"
+#include "core/support/pool.hpp"
 #include "core/support/sanitizers.hpp"
 
 namespace ranksim::emulator {
@@ -64,7 +65,7 @@ struct BorrowedStack {
 
 }  // namespace
 
-class Fiber::State {
+class Fiber::State : public detail::Pooled {
  public:
   State(std::span<std::byte> stack, detail::Callback body) : stack_(stack), body_(body) {}
 

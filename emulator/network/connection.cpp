@@ -84,6 +84,7 @@ class Connection::Socket final : public detail::RawSocket, public detail::Pooled
 
   void watch(Callback on_change) override {
     end_->notify_task.set_action(on_change);
+    end_->incoming.set_reader(on_change.object());
     if (!on_change) end_->notify_task.cancel();
   }
 

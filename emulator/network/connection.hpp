@@ -68,7 +68,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   detail::ConnectState state_ = detail::ConnectState::connecting;
   int syn_retries_ = 0;
   Task retry_task_;
-  std::list<Connection*>::iterator position_;
+  detail::pooled::List<Connection*>::iterator position_;
 };
 
 }  // namespace ranksim::emulator

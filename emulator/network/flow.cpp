@@ -71,7 +71,10 @@ void Flow::transmit() {
     // Jitter never reorders a stream.
     last_arrival_ =
         std::max(last_arrival_, network_->draw_arrival(*from_, to_host_, to_, next_departure_));
-    if (in_flight_.empty()) deliver_task_.run_at(last_arrival_);
+    if (in_flight_.empty()) {
+      deliver_task_.set_leads(&packet.front(), reader_);
+      deliver_task_.run_at(last_arrival_);
+    }
     while (!packet.empty()) {
       packet.front().arrival = last_arrival_;
       in_flight_.push(packet.pop());

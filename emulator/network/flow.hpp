@@ -25,6 +25,8 @@ class Flow {
   /// Takes as much as there is room for, and returns how much. Null `data` sends a blank.
   std::size_t write(const std::byte* data, std::size_t size, bool more);
   void signal(Segment::Kind kind);
+  /// What its reader will touch when data comes, for prefetching.
+  void set_reader(const void* reader) { reader_ = reader; }
   void discard_unsent() { unsent_.clear(); }
   void discard_in_flight() { in_flight_.clear(); }
 
@@ -39,6 +41,7 @@ class Flow {
 
   Network* network_;
   Receiver* receiver_;
+  const void* reader_ = nullptr;
   Node* from_ = nullptr;
   Node* to_ = nullptr;
   int to_host_ = 0;

@@ -1,11 +1,11 @@
 #pragma once
 
+#include <boost/container/flat_map.hpp>
+#include <boost/container/flat_set.hpp>
 #include <compare>
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <ranksim/random.hpp>
-#include <set>
 
 #include "core/support/deadline.hpp"
 
@@ -58,8 +58,8 @@ class Host {
   Uplink uplink;
 
  private:
-  std::map<int, TcpListener*> listeners_;
-  std::set<std::pair<int, Endpoint>> outgoing_;
+  boost::container::flat_map<int, TcpListener*> listeners_;
+  boost::container::flat_set<std::pair<int, Endpoint>> outgoing_;
   int connections_opened_ = 0;
 };
 

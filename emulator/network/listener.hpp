@@ -1,15 +1,15 @@
 #pragma once
 
-#include <list>
 #include <memory>
 
 #include "core/platform/platform.hpp"
+#include "core/support/pooled_containers.hpp"
 #include "emulator/network/network.hpp"
 
 namespace ranksim::emulator {
 
 /// A listening port, and its queue of connections that have not been accepted.
-class TcpListener final : public detail::RawListener {
+class TcpListener final : public detail::RawListener, public detail::Pooled {
  public:
   /// Port 0 picks a free one. Throws NetworkError if the port is in use.
   TcpListener(Network& network, Node& node, int port, int backlog);
@@ -34,7 +34,7 @@ class TcpListener final : public detail::RawListener {
   Node* node_;
   int port_;
   int backlog_;
-  std::list<std::unique_ptr<detail::RawSocket>> queue_;
+  detail::pooled::List<std::unique_ptr<detail::RawSocket>> queue_;
   Task notify_task_;
 };
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <list>
 #include <optional>
 #include <ranksim/net.hpp>
 #include <ranksim/options.hpp>
@@ -9,6 +8,7 @@
 #include <vector>
 
 #include "core/events/event.hpp"
+#include "core/support/pooled_containers.hpp"
 #include "emulator/network/conditions.hpp"
 #include "emulator/network/host.hpp"
 #include "emulator/scheduler/priorities.hpp"
@@ -50,7 +50,8 @@ class Network {
   /// Null under a uniform schedule.
   Priorities* priorities() { return priorities_ ? &*priorities_ : nullptr; }
   Duration now() const { return scheduler_->now(); }
-  void emit(int rank, const detail::Event::Detail& detail) const {
+  template <class Detail>
+  void emit(int rank, const Detail& detail) const {
     events_->observe({rank, now(), detail});
   }
 
@@ -76,7 +77,7 @@ class Network {
 
   Conditions& conditions() { return conditions_; }
   /// Oldest first.
-  std::list<Connection*>& connections() { return connections_; }
+  detail::pooled::List<Connection*>& connections() { return connections_; }
   /// The rank that a packet for this port is on its way to, or would be if it listened.
   int rank_behind(Endpoint port);
 
@@ -95,7 +96,7 @@ class Network {
   std::vector<Host> hosts_;
   std::vector<Node> nodes_;
   Conditions conditions_;
-  std::list<Connection*> connections_;
+  detail::pooled::List<Connection*> connections_;
 };
 
 }  // namespace ranksim::emulator

@@ -40,6 +40,7 @@ void Scheduler::run_next() {
       remove_timed(due);
       add_ready(due);
     }
+    prefetch_next_tasks();
   }
   Task& task = *ready_[ready_.size() == 1 ? 0 : random_.below(ready_.size())];
   unlist(task, ready_);
@@ -49,6 +50,27 @@ void Scheduler::run_next() {
   }
   const Callback action = task.action_;  // The action may destroy its task.
   action();
+}
+
+// In a world that outgrows the cache, each task finds its rank's memory cold.
+void Scheduler::prefetch_next_tasks() const {
+  constexpr std::size_t tasks_in_cache = 1024;
+  if (timed_.size() < tasks_in_cache) return;
+  const auto prefetch = [](const void* place, int first_line, int last_line) {
+    for (std::ptrdiff_t line = first_line; line <= last_line; ++line) {
+      const auto address = reinterpret_cast<std::intptr_t>(place) + (64 * line);
+      __builtin_prefetch(
+          reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
+    }
+  };
+  const Task& next = *timed_[0].task;
+  prefetch(&next, -3, 3);
+  prefetch(next.target(), 0, 3);
+  for (const void* const lead : next.leads_) {
+    if (lead != nullptr) prefetch(lead, 0, 3);
+  }
+  prefetch(timed_[1].task, 0, 1);
+  prefetch(timed_[2].task, 0, 1);
 }
 
 void Scheduler::enlist(Task& task, std::vector<Task*>& list, Task::State state) {
@@ -84,7 +106,9 @@ void Scheduler::settle(std::size_t index, Timed entry) {
     index = (index - 1) / 2;
   }
   for (std::size_t child = (2 * index) + 1; child < timed_.size(); child = (2 * index) + 1) {
-    if (child + 1 < timed_.size() && timed_[child + 1].time < timed_[child].time) ++child;
+    // Without a branch, which would be a toss-up.
+    if (child + 1 < timed_.size())
+      child += static_cast<std::size_t>(timed_[child + 1].time < timed_[child].time);
     if (timed_[child].time >= entry.time) break;
     place(index, timed_[child]);
     index = child;

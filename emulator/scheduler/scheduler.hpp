@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <ranksim/random.hpp>
 #include <vector>
@@ -49,6 +50,10 @@ class Task {
 
   void set_action(Callback action) { action_ = action; }
   void set_hold(Hold& hold) { hold_ = &hold; }
+  /// Memory that the action will touch, beyond that around the task. It is only prefetched, and so
+  /// may dangle.
+  void set_leads(const void* first, const void* second) { leads_ = {first, second}; }
+  const void* target() const { return action_.object(); }
   bool has_action() const { return static_cast<bool>(action_); }
 
  private:
@@ -58,6 +63,7 @@ class Task {
   Scheduler* scheduler_;
   Callback action_;
   Hold* hold_;
+  std::array<const void*, 2> leads_{};
   State state_ = State::idle;
   std::uint32_t index_ = 0;  // In the ready list, the heap or the hold.
 };
@@ -85,6 +91,7 @@ class Scheduler {
   static void enlist(Task& task, std::vector<Task*>& list, Task::State state);
   static void unlist(Task& task, std::vector<Task*>& list);
   void add_ready(Task& task) { enlist(task, ready_, Task::State::ready); }
+  void prefetch_next_tasks() const;
   void add_timed(Task& task, Duration time);
   void remove_timed(Task& task);
   /// Fills the heap's hole at `index` with `entry`, moving others as the order requires.

@@ -20,7 +20,7 @@ std::uint64_t advance(Digest& digest, const Event& event) {
     const Call& call = *taken->call;
     for (const Buffer& buffer : call.sources()) {
       const auto bytes = static_cast<std::size_t>(buffer.count * size_of(call.dtype));
-      digest.add_word(hash_bytes({buffer.data, bytes}));
+      digest.add_words(hash_bytes({buffer.data, bytes}));
     }
   }
   return digest.so_far();

@@ -117,5 +117,29 @@ TEST(BufferRace, IsStillWatchedForAfterARecovery) {
               "buffer_race", {1});
 }
 
+TEST(BufferRace, IsFoundAfterABlockingCallThatWasRefused) {
+  const Report report = run({}, [](Rank& self) {
+    const Tensor tensor = self.zeros({4});
+    EXPECT_THROW(self.world().broadcast(tensor, 9), UsageError);
+    const Work work = self.world().all_reduce_async(tensor);
+    if (self.rank() == 1) tensor.fill(1);
+    work.wait();
+  });
+  ASSERT_FALSE(report.passed());
+  EXPECT_EQ(report.findings.front().kind, "buffer_race");
+}
+
+TEST(BufferRace, IsFoundWhereABlockingCallTakesAnotherGroupsTensor) {
+  const Report report = run({}, [](Rank& self) {
+    const ProcessGroup other = self.world().subgroup({0, 1});
+    const Tensor tensor = self.zeros({4});
+    const Work work = other.all_reduce_async(tensor);
+    self.world().all_reduce(tensor);
+    work.wait();
+  });
+  ASSERT_FALSE(report.passed());
+  EXPECT_EQ(report.findings.front().kind, "buffer_race");
+}
+
 }  // namespace
 }  // namespace ranksim::tests

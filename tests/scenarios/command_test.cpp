@@ -122,6 +122,33 @@ TEST_F(Command, ABackendThatCannotRunExitsThree) {
   EXPECT_EQ(result.out, "");
 }
 
+TEST(ShippedScenarios, TheStragglerIsNamedInASmallerWorldToo) {
+  std::string text = read_file(RANKSIM_SOURCE_DIR "/scenarios/large/straggler.yaml");
+  text.replace(text.find("ranks: 16384"), 12, "ranks: 256");
+  for (auto place = text.find("9001"); place != std::string::npos; place = text.find("9001"))
+    text.replace(place, 4, "141");
+  const Scenario scenario = parse_scenario(text, "straggler.yaml");
+  const Report report = run(scenario.options, scenario.program);
+  EXPECT_TRUE(has_only(report, "late_rank", {141}));
+  EXPECT_TRUE(contains(report.to_text(), "waiting in all_reduce #2 on the group of ranks 0, 8"));
+}
+
+TEST(Progress, IsShownForALongRunOnATerminalAlone) {
+  const ScratchFolder folder;
+  const auto output_of = [&](const std::string& repeats, bool has_terminal) {
+    const std::string command =
+        RANKSIM_COMMAND " run " + folder.write("job.yaml", "ranks: 1\nsteps: [{repeat: " + repeats +
+                                                               ", steps: [compute: 1ms]}]");
+    const CommandResult result = run_command(
+        {"sh", "-c", has_terminal ? R"(script -qec "$0" /dev/null </dev/null)" : "$0", command},
+        {"TERM=xterm"});
+    return result.out + result.err;
+  };
+  EXPECT_TRUE(contains(output_of("510000", true), "1.0 million events, "));
+  EXPECT_FALSE(contains(output_of("1000", true), "million"));
+  EXPECT_FALSE(contains(output_of("510000", false), "million"));
+}
+
 TEST(ShippedScenarios, EndAsTheyExpectWithTheSameOutputsOnEverySeed) {
   int files = 0;
   for (const auto& entry : std::filesystem::directory_iterator(RANKSIM_SOURCE_DIR "/scenarios")) {

@@ -1,7 +1,6 @@
 #include "core/support/pool.hpp"
 
 #include <algorithm>
-#include <new>
 #include <utility>
 
 #include "core/support/assert.hpp"
@@ -10,20 +9,6 @@
 
 namespace ranksim::detail {
 
-namespace {
-
-/// Small at first, for the many runs that are.
-std::size_t size_of_chunk(std::size_t index) {
-  constexpr std::size_t doublings_max = 8;
-  return (std::size_t{32} << 10U) << std::min(index, doublings_max);
-}
-
-std::align_val_t alignment_of_chunk(std::size_t index) {
-  return std::align_val_t{size_of_chunk(index) < huge_page_size ? 64 : huge_page_size};
-}
-
-}  // namespace
-
 Pool::Pool() {
   RANKSIM_ASSERT(current == nullptr);
   if (!sanitizers::is_watching()) current = this;
@@ -31,15 +16,16 @@ Pool::Pool() {
 
 Pool::~Pool() {
   current = nullptr;
-  for (std::size_t index = 0; index < chunks_.size(); ++index)
-    ::operator delete(chunks_[index], alignment_of_chunk(index));
+  for (void* const chunk : chunks_) ::operator delete(chunk);
 }
 
 void* Pool::carve(std::size_t size) {
   if (size > unused_size_) {
-    const std::size_t index = chunks_.size();
-    const std::size_t chunk_size = size_of_chunk(index);
-    void* const chunk = chunks_.emplace_back(::operator new(chunk_size, alignment_of_chunk(index)));
+    // Each is an eighth larger than the last, so that little is ever left over.
+    std::size_t chunk_size = 8 * size_max;
+    for (std::size_t made = 0; made < chunks_.size(); ++made) chunk_size += chunk_size / 8;
+    void*& chunk = chunks_.emplace_back();
+    chunk = ::operator new(chunk_size);
     prefer_huge_pages(chunk, chunk_size);
     unused_ = static_cast<std::byte*>(chunk);
     unused_size_ = chunk_size;

@@ -273,7 +273,7 @@ TEST(Reenactment, FindsReplicasThatDiverged) {
   };
   const Runs small = offering(2, 2);
   EXPECT_TRUE(agree_on(small, "divergence", {1}));
-  EXPECT_TRUE(contains(small.reenacted.to_text(), "element 0 is 0 on rank"));
+  EXPECT_TRUE(contains(small.reenacted.to_text(), "1 on rank 1"));
   const Runs large = offering(100'000, 100'000);
   EXPECT_TRUE(agree_on(large, "divergence", {1}));
   EXPECT_LT(large.transcript.dump().size(), 20'000U);

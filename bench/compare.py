@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from measure import PEERS, FailedError, Run, best_of_smpi, best_run, run
+from measure import PEERS, Command, FailedError, Run, best_of_smpi, best_run, run
 
 SCENARIOS = Path(__file__).parent.parent / "scenarios"
 SMALL_ELEMENTS = 256
@@ -102,7 +102,7 @@ def kernels(build: Path) -> Iterator[Row]:
 
 
 def explore(build: Path) -> Iterator[Row]:
-    command = [build / "ranksim", "explore", SCENARIOS / "crash.yaml", "--seeds=2000"]
+    command: Command = [build / "ranksim", "explore", SCENARIOS / "crash.yaml", "--seeds=2000"]
     one, two = (best_run([*command, f"--jobs={jobs}"]).seconds for jobs in (1, 2))
     yield by_time("A search of 2,000 seeds, on two cores", two, "one core", one, 1.6)
 

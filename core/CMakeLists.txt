@@ -3,6 +3,7 @@ ranksim_library(
   algorithms/assignment.cpp
   algorithms/coalesced.cpp
   algorithms/direct.cpp
+  algorithms/intake.cpp
   algorithms/ring.cpp
   algorithms/schedule.cpp
   algorithms/split.cpp

@@ -13,9 +13,9 @@ ranksim_library(
   network/host.cpp
   network/listener.cpp
   network/network.cpp
-  network/segment.cpp
   process.cpp
   scheduler/priorities.cpp
   scheduler/scheduler.cpp
+  scheduler/timer_wheel.cpp
   style.cpp)
 target_link_libraries(ranksim_emulator PUBLIC ranksim_core PRIVATE Boost::context Boost::fiber)

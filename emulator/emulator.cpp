@@ -5,7 +5,6 @@
 
 #include "core/rank/options.hpp"
 #include "core/rank/random_streams.hpp"
-#include "core/support/pool.hpp"
 #include "emulator/faults/injector.hpp"
 #include "emulator/faults/survey.hpp"
 #include "emulator/launcher.hpp"
@@ -102,7 +101,6 @@ class World final : public Controls {
     gate.close();
   }
 
-  detail::Pool pool;
   EventGate gate;
   Scheduler scheduler;
   Network network;

@@ -43,7 +43,7 @@ class Launcher {
   Simulation simulation_;
   Callback on_restart_;
   Task restart_task_;
-  std::deque<Process> processes_;
+  std::deque<Process, detail::PoolAllocator<Process>> processes_;
 };
 
 }  // namespace ranksim::emulator

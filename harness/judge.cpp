@@ -50,6 +50,10 @@ Judge::Judge(const Options& options, std::unique_ptr<Check> overall, std::vector
 
 void Judge::begin_checks() {
   checks_ = make_checks(*options_);
+  ask_for_interests();
+}
+
+void Judge::ask_for_interests() {
   observers_ = {};
   for (const auto& check : checks_) {
     const EventKinds kinds = check->interests();
@@ -64,16 +68,25 @@ void Judge::observe(const Event& event) {
   report_.virtual_time = event.time;
   digest_.add(event);
   for (Check* const check : observers_[event.detail.index()]) check->observe(moment);
+  if (moment.changes_interests) ask_for_interests();
   if (overall_) overall_->observe(moment);
   if (event.as<JobRestarted>() != nullptr) restart();
   ledger_.record(event);
   for (Watcher* const watcher : watchers_) watcher->watch(event, report_.events, ledger_);
-  if (const auto* left = event.as<GroupLeft>();
-      left != nullptr && ledger_.is_done_with(left->group)) {
-    for (const auto& check : checks_) check->forget(left->group);
-    ledger_.forget(left->group);
+  switch (event.detail.index()) {
+    case index_of<GroupLeft>: forget_if_done(event.as<GroupLeft>()->group); break;
+    case index_of<OutputMade>:
+    case index_of<CheckFailed>:
+    case index_of<TestSkipped>:
+    case index_of<Logged>: keep_for_outcome(event); break;
+    default: break;
   }
-  keep_for_outcome(event);
+}
+
+void Judge::forget_if_done(GroupId group) {
+  if (!ledger_.is_done_with(group)) return;
+  for (const auto& check : checks_) check->forget(group);
+  ledger_.forget(group);
 }
 
 void Judge::keep_for_outcome(const Event& event) {

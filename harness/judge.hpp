@@ -21,6 +21,8 @@ class Judge final : public detail::EventSink {
 
  private:
   void begin_checks();
+  void ask_for_interests();
+  void forget_if_done(GroupId group);
   void keep_for_outcome(const detail::Event& event);
   std::vector<Verdict> conclude_attempt();
   void restart();

@@ -3,6 +3,7 @@
 
 #include "core/rank/options.hpp"
 #include "core/rank/reject.hpp"
+#include "core/support/pool.hpp"
 #include "emulator/emulator.hpp"
 #include "harness/checks/makers.hpp"
 #include "harness/checks/nondeterminism.hpp"
@@ -17,6 +18,8 @@ namespace {
 Outcome run_emulated(const Options& options, const detail::Program& program,
                      const Conduct& conduct) {
   const std::uint64_t seed = options.seed.value_or(0);
+  // For the world and the checks, and so made before both.
+  const detail::Pool pool;
   Trail first_run;
   std::unique_ptr<Check> comparison;
   if (is_added("nondeterminism", options)) {

@@ -9,7 +9,7 @@ namespace {
 /// One side of a coalesced call, in contiguous memory.
 class Packed {
  public:
-  Packed(const Collective& call, const std::vector<Buffer>& parts)
+  Packed(const Collective& call, std::span<const Buffer> parts)
       : call_(call), parts_(parts), memory_(call.scratch(total_count(parts))) {
     std::int64_t first = 0;
     for (int block = 0; block < call.call.blocks(parts); ++block) {
@@ -42,7 +42,7 @@ class Packed {
   }
 
   const Collective& call_;
-  const std::vector<Buffer>& parts_;
+  std::span<const Buffer> parts_;
   Scratch memory_;
   std::vector<Buffer> blocks_;
 };

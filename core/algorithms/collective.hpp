@@ -46,6 +46,13 @@ struct Collective {
             bytes(buffer),       signature,        &call};
   }
 
+  /// Receives a partial, and reduces it into `buffer`.
+  Step receive(int peer, Buffer buffer, Intake::Mode mode) const {
+    Step step = receive(peer, buffer);
+    if (!call.meta) step.intake = {mode, &reduction};
+    return step;
+  }
+
   /// At most `count` elements from `first` on; none if that is past the end.
   Buffer slice(Buffer buffer, std::int64_t first, std::int64_t count) const {
     if (first >= buffer.count) return {};

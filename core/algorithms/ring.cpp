@@ -43,7 +43,6 @@ Steps ring_all_reduce(const Collective& call) {
   const Buffer tensor = call.output(0);
   const int previous = call.group.along_ring(-1);
   const int next = call.group.along_ring(1);
-  const Scratch arrived = call.scratch(all_reduce_chunk(call, tensor.count));
 
   for (Buffer rest = tensor; rest.count > 0;) {
     const std::int64_t chunk = all_reduce_chunk(call, rest.count);
@@ -56,11 +55,13 @@ Steps ring_all_reduce(const Collective& call) {
     for (int turn = 0; turn < chunks; ++turn) {
       const int owner = (first - turn + chunks) % chunks;
       const Buffer own = call.slice(rest, owner * chunk, chunk);
-      if (owner != previous) {
-        co_yield call.receive(previous, {arrived.data(), own.count});
+      if (owner == previous) {
+        call.reduction.begin(own.data, own.data, own.count);
+      } else {
+        co_yield call.receive(previous, own, Intake::Mode::fold);
         co_yield await_transfers;
       }
-      reduce_hop(call, owner, own.data, own, arrived.data());
+      if (owner == call.rank()) call.reduction.finish(own.data, own.count);
       if (next != call.rank()) co_yield call.send(next, own);
     }
     for (int turn = 0; turn < chunks; ++turn) {

@@ -49,7 +49,8 @@ bool could_finish_alone(const Call& call) {
   if (call.kind == CallKind::broadcast || call.kind == CallKind::reduce)
     return call.block_count(call.outputs, 0) > 0;
   if (call.kind != CallKind::all_gather && call.kind != CallKind::reduce_scatter) return false;
-  const std::vector<Buffer>& side = call.kind == CallKind::all_gather ? call.outputs : call.inputs;
+  const std::span<const Buffer> side =
+      call.kind == CallKind::all_gather ? call.outputs : call.inputs;
   int empty_blocks = 0;
   for (int block = 0; block < call.blocks(side); ++block)
     empty_blocks += call.block_count(side, block) == 0 ? 1 : 0;
@@ -68,7 +69,7 @@ Steps steps_of(const Collective& collective, Operation& operation, const Job& jo
 }
 
 /// The sends to oneself pair with the receives in order; the dispatcher has checked that they do.
-void copy_to_self(const std::vector<Call>& calls, int rank) {
+void copy_to_self(std::span<const Call> calls, int rank) {
   auto receive = calls.begin();
   for (const Call& send : calls) {
     if (send.kind != CallKind::send || send.peer != rank) continue;
@@ -83,7 +84,7 @@ void copy_to_self(const std::vector<Call>& calls, int rank) {
 
 /// The data goes one way, and a token that says "my receive is posted" the other. The send ends
 /// only with the token, so a program that counts on buffering deadlocks here as it can on GPUs.
-Steps point_to_point(const std::vector<Call>& calls, int rank) {
+Steps point_to_point(std::span<const Call> calls, int rank) {
   copy_to_self(calls, rank);
   for (const Call& call : calls) {
     if (!is_point_to_point(call.kind) || call.peer == rank) continue;

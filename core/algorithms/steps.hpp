@@ -6,6 +6,7 @@
 #include <exception>
 #include <utility>
 
+#include "core/algorithms/intake.hpp"
 #include "core/support/pool.hpp"
 
 namespace ranksim::detail {
@@ -29,6 +30,7 @@ struct Step {
   /// Both ends must give the same, and the same size, or the transfer fails.
   std::uint64_t signature = 0;
   const Call* call = nullptr;
+  Intake intake{};
 };
 
 /// Resumes the algorithm when every transfer begun so far has finished.

@@ -13,20 +13,15 @@ Steps tree_all_reduce(const Collective& call) {
   const Buffer tensor = call.output(0);
   const TreeLinks& tree = call.group.tree;
   const std::int64_t chunk = call.pipeline_chunk(tensor);
-  const Scratch arrived = call.scratch(chunk);
 
   for (std::int64_t first = 0; first < tensor.count; first += chunk) {
     const Buffer own = call.slice(tensor, first, chunk);
     bool is_partial = false;
     for (const int child : tree.children) {
       if (child == none) continue;
-      co_yield call.receive(child, {arrived.data(), own.count});
+      co_yield call.receive(child, own, is_partial ? Intake::Mode::merge : Intake::Mode::fold);
       co_yield await_transfers;
-      if (std::exchange(is_partial, true)) {
-        call.reduction.merge(own.data, own.data, arrived.data(), own.count);
-      } else {
-        call.reduction.fold(own.data, own.data, arrived.data(), own.count);
-      }
+      is_partial = true;
     }
     if (!is_partial) call.reduction.begin(own.data, own.data, own.count);
     if (tree.parent == none) {

@@ -40,8 +40,10 @@ void PeerLink::Queue::pop() {
 
 void PeerLink::post(const Step& step) {
   Queue& queue = step.kind == Step::Kind::send ? sends_ : receives_;
-  queue.transfers.push_back(
-      {{static_cast<std::uint64_t>(step.bytes), step.signature}, step.data, step.call});
+  queue.transfers.push_back({{static_cast<std::uint64_t>(step.bytes), step.signature},
+                             step.data,
+                             step.call,
+                             step.intake});
 }
 
 int PeerLink::pump() {
@@ -112,7 +114,27 @@ bool PeerLink::receive_front() {
         {ErrorKind::backend, fmt::format("rank {} made a call that differs from this one", peer_)});
     return false;
   }
+  if (transfer.intake.mode != Intake::Mode::store) return reduce_front();
   return read(transfer.data, transfer.header.bytes, receives_.payload_done);
+}
+
+bool PeerLink::reduce_front() {
+  const Transfer& transfer = receives_.front();
+  std::size_t& done = receives_.payload_done;
+  alignas(64) std::array<std::byte, std::size_t{16} << 10U> window;
+  bool is_flowing = true;
+  while (is_flowing && done < transfer.header.bytes) {
+    std::size_t filled = done % leftover_.size();
+    const std::size_t first = done - filled;
+    std::ranges::copy(leftover_, window.begin());
+    is_flowing =
+        read(window.data(), std::min(window.size(), transfer.header.bytes - first), filled);
+    done = first + filled;
+    const std::size_t whole = is_flowing ? filled : filled - (filled % leftover_.size());
+    std::copy_n(window.data() + whole, filled - whole, leftover_.begin());
+    if (whole > 0) transfer.intake.take(transfer.data + first, {window.data(), whole});
+  }
+  return is_flowing;
 }
 
 bool PeerLink::write(const void* data, std::size_t size, std::size_t& done, bool more) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <compare>
 #include <memory>
 #include <optional>
@@ -71,6 +72,7 @@ class PeerLink {
     Header header;
     std::byte* data;
     const Call* call;
+    Intake intake;
   };
 
   /// The transfers one way, and how far the first has come.
@@ -96,6 +98,7 @@ class PeerLink {
   bool send_front_up_to(std::size_t bytes);
   bool send_front();
   bool receive_front();
+  bool reduce_front();
 
   Owner* owner_;
   int peer_;
@@ -105,6 +108,8 @@ class PeerLink {
   Queue sends_;
   Queue receives_;
   Header arriving_;
+  /// The last bytes that a reducing receive has read, if they may be only part of an element.
+  std::array<std::byte, sizeof(double)> leftover_{};
   FaultHooks* faults_;
   /// What faults do to the first send, once they have been asked.
   std::optional<Tampering> tampering_;

@@ -337,6 +337,10 @@ struct Event {
   Detail detail;
 };
 
+/// Its place in Event::Detail, for a switch over `detail.index()`.
+template <class Kind>
+inline constexpr std::size_t index_of = Event::Detail(std::in_place_type<Kind>).index();
+
 class EventSink {
  public:
   virtual ~EventSink() = default;

@@ -8,7 +8,7 @@
 namespace ranksim::detail {
 namespace {
 
-void require_self_sends_paired(const std::vector<Call>& calls, int rank) {
+void require_self_sends_paired(std::span<const Call> calls, int rank) {
   std::vector<const Call*> sends;
   std::vector<const Call*> receives;
   for (const Call& call : calls) {
@@ -41,8 +41,8 @@ void check_batch(const WorkState& batch, Site site) {
     reject(site,
            "batch: expected the batches inside it to succeed, but one threw; nothing was issued");
   }
-  std::vector<Extent> sent;
-  std::vector<Extent> received;
+  pooled::Vector<Extent> sent;
+  pooled::Vector<Extent> received;
   for (const WorkState::Part& part : batch.parts) {
     require_self_sends_paired(part.operation.calls, part.group->layout.rank);
     for (const Call& call : part.operation.calls) {

@@ -12,7 +12,7 @@ std::string_view name_of(CallKind kind) {
   return names.at(static_cast<std::size_t>(kind));
 }
 
-std::int64_t Call::block_count(const std::vector<Buffer>& side, int block) const {
+std::int64_t Call::block_count(std::span<const Buffer> side, int block) const {
   const auto width = static_cast<std::size_t>(parts);
   std::int64_t count = 0;
   for (const Buffer& part :

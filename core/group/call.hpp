@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/support/pool.hpp"
 #include "core/tensor/buffer.hpp"
 
 namespace ranksim::detail {
@@ -54,10 +55,8 @@ struct Call {
   static constexpr int no_peer = -1;
 
   /// The elements in block `block` of `side`, over all parts.
-  std::int64_t block_count(const std::vector<Buffer>& side, int block) const;
-  int blocks(const std::vector<Buffer>& side) const {
-    return static_cast<int>(side.size()) / parts;
-  }
+  std::int64_t block_count(std::span<const Buffer> side, int block) const;
+  int blocks(std::span<const Buffer> side) const { return static_cast<int>(side.size()) / parts; }
 
   bool has_data() const { return !meta && (!read.empty() || !written.empty()); }
   /// The buffers that hold this rank's data before the call.
@@ -89,12 +88,12 @@ struct Call {
   ReduceOp op{};
   int peer = no_peer;  ///< The root, or the other end of a send or receive.
   int parts = 1;
-  std::vector<Buffer> inputs{};
-  std::vector<Buffer> outputs{};
+  pooled::Vector<Buffer> inputs{};
+  pooled::Vector<Buffer> outputs{};
 
   // The tensors that this rank's call reads and writes. They keep the buffers alive.
-  std::vector<Tensor> read{};
-  std::vector<Tensor> written{};
+  pooled::Vector<Tensor> read{};
+  pooled::Vector<Tensor> written{};
 
   // For split and new_group.
   std::optional<int> color{};

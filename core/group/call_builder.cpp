@@ -192,14 +192,14 @@ void CallBuilder::require_own_blocks_agree() {
 }
 
 void CallBuilder::require_legal_overlap() {
-  std::vector<Extent>& inputs = extents_[input];
-  std::vector<Extent>& outputs = extents_[output];
+  pooled::Vector<Extent>& inputs = extents_[input];
+  pooled::Vector<Extent>& outputs = extents_[output];
   if (outputs.size() + inputs.size() < 2) return;
 
   // In the in-place form, this rank's block is the same on both sides. It then counts as output.
   if (call_.kind != CallKind::all_to_all && !inputs.empty() && !outputs.empty()) {
     const auto parts = static_cast<std::size_t>(call_.parts);
-    const auto own = [&](std::vector<Extent>& side) {
+    const auto own = [&](pooled::Vector<Extent>& side) {
       return std::span(side).subspan(
           side.size() == parts ? 0 : static_cast<std::size_t>(rank()) * parts);
     };

@@ -40,7 +40,9 @@ class CallBuilder {
   Work issue();
 
  private:
-  std::vector<Buffer>& buffers(Side side) { return side == input ? call_.inputs : call_.outputs; }
+  pooled::Vector<Buffer>& buffers(Side side) {
+    return side == input ? call_.inputs : call_.outputs;
+  }
   const TensorState& take(Side side, const Tensor& tensor);
   void require_some(Tensors tensors) const;
   void add_block(Side side, const TensorState& tensor, std::int64_t first, std::int64_t count);
@@ -53,7 +55,7 @@ class CallBuilder {
   Call call_;
   const TensorState* first_tensor_ = nullptr;
   /// Parallel to the call's buffers, since a meta buffer has no address.
-  std::array<std::vector<Extent>, 2> extents_;
+  std::array<pooled::Vector<Extent>, 2> extents_;
   std::int64_t total_bytes_ = 0;
 };
 

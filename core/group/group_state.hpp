@@ -8,7 +8,7 @@
 
 namespace ranksim::detail {
 
-struct GroupState final : RankResource {
+struct GroupState final : RankResource, Pooled {
   static constexpr std::string_view noun = "ProcessGroup";
 
   GroupState(RankContext& owner, GroupLayout group_layout)

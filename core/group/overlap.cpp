@@ -4,7 +4,7 @@
 
 namespace ranksim::detail {
 
-Overlap find_overlap(std::span<const Extent> inputs, std::vector<Extent> outputs) {
+Overlap find_overlap(std::span<const Extent> inputs, pooled::Vector<Extent> outputs) {
   const auto start = [](const Extent& extent) { return std::pair(extent.space, extent.begin); };
   const auto finish = [](const Extent& extent) { return std::pair(extent.space, extent.end); };
   std::erase_if(outputs, [](const Extent& extent) { return extent.begin == extent.end; });

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <span>
-#include <vector>
 
+#include "core/support/pool.hpp"
 #include "core/tensor/buffer.hpp"
 
 namespace ranksim::detail {
@@ -10,6 +10,6 @@ namespace ranksim::detail {
 enum class Overlap { none, two_outputs, input_and_output };
 
 /// Inputs may overlap each other, since they are only read. It takes O(n log n).
-Overlap find_overlap(std::span<const Extent> inputs, std::vector<Extent> outputs);
+Overlap find_overlap(std::span<const Extent> inputs, pooled::Vector<Extent> outputs);
 
 }  // namespace ranksim::detail

@@ -25,6 +25,8 @@ class Reduction {
              std::int64_t count) const;
   void finish(std::byte* partial, std::int64_t count) const;
 
+  DType dtype() const { return dtype_; }
+
  private:
   DType dtype_;
   ReduceOp::Kind kind_;

@@ -2,7 +2,6 @@
 
 #include <memory>
 #include <optional>
-#include <vector>
 
 #include "core/events/failure.hpp"
 #include "core/group/call.hpp"
@@ -22,7 +21,7 @@ class DataObserver {
 
 /// What a group carries out as one: a call, or the calls of a batch.
 struct Operation {
-  std::vector<Call> calls;
+  pooled::Vector<Call> calls;
   Duration timeout = no_timeout;
   Duration deadline = never;
   Callback on_start;

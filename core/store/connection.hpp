@@ -15,7 +15,7 @@ Duration timeout_of(std::string_view name, CallOptions options, Duration fallbac
 
 /// A client's blocking connection to a store server, shared by the Stores with its prefixes.
 /// Its reads and writes end at the deadline of the Exchange in progress.
-class Connection final : public RankResource, public ByteStream {
+class Connection final : public RankResource, public ByteStream, public Pooled {
  public:
   /// Connects, retrying with c10d's backoff, and shakes hands.
   static Ref<Connection> open(RankContext& context, const Address& server,

@@ -5,7 +5,6 @@
 #include <map>
 #include <optional>
 #include <string>
-#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -55,10 +54,10 @@ class Database {
   void stop_watching(const std::string& key, WaitId id);
 
   // No hash order may reach a reply.
-  std::unordered_map<std::string, std::string> values_;
+  pooled::HashMap<std::string, std::string> values_;
   std::map<std::string, std::deque<std::string>> queues_;  // Never holds an empty queue.
   pooled::Map<WaitId, Wait> waits_;
-  pooled::Map<std::string, pooled::Set<WaitId>> waits_by_key_;  // Oldest first.
+  pooled::HashMap<std::string, pooled::Set<WaitId>> waits_by_key_;  // Oldest first.
   pooled::Set<std::pair<ClientId, WaitId>> waits_by_client_;
   WaitId waits_begun_ = 0;
   std::vector<ClientId> released_;

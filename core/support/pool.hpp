@@ -7,9 +7,9 @@
 
 namespace ranksim::detail {
 
-/// Serves this thread's small, short-lived blocks for as long as it lives. A run makes and frees
-/// millions, in bursts that overflow malloc's own cache. Outside a pool, and under
-/// AddressSanitizer, they come from operator new.
+/// Serves this thread's blocks for as long as it lives. A run makes and frees millions, in bursts
+/// that overflow malloc's own cache, and make it give pages back that it soon needs again. Outside
+/// a pool, and under AddressSanitizer, they come from operator new.
 ///
 /// A block must be freed in the pool that it came from, so nothing that can outlive a run uses one.
 class Pool {
@@ -21,7 +21,8 @@ class Pool {
 
   static void* allocate(std::size_t size) {
     Pool* const pool = current;
-    if (pool == nullptr || size > size_max) return ::operator new(size);
+    if (pool == nullptr) return ::operator new(size);
+    if (size > small_size_max) return pool->allocate_large(size);
     FreeBlock*& first = pool->free_[class_of(size)];
     if (first == nullptr) return pool->carve(class_of(size) * granule);
     FreeBlock* const block = first;
@@ -31,8 +32,10 @@ class Pool {
 
   static void free(void* block, std::size_t size) {
     Pool* const pool = current;
-    if (pool == nullptr || size > size_max) {
+    if (pool == nullptr) {
       ::operator delete(block);
+    } else if (size > small_size_max) {
+      pool->free_large(block, size);
     } else {
       FreeBlock*& first = pool->free_[class_of(size)];
       first = new (block) FreeBlock{first};
@@ -45,19 +48,24 @@ class Pool {
   };
 
   static constexpr std::size_t granule = 32;
-  static constexpr std::size_t size_max = 4096;
+  static constexpr std::size_t small_size_max = 4096;
 
   static std::size_t class_of(std::size_t size) {
     return size == 0 ? 1 : (size + granule - 1) / granule;
   }
   void* carve(std::size_t size);
+  void* allocate_large(std::size_t size);
+  void free_large(void* block, std::size_t size);
 
   static inline thread_local Pool* current = nullptr;
 
-  std::array<FreeBlock*, (size_max / granule) + 1> free_{};
+  std::array<FreeBlock*, (small_size_max / granule) + 1> free_{};
   std::vector<void*> chunks_;
   std::byte* unused_ = nullptr;
   std::size_t unused_size_ = 0;
+  /// Eight classes for each doubling of the size, up to 4 MiB.
+  std::array<FreeBlock*, 80> large_free_{};
+  std::size_t large_bytes_kept_ = 0;
 };
 
 /// A base for classes whose objects come from the pool.
@@ -81,5 +89,10 @@ struct PoolAllocator {
   void deallocate(T* block, std::size_t count) { Pool::free(block, count * sizeof(T)); }
   // NOLINTEND(bugprone-sizeof-expression)
 };
+
+namespace pooled {
+template <class T>
+using Vector = std::vector<T, PoolAllocator<T>>;
+}
 
 }  // namespace ranksim::detail

@@ -34,7 +34,7 @@ Duration Conditions::next_passage(int from, int to, Duration now) const {
   return passage;
 }
 
-Conditions::Path* Conditions::degraded_path(int from, int to, Duration now) {
+Conditions::Path* Conditions::find_path(int from, int to, Duration now) {
   for (Path& path : std::views::reverse(paths_)) {
     if (now < path.end && std::ranges::is_permutation(path.ranks, std::array{from, to}))
       return &path;

@@ -30,7 +30,9 @@ class Conditions {
   /// When a packet from one rank can next reach another: `now`, unless they are cut off.
   Duration next_passage(int from, int to, Duration now) const;
   /// Null if the path is healthy.
-  Path* degraded_path(int from, int to, Duration now);
+  Path* degraded_path(int from, int to, Duration now) {
+    return paths_.empty() ? nullptr : find_path(from, to, now);
+  }
   bool is_closed(Endpoint port, Duration now) const;
 
  private:
@@ -48,6 +50,8 @@ class Conditions {
     Endpoint port;
     Duration end;
   };
+
+  Path* find_path(int from, int to, Duration now);
 
   std::vector<Cut> cuts_;
   std::vector<Path> paths_;

@@ -8,6 +8,7 @@
 #include <ranksim/random.hpp>
 
 #include "core/support/deadline.hpp"
+#include "core/support/pool.hpp"
 
 namespace ranksim::emulator {
 
@@ -58,8 +59,13 @@ class Host {
   Uplink uplink;
 
  private:
-  boost::container::flat_map<int, TcpListener*> listeners_;
-  boost::container::flat_set<std::pair<int, Endpoint>> outgoing_;
+  using Outgoing = std::pair<int, Endpoint>;
+
+  boost::container::flat_map<int, TcpListener*, std::less<>,
+                             detail::pooled::Vector<std::pair<int, TcpListener*>>>
+      listeners_;
+  boost::container::flat_set<Outgoing, std::less<Outgoing>, detail::pooled::Vector<Outgoing>>
+      outgoing_;
   int connections_opened_ = 0;
 };
 

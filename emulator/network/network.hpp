@@ -5,7 +5,6 @@
 #include <ranksim/net.hpp>
 #include <ranksim/options.hpp>
 #include <string_view>
-#include <vector>
 
 #include "core/events/event.hpp"
 #include "core/support/pooled_containers.hpp"
@@ -93,8 +92,8 @@ class Network {
   detail::EventSink* events_;
   Style style_;
   std::optional<Priorities> priorities_;
-  std::vector<Host> hosts_;
-  std::vector<Node> nodes_;
+  detail::pooled::Vector<Host> hosts_;
+  detail::pooled::Vector<Node> nodes_;
   Conditions conditions_;
   detail::pooled::List<Connection*> connections_;
 };

@@ -2,8 +2,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <memory>
 #include <ranksim/duration.hpp>
+#include <utility>
 
 #include "core/support/pool.hpp"
 
@@ -30,7 +32,12 @@ struct Segment {
   using Owner = std::unique_ptr<Segment, Free>;
 
   /// The bytes of a `data` segment share its allocation.
-  static Owner make(Kind kind, const std::byte* data = nullptr, std::size_t size = 0);
+  static Owner make(Kind kind, const std::byte* data = nullptr, std::size_t size = 0) {
+    const std::size_t stored = kind == Kind::data ? size : 0;
+    auto* const memory = static_cast<std::byte*>(detail::Pool::allocate(sizeof(Segment) + stored));
+    if (stored > 0) std::memcpy(memory + sizeof(Segment), data, stored);
+    return Owner(new (memory) Segment{.kind = kind, .size = size});
+  }
   const std::byte* bytes() const { return reinterpret_cast<const std::byte*>(this + 1); }
   bool is_payload() const { return kind == Kind::data || kind == Kind::blank; }
 
@@ -50,9 +57,18 @@ class SegmentQueue {
 
   bool empty() const { return first_ == nullptr; }
   Segment& front() const { return *first_; }
-  void push(Segment::Owner segment);
-  Segment::Owner pop();
-  void clear();
+  void push(Segment::Owner segment) {
+    (empty() ? first_ : last_->next) = segment.get();
+    last_ = segment.release();
+  }
+  Segment::Owner pop() {
+    Segment::Owner segment(first_);
+    first_ = std::exchange(segment->next, nullptr);
+    return segment;
+  }
+  void clear() {
+    while (!empty()) pop();
+  }
 
  private:
   Segment* first_ = nullptr;

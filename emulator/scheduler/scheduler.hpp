@@ -7,6 +7,7 @@
 
 #include "core/support/callback.hpp"
 #include "core/support/deadline.hpp"
+#include "emulator/scheduler/timer_wheel.hpp"
 
 namespace ranksim::emulator {
 
@@ -33,7 +34,7 @@ class Hold {
 
 /// Something that can happen: a rank resumes, a packet arrives, a timer fires. It is scheduled at
 /// most once at a time, and destroying it cancels it.
-class Task {
+class Task : private TimerWheel::Timer {
  public:
   Task(Scheduler& scheduler, Callback action, Hold* hold = nullptr)
       : scheduler_(&scheduler), action_(action), hold_(hold) {}
@@ -44,7 +45,9 @@ class Task {
   /// Replaces any earlier time. A time that has come makes it ready, and `never` cancels it.
   void run_at(Duration time);
   void run_now() { run_at(Duration::zero()); }
-  void cancel();
+  void cancel() {
+    if (is_scheduled()) withdraw();
+  }
   bool is_scheduled() const { return state_ != State::idle; }
   bool is_timed() const { return state_ == State::timed; }
 
@@ -60,12 +63,14 @@ class Task {
   friend class Scheduler;
   enum class State : std::uint32_t { idle, ready, timed, held };
 
+  void withdraw();
+
   Scheduler* scheduler_;
   Callback action_;
   Hold* hold_;
   std::array<const void*, 2> leads_{};
   State state_ = State::idle;
-  std::uint32_t index_ = 0;  // In the ready list, the heap or the hold.
+  std::uint32_t place_ = 0;  // In the ready list or the hold.
 };
 
 /// The virtual clock. Time stands still while tasks are ready, the seed picks among them, and then
@@ -74,36 +79,23 @@ class Scheduler {
  public:
   explicit Scheduler(Random random) : random_(random) {}
 
-  Duration now() const { return now_; }
+  Duration now() const { return timed_.now(); }
   /// When the next task runs; `never` if nothing is scheduled.
-  Duration next_time() const;
+  Duration next_time() const { return ready_.empty() ? timed_.next().time : now(); }
   /// Runs one task. There must be one.
   void run_next();
 
  private:
   friend class Task;
 
-  struct Timed {
-    Duration time;
-    Task* task;
-  };
-
   static void enlist(Task& task, std::vector<Task*>& list, Task::State state);
   static void unlist(Task& task, std::vector<Task*>& list);
   void add_ready(Task& task) { enlist(task, ready_, Task::State::ready); }
-  void prefetch_next_tasks() const;
-  void add_timed(Task& task, Duration time);
-  void remove_timed(Task& task);
-  /// Fills the heap's hole at `index` with `entry`, moving others as the order requires.
-  void settle(std::size_t index, Timed entry);
-  void place(std::size_t index, Timed entry);
+  void prefetch_next_task() const;
 
   Random random_;
-  Duration now_{};
   std::vector<Task*> ready_;
-  /// A binary heap whose tasks know their places. Nearly every timeout is cancelled, and leaving
-  /// those to expire would make memory grow with the length of the run.
-  std::vector<Timed> timed_;
+  TimerWheel timed_;
 };
 
 }  // namespace ranksim::emulator

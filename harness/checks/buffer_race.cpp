@@ -58,13 +58,20 @@ struct RankLoans {
 class BufferRaceCheck final : public Check {
  public:
   EventKinds interests() const override {
+    if (ranks_.empty()) return event_kinds<CallIssued, CheckFailed>();
     return ~event_kinds<PacketArrived, DataTaken, DataDelivered, PortUsed>();
   }
 
   void observe(const Moment& moment) override {
     const Event& event = moment.event;
     if (event.rank == no_rank) return;
-    ranks_.resize(static_cast<std::size_t>(moment.ledger.size()));
+    if (ranks_.empty()) {
+      // Until some call is not a blocking one, there is nothing to race with.
+      if (const auto* first = event.as<CallIssued>(); first != nullptr && first->call->is_blocking)
+        return;
+      ranks_.resize(static_cast<std::size_t>(moment.ledger.size()));
+      moment.changes_interests = true;
+    }
     std::unique_ptr<RankLoans>& loans = ranks_[static_cast<std::size_t>(event.rank)];
     const CallIssued* const issued = moment.live_call();
     // A blocking call can only race with another that is still out.
@@ -150,7 +157,7 @@ class BufferRaceCheck final : public Check {
     const Call& call = *issued.call;
     Borrower borrower{moment.ledger.summarise(call, issued.group), {}};
     borrower.call.number = issued.number;
-    const auto add = [&](const std::vector<Tensor>& tensors, bool is_output) {
+    const auto add = [&](std::span<const Tensor> tensors, bool is_output) {
       for (const Tensor& tensor : tensors) {
         const TensorState& state = *detail::Access::state(tensor);
         Loan& loan = borrower.loans.emplace_back(Loan{&state, state.extent(), is_output});

@@ -22,7 +22,7 @@ CallTerms::CallTerms(const Call& call)
   if (kind == CallKind::gather || kind == CallKind::scatter || kind == CallKind::all_to_all) return;
 
   const bool by_inputs = call.kind == CallKind::send || call.kind == CallKind::reduce_scatter;
-  const std::vector<Buffer>& side = by_inputs ? call.inputs : call.outputs;
+  const std::span<const Buffer> side = by_inputs ? call.inputs : call.outputs;
   if (side.empty()) return;
   count = call.block_count(side, 0);
   bool is_even = true;

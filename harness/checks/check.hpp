@@ -44,6 +44,8 @@ struct Moment {
   const Ledger& ledger;
   mutable std::optional<double> scanned{};
   mutable std::optional<bool> is_live{};
+  /// A check sets this to be asked for its interests again, before the next event.
+  mutable bool changes_interests = false;
 };
 
 /// By their places in Event::Detail.
@@ -52,7 +54,7 @@ using EventKinds = std::bitset<std::variant_size_v<detail::Event::Detail>>;
 template <class... Kinds>
 EventKinds event_kinds() {
   EventKinds kinds;
-  (kinds.set(detail::Event::Detail(std::in_place_type<Kinds>).index()), ...);
+  (kinds.set(detail::index_of<Kinds>), ...);
   return kinds;
 }
 

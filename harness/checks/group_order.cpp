@@ -12,7 +12,7 @@ namespace {
 using namespace detail;
 
 /// For one collective: the ranks that issued it after so many collectives on another group.
-using Sides = std::map<std::int64_t, std::vector<Issuer>>;
+using Sides = pooled::Map<std::int64_t, pooled::Vector<Issuer>>;
 
 /// `group_order`: ranks that share two groups issued collectives on them in different orders. That
 /// passes while the calls are async, but hangs NCCL as soon as anything synchronises the device.
@@ -61,7 +61,7 @@ class GroupOrderCheck final : public Check {
     std::vector<int> behind;
   };
 
-  std::vector<GroupId>& groups_of(int rank) {
+  pooled::Vector<GroupId>& groups_of(int rank) {
     return groups_by_rank_[static_cast<std::size_t>(rank)];
   }
 
@@ -69,14 +69,14 @@ class GroupOrderCheck final : public Check {
     const Ledger& ledger = moment.ledger;
     const int rank = moment.event.rank;
     const CallKey key{issued.group, issued.call->sequence};
-    std::map<GroupId, Sides>& sides_by_group = open_[key];
+    pooled::Map<GroupId, Sides>& sides_by_group = open_[key];
     for (const GroupId other : groups_of(rank)) {
       if (other == key.group) continue;
       const Membership& membership = *ledger.membership(rank, other);
       if (membership.has_failed) continue;
       sides_by_group[other][membership.collectives.issued].push_back({rank, issued.call->site});
     }
-    open_.count(key, ledger, [&](const std::map<GroupId, Sides>& complete) {
+    open_.count(key, ledger, [&](const pooled::Map<GroupId, Sides>& complete) {
       for (const auto& [other, sides] : complete) {
         if (sides.size() > 1 && !suspects_.contains(other)) suspect(moment, issued, other, sides);
       }
@@ -111,8 +111,8 @@ class GroupOrderCheck final : public Check {
     }
   }
 
-  std::vector<std::vector<GroupId>> groups_by_rank_;
-  OpenCalls<std::map<GroupId, Sides>> open_;
+  pooled::Vector<pooled::Vector<GroupId>> groups_by_rank_;
+  OpenCalls<pooled::Map<GroupId, Sides>> open_;
   std::map<GroupId, Suspect> suspects_;
   std::optional<Verdict> confirmed_;
 };

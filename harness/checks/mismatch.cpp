@@ -37,7 +37,7 @@ struct Pairing {
   std::uint64_t order = 0;
 };
 
-std::map<int, std::int64_t> counts_by_peer(const Call& call, const std::vector<Buffer>& side,
+std::map<int, std::int64_t> counts_by_peer(const Call& call, std::span<const Buffer> side,
                                            bool has_blocks) {
   std::map<int, std::int64_t> counts;
   for (int block = 0; block < call.blocks(side); ++block) {

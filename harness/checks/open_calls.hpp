@@ -1,9 +1,9 @@
 #pragma once
 
 #include <algorithm>
-#include <unordered_map>
 
 #include "core/support/hash.hpp"
+#include "core/support/pooled_containers.hpp"
 #include "harness/ledger/ledger.hpp"
 
 namespace ranksim::harness {
@@ -95,7 +95,7 @@ class OpenCalls {
 
   bool is_recent(const CallKey& key) const { return recent_ != nullptr && recent_->first == key; }
 
-  std::unordered_map<CallKey, Entry, Hash> entries_;
+  detail::pooled::HashMap<CallKey, Entry, Hash> entries_;
   /// The parties of a call tend to come one after another.
   Item* recent_ = nullptr;
 };

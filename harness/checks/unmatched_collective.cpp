@@ -34,7 +34,7 @@ class UnmatchedCollectiveCheck final : public Check {
   void conclude(const Ledger& ledger, std::vector<Verdict>& verdicts) override {
     // Otherwise a finding, or an error that the program has caught, explains the missing calls.
     if (!ledger.all_returned() || ledger.has_any_failed()) return;
-    for (const auto& [group, latest] : latest_) {
+    for (const auto& [group, latest] : std::map(latest_.begin(), latest_.end())) {
       if (latest.has_failed) continue;
       std::vector<int> came;
       std::vector<int> absent;
@@ -68,7 +68,7 @@ class UnmatchedCollectiveCheck final : public Check {
     bool has_failed = false;
   };
 
-  std::map<GroupId, Latest> latest_;
+  pooled::HashMap<GroupId, Latest> latest_;
 };
 
 }  // namespace

@@ -19,6 +19,8 @@ class History {
   void mark(std::uint64_t moment) { marks_.insert(moment); }
   void unmark(std::uint64_t moment) { marks_.erase(moment); }
 
+  bool has_marks() const { return !marks_.empty(); }
+
   /// For each event of a rank, after any mark at it and before the ledger records it.
   void before_event(int rank, std::uint64_t moment, const Ledger& ledger) {
     if (!marks_.empty()) save_if_marked(rank, moment, ledger);

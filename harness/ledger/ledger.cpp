@@ -20,16 +20,34 @@ Progress& progress_of(const PendingCall& call, Membership& membership) {
 
 }  // namespace
 
+// What every call brings has a case of its own, so as not to go through the chains of the rest.
 void Ledger::record(const Event& event) {
+  switch (event.detail.index()) {
+    case index_of<CallIssued>: note_issued(event); return;
+    case index_of<CallStarted>: note_started(event); return;
+    case index_of<CallFinished>: note_finished(event); return;
+    case index_of<WaitBegan>: note_wait(event); return;
+    case index_of<WaitEnded>: record_of(event).wait.reset(); return;
+    case index_of<CallAwaited>:
+    case index_of<DataTaken>:
+    case index_of<DataDelivered>:
+    case index_of<PacketArrived>:
+    case index_of<TensorAccessed>: return;
+    default: break;
+  }
   record_job_event(event);
-  if (event.rank == no_rank) return;
-  RankRecord& rank = ranks_[static_cast<std::size_t>(event.rank)];
-  if (const auto* wait = event.as<WaitBegan>()) {
-    rank.wait = {wait->reason,   wait->site,     event.time,
-                 wait->deadline, wait->call,     std::string(wait->what),
-                 wait->peer,     wait->unwinding};
-  } else if (event.as<WaitEnded>() != nullptr) {
-    rank.wait.reset();
+  if (event.rank != no_rank) record_rank_event(event, record_of(event));
+}
+
+void Ledger::note_wait(const Event& event) {
+  const WaitBegan& wait = *event.as<WaitBegan>();
+  record_of(event).wait.emplace(Wait{wait.reason, wait.site, event.time, wait.deadline, wait.call,
+                                     std::string(wait.what), wait.peer, wait.unwinding});
+}
+
+void Ledger::record_rank_event(const Event& event, RankRecord& rank) {
+  if (const auto* raised = event.as<FailureRaised>()) {
+    rank.handling = {raised->group, rank.last_call->number};
   } else if (const auto* threw = event.as<ProgramThrew>()) {
     rank.uncaught = *threw->failure;
   } else if (event.as<RankEnded>() != nullptr) {
@@ -44,7 +62,6 @@ void Ledger::record(const Event& event) {
     rank.scopes.pop_back();
   } else {
     record_group_event(event, rank);
-    record_call_event(event, rank);
   }
 }
 
@@ -89,33 +106,39 @@ void Ledger::record_group_event(const Event& event, RankRecord& rank) {
   }
 }
 
-void Ledger::record_call_event(const Event& event, RankRecord& rank) {
-  if (const auto* issued = event.as<CallIssued>()) {
-    PendingCall call = summarise(*issued->call, issued->group);
-    call.number = issued->number;
-    call.issue_time = event.time;
-    if (call.kind == CallKind::subgroup) groups_.at(call.group).hidden_calls = 1;
-    Membership& membership = rank.groups.at(call.group);
-    membership.pending.push_back(call);
-    if (!membership.has_failed) ++progress_of(call, membership).issued;
-    rank.last_call = call;
-    rank.calls_made = std::max(rank.calls_made, issued->call->ordinal);
-  } else if (const auto* started = event.as<CallStarted>()) {
-    Membership& membership = rank.groups.at(started->group);
-    for (const PendingCall& call : membership.pending) {
-      if (call.number != started->number) break;
-      ++progress_of(call, membership).started;
-    }
-  } else if (const auto* finished = event.as<CallFinished>()) {
-    Membership& membership = rank.groups.at(finished->group);
-    std::list<PendingCall>& pending = membership.pending;
-    while (!pending.empty() && pending.front().number == finished->number) pending.pop_front();
-    if (finished->failure != nullptr)
-      membership.has_failed = groups_.at(finished->group).has_failed = true;
-    if (finished->failure == nullptr && rank.handling && finished->number > rank.handling->second)
-      rank.handling.reset();
-  } else if (const auto* raised = event.as<FailureRaised>()) {
-    rank.handling = {raised->group, rank.last_call->number};
+void Ledger::note_issued(const Event& event) {
+  const CallIssued& issued = *event.as<CallIssued>();
+  RankRecord& rank = record_of(event);
+  PendingCall call = summarise(*issued.call, issued.group);
+  call.number = issued.number;
+  call.issue_time = event.time;
+  if (call.kind == CallKind::subgroup) groups_.at(call.group).hidden_calls = 1;
+  Membership& membership = rank.groups.at(call.group);
+  membership.pending.push_back(call);
+  if (!membership.has_failed) ++progress_of(call, membership).issued;
+  rank.last_call = call;
+  rank.calls_made = std::max(rank.calls_made, issued.call->ordinal);
+}
+
+void Ledger::note_started(const Event& event) {
+  const CallStarted& started = *event.as<CallStarted>();
+  Membership& membership = record_of(event).groups.at(started.group);
+  for (const PendingCall& call : membership.pending) {
+    if (call.number != started.number) break;
+    ++progress_of(call, membership).started;
+  }
+}
+
+void Ledger::note_finished(const Event& event) {
+  const CallFinished& finished = *event.as<CallFinished>();
+  RankRecord& rank = record_of(event);
+  Membership& membership = rank.groups.at(finished.group);
+  auto& pending = membership.pending;
+  while (!pending.empty() && pending.front().number == finished.number) pending.pop_front();
+  if (finished.failure != nullptr) {
+    membership.has_failed = groups_.at(finished.group).has_failed = true;
+  } else if (rank.handling && finished.number > rank.handling->second) {
+    rank.handling.reset();
   }
 }
 

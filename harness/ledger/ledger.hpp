@@ -1,11 +1,9 @@
 #pragma once
 
-#include <list>
 #include <map>
 #include <optional>
 #include <ranksim/report.hpp>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
 #include "core/events/event.hpp"
@@ -13,6 +11,7 @@
 #include "core/group/call.hpp"
 #include "core/group/layout.hpp"
 #include "core/group/members.hpp"
+#include "core/support/pooled_containers.hpp"
 #include "harness/ledger/fault_book.hpp"
 #include "harness/ledger/key_book.hpp"
 #include "harness/ledger/port_book.hpp"
@@ -46,7 +45,7 @@ struct Membership {
   Progress collectives;
   /// By send or recv, and the peer's world rank.
   std::map<std::pair<detail::CallKind, int>, Progress> transfers;
-  std::list<PendingCall> pending;
+  detail::pooled::List<PendingCall> pending;
   /// A call has failed, or the rank has aborted. Its later calls send nothing, and pair with none.
   bool has_failed = false;
 };
@@ -67,7 +66,7 @@ struct RankRecord {
   std::optional<detail::Failure> uncaught;
   std::optional<Wait> wait;
   std::vector<std::string> scopes;
-  std::map<GroupId, Membership> groups;
+  detail::pooled::Map<GroupId, Membership> groups;
   GroupId world = detail::world_id;
   std::optional<PendingCall> last_call;
   /// That call's name, once its group has been forgotten.
@@ -143,16 +142,23 @@ class Ledger {
   };
 
   std::string name_by_members(GroupId group) const;
+  RankRecord& record_of(const detail::Event& event) {
+    return ranks_[static_cast<std::size_t>(event.rank)];
+  }
+  void note_issued(const detail::Event& event);
+  void note_started(const detail::Event& event);
+  void note_finished(const detail::Event& event);
+  void note_wait(const detail::Event& event);
   void record_job_event(const detail::Event& event);
+  void record_rank_event(const detail::Event& event, RankRecord& rank);
   void record_group_event(const detail::Event& event, RankRecord& rank);
-  void record_call_event(const detail::Event& event, RankRecord& rank);
 
   const Options* options_;
   int attempt_ = 0;
   Duration attempt_start_{};
   std::int64_t groups_made_ = 0;
-  std::vector<RankRecord> ranks_;
-  std::unordered_map<GroupId, Group> groups_;
+  detail::pooled::Vector<RankRecord> ranks_;
+  detail::pooled::HashMap<GroupId, Group> groups_;
   FaultBook faults_;
   KeyBook keys_;
   PortBook ports_;

@@ -3,9 +3,9 @@
 #include <map>
 #include <optional>
 #include <set>
-#include <unordered_map>
 
 #include "core/events/event.hpp"
+#include "core/support/pooled_containers.hpp"
 
 namespace ranksim::harness {
 
@@ -20,7 +20,7 @@ struct PortRecord {
   Duration taken{};
   int backlog = 0;
   /// When each rank that has had it last closed it.
-  std::map<int, Duration> released;
+  detail::pooled::Map<int, Duration> released;
   /// Since it was taken. The first is kept only for a port that another rank has had.
   std::set<int> connected;
   std::set<int> turned_away;
@@ -49,7 +49,7 @@ class PortBook {
   std::optional<PortTrouble> trouble_of(int rank) const;
 
  private:
-  std::unordered_map<std::int64_t, PortRecord> ports_;
+  detail::pooled::HashMap<std::int64_t, PortRecord> ports_;
   std::map<int, PortTrouble> troubles_;
 };
 

@@ -86,7 +86,7 @@ class Surveyor {
       return is_transfer ? other.kind == answer && other.peer == rank && other.turn == position
                          : other.sequence == position;
     };
-    const std::list<PendingCall>& pending = membership.pending;
+    const auto& pending = membership.pending;
     const bool has_ended = ledger_.rank(party).has_ended;
     if (progress.issued < position || (has_ended && std::ranges::any_of(pending, is_its_half))) {
       obstacle.absent.push_back(party);

@@ -23,7 +23,7 @@ std::shared_ptr<const Caption> Captions::make(std::string_view name, std::string
 }
 
 std::string describe_data(const Call& call) {
-  const std::vector<Tensor>& tensors = call.read.empty() ? call.written : call.read;
+  const std::span<const Tensor> tensors = call.read.empty() ? call.written : call.read;
   if (tensors.empty()) return {};
   std::int64_t count = 0;
   for (const Buffer& buffer : call.inputs.empty() ? call.outputs : call.inputs)

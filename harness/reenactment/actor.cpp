@@ -11,16 +11,16 @@ namespace {
 
 using namespace detail;
 
-std::vector<Buffer> buffers_of(const std::vector<std::int64_t>& counts) {
-  std::vector<Buffer> buffers;
+pooled::Vector<Buffer> buffers_of(const std::vector<std::int64_t>& counts) {
+  pooled::Vector<Buffer> buffers;
   buffers.reserve(counts.size());
   for (const std::int64_t count : counts) buffers.push_back({nullptr, count});
   return buffers;
 }
 
 /// They only carry labels: the buffers have the sizes.
-std::vector<Tensor> tensors_of(const std::vector<std::string>& labels, bool needs_one) {
-  std::vector<Tensor> tensors(std::max<std::size_t>(labels.size(), needs_one ? 1 : 0));
+pooled::Vector<Tensor> tensors_of(const std::vector<std::string>& labels, bool needs_one) {
+  pooled::Vector<Tensor> tensors(std::max<std::size_t>(labels.size(), needs_one ? 1 : 0));
   for (std::size_t index = 0; index < tensors.size(); ++index) {
     tensors[index] = allocate_tensor(meta_device(), {}, DType::uint8, {});
     if (index < labels.size()) Access::state(tensors[index])->label = labels[index];

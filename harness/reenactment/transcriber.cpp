@@ -21,7 +21,7 @@ constexpr std::size_t replica_bytes_max = 1024;
 /// Polls that follow each other this closely are kept as one.
 constexpr Duration poll_gap_max = 1ms;
 
-std::vector<std::int64_t> counts_of(const std::vector<Buffer>& side) {
+std::vector<std::int64_t> counts_of(std::span<const Buffer> side) {
   std::vector<std::int64_t> counts(side.size());
   std::ranges::transform(side, counts.begin(), &Buffer::count);
   return counts;
@@ -29,7 +29,7 @@ std::vector<std::int64_t> counts_of(const std::vector<Buffer>& side) {
 
 const std::string& label_of(const Tensor& tensor) { return Access::state(tensor)->label; }
 
-bool has_labels(const std::vector<Tensor>& tensors) {
+bool has_labels(std::span<const Tensor> tensors) {
   return !std::ranges::all_of(tensors, &std::string::empty, label_of);
 }
 
@@ -91,7 +91,7 @@ class Transcriber::Notes {
     return items;
   }
 
-  std::vector<std::string> labels_of(const std::vector<Tensor>& tensors) {
+  std::vector<std::string> labels_of(std::span<const Tensor> tensors) {
     std::vector<std::string> labels;
     labels.reserve(tensors.size());
     for (const Tensor& tensor : tensors) labels.push_back(keep(label_of(tensor)));

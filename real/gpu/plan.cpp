@@ -76,7 +76,7 @@ class Planner {
     return plan_->scratch.emplace_back(gpu_->allocate(bytes)).get();
   }
 
-  bool is_contiguous(const std::vector<Buffer>& side) const {
+  bool is_contiguous(const pooled::Vector<Buffer>& side) const {
     const auto has_gap = [&](const Buffer& left, const Buffer& right) {
       return left.data + (left.count * width_) != right.data;
     };
@@ -85,7 +85,7 @@ class Planner {
 
   /// One buffer for each block. They are in scratch memory if the call is coalesced or has no
   /// memory, or if they must be in a row and are not.
-  std::vector<Buffer> blocks_of(const std::vector<Buffer>& side, bool in_a_row) {
+  std::vector<Buffer> blocks_of(const pooled::Vector<Buffer>& side, bool in_a_row) {
     const bool needs_row = in_a_row || call_->parts > 1;
     const bool packs = call_->meta || (needs_row && !is_contiguous(side));
     std::byte* const packed =
@@ -125,7 +125,7 @@ class Planner {
   /// Blocks of unequal sizes go as a broadcast from each rank, or a reduce to each.
   void add_blockwise() {
     const bool gathers = call_->kind == CallKind::all_gather;
-    const std::vector<Buffer>& wide = gathers ? call_->outputs : call_->inputs;
+    const pooled::Vector<Buffer>& wide = gathers ? call_->outputs : call_->inputs;
     bool is_even = true;
     for (int block = 1; block < size_; ++block)
       is_even &= call_->block_count(wide, block) == call_->block_count(wide, 0);

@@ -147,8 +147,8 @@ class Decoder {
     value = taken<bool>() ? std::optional(taken<T>()) : std::nullopt;
   }
 
-  template <class T>
-  void take(std::vector<T>& items) {
+  template <class T, class Allocator>
+  void take(std::vector<T, Allocator>& items) {
     const auto count = taken<std::size_t>();
     items.clear();
     if constexpr (Plain<T>) {

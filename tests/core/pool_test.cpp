@@ -22,7 +22,9 @@ TEST(Pool, KeepsLiveBlocksApartAndAligned) {
   for (int turn = 0; turn < 9000; ++turn) {
     const std::size_t index = random.below(blocks.size());
     release(index);
-    const std::size_t size = random.below(5000);
+    const std::size_t size = random.below(turn % 100 == 0  ? 6 << 20
+                                          : turn % 10 == 0 ? 70000
+                                                           : 5000);
     blocks[index] = {static_cast<unsigned char*>(Pool::allocate(size)), size};
     ASSERT_EQ(reinterpret_cast<std::uintptr_t>(blocks[index].data()) % alignof(std::max_align_t),
               0U);

@@ -67,7 +67,7 @@ class Replay {
   bool deliver(const Step& receive, int rank) {
     std::deque<std::vector<std::byte>>& queue = in_transit_[{receive.peer, rank, receive.lane}];
     if (queue.empty() || std::ssize(queue.front()) != receive.bytes) return false;
-    std::ranges::copy(queue.front(), receive.data);
+    receive.intake.take(receive.data, queue.front());
     queue.pop_front();
     return true;
   }
@@ -85,7 +85,7 @@ CallCopy::CallCopy(const Call& original) : call_(original) {
   memory_.resize(
       static_cast<std::size_t>((total_count(call_.inputs) + total_count(call_.outputs)) * width));
   std::byte* next = memory_.data();
-  for (std::vector<Buffer>* const side : {&call_.inputs, &call_.outputs}) {
+  for (auto* const side : {&call_.inputs, &call_.outputs}) {
     const bool has_data = call_.sources().data() == side->data();
     for (Buffer& buffer : *side) {
       if (has_data) std::copy_n(buffer.data, buffer.count * width, next);

@@ -20,7 +20,7 @@ class ReductionCheck : public Check {
 
  protected:
   struct Reduction {
-    std::vector<Issuer> issuers;
+    detail::pooled::Vector<Issuer> issuers;
     std::optional<ExactReduction> exact;
     /// For floats: the largest input, and the most that the exact result can be.
     double largest_input = 0;

@@ -16,6 +16,10 @@ using State = Standstill::State;
 /// other files of this folder name the cause.
 class StallCheck final : public Check {
  public:
+  EventKinds interests() const override {
+    return tracer_.interests() | event_kinds<ProgramThrew, RunStopped, RankLost, JobRestarted>();
+  }
+
   void observe(const Moment& moment) override {
     const Event& event = moment.event;
     if (scenes_.empty()) {

@@ -22,6 +22,11 @@ std::optional<PortTrouble> port_trouble(const Moment& moment, Duration since) {
 
 }  // namespace
 
+EventKinds Tracer::interests() const {
+  if (has_marked_) return EventKinds().set();
+  return event_kinds<CallFinished, FailureRaised, WaitEnded, GroupAborted, Regrouped>();
+}
+
 void Tracer::observe(const Moment& moment) {
   const Event& event = moment.event;
   if (const auto* finished = event.as<CallFinished>()) {
@@ -45,6 +50,7 @@ void Tracer::observe(const Moment& moment) {
     if (troubles && troubles.mapped().last_wait)
       history_.unmark(troubles.mapped().last_wait->second.order);
   }
+  if (!has_marked_ && history_.has_marks()) has_marked_ = moment.changes_interests = true;
   if (event.rank != no_rank) history_.before_event(event.rank, moment.order, moment.ledger);
 }
 

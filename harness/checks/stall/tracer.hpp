@@ -17,6 +17,7 @@ struct Scene {
 /// spread from rank to rank and from group to group.
 class Tracer {
  public:
+  EventKinds interests() const;
   void observe(const Moment& moment);
   void forget(GroupId group);
 
@@ -46,6 +47,8 @@ class Tracer {
   const Origin* unrecovered_origin(int rank) const;
 
   History history_;
+  /// From the first mark on, the history has to hear of every event.
+  bool has_marked_ = false;
   std::map<GroupId, Origin> group_origins_;
   std::map<int, Troubles> troubles_;
 };

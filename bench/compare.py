@@ -113,12 +113,13 @@ def meta(build: Path) -> Iterator[Row]:
 
 
 def length(build: Path) -> Iterator[Row]:
+    # A child's peak memory starts at this process's, so the world has to be larger than that.
     short, long = (
-        rank_program(build, "all_reduce", ranks=64, iterations=count) for count in (1000, 10000)
+        rank_program(build, "all_reduce", ranks=2048, iterations=count) for count in (40, 400)
     )
-    work = "64 ranks, 10,000 all_reduces"
-    yield by_time(work, long.seconds, "ten times 1,000", 10 * short.seconds, 0.9)
-    yield by_memory(long, "that of 1,000", short.peak_mib, 0.9)
+    work = "2,048 ranks, 400 all_reduces"
+    yield by_time(work, long.seconds, "ten times 40", 10 * short.seconds, 0.9)
+    yield by_memory(long, "that of 40", short.peak_mib, 0.9)
 
 
 BENCHMARKS: dict[str, Callable[[Path], Iterator[Row]]] = {

@@ -46,11 +46,9 @@ void sum_with_ranksim(benchmark::State& state) {
     state.SkipWithError("the sums differ");
 }
 
-// NOLINTBEGIN(clang-diagnostic-c2y-extensions): the macro uses __COUNTER__.
 BENCHMARK(sum_with_eigen<Eigen::half>)->Name("float16/eigen");
 BENCHMARK(sum_with_ranksim<Eigen::half, DType::float16>)->Name("float16/ranksim");
 BENCHMARK(sum_with_eigen<Eigen::bfloat16>)->Name("bfloat16/eigen");
 BENCHMARK(sum_with_ranksim<Eigen::bfloat16, DType::bfloat16>)->Name("bfloat16/ranksim");
-// NOLINTEND(clang-diagnostic-c2y-extensions)
 
 }  // namespace

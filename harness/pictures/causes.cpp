@@ -12,8 +12,9 @@ Duration onset_of(const Cause& cause, const std::vector<Span>& spans) {
   for (const Span& span : spans) {
     const bool is_open =
         span.end > noticed || (span.end == noticed && span.ending != Span::Ending::finished);
+    const bool was_lost_until_then = span.kind == Span::Kind::lost && span.end == noticed;
     if (span.begin > noticed || span.is_instant() || span.kind == Span::Kind::scope ||
-        !(is_open || (span.kind == Span::Kind::lost && span.end == noticed)) ||
+        (!is_open && !was_lost_until_then) ||
         !std::ranges::binary_search(cause.finding->culprits, span.rank))
       continue;
     const Span*& known = latest[span.rank];

@@ -61,9 +61,12 @@ void run_apart(std::uint64_t count,
     }
     await_any(children);
     for (auto child = children.begin(); child != children.end();) {
-      std::optional<Return> result = child->second.check();
-      if (result) returns.emplace(child->first, *std::move(result));
-      child = result ? children.erase(child) : std::next(child);
+      if (std::optional<Return> result = child->second.check()) {
+        returns.emplace(child->first, *std::move(result));
+        child = children.erase(child);
+      } else {
+        ++child;
+      }
     }
     while (auto next = returns.extract(taken)) {
       if (next.mapped().kind == Return::Kind::threw) throw Error(next.mapped().bytes);

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <limits>
 
 #include "tests/support/expectations.hpp"
@@ -37,9 +38,7 @@ TEST(JsonReport, HasTheDocumentedFields) {
 TEST(JsonReport, KeepsEveryValueExact) {
   constexpr float infinity = std::numeric_limits<float>::infinity();
   const Report report = run({.ranks = 1}, [&](Rank& self) {
-    self.output(
-        "floats",
-        self.tensor({3.5F, infinity - infinity, -infinity, 0.1F}, {2, 2}).to(DType::bfloat16));
+    self.output("floats", self.tensor({3.5F, NAN, -infinity, 0.1F}, {2, 2}).to(DType::bfloat16));
     self.output("integer", self.full({}, UINT64_MAX, DType::uint64));
     self.output("flags", self.tensor({true, false}, {2}));
   });

@@ -35,7 +35,8 @@ TEST(Transcripts, GetTheirDiagnosisFromTheEmulator) {
 
   Json receiving = sum_of_two();
   for (const int rank : {0, 1}) {
-    receiving[2U * rank]["calls"][0].update({{"call", "recv"}, {"peer", 1 - rank}});
+    receiving[2 * static_cast<std::size_t>(rank)]["calls"][0].update(
+        {{"call", "recv"}, {"peer", 1 - rank}});
   }
   const Report timed_out = reenact(two_ranks, receiving);
   ASSERT_TRUE(has_only(timed_out, "deadlock", {0, 1}));

@@ -38,8 +38,8 @@ TEST_F(ReplayCommand, AThousandRecordingsReplayToTheirDigestsInFreshProcesses) {
       "workload: {name: ddp, epochs: 1, samples: 128}", "workload: {name: elastic, epochs: 1}",
       "workload: port_probe_race",
       "restarts: 1\nstore: rank0\nsteps: [store_add: {key: n}, barrier, compute: 1ms, barrier]",
-      "steps: [tensor: {name: x, shape: [300], fill: random}, {repeat: 3, steps: [all_reduce: "
-      "{tensor: x}]}]"};
+      R"(steps: [tensor: {name: x, shape: [300], fill: random},
+                 {repeat: 3, steps: [all_reduce: {tensor: x}]}])"};
   const std::size_t count = is_sanitized ? 20 : 1000;
   std::set<std::string> digests;
   std::size_t failures = 0;
@@ -59,7 +59,7 @@ TEST_F(ReplayCommand, AThousandRecordingsReplayToTheirDigestsInFreshProcesses) {
     ASSERT_EQ(again, json::parse(first.out));
     ASSERT_EQ(second.status, first.status);
     digests.insert(again["digest"]);
-    failures += first.status;
+    failures += first.status == 1 ? 1U : 0U;
   }
   EXPECT_EQ(digests.size(), count);
   EXPECT_TRUE(failures > count / 5 && failures < count) << failures;

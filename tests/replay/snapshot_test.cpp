@@ -37,6 +37,7 @@ TEST_F(Snapshots, ShowStatesPendingCallsTensorsAndKeys) {
   ASSERT_NE(failure, report.findings.end());
   const Snapshot snapshot = at(failure->event);
   std::vector<std::string> states;
+  states.reserve(snapshot.ranks.size());
   for (const Snapshot::RankView& view : snapshot.ranks) states.push_back(view.state);
   EXPECT_EQ(states, (std::vector<std::string>{"blocked", "busy", "returned", "running"}));
   EXPECT_EQ(snapshot.ranks[0].pending_calls.size(), 2U);

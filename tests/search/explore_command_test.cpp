@@ -63,7 +63,7 @@ faults:
 }
 
 TEST_F(ExploreCommand, ShrinksAnyTenRandomFaultsToOneOnThreeRanksOrFewer) {
-  for (int turn = 0; turn < (is_sanitized ? 1 : 6); ++turn) {
+  for (std::uint64_t turn = 0; turn < (is_sanitized ? 1U : 6U); ++turn) {
     const CommandResult result =
         explore(training + "faults: [random: {count: 10}]",
                 {"--seeds", "1", "--seed", std::to_string(first_wild_seed + turn), "--json"});

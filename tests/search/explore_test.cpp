@@ -99,9 +99,9 @@ TEST(Explore, VariesHowOftenReadsAreShort) {
     });
     return count;
   };
-  std::vector<int> counts;
-  for (std::uint64_t turn = 0; turn < 16; ++turn)
-    counts.push_back(short_reads(first_wild_seed + turn));
+  std::vector<int> counts(16);
+  for (std::size_t turn = 0; turn < counts.size(); ++turn)
+    counts[turn] = short_reads(first_wild_seed + turn);
   EXPECT_EQ(std::ranges::min(counts), 0);
   EXPECT_GT(std::ranges::max(counts), 35);
 }

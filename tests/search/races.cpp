@@ -57,7 +57,7 @@ void buckets_in_ready_order(Rank& self, bool is_fixed) {
     if (self.rank() != bucket) continue;
     self.compute(4ms * bucket);
     for (int rank = 0; rank < self.size(); ++rank)
-      store.queue_push("ready/" + std::to_string(rank), names.at(bucket));
+      store.queue_push("ready/" + std::to_string(rank), names.at(static_cast<std::size_t>(bucket)));
   }
   std::array<std::string, 2> order;
   for (std::string& name : order) name = store.queue_pop("ready/" + std::to_string(self.rank()));

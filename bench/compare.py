@@ -54,7 +54,7 @@ def rank_program(build: Path, name: str, **flags: int) -> Run:
 
 
 def turnaround(build: Path) -> Iterator[Row]:
-    python = Path(os.environ["RANKSIM_TORCH"]) / "bin/python"
+    python = Path(os.environ.get("RANKSIM_TORCH", build.parent / "torch")) / "bin/python"
     peer = float(run([python, PEERS / "torch_turnaround.py", "threads", "--runs", 51]).output)
     ours = float(rank_program(build, "turnaround", runs=501).output)
     yield by_time("A test of 8 ranks, in a warm process", ours, "PyTorch's threads", peer, 25)
@@ -114,12 +114,14 @@ def meta(build: Path) -> Iterator[Row]:
 
 def length(build: Path) -> Iterator[Row]:
     # A child's peak memory starts at this process's, so the world has to be larger than that.
-    short, long = (
-        rank_program(build, "all_reduce", ranks=2048, iterations=count) for count in (40, 400)
+    one, short, long = (
+        rank_program(build, "all_reduce", ranks=1024, iterations=1 + more) for more in (0, 40, 400)
     )
-    work = "2,048 ranks, 400 all_reduces"
-    yield by_time(work, long.seconds, "ten times 40", 10 * short.seconds, 0.9)
-    yield by_memory(long, "that of 40", short.peak_mib, 0.9)
+    # Start-up is in each, and must not count ten times.
+    tenfold = 10 * (short.seconds - one.seconds)
+    work = "1,024 ranks, 400 more all_reduces"
+    yield by_time(work, long.seconds - one.seconds, "ten times 40 more", tenfold, 0.9)
+    yield by_memory(long, "that with 40 more", short.peak_mib, 0.9)
 
 
 BENCHMARKS: dict[str, Callable[[Path], Iterator[Row]]] = {

@@ -53,15 +53,17 @@ bool turnaround(const Work& work, int runs) {
   return true;
 }
 
+/// After a split and the iterations, one rank hangs before a last all_reduce.
 bool hang(const Work& work) {
   constexpr int group_size = 8;
   const int culprit = work.ranks / 3;
-  const ranksim::Report report =
-      ranksim::run({.ranks = work.ranks, .faults = {ranksim::Fault::hang(culprit).before_call(3)}},
-                   [&](Rank& self) {
-                     const auto group = *self.world().split(self.rank() / group_size, self.rank());
-                     sum_and_check(self, group, {.iterations = 2});
-                   });
+  const ranksim::Report report = ranksim::run(
+      {.ranks = work.ranks,
+       .faults = {ranksim::Fault::hang(culprit).before_call(work.iterations + 2)}},
+      [&](Rank& self) {
+        const auto group = *self.world().split(self.rank() / group_size, self.rank());
+        sum_and_check(self, group, {.iterations = work.iterations + 1, .elements = work.elements});
+      });
   const bool is_diagnosed = !report.passed() && report.findings.front().kind == "rank_lost" &&
                             report.findings.front().culprits == std::vector{culprit};
   if (!is_diagnosed) fmt::print(stderr, "{}", report.to_text());
@@ -71,6 +73,7 @@ bool hang(const Work& work) {
 }  // namespace
 
 int main(int argc, char** argv) {
+  const CLI::Range positive(1, 1 << 30);
   CLI::App app("The rank programs that ./dev bench times");
   Work work;
   int runs = 1;
@@ -78,11 +81,16 @@ int main(int argc, char** argv) {
   app.add_option("program", name)
       ->required()
       ->check(CLI::IsMember({"all_reduce", "turnaround", "hang"}));
-  app.add_option("--ranks", work.ranks)->check(CLI::PositiveNumber);
-  app.add_option("--iterations", work.iterations)->check(CLI::PositiveNumber);
-  app.add_option("--elements", work.elements, "In float32")->check(CLI::PositiveNumber);
-  app.add_option("--runs", runs, "Of turnaround")->check(CLI::PositiveNumber);
+  app.add_option("--ranks", work.ranks)->check(positive);
+  app.add_option("--iterations", work.iterations)->check(positive);
+  app.add_option("--elements", work.elements, "In float32")->check(positive);
+  app.add_option("--runs", runs, "Of turnaround")->check(positive);
   CLI11_PARSE(app, argc, argv);
-  if (name == "turnaround") return turnaround(work, runs) ? 0 : 1;
-  return (name == "hang" ? hang(work) : all_reduce(work)) ? 0 : 1;
+  try {
+    if (name == "turnaround") return turnaround(work, runs) ? 0 : 1;
+    return (name == "hang" ? hang(work) : all_reduce(work)) ? 0 : 1;
+  } catch (const ranksim::Error& error) {
+    fmt::print(stderr, "error: {}\n", error.what());
+    return 2;
+  }
 }

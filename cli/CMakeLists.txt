@@ -8,7 +8,6 @@ ranksim_library(
   precision/command.cpp
   precision/table.cpp
   precision/trial.cpp
-  progress.cpp
   replay_command.cpp
   report_stream.cpp
   run_command.cpp

@@ -5,6 +5,7 @@
 #include "cli/report_stream.hpp"
 #include "cli/scenario_input.hpp"
 #include "core/rank/options.hpp"
+#include "harness/progress.hpp"
 #include "harness/replay/trap.hpp"
 #include "harness/report/terminal.hpp"
 #include "scenarios/replay.hpp"
@@ -24,7 +25,10 @@ ExitStatus replay_file(const ReplayArguments& arguments) {
   if (arguments.traps) harness::enter_debugger();
 
   const ReportStream stream(arguments.json);
-  const Replay replay = scenarios::replay_self_contained(recording, arguments.file, options);
+  harness::Progress progress;
+  const Replay replay =
+      scenarios::replay_self_contained(recording, arguments.file, options, &progress);
+  progress.wipe();
   const TextOptions style{.colour = harness::takes_colour(STDOUT_FILENO),
                           .sources = recording.provenance.sources()};
   stream.write(arguments.json ? replay.to_json() + "\n" : replay.to_text(style));

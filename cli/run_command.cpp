@@ -3,10 +3,10 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include "cli/progress.hpp"
 #include "cli/report_stream.hpp"
 #include "core/support/text.hpp"
 #include "harness/kinds.hpp"
+#include "harness/progress.hpp"
 #include "harness/recording/filed_run.hpp"
 #include "harness/report/terminal.hpp"
 #include "harness/report/text.hpp"
@@ -35,11 +35,9 @@ ExitStatus run_scenarios(const RunArguments& arguments) {
     const Scenario& scenario = input.scenario;
     if (!arguments.json) write((&input == inputs.data() ? "" : "\n") + input.title());
     const bool is_real = harness::is_real(scenario.options);
-    Progress progress;
-    harness::Conduct conduct;
-    if (!is_real) conduct.watchers.push_back(&progress);
+    harness::Progress progress;
     harness::FiledRun filed(scenario.options, scenario.program, input.provenance, arguments.outputs,
-                            false, conduct);
+                            false, {.pulse = &progress});
     progress.wipe();
     const Report& report = filed.outcome().report;
     const std::string replay = record.empty() || is_real

@@ -9,10 +9,11 @@
 namespace ranksim {
 
 Replay scenarios::replay_self_contained(const harness::Recording& recording,
-                                        const std::string& path, const ReplayOptions& options) {
+                                        const std::string& path, const ReplayOptions& options,
+                                        emulator::Pulse* pulse) {
   const harness::Provenance& provenance = recording.provenance;
   detail::Program program;
-  if (recording.transcript) return replay_recording(recording, program, options).replay;
+  if (recording.transcript) return replay_recording(recording, program, options, pulse).replay;
   if (!provenance.test.empty()) {
     detail::reject(
         {}, "{}: this is a recording of the test {}; run that test's program with --replay {}",
@@ -27,7 +28,7 @@ Replay scenarios::replay_self_contained(const harness::Recording& recording,
   } catch (const ScenarioError& error) {
     throw ScenarioError(fmt::format("{}: in its scenario, {}", path, error.what()));
   }
-  return replay_recording(recording, program, options).replay;
+  return replay_recording(recording, program, options, pulse).replay;
 }
 
 Replay replay_scenario(const std::string& path, const ReplayOptions& options) {

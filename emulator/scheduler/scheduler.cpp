@@ -49,7 +49,8 @@ void Scheduler::run_next() {
 // In a world that outgrows the cache, each task finds its rank's memory cold.
 void Scheduler::prefetch_next_task() const {
   constexpr std::size_t tasks_in_cache = 1024;
-  if (timed_.size() < tasks_in_cache) return;
+  const TimerWheel::Timer* const timer = timed_.size() < tasks_in_cache ? nullptr : timed_.peek();
+  if (timer == nullptr) return;
   const auto prefetch = [](const void* place, int first_line, int last_line) {
     for (std::ptrdiff_t line = first_line; line <= last_line; ++line) {
       const auto address = reinterpret_cast<std::intptr_t>(place) + (64 * line);
@@ -57,7 +58,7 @@ void Scheduler::prefetch_next_task() const {
           reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
     }
   };
-  const Task& next = static_cast<const Task&>(*timed_.next().timer);
+  const Task& next = static_cast<const Task&>(*timer);
   prefetch(&next, -3, 3);
   prefetch(next.target(), 0, 3);
   for (const void* const lead : next.leads_) {

@@ -35,6 +35,11 @@ class TimerWheel {
   std::size_t size() const { return size_; }
   /// With `never` and no timer, if there is none.
   const Entry& next() const { return next_ ? *next_ : next_.emplace(find_next()); }
+  /// The next timer, unless that would take a long search, which the next `add` may make useless.
+  const Timer* peek() const {
+    constexpr std::size_t search_max = 32;
+    return size_ > 0 && slots_[first_slot()].entries.size() <= search_max ? next().timer : nullptr;
+  }
 
   /// `time` is after now, and before `never`.
   void add(Timer& timer, Duration time);

@@ -51,7 +51,7 @@ class Replayer {
   Replayer(const Recording& recording, Performance performance, const ReplayOptions& options)
       : recording_(recording), perform_(std::move(performance)), options_(options) {}
 
-  Outcome run_whole() const {
+  Outcome run_whole(emulator::Pulse* pulse) const {
     const bool wants_pictures = !options_.trace.empty() || !options_.html.empty();
     const bool is_inspected = options_.stop_at || options_.trap;
     std::optional<Pictures> pictures;
@@ -65,7 +65,7 @@ class Replayer {
       return std::string();
     };
     if (!is_inspected && !recording_.fatal_patience) {
-      outcome = perform_({.watchers = painters});
+      outcome = perform_({.watchers = painters, .pulse = pulse});
       paint();
       return outcome;
     }
@@ -154,12 +154,12 @@ bool have_one_finding(const Report& left, const Report& right, bool counts_warni
 }  // namespace
 
 Replayed replay_recording(const Recording& recording, const Program& program,
-                          const ReplayOptions& options) {
+                          const ReplayOptions& options, emulator::Pulse* pulse) {
   require_outside_any_rank("replay");
   require_writable(options.trace);
   require_writable(options.html);
   const Replayer replayer(recording, performance_of(recording, program), options);
-  Replayed result{{}, replayer.run_whole()};
+  Replayed result{{}, replayer.run_whole(pulse)};
   const Report& report = result.outcome.report;
   Replay& replay = result.replay;
   static_cast<Report&>(replay) = report;

@@ -2,6 +2,7 @@
 
 #include <ranksim/replay.hpp>
 
+#include "harness/conduct.hpp"
 #include "harness/recording/recording.hpp"
 
 namespace ranksim::harness {
@@ -11,9 +12,10 @@ struct Replayed {
   Outcome outcome;
 };
 
-/// `program` is not used for the record of a real run.
+/// `program` is not used for the record of a real run. `pulse` hears a replay that is neither
+/// stopped nor forked.
 Replayed replay_recording(const Recording& recording, const detail::Program& program,
-                          const ReplayOptions& options);
+                          const ReplayOptions& options, emulator::Pulse* pulse = nullptr);
 
 /// How the run compares with its recording, in a line or two.
 std::string format_comparison(const Replay& replay);

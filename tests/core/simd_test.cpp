@@ -53,8 +53,10 @@ std::vector<T> inputs_to_cast() {
                static_cast<T>(with_code<Half>(code + 1).widen()) / 2;
       };
       for (const T value :
-           {tie(Float16{}), tie(BFloat16{}), static_cast<T>(with_code<Float16>(code).widen())})
-        inputs.push_back(with_code<T>(code_of(value) + random.below(3) - 1));
+           {tie(Float16{}), tie(BFloat16{}), static_cast<T>(with_code<Float16>(code).widen())}) {
+        for (const std::uint64_t step : {0U, 1U, 2U})
+          inputs.push_back(with_code<T>(code_of(value) + step - 1));
+      }
       inputs.push_back(with_code<T>(random.next()));
     }
   }

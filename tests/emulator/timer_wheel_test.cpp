@@ -82,5 +82,16 @@ TEST(TimerWheel, KeepsTheOrderOfTimersThatAreSetAgainAndAgain) {
   while (wheel.advance()) wheel.check_next();
 }
 
+TEST(TimerWheel, PeeksAtALoneTimerButDoesNotSearchACrowd) {
+  TimerWheel wheel;
+  EXPECT_EQ(wheel.peek(), nullptr);
+  std::vector<TimerWheel::Timer> timeouts(100);
+  for (TimerWheel::Timer& timeout : timeouts) wheel.add(timeout, 10min);
+  EXPECT_EQ(wheel.peek(), nullptr);
+  TimerWheel::Timer lone;
+  wheel.add(lone, 1us);
+  EXPECT_EQ(wheel.peek(), &lone);
+}
+
 }  // namespace
 }  // namespace ranksim::tests

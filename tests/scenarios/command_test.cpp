@@ -5,6 +5,7 @@
 
 #include <ranksim/scenario.hpp>
 
+#include "harness/progress.hpp"
 #include "harness/report/terminal.hpp"
 #include "tests/support/expectations.hpp"
 #include "tests/support/vectors.hpp"
@@ -133,20 +134,47 @@ TEST(ShippedScenarios, TheStragglerIsNamedInASmallerWorldToo) {
   EXPECT_TRUE(contains(report.to_text(), "waiting in all_reduce #2 on the group of ranks 0, 8"));
 }
 
-TEST(Progress, IsShownForALongRunOnATerminalAlone) {
+std::string output_of(const std::string& arguments, bool has_terminal) {
+  const CommandResult result =
+      run_command({"sh", "-c", has_terminal ? R"(script -qec "$0" /dev/null </dev/null)" : "$0",
+                   RANKSIM_COMMAND " " + arguments},
+                  {"TERM=xterm"});
+  return result.out + result.err;
+}
+
+TEST(Progress, IsShownForALongRunAndItsReplayOnATerminalAlone) {
   const ScratchFolder folder;
-  const auto output_of = [&](const std::string& repeats, bool has_terminal) {
-    const std::string command =
-        RANKSIM_COMMAND " run " + folder.write("job.yaml", "ranks: 1\nsteps: [{repeat: " + repeats +
-                                                               ", steps: [compute: 1ms]}]");
-    const CommandResult result = run_command(
-        {"sh", "-c", has_terminal ? R"(script -qec "$0" /dev/null </dev/null)" : "$0", command},
-        {"TERM=xterm"});
-    return result.out + result.err;
+  const auto job = [&](const std::string& repeats) {
+    return folder.write("job.yaml",
+                        "ranks: 1\nsteps: [{repeat: " + repeats + ", steps: [compute: 1ms]}]");
   };
-  EXPECT_TRUE(contains(output_of("510000", true), "1.0 million events, "));
-  EXPECT_FALSE(contains(output_of("1000", true), "million"));
-  EXPECT_FALSE(contains(output_of("510000", false), "million"));
+  const std::string line = " of virtual time, 0 of 1 rank ended";
+  const std::string recording = folder.write("job.ranksim", "");
+  EXPECT_TRUE(contains(output_of("run " + job("510000") + " --record " + recording, true), line));
+  EXPECT_TRUE(contains(output_of("replay " + recording, true), line));
+  EXPECT_FALSE(contains(output_of("run " + job("100"), true), line));
+  EXPECT_FALSE(contains(output_of("run " + job("510000"), false), line));
+}
+
+TEST(ProgressDeathTest, IsShownOnceTheQuietTimeIsOverInEveryPass) {
+  const auto print_what_is_shown = [] {
+    const int errors = dup(STDERR_FILENO);
+    const int terminal = posix_openpt(O_RDWR | O_NOCTTY);
+    unlockpt(terminal);
+    dup2(open(ptsname(terminal), O_RDWR | O_NOCTTY), STDERR_FILENO);
+    setenv("TERM", "xterm", 1);
+    harness::Progress progress(0s);
+    progress.begin(3);
+    progress.begin(3);
+    for (int count = 0; count < 64; ++count) progress.observe({0, 5ms, detail::Synchronized{}});
+    std::fputs("\n", stderr);
+    char letter = 0;
+    while (letter != '\n' && read(terminal, &letter, 1) == 1 && write(errors, &letter, 1) == 1) {
+    }
+    _exit(0);
+  };
+  EXPECT_EXIT(print_what_is_shown(), ::testing::ExitedWithCode(0),
+              "pass 2: 64 events, 5 ms of virtual time, 0 of 3 ranks ended");
 }
 
 TEST(ShippedScenarios, EndAsTheyExpectWithTheSameOutputsOnEverySeed) {

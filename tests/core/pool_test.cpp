@@ -1,6 +1,6 @@
 #include "core/support/pool.hpp"
 
-#include <algorithm>
+#include <cstring>
 #include <span>
 
 #include "tests/support/expectations.hpp"
@@ -16,7 +16,10 @@ TEST(Pool, KeepsLiveBlocksApartAndAligned) {
   std::vector<std::span<unsigned char>> blocks(3000);
   const auto release = [&](std::size_t index) {
     const std::span<unsigned char> block = blocks[index];
-    ASSERT_EQ(std::ranges::count(block, static_cast<unsigned char>(index)), std::ssize(block));
+    // Each byte equals the one after it.
+    ASSERT_TRUE(block.empty() ||
+                (block[0] == static_cast<unsigned char>(index) &&
+                 std::memcmp(block.data(), block.data() + 1, block.size() - 1) == 0));
     if (block.data() != nullptr) Pool::free(block.data(), block.size());
   };
   for (int turn = 0; turn < 9000; ++turn) {
@@ -28,7 +31,7 @@ TEST(Pool, KeepsLiveBlocksApartAndAligned) {
     blocks[index] = {static_cast<unsigned char*>(Pool::allocate(size)), size};
     ASSERT_EQ(reinterpret_cast<std::uintptr_t>(blocks[index].data()) % alignof(std::max_align_t),
               0U);
-    std::ranges::fill(blocks[index], static_cast<unsigned char>(index));
+    std::memset(blocks[index].data(), static_cast<int>(index), size);
   }
   for (std::size_t index = 0; index < blocks.size(); ++index) release(index);
 }

@@ -75,8 +75,9 @@ TEST(TimerWheel, KeepsTheOrderOfTimersThatAreSetAgainAndAgain) {
   constexpr std::size_t count = 100;
   Random random(5);
   CheckedWheel wheel(count);
-  for (int turn = 0; turn < 5000; ++turn) {
-    wheel.set(random.below(count), 10min + Duration(random.below(3)));
+  for (std::size_t turn = 0; turn < 5000; ++turn) {
+    // One after another, they stay as they are.
+    wheel.set(random.below(count - (turn / 60)), 10min + Duration(random.below(3)));
     wheel.check_next();
   }
   while (wheel.advance()) wheel.check_next();

@@ -9,6 +9,9 @@
 #include <cstring>
 #include <ranksim/errors.hpp>
 #include <system_error>
+#include <utility>
+
+#include "core/support/sanitizers.hpp"
 
 namespace ranksim::emulator {
 namespace {
@@ -21,15 +24,42 @@ constexpr std::size_t gap_size = std::size_t{64} << 10U;
 /// Leaves half of the usual 65,530 mappings to the rest of the process.
 constexpr int protected_count_max = 16384;
 constexpr std::size_t canary_size = 4096;
+constexpr std::size_t spare_size_max = std::size_t{64} << 20U;
+
+/// The last small slab of this thread, with its guards. Making them and touching fresh pages would
+/// take a third of a short run.
+struct Spare {
+  Spare() = default;
+  Spare(const Spare&) = delete;
+  Spare& operator=(const Spare&) = delete;
+  ~Spare() { keep({}, 0); }
+
+  void keep(std::span<std::byte> slab, std::size_t slab_stack_size) {
+    if (!memory.empty()) munmap(memory.data(), memory.size());
+    memory = slab;
+    stack_size = slab_stack_size;
+  }
+
+  std::span<std::byte> memory;
+  std::size_t stack_size = 0;
+};
+
+thread_local Spare spare;
 
 }  // namespace
 
 StackSlab::StackSlab(int count, std::size_t stack_size, Guard best)
     : stack_size_((stack_size + gap_size - 1) / gap_size * gap_size),
-      mapped_size_(static_cast<std::size_t>(count) * (gap_size + stack_size_)),
-      memory_(static_cast<std::byte*>(mmap(nullptr, mapped_size_, PROT_READ | PROT_WRITE,
-                                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK,
-                                           -1, 0))) {
+      mapped_size_(static_cast<std::size_t>(count) * (gap_size + stack_size_)) {
+  if (best == Guard::marker && spare.memory.size() == mapped_size_ &&
+      spare.stack_size == stack_size_) {
+    memory_ = std::exchange(spare.memory, {}).data();
+    guarded_count_ = count;
+    return;
+  }
+  memory_ =
+      static_cast<std::byte*>(mmap(nullptr, mapped_size_, PROT_READ | PROT_WRITE,
+                                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0));
   if (memory_ == MAP_FAILED) {
     throw BackendUnavailableError(
         fmt::format("cannot reserve {} MiB for the stacks of {} ranks ({}); lower stack_size",
@@ -49,7 +79,14 @@ StackSlab::StackSlab(int count, std::size_t stack_size, Guard best)
   }
 }
 
-StackSlab::~StackSlab() { munmap(memory_, mapped_size_); }
+StackSlab::~StackSlab() {
+  const bool is_guarded = gap_below(guarded_count_) == memory_ + mapped_size_;
+  if (is_guarded && mapped_size_ <= spare_size_max && !detail::sanitizers::is_watching()) {
+    spare.keep({memory_, mapped_size_}, stack_size_);
+  } else {
+    munmap(memory_, mapped_size_);
+  }
+}
 
 std::byte* StackSlab::gap_below(int index) const {
   return memory_ + (static_cast<std::size_t>(index) * (gap_size + stack_size_));

@@ -70,6 +70,17 @@ TEST(StackDeathTest, AnOverflowNamesItsRank) {
                "stack overflow in rank 2, which has 128 KiB.*stack_size");
 }
 
+TEST(StackDeathTest, StacksThatAnEarlierRunLeftHaveTheRightSizeAndTheirGuards) {
+  const auto program = [](Rank& self) { descend(self.rank() == 1 ? 200 : 10); };
+  // These two take equally much address space.
+  const Options large{.ranks = 3, .stack_size = 320 << 10};
+  const Options small{.ranks = 6, .stack_size = 128 << 10};
+  EXPECT_TRUE(run(large, program).passed());
+  EXPECT_TRUE(run(small, [](Rank&) {}).passed());
+  EXPECT_DEATH(run(small, program), "stack overflow in rank 1, which has 128 KiB");
+  EXPECT_TRUE(run(large, program).passed());
+}
+
 TEST(StackDeathTest, SoDoesOneFrameThatWouldLeapOverTheGuard) {
   const auto program = [](Rank& self) {
     if (self.rank() != 3) return;

@@ -203,12 +203,12 @@ TEST(Reenactment, PassesFaultsThatDidNoHarm) {
 
 TEST(Reenactment, FindsAProcessThatDiedUnasked) {
   for (const auto& [signal, name] : {std::pair(SIGKILL, "SIGKILL"), {SIGSEGV, "SIGSEGV"}}) {
-    const Runs runs = record_and_reenact({.ranks = 3}, [signal = signal](Rank& self) {
+    const Runs runs = record_and_reenact({.ranks = 3}, [deadly = signal](Rank& self) {
       const rlimit no_core{};
       setrlimit(RLIMIT_CORE, &no_core);
       std::signal(SIGSEGV, SIG_DFL);
       self.world().barrier();
-      if (self.rank() == 1) std::raise(signal);
+      if (self.rank() == 1) std::raise(deadly);
       self.world().barrier();
     });
     EXPECT_TRUE(agree_on(runs, "rank_lost", {1}));

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstdint>
 #include <optional>
+#include <utility>
 
 #include "core/support/deadline.hpp"
 #include "core/support/pool.hpp"
@@ -69,9 +70,11 @@ class TimerWheel {
   static constexpr std::uint32_t slots_per_level = 1U << digit_bits;
   static constexpr std::uint32_t level_count = 11;
 
+  using Entries = detail::pooled::Vector<Entry>;
+
   struct Slot {
     /// In the order of adding. A removed one leaves a gap, without a timer.
-    detail::pooled::Vector<Entry> entries;
+    Entries entries;
     std::size_t gaps = 0;
   };
 
@@ -91,6 +94,8 @@ class TimerWheel {
   std::uint32_t levels_in_use_ = 0;
   std::array<std::uint64_t, level_count> slots_in_use_{};
   std::array<Slot, std::size_t{level_count} * slots_per_level> slots_;
+  /// The room of emptied slots. If each kept its own, memory would grow as the clock came to more.
+  detail::pooled::Vector<Entries> spare_room_;
 };
 
 inline void TimerWheel::place(const Entry& entry) {
@@ -100,6 +105,10 @@ inline void TimerWheel::place(const Entry& entry) {
   const auto digit = static_cast<std::uint32_t>(time >> (level * digit_bits)) % slots_per_level;
   const std::uint32_t slot = (level * slots_per_level) + digit;
   auto& entries = slots_[slot].entries;
+  if (entries.empty() && !spare_room_.empty()) {
+    entries.swap(spare_room_.back());
+    spare_room_.pop_back();
+  }
   entries.push_back(entry);
   entry.timer->slot_ = slot;
   entry.timer->index_ = static_cast<std::uint32_t>(entries.size() - 1);
@@ -114,12 +123,13 @@ inline void TimerWheel::add(Timer& timer, Duration time) {
 }
 
 inline void TimerWheel::clear(std::uint32_t slot) {
-  // A crowd passes through many slots, and each would keep room for it.
+  // A crowd's room would go to a lone timer, and the next crowd would need more.
   constexpr std::size_t room_kept_max = 256;
   auto& [entries, gaps] = slots_[slot];
-  entries.clear();
+  Entries room = std::exchange(entries, {});
   gaps = 0;
-  if (entries.capacity() > room_kept_max) entries = decltype(Slot::entries)();
+  room.clear();
+  if (room.capacity() <= room_kept_max) spare_room_.push_back(std::move(room));
   const std::uint32_t level = slot / slots_per_level;
   slots_in_use_[level] &= ~(std::uint64_t{1} << (slot % slots_per_level));
   if (slots_in_use_[level] == 0) levels_in_use_ &= ~(1U << level);

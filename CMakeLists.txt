@@ -6,6 +6,7 @@ project(
   LANGUAGES CXX)
 
 option(RANKSIM_BUILD_TESTS "Build ranksim's own tests" ${PROJECT_IS_TOP_LEVEL})
+option(RANKSIM_UNITY_BUILD "Compile each folder as one file, which is much faster" ON)
 option(RANKSIM_WARNINGS_AS_ERRORS "Fail on a warning in ranksim's own code" OFF)
 
 include(GNUInstallDirs)

@@ -5,7 +5,7 @@
 #include "cli/report_stream.hpp"
 #include "cli/scenario_input.hpp"
 #include "core/rank/options.hpp"
-#include "harness/progress.hpp"
+#include "harness/progress_meter.hpp"
 #include "harness/replay/trap.hpp"
 #include "harness/report/terminal.hpp"
 #include "scenarios/replay.hpp"
@@ -25,7 +25,7 @@ ExitStatus replay_file(const ReplayArguments& arguments) {
   if (arguments.traps) harness::enter_debugger();
 
   const ReportStream stream(arguments.json);
-  harness::Progress progress;
+  harness::ProgressMeter progress;
   const Replay replay =
       scenarios::replay_self_contained(recording, arguments.file, options, &progress);
   progress.wipe();

@@ -6,7 +6,7 @@
 #include "cli/report_stream.hpp"
 #include "core/support/text.hpp"
 #include "harness/kinds.hpp"
-#include "harness/progress.hpp"
+#include "harness/progress_meter.hpp"
 #include "harness/recording/filed_run.hpp"
 #include "harness/report/terminal.hpp"
 #include "harness/report/text.hpp"
@@ -35,7 +35,7 @@ ExitStatus run_scenarios(const RunArguments& arguments) {
     const Scenario& scenario = input.scenario;
     if (!arguments.json) write((&input == inputs.data() ? "" : "\n") + input.title());
     const bool is_real = harness::is_real(scenario.options);
-    harness::Progress progress;
+    harness::ProgressMeter progress;
     harness::FiledRun filed(scenario.options, scenario.program, input.provenance, arguments.outputs,
                             false, {.pulse = &progress});
     progress.wipe();

@@ -1,5 +1,24 @@
+# Most of a file's time goes to the same headers and templates, so a folder is compiled as one.
+function(ranksim_unite_folders target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources INCLUDE REGEX "\\.cpp$")
+  foreach(source IN LISTS sources)
+    cmake_path(ABSOLUTE_PATH source NORMALIZE)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    set_property(SOURCE ${source} PROPERTY UNITY_GROUP ${group})
+  endforeach()
+  # GCC takes an included source for a header, whose unnamed namespace would be a mistake.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+endfunction()
+
 # The settings of every target that is built from ranksim's own sources.
 function(ranksim_compile_settings target)
+  if(RANKSIM_UNITY_BUILD)
+    # Deferred, since the target may yet gain sources.
+    cmake_language(EVAL CODE "cmake_language(DEFER CALL ranksim_unite_folders ${target})")
+  endif()
   set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF POSITION_INDEPENDENT_CODE ON)
   target_compile_features(${target} PUBLIC cxx_std_20)
   # Private headers are included by their paths: "core/group/call.hpp".

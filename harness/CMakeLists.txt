@@ -50,7 +50,7 @@ ranksim_library(
   ledger/standstill.cpp
   merging.cpp
   outcome.cpp
-  progress.cpp
+  progress_meter.cpp
   recording/engine.cpp
   recording/filed_run.cpp
   recording/json_text.cpp

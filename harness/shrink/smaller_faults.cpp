@@ -7,14 +7,14 @@ namespace ranksim::harness {
 namespace {
 
 using Kind = Fault::Kind;
-using Moment = Fault::Start::Kind;
+using StartKind = Fault::Start::Kind;
 using Terms = Fault::Terms;
 
 /// A fault is tried at each of a rank's first calls, since only some are on the finding's line.
 constexpr std::int64_t calls_tried = 24;
 
 bool is_by_call(const std::optional<Fault::Start>& start) {
-  return start && (start->kind == Moment::before_call || start->kind == Moment::during_call);
+  return start && (start->kind == StartKind::before_call || start->kind == StartKind::during_call);
 }
 
 /// Times with fewer digits, the roundest first. The later ones matter too: a fault that strikes
@@ -39,11 +39,12 @@ std::vector<Fault::Start> plainer_starts(Fault::Start start) {
   std::vector<Fault::Start> starts;
   const bool has_call = is_by_call(start);
   for (std::int64_t call = 1; call <= calls_tried && (!has_call || call < start.value); ++call) {
-    starts.push_back({has_call ? start.kind : Moment::before_call, call});
-    if (!has_call) starts.push_back({Moment::during_call, call});
+    starts.push_back({has_call ? start.kind : StartKind::before_call, call});
+    if (!has_call) starts.push_back({StartKind::during_call, call});
   }
-  if (start.kind == Moment::at) {
-    for (const std::int64_t time : rounder_times(start.value)) starts.push_back({Moment::at, time});
+  if (start.kind == StartKind::at) {
+    for (const std::int64_t time : rounder_times(start.value))
+      starts.push_back({StartKind::at, time});
   } else {
     for (std::int64_t step = start.value / 2; step > 0; step /= 2)
       starts.push_back({start.kind, start.value - step});

@@ -6,8 +6,6 @@
 namespace ranksim::scenarios {
 namespace {
 
-using Pointer = Node::Pointer;
-
 void add_key_cuts(const Pointer& root, std::vector<Rewrite>& rewrites) {
   // The timeout and the limits stay, since their defaults are larger.
   for (const std::string_view key : {"groups", "cluster", "restarts", "store", "algorithm",

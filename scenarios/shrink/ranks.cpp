@@ -12,7 +12,6 @@ namespace ranksim::scenarios {
 namespace {
 
 using harness::RankMap;
-using Pointer = Node::Pointer;
 
 constexpr std::array<std::string_view, 13> call_verbs{
     "all_reduce", "reduce", "broadcast", "all_gather", "reduce_scatter", "gather",  "scatter",

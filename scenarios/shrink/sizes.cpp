@@ -7,7 +7,6 @@
 namespace ranksim::scenarios {
 namespace {
 
-using Pointer = Node::Pointer;
 using Lengths = std::map<std::int64_t, std::int64_t>;
 
 std::vector<Pointer> lengths_in(const Pointer& step) {

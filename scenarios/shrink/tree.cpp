@@ -7,8 +7,6 @@
 
 namespace ranksim::scenarios {
 
-using Pointer = Node::Pointer;
-
 Pointer child(const Pointer& map, std::string_view key) {
   const Node::Entry* const entry = map ? map->find(key) : nullptr;
   return entry == nullptr ? nullptr : entry->value;

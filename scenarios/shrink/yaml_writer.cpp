@@ -6,8 +6,6 @@
 namespace ranksim::scenarios {
 namespace {
 
-using Pointer = Node::Pointer;
-
 /// A map is a block if it is a step or the scenario, and a list if it holds steps or faults. All
 /// else stays on one line.
 enum class Role { statement, statements, argument };
@@ -20,7 +18,7 @@ void emit(YAML::Emitter& out, const Node& node, Role role) {
     case Node::Kind::scalar: out << node.text; break;
     case Node::Kind::list:
       out << (is_block ? YAML::Block : YAML::Flow) << YAML::BeginSeq;
-      for (const Pointer& item : node.items)
+      for (const Node::Pointer& item : node.items)
         emit(out, *item, is_block ? Role::statement : Role::argument);
       out << YAML::EndSeq;
       break;
@@ -36,29 +34,29 @@ void emit(YAML::Emitter& out, const Node& node, Role role) {
   }
 }
 
-Pointer empty_map() { return std::make_shared<const Node>(Node{Node::Kind::map}); }
+Node::Pointer empty_map() { return std::make_shared<const Node>(Node{Node::Kind::map}); }
 
 struct NodeOf {
-  Pointer operator()(const std::vector<int>& ranks) const {
-    const Pointer node = ranks_node(ranks);
+  Node::Pointer operator()(const std::vector<int>& ranks) const {
+    const Node::Pointer node = ranks_node(ranks);
     return node->is(Node::Kind::list) ? node : list_of({node});
   }
-  Pointer operator()(const std::vector<std::string_view>& words) const {
-    std::vector<Pointer> items;
+  Node::Pointer operator()(const std::vector<std::string_view>& words) const {
+    std::vector<Node::Pointer> items;
     items.reserve(words.size());
     for (const std::string_view word : words) items.push_back(scalar(std::string(word)));
     return list_of(std::move(items));
   }
   template <class Plain>
-  Pointer operator()(const Plain& value) const {
+  Node::Pointer operator()(const Plain& value) const {
     return scalar(fmt::format("{}", value));
   }
 };
 
-Pointer node_of(const std::vector<Fault>& faults) {
-  std::vector<Pointer> items;
+Node::Pointer node_of(const std::vector<Fault>& faults) {
+  std::vector<Node::Pointer> items;
   for (const Fault& fault : faults) {
-    Pointer arguments = empty_map();
+    Node::Pointer arguments = empty_map();
     for (const auto& [key, value] : detail::arguments_of(fault))
       arguments = with(arguments, key, std::visit(NodeOf{}, value));
     items.push_back(with(empty_map(), name_of(fault.kind()), arguments));
@@ -68,8 +66,8 @@ Pointer node_of(const std::vector<Fault>& faults) {
 
 }  // namespace
 
-std::string to_yaml(const Pointer& root, const harness::Case& details) {
-  Pointer whole = with(empty_map(), "ranks", scalar(std::to_string(details.ranks)));
+std::string to_yaml(const Node::Pointer& root, const harness::Case& details) {
+  Node::Pointer whole = with(empty_map(), "ranks", scalar(std::to_string(details.ranks)));
   if (details.seed != 0) whole = with(whole, "seed", scalar(std::to_string(details.seed)));
   for (const auto& [key, value] : root->entries) {
     if (key->text != "steps" && key->text != "workload") whole = with(whole, key->text, value);

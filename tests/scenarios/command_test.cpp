@@ -5,7 +5,7 @@
 
 #include <ranksim/scenario.hpp>
 
-#include "harness/progress.hpp"
+#include "harness/progress_meter.hpp"
 #include "harness/report/terminal.hpp"
 #include "tests/support/expectations.hpp"
 #include "tests/support/vectors.hpp"
@@ -163,7 +163,7 @@ TEST(ProgressDeathTest, IsShownOnceTheQuietTimeIsOverInEveryPass) {
     unlockpt(terminal);
     dup2(open(ptsname(terminal), O_RDWR | O_NOCTTY), STDERR_FILENO);
     setenv("TERM", "xterm", 1);
-    harness::Progress progress(0s);
+    harness::ProgressMeter progress(0s);
     progress.begin(3);
     progress.begin(3);
     for (int count = 0; count < 64; ++count) progress.observe({0, 5ms, detail::Synchronized{}});

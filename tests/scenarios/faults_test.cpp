@@ -29,8 +29,8 @@ TEST(ScenarioFaults, AreWrittenAsTheyAreReadInTextAndInJson) {
       Fault::random(2, {Fault::Kind::nan, Fault::Kind::link})};
   for (const Fault& fault : faults) {
     EXPECT_EQ(fault_read_from(fault.to_string()), fault.to_string());
-    const auto json = nlohmann::json::parse(Report{.faults = {fault}}.to_json())["faults"][0];
-    EXPECT_EQ(fault_read_from(json.dump()), fault.to_string());
+    const auto written = nlohmann::json::parse(Report{.faults = {fault}}.to_json())["faults"][0];
+    EXPECT_EQ(fault_read_from(written.dump()), fault.to_string());
   }
   EXPECT_EQ(faults[4].to_string(), "partition: {ranks: [2-4, 9], one_way: true, at: 1234567ns}");
   EXPECT_TRUE(contains(Report{.faults = {faults[0]}}.to_json(),

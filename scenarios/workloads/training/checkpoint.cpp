@@ -6,7 +6,7 @@
 namespace ranksim::scenarios {
 namespace {
 
-constexpr std::string_view key = "checkpoint";
+constexpr std::string_view checkpoint_key = "checkpoint";
 
 /// Lets the framing functions write to memory, and read it back.
 class MemoryStream final : public ByteStream {
@@ -69,14 +69,16 @@ void save_checkpoint(const ProcessGroup& group, const Checkpoint& checkpoint) {
     send_vector(stream, tensor.to_bytes());
   }
   const Store& store = this_rank().store();
-  store.set(key, {reinterpret_cast<const char*>(stream.bytes.data()), stream.bytes.size()});
+  store.set(checkpoint_key,
+            {reinterpret_cast<const char*>(stream.bytes.data()), stream.bytes.size()});
   store.ping();  // A set is not acknowledged.
 }
 
 Checkpoint load_checkpoint(const ProcessGroup& group) {
   Rank& self = this_rank();
   std::string saved;
-  if (group.rank() == 0 && self.store().check({std::string(key)})) saved = self.store().get(key);
+  if (group.rank() == 0 && self.store().check({std::string(checkpoint_key)}))
+    saved = self.store().get(checkpoint_key);
   MemoryStream stream;
   stream.bytes = broadcast_bytes(group, std::as_bytes(std::span(saved)));
 

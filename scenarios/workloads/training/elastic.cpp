@@ -10,7 +10,7 @@
 namespace ranksim::scenarios {
 namespace {
 
-struct Settings {
+struct ElasticSettings {
   Task task;
   CameOptions came;
   std::int64_t checkpoint_every;
@@ -18,9 +18,9 @@ struct Settings {
 };
 
 /// The training of one world, until it ends or fails.
-class Trainer {
+class ElasticTrainer {
  public:
-  Trainer(const Settings& settings, ProcessGroup world)
+  ElasticTrainer(const ElasticSettings& settings, ProcessGroup world)
       : settings_(&settings),
         world_(std::move(world)),
         mesh_(world_, {world_.size()}),
@@ -94,7 +94,7 @@ class Trainer {
     self.output("resumed_at", self.full({}, first_step, DType::int64));
   }
 
-  const Settings* settings_;
+  const ElasticSettings* settings_;
   ProcessGroup world_;
   Mesh mesh_;
   NormalisedMlp model_;
@@ -103,10 +103,10 @@ class Trainer {
   std::vector<double> losses_;
 };
 
-void train(Rank& self, const Settings& settings) {
+void train(Rank& self, const ElasticSettings& settings) {
   for (std::int64_t regroups = 0;; ++regroups) {
     try {
-      Trainer(settings, self.world()).run();
+      ElasticTrainer(settings, self.world()).run();
       return;
     } catch (const CommError&) {
       if (regroups == settings.regroups_max) throw;
@@ -130,7 +130,7 @@ std::int64_t checkpoint_bytes(const Task& task) {
 
 Program elastic(WorkloadParameters& parameters) {
   const Task task = Task::read(parameters, 2e-3);
-  const Settings settings{
+  const ElasticSettings settings{
       .task = task,
       .came = read_came_options(parameters, task.lr),
       .checkpoint_every = parameters.integer("checkpoint_every", 3, 1, INT64_MAX),

@@ -18,9 +18,9 @@ Matrix matrix_of(const Tensor& tensor) {
   return Eigen::Map<const Matrix>(values.data(), shape.size() == 2 ? shape[0] : 1, shape.back());
 }
 
-Tensor tensor_of(const Matrix& matrix, Shape shape, DType dtype) {
+Tensor from_matrix(const Matrix& matrix, Shape shape, DType dtype) {
   const std::vector<double> values(matrix.data(), matrix.data() + matrix.size());
-  return scenarios::tensor_of(values, std::move(shape), dtype);
+  return tensor_of(values, std::move(shape), dtype);
 }
 
 /// A row at a time, since the order of Eigen's own product depends on the CPU's caches.
@@ -30,7 +30,7 @@ Tensor multiply(const Matrix& a, const Matrix& b, DType dtype) {
     for (Eigen::Index inner = 0; inner < a.cols(); ++inner)
       result.row(row) += a(row, inner) * b.row(inner);
   }
-  return tensor_of(result, {result.rows(), result.cols()}, dtype);
+  return from_matrix(result, {result.rows(), result.cols()}, dtype);
 }
 
 template <class Operation>
@@ -39,7 +39,7 @@ Tensor combine(const Tensor& a, const Tensor& b, Operation operation) {
   const Matrix right = matrix_of(b);
   const Matrix repeated =
       right.replicate(right.rows() == 1 ? left.rows() : 1, right.cols() == 1 ? left.cols() : 1);
-  return tensor_of(left.binaryExpr(repeated, operation), a.shape(), a.dtype());
+  return from_matrix(left.binaryExpr(repeated, operation), a.shape(), a.dtype());
 }
 
 }  // namespace
@@ -87,7 +87,7 @@ double sum_of_squares(const Tensor& a) {
 
 Tensor softsign(const Tensor& x) {
   const auto activation = [](double value) { return value / (1 + std::abs(value)); };
-  return tensor_of(matrix_of(x).unaryExpr(activation), x.shape(), x.dtype());
+  return from_matrix(matrix_of(x).unaryExpr(activation), x.shape(), x.dtype());
 }
 
 Tensor softsign_backward(const Tensor& x, const Tensor& gradient) {
@@ -98,7 +98,7 @@ Tensor softsign_backward(const Tensor& x, const Tensor& gradient) {
 
 Tensor take_rows(const Tensor& a, const Indices& rows) {
   const Matrix taken = matrix_of(a)(rows, Eigen::all);
-  return tensor_of(taken, {taken.rows(), taken.cols()}, a.dtype());
+  return from_matrix(taken, {taken.rows(), taken.cols()}, a.dtype());
 }
 
 Indices best_columns(const Tensor& a) {

@@ -7,7 +7,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-struct Settings {
+struct MetaStepSettings {
   int shards;
   int stages;
   std::int64_t steps;
@@ -17,9 +17,9 @@ struct Settings {
   Duration compute;
 };
 
-class Trainer {
+class MetaTrainer {
  public:
-  Trainer(Rank& self, const Settings& settings)
+  MetaTrainer(Rank& self, const MetaStepSettings& settings)
       : self_(self),
         settings_(settings),
         stage_size_(self.size() / settings.stages),
@@ -52,7 +52,7 @@ class Trainer {
   }
 
   Rank& self_;
-  const Settings& settings_;
+  const MetaStepSettings& settings_;
   int stage_size_;
   ProcessGroup shards_;
   ProcessGroup replicas_;
@@ -65,7 +65,7 @@ class Trainer {
 
 Program meta_step(WorkloadParameters& parameters) {
   const int ranks = parameters.ranks();
-  const Settings settings{
+  const MetaStepSettings settings{
       .shards = static_cast<int>(parameters.integer("tensor_parallel", 1, 1, ranks)),
       .stages = static_cast<int>(parameters.integer("pipeline_parallel", 1, 1, ranks)),
       .steps = parameters.integer("steps", 1, 1, INT64_MAX),
@@ -78,7 +78,7 @@ Program meta_step(WorkloadParameters& parameters) {
                                              std::to_string(ranks) + " ranks");
   }
   return [settings](Rank& self) {
-    const Trainer trainer(self, settings);
+    const MetaTrainer trainer(self, settings);
     for (std::int64_t step = 0; step < settings.steps; ++step) trainer.take_step();
   };
 }

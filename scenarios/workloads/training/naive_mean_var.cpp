@@ -11,7 +11,7 @@
 namespace ranksim::scenarios {
 namespace {
 
-struct Settings {
+struct VarianceSettings {
   std::vector<double> means;
   double spread;
   std::int64_t samples;
@@ -20,7 +20,7 @@ struct Settings {
 };
 
 /// A column for each mean, within the spread of it.
-Tensor make_samples(const Settings& settings, int rank) {
+Tensor make_samples(const VarianceSettings& settings, int rank) {
   Random random(0, static_cast<std::uint64_t>(rank));
   std::vector<double> values;
   for (std::int64_t sample = 0; sample < settings.samples; ++sample) {
@@ -44,7 +44,7 @@ Tensor naive_variance(const ProcessGroup& group, const Tensor& samples, bool ave
   return minus(mean_square, product(mean, mean)).mul(count / (count - 1));
 }
 
-void compare(Rank& self, const Settings& settings) {
+void compare(Rank& self, const VarianceSettings& settings) {
   const Tensor samples = make_samples(settings, self.rank());
   const Tensor stable = mean_var(self.world(), samples).var;
   const Tensor naive = naive_variance(self.world(), samples, settings.averages);
@@ -64,11 +64,11 @@ void compare(Rank& self, const Settings& settings) {
 }  // namespace
 
 Program naive_mean_var(WorkloadParameters& parameters) {
-  const Settings settings{.means = parameters.numbers("means", {100, 41}),
-                          .spread = parameters.number("spread", 0.25),
-                          .samples = parameters.integer("samples", 4, 2, 100'000'000),
-                          .dtype = read_float_dtype(parameters, DType::float16),
-                          .averages = parameters.flag("average", false)};
+  const VarianceSettings settings{.means = parameters.numbers("means", {100, 41}),
+                                  .spread = parameters.number("spread", 0.25),
+                                  .samples = parameters.integer("samples", 4, 2, 100'000'000),
+                                  .dtype = read_float_dtype(parameters, DType::float16),
+                                  .averages = parameters.flag("average", false)};
   const auto is_finite = [](double number) { return std::isfinite(number); };
   if (settings.means.empty() || !std::ranges::all_of(settings.means, is_finite))
     parameters.reject("means", "expected 1 finite number or more");

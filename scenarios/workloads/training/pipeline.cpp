@@ -9,7 +9,7 @@
 namespace ranksim::scenarios {
 namespace {
 
-struct Settings {
+struct PipelineSettings {
   /// Of the input of that layer, or for `layers`, of the model's output.
   std::int64_t width_before(std::int64_t layer) const {
     if (layer == 0) return task.features;
@@ -25,7 +25,8 @@ struct Settings {
 /// backward pass, which come in one order.
 class Stage {
  public:
-  Stage(const Settings& settings, Range layers) : settings_(&settings), first_(layers.begin) {
+  Stage(const PipelineSettings& settings, Range layers)
+      : settings_(&settings), first_(layers.begin) {
     for (std::int64_t layer = layers.begin; layer < layers.end; ++layer) {
       weights_.push_back(settings.task.weights(layer, settings.width_before(layer),
                                                settings.width_before(layer + 1)));
@@ -77,7 +78,7 @@ class Stage {
     return first_ + static_cast<std::int64_t>(layer) + 1 < settings_->layers;
   }
 
-  const Settings* settings_;
+  const PipelineSettings* settings_;
   std::int64_t first_;
   std::vector<Tensor> weights_;
   std::vector<Tensor> gradients_;
@@ -88,7 +89,7 @@ class Stage {
 /// One stage's part in one step.
 class Timetable {
  public:
-  Timetable(const Settings& settings, Stage& stage, Range layers, const Indices& order,
+  Timetable(const PipelineSettings& settings, Stage& stage, Range layers, const Indices& order,
             std::int64_t step)
       : settings_(&settings), stage_(&stage), layers_(layers), order_(&order), step_(step) {}
 
@@ -152,7 +153,7 @@ class Timetable {
     return settings_->task.loss_gradient(errors, step_);
   }
 
-  const Settings* settings_;
+  const PipelineSettings* settings_;
   Stage* stage_;
   Range layers_;
   const Indices* order_;
@@ -161,7 +162,7 @@ class Timetable {
   double squares_ = 0;
 };
 
-void train(Rank& self, const Settings& settings) {
+void train(Rank& self, const PipelineSettings& settings) {
   const Task& task = settings.task;
   const Range layers = part_of({0, settings.layers}, self.size(), self.rank());
   Stage stage(settings, layers);
@@ -182,9 +183,10 @@ void train(Rank& self, const Settings& settings) {
 }  // namespace
 
 Program pipeline(WorkloadParameters& parameters) {
-  const Settings settings{.task = Task::read(parameters, 0.1),
-                          .layers = parameters.integer("layers", 4, 1, 1'000'000),
-                          .microbatches = parameters.integer("microbatches", 8, 1, 1'000'000)};
+  const PipelineSettings settings{
+      .task = Task::read(parameters, 0.1),
+      .layers = parameters.integer("layers", 4, 1, 1'000'000),
+      .microbatches = parameters.integer("microbatches", 8, 1, 1'000'000)};
   return [settings](Rank& self) { train(self, settings); };
 }
 

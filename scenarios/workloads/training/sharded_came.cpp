@@ -12,7 +12,7 @@ namespace {
 constexpr int model_axis = 0;
 constexpr int data_axis = 1;
 
-struct Settings {
+struct ShardingSettings {
   Task task;
   CameOptions came;
   int model_parallel;
@@ -20,7 +20,7 @@ struct Settings {
 };
 
 /// Unless it is given, that of the squarest mesh that the ranks make.
-int model_size_of(const Settings& settings, int ranks) {
+int model_size_of(const ShardingSettings& settings, int ranks) {
   if (settings.model_parallel > 0) return settings.model_parallel;
   int best = 1;
   for (int size = 2; size * size <= ranks; ++size) best = ranks % size == 0 ? size : best;
@@ -29,7 +29,7 @@ int model_size_of(const Settings& settings, int ranks) {
 
 class SplitMlp {
  public:
-  SplitMlp(const Settings& settings, const Mesh& mesh)
+  SplitMlp(const ShardingSettings& settings, const Mesh& mesh)
       : task_(settings.task),
         model_(mesh.group_along(model_axis)),
         data_(mesh.group_along(data_axis)),
@@ -74,7 +74,7 @@ class SplitMlp {
   Tensor weights1_, bias1_, weights2_, bias2_;
 };
 
-void train(Rank& self, const Settings& settings) {
+void train(Rank& self, const ShardingSettings& settings) {
   const Task& task = settings.task;
   const int model_size = model_size_of(settings, self.size());
   const Mesh mesh(self.world(), {self.size() / model_size, model_size});
@@ -94,7 +94,7 @@ void train(Rank& self, const Settings& settings) {
 Program sharded_came(WorkloadParameters& parameters) {
   const int ranks = parameters.ranks();
   const Task task = Task::read(parameters, 2e-3);
-  const Settings settings{
+  const ShardingSettings settings{
       .task = task,
       .came = read_came_options(parameters, task.lr),
       .model_parallel = static_cast<int>(parameters.integer("model_parallel", 0, 1, ranks)),

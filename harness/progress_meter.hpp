@@ -9,10 +9,10 @@
 namespace ranksim::harness {
 
 /// Shows on a terminal how far a long emulated run has come. A short one shows nothing.
-class Progress final : public emulator::Pulse {
+class ProgressMeter final : public emulator::Pulse {
  public:
   /// A run is long once it has taken `quiet_time`, or a million events.
-  explicit Progress(Duration quiet_time = std::chrono::seconds(1))
+  explicit ProgressMeter(Duration quiet_time = std::chrono::seconds(1))
       : quiet_until_(std::chrono::steady_clock::now() + quiet_time) {}
 
   void begin(int ranks) override;

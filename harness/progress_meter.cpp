@@ -1,4 +1,4 @@
-#include "harness/progress.hpp"
+#include "harness/progress_meter.hpp"
 
 #include <fmt/core.h>
 
@@ -8,14 +8,14 @@ namespace ranksim::harness {
 
 using namespace detail;
 
-void Progress::begin(int ranks) {
+void ProgressMeter::begin(int ranks) {
   ++passes_;
   ranks_ = ranks;
   ranks_ended_ = 0;
   events_ = 0;
 }
 
-void Progress::observe(const Event& event) {
+void ProgressMeter::observe(const Event& event) {
   constexpr std::int64_t quiet_events = 1'000'000;
   constexpr std::int64_t events_per_look = 64;
   if (event.as<RankEnded>() != nullptr) ++ranks_ended_;

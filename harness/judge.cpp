@@ -147,6 +147,7 @@ Outcome Judge::conclude() && {
   keep(conclude_attempt());
   if (overall_) overall_->conclude(ledger_, verdicts_);
   sort_verdicts(verdicts_);
+  const bool has_timed_out = !verdicts_.empty() && verdicts_.front().is_timeout;
   for (Verdict& verdict : verdicts_) {
     complete(verdict, report_.events);
     report_.findings.push_back(std::move(verdict.finding));
@@ -160,7 +161,7 @@ Outcome Judge::conclude() && {
   report_.expectation = options_->expect;
   report_.backend = options_->backend.value_or(Backend::emulator);
   report_.seed = options_->seed.value_or(0);
-  return {std::move(report_), has_failed_a_check_, std::move(first_skip_)};
+  return {std::move(report_), has_failed_a_check_, std::move(first_skip_), has_timed_out};
 }
 
 }  // namespace ranksim::harness

@@ -29,8 +29,8 @@ RANKSIM_FIELDS(Output, it.rank, it.name, it.dtype, it.shape, it.bytes);
 RANKSIM_FIELDS(Expectation, it.finding, it.culprits);
 RANKSIM_FIELDS(Report, it.findings, it.outputs, it.backend, it.ranks, it.seed, it.digest,
                it.virtual_time, it.events, it.expectation, it.faults, it.restarts);
-RANKSIM_FIELDS(harness::Outcome, it.report, it.has_failed_a_check, it.first_skip, it.fatal_patience,
-               it.was_excused);
+RANKSIM_FIELDS(harness::Outcome, it.report, it.has_failed_a_check, it.first_skip, it.has_timed_out,
+               it.fatal_patience, it.was_excused);
 
 }  // namespace real
 

@@ -15,6 +15,8 @@ struct Outcome {
   bool has_failed_a_check = false;
   /// Its note is the reason.
   std::optional<FindingSite> first_skip{};
+  /// The first finding began with a wait that ran out of time.
+  bool has_timed_out = false;
   /// Set if the program took its process down, or never gave it back: the patience that it was
   /// given.
   std::optional<Duration> fatal_patience{};

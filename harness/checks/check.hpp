@@ -28,6 +28,8 @@ struct Verdict {
   std::vector<std::string_view> consequences{};
   /// For a stall: the ranks that had not ended when it began; ascending.
   std::vector<int> unfinished{};
+  /// For a stall: it began when a wait ran out of time.
+  bool is_timeout = false;
 };
 
 /// An event, and the state of the job just before it.

@@ -7,9 +7,10 @@
 namespace ranksim::harness {
 namespace {
 
-bool may_come_from_lag(const Report& report) {
-  if (report.passed()) return false;
-  const std::string& kind = report.findings.front().kind;
+/// A port that is taken, or not yet open, also goes away with the lag. But that is a race.
+bool may_come_from_lag(const Outcome& outcome) {
+  if (!outcome.has_timed_out) return false;
+  const std::string& kind = outcome.report.findings.front().kind;
   return kind == "late_rank" || kind == "network";
 }
 
@@ -27,7 +28,7 @@ Outcome carry_out_fairly(const Options& options, const detail::Program& program,
                          emulator::Pulse* pulse) {
   Outcome outcome = carry_out(options, program, {.pulse = pulse});
   const Report& report = outcome.report;
-  if (!may_come_from_lag(report) || !emulator::Style::of(options, report.seed).has_priorities)
+  if (!may_come_from_lag(outcome) || !emulator::Style::of(options, report.seed).has_priorities)
     return outcome;
   Outcome second = carry_out(with_nobody_held_back(options, report), program, {.pulse = pulse});
   // A fault that the new order of events has dodged proves nothing.

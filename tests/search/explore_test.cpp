@@ -193,6 +193,34 @@ TEST(Explore, WritesARecordingOnlyIfItFailsOrIsAsked) {
   EXPECT_EQ(replay(folder.path("last"), summing(1)).digest, asked.digest);
 }
 
+constexpr std::uint16_t fixed_port = 5000;
+
+/// Rank 1 lets rank 0 have a millisecond's start, which is enough unless rank 0 is held back.
+Program with_a_head_start(const Program& first, const Program& second) {
+  return [=](Rank& self) {
+    self.world().barrier();
+    self.compute(self.rank() == 0 ? 1ms : 2ms);
+    (self.rank() == 0 ? first : second)(self);
+  };
+}
+
+TEST(Explore, ExcusesNoRaceForAPort) {
+  const Program listen = [](Rank& self) { self.net().listen(fixed_port); };
+  const Program hold = [](Rank& self) {
+    const Listener listener = self.net().listen(fixed_port);
+    self.compute(1h);
+  };
+  const Program connect = [](Rank& self) { self.net().connect({"host0", fixed_port}); };
+  for (const auto& [program, words] :
+       {std::pair(with_a_head_start(listen, hold), "cannot listen"),
+        std::pair(with_a_head_start(hold, connect), "where nobody listened")}) {
+    ASSERT_TRUE(has_no_finding(run({}, program)));
+    const Exploration found = explore({}, program, unshrunk(40));
+    EXPECT_EQ(found.seeds_excused, 0U);
+    EXPECT_TRUE(contains(found.to_text(), words));
+  }
+}
+
 TEST(Explore, RefusesBadOptionsBeforeItRuns) {
   const Program idle = [](Rank&) {};
   EXPECT_ERROR(explore({}, idle, {.seeds = 0}), UsageError, "expected 1 seed or more");

@@ -9,12 +9,14 @@ namespace {
 /// docs/search.md has the figures that these tests print, with RACE_SEEDS=10000.
 const auto seeds = static_cast<std::uint64_t>(env_integer("RACE_SEEDS", 1000));
 
-/// Searches as a user would. The seeds with no other finding than `kind` are counted.
+/// Searches as a user would. The race must show as `kind`, or as `rarer_kind`.
 Exploration search(const Options& options, const Program& program, std::string_view kind,
-                   std::uint64_t count = seeds) {
+                   std::uint64_t count = seeds, std::string_view rarer_kind = {}) {
   const Exploration found =
       explore(options, program, {.seeds = count, .shrink = false, .record_dir = ""});
-  for (const Cause& cause : found.causes) EXPECT_EQ(cause.finding.kind, kind) << found.to_text();
+  for (const Cause& cause : found.causes) {
+    EXPECT_TRUE(cause.finding.kind == kind || cause.finding.kind == rarer_kind) << found.to_text();
+  }
   return found;
 }
 
@@ -30,8 +32,10 @@ std::uint64_t hits_with(Schedule schedule, Options options, const Program& progr
 
 /// Expects a search to find it, and returns how many uniform seeds do.
 std::uint64_t compare_strategies(const std::string& name, const Options& options,
-                                 const Program& program, std::string_view kind) {
-  const Exploration found = search(options, program, kind);
+                                 const Program& program, std::string_view kind,
+                                 std::string_view rarer_kind = {}) {
+  const Exploration found = search(options, program, kind, seeds, rarer_kind);
+  EXPECT_EQ(found.findings.at(0).kind, kind);
   EXPECT_GT(found.failures, 0U);
   EXPECT_LT(found.seed % first_wild_seed, 1000U);
   const std::uint64_t uniform = hits_with(Schedule::uniform, options, program);
@@ -66,7 +70,9 @@ TEST(FieldRaces, AreFoundByASearch) {
         load_scenario(RANKSIM_SOURCE_DIR "/scenarios/field_cases/" + name + ".yaml");
     const std::string kind = std::exchange(scenario.options.expect, std::nullopt).value().finding;
     scenario.options.seed.reset();
-    compare_strategies(name, scenario.options, scenario.program, kind);
+    // If the other job has been and gone on the port, its owner binds it and waits for nobody.
+    compare_strategies(name, scenario.options, scenario.program, kind,
+                       name == "port_probe_race" ? "unmatched_call" : "");
   }
 }
 

@@ -18,6 +18,11 @@ struct Origin {
            kind == detail::ErrorKind::timeout;
   }
 
+  /// A watchdog's abort counts.
+  bool has_timed_out() const {
+    return kind == detail::ErrorKind::timeout || source == Source::abort;
+  }
+
   Source source;
   int rank;
   std::uint64_t order;

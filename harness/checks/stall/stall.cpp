@@ -44,6 +44,7 @@ class StallCheck final : public Check {
       Verdict verdict{explain(ledger), Verdict::Role::stall, scenes_.back().origin.order};
       for (const FindingSite& site : scenes_.back().standstill.sites)
         verdict.unfinished.push_back(site.rank);
+      verdict.is_timeout = left_out_ || scenes_.back().origin.has_timed_out();
       verdicts.push_back(std::move(verdict));
     } else if (last_loss_ && !has_met_a_limit_) {
       conclude_from_losses(ledger, verdicts);

@@ -10,8 +10,9 @@ namespace {
 
 using nlohmann::json;
 
-const std::string training = R"(description: A step of training.
-ranks: 64
+/// Shrinking 64 ranks takes minutes under the sanitizers.
+const std::string training = std::string(is_sanitized ? "ranks: 12" : "ranks: 64") + R"(
+description: A step of training.
 timeout: 10s
 algorithm: ring
 groups: {evens: [0, 2, 4, 6]}

@@ -13,10 +13,7 @@ struct Origin {
   enum class Source { call, abort, store, socket, program, standstill };
 
   /// Whether it is a wait that ran out, was given up on, or never would have ended.
-  bool is_vain_wait() const {
-    return source == Source::standstill || source == Source::abort ||
-           kind == detail::ErrorKind::timeout;
-  }
+  bool is_vain_wait() const { return has_timed_out() || source == Source::standstill; }
 
   /// A watchdog's abort counts.
   bool has_timed_out() const {

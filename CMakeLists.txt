@@ -29,6 +29,7 @@ add_subdirectory(emulator)
 add_subdirectory(real)
 add_subdirectory(harness)
 add_subdirectory(scenarios)
+add_subdirectory(python)
 add_subdirectory(cli)
 
 # What users link: rank programs, scenarios and workloads.

@@ -4,6 +4,8 @@ ranksim_library(
   bench/table.cpp
   bench/trial.cpp
   cli.cpp
+  exec/command.cpp
+  exec/replay.cpp
   explore_command.cpp
   precision/command.cpp
   precision/table.cpp
@@ -13,7 +15,8 @@ ranksim_library(
   run_command.cpp
   scenario_input.cpp
   store_command.cpp)
-target_link_libraries(ranksim_cli PUBLIC ranksim_scenarios PRIVATE $<BUILD_INTERFACE:CLI11::CLI11>
+target_link_libraries(ranksim_cli PUBLIC ranksim_scenarios PRIVATE ranksim_python
+                                                                   $<BUILD_INTERFACE:CLI11::CLI11>
                                                                    $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 add_executable(ranksim main.cpp)

@@ -5,6 +5,7 @@
 #include <ranksim/errors.hpp>
 
 #include "cli/bench/command.hpp"
+#include "cli/exec/command.hpp"
 #include "cli/explore_command.hpp"
 #include "cli/precision/command.hpp"
 #include "cli/replay_command.hpp"
@@ -94,9 +95,46 @@ void add_explore_command(CLI::App& app, cli::ExploreArguments& arguments) {
   command.footer(exit_statuses);
 }
 
+void add_exec_command(CLI::App& app, cli::ExecArguments& arguments) {
+  CLI::App& command =
+      *app.add_subcommand("exec", "Run a PyTorch program in the emulator, as torchrun would");
+  command.add_option("COMMAND", arguments.words, "What each rank runs, after --");
+  command.positionals_at_end();
+  add_path(command, "--scenario", arguments.scenario, "Its faults, cluster and other settings");
+  add_scenario_flags(command, arguments.flags);
+  command.get_option("--ranks")->description("How many, unless the scenario says");
+  command
+      .add_option("--patience", arguments.patience,
+                  "How long a rank may run without a call, or none (default: 30s)")
+      ->type_name("TIME");
+  auto* const seeds =
+      command.add_option("--seeds", arguments.seeds, "Search so many, and shrink the first failure")
+          ->type_name("N");
+  command.add_option("-j,--jobs", arguments.jobs, "Runs at once (default: one for each core)")
+      ->type_name("J")
+      ->needs(seeds);
+  command.add_flag("--no-shrink", arguments.skips_shrinking, "Show the first failure as it is")
+      ->needs(seeds);
+  command
+      .add_option("--record-dir", arguments.record_dir,
+                  "Where a search records a failure otherwise (default: ranksim-failures)")
+      ->type_name("DIR")
+      ->needs(seeds);
+  add_path(command, "--record", arguments.outputs.record, "Write a recording, for 'replay'");
+  add_picture_flags(command, arguments.outputs.trace, arguments.outputs.html);
+  add_path(command, "--report", arguments.report, "Write the report as JSON");
+  command.add_flag("--json", arguments.json, "Print one JSON object, and nothing else");
+  // For the Python package.
+  command.add_option("--nursery", arguments.nursery)->group("");
+  command.add_option("--text", arguments.text)->group("");
+  command.footer(std::string("Example: ranksim exec --ranks 8 -- python train.py\n") +
+                 exit_statuses);
+}
+
 void add_replay_command(CLI::App& app, cli::ReplayArguments& arguments) {
   CLI::App& command = *app.add_subcommand("replay", "Run a recording again, in the emulator");
   command.add_option("FILE", arguments.file, "A recording")->required();
+  command.add_option("COMMAND", arguments.words, "For one of 'exec', what each rank runs, after --");
   command
       .add_option("--stop-at", arguments.stop_at, "Show the ranks and the store after this event")
       ->type_name("EVENT");
@@ -176,6 +214,9 @@ int cli_main(int argc, char** argv) {
   cli::ExploreArguments explore_arguments;
   explore_arguments.command = run_arguments.command;
   add_explore_command(app, explore_arguments);
+  cli::ExecArguments exec_arguments;
+  exec_arguments.command = run_arguments.command;
+  add_exec_command(app, exec_arguments);
   cli::ReplayArguments replay_arguments;
   add_replay_command(app, replay_arguments);
   cli::PrecisionArguments precision_arguments;
@@ -189,6 +230,7 @@ int cli_main(int argc, char** argv) {
     app.parse(argc, argv);
     if (app.get_subcommands().empty()) throw CLI::RequiredError("A command, such as 'run',");
     if (app.got_subcommand("explore")) return cli::explore_scenario(explore_arguments);
+    if (app.got_subcommand("exec")) return cli::exec_ranks(exec_arguments);
     if (app.got_subcommand("replay")) return cli::replay_file(replay_arguments);
     if (app.got_subcommand("precision")) return cli::print_precision(precision_arguments);
     if (app.got_subcommand("bench")) return cli::run_bench(bench_arguments);

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "cli/exec/replay.hpp"
 #include "cli/report_stream.hpp"
 #include "cli/scenario_input.hpp"
 #include "core/rank/options.hpp"
@@ -22,11 +23,17 @@ ExitStatus replay_file(const ReplayArguments& arguments) {
       .html = arguments.html};
   require_distinct({arguments.file, arguments.trace, arguments.html});
   const auto recording = harness::Recording::load(arguments.file);
-  if (arguments.traps) harness::enter_debugger();
+  const bool is_of_exec = recording.provenance.command.has_value();
+  if (!is_of_exec && !arguments.words.empty()) {
+    detail::reject({}, "expected one recording, got {} too; only one of 'exec' takes a command",
+                   detail::quote(arguments.words.front()));
+  }
+  if (arguments.traps && !is_of_exec) harness::enter_debugger();
 
   const ReportStream stream(arguments.json);
   harness::ProgressMeter progress;
   const Replay replay =
+      is_of_exec ? replay_exec(recording, arguments, options) :
       scenarios::replay_self_contained(recording, arguments.file, options, &progress);
   progress.wipe();
   const TextOptions style{.colour = harness::takes_colour(STDOUT_FILENO),

@@ -7,6 +7,7 @@ namespace ranksim::cli {
 /// The arguments of `ranksim replay`, as typed.
 struct ReplayArguments {
   std::string file;
+  std::vector<std::string> words;
   std::optional<std::string> stop_at;
   std::string trace;
   std::string html;

@@ -12,33 +12,40 @@ namespace ranksim::cli {
 
 using harness::shell_word;
 
-ScenarioInput::ScenarioInput(const std::string& file, const ScenarioFlags& flags,
-                             std::optional<Backend> backend) {
-  const auto ranks = parse_flag("--ranks", flags.ranks, detail::parse_ranks);
-  const auto seed = parse_flag("--seed", flags.seed, detail::parse_seed);
-  const auto timeout = parse_flag("--timeout", flags.timeout, detail::parse_time);
-  const auto schedule = parse_flag("--schedule", flags.schedule,
-                                   among<Schedule>({{"auto", Schedule::automatic},
-                                                    {"uniform", Schedule::uniform},
-                                                    {"priority", Schedule::priority}}));
-  provenance = {file, scenarios::read_scenario_file(file)};
-  document = scenarios::Document::parse(provenance.text, file);
-  scenario = document.read({.ranks = ranks});
+Overrides::Overrides(const ScenarioFlags& flags)
+    : ranks(parse_flag("--ranks", flags.ranks, detail::parse_ranks)),
+      seed(parse_flag("--seed", flags.seed, detail::parse_seed)),
+      timeout(parse_flag("--timeout", flags.timeout, detail::parse_time)),
+      schedule(parse_flag("--schedule", flags.schedule,
+                          among<Schedule>({{"auto", Schedule::automatic},
+                                           {"uniform", Schedule::uniform},
+                                           {"priority", Schedule::priority}}))) {}
 
-  Options& options = scenario.options;
-  options.backend = backend;
+void Overrides::apply(Options& options, const std::string& file) const {
   if (seed) options.seed = seed;
   if (timeout) options.timeout = *timeout;
   if (schedule) options.schedule = *schedule;
-  // A shrunk scenario must say what the flags did.
-  if (timeout) document.root = with(document.root, "timeout", scenarios::scalar(*flags.timeout));
-  if (schedule) document.root = with(document.root, "schedule", scenarios::scalar(*flags.schedule));
   try {
     harness::validate_run(options);
   } catch (const UsageError& error) {
     if (std::string_view(error.what()).starts_with(file)) throw;
     throw UsageError(fmt::format("{}: {}", file, error.what()));
   }
+}
+
+ScenarioInput::ScenarioInput(const std::string& file, const ScenarioFlags& flags,
+                             std::optional<Backend> backend) {
+  const Overrides overrides(flags);
+  provenance = {file, scenarios::read_scenario_file(file)};
+  document = scenarios::Document::parse(provenance.text, file);
+  scenario = document.read({.ranks = overrides.ranks});
+  scenario.options.backend = backend;
+  overrides.apply(scenario.options, file);
+  // A shrunk scenario must say what the flags did.
+  if (flags.timeout)
+    document.root = with(document.root, "timeout", scenarios::scalar(*flags.timeout));
+  if (flags.schedule)
+    document.root = with(document.root, "schedule", scenarios::scalar(*flags.schedule));
 }
 
 std::string ScenarioInput::title() const {
@@ -51,12 +58,16 @@ std::string file_word(const std::string& path) {
   return shell_word(path.starts_with('-') ? "./" + path : path);
 }
 
-std::string run_command_for(const std::string& command, const std::string& file,
-                            const ScenarioFlags& flags, std::uint64_t seed) {
-  return fmt::format("{} run {} --seed {}{}{}{}", shell_word(command), file_word(file), seed,
+std::string flag_words(const ScenarioFlags& flags, std::uint64_t seed) {
+  return fmt::format(" --seed {}{}{}{}", seed,
                      flags.ranks ? " --ranks " + shell_word(*flags.ranks) : "",
                      flags.timeout ? " --timeout " + shell_word(*flags.timeout) : "",
                      flags.schedule ? " --schedule " + shell_word(*flags.schedule) : "");
+}
+
+std::string run_command_for(const std::string& command, const std::string& file,
+                            const ScenarioFlags& flags, std::uint64_t seed) {
+  return fmt::format("{} run {}{}", shell_word(command), file_word(file), flag_words(flags, seed));
 }
 
 std::string replay_command_for(const std::string& command, const std::string& recording) {

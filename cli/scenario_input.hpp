@@ -17,6 +17,18 @@ struct ScenarioFlags {
   std::optional<std::string> schedule;
 };
 
+/// Those flags, read. Throws UsageError.
+struct Overrides {
+  explicit Overrides(const ScenarioFlags& flags);
+  /// All but `ranks`, which a scenario must be read with. `file` is for errors, and may be empty.
+  void apply(Options& options, const std::string& file) const;
+
+  std::optional<int> ranks;
+  std::optional<std::uint64_t> seed;
+  std::optional<Duration> timeout;
+  std::optional<Schedule> schedule;
+};
+
 /// A scenario file, with the flags applied. Throws UsageError.
 struct ScenarioInput {
   ScenarioInput(const std::string& file, const ScenarioFlags& flags,
@@ -32,6 +44,9 @@ struct ScenarioInput {
 
 /// As an argument that cannot pass for a flag.
 std::string file_word(const std::string& path);
+
+/// This seed and the other flags, each behind a space.
+std::string flag_words(const ScenarioFlags& flags, std::uint64_t seed);
 
 /// `command` run FILE, with these flags and this seed.
 std::string run_command_for(const std::string& command, const std::string& file,

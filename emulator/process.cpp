@@ -74,6 +74,18 @@ void Process::crash() {
   simulation_->on_failure();
 }
 
+void Process::perish(std::string_view accident) {
+  Network& network = *simulation_->network;
+  {
+    // Nothing on this stack is destroyed once it has parked.
+    const Fault stand_in = Fault::crash(node_->rank, {});
+    network.emit(node_->rank, detail::RankLost{
+                                  network.announce({&stand_in, SIZE_MAX, detail::never, accident})});
+  }
+  crash();
+  park(detail::never);
+}
+
 void Process::kill() {
   if (!fiber_) return;
   end();

@@ -50,6 +50,7 @@ class Process final : public detail::Platform {
   std::unique_ptr<detail::Timer> make_timer(Callback on_expiry) override;
   void park(Duration deadline) override;
   void unpark() override;
+  void perish(std::string_view accident) override;
 
  private:
   void run_program() { context_.run(*simulation_->program); }

@@ -62,6 +62,7 @@ ranksim_library(
   replay/trap.cpp
   report/finding_text.cpp
   report/json.cpp
+  report/python_wording.cpp
   report/report.cpp
   report/site_lines.cpp
   report/source_line.cpp

@@ -10,6 +10,7 @@
 #include "harness/checks/makers.hpp"
 #include "harness/kinds.hpp"
 #include "harness/merging.hpp"
+#include "harness/report/python_wording.hpp"
 
 namespace ranksim::harness {
 namespace {
@@ -36,6 +37,7 @@ void complete(Verdict& verdict, std::uint64_t events) {
   finding.event = verdict.order < events ? verdict.order + 1 : events;
   std::ranges::stable_sort(finding.sites, {}, &FindingSite::rank);
   if (finding.help.empty()) finding.help = usual_help(finding.kind);
+  reword_for_python(finding);
 }
 
 }  // namespace

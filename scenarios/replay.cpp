@@ -19,6 +19,8 @@ Replay scenarios::replay_self_contained(const harness::Recording& recording,
         {}, "{}: this is a recording of the test {}; run that test's program with --replay {}",
         path, provenance.test, harness::shell_word(path));
   }
+  if (provenance.command)
+    detail::reject({}, "{}: this is a recording of 'ranksim exec'; 'ranksim replay' runs it", path);
   if (!provenance.is_scenario())
     detail::reject({}, "{}: this is a recording of a C++ program; pass both to ranksim::replay",
                    path);

@@ -130,6 +130,7 @@ foreach(case mpirun torchrun restart torch_store)
 endforeach()
 
 add_subdirectory(pictures)
+add_subdirectory(python)
 add_subdirectory(reenactment)
 add_subdirectory(replay)
 add_subdirectory(search)

@@ -37,6 +37,10 @@ class SocketCommunicator final : public Communicator, public Pooled, private Pee
   void start(Operation& operation) override {
     if (queue_.empty()) plan_launch();
     queue_.push_back(&operation);
+    note_deadline(operation);
+  }
+
+  void note_deadline(const Operation& operation) override {
     if (operation.deadline < watched_deadline_) watch_deadline(operation.deadline);
   }
 

@@ -189,6 +189,18 @@ void Dispatcher::block_until_finished(WorkState& work, Site site) {
   }
 }
 
+void Dispatcher::limit(WorkState& work, const CallOptions& options) {
+  const Duration timeout = RankContext::timeout_of("wait", options, no_timeout);
+  const Exclusive exclusive(context_->platform());
+  const Duration deadline = context_->deadline_in(timeout);
+  for (WorkState::Part& part : work.parts) {
+    if (part.finished || deadline >= part.operation.deadline) continue;
+    part.operation.deadline = deadline;
+    part.operation.timeout = timeout;
+    part.group->communicator->note_deadline(part.operation);
+  }
+}
+
 void Dispatcher::note_awaited(WorkState& work) {
   for (WorkState::Part& part : work.parts) {
     if (std::exchange(part.awaited, true)) continue;

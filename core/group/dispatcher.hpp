@@ -28,6 +28,10 @@ class Dispatcher {
   void wait(WorkState& work, Site site);
   bool poll(WorkState& work, Site site);
   void synchronize(Site site);
+  /// Unlike `wait`, it does not give the program its tensors back, or throw.
+  void block_until_finished(WorkState& work, Site site);
+  /// Makes what is left of the work time out within the options' timeout, from now.
+  void limit(WorkState& work, const CallOptions& options);
 
   /// The program is about to make a call, which is the moment for a fault that waits for it.
   CallOrdinal count_call(Site site);
@@ -49,7 +53,6 @@ class Dispatcher {
 
  private:
   void launch(const Ref<WorkState>& work);
-  void block_until_finished(WorkState& work, Site site);
   void note_awaited(WorkState& work);
 
   RankContext* context_;

@@ -39,10 +39,19 @@ std::vector<int> sorted_members(std::vector<int> members, const GroupState& pare
   return members;
 }
 
+Ref<GroupState> make_subgroup(GroupState& parent, const SubgroupPlan& plan, std::uint64_t name,
+                              std::size_t rank) {
+  return parent.make_child(
+      {.id = hash_fields(CallKind::subgroup, parent.layout.id, name, parent.subgroups_made[name]++),
+       .rank = static_cast<int>(rank),
+       .members = plan.members,
+       .tree = plan.tree[rank]});
+}
+
 }  // namespace
 
-SubgroupPlan::SubgroupPlan(std::vector<int> sorted_ranks, const Members& parent, int ranks_per_host)
-    : parent_ranks(std::move(sorted_ranks)),
+SubgroupPlan::SubgroupPlan(std::vector<int> ranks, const Members& parent, int ranks_per_host)
+    : parent_ranks(std::move(ranks)),
       name(hash_bytes(std::as_bytes(std::span(parent_ranks)))) {
   std::vector<int> world_ranks = parent_ranks;
   for (int& rank : world_ranks) rank = parent[rank];
@@ -61,15 +70,24 @@ GroupWork detail::join_subgroup(const ProcessGroup& parent, const SubgroupPlan& 
            format_ranks(plan.parent_ranks), group.layout.rank);
   }
   const auto rank = static_cast<std::size_t>(own - plan.parent_ranks.begin());
-  const Ref<GroupState> child = group.make_child(
-      {.id = hash_fields(call.kind, group.layout.id, plan.name, group.subgroups_made[plan.name]++),
-       .rank = static_cast<int>(rank),
-       .members = plan.members,
-       .tree = plan.tree[rank]});
+  const Ref<GroupState> child = make_subgroup(group, plan, plan.name, rank);
   // Like the start of an NCCL communicator, it waits for every member.
   Work work = group.context->dispatcher().issue(child, std::move(call), options);
   Access::state(work)->made_group = child;
   return Access::wrap<GroupWork>(std::move(work));
+}
+
+ProcessGroup detail::open_subgroup(const ProcessGroup& parent, const std::vector<int>& ranks,
+                                   std::string_view name) {
+  GroupState& group = parent_for(Access::state(parent), CallKind::subgroup, {});
+  sorted_members(ranks, group, CallKind::subgroup, {});
+  const auto own = std::ranges::find(ranks, group.layout.rank);
+  if (own == ranks.end()) reject({}, "subgroup: expected a call from a member");
+  const auto rank = static_cast<std::size_t>(own - ranks.begin());
+  const SubgroupPlan plan(ranks, group.layout.members,
+                          group.context->options().cluster.ranks_per_host);
+  return Access::wrap<ProcessGroup>(
+      make_subgroup(group, plan, hash_fields(plan.name, hash_text(name)), rank));
 }
 
 int ProcessGroup::rank() const { return usable(state_, "rank", {}).layout.rank; }

@@ -10,8 +10,8 @@ namespace ranksim::detail {
 /// All that the members of a subgroup work out from its list, without a word to each other. It
 /// takes time in proportion to the list, so ranks that share a process may share one.
 struct SubgroupPlan {
-  /// `sorted_ranks` are ranks of `parent`.
-  SubgroupPlan(std::vector<int> sorted_ranks, const Members& parent, int ranks_per_host);
+  /// `ranks` are ranks of `parent`.
+  SubgroupPlan(std::vector<int> ranks, const Members& parent, int ranks_per_host);
 
   std::vector<int> parent_ranks;
   std::uint64_t name;
@@ -19,8 +19,13 @@ struct SubgroupPlan {
   std::vector<TreeLinks> tree;
 };
 
-/// `parent.subgroup_async`, for a plan that was made for that group.
+/// `parent.subgroup_async`, for a plan that was made for that group, from ascending ranks.
 GroupWork join_subgroup(const ProcessGroup& parent, const SubgroupPlan& plan,
                         const CallOptions& options);
+
+/// A group of these ranks of `parent`, in this order, without waiting for any of them. The members'
+/// groups of one name pair in the order made.
+ProcessGroup open_subgroup(const ProcessGroup& parent, const std::vector<int>& ranks,
+                           std::string_view name);
 
 }  // namespace ranksim::detail

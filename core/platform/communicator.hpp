@@ -45,6 +45,8 @@ class Communicator {
 
   /// The program is about to block for an operation, so a communicator that polls may do so here.
   virtual void hurry(const Operation&) {}
+  /// The deadline of an unfinished operation has been brought forward.
+  virtual void note_deadline(const Operation&) {}
   /// Fails every operation, as soon as its memory is out of use, and lets the peers know.
   virtual void abort() = 0;
 

@@ -85,6 +85,10 @@ class Platform {
   virtual void park(Duration deadline) = 0;
   virtual void unpark() = 0;
 
+  /// For a program that stands in for a process elsewhere: ends the rank as a crash would, and does
+  /// not return. `accident` completes "the process ...". Only the emulator has such programs.
+  virtual void perish(std::string_view /*accident*/) {}
+
   virtual void lock() {}
   virtual void unlock() {}
 };

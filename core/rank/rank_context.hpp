@@ -53,6 +53,8 @@ struct Job {
   std::optional<int> local_rank{};
   /// The rendezvous is PyTorch's, and may be too old to know every query.
   bool has_foreign_store = false;
+  /// For an emulated program whose ranks share something that must go with the run.
+  mutable std::shared_ptr<void> program_state{};
 };
 
 /// For code that keeps state in a thread_local, which ranks on one thread must not share.

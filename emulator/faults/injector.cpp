@@ -151,9 +151,8 @@ std::size_t Injector::fire(Entry& entry) {
   const bool strikes_once = entry.end == never && (kind == Kind::reset || alters_data(kind));
   if (strikes_once) entry.stage = Entry::Stage::over;
   if (!entry.number) {
-    entry.number = faults_fired_++;
-    network_->emit(no_rank, FaultFired{&entry.fault, entry.origin,
-                                       strikes_once ? network_->now() : entry.end});
+    entry.number = network_->announce(
+        {&entry.fault, entry.origin, strikes_once ? network_->now() : entry.end});
   }
   return *entry.number;
 }

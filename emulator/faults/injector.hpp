@@ -75,7 +75,6 @@ class Injector final : public detail::FaultHooks {
   Network* network_;
   Launcher* launcher_;
   std::deque<Entry> entries_;
-  std::size_t faults_fired_ = 0;
   std::uint64_t next_event_start_ = 0;
 };
 

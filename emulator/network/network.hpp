@@ -54,6 +54,12 @@ class Network {
     events_->observe({rank, now(), detail});
   }
 
+  /// Returns the number by which later events name the fault.
+  std::size_t announce(const detail::FaultFired& fired) {
+    emit(detail::no_rank, fired);
+    return faults_fired_++;
+  }
+
   /// `no_rank` is the launcher.
   Node& node(int rank) {
     return rank == detail::no_rank ? nodes_.back() : nodes_[static_cast<std::size_t>(rank)];
@@ -96,6 +102,7 @@ class Network {
   detail::pooled::Vector<Node> nodes_;
   Conditions conditions_;
   detail::pooled::List<Connection*> connections_;
+  std::size_t faults_fired_ = 0;
 };
 
 }  // namespace ranksim::emulator

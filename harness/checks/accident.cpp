@@ -1,12 +1,13 @@
 #include <fmt/core.h>
 
 #include "harness/checks/makers.hpp"
+#include "harness/kinds.hpp"
 
 namespace ranksim::harness {
 namespace {
 
-/// `rank_lost`: a real rank's process died, and not of a fault. Unlike a fault, that fails the run
-/// even if the others survive it.
+/// `rank_lost`: a rank's own process died, or was stuck, and not by a fault. Unlike a fault, that
+/// fails the run even if the others survive it.
 class AccidentCheck final : public Check {
  public:
   EventKinds interests() const override { return event_kinds<detail::RankLost>(); }
@@ -23,7 +24,7 @@ class AccidentCheck final : public Check {
       verdict_ = {
           {.kind = "rank_lost",
            .message = fmt::format("the process of rank {} {}", rank, accident),
-           .help = "look at that rank's output, or run it in the emulator, under a debugger"},
+           .help = help_for(ledger.options())},
           Verdict::Role::cause_of_stall,
           moment.order};
     } else if (accident != first_accident_ && ++others_ == 1) {
@@ -41,9 +42,16 @@ class AccidentCheck final : public Check {
   }
 
  private:
+  static std::string help_for(const Options& options) {
+    return is_real(options)
+               ? "look at that rank's output, or run it in the emulator, under a debugger"
+               : "look at that rank's output; if it was only slow, raise --patience";
+  }
+
   static FindingSite last_seen(int rank, const Ledger& ledger) {
     const RankRecord& record = ledger.rank(rank);
-    if (record.wait) return ledger.site(rank, record.wait->site, "died here");
+    if (record.wait)
+      return ledger.site(rank, record.wait->site, is_real(ledger.options()) ? "died here" : "was here");
     if (!record.last_call) return ledger.site(rank, {}, "died before its first call");
     return ledger.site(rank, record.last_call->site, "died after " + ledger.last_call_name(rank));
   }

@@ -21,10 +21,10 @@ std::vector<std::unique_ptr<Check>> make_checks(const Options& options) {
   std::vector<std::unique_ptr<Check>> checks;
   for (const auto make :
        {make_mismatch_check, make_program_error_check, make_failed_check_check, make_stall_check,
-        make_unmatched_collective_check, make_limit_check, make_different_lines_check}) {
+        make_unmatched_collective_check, make_limit_check, make_different_lines_check,
+        make_accident_check}) {
     checks.push_back(make());
   }
-  if (is_real(options)) checks.push_back(make_accident_check());
   const auto add = [&](std::string_view kind, auto make) {
     if (std::ranges::count(options.checks.drop, kind) == 0 && can_find(kind, options))
       checks.push_back(make());

@@ -12,6 +12,16 @@
 // docs/replay.md has the format. A change that an earlier release would misread takes a new
 // version, and every earlier version must still be read here.
 namespace ranksim::harness {
+
+template <>
+struct Stored<RankCommand> {
+  static void fields(auto& field, RankCommand& it) {
+    field("words", it.words);
+    field("folder", it.folder);
+    field("patience_ns", it.patience);
+  }
+};
+
 namespace {
 
 using detail::reject;
@@ -93,6 +103,7 @@ void transfer(Archive& archive, Recording& it, std::vector<std::string>& lines) 
   archive("run", it.provenance.run);
   archive("file", it.provenance.file);
   archive("scenario", lines);
+  archive("command", it.provenance.command);
   archive("options", it.options);
   archive("report", it.report);
   archive("fatal_patience_ns", it.fatal_patience);
@@ -102,6 +113,11 @@ void transfer(Archive& archive, Recording& it, std::vector<std::string>& lines) 
 
 std::string Provenance::title() const {
   if (is_scenario()) return std::filesystem::path(file).stem();
+  if (command) {
+    for (const std::string& word : command->words) {
+      if (word.ends_with(".py")) return std::filesystem::path(word).stem();
+    }
+  }
   return test.empty() ? "run" : test;
 }
 

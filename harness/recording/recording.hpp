@@ -8,7 +8,14 @@
 
 namespace ranksim::harness {
 
-/// Where a recorded run's program is to be found. With neither a file nor a test, the caller of
+/// What `ranksim exec` ran for each rank.
+struct RankCommand {
+  std::vector<std::string> words{};
+  std::string folder{};
+  Duration patience{};
+};
+
+/// Where a recorded run's program is to be found. With no file, test or command, the caller of
 /// `replay` has it.
 struct Provenance {
   bool is_scenario() const { return !file.empty(); }
@@ -20,6 +27,7 @@ struct Provenance {
   std::string text{};  ///< All of that scenario.
   std::string test{};  ///< "Suite.Name".
   int run = 0;         ///< Which of the test's runs, counting from 1.
+  std::optional<RankCommand> command{};
 };
 
 /// All that it takes to make a run again, and to tell whether it went the same way.

@@ -98,10 +98,8 @@ Limits read_limits(Value value) {
 
 }  // namespace
 
-Options read_options(const Fields& scenario, const ScenarioOptions& overrides) {
-  Options options;
-  options.ranks =
-      overrides.ranks.value_or(scenario.require("ranks").small_integer(1, detail::ranks_max));
+Options read_options(const Fields& scenario, int ranks) {
+  Options options{.ranks = ranks};
   detail::validate(options);
   if (const auto seed = scenario.find("seed")) options.seed = seed->unsigned_integer();
   if (const auto timeout = scenario.find("timeout")) options.timeout = timeout->timeout();

@@ -7,6 +7,6 @@
 namespace ranksim::scenarios {
 
 /// The keys of a scenario that say how to run it, rather than what to run.
-Options read_options(const Fields& scenario, const ScenarioOptions& overrides);
+Options read_options(const Fields& scenario, int ranks);
 
 }  // namespace ranksim::scenarios

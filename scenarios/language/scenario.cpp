@@ -1,5 +1,6 @@
 #include "scenarios/language/scenario.hpp"
 
+#include "core/rank/options.hpp"
 #include "harness/recording/whole_file.hpp"
 #include "scenarios/language/run_options.hpp"
 #include "scenarios/language/script.hpp"
@@ -8,6 +9,28 @@
 namespace ranksim {
 
 using namespace scenarios;
+
+namespace {
+
+Fields fields_of(const Node& root) {
+  return {Value(root, "a scenario"),
+          {"ranks", "steps", "workload", "description", "seed", "timeout", "algorithm", "numerics",
+           "cluster", "store", "groups", "expect", "strict", "limits", "stack_size", "faults",
+           "restarts", "checks", "schedule"}};
+}
+
+int read_ranks(const Fields& fields) {
+  return fields.require("ranks").small_integer(1, detail::ranks_max);
+}
+
+Scenario settings_in(const Fields& fields, int ranks) {
+  Scenario scenario{.options = read_options(fields, ranks)};
+  if (const auto description = fields.find("description"); description && !description->is_null())
+    scenario.description = description->text();
+  return scenario;
+}
+
+}  // namespace
 
 std::string scenarios::read_scenario_file(const std::string& path) {
   constexpr std::size_t file_bytes_max = std::size_t{16} << 20U;
@@ -23,15 +46,18 @@ Document Document::parse(std::string_view text, std::string name) {
   return {file, parse_document(text, file->c_str())};
 }
 
-Scenario Document::read(ScenarioOptions options) const {
-  const Fields fields(Value(*root, "a scenario"),
-                      {"ranks", "steps", "workload", "description", "seed", "timeout", "algorithm",
-                       "numerics", "cluster", "store", "groups", "expect", "strict", "limits",
-                       "stack_size", "faults", "restarts", "checks", "schedule"});
+Scenario Document::read_settings(ScenarioOptions options) const {
+  const Fields fields = fields_of(*root);
+  for (const std::string_view key : {"steps", "workload", "groups"}) {
+    if (const Node::Entry* const entry = root->find(key))
+      refuse(entry->key->site, "expected no '{}' here, since the command is the program", key);
+  }
+  return settings_in(fields, options.ranks ? *options.ranks : read_ranks(fields));
+}
 
-  Scenario scenario{.options = read_options(fields, options)};
-  if (const auto description = fields.find("description"); description && !description->is_null())
-    scenario.description = description->text();
+Scenario Document::read(ScenarioOptions options) const {
+  const Fields fields = fields_of(*root);
+  Scenario scenario = settings_in(fields, options.ranks.value_or(read_ranks(fields)));
   fields.at_most_one_of({"steps", "workload"});
   fields.at_most_one_of({"groups", "workload"});
   const auto workload = fields.find("workload");

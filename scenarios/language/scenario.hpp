@@ -13,6 +13,9 @@ std::string read_scenario_file(const std::string& path);
 struct Document {
   static Document parse(std::string_view text, std::string name);
   Scenario read(ScenarioOptions options) const;
+  /// For a program from elsewhere, so that the file must have none. It need not have `ranks`
+  /// either, if `options` has.
+  Scenario read_settings(ScenarioOptions options) const;
 
   std::shared_ptr<const std::string> file;
   Node::Pointer root;

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <ranksim/replay.hpp>
+
+#include "cli/flags.hpp"
+#include "cli/scenario_input.hpp"
+
+namespace ranksim::cli {
+
+/// The arguments of `ranksim exec`, as typed.
+struct ExecArguments {
+  std::string command;  ///< The program itself.
+  std::vector<std::string> words;
+  std::string scenario;
+  ScenarioFlags flags;
+  std::optional<std::string> patience;
+  std::optional<std::string> seeds;
+  std::optional<std::string> jobs;
+  std::optional<std::string> record_dir;
+  RunFiles outputs;
+  std::string report;
+  bool skips_shrinking = false;
+  bool json = false;
+  /// A descriptor, through which the Python package forks the ranks.
+  int nursery = -1;
+  /// A file that takes the report's text, or else the complaint about bad input.
+  std::string text;
+};
+
+/// Throws UsageError for bad input, before anything has run.
+ExitStatus exec_ranks(const ExecArguments& arguments);
+
+}  // namespace ranksim::cli

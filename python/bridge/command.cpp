@@ -1,0 +1,101 @@
+#include "python/bridge/command.hpp"
+
+#include <unistd.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <sstream>
+
+#include "core/rank/reject.hpp"
+#include "core/support/text.hpp"
+
+namespace ranksim::python {
+namespace {
+
+using detail::quote;
+using detail::reject;
+
+std::string_view name_in(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+
+bool is_program(const std::string& path) {
+  std::error_code error;
+  return std::filesystem::is_regular_file(path, error) && access(path.c_str(), X_OK) == 0;
+}
+
+bool can_be_run(const std::string& program) {
+  if (program.find('/') != std::string::npos) return is_program(program);
+  const char* const path = std::getenv("PATH");  // NOLINT(concurrency-mt-unsafe): only read
+  std::istringstream folders(path == nullptr ? "/bin:/usr/bin" : path);
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    if (is_program(std::filesystem::path(folder) / program)) return true;
+  }
+  return false;
+}
+
+/// Python's own flags, and what follows them.
+struct Interpretation {
+  std::string flags{};
+  std::string module{};
+  std::string script{};
+};
+
+Interpretation interpret(const std::vector<std::string>& command) {
+  Interpretation found;
+  for (auto word = command.begin() + 1; word != command.end(); ++word) {
+    if (!word->starts_with('-')) found.script = *word;
+    if (!word->starts_with('-') || *word == "-" || word->starts_with("--")) break;
+    const std::size_t taker = word->find_first_of("cmWX");
+    found.flags += word->substr(0, taker);
+    if (taker == std::string::npos) continue;
+    const char flag = (*word)[taker];
+    std::string value = word->substr(taker + 1);
+    if (value.empty() && word + 1 != command.end()) value = *++word;
+    if (flag == 'm') found.module = value;
+    if (flag == 'm' || flag == 'c') break;
+  }
+  return found;
+}
+
+[[noreturn]] void refuse_launcher(std::string_view launcher) {
+  reject({}, "expected the command of one rank, such as 'python train.py', got {}; ranksim exec "
+             "takes the launcher's place",
+         quote(launcher));
+}
+
+}  // namespace
+
+bool is_python(std::string_view program) {
+  constexpr std::string_view stem = "python";
+  const std::string_view name = name_in(program);
+  return name.starts_with(stem) &&
+         name.find_first_not_of("0123456789.t", stem.size()) == std::string_view::npos;
+}
+
+bool runs_a_script(const std::vector<std::string>& command) {
+  return is_python(command.at(0)) && interpret(command).script.ends_with(".py");
+}
+
+void require_usable_command(const std::vector<std::string>& command) {
+  if (command.empty()) reject({}, "expected a command after --, such as: -- python train.py");
+  const std::string& program = command.front();
+  for (const std::string_view launcher : {"torchrun", "mpirun", "mpiexec", "srun", "deepspeed"}) {
+    if (name_in(program) == launcher) refuse_launcher(launcher);
+  }
+  if (!can_be_run(program)) {
+    reject({}, "cannot run {}: there is no such program{}", quote(program),
+           program.ends_with(".py") ? "; put python before it" : "");
+  }
+  if (!is_python(program)) return;
+
+  const auto [flags, module, script] = interpret(command);
+  if (module == "torch.distributed.run" || module == "torch.distributed.launch")
+    refuse_launcher(module);
+  if (const std::size_t flag = flags.find_first_of("EIS"); flag != std::string::npos) {
+    reject({}, "expected Python without -{}, since ranksim gets in by PYTHONPATH and sitecustomize",
+           flags[flag]);
+  }
+  if (std::error_code error; !script.empty() && !std::filesystem::exists(script, error))
+    reject({}, "{}: there is no such script", script);
+}
+
+}  // namespace ranksim::python

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+// What can be told of a rank's command before it runs.
+namespace ranksim::python {
+
+/// Whether the program is Python itself, to judge by its name.
+bool is_python(std::string_view program);
+
+/// Whether it is Python with a script, as opposed to code or a module named in its words.
+bool runs_a_script(const std::vector<std::string>& command);
+
+/// Throws UsageError for one that is not there, is a launcher, or would keep ranksim out.
+void require_usable_command(const std::vector<std::string>& command);
+
+}  // namespace ranksim::python

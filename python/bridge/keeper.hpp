@@ -1,0 +1,57 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "real/posix/descriptor.hpp"
+
+// A keeper is the parent of one process, and heir to its descendants. It holds one end of a socket,
+// the lifeline. When the process ends or the other end closes, it kills them all, writes how the
+// process ended, and closes. So nothing outlives ranksim, even if that is killed.
+namespace ranksim::python {
+
+using Variables = std::map<std::string, std::string>;
+
+/// Where a kept process finds the descriptors that it is given: out of a shell script's way.
+inline constexpr int first_given_descriptor = 198;
+
+/// As waitid tells it.
+struct Ending {
+  int code = 0;
+  int status = 0;
+};
+
+/// ranksim's end of a lifeline. Destroying it ends the process, and waits for that.
+class Lifeline {
+ public:
+  /// `keeper` is 0 unless it is a child of this process.
+  Lifeline(real::Descriptor socket, pid_t keeper) : socket_(std::move(socket)), keeper_(keeper) {}
+  Lifeline(Lifeline&&) = default;
+  Lifeline& operator=(Lifeline&&) = delete;
+  ~Lifeline() { cut(); }
+
+  /// Readable once the process has ended.
+  int descriptor() const { return socket_.get(); }
+  /// Ends the process if it has not ended. Nothing if its keeper has gone too.
+  std::optional<Ending> cut();
+
+ private:
+  real::Descriptor socket_;
+  pid_t keeper_;
+};
+
+std::pair<real::Descriptor, real::Descriptor> make_socket_pair(int type);
+
+/// Starts the command with this process's environment and `variables`, in a session of its own.
+/// It gets the standard streams and `given`. The keeper holds `held` open.
+Lifeline start_kept(const std::vector<std::string>& command, const Variables& variables,
+                    const std::vector<int>& given, int held);
+
+/// For a forked helper: closes all but the standard streams and these.
+void close_all_but(std::vector<int> kept);
+
+}  // namespace ranksim::python

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <memory>
+#include <ranksim/duration.hpp>
+#include <string>
+#include <vector>
+
+#include "core/rank/rank_context.hpp"
+
+namespace ranksim::python {
+
+class Workspace;
+class RankProcess;
+
+/// Throws UsageError for a number of ranks that would take any machine down.
+void require_few_enough(int ranks);
+
+struct Launch {
+  /// Empty if a nursery is given.
+  std::vector<std::string> command{};
+  /// How long a rank may run, in real time, without a call.
+  Duration patience = std::chrono::seconds(30);
+  /// For many runs: if the command is Python, one for each of so many ranks imports PyTorch once,
+  /// and forks that rank for each run.
+  int warm_ranks = 0;
+  /// A socket to a Python process that forks every rank, as under pytest.
+  int nursery = -1;
+};
+
+/// Starts the processes of ranks, for any number of runs, here or in forked copies of this process.
+class Launcher {
+ public:
+  /// Throws UsageError for a command that cannot work.
+  explicit Launcher(Launch launch);
+  Launcher(const Launcher&) = delete;
+  Launcher& operator=(const Launcher&) = delete;
+  ~Launcher();
+
+  /// The rank program that makes the processes' calls. It must not outlive this.
+  detail::Program program() const;
+
+  Duration patience() const { return launch_.patience; }
+  const Workspace& workspace() const { return *workspace_; }
+  /// `run_folder` is for the files that belong to one run.
+  std::unique_ptr<RankProcess> start(const detail::Job& job, int rank, Duration now,
+                                     const std::string& run_folder) const;
+
+ private:
+  struct Nursery;
+
+  int nursery_for(int rank) const;
+
+  Launch launch_;
+  /// What the ranks' calendars show as a run begins.
+  Duration epoch_;
+  std::unique_ptr<Workspace> workspace_;
+  std::vector<Nursery> nurseries_;
+};
+
+}  // namespace ranksim::python

@@ -1,0 +1,106 @@
+#include "python/bridge/rank_process.hpp"
+
+#include <poll.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <thread>
+
+#include "core/rank/reject.hpp"
+#include "core/support/text.hpp"
+
+namespace ranksim::python {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+constexpr auto watch_interval = 100ms;
+
+}  // namespace
+
+void RankProcess::take_messages() {
+  while (state_ == State::running) {
+    std::optional<Message> message = wire_.take();
+    if (!message) return;
+    const Json& fields = message->fields;
+    if (fields.at("op") != "hello") {
+      request_ = *std::move(message);
+      state_ = State::asking;
+      return;
+    }
+    if (fields.at("protocol") != protocol_version) {
+      detail::reject({},
+                     "the Python package ranksim speaks protocol {}, and this command {}; install "
+                     "both from one release",
+                     fields.at("protocol").get<int>(), protocol_version);
+    }
+    python_ = fields.at("pid");
+    folders_ = {fields.at("hidden"), fields.at("installed"), fields.at("base")};
+  }
+}
+
+Duration RankProcess::listen(Duration patience) {
+  Duration taken{};
+  while (state_ == State::running) {
+    const auto events = static_cast<short>(wire_.has_unsent() ? POLLIN | POLLOUT : POLLIN);
+    std::array<pollfd, 2> watched{
+        {{wire_.descriptor(), events, 0}, {lifeline_.descriptor(), POLLIN, 0}}};
+    const auto longest = std::chrono::ceil<std::chrono::milliseconds>(
+        std::clamp<Duration>(patience - taken, {}, watch_interval));
+    const Clock::time_point before = Clock::now();
+    poll(watched.data(), watched.size(), static_cast<int>(longest.count()));
+    // Time for which ranksim itself was suspended does not count.
+    taken += std::min<Duration>(Clock::now() - before, 2 * watch_interval);
+
+    wire_.pump();
+    take_messages();
+    if (state_ != State::running || watched[0].revents != 0) continue;
+    if (watched[1].revents != 0) {
+      state_ = State::ended;
+      ending_ = lifeline_.cut();
+    } else if (taken >= patience) {
+      state_ = State::stuck;
+      ask_for_stack();
+      lifeline_.cut();
+    }
+  }
+  return taken;
+}
+
+void RankProcess::answer(const Message& reply) {
+  wire_.post(reply);
+  request_ = {};
+  state_ = State::running;
+}
+
+void RankProcess::ask_for_stack() const {
+  if (python_ == 0 || kill(python_, SIGURG) != 0) return;
+  // It comes line by line, and nothing marks its end.
+  std::size_t size = 0;
+  for (int look = 0; look < 100; ++look) {
+    std::this_thread::sleep_for(20ms);
+    if (std::exchange(size, read_dumps().size()) == size && size > 0) return;
+  }
+}
+
+std::string RankProcess::read_dumps() const {
+  std::string text(std::size_t{1} << 16U, '\0');
+  const ssize_t count = pread(dumps_.get(), text.data(), text.size(), 0);
+  text.resize(static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
+  return text;
+}
+
+Site RankProcess::show_last_stack(int rank) const {
+  const std::string text = read_dumps();
+  std::string_view rest = std::string_view(text).substr(0, text.find("\nExtension modules:"));
+  while (!rest.empty()) {
+    const std::string_view line = detail::first_line(rest);
+    if (!line.empty()) fmt::print(stderr, "[rank{}]: {}\n", rank, detail::printable(line));
+    rest.remove_prefix(std::min(rest.size(), line.size() + 1));
+  }
+  return site_in_dump(text, folders_);
+}
+
+}  // namespace ranksim::python

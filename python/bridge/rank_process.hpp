@@ -1,0 +1,53 @@
+#pragma once
+
+#include <ranksim/duration.hpp>
+
+#include "python/bridge/keeper.hpp"
+#include "python/bridge/sites.hpp"
+#include "python/bridge/wire.hpp"
+
+namespace ranksim::python {
+
+/// The process of one rank, as the emulator sees it. Destroying it kills the process.
+class RankProcess {
+ public:
+  enum class State { running, asking, ended, stuck };
+
+  /// Python's faulthandler writes to `dumps`.
+  RankProcess(real::Descriptor socket, real::Descriptor dumps, Lifeline lifeline)
+      : wire_(std::move(socket)), dumps_(std::move(dumps)), lifeline_(std::move(lifeline)) {}
+
+  /// Blocks the whole thread, in real time, for as long as the process is running. One that uses
+  /// up `patience` is stuck, and is killed. Returns the time taken.
+  Duration listen(Duration patience);
+  State state() const { return state_; }
+
+  /// Valid while it is asking.
+  const Message& request() const { return request_; }
+  /// Lets it run on.
+  void answer(const Message& reply);
+
+  /// Whether a Python with ranksim in it has ever run there.
+  bool has_attached() const { return python_ != 0; }
+  /// Of one that has ended.
+  const std::optional<Ending>& ending() const { return ending_; }
+  /// Shows on standard error where it crashed or was stuck, if known, and returns the user's line.
+  Site show_last_stack(int rank) const;
+
+ private:
+  void take_messages();
+  void ask_for_stack() const;
+  std::string read_dumps() const;
+
+  Wire wire_;
+  real::Descriptor dumps_;
+  Lifeline lifeline_;
+  State state_ = State::running;
+  Message request_;
+  std::optional<Ending> ending_;
+  /// It may be a descendant of the process, if that is a shell.
+  pid_t python_ = 0;
+  Folders folders_;
+};
+
+}  // namespace ranksim::python

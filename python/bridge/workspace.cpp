@@ -1,0 +1,72 @@
+#include "python/bridge/workspace.hpp"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+
+#include "core/rank/reject.hpp"
+#include "python/bridge/keeper.hpp"
+#include "real/posix/child_process.hpp"
+
+namespace ranksim::python {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path make_unique_folder(const fs::path& stem) {
+  std::string path = stem.native() + "-XXXXXX";
+  if (mkdtemp(path.data()) == nullptr) {
+    detail::reject({}, "cannot make a folder in {}: {}; TMPDIR picks another place",
+                   stem.parent_path().native(), strerrordesc_np(errno));
+  }
+  return path;
+}
+
+fs::path temporary_root() {
+  const char* const chosen = std::getenv("TMPDIR");  // NOLINT(concurrency-mt-unsafe): only read
+  const fs::path root = fs::absolute(chosen != nullptr && *chosen != '\0' ? chosen : "/tmp");
+  // PYTHONPATH could not hold it.
+  return root.native().find(':') == std::string::npos ? root : "/tmp";
+}
+
+[[noreturn]] void clean_up_after(int tether, const fs::path& folder) noexcept {
+  setsid();
+  for (const int signal : {SIGHUP, SIGINT, SIGTERM}) std::signal(signal, SIG_IGN);
+  close_all_but({tether});
+  char nothing = 0;
+  while (read(tether, &nothing, 1) < 0 && errno == EINTR) {
+  }
+  std::error_code ignored;
+  fs::remove_all(folder, ignored);
+  _exit(0);
+}
+
+}  // namespace
+
+Workspace::Workspace() : folder_(make_unique_folder(temporary_root() / "ranksim")) {
+  auto [ours, janitors] = make_socket_pair(SOCK_STREAM);
+  janitor_ = real::checked(fork(), "starting a process");
+  if (janitor_ == 0) clean_up_after(janitors.get(), folder_);
+  tether_ = std::move(ours);
+
+  for (const auto& [name, text] : package_files()) {
+    const fs::path path = modules() / name;
+    std::error_code ignored;
+    fs::create_directories(path.parent_path(), ignored);
+    if (!(std::ofstream(path) << text << std::flush))
+      detail::reject({}, "cannot write {}: {}", path.native(), strerrordesc_np(errno));
+  }
+}
+
+Workspace::~Workspace() {
+  shutdown(tether_.get(), SHUT_WR);
+  real::wait_for(janitor_, WEXITED);
+}
+
+fs::path Workspace::make_folder() const { return make_unique_folder(folder_ / "run"); }
+
+}  // namespace ranksim::python

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <filesystem>
+#include <span>
+#include <string_view>
+
+#include "real/posix/descriptor.hpp"
+
+namespace ranksim::python {
+
+struct PackageFile {
+  std::string_view path;
+  std::string_view text;
+};
+
+/// The Python package, compiled in, so that `exec` needs nothing installed.
+std::span<const PackageFile> package_files();
+
+/// A temporary folder with the package in it. It goes when this does, or when the process is killed.
+class Workspace {
+ public:
+  /// Throws UsageError.
+  Workspace();
+  Workspace(const Workspace&) = delete;
+  Workspace& operator=(const Workspace&) = delete;
+  ~Workspace();
+
+  /// For PYTHONPATH.
+  std::filesystem::path modules() const { return folder_ / "modules"; }
+  /// A new, empty folder inside it.
+  std::filesystem::path make_folder() const;
+  /// The folder stays while any process has this open.
+  int tether() const { return tether_.get(); }
+
+ private:
+  std::filesystem::path folder_;
+  real::Descriptor tether_;
+  pid_t janitor_ = 0;
+};
+
+}  // namespace ranksim::python

@@ -1,0 +1,65 @@
+"""Virtual time for the module `time`.
+
+Python's own modules and other threads keep the real clock, since they wait for real things.
+"""
+
+import sys
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from ranksim import _hooks, _link
+from ranksim._sites import Origin, origin_of
+
+# Each look at the clock takes a tick, so that no interval is zero and a busy wait ends.
+_TICK = 1000
+_LEAD_MAX = 1_000_000
+
+_last_reading = 0
+
+
+def _read(link: _link.Link, origin: Origin) -> int:
+    global _last_reading
+    # How often PyTorch looks depends on what it has cached.
+    _last_reading = max(_last_reading, link.now) + (0 if origin is Origin.TORCH else _TICK)
+    if _last_reading - link.now > _LEAD_MAX and not link.is_broken:
+        link.ask("sleep", duration=_last_reading - link.now, is_idle=True)
+    return _last_reading
+
+
+class _StandIn:
+    """Not a function, which would bind `self` where the built-in one does not."""
+
+    def __init__(self, real: Callable[..., Any]) -> None:
+        self._real = real
+        self.__name__ = self.__qualname__ = real.__name__
+        self.__module__ = "time"
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
+    def __call__(self, *arguments: Any) -> Any:
+        link = _link.active
+        caller = sys._getframe().f_back
+        origin = origin_of(caller.f_code.co_filename) if caller else Origin.PYTHON
+        is_main = threading.current_thread() is threading.main_thread()
+        if link is None or origin is Origin.PYTHON or not is_main:
+            return self._real(*arguments)
+        if self.__name__ == "sleep":
+            return self._sleep(link, *arguments)
+        reading = _read(link, origin) + (link.epoch if self.__name__.startswith("time") else 0)
+        return reading if self.__name__.endswith("_ns") else reading / 1e9
+
+    def _sleep(self, link: _link.Link, seconds: float) -> None:
+        if not seconds >= 0:
+            self._real(seconds)  # For its error.
+        lead = max(_last_reading - link.now, 0)
+        duration = _link.nanoseconds(float(seconds) + lead / 1e9)
+        link.ask("sleep", duration=duration, is_idle=True)
+
+
+def install() -> None:
+    clocks = [name + unit for name in ("time", "monotonic", "perf_counter") for unit in ("", "_ns")]
+    reals = [getattr(time, name) for name in ("sleep", *clocks)]
+    _hooks.rebind([(real, _StandIn(real)) for real in reals], home="time")

@@ -1,0 +1,67 @@
+"""The emulator's errors as PyTorch's, and a program's exceptions as the emulator's failures."""
+
+from typing import Any
+
+from ranksim._sites import Locator
+
+Failure = dict[str, Any]
+
+_MESSAGE_MAX = 4000
+
+
+class UsageError(ValueError, TypeError, RuntimeError):
+    """Bad arguments, for which PyTorch raises any of these three."""
+
+
+def _type_for(failure: Failure, is_of_a_store: bool) -> type[Exception]:
+    if failure["kind"] == "usage":
+        return UsageError
+    import torch.distributed as dist
+
+    name = "DistBackendError"
+    if failure["is_empty_queue"]:
+        name = "QueueEmptyError"
+    elif is_of_a_store:
+        name = "DistNetworkError" if failure["kind"] == "network" else "DistStoreError"
+    found: type[Exception] = getattr(dist, name)
+    return found
+
+
+def exception_for(failure: Failure, is_of_a_store: bool) -> Exception:
+    error = _type_for(failure, is_of_a_store)(failure["message"])
+    mark(error, failure)
+    return error
+
+
+def mark(error: BaseException, failure: Failure) -> None:
+    """If nothing catches `error`, the run hears of `failure` in its place."""
+    vars(error)["_ranksim_failure"] = failure
+
+
+def marked(error: BaseException) -> Failure | None:
+    found: Failure | None = vars(error).get("_ranksim_failure")
+    return found
+
+
+def is_of_communication(error: BaseException) -> bool:
+    failure = marked(error)
+    return failure is not None and failure["kind"] != "usage"
+
+
+def describe(error: BaseException) -> str:
+    try:
+        text = str(error)[:_MESSAGE_MAX]
+    except Exception:
+        text = ""
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def failure_for(error: BaseException, locator: Locator) -> Failure:
+    if failure := marked(error):
+        return failure
+    # An error of the program's own that only passes ours on.
+    if (cause := error.__cause__) and is_of_communication(cause):
+        return marked(cause) or {}
+    kind = "usage" if isinstance(error, UsageError) else "foreign"
+    message = str(error) if isinstance(error, UsageError) else describe(error)
+    return {"kind": kind, "message": message, "site": locator.thrower(error)}

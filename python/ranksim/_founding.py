@@ -1,0 +1,98 @@
+"""Gives init_process_group and new_group a group of the emulator's, whatever backend they name."""
+
+import collections
+import inspect
+import struct
+from collections.abc import Callable
+from typing import Any
+
+import torch.distributed as dist
+import torch.distributed.distributed_c10d as c10d
+
+from ranksim import _link
+from ranksim._group import Group, open_lane
+from ranksim._work import Lane
+
+_BACKEND = "ranksim"
+
+
+class Founder:
+    """Stands in for c10d's `_new_process_group_helper`, which non-members call too."""
+
+    def __init__(self, helper: Callable[..., Any]) -> None:
+        self._helper = helper
+        self._signature = inspect.signature(helper)
+        self._made: collections.Counter[tuple[int, ...]] = collections.Counter()
+        self._world = Lane(0)
+        self._world_members: list[int] = []
+        self._next: Group | None = None
+        dist.Backend.register_backend(_BACKEND, lambda *_: self._next, devices=["cpu"])
+
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        given = self._signature.bind(*arguments, **named).arguments
+        backend, ranks = str(given["backend"]), given["global_ranks_in_group"]
+        tag = given.get("pg_tag")
+        is_known = tag and c10d._find_pg_by_ranks_and_tag(tag, ranks)
+        if backend == "fake" or is_known:
+            return self._helper(**given)
+
+        if dist.is_initialized():
+            members = [self._world_members[rank] for rank in ranks]
+            lane = self._subgroup_lane(members, given)
+        else:
+            members = self._world_members = self._find_members(given)
+            lane = self._world = self._world_lane(members)
+        if lane is None:
+            return dist.GroupMember.NON_GROUP_MEMBER, None
+        self._made[tuple(members)] += 1
+        name = f"{members} {self._made[tuple(members)]}"
+        self._next = Group(lane, members, name, backend, given["timeout"])
+        try:
+            group, store = self._helper(**given | {"backend": dist.Backend(_BACKEND)})
+        finally:
+            self._next = None
+        group.store = store
+        # Programs go by the backend that they asked for.
+        c10d._world.pg_map[group] = given["backend"], store
+        if backend != "undefined":
+            c10d._world.pg_backend_config[group] = backend if ":" in backend else f"cpu:{backend}"
+        return group, store
+
+    def _find_members(self, given: dict[str, Any]) -> list[int]:
+        link = _link.current()
+        rank, size, store = given["group_rank"], given["group_size"], given["store"]
+        # MPI would tell them.
+        if size < 0 or (size, rank) == (link.size, link.rank):
+            return list(range(link.size))
+        if not 0 <= rank < size < link.size:
+            link.refuse(
+                f"init_process_group: expected rank {link.rank} of {link.size}, as RANK and "
+                f"WORLD_SIZE say, got {rank} of {size}"
+            )
+        if size == 1:
+            return [link.rank]
+        # Some of the job's ranks go on by themselves, and only the store can tell which.
+        store.set(f"member {rank} of {size}", struct.pack("i", link.rank))
+        keys = [f"member {each} of {size}" for each in range(size)]
+        return [struct.unpack("i", store.get(key))[0] for key in keys]
+
+    def _world_lane(self, members: list[int]) -> Lane:
+        if not self._made and members == list(range(_link.current().size)):
+            return Lane(0)
+        return open_lane(members, "world", "the new world")
+
+    def _subgroup_lane(self, members: list[int], given: dict[str, Any]) -> Lane | None:
+        link = _link.current()
+        label = given.get("group_desc")
+        # With use_local_synchronization, the name is a hash, and only the members come.
+        is_made_by_all = len(given["group_name"]) < 20 and not given.get("pg_tag")
+        if members and is_made_by_all and not self._world.has_failed:
+            ranks = given["global_ranks_in_group"]
+            timeout = _link.nanoseconds(given["timeout"])
+            number = link.ask(
+                "new_group", group=self._world.number, members=ranks, label=label, timeout=timeout
+            ).fields["group"]
+            if number is None or ranks == sorted(ranks):
+                return None if number is None else Lane(number)
+            link.ask("leave", group=number)
+        return open_lane(members, "subgroup", label) if link.rank in members else None

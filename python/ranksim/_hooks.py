@@ -1,0 +1,75 @@
+"""Ways into modules, before and after they are imported."""
+
+import importlib.util
+import sys
+from collections.abc import Callable, Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from ranksim._sites import Origin, origin_of
+
+
+class _NotifyingLoader:
+    def __init__(self, loader: Any, notify: Callable[[], None]) -> None:
+        self._loader = loader
+        self._notify = notify
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        module.__loader__ = self._loader
+        if module.__spec__ is not None:
+            module.__spec__.loader = self._loader
+        self._loader.exec_module(module)
+        self._notify()
+
+
+class _ImportWatch:
+    def __init__(self, name: str, action: Callable[[], None]) -> None:
+        self._name = name
+        self._action = action
+        self._is_looking = False
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name != self._name or self._is_looking:
+            return None
+        self._is_looking = True
+        try:
+            spec: Any = importlib.util.find_spec(name)
+        finally:
+            self._is_looking = False
+        if spec is None or spec.loader is None:
+            return None
+        spec.loader = _NotifyingLoader(spec.loader, self._notify)
+        found: ModuleSpec = spec
+        return found
+
+    def _notify(self) -> None:
+        sys.meta_path.remove(self)
+        self._action()
+
+
+def after_import(name: str, action: Callable[[], None]) -> None:
+    """At once, if the module has been imported."""
+    if name in sys.modules:
+        action()
+    else:
+        sys.meta_path.insert(0, _ImportWatch(name, action))
+
+
+def rebind(replacements: Sequence[tuple[object, object]], home: str) -> None:
+    """Replaces objects in the package `home`, and where the user has imported them by name."""
+    by_identity = {id(old): new for old, new in replacements}
+    for name, module in list(sys.modules.items()):
+        if type(module) is not ModuleType:
+            continue
+        names = vars(module)
+        is_at_home = name == home or name.startswith(home + ".")
+        file = names.get("__file__")
+        if is_at_home or (isinstance(file, str) and origin_of(file) is Origin.USER):
+            for key in [key for key, value in names.items() if id(value) in by_identity]:
+                names[key] = by_identity[id(names[key])]

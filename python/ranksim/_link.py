@@ -1,0 +1,120 @@
+"""A rank's socket to its fiber in the emulator, which makes its calls for it."""
+
+import json
+import os
+import socket
+import struct
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, NoReturn
+
+from ranksim import _errors, _sites
+
+PROTOCOL = 1
+
+Blob = bytes | memoryview
+
+_NANOSECONDS_MAX = 2**63 - 1
+_SMALL_MESSAGE_MAX = 1 << 16
+
+
+def nanoseconds(time: timedelta | float) -> int:
+    if isinstance(time, timedelta):
+        return min(time // timedelta(microseconds=1) * 1000, _NANOSECONDS_MAX)
+    return round(min(time * 1e9, _NANOSECONDS_MAX))
+
+
+@dataclass
+class Reply:
+    fields: dict[str, Any]
+    blobs: list[bytes]
+
+
+class Link:
+    """Times are in nanoseconds."""
+
+    def __init__(self, descriptor: int, posting: dict[str, Any]) -> None:
+        self.rank = int(os.environ["RANK"])
+        self.size = int(os.environ["WORLD_SIZE"])
+        self.master_port = int(os.environ["MASTER_PORT"])
+        self.now: int = posting["now"]
+        self.epoch: int = posting["epoch"]
+        self.timeout: int = posting["timeout"]
+        self.locator = _sites.Locator(posting["folder"])
+        # A finaliser may run in the middle of a request, so these go with the next.
+        self.closed_stores: list[int] = []
+        self.is_broken = False
+        self._socket = socket.socket(fileno=descriptor)
+        self._socket.setblocking(True)
+        self._reader = self._socket.makefile("rb")
+        self._lock = threading.RLock()
+        self._send(
+            {
+                "op": "hello",
+                "protocol": PROTOCOL,
+                "pid": os.getpid(),
+                "hidden": _sites.hidden_folders(),
+                "installed": _sites.INSTALLED,
+                "base": self.locator.base,
+            }
+        )
+
+    def ask(self, op: str, blobs: Sequence[Blob] = (), **fields: Any) -> Reply:
+        """Blocks for as long as the fiber does, and raises its error."""
+        fields["op"] = op
+        if "site" not in fields:
+            fields["site"] = self.locator.caller()
+        with self._lock:
+            if self.is_broken:
+                raise RuntimeError("this rank was interrupted in a call, and can make no more")
+            self.is_broken = True
+            fields["closed_stores"], self.closed_stores = self.closed_stores, []
+            self._send(fields, blobs)
+            reply = self._receive()
+            self.is_broken = False
+        self.now = reply.fields["now"]
+        if failure := reply.fields.get("error"):
+            raise _errors.exception_for(failure, is_of_a_store=op.endswith("store"))
+        return reply
+
+    def refuse(self, message: str) -> NoReturn:
+        """Raises a UsageError, which the run hears of even if the program catches it."""
+        self.ask("misuse", message=message)
+        raise _errors.UsageError(message)
+
+    def keep_from_children(self) -> None:
+        self._socket.set_inheritable(False)
+
+    def _send(self, fields: dict[str, Any], blobs: Sequence[Blob] = ()) -> None:
+        parts = [json.dumps(fields, ensure_ascii=False).encode(errors="replace"), *blobs]
+        sizes = [len(part) for part in parts]
+        parts.insert(0, struct.pack(f"{1 + len(parts)}Q", len(parts), *sizes))
+        for part in [b"".join(parts)] if sum(sizes) <= _SMALL_MESSAGE_MAX else parts:
+            self._socket.sendall(part)
+
+    def _read(self, size: int) -> bytes:
+        data = self._reader.read(size)
+        if len(data) < size:
+            # The emulator has gone, and this process is about to be killed.
+            os._exit(1)
+        return data
+
+    def _receive(self) -> Reply:
+        (count,) = struct.unpack("Q", self._read(8))
+        fields, *blobs = map(self._read, struct.unpack(f"{count}Q", self._read(8 * count)))
+        return Reply(json.loads(fields), blobs)
+
+
+# None in a process that is no rank, such as a rank's child.
+active: Link | None = None
+
+
+def current() -> Link:
+    if active is None:
+        raise _errors.UsageError(
+            "this process is not a rank, but was started by one; ranksim exec starts the ranks "
+            "itself, so give it the script that torchrun would run"
+        )
+    return active

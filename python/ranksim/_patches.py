@@ -1,0 +1,111 @@
+"""All that is changed in PyTorch, once it has been imported."""
+
+import functools
+import sys
+import weakref
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any, NoReturn
+
+import torch
+import torch.distributed as dist
+import torch.distributed.distributed_c10d as c10d
+
+from ranksim import _errors, _hooks, _link, _store
+from ranksim._founding import Founder
+from ranksim._group import Group
+
+
+class _NoCudaError(_errors.UsageError, AssertionError):
+    """Code that probes for CUDA expects the AssertionError of a build without it."""
+
+
+def _refuse_cuda() -> NoReturn:
+    raise _NoCudaError(
+        "the emulator has no CUDA; keep tensors on the CPU where torch.cuda.is_available() is False"
+    )
+
+
+def _default_timeout(backend: str) -> timedelta:
+    return timedelta(microseconds=_link.current().timeout // 1000)
+
+
+def _job_store(host: str, port: int, rank: int, size: int, timeout: timedelta, *_: Any) -> Any:
+    return _store.TCPStore(host, _link.current().master_port, timeout=timeout)
+
+
+def _set_timeout(timeout: timedelta, group: Any = None) -> None:
+    (group or c10d._get_default_group()).set_timeout(timeout)
+
+
+def _note_misuse(function_name: str, *_: Any, **__: Any) -> dict[str, Any]:
+    """c10d calls this, to log it, with each exception that leaves one of its functions."""
+    error, link = sys.exc_info()[1], _link.active
+    if link and isinstance(error, ValueError | TypeError) and not _errors.marked(error):
+        try:
+            link.refuse(f"{function_name}: {error}")
+        except _errors.UsageError as refusal:
+            _errors.mark(error, _errors.failure_for(refusal, link.locator))
+    return {"func_name": function_name}
+
+
+def _batching(original: Callable[..., Any]) -> Callable[..., Any]:
+    """Up to PyTorch 2.13, the original makes a batch only on groups of its own."""
+
+    @functools.wraps(original)
+    def batch_isend_irecv(p2p_op_list: list[Any]) -> Any:
+        c10d._check_p2p_op_list(p2p_op_list)
+        group = p2p_op_list[0].group or c10d._get_default_group()
+        if not isinstance(group, Group):
+            return original(p2p_op_list)
+        group._start_coalescing()
+        try:
+            for op in p2p_op_list:
+                peer = {"group_dst" if op.op is dist.isend else "group_src": op.group_peer}
+                op.op(op.tensor, group=group, tag=op.tag, **peer)
+            work = group._end_coalescing()
+        finally:
+            group.discard_batch()
+        # NCCL gives one for the batch, and Gloo one for each.
+        return [work] * (1 if group.getBackendName() == "nccl" else len(p2p_op_list))
+
+    return batch_isend_irecv
+
+
+def _zero_padded(original: Callable[..., Any]) -> Callable[..., Any]:
+    """c10d pads a pickled object with whatever is in memory, so no two runs would be alike."""
+
+    def object_to_tensor(*arguments: Any, **named: Any) -> Any:
+        tensor, size = original(*arguments, **named)
+        length, itself = len(tensor), weakref.ref(tensor)
+
+        def resize(new_length: int) -> torch.Tensor:
+            grown = torch.Tensor.resize_(itself(), new_length)
+            grown[length:] = 0
+            return grown
+
+        tensor.resize_ = resize
+        return tensor, size
+
+    return object_to_tensor
+
+
+def install() -> None:
+    # Two objects, since dynamo tells PyTorch's functions apart by identity.
+    torch.cuda._lazy_init = _refuse_cuda
+    torch.cuda.set_device = lambda device: _refuse_cuda() if device != -1 else None
+    _store.keep_alive_under_prefixes()
+    _hooks.rebind(
+        [
+            (c10d._new_process_group_helper, Founder(c10d._new_process_group_helper)),
+            (c10d._get_default_timeout, _default_timeout),
+            (c10d._set_pg_timeout, _set_timeout),
+            (c10d._object_to_tensor, _zero_padded(c10d._object_to_tensor)),
+            (c10d.batch_isend_irecv, _batching(c10d.batch_isend_irecv)),
+            (sys.modules["torch.distributed.rendezvous"]._create_c10d_store, _job_store),
+            (dist.TCPStore, _store.TCPStore),
+            (dist.FileStore, _store.FileStore),
+        ],
+        home="torch.distributed",
+    )
+    vars(sys.modules["torch.distributed.c10d_logger"])["_get_msg_dict"] = _note_misuse

@@ -1,0 +1,85 @@
+"""The beginning and the end of a process's life as a rank."""
+
+import faulthandler
+import os
+import random
+import signal
+import sys
+from types import TracebackType
+from typing import Any, NoReturn
+
+from ranksim import _clock, _errors, _hooks, _link
+from ranksim._sites import NOWHERE
+
+# What the last sys.exit would be reported as.
+_exit_failure: _errors.Failure | None = None
+
+
+def _exit(status: Any = None, /) -> NoReturn:
+    global _exit_failure
+    if link := _link.active:
+        failure = {"kind": "foreign", "message": f"called sys.exit({status!r})"}
+        _exit_failure = failure | {"site": link.locator.caller()} if status else None
+    raise SystemExit(status)
+
+
+def _patch_torch() -> None:
+    from ranksim import _patches
+
+    _patches.install()
+
+
+def _forget_link() -> None:
+    _link.active = None
+
+
+def prepare() -> None:
+    """What all ranks have in common, so it may be done before they are forked."""
+    _hooks.after_import("torch", _patch_torch)
+    _clock.install()
+    sys.exit = _exit
+    os.register_at_fork(after_in_child=_forget_link)
+
+
+def attach(descriptor: int, dumps: int, posting: dict[str, Any]) -> None:
+    link = _link.active = _link.Link(descriptor, posting)
+    faulthandler.enable(dumps, all_threads=False)
+    # The watchdog asks with this signal, which does no harm if it is not handled.
+    faulthandler.register(signal.SIGURG, dumps, all_threads=False)
+    sys.excepthook = show_uncaught
+
+    seed = posting["seed"]
+    random.seed(seed)
+    _hooks.after_import("numpy.random", lambda: sys.modules["numpy.random"].seed(seed % 2**32))
+    _hooks.after_import("torch", lambda: sys.modules["torch"].default_generator.manual_seed(seed))
+    # Until then it may be a wrapper, which will hand the socket on to the real program.
+    _hooks.after_import("torch", link.keep_from_children)
+
+
+def show_uncaught(
+    kind: type[BaseException], error: BaseException, trace: TracebackType | None
+) -> None:
+    """Leaves out the errors that repeat or echo another rank's, which would bury it."""
+    if (link := _link.active) and not link.is_broken:
+        news = link.ask("failing", site=link.locator.thrower(error), type=kind.__name__).fields
+        if not news["is_first" if _errors.is_of_communication(error) else "is_new"]:
+            return
+    sys.__excepthook__(kind, error, trace)
+
+
+def say_goodbye(error: BaseException | None, final_status: int | None = None) -> None:
+    """With a `final_status`, the caller must do nothing more but exit."""
+    link = _link.active
+    if link is None or link.is_broken:
+        return
+    failure = _errors.failure_for(error, link.locator) if error else _exit_failure
+    if failure is None and not final_status and (work := sys.modules.get("ranksim._work")):
+        try:
+            work.settle_all()
+        except Exception as late:
+            show_uncaught(type(late), late, late.__traceback__)
+            say_goodbye(late, final_status=1)
+            os._exit(1)
+    link.ask("goodbye", site=NOWHERE, failure=failure, status=final_status)
+    # What finalisers do is no part of the run.
+    _link.active = None

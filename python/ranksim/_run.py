@@ -1,0 +1,170 @@
+"""Runs a function on ranks that are forked from this process."""
+
+import contextlib
+import json
+import os
+import pickle
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import traceback
+import warnings
+from collections.abc import Callable, Iterator
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, NoReturn
+
+from ranksim import _link, _nursery, _rank
+from ranksim._report import Report
+
+_BAD_INPUT = 2
+
+
+def _find_command() -> str:
+    named = os.environ.get("RANKSIM_COMMAND")
+    if found := shutil.which(named or "ranksim"):
+        return found
+    if named:
+        raise FileNotFoundError(f"RANKSIM_COMMAND is {named!r}, and there is no such program")
+    raise FileNotFoundError("put the command ranksim on the PATH, or its path in RANKSIM_COMMAND")
+
+
+def _spell(value: Any) -> str:
+    if isinstance(value, timedelta):
+        return f"{_link.nanoseconds(value)}ns"
+    raise TypeError(f"expected a setting that a scenario file could hold, got {value!r}")
+
+
+def _skip_types() -> tuple[type[BaseException], ...]:
+    pytest, unittest = sys.modules.get("pytest"), sys.modules.get("unittest")
+    from_pytest = (pytest.skip.Exception, pytest.xfail.Exception) if pytest else ()
+    return (*from_pytest, *((unittest.SkipTest,) if unittest else ()))
+
+
+def _be_rank(function: Callable[[], Any], init: bool, folder: Path, keeps_result: bool) -> int:
+    import torch.distributed as dist
+
+    result_file = folder / f"result-{_link.current().rank}"
+    error, status = None, 0
+    try:
+        result_file.unlink(missing_ok=True)
+        if init:
+            dist.init_process_group("gloo")
+        result = function()
+        if keeps_result and result is not None:
+            result_file.write_bytes(pickle.dumps(result))
+    except _skip_types() as skip:
+        (folder / f"skip-{_skip_types().index(type(skip))}").write_text(str(skip))
+    except SystemExit as leaving:
+        status = leaving.code if isinstance(leaving.code, int) else int(leaving.code is not None)
+    except BaseException as thrown:
+        error, status = thrown, 1
+    if error:
+        sys.excepthook(type(error), error, error.__traceback__)
+    sys.stdout.flush()
+    sys.stderr.flush()
+    _rank.say_goodbye(error, status)
+    return status
+
+
+def _be_nursery(orders: socket.socket, be_rank: Callable[[], int]) -> NoReturn:
+    """Nothing may return or be raised from here, into a second copy of the caller."""
+    status = 1
+    try:
+        import torch
+
+        # A pool of threads does not survive a fork.
+        torch.set_num_threads(1)
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+        sys.stdout, sys.stderr = (open(each, "w", buffering=1, closefd=False) for each in (1, 2))
+        _rank.prepare()
+        _nursery.fork_ranks(orders)
+        status = be_rank()
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(status)
+
+
+@contextlib.contextmanager
+def _nursery_for(be_rank: Callable[[], int]) -> Iterator[int]:
+    """Yields the descriptor for its orders."""
+    ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    sys.stdout.flush()
+    sys.stderr.flush()
+    with theirs, warnings.catch_warnings():
+        # Of PyTorch's idle threads.
+        warnings.filterwarnings("ignore", ".*multi-threaded", DeprecationWarning)
+        nursery = os.fork()
+        if nursery == 0:
+            ours.close()
+            _be_nursery(theirs, be_rank)
+    try:
+        yield ours.fileno()
+    finally:
+        ours.shutdown(socket.SHUT_WR)
+        ours.close()
+        os.waitpid(nursery, 0)
+
+
+def _read_report(folder: Path) -> Report:
+    for index, kind in enumerate(_skip_types()):
+        if (skip := folder / f"skip-{index}").exists():
+            raise kind(skip.read_text())
+    fields = json.loads((folder / "report.json").read_bytes())
+    files = [folder / f"result-{rank}" for rank in range(fields["ranks"])]
+    results = [pickle.loads(file.read_bytes()) if file.exists() else None for file in files]
+    return Report(fields, (folder / "report.txt").read_text(errors="replace"), results)
+
+
+def run(
+    function: Callable[[], Any],
+    ranks: int | None = None,
+    *,
+    seed: int | None = None,
+    seeds: int | None = None,
+    scenario: str | os.PathLike[str] | None = None,
+    init: bool = True,
+    patience: str | timedelta | None = None,
+    trace: str | os.PathLike[str] | None = None,
+    html: str | os.PathLike[str] | None = None,
+    **settings: Any,
+) -> Report:
+    """Runs `function` on each rank, after `init_process_group` unless `init` is false.
+
+    `settings` are the keys of a scenario file, such as `timeout="5s"` or `faults=[...]`, or else
+    `scenario` names such a file. The other arguments are the flags of `ranksim exec`. Bad ones
+    raise ValueError. A run that fails raises nothing: its report tells.
+    """
+    if scenario is not None and settings:
+        raise ValueError(f"expected a scenario or settings, got both: {', '.join(settings)}")
+    if _link.active:
+        raise ValueError("run: expected a call from outside any rank, since runs do not nest")
+    if isinstance(settings.get("expect"), str):
+        settings["expect"] = {"finding": settings["expect"]}
+    command = [_find_command(), "exec"]
+    _nursery.preload()
+
+    with tempfile.TemporaryDirectory(prefix="ranksim-") as name:
+        folder = Path(name)
+        if settings:
+            scenario = folder / "settings"
+            scenario.write_text(json.dumps(settings, default=_spell, ensure_ascii=False), "utf-8")
+        flags = {"ranks": ranks, "seed": seed, "seeds": seeds, "scenario": scenario}
+        flags |= {"trace": trace, "html": html, "report": folder / "report.json"}
+        flags["patience"] = _spell(patience) if isinstance(patience, timedelta) else patience
+        flags["text"] = folder / "report.txt"
+        command += [f"--{flag}={value}" for flag, value in flags.items() if value is not None]
+        if seeds is not None:
+            command += ["--no-shrink", "--record-dir", ""]
+
+        with _nursery_for(lambda: _be_rank(function, init, folder, seeds is None)) as orders:
+            done = subprocess.run([*command, f"--nursery={orders}"], pass_fds=[orders])
+        if (folder / "report.json").exists():
+            return _read_report(folder)
+        complaint = folder / "report.txt"
+        if done.returncode == _BAD_INPUT and complaint.exists():
+            raise ValueError(complaint.read_text(errors="replace").replace(f"{name}/", ""))
+        raise RuntimeError(f"{command[0]} ended with status {done.returncode}, and no report")

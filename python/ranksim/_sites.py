@@ -1,0 +1,85 @@
+"""Finds the user's line on a stack that is mostly PyTorch's."""
+
+import enum
+import functools
+import os
+import site
+import sys
+import sysconfig
+import traceback
+from collections.abc import Iterable
+from types import FrameType
+
+Site = tuple[str, int]
+NOWHERE: Site = ("", 0)
+
+
+class Origin(enum.Enum):
+    USER = enum.auto()
+    INSTALLED = enum.auto()
+    TORCH = enum.auto()
+    PYTHON = enum.auto()
+    RANKSIM = enum.auto()
+
+
+def _folder(path: str) -> str:
+    return os.path.join(path, "")
+
+
+_OWN = _folder(os.path.dirname(__file__))
+_PYTHON = (_folder(sysconfig.get_path("stdlib")), "<frozen ")
+INSTALLED = tuple(map(_folder, [*site.getsitepackages(), site.getusersitepackages()]))
+
+
+@functools.cache
+def _torch_folders() -> tuple[str, ...]:
+    # Importing it takes seconds, and is left to the program.
+    places = (os.path.join(folder, "torch") for folder in sys.path)
+    return tuple(_folder(place) for place in places if os.path.isdir(place))
+
+
+def hidden_folders() -> list[str]:
+    return [_OWN, *_PYTHON, *_torch_folders()]
+
+
+@functools.cache
+def origin_of(file: str) -> Origin:
+    if file.startswith(_OWN):
+        return Origin.RANKSIM
+    if file.startswith(_torch_folders()):
+        return Origin.TORCH
+    if file.startswith(INSTALLED):
+        return Origin.INSTALLED
+    if file.startswith(_PYTHON):
+        return Origin.PYTHON
+    return Origin.INSTALLED if file.startswith("<") else Origin.USER
+
+
+class Locator:
+    """Shows paths below `base` without it."""
+
+    def __init__(self, base: str) -> None:
+        self.base = _folder(base)
+
+    def caller(self) -> Site:
+        return self._pick(traceback.walk_stack(sys._getframe()))
+
+    def thrower(self, error: BaseException) -> Site:
+        found = self._pick(reversed(list(traceback.walk_tb(error.__traceback__))))
+        if isinstance(error, SyntaxError) and error.filename and error.lineno:
+            return self._shown(error.filename), error.lineno
+        return found
+
+    def _shown(self, file: str) -> str:
+        return file.removeprefix(self.base)
+
+    def _pick(self, innermost_first: Iterable[tuple[FrameType, int | None]]) -> Site:
+        second_best = NOWHERE
+        for frame, line in innermost_first:
+            file = frame.f_code.co_filename
+            origin = origin_of(file)
+            if origin is Origin.USER:
+                return self._shown(file), line or 0
+            if origin is Origin.INSTALLED and second_best is NOWHERE:
+                second_best = file, line or 0
+        return second_best

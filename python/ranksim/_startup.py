@@ -1,0 +1,36 @@
+"""What a Python that `ranksim exec` has started does before its script."""
+
+import atexit
+import contextlib
+import os
+import socket
+import sys
+from typing import Any
+
+from ranksim import _nursery, _rank
+
+
+def _is_inherited(ticket: dict[str, Any]) -> bool:
+    try:
+        return bool(os.fstat(ticket["descriptor"]).st_ino == ticket["inode"])
+    except OSError:
+        return False
+
+
+def begin() -> None:
+    posting = _nursery.read_posting()
+    if not posting:
+        return
+    _rank.prepare()
+    ticket = posting.get("nursery") or posting["socket"]
+    if not _is_inherited(ticket):
+        return
+    if "nursery" in posting:
+        # If that fails, so will the script, at a line of its own.
+        with contextlib.suppress(Exception):
+            _nursery.preload()
+        _nursery.fork_ranks(socket.socket(fileno=ticket["descriptor"]))
+    else:
+        _rank.attach(ticket["descriptor"], ticket["descriptor"] + 1, posting)
+    # The first to be registered is the last to run.
+    atexit.register(lambda: _rank.say_goodbye(getattr(sys, "last_value", None)))

@@ -1,0 +1,192 @@
+"""Calls in flight. Their results reach the program's tensors when it waits for them."""
+
+import sys
+import weakref
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from ranksim import _errors, _link
+from ranksim._tensors import Layout, Loan
+
+
+@dataclass
+class Call:
+    """One that works in place has its tensor as its input."""
+
+    kind: str
+    inputs: list[Loan]
+    outputs: list[Loan]
+    arguments: dict[str, Any]
+
+
+def lend(
+    tensors: list[torch.Tensor], call: str, is_output: bool, layout: Layout = Layout.CONTIGUOUS
+) -> list[Loan]:
+    return [Loan(tensor, call, layout, is_output) for tensor in tensors]
+
+
+def _being_handled() -> str | None:
+    error = sys.exc_info()[1]
+    return None if error is None or _errors.marked(error) else _errors.describe(error)
+
+
+class Lane:
+    """One of the emulator's groups. Its calls finish in order, as on a CUDA stream."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+        self.has_failed = False
+        self.flights: deque[Flight] = deque()
+
+    def issue(self, calls: list[Call], timeout: int, is_batch: bool) -> "Flight":
+        loans: list[Loan] = []
+        tensors, orders = [], []
+        for call in calls:
+            first = len(loans)
+            middle = first + len(call.inputs)
+            loans += call.inputs + call.outputs
+            reduces, keeps_rows = "reduction" in call.arguments, call.kind == "all_to_all_single"
+            tensors += [loan.describe(reduces, keeps_rows) for loan in loans[first:]]
+            places = {"inputs": [*range(first, middle)], "outputs": [*range(middle, len(loans))]}
+            orders.append({"kind": call.kind} | places | call.arguments)
+        reply = _link.current().ask(
+            "issue",
+            [loan.memory() for loan in loans],
+            group=self.number,
+            tensors=tensors,
+            calls=orders,
+            is_batch=is_batch,
+            timeout=timeout,
+            handling=_being_handled(),
+        )
+        return Flight(reply.fields["work"], self, loans)
+
+    def settle(self) -> None:
+        """Finishes its calls, as NCCL does when it shuts down."""
+        while self.flights:
+            flight = self.flights[0]
+            had_failed = self.has_failed
+            flight.land(flight.is_abandoned())
+            if flight.error and not had_failed:
+                raise flight.error
+
+
+_in_flight: dict[int, "Flight"] = {}
+
+
+def settle_all() -> None:
+    while _in_flight:
+        next(iter(_in_flight.values())).lane.settle()
+
+
+class Flight:
+    def __init__(self, number: int, lane: Lane, loans: list[Loan]) -> None:
+        self.number = number
+        self.lane = lane
+        self.error: Exception | None = None
+        self._loans = loans
+        # Set for a call that the program runs beside.
+        self._handle: Callable[[], object] | None = None
+        lane.flights.append(self)
+        _in_flight[number] = self
+
+    def is_over(self) -> bool:
+        return self.number not in _in_flight
+
+    def hand_to(self, handle: object) -> None:
+        self._handle = weakref.ref(handle)
+        for loan in self._loans:
+            loan.take_checksum()
+
+    def is_abandoned(self) -> bool:
+        """Whether it has results, and nothing left by which to wait for them."""
+        is_dropped = self._handle is not None and self._handle() is None
+        return is_dropped and any(loan.is_output for loan in self._loans)
+
+    def finish(self) -> None:
+        while not self.is_over():
+            first = self.lane.flights[0]
+            first.land(first is not self and first.is_abandoned())
+
+    def land(self, is_abandoned: bool) -> None:
+        """For the first of its lane."""
+        watched = self._loans if self._handle else []
+        written = [index for index, loan in enumerate(watched) if loan.has_been_written()]
+        self.lane.flights.popleft()
+        del _in_flight[self.number]
+        outputs = [loan for loan in self._loans if loan.is_output]
+        self._loans = []
+        try:
+            reply = _link.current().ask(
+                "wait", work=self.number, written=written, is_abandoned=is_abandoned
+            )
+        except dist.DistError as error:
+            self.error = error
+            self.lane.has_failed = True
+            return
+
+        # A later call may have the same memory, and must not take this for the program's doing.
+        later = [loan for each in _in_flight.values() if each._handle for loan in each._loans]
+        later = [loan for loan in later if any(map(loan.overlaps, outputs))]
+        for loan in later:
+            loan.has_been_written()
+        for loan, values in zip(outputs, reply.blobs, strict=True):
+            loan.deliver(values)
+        for loan in later:
+            loan.take_checksum()
+
+
+class Work(dist.Work):
+    """It has no flight while its batch is being collected."""
+
+    def __init__(self, results: list[torch.Tensor]) -> None:
+        super().__init__()
+        self.results = results
+        self.flight: Flight | None = None
+
+    def _issued(self) -> Flight:
+        if self.flight is None:
+            _link.current().refuse("wait: expected a call that was issued, but its batch was not")
+        return self.flight
+
+    def wait(self, timeout: timedelta | None = None) -> bool:
+        flight = self._issued()
+        if timeout and timeout > timedelta() and not flight.is_over():
+            _link.current().ask("limit", work=flight.number, timeout=_link.nanoseconds(timeout))
+        flight.finish()
+        if flight.error:
+            raise flight.error
+        return True
+
+    def synchronize(self) -> None:
+        self.wait()
+
+    block_current_stream = synchronize
+
+    def is_completed(self) -> bool:
+        flight = self._issued()
+        if flight.is_over() or _link.current().ask("poll", work=flight.number).fields["is_done"]:
+            flight.finish()
+        return flight.is_over()
+
+    def exception(self) -> Exception | None:
+        return self._issued().error
+
+    def is_success(self) -> bool:
+        return self.exception() is None
+
+    def result(self) -> list[torch.Tensor]:
+        return self.results
+
+    def get_future(self) -> Any:
+        """Finishes the call first, since DDP waits on futures in C++, out of the emulator's sight."""
+        self.wait()
+        future = torch.futures.Future()
+        future.set_result(self.results)
+        return future

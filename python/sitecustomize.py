@@ -1,0 +1,22 @@
+"""`ranksim exec` puts this first on PYTHONPATH, so that each Python it starts becomes a rank."""
+
+import importlib.machinery
+import importlib.util
+import os
+import sys
+
+
+def _run_the_hidden_one() -> None:
+    here = os.path.dirname(__file__)
+    elsewhere = [folder for folder in sys.path if folder != here]
+    spec = importlib.machinery.PathFinder.find_spec("sitecustomize", elsewhere)
+    if spec is not None and spec.loader is not None:
+        spec.loader.exec_module(importlib.util.module_from_spec(spec))
+
+
+try:
+    _run_the_hidden_one()
+finally:
+    from ranksim import _startup
+
+    _startup.begin()

@@ -11,7 +11,8 @@ from pathlib import Path
 
 from measure import PEERS, Command, FailedError, Run, best_of_smpi, best_run, run
 
-SCENARIOS = Path(__file__).parent.parent / "scenarios"
+ROOT = Path(__file__).parent.parent
+SCENARIOS = ROOT / "scenarios"
 SMALL_ELEMENTS = 256
 
 smpi = functools.cache(best_of_smpi)
@@ -53,11 +54,26 @@ def rank_program(build: Path, name: str, **flags: int) -> Run:
     return best_run([build / "bench/bench_rank_programs", name, *words])
 
 
+def python_with_torch(build: Path) -> Path:
+    return Path(os.environ.get("RANKSIM_TORCH", build.parent / "torch")) / "bin/python"
+
+
 def turnaround(build: Path) -> Iterator[Row]:
-    python = Path(os.environ.get("RANKSIM_TORCH", build.parent / "torch")) / "bin/python"
+    python = python_with_torch(build)
     peer = float(run([python, PEERS / "torch_turnaround.py", "threads", "--runs", 51]).output)
     ours = float(rank_program(build, "turnaround", runs=501).output)
     yield by_time("A test of 8 ranks, in a warm process", ours, "PyTorch's threads", peer, 25)
+
+
+def pytest(build: Path) -> Iterator[Row]:
+    python = python_with_torch(build)
+    gloo: Command = [python, PEERS / "torch_turnaround.py", "gloo"]
+    forked = float(run([*gloo, "--start", "fork", "--runs", 21]).output)
+    places = [f"PYTHONPATH={ROOT / 'python'}", f"RANKSIM_COMMAND={build / 'ranksim'}"]
+    ours = float(run(["env", *places, python, ROOT / "bench/rank_test_turnaround.py"]).output)
+    spawned = float(run([*gloo, "--start", "spawn", "--runs", 1]).output)
+    yield by_time("A PyTorch test of 8 ranks", ours, "forked Gloo", forked, 0.5)
+    yield by_time("The same", ours, "spawned Gloo", spawned, 20)
 
 
 def small(build: Path) -> Iterator[Row]:
@@ -126,7 +142,7 @@ def length(build: Path) -> Iterator[Row]:
 
 BENCHMARKS: dict[str, Callable[[Path], Iterator[Row]]] = {
     each.__name__: each
-    for each in (turnaround, small, wide, heavy, hang, kernels, explore, meta, length)
+    for each in (turnaround, pytest, small, wide, heavy, hang, kernels, explore, meta, length)
 }
 
 

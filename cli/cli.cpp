@@ -99,7 +99,6 @@ void add_exec_command(CLI::App& app, cli::ExecArguments& arguments) {
   CLI::App& command =
       *app.add_subcommand("exec", "Run a PyTorch program in the emulator, as torchrun would");
   command.add_option("COMMAND", arguments.words, "What each rank runs, after --");
-  command.positionals_at_end();
   add_path(command, "--scenario", arguments.scenario, "Its faults, cluster and other settings");
   add_scenario_flags(command, arguments.flags);
   command.get_option("--ranks")->description("How many, unless the scenario says");
@@ -199,6 +198,15 @@ void add_bench_command(CLI::App& app, cli::BenchArguments& arguments) {
   command.footer("Example: ranksim bench all_reduce -b 8 -e 128M -f 2 -g 8 --backend nccl");
 }
 
+/// CLI11 splits a word such as "[a,b]", so those of a rank's command are taken from `argv` again.
+void restore_words(std::vector<std::string>& words, std::span<char*> argv) {
+  if (words.empty()) return;
+  const auto mark = std::ranges::find(argv, std::string_view("--"));
+  if (argv.end() - mark < 2 || mark[1] != words.front())
+    throw UsageError("expected a flag, or -- and a command, got " + detail::quote(words.front()));
+  words.assign(mark + 1, argv.end());
+}
+
 int complain(const std::exception& error, cli::ExitStatus status) {
   fmt::print(stderr, "error: {}\n", detail::printable(error.what()));
   return status;
@@ -229,6 +237,8 @@ int cli_main(int argc, char** argv) {
   try {
     app.parse(argc, argv);
     if (app.get_subcommands().empty()) throw CLI::RequiredError("A command, such as 'run',");
+    restore_words(exec_arguments.words, {argv, argv + argc});
+    restore_words(replay_arguments.words, {argv, argv + argc});
     if (app.got_subcommand("explore")) return cli::explore_scenario(explore_arguments);
     if (app.got_subcommand("exec")) return cli::exec_ranks(exec_arguments);
     if (app.got_subcommand("replay")) return cli::replay_file(replay_arguments);

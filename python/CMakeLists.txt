@@ -1,6 +1,6 @@
 # The package is compiled in, so that `ranksim exec` needs nothing installed but PyTorch.
 set(modules
-    sitecustomize.py
+    bridge/sitecustomize.py
     ranksim/__init__.py
     ranksim/_clock.py
     ranksim/_errors.py
@@ -22,7 +22,8 @@ set(modules
 set(entries "")
 foreach(module IN LISTS modules)
   file(READ ${module} text)
-  string(APPEND entries "\n{\"${module}\", R\"ranksim_module(${text})ranksim_module\"},")
+  string(REGEX REPLACE "^bridge/" "" name ${module})
+  string(APPEND entries "\n{\"${name}\", R\"ranksim_module(${text})ranksim_module\"},")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${module})
 endforeach()
 configure_file(bridge/package.cpp.in package.cpp @ONLY)

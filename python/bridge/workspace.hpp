@@ -28,7 +28,7 @@ class Workspace {
   ~Workspace();
 
   /// For PYTHONPATH.
-  std::filesystem::path modules() const { return folder_ / "modules"; }
+  std::filesystem::path modules() const { return folder_ / "ranksim-modules"; }
   /// A new, empty folder inside it.
   std::filesystem::path make_folder() const;
   /// The folder stays while any process has this open.

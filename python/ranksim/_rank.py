@@ -9,7 +9,7 @@ from types import TracebackType
 from typing import Any, NoReturn
 
 from ranksim import _clock, _errors, _hooks, _link
-from ranksim._sites import NOWHERE
+from ranksim._sites import NOWHERE, Origin, origin_of
 
 # What the last sys.exit would be reported as.
 _exit_failure: _errors.Failure | None = None
@@ -56,6 +56,17 @@ def attach(descriptor: int, dumps: int, posting: dict[str, Any]) -> None:
     _hooks.after_import("torch", link.keep_from_children)
 
 
+def _without_own_frames(trace: TracebackType | None) -> TracebackType | None:
+    entries = []
+    while trace:
+        if origin_of(trace.tb_frame.f_code.co_filename) is not Origin.RANKSIM:
+            entries.append(trace)
+        trace = trace.tb_next
+    for entry in reversed(entries):
+        trace = TracebackType(trace, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    return trace
+
+
 def show_uncaught(
     kind: type[BaseException], error: BaseException, trace: TracebackType | None
 ) -> None:
@@ -64,6 +75,9 @@ def show_uncaught(
         news = link.ask("failing", site=link.locator.thrower(error), type=kind.__name__).fields
         if not news["is_first" if _errors.is_of_communication(error) else "is_new"]:
             return
+    # Our frames tell only of a bug of ours.
+    if _errors.marked(error):
+        error.__traceback__ = trace = _without_own_frames(trace)
     sys.__excepthook__(kind, error, trace)
 
 

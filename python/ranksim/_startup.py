@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import ctypes
 import os
 import socket
 import sys
@@ -17,6 +18,16 @@ def _is_inherited(ticket: dict[str, Any]) -> bool:
         return False
 
 
+def _skip_teardown_of(modules: set[str]) -> None:
+    """Taking PyTorch apart takes longer than most runs. The script's own objects still go in order."""
+    for name in modules:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(sys.modules.pop(name, None)))
+    library = ctypes.CDLL(None)
+    if hasattr(library, "on_exit"):
+        # It is called with the status, ahead of all C++ destructors.
+        library.on_exit(library._exit, None)
+
+
 def begin() -> None:
     posting = _nursery.read_posting()
     if not posting:
@@ -26,9 +37,11 @@ def begin() -> None:
     if not _is_inherited(ticket):
         return
     if "nursery" in posting:
+        own_modules = set(sys.modules)
         # If that fails, so will the script, at a line of its own.
         with contextlib.suppress(Exception):
             _nursery.preload()
+        atexit.register(_skip_teardown_of, set(sys.modules) - own_modules)
         _nursery.fork_ranks(socket.socket(fileno=ticket["descriptor"]))
     else:
         _rank.attach(ticket["descriptor"], ticket["descriptor"] + 1, posting)

@@ -15,5 +15,4 @@ if ! python3 -c "$has_both" 2>/dev/null; then
   [[ -n ${RANKSIM_SKIP_NOTHING:-} ]] || exit 77
   exit 1
 fi
-# sitecustomize.py is for the ranks alone, and does nothing here.
 exec python3 -m pytest -q -p no:cacheprovider "$here/${2:?expected a file of tests}" "${@:3}"

@@ -114,12 +114,18 @@ def test_a_recording_runs_no_code_of_its_own_unasked():
     assert json.loads(command(*shown[1:3], "--json", *shown[3:]).stdout)["replay"]["same_digest"]
 
 
-def test_a_search_shrinks_and_its_forked_ranks_run_as_fresh_ones_do():
-    flags = ["--ranks", 3, "--seeds", 12, "--html", "page.html"]
+def test_a_search_shrinks():
+    scenario = write("slow.yaml", "ranks: 2\nfaults: [{slow: {rank: 0, factor: 2}}]\n")
+    report = execute(write("throw.py", "1 / 0"), "--scenario", scenario, "--seeds", 1).report
+    assert (report["ranks"], report["faults"]) == (1, [])
+
+
+def test_the_forked_ranks_of_a_search_run_as_fresh_ones_do():
+    flags = ["--ranks", 2, "--seeds", 12, "--no-shrink", "--html", "page.html"]
     done = execute(write("script.py", HANG), *flags)
     search = done.report["search"]
     assert done.returncode == 1 and 0 < search["failures"] < 12
-    assert done.report["ranks"] == 2 and Path("page.html").exists()
+    assert Path("page.html").exists()
     replayed = json.loads(command("replay", search["recording"], "--json").stdout)
     assert replayed["replay"]["same_digest"]
 
@@ -136,7 +142,8 @@ def test_each_run_has_a_folder_that_outlasts_a_restart():
         """,
     )
     scenario = write("crash.yaml", "restarts: 1\nfaults: [{crash: {rank: 0, at: 5s}}]\n")
-    done = execute(script, "--ranks", 1, "--scenario", scenario, "--seeds", 3)
+    flags = ["--scenario", scenario, "--seeds", 3, "--schedule", "uniform"]
+    done = execute(script, "--ranks", 1, *flags)
     assert done.returncode == 0 and done.report["search"]["faults_fired"] == {"crash": 3}
 
 
@@ -216,6 +223,7 @@ def test_nothing_is_left_when_ranksim_is_killed(stop, tmp_path):
     [
         ("--ranks 2", "expected a command after --"),
         ("-- python3 ok.py", "expected --ranks"),
+        ("--ranks 2 python3 ok.py", "or -- and a command"),
         ("--ranks 5000 -- python3 ok.py", "at most 256 ranks"),
         ("--ranks 2 -- no-such-program", "no such program"),
         ("--ranks 2 -- ok.py", "put python before it"),

@@ -58,7 +58,6 @@ def on_rank_1(mishap):
         (crash, "rank_lost", "was killed by SIGSEGV", "ctypes.string_at(0)"),
         (vanish, "rank_lost", "exited with status 7", "dist.barrier()"),
         (spin, "rank_lost", "made no call for 2 s of real time", "while True"),
-        (idle, "rank_lost", "did nothing but sleep or poll", "time.sleep(1)"),
     ],
 )
 def test_the_rank_is_named_with_its_line(mishap, kind, words, line):
@@ -68,6 +67,13 @@ def test_the_rank_is_named_with_its_line(mishap, kind, words, line):
     assert words in finding.message
     assert any(each.startswith(line) for each in lines_of(finding, 1))
     assert lines_of(finding, 0) == ["dist.all_reduce(torch.ones(1))"]
+
+
+def test_a_rank_that_only_sleeps_is_stopped():
+    late, stopped = ranksim.run(on_rank_1(idle), 3).findings
+    assert (late.kind, late.culprits) == ("late_rank", [1])
+    assert "did nothing but sleep or poll" in stopped.message
+    assert lines_of(stopped, 1) == ["time.sleep(1)"]
 
 
 def test_leaving_early_with_success_is_no_excuse():

@@ -82,7 +82,8 @@ def test_a_search_finds_a_race_that_most_seeds_miss():
     def program():
         store = own_store()
         store.set(f"done/{dist.get_rank()}", "yes")
-        store.wait(["done/0", "done/1"])
+        store.get("done/0")
+        store.get("done/1")
 
     report = ranksim.run(program, 2, seeds=16)
     assert 0 < report.json["search"]["failures"] < 16

@@ -7,8 +7,9 @@ import sys
 
 
 def _run_the_hidden_one() -> None:
-    here = os.path.dirname(__file__)
-    elsewhere = [folder for folder in sys.path if folder != here]
+    # One exec may be inside another, so there may be several of these.
+    own_name = os.path.basename(os.path.dirname(__file__))
+    elsewhere = [folder for folder in sys.path if os.path.basename(folder) != own_name]
     spec = importlib.machinery.PathFinder.find_spec("sitecustomize", elsewhere)
     if spec is not None and spec.loader is not None:
         spec.loader.exec_module(importlib.util.module_from_spec(spec))

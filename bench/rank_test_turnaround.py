@@ -1,4 +1,4 @@
-"""Seconds for the test of peers/torch_turnaround.py as a rank test, without the parent's imports."""
+"""Seconds for the test of peers/torch_turnaround.py as a rank test, not counting the imports."""
 
 import statistics
 import timeit

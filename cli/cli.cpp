@@ -107,7 +107,8 @@ void add_exec_command(CLI::App& app, cli::ExecArguments& arguments) {
                   "How long a rank may run without a call, or none (default: 30s)")
       ->type_name("TIME");
   auto* const seeds =
-      command.add_option("--seeds", arguments.seeds, "Search so many, and shrink the first failure")
+      command
+          .add_option("--seeds", arguments.seeds, "Search so many, and shrink the first failure")
           ->type_name("N");
   command.add_option("-j,--jobs", arguments.jobs, "Runs at once (default: one for each core)")
       ->type_name("J")
@@ -133,7 +134,8 @@ void add_exec_command(CLI::App& app, cli::ExecArguments& arguments) {
 void add_replay_command(CLI::App& app, cli::ReplayArguments& arguments) {
   CLI::App& command = *app.add_subcommand("replay", "Run a recording again, in the emulator");
   command.add_option("FILE", arguments.file, "A recording")->required();
-  command.add_option("COMMAND", arguments.words, "For one of 'exec', what each rank runs, after --");
+  command.add_option("COMMAND", arguments.words,
+                     "For one of 'exec', what each rank runs, after --");
   command
       .add_option("--stop-at", arguments.stop_at, "Show the ranks and the store after this event")
       ->type_name("EVENT");

@@ -33,8 +33,8 @@ ExitStatus replay_file(const ReplayArguments& arguments) {
   const ReportStream stream(arguments.json);
   harness::ProgressMeter progress;
   const Replay replay =
-      is_of_exec ? replay_exec(recording, arguments, options) :
-      scenarios::replay_self_contained(recording, arguments.file, options, &progress);
+      is_of_exec ? replay_exec(recording, arguments, options)
+                 : scenarios::replay_self_contained(recording, arguments.file, options, &progress);
   progress.wipe();
   const TextOptions style{.colour = harness::takes_colour(STDOUT_FILENO),
                           .sources = recording.provenance.sources()};

@@ -79,8 +79,9 @@ void Process::perish(std::string_view accident) {
   {
     // Nothing on this stack is destroyed once it has parked.
     const Fault stand_in = Fault::crash(node_->rank, {});
-    network.emit(node_->rank, detail::RankLost{
-                                  network.announce({&stand_in, SIZE_MAX, detail::never, accident})});
+    network.emit(
+        node_->rank,
+        detail::RankLost{network.announce({&stand_in, SIZE_MAX, detail::never, accident})});
   }
   crash();
   park(detail::never);

@@ -78,7 +78,8 @@ class Execution {
 
   ExitStatus search(const SearchOptions& search) const {
     const real::Interruption interruption;
-    Searched searched = search_seeds(subject_, Draft::of(subject_.options, subject_.program), search);
+    Searched searched =
+        search_seeds(subject_, Draft::of(subject_.options, subject_.program), search);
     Exploration& exploration = searched.exploration;
     const auto recording = Recording::of(exploration.options, provenance_, searched.outcome);
     const std::uint64_t seed = searched.wrong_seed.value_or(exploration.seed);

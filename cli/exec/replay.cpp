@@ -17,7 +17,8 @@ void enter_recorded_folder(const harness::RankCommand& recorded, const std::stri
     reject({}, "{}: this is a recording of ranksim.run; call that again with its seed", file);
   const std::string line = command_line(recorded.words);
   if (!python::runs_a_script(recorded.words))
-    reject({}, "{}: only a Python script is run unasked; to run its command, add: -- {}", file, line);
+    reject({}, "{}: only a Python script is run unasked; to run its command, add: -- {}", file,
+           line);
   std::error_code error;
   std::filesystem::current_path(recorded.folder, error);
   if (error) {
@@ -32,7 +33,8 @@ void enter_recorded_folder(const harness::RankCommand& recorded, const std::stri
 
 std::string command_line(const std::vector<std::string>& words) {
   std::string line;
-  for (const std::string& word : words) line += (line.empty() ? "" : " ") + harness::shell_word(word);
+  for (const std::string& word : words)
+    line += (line.empty() ? "" : " ") + harness::shell_word(word);
   return line;
 }
 
@@ -43,10 +45,12 @@ std::string words_to_replay(const std::vector<std::string>& words) {
 Replay replay_exec(const harness::Recording& recording, const ReplayArguments& arguments,
                    ReplayOptions options) {
   if (options.trap) {
-    detail::reject({}, "--break: gdb cannot stop in a Python rank; put breakpoint() in the script, "
-                       "and run 'ranksim exec' with the seed and --patience none");
+    detail::reject({},
+                   "--break: gdb cannot stop in a Python rank; put breakpoint() in the script, "
+                   "and run 'ranksim exec' with the seed and --patience none");
   }
-  const harness::RankCommand recorded = recording.provenance.command.value_or(harness::RankCommand{});
+  const harness::RankCommand recorded =
+      recording.provenance.command.value_or(harness::RankCommand{});
   python::require_few_enough(recording.options.ranks);
   for (std::string* const path : {&options.trace, &options.html}) {
     if (!path->empty()) *path = std::filesystem::absolute(*path);

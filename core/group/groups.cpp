@@ -51,8 +51,7 @@ Ref<GroupState> make_subgroup(GroupState& parent, const SubgroupPlan& plan, std:
 }  // namespace
 
 SubgroupPlan::SubgroupPlan(std::vector<int> ranks, const Members& parent, int ranks_per_host)
-    : parent_ranks(std::move(ranks)),
-      name(hash_bytes(std::as_bytes(std::span(parent_ranks)))) {
+    : parent_ranks(std::move(ranks)), name(hash_bytes(std::as_bytes(std::span(parent_ranks)))) {
   std::vector<int> world_ranks = parent_ranks;
   for (int& rank : world_ranks) rank = parent[rank];
   members = Members::compress(world_ranks);

@@ -21,12 +21,11 @@ class AccidentCheck final : public Check {
 
     const int rank = moment.event.rank;
     if (!verdict_) {
-      verdict_ = {
-          {.kind = "rank_lost",
-           .message = fmt::format("the process of rank {} {}", rank, accident),
-           .help = help_for(ledger.options())},
-          Verdict::Role::cause_of_stall,
-          moment.order};
+      verdict_ = {{.kind = "rank_lost",
+                   .message = fmt::format("the process of rank {} {}", rank, accident),
+                   .help = help_for(ledger.options())},
+                  Verdict::Role::cause_of_stall,
+                  moment.order};
     } else if (accident != first_accident_ && ++others_ == 1) {
       verdict_->finding.message += fmt::format("\nthen that of rank {} {}", rank, accident);
     }
@@ -51,7 +50,8 @@ class AccidentCheck final : public Check {
   static FindingSite last_seen(int rank, const Ledger& ledger) {
     const RankRecord& record = ledger.rank(rank);
     if (record.wait)
-      return ledger.site(rank, record.wait->site, is_real(ledger.options()) ? "died here" : "was here");
+      return ledger.site(rank, record.wait->site,
+                         is_real(ledger.options()) ? "died here" : "was here");
     if (!record.last_call) return ledger.site(rank, {}, "died before its first call");
     return ledger.site(rank, record.last_call->site, "died after " + ledger.last_call_name(rank));
   }

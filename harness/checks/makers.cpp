@@ -19,10 +19,9 @@ bool is_added(std::string_view kind, const Options& options) {
 
 std::vector<std::unique_ptr<Check>> make_checks(const Options& options) {
   std::vector<std::unique_ptr<Check>> checks;
-  for (const auto make :
-       {make_mismatch_check, make_program_error_check, make_failed_check_check, make_stall_check,
-        make_unmatched_collective_check, make_limit_check, make_different_lines_check,
-        make_accident_check}) {
+  for (const auto make : {make_mismatch_check, make_program_error_check, make_failed_check_check,
+                          make_stall_check, make_unmatched_collective_check, make_limit_check,
+                          make_different_lines_check, make_accident_check}) {
     checks.push_back(make());
   }
   const auto add = [&](std::string_view kind, auto make) {

@@ -15,7 +15,8 @@ using Tensors = ProcessGroup::Tensors;
 ReduceOp op_in(const Json& call) {
   if (!call.contains("reduction")) return {};
   const auto& name = call["reduction"].get_ref<const std::string&>();
-  const std::array ops{ReduceOp::sum, ReduceOp::product, ReduceOp::min, ReduceOp::max,
+  const std::array ops{ReduceOp::sum, ReduceOp::product,
+                       ReduceOp::min, ReduceOp::max,
                        ReduceOp::avg, ReduceOp::premul_sum(call.value("factor", 1.0))};
   for (const ReduceOp op : ops) {
     if (name_of(op) == name) return op;

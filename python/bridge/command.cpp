@@ -57,8 +57,9 @@ Interpretation interpret(const std::vector<std::string>& command) {
 }
 
 [[noreturn]] void refuse_launcher(std::string_view launcher) {
-  reject({}, "expected the command of one rank, such as 'python train.py', got {}; ranksim exec "
-             "takes the launcher's place",
+  reject({},
+         "expected the command of one rank, such as 'python train.py', got {}; ranksim exec "
+         "takes the launcher's place",
          quote(launcher));
 }
 

@@ -52,7 +52,8 @@ void send_order(int nursery, std::string text, const std::array<int, 5>& descrip
 void require_few_enough(int ranks) {
   constexpr int processes_max = 256;
   if (ranks <= processes_max) return;
-  detail::reject({}, "expected at most {} ranks, since each is a process with PyTorch in it, got {}",
+  detail::reject({},
+                 "expected at most {} ranks, since each is a process with PyTorch in it, got {}",
                  processes_max, ranks);
 }
 

@@ -116,8 +116,9 @@ class Proxy final : public detail::RankResource {
 
   void end() {
     if (!process_->has_attached()) {
-      detail::reject({}, "the command ended without starting a Python that ranksim could get into; "
-                         "it must pass on PYTHONPATH, and the descriptors that it was given");
+      detail::reject({},
+                     "the command ended without starting a Python that ranksim could get into; "
+                     "it must pass on PYTHONPATH, and the descriptors that it was given");
     }
     const std::optional<Ending>& ending = process_->ending();
     if (ending && ending->code == CLD_EXITED && (has_said_goodbye_ || ending->status == 0)) {

@@ -73,7 +73,8 @@ void StoreDesk::open(const Request& request, Message& reply) {
   if (connection.server && workers > 1 && request["waits_for_workers"]) {
     // To a store, a timeout of zero is none.
     const Duration timeout = request.options.timeout.value_or(Duration{});
-    connection.server->wait_for_workers(workers, {timeout == Duration{} ? no_timeout : timeout, site});
+    connection.server->wait_for_workers(workers,
+                                        {timeout == Duration{} ? no_timeout : timeout, site});
   }
   connections_.emplace(++opened_, std::move(connection));
   reply.fields = {{"store", opened_}, {"port", address.port}};
@@ -86,7 +87,8 @@ bool StoreDesk::serve(const Request& request, Message& reply) {
   }
   if (request.op != "store") return false;
   const std::int64_t number = request.number("store");
-  Store store = number == 0 ? context_->store(request.options.site) : connections_.at(number).client;
+  Store store =
+      number == 0 ? context_->store(request.options.site) : connections_.at(number).client;
   if (!request["prefix"].is_null()) store = store.with_prefix(request.text("prefix"));
   if (const auto answer = ask_for_number(store, request)) {
     reply.fields["number"] = *answer;

@@ -18,7 +18,8 @@ struct PackageFile {
 /// The Python package, compiled in, so that `exec` needs nothing installed.
 std::span<const PackageFile> package_files();
 
-/// A temporary folder with the package in it. It goes when this does, or when the process is killed.
+/// A temporary folder with the package in it. It goes when this does, or when the process is
+/// killed.
 class Workspace {
  public:
   /// Throws UsageError.

@@ -7,13 +7,13 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch import Tensor
 
 from ranksim import _link
 from ranksim._tensors import Layout
 from ranksim._work import Call, Lane, Work, lend
 
-Tensor = torch.Tensor
-Tensors = list[torch.Tensor]
+Tensors = list[Tensor]
 
 _REDUCTIONS = {"sum", "product", "min", "max", "avg", "premul_sum"}
 
@@ -64,11 +64,15 @@ class Group(dist.ProcessGroup):
         self._lane = lane
         self._pair_lanes: dict[int, Lane] = {}
         self._lasting_name = name
-        self._backend = backend
+        self.backend_name = backend
         self._timeout = timeout
         self._name = self._description = ""
         self._is_closed = False
         self._batch: tuple[list[Call], Work] | None = None
+
+    def __repr__(self) -> str:
+        # PyTorch puts it into errors, which must not differ from run to run.
+        return f"<the process group of ranks {self.members}>"
 
     # Collectives.
 
@@ -154,7 +158,10 @@ class Group(dist.ProcessGroup):
         opts: Any = None,
     ) -> Work | None:
         name = "all_to_all_single"
-        how = {"input_splits": [*map(int, input_splits)], "output_splits": [*map(int, output_splits)]}
+        how = {
+            "input_splits": [*map(int, input_splits)],
+            "output_splits": [*map(int, output_splits)],
+        }
         call = Call(name, lend([input], name, False), lend([output], name, True), how)
         return self._issue([call], opts, [output])
 
@@ -162,8 +169,10 @@ class Group(dist.ProcessGroup):
         return self._issue([Call("barrier", [], [], {})], opts, [])
 
     def monitored_barrier(self, timeout: timedelta, wait_all_ranks: bool = False) -> None:
-        if self._backend == "nccl":
-            _link.current().refuse("monitored_barrier: NCCL has none; make a group with gloo for it")
+        if self.backend_name == "nccl":
+            _link.current().refuse(
+                "monitored_barrier: NCCL has none; make a group with gloo for it"
+            )
         self.barrier(SimpleNamespace(timeout=timeout, asyncOp=False))
 
     def allgather_coalesced(self, *_: Any) -> None:
@@ -277,7 +286,7 @@ class Group(dist.ProcessGroup):
             supports_splitting=False,
             options=SimpleNamespace(_timeout=self._timeout),
             _set_default_timeout=self.set_timeout,
-            name=self.getBackendName,
+            name=self.name,
         )
 
     @property
@@ -287,8 +296,12 @@ class Group(dist.ProcessGroup):
     def get_group_store(self) -> Any:
         return self.store
 
+    def name(self) -> str:
+        return self.backend_name
+
     def getBackendName(self) -> str:
-        return self._backend
+        """For C++, which would take a group named gloo or nccl for one of its own."""
+        return "ranksim"
 
     def getGroupName(self) -> str:
         return self._name

@@ -27,7 +27,7 @@ class _NotifyingLoader:
 
 
 class _ImportWatch:
-    def __init__(self, name: str, action: Callable[[], None]) -> None:
+    def __init__(self, name: str, action: Callable[[], object]) -> None:
         self._name = name
         self._action = action
         self._is_looking = False
@@ -53,7 +53,7 @@ class _ImportWatch:
         self._action()
 
 
-def after_import(name: str, action: Callable[[], None]) -> None:
+def after_import(name: str, action: Callable[[], object]) -> None:
     """At once, if the module has been imported."""
     if name in sys.modules:
         action()

@@ -38,7 +38,11 @@ def _children() -> list[int]:
             return int(status.read().rpartition(b")")[2].split()[1])
         return 0
 
-    return [int(name) for name in os.listdir("/proc") if name.isdigit() and parent_of(name) == os.getpid()]
+    return [
+        int(name)
+        for name in os.listdir("/proc")
+        if name.isdigit() and parent_of(name) == os.getpid()
+    ]
 
 
 def _kill_descendants() -> None:
@@ -98,7 +102,13 @@ class _Nursery:
             self._prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL, 0, 0, 0)
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-            for own in (lifeline, self._orders, self._bell, self._ringer, *self._lifelines.values()):
+            for own in (
+                lifeline,
+                self._orders,
+                self._bell,
+                self._ringer,
+                *self._lifelines.values(),
+            ):
                 own.close()
             return 0
         for descriptor in given[1:]:

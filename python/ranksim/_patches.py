@@ -67,7 +67,7 @@ def _batching(original: Callable[..., Any]) -> Callable[..., Any]:
         finally:
             group.discard_batch()
         # NCCL gives one for the batch, and Gloo one for each.
-        return [work] * (1 if group.getBackendName() == "nccl" else len(p2p_op_list))
+        return [work] * (1 if group.backend_name == "nccl" else len(p2p_op_list))
 
     return batch_isend_irecv
 

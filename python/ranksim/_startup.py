@@ -19,7 +19,7 @@ def _is_inherited(ticket: dict[str, Any]) -> bool:
 
 
 def _skip_teardown_of(modules: set[str]) -> None:
-    """Taking PyTorch apart takes longer than most runs. The script's own objects still go in order."""
+    """Taking PyTorch apart takes longer than most runs. The script's objects still go in order."""
     for name in modules:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(sys.modules.pop(name, None)))
     library = ctypes.CDLL(None)
@@ -37,11 +37,12 @@ def begin() -> None:
     if not _is_inherited(ticket):
         return
     if "nursery" in posting:
-        own_modules = set(sys.modules)
+        own_modules, preloaded = set(sys.modules), set[str]()
+        atexit.register(_skip_teardown_of, preloaded)
         # If that fails, so will the script, at a line of its own.
         with contextlib.suppress(Exception):
             _nursery.preload()
-        atexit.register(_skip_teardown_of, set(sys.modules) - own_modules)
+        preloaded |= set(sys.modules) - own_modules
         _nursery.fork_ranks(socket.socket(fileno=ticket["descriptor"]))
     else:
         _rank.attach(ticket["descriptor"], ticket["descriptor"] + 1, posting)

@@ -81,7 +81,9 @@ class Loan:
             self._tensor = torch.view_as_real(self._tensor)
         self._storage = self._tensor.untyped_storage()
         self._size = self._tensor.numel() * self._tensor.element_size()
-        self._begin = self._tensor.storage_offset() * self._tensor.element_size() if self._size else 0
+        self._begin = (
+            self._tensor.storage_offset() * self._tensor.element_size() if self._size else 0
+        )
         self._checksum = 0
         self._has_been_written = False
         if not self._has_memory():
@@ -133,4 +135,6 @@ class Loan:
             memory[:] = values
         if self._is_copy:
             is_complex = self._original.is_complex()
-            self._original.copy_(torch.view_as_complex(self._tensor) if is_complex else self._tensor)
+            self._original.copy_(
+                torch.view_as_complex(self._tensor) if is_complex else self._tensor
+            )

@@ -185,7 +185,7 @@ class Work(dist.Work):
         return self.results
 
     def get_future(self) -> Any:
-        """Finishes the call first, since DDP waits on futures in C++, out of the emulator's sight."""
+        """Finishes the call first, since DDP waits on futures in C++, out of our sight."""
         self.wait()
         future = torch.futures.Future()
         future.set_result(self.results)

@@ -97,7 +97,9 @@ def test_a_recording_replays_from_anywhere(tmp_path):
     assert "script.py" in Path("page.html").read_text()
 
     (tmp_path / "elsewhere").mkdir()
-    replayed = command("replay", "../run.ranksim", "--json", "--html", "again.html", cwd="elsewhere")
+    replayed = command(
+        "replay", "../run.ranksim", "--json", "--html", "again.html", cwd="elsewhere"
+    )
     assert json.loads(replayed.stdout)["replay"]["same_digest"], replayed.stderr
     assert Path("elsewhere/again.html").exists()
 

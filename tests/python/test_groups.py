@@ -161,4 +161,6 @@ def test_a_call_in_a_handler_is_explained():
         except AssertionError:
             dist.barrier()
 
-    assert "while handling AssertionError: bad" in first_finding(program, 3, "mismatch", [2]).message
+    assert (
+        "while handling AssertionError: bad" in first_finding(program, 3, "mismatch", [2]).message
+    )

@@ -115,7 +115,9 @@ def test_a_fault_strikes_the_process(kind):
         dist.barrier()
         Path(f"went-on-{dist.get_rank()}").touch()
 
-    finding = first_finding(program, 2, "rank_lost", [1], faults=[{kind: {"rank": 1, "before_call": 1}}])
+    finding = first_finding(
+        program, 2, "rank_lost", [1], faults=[{kind: {"rank": 1, "before_call": 1}}]
+    )
     assert "allow restarts" in finding.help and "regroup" not in finding.help
     assert not Path("went-on-1").exists()
     assert not is_alive(Path("pid-1").read_text())

@@ -1,5 +1,6 @@
 #include "python/bridge/crew.hpp"
 
+#include <algorithm>
 #include <ranksim/errors.hpp>
 #include <thread>
 
@@ -24,11 +25,31 @@ Crew::~Crew() {
   std::filesystem::remove_all(folder_, ignored);
 }
 
-Duration Crew::startup_patience() const {
+void Crew::await_first_requests() {
   constexpr Duration import_time = 20s;
-  const auto cores = std::max<std::size_t>(std::thread::hardware_concurrency(), 1);
-  const auto turns = static_cast<std::int64_t>((processes_.size() + cores - 1) / cores);
-  return detail::after(launcher_->patience(), turns * import_time);
+  constexpr Duration turn = 20ms;
+  const auto cores = std::max<std::int64_t>(std::thread::hardware_concurrency(), 1);
+  std::vector<RankProcess*> running;
+  for (const auto& process : processes_) running.push_back(process.get());
+  // Counted from when the last of the others was heard from.
+  Duration silence{};
+  std::int64_t importing = std::ssize(running);
+  while (!running.empty()) {
+    for (RankProcess* const process : running)
+      silence += process->listen(process == running.front() ? turn : Duration{});
+    const auto has_stopped = [](auto* each) {
+      return each->state() != RankProcess::State::running;
+    };
+    const bool have_any_stopped = std::erase_if(running, has_stopped) > 0;
+    const std::int64_t were_importing =
+        std::exchange(importing, std::ranges::count(running, false, &RankProcess::has_initialised));
+    if (have_any_stopped || importing != were_importing) silence = {};
+
+    const std::int64_t rounds = (std::ssize(running) + cores - 1) / cores;
+    patience_at_start_ = detail::after(launcher_->patience(), importing > 0 ? import_time : 0s);
+    if (rounds > 0 && silence / rounds >= patience_at_start_) break;
+  }
+  for (RankProcess* const process : running) process->give_up();
 }
 
 Duration Crew::patience() const {
@@ -51,8 +72,7 @@ void Crew::begin_attempt(const detail::RankContext& context) {
     for (auto& process : processes_) process.reset();
     detail::reject({}, "cannot start rank {}: {}", rank - 1, error.what());
   }
-  Duration left = startup_patience();
-  for (const auto& process : processes_) left -= process->listen(std::max(left, Duration{}));
+  await_first_requests();
 }
 
 std::unique_ptr<RankProcess> Crew::take(const detail::RankContext& context) {

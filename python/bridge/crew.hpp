@@ -25,7 +25,8 @@ class Crew {
   /// For a process that is only being torn down, which nobody need wait for now.
   void give_back(int rank, std::unique_ptr<RankProcess> process);
 
-  Duration startup_patience() const;
+  /// What those that were stuck before their first request had been given.
+  Duration patience_at_start() const { return patience_at_start_; }
   /// Shorter once a rank has been stuck, or else a job whose ranks all spin would take that long
   /// for each.
   Duration patience() const;
@@ -39,11 +40,13 @@ class Crew {
 
  private:
   void begin_attempt(const detail::RankContext& context);
+  void await_first_requests();
 
   const Launcher* launcher_;
   std::filesystem::path folder_;
   int attempt_ = -1;
   std::vector<std::unique_ptr<RankProcess>> processes_;
+  Duration patience_at_start_{};
   bool has_had_one_stuck_ = false;
   bool has_failed_ = false;
   std::set<std::tuple<std::string, std::string, int>> exceptions_;

@@ -39,7 +39,7 @@ class Proxy final : public detail::RankResource {
         stores_(owner) {}
 
   void run() {
-    if (process_->state() == State::stuck) stop_as_stuck(crew_->startup_patience());
+    if (process_->state() == State::stuck) stop_as_stuck(crew_->patience_at_start());
     while (process_->state() == State::asking) {
       const Request request(process_->request());
       watch_for_idling(request);
@@ -52,6 +52,7 @@ class Proxy final : public detail::RankResource {
       }
       const Duration patience = crew_->patience();
       idling_.real_time += process_->listen(patience);
+      process_->give_up();
       if (process_->state() == State::stuck) stop_as_stuck(patience);
     }
     end();

@@ -25,6 +25,10 @@ void RankProcess::take_messages() {
     std::optional<Message> message = wire_.take();
     if (!message) return;
     const Json& fields = message->fields;
+    if (fields.at("op") == "initialised") {
+      has_initialised_ = true;
+      continue;
+    }
     if (fields.at("op") != "hello") {
       request_ = *std::move(message);
       state_ = State::asking;
@@ -41,16 +45,16 @@ void RankProcess::take_messages() {
   }
 }
 
-Duration RankProcess::listen(Duration patience) {
+Duration RankProcess::listen(Duration longest) {
   Duration taken{};
   while (state_ == State::running) {
     const auto events = static_cast<short>(wire_.has_unsent() ? POLLIN | POLLOUT : POLLIN);
     std::array<pollfd, 2> watched{
         {{wire_.descriptor(), events, 0}, {lifeline_.descriptor(), POLLIN, 0}}};
-    const auto longest = std::chrono::ceil<std::chrono::milliseconds>(
-        std::clamp<Duration>(patience - taken, {}, watch_interval));
+    const auto slice = std::chrono::ceil<std::chrono::milliseconds>(
+        std::clamp<Duration>(longest - taken, {}, watch_interval));
     const Clock::time_point before = Clock::now();
-    poll(watched.data(), watched.size(), static_cast<int>(longest.count()));
+    poll(watched.data(), watched.size(), static_cast<int>(slice.count()));
     // Time for which ranksim itself was suspended does not count.
     taken += std::min<Duration>(Clock::now() - before, 2 * watch_interval);
 
@@ -60,13 +64,18 @@ Duration RankProcess::listen(Duration patience) {
     if (watched[1].revents != 0) {
       state_ = State::ended;
       ending_ = lifeline_.cut();
-    } else if (taken >= patience) {
-      state_ = State::stuck;
-      ask_for_stack();
-      lifeline_.cut();
+    } else if (taken >= longest) {
+      break;
     }
   }
   return taken;
+}
+
+void RankProcess::give_up() {
+  if (state_ != State::running) return;
+  state_ = State::stuck;
+  ask_for_stack();
+  lifeline_.cut();
 }
 
 void RankProcess::answer(const Message& reply) {

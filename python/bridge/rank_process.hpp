@@ -17,9 +17,11 @@ class RankProcess {
   RankProcess(real::Descriptor socket, real::Descriptor dumps, Lifeline lifeline)
       : wire_(std::move(socket)), dumps_(std::move(dumps)), lifeline_(std::move(lifeline)) {}
 
-  /// Blocks the whole thread, in real time, for as long as the process is running. One that uses
-  /// up `patience` is stuck, and is killed. Returns the time taken.
-  Duration listen(Duration patience);
+  /// Blocks the whole thread, in real time, while the process is running, or for `longest`. Returns
+  /// the time taken.
+  Duration listen(Duration longest);
+  /// One that is still running is stuck from now on, and is killed.
+  void give_up();
   State state() const { return state_; }
 
   /// Valid while it is asking.
@@ -29,6 +31,8 @@ class RankProcess {
 
   /// Whether a Python with ranksim in it has ever run there.
   bool has_attached() const { return python_ != 0; }
+  /// Whether it has come to init_process_group, and so has its imports behind it.
+  bool has_initialised() const { return has_initialised_; }
   /// Of one that has ended.
   const std::optional<Ending>& ending() const { return ending_; }
   /// Shows on standard error where it crashed or was stuck, if known, and returns the user's line.
@@ -47,6 +51,7 @@ class RankProcess {
   std::optional<Ending> ending_;
   /// It may be a descendant of the process, if that is a shell.
   pid_t python_ = 0;
+  bool has_initialised_ = false;
   Folders folders_;
 };
 

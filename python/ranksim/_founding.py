@@ -40,6 +40,7 @@ class Founder:
             members = [self._world_members[rank] for rank in ranks]
             lane = self._subgroup_lane(members, given)
         else:
+            _link.current().note_initialised()
             members = self._world_members = self._find_members(given)
             lane = self._world = self._world_lane(members)
         if lane is None:

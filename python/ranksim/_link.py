@@ -84,6 +84,11 @@ class Link:
         self.ask("misuse", message=message)
         raise _errors.UsageError(message)
 
+    def note_initialised(self) -> None:
+        """Ends the time allowed for imports. It is no request, so the ranks stay side by side."""
+        with self._lock:
+            self._send({"op": "initialised"})
+
     def keep_from_children(self) -> None:
         self._socket.set_inheritable(False)
 

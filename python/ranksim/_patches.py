@@ -90,11 +90,24 @@ def _zero_padded(original: Callable[..., Any]) -> Callable[..., Any]:
     return object_to_tensor
 
 
+def _keep_alive_for_reducers() -> None:
+    """DDP's reducer holds only the C++ half of the Work that Join gives it."""
+    hand_over = dist.Reducer._set_forward_pass_work_handle
+    held: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+
+    def hold_and_hand_over(reducer: Any, work: Any, is_size_fixed: bool) -> None:
+        held[reducer] = work
+        hand_over(reducer, work, is_size_fixed)
+
+    dist.Reducer._set_forward_pass_work_handle = hold_and_hand_over
+
+
 def install() -> None:
     # Two objects, since dynamo tells PyTorch's functions apart by identity.
     torch.cuda._lazy_init = _refuse_cuda
     torch.cuda.set_device = lambda device: _refuse_cuda() if device != -1 else None
     _store.keep_alive_under_prefixes()
+    _keep_alive_for_reducers()
     _hooks.rebind(
         [
             (c10d._new_process_group_helper, Founder(c10d._new_process_group_helper)),

@@ -28,6 +28,7 @@ def _folder(path: str) -> str:
 
 _OWN = _folder(os.path.dirname(__file__))
 _PYTHON = (_folder(sysconfig.get_path("stdlib")), "<frozen ")
+_C10D_FILES = ("/distributed_c10d.py", "/c10d_logger.py")
 INSTALLED = tuple(map(_folder, [*site.getsitepackages(), site.getusersitepackages()]))
 
 
@@ -53,6 +54,15 @@ def origin_of(file: str) -> Origin:
     if file.startswith(_PYTHON):
         return Origin.PYTHON
     return Origin.INSTALLED if file.startswith("<") else Origin.USER
+
+
+def is_call_of_torchs_own() -> bool:
+    """Whether the caller of the torch.distributed function that is running is PyTorch itself."""
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        file = frame.f_code.co_filename
+        if origin_of(file) is not Origin.RANKSIM and not file.endswith(_C10D_FILES):
+            return origin_of(file) is Origin.TORCH
+    return False
 
 
 class Locator:

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from ranksim import _errors, _link
+from ranksim import _errors, _link, _sites
 from ranksim._tensors import Layout, Loan
 
 
@@ -93,6 +93,7 @@ class Flight:
         self._loans = loans
         # Set for a call that the program runs beside.
         self._handle: Callable[[], object] | None = None
+        self._must_be_awaited = False
         lane.flights.append(self)
         _in_flight[number] = self
 
@@ -101,13 +102,16 @@ class Flight:
 
     def hand_to(self, handle: object) -> None:
         self._handle = weakref.ref(handle)
+        # PyTorch drops some on purpose, such as Join's.
+        self._must_be_awaited = not _sites.is_call_of_torchs_own() and any(
+            loan.is_output for loan in self._loans
+        )
         for loan in self._loans:
             loan.take_checksum()
 
     def is_abandoned(self) -> bool:
         """Whether it has results, and nothing left by which to wait for them."""
-        is_dropped = self._handle is not None and self._handle() is None
-        return is_dropped and any(loan.is_output for loan in self._loans)
+        return self._must_be_awaited and self._handle is not None and self._handle() is None
 
     def finish(self) -> None:
         while not self.is_over():

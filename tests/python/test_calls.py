@@ -8,6 +8,8 @@ import torch
 import torch.distributed as dist
 import torch.distributed._functional_collectives as functional
 from support import clean_run, first_finding, lines_of
+from torch.distributed.algorithms.join import Join
+from torch.distributed.optim import ZeroRedundancyOptimizer
 
 from ranksim import rank_test
 
@@ -295,6 +297,17 @@ def test_a_call_that_nobody_can_wait_for_is_found():
         dist.barrier()
 
     assert "without ever waiting" in first_finding(program, 2, "buffer_race", [0, 1]).message
+
+
+def test_a_call_that_pytorch_drops_is_not_the_programs_fault():
+    def program():
+        model = torch.nn.Linear(1, 1)
+        zero = ZeroRedundancyOptimizer(model.parameters(), torch.optim.SGD, lr=1)
+        with Join([zero]):
+            model(torch.ones(1)).backward()
+            zero.step()
+
+    clean_run(program, 2)
 
 
 def test_a_send_left_behind_is_finished_at_exit():

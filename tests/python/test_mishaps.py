@@ -69,6 +69,13 @@ def test_the_rank_is_named_with_its_line(mishap, kind, words, line):
     assert lines_of(finding, 0) == ["dist.all_reduce(torch.ones(1))"]
 
 
+def test_a_rank_may_be_stuck_before_its_first_call():
+    def program():
+        spin() if dist.get_rank() == 1 else dist.barrier()
+
+    assert "no call for 2 s" in first_finding(program, 3, "rank_lost", [1], patience="2s").message
+
+
 def test_a_rank_that_only_sleeps_is_stopped():
     late, stopped = ranksim.run(on_rank_1(idle), 3).findings
     assert (late.kind, late.culprits) == ("late_rank", [1])

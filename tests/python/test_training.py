@@ -72,10 +72,12 @@ def test_ddp_with_hooks_unused_parameters_and_uneven_inputs():
     assert model.module.used.weight.grad == 2
 
     model = DistributedDataParallel(torch.nn.Linear(1, 1))
-    with model.join():
-        for _ in range(1 + dist.get_rank()):
-            model(torch.ones(1)).backward()
-    assert model.module.bias.grad == (1, 1.5)[dist.get_rank()]
+    for counts_all, last_gradient in ((True, 0.5), (False, 1)):
+        with model.join(divide_by_initial_world_size=counts_all):
+            for _ in range(1 + dist.get_rank()):
+                model.zero_grad()
+                model(torch.ones(1)).backward()
+        assert dist.get_rank() == 0 or model.module.bias.grad == last_gradient
 
 
 @rank_test(ranks=4)

@@ -3,7 +3,7 @@
 import os
 import re
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -15,6 +15,12 @@ Text = str | bytes
 
 _DEFAULT_TIMEOUT = timedelta(seconds=300)
 _LOOKS = {"get", "multi_get", "check", "wait", "num_keys", "list_keys", "queue_len"}
+
+
+def _when_freed(owner: object, action: Callable[..., object], *arguments: object) -> None:
+    finaliser: Any = weakref.finalize(owner, action, *arguments)
+    # The program's own exit handlers may still use the store.
+    finaliser.atexit = False
 
 
 class Store(dist.Store):
@@ -133,7 +139,7 @@ class TCPStore(Store):
             timeout=_link.nanoseconds(timeout),
         ).fields
         self._number, self.port = fields["store"], fields["port"]
-        weakref.finalize(self, _close, link, self._number).atexit = False
+        _when_freed(self, _close, link, self._number)
 
 
 def _close(link: _link.Link, number: int) -> None:
@@ -155,6 +161,6 @@ def keep_alive_under_prefixes() -> None:
 
     def construct_and_hold(self: Any, prefix: str, store: Any) -> None:
         construct(self, prefix, store)
-        weakref.finalize(self, id, store).atexit = False
+        _when_freed(self, id, store)
 
     dist.PrefixStore.__init__ = construct_and_hold

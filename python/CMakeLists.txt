@@ -9,6 +9,7 @@ set(modules
     ranksim/_hooks.py
     ranksim/_link.py
     ranksim/_nursery.py
+    ranksim/_objects.py
     ranksim/_patches.py
     ranksim/_pytest.py
     ranksim/_rank.py

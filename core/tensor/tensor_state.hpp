@@ -50,6 +50,8 @@ struct TensorState final : Resource {
   DType dtype = DType::float32;
   Shape shape;
   std::string label;
+  /// Its values may differ between two runs of one seed, and that is no finding.
+  bool may_vary = false;
   // For a debugger, while its rank runs. The name is a scenario's variable.
   Site made_at;
   std::string_view name;

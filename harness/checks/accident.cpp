@@ -44,7 +44,7 @@ class AccidentCheck final : public Check {
   static std::string help_for(const Options& options) {
     return is_real(options)
                ? "look at that rank's output, or run it in the emulator, under a debugger"
-               : "look at that rank's output; if it was only slow, raise --patience";
+               : "look at that rank's output, and at what it was doing or waiting for";
   }
 
   static FindingSite last_seen(int rank, const Ledger& ledger) {

@@ -2,8 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "core/support/hash.hpp"
 #include "core/support/text.hpp"
+#include "core/tensor/tensor_state.hpp"
 #include "harness/ledger/event_text.hpp"
 
 namespace ranksim::harness {
@@ -16,7 +19,9 @@ constexpr std::size_t marks_max = std::size_t{1} << 16U;
 
 std::uint64_t advance(Digest& digest, const Event& event) {
   digest.add(event);
-  if (const auto* taken = event.as<DataTaken>()) {
+  const auto may_vary = [](const Tensor& tensor) { return Access::state(tensor)->may_vary; };
+  const auto* taken = event.as<DataTaken>();
+  if (taken != nullptr && std::ranges::none_of(taken->call->read, may_vary)) {
     const Call& call = *taken->call;
     for (const Buffer& buffer : call.sources()) {
       const auto bytes = static_cast<std::size_t>(buffer.count * size_of(call.dtype));

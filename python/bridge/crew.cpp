@@ -30,6 +30,7 @@ void Crew::await_first_requests() {
   constexpr Duration turn = 20ms;
   const auto cores = std::max<std::int64_t>(std::thread::hardware_concurrency(), 1);
   std::vector<RankProcess*> running;
+  running.reserve(processes_.size());
   for (const auto& process : processes_) running.push_back(process.get());
   // Counted from when the last of the others was heard from.
   Duration silence{};

@@ -62,8 +62,7 @@ struct Launcher::Nursery {
   Lifeline lifeline;
 };
 
-Launcher::Launcher(Launch launch)
-    : launch_(std::move(launch)), epoch_(std::chrono::system_clock::now().time_since_epoch()) {
+Launcher::Launcher(Launch launch) : launch_(std::move(launch)) {
   if (launch_.nursery < 0) require_usable_command(launch_.command);
   workspace_ = std::make_unique<Workspace>();
   if (launch_.nursery >= 0 || !is_python(launch_.command.front())) return;
@@ -99,6 +98,7 @@ std::unique_ptr<RankProcess> Launcher::start(const detail::Job& job, int rank, D
                                       {"timeout", job.options->timeout.count()},
                                       {"now", now.count()},
                                       {"epoch", epoch_.count()},
+                                      {"uptime", uptime_.count()},
                                       {"folder", std::filesystem::current_path(ignored).native()}});
 
   if (const int nursery = nursery_for(rank); nursery >= 0) {

@@ -51,8 +51,9 @@ class Launcher {
   int nursery_for(int rank) const;
 
   Launch launch_;
-  /// What the ranks' calendars show as a run begins.
-  Duration epoch_;
+  // What the ranks' clocks show as a run begins.
+  Duration epoch_ = std::chrono::system_clock::now().time_since_epoch();
+  Duration uptime_ = std::chrono::steady_clock::now().time_since_epoch();
   std::unique_ptr<Workspace> workspace_;
   std::vector<Nursery> nurseries_;
 };

@@ -87,9 +87,7 @@ class Proxy final : public detail::RankResource {
       reply_.fields["is_new"] = crew_->note_exception(request.text("type"), site);
     } else if (request.op == "goodbye") {
       has_said_goodbye_ = true;
-      exit_site_ = site;
-      uncaught_.reset();
-      if (!request["failure"].is_null()) uncaught_ = failure_from(request["failure"]);
+      last_failure_ = request["failure"];
       if (!request["status"].is_null()) final_status_ = request["status"];
     } else {
       detail::reject(site, "there is no request {}", request.op);
@@ -111,7 +109,8 @@ class Proxy final : public detail::RankResource {
 
   void stop_as_stuck(Duration patience) {
     crew_->note_stuck();
-    accident_ = fmt::format("made no call for {} of real time", format_duration(patience));
+    accident_ = fmt::format("made no call for {} of real time, which --patience sets",
+                            format_duration(patience));
     perish(process_->show_last_stack(context->rank()));
   }
 
@@ -139,8 +138,11 @@ class Proxy final : public detail::RankResource {
   void end_with_status(int status) {
     if (status == 0) return;
     crew_->note_failure();
-    context->note_uncaught(uncaught_.value_or(
-        Failure{.message = fmt::format("exited with status {}", status), .site = exit_site_}));
+    const bool is_explained =
+        !last_failure_.is_null() && last_failure_.value("status", status) == status;
+    context->note_uncaught(is_explained
+                               ? failure_from(last_failure_)
+                               : Failure{.message = fmt::format("exited with status {}", status)});
   }
 
   /// It does not return.
@@ -165,8 +167,7 @@ class Proxy final : public detail::RankResource {
   bool has_said_goodbye_ = false;
   /// Known early of a process that will do nothing more.
   std::optional<int> final_status_;
-  std::optional<Failure> uncaught_;
-  Site exit_site_;
+  Json last_failure_;
   std::string accident_;
 };
 

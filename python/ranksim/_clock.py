@@ -3,10 +3,13 @@
 Python's own modules and other threads keep the real clock, since they wait for real things.
 """
 
+import contextlib
+import os
 import sys
 import threading
 import time
 from collections.abc import Callable
+from types import BuiltinFunctionType
 from typing import Any
 
 from ranksim import _hooks, _link
@@ -15,8 +18,18 @@ from ranksim._sites import Origin, origin_of
 # Each look at the clock takes a tick, so that no interval is zero and a busy wait ends.
 _TICK = 1000
 _LEAD_MAX = 1_000_000
+# A loop that polls a child or a thread must leave it real time.
+_SLEEPS_BEFORE_REAL_ONES = 2
+_REAL_SLEEP_MAX = 0.1
 
 _last_reading = 0
+
+
+def _has_real_work_under_way() -> bool:
+    with contextlib.suppress(ChildProcessError):
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        return True
+    return sum(not thread.daemon for thread in threading.enumerate()) > 1
 
 
 def _read(link: _link.Link, origin: Origin) -> int:
@@ -35,6 +48,7 @@ class _StandIn:
         self._real = real
         self.__name__ = self.__qualname__ = real.__name__
         self.__module__ = "time"
+        self._sleeps_in_a_row = self._last_request = 0
 
     def __reduce__(self) -> str:
         return self.__name__
@@ -48,7 +62,9 @@ class _StandIn:
             return self._real(*arguments)
         if self.__name__ == "sleep":
             return self._sleep(link, *arguments)
-        reading = _read(link, origin) + (link.epoch if self.__name__.startswith("time") else 0)
+        # It starts from the real clock, which other threads compare it with.
+        start = link.epoch if self.__name__.startswith("time") else link.uptime
+        reading = start + _read(link, origin)
         return reading if self.__name__.endswith("_ns") else reading / 1e9
 
     def _sleep(self, link: _link.Link, seconds: float) -> None:
@@ -56,10 +72,16 @@ class _StandIn:
             self._real(seconds)  # For its error.
         lead = max(_last_reading - link.now, 0)
         duration = _link.nanoseconds(float(seconds) + lead / 1e9)
+        self._sleeps_in_a_row = 1 + self._sleeps_in_a_row * (link.requests == self._last_request)
+        if self._sleeps_in_a_row > _SLEEPS_BEFORE_REAL_ONES and _has_real_work_under_way():
+            self._real(min(seconds, _REAL_SLEEP_MAX))
         link.ask("sleep", duration=duration, is_idle=True)
+        self._last_request = link.requests
 
 
 def install() -> None:
     clocks = [name + unit for name in ("time", "monotonic", "perf_counter") for unit in ("", "_ns")]
     reals = [getattr(time, name) for name in ("sleep", *clocks)]
+    # A test may have put a mock in the place of one.
+    reals = [real for real in reals if isinstance(real, BuiltinFunctionType)]
     _hooks.rebind([(real, _StandIn(real)) for real in reals], home="time")

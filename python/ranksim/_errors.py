@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ranksim._sites import Locator
+from ranksim._sites import Locator, Site
 
 Failure = dict[str, Any]
 
@@ -56,7 +56,19 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
 
 
+def status_for(exit_code: object) -> int:
+    return exit_code % 256 if isinstance(exit_code, int) else int(exit_code is not None)
+
+
+def failure_for_exit(exit_code: object, site: Site) -> Failure:
+    """With its status, which tells if the program has caught it and ended in another way."""
+    message = f"called sys.exit({exit_code!r})"
+    return {"kind": "foreign", "message": message, "site": site, "status": status_for(exit_code)}
+
+
 def failure_for(error: BaseException, locator: Locator) -> Failure:
+    if isinstance(error, SystemExit):
+        return failure_for_exit(error.code, locator.thrower(error))
     if failure := marked(error):
         return failure
     # An error of the program's own that only passes ours on.

@@ -36,6 +36,10 @@ class Founder:
         if backend == "fake" or is_known:
             return self._helper(**given)
 
+        for name in (pair.rpartition(":")[2] for pair in backend.split(",")):
+            if name not in dist.Backend.backend_list:
+                _link.current().refuse(f"expected a backend such as nccl or gloo, got {name!r}")
+
         if dist.is_initialized():
             members = [self._world_members[rank] for rank in ranks]
             lane = self._subgroup_lane(members, given)

@@ -1,6 +1,7 @@
 """A process group whose calls the emulator makes. Its methods have the names that c10d gives."""
 
 import sys
+import warnings
 from datetime import timedelta
 from types import SimpleNamespace
 from typing import Any
@@ -97,7 +98,7 @@ class Group(dist.ProcessGroup):
 
     def allgather(self, outputs: Any, inputs: Tensor | Tensors, opts: Any = None) -> Work | None:
         name, outputs = "all_gather", _only_list(outputs)
-        sent = lend(_one(inputs, name), name, False)
+        sent = lend(_one(inputs, name), name, False, Layout.ORDERED)
         call = Call(name, sent, lend(outputs, name, True, Layout.ANY), {})
         return self._issue([call], opts, outputs)
 
@@ -114,7 +115,7 @@ class Group(dist.ProcessGroup):
     ) -> Work | None:
         name = "reduce_scatter"
         outputs, sent = _one(outputs, name), lend(_only_list(inputs), name, False, Layout.ANY)
-        call = Call(name, sent, lend(outputs, name, True), _reduction(opts, name))
+        call = Call(name, sent, lend(outputs, name, True, Layout.ORDERED), _reduction(opts, name))
         return self._issue([call], opts, outputs)
 
     def reduce_scatter_single(self, output: Tensor, input: Tensor, opts: Any = None) -> Work | None:
@@ -128,7 +129,7 @@ class Group(dist.ProcessGroup):
 
     def gather(self, outputs: Any, inputs: Tensor | Tensors, opts: Any = None) -> Work | None:
         name, outputs = "gather", _only_list(outputs)
-        sent = lend(_one(inputs, name), name, False)
+        sent = lend(_one(inputs, name), name, False, Layout.ORDERED)
         call = Call(name, sent, lend(outputs, name, True, Layout.ANY), {"peer": _root(opts)})
         return self._issue([call], opts, outputs)
 
@@ -141,7 +142,7 @@ class Group(dist.ProcessGroup):
     def scatter(self, outputs: Tensor | Tensors, inputs: Any, opts: Any = None) -> Work | None:
         name = "scatter"
         outputs, sent = _one(outputs, name), lend(_only_list(inputs), name, False, Layout.ANY)
-        call = Call(name, sent, lend(outputs, name, True), {"peer": _root(opts)})
+        call = Call(name, sent, lend(outputs, name, True, Layout.ORDERED), {"peer": _root(opts)})
         return self._issue([call], opts, outputs)
 
     def alltoall(self, outputs: Tensors, inputs: Tensors, opts: Any = None) -> Work | None:
@@ -185,15 +186,22 @@ class Group(dist.ProcessGroup):
     reduce_scatter_tensor_coalesced = reduce_scatter_single_coalesced
     alltoall_base = all_to_all_single
 
-    # Sends and receives. NCCL ignores their tags.
+    # Sends and receives.
 
     def send(self, tensors: Tensors, peer: int, tag: int = 0) -> Work | None:
+        self._warn_of(tag)
         loans = lend(_one(tensors, "send"), "send", False, Layout.DENSE)
         return self._transfer(Call("send", loans, [], {"peer": int(peer)}), tensors)
 
     def recv(self, tensors: Tensors, peer: int, tag: int = 0) -> Work | None:
+        self._warn_of(tag)
         loans = lend(_one(tensors, "recv"), "recv", True, Layout.DENSE)
         return self._transfer(Call("recv", [], loans, {"peer": int(peer)}), tensors)
+
+    def _warn_of(self, tag: int) -> None:
+        if tag != 0 and self.backend_name != "nccl":
+            text = "ranksim pairs sends and receives in order, as NCCL does, and ignores their tags"
+            warnings.warn(text, RuntimeWarning, stacklevel=1)
 
     def recv_anysource(self, *_: Any) -> None:
         _link.current().refuse("recv: NCCL cannot receive from any source; pass src")

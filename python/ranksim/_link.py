@@ -5,6 +5,7 @@ import os
 import socket
 import struct
 import threading
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -18,6 +19,10 @@ Blob = bytes | memoryview
 
 _NANOSECONDS_MAX = 2**63 - 1
 _SMALL_MESSAGE_MAX = 1 << 16
+_THREADS_WARNING = (
+    "ranksim makes a rank's calls one at a time, so those of a second thread can cause a hang "
+    "that a real job would not have, and the seed does not fix their order"
+)
 
 
 def nanoseconds(time: timedelta | float) -> int:
@@ -41,11 +46,13 @@ class Link:
         self.master_port = int(os.environ["MASTER_PORT"])
         self.now: int = posting["now"]
         self.epoch: int = posting["epoch"]
+        self.uptime: int = posting["uptime"]
         self.timeout: int = posting["timeout"]
         self.locator = _sites.Locator(posting["folder"])
         # A finaliser may run in the middle of a request, so these go with the next.
         self.closed_stores: list[int] = []
         self.is_broken = False
+        self.requests = 0
         self._socket = socket.socket(fileno=descriptor)
         self._socket.setblocking(True)
         self._reader = self._socket.makefile("rb")
@@ -66,7 +73,10 @@ class Link:
         fields["op"] = op
         if "site" not in fields:
             fields["site"] = self.locator.caller()
+        if threading.current_thread() is not threading.main_thread():
+            warnings.warn(_THREADS_WARNING, RuntimeWarning, stacklevel=1)
         with self._lock:
+            self.requests += 1
             if self.is_broken:
                 raise RuntimeError("this rank was interrupted in a call, and can make no more")
             self.is_broken = True

@@ -140,7 +140,8 @@ def fork_ranks(orders: socket.socket) -> None:
     """Returns in each rank, attached. In this process it does not."""
     # Collecting would touch, and so copy, every page that the ranks share.
     gc.freeze()
-    order = _Nursery(orders).serve()
+    nursery = _Nursery(orders)
+    order = nursery.serve()
     if order is None:
         _kill_descendants()
         os._exit(0)

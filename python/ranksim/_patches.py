@@ -1,9 +1,11 @@
 """All that is changed in PyTorch, once it has been imported."""
 
 import functools
+import inspect
 import sys
 import weakref
 from collections.abc import Callable
+from concurrent.futures import Executor, Future
 from datetime import timedelta
 from typing import Any, NoReturn
 
@@ -11,9 +13,12 @@ import torch
 import torch.distributed as dist
 import torch.distributed.distributed_c10d as c10d
 
-from ranksim import _errors, _hooks, _link, _store
+from ranksim import _errors, _hooks, _link, _objects, _store
 from ranksim._founding import Founder
 from ranksim._group import Group
+from ranksim._work import Work
+
+_ASYNC_SAVE = "torch.distributed.checkpoint._async_thread_executor"
 
 
 class _NoCudaError(_errors.UsageError, AssertionError):
@@ -72,22 +77,32 @@ def _batching(original: Callable[..., Any]) -> Callable[..., Any]:
     return batch_isend_irecv
 
 
-def _zero_padded(original: Callable[..., Any]) -> Callable[..., Any]:
-    """c10d pads a pickled object with whatever is in memory, so no two runs would be alike."""
+def _hide_from_dynamo() -> None:
+    """After a graph break at a call, torch.compile would try to trace our side of it."""
+    disable = sys.modules["torch._dynamo"].disable
+    for kind in (Group, Work, _store.Store):
+        for name, method in list(vars(kind).items()):
+            if inspect.isfunction(method) and hasattr(kind.__base__, name) and name[:2] != "__":
+                setattr(kind, name, disable(method))
 
-    def object_to_tensor(*arguments: Any, **named: Any) -> Any:
-        tensor, size = original(*arguments, **named)
-        length, itself = len(tensor), weakref.ref(tensor)
 
-        def resize(new_length: int) -> torch.Tensor:
-            grown = torch.Tensor.resize_(itself(), new_length)
-            grown[length:] = 0
-            return grown
+class _InlineExecutor(Executor):
+    def __init__(self, **_: Any) -> None:
+        super().__init__()
 
-        tensor.resize_ = resize
-        return tensor, size
+    def submit(self, task: Callable[..., Any], /, *arguments: Any, **named: Any) -> Future[Any]:
+        future = Future[Any]()
+        try:
+            future.set_result(task(*arguments, **named))
+        # A CheckpointException is no Exception.
+        except BaseException as error:
+            future.set_exception(error)
+        return future
 
-    return object_to_tensor
+
+def _save_checkpoints_inline() -> None:
+    """On a thread, async_save's calls would fall among the program's in no fixed order."""
+    vars(sys.modules[_ASYNC_SAVE])["ThreadPoolExecutor"] = _InlineExecutor
 
 
 def _keep_alive_for_reducers() -> None:
@@ -108,12 +123,14 @@ def install() -> None:
     torch.cuda.set_device = lambda device: _refuse_cuda() if device != -1 else None
     _store.keep_alive_under_prefixes()
     _keep_alive_for_reducers()
+    c10d._pickler = _objects.Pickler
+    _hooks.after_import("torch._dynamo", _hide_from_dynamo)
+    _hooks.after_import(_ASYNC_SAVE, _save_checkpoints_inline)
     _hooks.rebind(
         [
             (c10d._new_process_group_helper, Founder(c10d._new_process_group_helper)),
             (c10d._get_default_timeout, _default_timeout),
             (c10d._set_pg_timeout, _set_timeout),
-            (c10d._object_to_tensor, _zero_padded(c10d._object_to_tensor)),
             (c10d.batch_isend_irecv, _batching(c10d.batch_isend_irecv)),
             (sys.modules["torch.distributed.rendezvous"]._create_c10d_store, _job_store),
             (dist.TCPStore, _store.TCPStore),

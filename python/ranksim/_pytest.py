@@ -1,11 +1,14 @@
 """The decorator for tests. It needs nothing of pytest, and works under unittest too."""
 
+import contextlib
 import functools
 import inspect
 import os
 import shlex
+import sys
 import warnings
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any, ParamSpec
 
 from ranksim._report import Failed, Report
@@ -29,6 +32,15 @@ def _with_replay(report: Report) -> str:
     return f"{report.text}replay: RANKSIM_SEED={report.seed}{command}"
 
 
+def _let_subtests_raise(arguments: tuple[Any, ...], named: dict[str, Any]) -> None:
+    """Or else their failures would be noted in the rank's copy of the results, and lost."""
+    unittest = sys.modules.get("unittest")
+    if unittest and arguments and isinstance(arguments[0], unittest.TestCase):
+        arguments[0]._outcome = None
+    if "subtests" in named:
+        named["subtests"] = SimpleNamespace(test=lambda *_, **__: contextlib.nullcontext())
+
+
 def rank_test(
     ranks: int | None = None, **options: Any
 ) -> Callable[[Callable[Arguments, Any]], Callable[Arguments, None]]:
@@ -47,7 +59,12 @@ def rank_test(
         def on_ranks(*arguments: Arguments.args, **named: Arguments.kwargs) -> None:
             __tracebackhide__ = True
 
+            streams = sys.stdout, sys.stderr
+
             def body() -> None:
+                if "capsys" in named:
+                    sys.stdout, sys.stderr = streams
+                _let_subtests_raise(arguments, named)
                 test(*arguments, **named)
 
             report = run(body, ranks, **options | _overrides())

@@ -1,5 +1,6 @@
 """The beginning and the end of a process's life as a rank."""
 
+import builtins
 import faulthandler
 import os
 import random
@@ -18,8 +19,7 @@ _exit_failure: _errors.Failure | None = None
 def _exit(status: Any = None, /) -> NoReturn:
     global _exit_failure
     if link := _link.active:
-        failure = {"kind": "foreign", "message": f"called sys.exit({status!r})"}
-        _exit_failure = failure | {"site": link.locator.caller()} if status else None
+        _exit_failure = _errors.failure_for_exit(status, link.locator.caller()) if status else None
     raise SystemExit(status)
 
 
@@ -38,6 +38,7 @@ def prepare() -> None:
     _hooks.after_import("torch", _patch_torch)
     _clock.install()
     sys.exit = _exit
+    vars(builtins).update(exit=_exit, quit=_exit)
     os.register_at_fork(after_in_child=_forget_link)
 
 
@@ -86,7 +87,9 @@ def say_goodbye(error: BaseException | None, final_status: int | None = None) ->
     link = _link.active
     if link is None or link.is_broken:
         return
-    failure = _errors.failure_for(error, link.locator) if error else _exit_failure
+    failure = _errors.failure_for(error, link.locator) if error else None
+    if final_status is None:
+        failure = failure or _exit_failure
     if failure is None and not final_status and (work := sys.modules.get("ranksim._work")):
         try:
             work.settle_all()

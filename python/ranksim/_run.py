@@ -16,10 +16,12 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, NoReturn
 
-from ranksim import _link, _nursery, _rank
+from ranksim import _errors, _link, _nursery, _rank
 from ranksim._report import Report
 
 _BAD_INPUT = 2
+# A rank that skips excuses these, but not another rank's own failure.
+_CAUSED_BY_LEAVING = {"unmatched_call", "store_lost", "network"}
 
 
 def _find_command() -> str:
@@ -47,7 +49,8 @@ def _be_rank(function: Callable[[], Any], init: bool, folder: Path, keeps_result
     import torch.distributed as dist
 
     result_file = folder / f"result-{_link.current().rank}"
-    error, status = None, 0
+    error: BaseException | None = None
+    status = 0
     try:
         result_file.unlink(missing_ok=True)
         if init:
@@ -58,11 +61,11 @@ def _be_rank(function: Callable[[], Any], init: bool, folder: Path, keeps_result
     except _skip_types() as skip:
         (folder / f"skip-{_skip_types().index(type(skip))}").write_text(str(skip))
     except SystemExit as leaving:
-        status = leaving.code if isinstance(leaving.code, int) else int(leaving.code is not None)
+        status = _errors.status_for(leaving.code)
+        error = leaving if status else None
     except BaseException as thrown:
         error, status = thrown, 1
-    if error:
-        sys.excepthook(type(error), error, error.__traceback__)
+        sys.excepthook(type(thrown), thrown, thrown.__traceback__)
     sys.stdout.flush()
     sys.stderr.flush()
     _rank.say_goodbye(error, status)
@@ -110,10 +113,11 @@ def _nursery_for(be_rank: Callable[[], int]) -> Iterator[int]:
 
 
 def _read_report(folder: Path) -> Report:
-    for index, kind in enumerate(_skip_types()):
-        if (skip := folder / f"skip-{index}").exists():
-            raise kind(skip.read_text())
     fields = json.loads((folder / "report.json").read_bytes())
+    errors = {each["kind"] for each in fields["findings"] if each["severity"] == "error"}
+    for index, kind in enumerate(_skip_types()):
+        if (skip := folder / f"skip-{index}").exists() and errors <= _CAUSED_BY_LEAVING:
+            raise kind(skip.read_text())
     files = [folder / f"result-{rank}" for rank in range(fields["ranks"])]
     results = [pickle.loads(file.read_bytes()) if file.exists() else None for file in files]
     return Report(fields, (folder / "report.txt").read_text(errors="replace"), results)

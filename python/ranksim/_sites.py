@@ -28,7 +28,7 @@ def _folder(path: str) -> str:
 
 _OWN = _folder(os.path.dirname(__file__))
 _PYTHON = (_folder(sysconfig.get_path("stdlib")), "<frozen ")
-_C10D_FILES = ("/distributed_c10d.py", "/c10d_logger.py")
+_C10D_FILES = ("/distributed_c10d.py", "/c10d_logger.py", "/_dynamo/eval_frame.py")
 INSTALLED = tuple(map(_folder, [*site.getsitepackages(), site.getusersitepackages()]))
 
 
@@ -63,6 +63,11 @@ def is_call_of_torchs_own() -> bool:
         if origin_of(file) is not Origin.RANKSIM and not file.endswith(_C10D_FILES):
             return origin_of(file) is Origin.TORCH
     return False
+
+
+def is_in_object_collective() -> bool:
+    codes = (frame.f_code for frame, _ in traceback.walk_stack(sys._getframe()))
+    return any("_object" in it.co_name and it.co_filename.endswith(_C10D_FILES) for it in codes)
 
 
 class Locator:

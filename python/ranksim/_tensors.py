@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from ranksim import _link
+from ranksim import _link, _sites
 
 _DTYPES = {
     torch.bool: "bool",
@@ -31,10 +31,17 @@ _view_memory = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_ssi
 )
 
 
+def view_memory(address: int, size: int) -> memoryview:
+    return memoryview(_view_memory(address, size, _WRITABLE) if size else bytearray())
+
+
 class Layout(enum.Enum):
     """What a call asks of a tensor's strides."""
 
+    # Channels last will do, and is sent as it lies in memory.
     CONTIGUOUS = enum.auto()
+    # Likewise, but it pairs with a list, and so goes in the order of its indices.
+    ORDERED = enum.auto()
     # Any order of dimensions, without gaps.
     DENSE = enum.auto()
     # It is copied if need be.
@@ -68,18 +75,19 @@ class Loan:
         self.is_output = is_output
         self._call = call
         self._original = self._tensor = _plain(tensor, call)
-        if not _has_layout(self._original, layout):
-            if layout is not Layout.ANY:
-                _link.current().refuse(
-                    f"{call}: NCCL takes contiguous tensors, got one of shape "
-                    f"{list(tensor.shape)} with strides {list(tensor.stride())}"
-                )
+        if layout is not Layout.ANY and not _has_layout(self._original, layout):
+            _link.current().refuse(
+                f"{call}: NCCL takes contiguous tensors, got one of shape "
+                f"{list(tensor.shape)} with strides {list(tensor.stride())}"
+            )
+        if layout in (Layout.ORDERED, Layout.ANY):
             self._tensor = self._tensor.contiguous()
         self._tensor = self._tensor.resolve_conj().resolve_neg()
         self._is_copy = self._tensor is not self._original
         if self._tensor.is_complex():
             self._tensor = torch.view_as_real(self._tensor)
         self._storage = self._tensor.untyped_storage()
+        self.storage_key: int = self._storage._cdata
         self._size = self._tensor.numel() * self._tensor.element_size()
         self._begin = (
             self._tensor.storage_offset() * self._tensor.element_size() if self._size else 0
@@ -96,13 +104,15 @@ class Loan:
             verb = "reduce" if reduces else "carry"
             _link.current().refuse(f"{self._call}: NCCL cannot {verb} tensors of {name}")
         return {
-            "storage": self._storage._cdata,
+            "storage": self.storage_key,
             "storage_bytes": self._storage.nbytes(),
             "offset": self._begin,
             "shape": list(self._tensor.shape) if keeps_rows else [self._tensor.numel()],
             "dtype": dtype or "uint8",
             "is_meta": self._tensor.is_meta,
             "is_output": self.is_output,
+            # A pickle is padded with whatever is in memory, and often holds a path or a UUID.
+            "may_vary": dtype == "uint8" and _sites.is_in_object_collective(),
         }
 
     def _has_memory(self) -> bool:
@@ -110,16 +120,12 @@ class Loan:
 
     def memory(self) -> memoryview:
         """Valid until the program runs again, since it may resize the storage."""
-        if self._tensor.is_meta or self._size == 0 or not self._has_memory():
+        if self._tensor.is_meta or not self._has_memory():
             return memoryview(bytearray())
-        view: memoryview = _view_memory(
-            self._storage.data_ptr() + self._begin, self._size, _WRITABLE
-        )
-        return view
+        return view_memory(self._storage.data_ptr() + self._begin, self._size)
 
     def overlaps(self, other: "Loan") -> bool:
-        if self._storage._cdata != other._storage._cdata:
-            return False
+        """For one of the same storage."""
         return bool(-self._size < self._begin - other._begin < other._size)
 
     def take_checksum(self) -> None:

@@ -78,6 +78,8 @@ class Lane:
 
 
 _in_flight: dict[int, "Flight"] = {}
+# The loans of the calls that the program runs beside, by their storage.
+_watched: dict[int, set[Loan]] = {}
 
 
 def settle_all() -> None:
@@ -108,6 +110,7 @@ class Flight:
         )
         for loan in self._loans:
             loan.take_checksum()
+            _watched.setdefault(loan.storage_key, set()).add(loan)
 
     def is_abandoned(self) -> bool:
         """Whether it has results, and nothing left by which to wait for them."""
@@ -122,6 +125,10 @@ class Flight:
         """For the first of its lane."""
         watched = self._loans if self._handle else []
         written = [index for index, loan in enumerate(watched) if loan.has_been_written()]
+        for loan in watched:
+            _watched[loan.storage_key].remove(loan)
+            if not _watched[loan.storage_key]:
+                del _watched[loan.storage_key]
         self.lane.flights.popleft()
         del _in_flight[self.number]
         outputs = [loan for loan in self._loans if loan.is_output]
@@ -136,8 +143,9 @@ class Flight:
             return
 
         # A later call may have the same memory, and must not take this for the program's doing.
-        later = [loan for each in _in_flight.values() if each._handle for loan in each._loans]
-        later = [loan for loan in later if any(map(loan.overlaps, outputs))]
+        later: set[Loan] = set()
+        for loan in outputs:
+            later.update(filter(loan.overlaps, _watched.get(loan.storage_key, ())))
         for loan in later:
             loan.has_been_written()
         for loan, values in zip(outputs, reply.blobs, strict=True):

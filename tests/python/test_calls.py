@@ -1,6 +1,8 @@
 """Every call of torch.distributed, and what NCCL refuses."""
 
 import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
@@ -172,18 +174,6 @@ def test_objects():
         assert received == [gathered[1]]
 
 
-def test_objects_are_padded_with_zeros():
-    def pad():
-        tensor, _ = dist.distributed_c10d._object_to_tensor(1, "cpu", None)
-        length = len(tensor)
-        for _ in range(20):
-            torch.full((5000,), 7, dtype=torch.uint8)
-        tensor.resize_(5000)
-        return tensor[length:].any().item()
-
-    assert clean_run(pad, 1).results == [False]
-
-
 @rank_test(ranks=RANKS)
 def test_coalesced_and_functional_calls():
     rank, world = dist.get_rank(), dist.group.WORLD
@@ -239,9 +229,9 @@ def test_sends_and_receives():
     assert torch.equal(received, values_of(left))
 
     if rank == 0:
-        dist.send(values_of(7), dst=2, tag=5)
+        dist.send(values_of(7), dst=2)
     elif rank == 2:
-        assert dist.recv(received, src=0, tag=5) == 0
+        assert dist.recv(received, src=0) == 0
         assert torch.equal(received, values_of(7))
 
 
@@ -365,3 +355,29 @@ def test_a_group_is_usable_after_a_refusal():
         assert mine == 2
 
     assert first_finding(program, 2, "usage", [0, 1]).severity == "warning"
+
+
+@rank_test(ranks=2, seeds=1)
+def test_objects_may_hold_what_differs_from_run_to_run():
+    dist.broadcast_object_list([uuid.uuid4().hex])
+    mine = [values_of(0)[1::2], torch.ones(0), values_of(0, dtype=torch.float8_e5m2)]
+    dist.all_gather_object(gathered := [None, None], mine)
+    for sent, received in zip(mine, gathered[1], strict=True):
+        assert received.dtype == sent.dtype and torch.equal(received.float(), sent.float())
+
+
+@rank_test(ranks=2)
+def test_a_list_keeps_the_order_of_indices():
+    plain = values_of(0, 12).reshape(1, 3, 2, 2)
+    channels_last = plain.to(memory_format=torch.channels_last)
+    for sent, like in ((plain, channels_last), (channels_last, plain)):
+        dist.all_gather(parts := [torch.zeros_like(like) for _ in range(2)], sent)
+        assert torch.equal(parts[0], plain) and torch.equal(parts[1], plain)
+
+
+@rank_test(ranks=2)
+def test_what_is_not_emulated_brings_a_warning():
+    with pytest.warns(RuntimeWarning, match="ignores their tags"):
+        (dist.send, dist.recv)[dist.get_rank()](torch.ones(1), 1 - dist.get_rank(), tag=1)
+    with pytest.warns(RuntimeWarning, match="second thread"), ThreadPoolExecutor() as pool:
+        pool.submit(dist.barrier).result()

@@ -1,11 +1,14 @@
 """rank_test and run, as a test's author meets them."""
 
+import contextlib
 import os
 import random
 import subprocess
 import sys
+import unittest
 from datetime import timedelta
 from pathlib import Path
+from unittest import mock
 
 import numpy
 import pytest
@@ -148,3 +151,40 @@ def test_pip_installs_it_and_the_manuals_example_passes(tmp_path):
         text=True,
     )
     assert "2 passed" in done.stdout, done.stdout
+
+
+def test_a_skip_hides_no_failure():
+    def body():
+        if dist.get_rank() == 1:
+            pytest.skip("only rank 0 checks")
+        assert dist.get_world_size() == 3
+
+    try:
+        assert ranksim.run(body, 2).findings[0].kind == "exception"
+    except pytest.skip.Exception:
+        pytest.fail("it was skipped")
+
+
+def test_a_subtest_that_fails_is_not_lost():
+    class Case(unittest.TestCase):
+        @rank_test(ranks=1)
+        def runTest(self):
+            with self.subTest():
+                self.assertEqual(1, 2)
+
+    assert len(Case().run(unittest.TestResult()).failures) == 1
+
+    @rank_test(ranks=1)
+    def body(subtests):
+        with subtests.test("first"):
+            raise KeyError
+
+    swallowing = mock.Mock(test=lambda _: contextlib.suppress(KeyError))
+    with pytest.raises(ranksim.Failed, match="KeyError"):
+        body(subtests=swallowing)
+
+
+@rank_test(ranks=2)
+def test_capsys_sees_the_ranks_own_output(capsys):
+    print(dist.get_rank())
+    assert capsys.readouterr().out == f"{dist.get_rank()}\n"

@@ -75,6 +75,8 @@ def test_an_expectation_is_met():
         ("import no_such_module", "exception", "ModuleNotFoundError", "import no_such_module"),
         ("import sys\nsys.exit('no data')", "exception", "'no data'", "sys.exit('no data')"),
         ("raise SystemExit(4)", "exception", "exited with status 4", ""),
+        ("exit(3)", "exception", "sys.exit(3)", "exit(3)"),
+        ("try: exit(3)\nfinally: raise SystemExit(4)", "exception", "status 4", ""),
         ("import os\nos.abort()", "rank_lost", "SIGABRT", "os.abort()"),
         ("import os, time\ntime.sleep(1)\nos.read(os.pipe()[0], 1)", "rank_lost", "1 s", "os.read"),
     ],

@@ -164,3 +164,8 @@ def test_a_call_in_a_handler_is_explained():
     assert (
         "while handling AssertionError: bad" in first_finding(program, 3, "mismatch", [2]).message
     )
+
+
+def test_a_misspelt_backend_is_refused():
+    finding = first_finding(lambda: dist.new_group(backend="ncll"), 1, "usage", [0])
+    assert "'ncll'" in finding.message

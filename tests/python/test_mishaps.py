@@ -20,7 +20,7 @@ def throw():
 
 
 def leave():
-    sys.exit(3)
+    raise SystemExit(3)
 
 
 def crash():
@@ -54,7 +54,7 @@ def on_rank_1(mishap):
     ("mishap", "kind", "words", "line"),
     [
         (throw, "exception", "KeyError: 'no such shard'", "raise KeyError"),
-        (leave, "exception", "sys.exit(3)", "sys.exit(3)"),
+        (leave, "exception", "sys.exit(3)", "raise SystemExit(3)"),
         (crash, "rank_lost", "was killed by SIGSEGV", "ctypes.string_at(0)"),
         (vanish, "rank_lost", "exited with status 7", "dist.barrier()"),
         (spin, "rank_lost", "made no call for 2 s of real time", "while True"),

@@ -1,9 +1,12 @@
 """Stores, which are the emulator's, and time, which is virtual."""
 
+import subprocess
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from time import sleep
+from unittest import mock
 
 import pytest
 import torch.distributed as dist
@@ -140,3 +143,25 @@ def test_the_clocks_act_as_built_in_functions():
     assert Timer().clock() > 1e9
     with pytest.raises(ValueError):
         time.sleep(-1)
+
+
+@rank_test(ranks=2)
+def test_a_loop_may_poll_a_child():
+    if dist.get_rank() == 0:
+        child = subprocess.Popen(["sleep", "1"])
+        while child.poll() is None:
+            time.sleep(1)
+    dist.barrier()
+
+
+@rank_test(ranks=1)
+def test_threads_clocks_have_one_origin():
+    with ThreadPoolExecutor() as pool:
+        assert 0 <= pool.submit(lambda: time.monotonic()).result() - time.monotonic() < 120
+
+
+@mock.patch("time.sleep")
+@rank_test(ranks=1)
+def test_a_mocked_clock_is_left_alone(mocked):
+    time.sleep(1)
+    mocked.assert_called_once()

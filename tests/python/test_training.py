@@ -96,3 +96,28 @@ def test_hybrid_fsdp2_in_bfloat16_with_a_distributed_checkpoint(tmp_path):
     checkpoints.save(model.state_dict(), checkpoint_id=tmp_path)
     checkpoints.load(other.state_dict(), checkpoint_id=tmp_path)
     assert torch.equal(other.weight.full_tensor(), model.weight.full_tensor())
+
+
+@rank_test(ranks=2)
+def test_compiled_code_makes_calls():
+    model = torch.compile(DistributedDataParallel(torch.nn.Linear(1, 1)), backend="eager")
+
+    @torch.compile(backend="eager")
+    def step(inputs):
+        dist.broadcast(inputs, src=1)
+        model(inputs + dist.get_rank()).backward()
+
+    for _ in range(3):
+        model.zero_grad()
+        step(torch.tensor([float(dist.get_rank())]))
+    assert model.module.weight.grad == 1.5
+
+
+@rank_test(ranks=2, seeds=2)
+def test_a_checkpoint_is_saved_beside_training():
+    model = DistributedDataParallel(torch.nn.Linear(2, 1))
+    folder, group = os.environ["RANKSIM_RUN_DIR"], dist.new_group(backend="gloo")
+    saving = checkpoints.async_save(model.state_dict(), checkpoint_id=folder, process_group=group)
+    for _ in range(20):
+        model(torch.ones(2)).backward()
+    assert "module.weight" in saving.result().state_dict_metadata

@@ -5,6 +5,7 @@ ranksim_library(
   bench/trial.cpp
   cli.cpp
   explore_command.cpp
+  import_command.cpp
   precision/command.cpp
   precision/table.cpp
   precision/trial.cpp

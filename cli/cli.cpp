@@ -6,6 +6,7 @@
 
 #include "cli/bench/command.hpp"
 #include "cli/explore_command.hpp"
+#include "cli/import_command.hpp"
 #include "cli/precision/command.hpp"
 #include "cli/replay_command.hpp"
 #include "cli/run_command.hpp"
@@ -106,6 +107,17 @@ void add_replay_command(CLI::App& app, cli::ReplayArguments& arguments) {
   command.footer("Exit status: as for 'run', and 1 as well if the run is not the recorded one.");
 }
 
+void add_import_command(CLI::App& app, cli::ImportArguments& arguments) {
+  CLI::App& command =
+      *app.add_subcommand("import", "Make a scenario of Flight Recorder dumps, and diagnose it");
+  command.add_option("DIR", arguments.folder, "A folder with a dump for each rank")->required();
+  add_path(command, "-o,--output", arguments.output, "Write the scenario here, not to stdout");
+  command.add_option("--ranks", arguments.ranks, "The job's size, if the dumps do not give it")
+      ->type_name("N");
+  command.add_flag("--json", arguments.json, "Print the diagnosis as JSON")->needs("--output");
+  command.footer("Exit status: 0 a scenario was made, whatever it finds; 2 bad input.");
+}
+
 void add_precision_command(CLI::App& app, cli::PrecisionArguments& arguments) {
   CLI::App& command =
       *app.add_subcommand("precision", "Show the error of an all_reduce, and where it overflows");
@@ -178,6 +190,9 @@ int cli_main(int argc, char** argv) {
   add_explore_command(app, explore_arguments);
   cli::ReplayArguments replay_arguments;
   add_replay_command(app, replay_arguments);
+  cli::ImportArguments import_arguments;
+  import_arguments.command = run_arguments.command;
+  add_import_command(app, import_arguments);
   cli::PrecisionArguments precision_arguments;
   add_precision_command(app, precision_arguments);
   cli::BenchArguments bench_arguments;
@@ -190,6 +205,7 @@ int cli_main(int argc, char** argv) {
     if (app.get_subcommands().empty()) throw CLI::RequiredError("A command, such as 'run',");
     if (app.got_subcommand("explore")) return cli::explore_scenario(explore_arguments);
     if (app.got_subcommand("replay")) return cli::replay_file(replay_arguments);
+    if (app.got_subcommand("import")) return cli::import_dumps(import_arguments);
     if (app.got_subcommand("precision")) return cli::print_precision(precision_arguments);
     if (app.got_subcommand("bench")) return cli::run_bench(bench_arguments);
     if (app.got_subcommand("store")) cli::serve_store(store_arguments);

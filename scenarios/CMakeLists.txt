@@ -1,5 +1,25 @@
 ranksim_library(
   scenarios
+  import/collective_survey.cpp
+  import/data_tree.cpp
+  import/dump.cpp
+  import/dump_folder.cpp
+  import/evidence.cpp
+  import/implied_members.cpp
+  import/importer.cpp
+  import/job.cpp
+  import/json_reader.cpp
+  import/launches.cpp
+  import/operation.cpp
+  import/pickle_reader.cpp
+  import/plain_text.cpp
+  import/scenario_writer.cpp
+  import/standoff.cpp
+  import/survey.cpp
+  import/tiebreak.cpp
+  import/transfer_survey.cpp
+  import/user_frames.cpp
+  import/wait_graph.cpp
   language/call_steps.cpp
   language/check_step.cpp
   language/faults.cpp
@@ -53,6 +73,7 @@ install(
   DESTINATION ${CMAKE_INSTALL_DATADIR}/ranksim/scenarios
   FILES_MATCHING
   PATTERN "*.yaml"
+  PATTERN import EXCLUDE
   PATTERN include EXCLUDE
   PATTERN language EXCLUDE
   PATTERN shrink EXCLUDE

@@ -129,6 +129,7 @@ foreach(case mpirun torchrun restart torch_store)
   set_tests_properties(launchers.${case} PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77)
 endforeach()
 
+add_subdirectory(import)
 add_subdirectory(pictures)
 add_subdirectory(reenactment)
 add_subdirectory(replay)

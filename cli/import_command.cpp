@@ -1,0 +1,48 @@
+#include "cli/import_command.hpp"
+
+#include <unistd.h>
+
+#include <ranksim/run.hpp>
+
+#include "cli/report_stream.hpp"
+#include "cli/scenario_input.hpp"
+#include "core/rank/options.hpp"
+#include "harness/recording/whole_file.hpp"
+#include "harness/report/terminal.hpp"
+#include "scenarios/import/importer.hpp"
+
+namespace ranksim::cli {
+
+ExitStatus import_dumps(const ImportArguments& arguments) {
+  const auto ranks = parse_flag("--ranks", arguments.ranks, detail::parse_ranks);
+  harness::require_writable(arguments.output);
+  const dumps::Import import = dumps::import_folder(arguments.folder, ranks);
+  const bool has_file = !arguments.output.empty();
+  for (const std::string& file : import.dump_files) require_distinct({file, arguments.output});
+
+  const ReportStream stream(false);
+  if (has_file) {
+    harness::write_whole_file(arguments.output, import.scenario);
+  } else {
+    stream.write(import.scenario);
+  }
+  for (const std::string& note : import.notes) fmt::print(stderr, "note: {}\n", note);
+
+  const std::string name = has_file ? arguments.output : "<stdout>";
+  const Scenario scenario = parse_scenario(import.scenario, name);
+  fmt::print(stderr, "conclusion: {}\n", scenario.description);
+  const Report report = run(scenario.options, scenario.program);
+  const TextOptions style{
+      .colour = harness::takes_colour(has_file ? STDOUT_FILENO : STDERR_FILENO),
+      .replay = has_file ? run_command_for(arguments.command, name, {}, report.seed) : "",
+      .sources = {{name, import.scenario}}};
+  const std::string diagnosis = arguments.json ? report.to_json() + "\n" : report.to_text(style);
+  if (has_file) {
+    stream.write(diagnosis);
+  } else {
+    fmt::print(stderr, "{}", diagnosis);
+  }
+  return passed;
+}
+
+}  // namespace ranksim::cli

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ranksim::dumps {
+
+/// Why a file is no use as a dump.
+class DumpError : public std::runtime_error {
+ public:
+  enum class Kind { malformed, cut_short };
+
+  explicit DumpError(const std::string& cause, Kind error_kind = Kind::malformed)
+      : std::runtime_error(cause), kind(error_kind) {}
+
+  Kind kind;
+};
+
+/// A value of a pickle or of JSON. Tuples are lists, and `other` is a float or bytes.
+struct Datum {
+  enum class Kind : std::uint8_t { none, boolean, integer, text, list, map, other };
+
+  /// A map's value for that key, or null.
+  const Datum* find(std::string_view key) const;
+
+  Kind kind = Kind::none;
+  bool is_held = false;  ///< By a list or a map.
+  int depth = 1;
+  /// What it would take to visit all of it, with each shared value counted wherever it is used.
+  std::int64_t weight = 1;
+  std::int64_t integer = 0;
+  std::string_view text{};
+  std::vector<const Datum*> items{};  ///< In a map, keys and values take turns.
+};
+
+/// Owns the values of one file, and throws a DumpError if they outgrow its limits. They may be
+/// shared but form no cycle, so a walk over them takes time in proportion to the file.
+class DataTree {
+ public:
+  static constexpr int depth_max = 32;
+
+  explicit DataTree(std::size_t file_bytes);
+
+  Datum& make(Datum::Kind kind, std::int64_t integer = 0);
+  /// The text must outlive this tree, as that from `keep` does.
+  Datum& make_text(std::string_view text);
+  std::string_view keep(std::string text) { return texts_.emplace_back(std::move(text)); }
+  void append(Datum& container, Datum& item) const;
+
+ private:
+  std::int64_t weight_max_;
+  std::deque<Datum> values_;
+  std::deque<std::string> texts_;
+};
+
+}  // namespace ranksim::dumps

@@ -1,0 +1,16 @@
+ranksim_tests(
+  import
+  blame_test.cpp
+  command_test.cpp
+  fake_job.cpp
+  files_test.cpp
+  gloo_test.cpp
+  mutation_test.cpp
+  pickle_test.cpp
+  planted_test.cpp)
+target_compile_definitions(import_tests PRIVATE RANKSIM_COMMAND="$<TARGET_FILE:ranksim>")
+add_dependencies(import_tests ranksim)
+
+add_test(NAME pytorch.import COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/fresh_dumps.sh
+                                     $<TARGET_FILE:import_tests>)
+set_tests_properties(pytorch.import PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77)

@@ -44,7 +44,7 @@ RecordedTensors read_tensors(const Datum& entry, std::string_view sizes_key,
     bool overflows = false;
     for (const Datum* const length : shape->items) {
       if (length->kind != Datum::Kind::integer || length->integer < 0)
-        refuse_field(sizes_key, "lengths of 0 or more");
+        refuse_field(sizes_key, "integers of 0 or more");
       overflows |= __builtin_mul_overflow(elements, length->integer, &elements);
       if (side.tensors == 0) side.first_shape.push_back(length->integer);
     }
@@ -169,6 +169,11 @@ class DumpBuilder {
 };
 
 }  // namespace
+
+bool Dump::is_gloo() const {
+  return std::ranges::any_of(calls,
+                             [](const RecordedCall& call) { return call.operation->is_gloo; });
+}
 
 Dump Dump::read(std::string_view bytes, Catalogue& catalogue) {
   const std::size_t first = bytes.find_first_not_of(" \t\r\n\xEF\xBB\xBF");

@@ -45,7 +45,7 @@ struct Dump {
   /// From JSON or a pickle. Throws a DumpError.
   static Dump read(std::string_view bytes, Catalogue& catalogue);
 
-  bool is_gloo() const { return !calls.empty() && calls.front().operation->is_gloo; }
+  bool is_gloo() const;
 
   std::string file{};
   int rank = 0;

@@ -73,25 +73,18 @@ int peer_in(std::string_view name, std::string_view arrow) {
   return *peer;
 }
 
-/// The side that holds this rank's own block.
-const RecordedTensors& own_side(CallKind kind, const RecordedTensors& inputs,
-                                const RecordedTensors& outputs) {
-  if (inputs.tensors == 0) return outputs;
-  if (outputs.tensors == 0) return inputs;
-  if (kind == CallKind::gather || kind == CallKind::scatter) {
-    // NCCL's scatter has its sides swapped, and off the root there is an empty stand-in.
-    const bool is_inputs =
-        outputs.elements == 0 || (inputs.elements != 0 && inputs.elements <= outputs.elements);
-    return is_inputs ? inputs : outputs;
-  }
-  const bool is_outputs =
-      kind == CallKind::reduce_scatter || kind == CallKind::broadcast || kind == CallKind::recv;
-  return is_outputs ? outputs : inputs;
+/// Whether it is the inputs that are this rank's own block.
+bool owns_inputs(CallKind kind, const RecordedTensors& inputs, const RecordedTensors& outputs) {
+  if (inputs.tensors == 0 || outputs.tensors == 0) return inputs.tensors > 0;
+  // NCCL's scatter has its sides swapped, and off the root there is an empty stand-in.
+  if (kind == CallKind::gather || kind == CallKind::scatter)
+    return outputs.elements == 0 || (inputs.elements != 0 && inputs.elements <= outputs.elements);
+  return kind != CallKind::reduce_scatter && kind != CallKind::broadcast && kind != CallKind::recv;
 }
 
 void take_sizes(Operation& operation, const RecordedTensors& inputs,
                 const RecordedTensors& outputs) {
-  const RecordedTensors& own = own_side(operation.kind, inputs, outputs);
+  const RecordedTensors& own = owns_inputs(operation.kind, inputs, outputs) ? inputs : outputs;
   const auto [dtype, parts] = dtype_named(own.dtype);
   operation.dtype = dtype;
   if (operation.kind == CallKind::all_to_all)

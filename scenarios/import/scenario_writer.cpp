@@ -70,16 +70,11 @@ int root_for(const Blockage& blockage) {
   return *blockage.group->index_of(rank);
 }
 
-/// The kind that replays a call, which in two cases is another that waits for the same ranks.
-CallKind kind_for(const RecordedCall& call, const Group& group, bool is_agreed, bool is_awaited) {
-  const CallKind kind = call.operation->kind;
-  // No root holds up all callers of a reduce, and one that got through would seem to have left.
-  if (is_agreed && kind == CallKind::reduce && is_awaited) return CallKind::all_reduce;
-  // It would take a connection for each pair of ranks.
-  constexpr std::size_t exchangers_max = 256;
-  if (is_agreed && kind == CallKind::all_to_all && group.members.size() > exchangers_max)
-    return CallKind::barrier;
-  return kind;
+/// A wide all_to_all would take a connection for each pair, and a barrier waits for the same ranks.
+bool becomes_a_barrier(const Blockage& blockage) {
+  constexpr std::size_t members_max = 256;
+  return blockage.operation().kind == CallKind::all_to_all && blockage.is_agreed() &&
+         blockage.group->members.size() > members_max;
 }
 
 /// One rank's part in a meeting.
@@ -105,18 +100,13 @@ class StepWriter {
   void add_waits(const std::vector<Blockage>& blockages) {
     std::map<int, std::vector<Part>> parts;
     std::vector<int> order;
-    std::set<int> awaited;
-    for (const Blockage& blockage : blockages)
-      std::ranges::copy(blockage.awaited(), std::inserter(awaited, awaited.end()));
     for (const Blockage& blockage : blockages) {
       const int root = root_for(blockage);
-      const bool is_awaited = std::ranges::any_of(
-          blockage.arrivals, [&](const Arrival& each) { return awaited.contains(each.rank); });
-      const bool is_agreed = blockage.is_agreed();
+      const bool is_barrier = becomes_a_barrier(blockage);
       for (const auto& [rank, call] : blockage.arrivals) {
         if (parts[rank].empty()) order.push_back(rank);
         parts[rank].push_back(
-            {&blockage, call, kind_for(*call, *blockage.group, is_agreed, is_awaited), root});
+            {&blockage, call, is_barrier ? CallKind::barrier : call->operation->kind, root});
       }
     }
     add_folded(parts, order, true);

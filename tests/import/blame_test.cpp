@@ -193,6 +193,36 @@ TEST(ImportBlame, BuffersThatWrappedAtDifferentCallsAreHealthy) {
   EXPECT_TRUE(imported.says("nothing is stuck")) << imported.scenario;
 }
 
+TEST(ImportBlame, ABatchThatTheBufferCutInTwoIsNoMismatch) {
+  FakeJob job(2);
+  job.groups["own"] = {0};
+  job.buffer_size = 4;
+  job.all_call({.name = "_broadcast_oop", .coalesced = 1});
+  job.all_call({.group = "own"}, 2);
+
+  EXPECT_TRUE(job.import().says("nothing is stuck"));
+}
+
+TEST(ImportBlame, ACallThatWasNeverMarkedIsFinishedIfALaterOneIs) {
+  FakeJob job(2);
+  job.all_call({.state = "scheduled"});
+  job.all_call({});
+
+  EXPECT_TRUE(job.import().says("nothing is stuck"));
+}
+
+TEST(ImportBlame, ThoseWhoWaitInARootedCallStayThereInTheReplay) {
+  for (const char* const name : {"reduce", "broadcast", "gather", "scatter"}) {
+    FakeJob job(9);
+    job.groups["a"] = {0, 1, 2, 3, 4, 5, 6};
+    job.all_call({.name = name, .group = "a"});
+    job.all_call({});
+    job.programs[3].erase(job.programs[3].begin());
+
+    EXPECT_EQ(job.import().verdict(), "deadlock [3]") << name;
+  }
+}
+
 TEST(ImportBlame, AnOldDisputeIsTheFindingOnlyIfNothingIsStuck) {
   FakeJob job(4);
   job.call({0}, {.dtype = "Half", .state = "completed"});

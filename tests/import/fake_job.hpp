@@ -52,7 +52,7 @@ struct FakeJob {
   explicit FakeJob(int ranks, std::string backend_name = "nccl");
 
   /// On all members of the call's group.
-  void all_call(const FakeCall& call, int times = 1);
+  void all_call(const FakeCall& each, int times = 1);
   void call(const Ranks& ranks, const FakeCall& call);
 
   std::vector<std::string> dumps() const;

@@ -116,7 +116,7 @@ TEST_F(ImportFiles, AFlawedDumpIsRefusedWithItsFileAndField) {
 
   EXPECT_EQ(refusal_with("\"state\"", "\"estate\""), "rank_2.json: entry 0: it has no 'state'");
   EXPECT_EQ(refusal_with("[[4]]", "[[-4]]"),
-            "rank_2.json: entry 0: input_sizes: expected lengths of 0 or more");
+            "rank_2.json: entry 0: input_sizes: expected integers of 0 or more");
   EXPECT_EQ(refusal_with("[[4]]", "[[4294967296, 4294967296]]"),
             "rank_2.json: entry 0: input_sizes: expected at most 274877906944 elements");
   EXPECT_EQ(refusal_with("all_reduce", "send"),

@@ -84,7 +84,8 @@ class PlantedJob {
   void plant(Bug bug) {
     std::vector<FakeCall>& program = job.programs[static_cast<std::size_t>(culprit)];
     const int step = static_cast<int>(program.size()) / 6;
-    auto victim = program.begin() + (3 * step) + below(2 * step);
+    const int place = (3 * step) + below(2 * step);
+    auto victim = program.begin() + place;
     if (bug == Bug::stalls || bug == Bug::dies) program.erase(victim, program.end());
     if (bug == Bug::dies) job.without_dump.insert(culprit);
     if (bug == Bug::none || bug == Bug::stalls || bug == Bug::dies) return;

@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include <cstdlib>
+#include <ranksim/environment.hpp>
 #include <ranksim/errors.hpp>
 #include <ranksim/random.hpp>
 #include <ranksim/scenario.hpp>
@@ -8,6 +8,7 @@
 #include "scenarios/import/data_tree.hpp"
 #include "scenarios/import/dump.hpp"
 #include "tests/import/fake_job.hpp"
+#include "tests/support/expectations.hpp"
 
 namespace ranksim::tests {
 namespace {
@@ -17,8 +18,7 @@ std::string saved_dump(const std::string& name) {
 }
 
 int mutation_rounds(int usual) {
-  const char* const factor = std::getenv("MUTATION_FACTOR");
-  return usual * (factor == nullptr ? 1 : std::stoi(factor));
+  return usual * static_cast<int>(env_integer("MUTATION_FACTOR", 1));
 }
 
 void mutate_bytes(std::string& bytes, Random& random) {

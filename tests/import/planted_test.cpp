@@ -3,10 +3,11 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
+#include <ranksim/environment.hpp>
 #include <ranksim/random.hpp>
 
 #include "tests/import/fake_job.hpp"
+#include "tests/support/expectations.hpp"
 
 namespace ranksim::tests {
 namespace {
@@ -138,8 +139,7 @@ void judge(std::uint64_t seed, Bug bug, Tally& tally) {
 }
 
 TEST(PlantedJobs, GetTheirCulpritOrATieOrNoBlameAtAll) {
-  const char* const asked = std::getenv("PLANTED_JOBS");
-  const int jobs = asked == nullptr ? 140 : std::stoi(asked);
+  const auto jobs = static_cast<int>(env_integer("PLANTED_JOBS", is_sanitized ? 14 : 140));
 
   Tally tally;
   for (int seed = 0; seed < jobs; ++seed)

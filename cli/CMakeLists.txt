@@ -7,6 +7,7 @@ ranksim_library(
   exec/command.cpp
   exec/replay.cpp
   explore_command.cpp
+  import_command.cpp
   precision/command.cpp
   precision/table.cpp
   precision/trial.cpp

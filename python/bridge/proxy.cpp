@@ -44,7 +44,7 @@ class Proxy final : public detail::RankResource {
       const Request request(process_->request());
       watch_for_idling(request);
       serve(request);
-      process_->answer(reply_);
+      process_->answer(std::exchange(reply_, {}));
       if (final_status_) {
         crew_->give_back(context->rank(), std::move(process_));
         end_with_status(*final_status_);
@@ -62,7 +62,6 @@ class Proxy final : public detail::RankResource {
   Duration now() const { return context->platform().now(); }
 
   void serve(const Request& request) {
-    reply_ = {};
     has_said_goodbye_ = false;
     for (const std::int64_t store : request["closed_stores"]) stores_.close(store);
     try {

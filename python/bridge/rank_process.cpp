@@ -78,8 +78,8 @@ void RankProcess::give_up() {
   lifeline_.cut();
 }
 
-void RankProcess::answer(const Message& reply) {
-  wire_.post(reply);
+void RankProcess::answer(Message reply) {
+  wire_.post(std::move(reply));
   request_ = {};
   state_ = State::running;
 }

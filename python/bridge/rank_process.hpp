@@ -27,7 +27,7 @@ class RankProcess {
   /// Valid while it is asking.
   const Message& request() const { return request_; }
   /// Lets it run on.
-  void answer(const Message& reply);
+  void answer(Message reply);
 
   /// Whether a Python with ranksim in it has ever run there.
   bool has_attached() const { return python_ != 0; }

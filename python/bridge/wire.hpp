@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
@@ -27,19 +28,24 @@ class Wire {
 
   /// -1 once the other end has closed.
   int descriptor() const { return socket_.get(); }
-  bool has_unsent() const { return sent_ < outgoing_.size(); }
+  bool has_unsent() const { return !outgoing_.empty(); }
 
-  void post(const Message& message);
+  void post(Message message);
   /// Sends and receives as much as the socket allows.
   void pump();
   std::optional<Message> take();
 
  private:
   void flush();
+  void digest(std::string_view bytes);
+  /// The size of the piece that is coming in, or nothing once the message is whole.
+  std::optional<std::size_t> expected_size() const;
 
   real::Descriptor socket_;
-  std::string incoming_;
-  std::string outgoing_;
+  /// The number of parts, their sizes, and then each of them: apart, so no tensor is copied again.
+  std::vector<std::string> pieces_{1};
+  std::deque<Message> incoming_;
+  std::deque<std::string> outgoing_;
   std::size_t sent_ = 0;
 };
 

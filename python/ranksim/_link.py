@@ -68,8 +68,13 @@ class Link:
             }
         )
 
-    def ask(self, op: str, blobs: Sequence[Blob] = (), **fields: Any) -> Reply:
-        """Blocks for as long as the fiber does, and raises its error."""
+    def ask(
+        self, op: str, blobs: Sequence[Blob] = (), into: Sequence[memoryview] = (), **fields: Any
+    ) -> Reply:
+        """Blocks for as long as the fiber does, and raises its error.
+
+        The reply's blobs go straight `into` those of the same size.
+        """
         fields["op"] = op
         if "site" not in fields:
             fields["site"] = self.locator.caller()
@@ -82,7 +87,7 @@ class Link:
             self.is_broken = True
             fields["closed_stores"], self.closed_stores = self.closed_stores, []
             self._send(fields, blobs)
-            reply = self._receive()
+            reply = self._receive(into)
             self.is_broken = False
         self.now = reply.fields["now"]
         if failure := reply.fields.get("error"):
@@ -116,10 +121,16 @@ class Link:
             os._exit(1)
         return data
 
-    def _receive(self) -> Reply:
+    def _receive(self, into: Sequence[memoryview]) -> Reply:
         (count,) = struct.unpack("Q", self._read(8))
-        fields, *blobs = map(self._read, struct.unpack(f"{count}Q", self._read(8 * count)))
-        return Reply(json.loads(fields), blobs)
+        first_size, *sizes = struct.unpack(f"{count}Q", self._read(8 * count))
+        reply = Reply(json.loads(self._read(first_size)), [])
+        for index, size in enumerate(sizes):
+            if index >= len(into) or len(into[index]) != size:
+                reply.blobs.append(self._read(size))
+            elif self._reader.readinto(into[index]) < size:
+                os._exit(1)
+        return reply
 
 
 # None in a process that is no rank, such as a rank's child.

@@ -136,9 +136,7 @@ class Loan:
         self._has_been_written |= zlib.crc32(self.memory()) != self._checksum
         return self._has_been_written
 
-    def deliver(self, values: bytes) -> None:
-        if memory := self.memory():
-            memory[:] = values
+    def copy_back(self) -> None:
         if self._is_copy:
             is_complex = self._original.is_complex()
             self._original.copy_(

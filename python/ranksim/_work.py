@@ -133,23 +133,27 @@ class Flight:
         del _in_flight[self.number]
         outputs = [loan for loan in self._loans if loan.is_output]
         self._loans = []
-        try:
-            reply = _link.current().ask(
-                "wait", work=self.number, written=written, is_abandoned=is_abandoned
-            )
-        except dist.DistError as error:
-            self.error = error
-            self.lane.has_failed = True
-            return
 
-        # A later call may have the same memory, and must not take this for the program's doing.
+        # A later call may have the same memory, and must not take the results for the program's.
         later: set[Loan] = set()
         for loan in outputs:
             later.update(filter(loan.overlaps, _watched.get(loan.storage_key, ())))
         for loan in later:
             loan.has_been_written()
-        for loan, values in zip(outputs, reply.blobs, strict=True):
-            loan.deliver(values)
+        try:
+            _link.current().ask(
+                "wait",
+                into=[loan.memory() for loan in outputs],
+                work=self.number,
+                written=written,
+                is_abandoned=is_abandoned,
+            )
+        except dist.DistError as error:
+            self.error = error
+            self.lane.has_failed = True
+            return
+        for loan in outputs:
+            loan.copy_back()
         for loan in later:
             loan.take_checksum()
 

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <nlohmann/json.hpp>
 #include <ranksim/run.hpp>
 
 #include "cli/report_stream.hpp"
@@ -12,6 +13,15 @@
 #include "scenarios/import/importer.hpp"
 
 namespace ranksim::cli {
+namespace {
+
+std::string json_for(const Report& report, const Scenario& scenario, const dumps::Import& import) {
+  auto json = nlohmann::ordered_json::parse(report.to_json());
+  json["import"] = {{"conclusion", scenario.description}, {"notes", import.notes}};
+  return json.dump(-1, ' ', false, nlohmann::ordered_json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace
 
 ExitStatus import_dumps(const ImportArguments& arguments) {
   const auto ranks = parse_flag("--ranks", arguments.ranks, detail::parse_ranks);
@@ -30,13 +40,18 @@ ExitStatus import_dumps(const ImportArguments& arguments) {
 
   const std::string name = has_file ? arguments.output : "<stdout>";
   const Scenario scenario = parse_scenario(import.scenario, name);
-  fmt::print(stderr, "conclusion: {}\n", scenario.description);
   const Report report = run(scenario.options, scenario.program);
+  if (!report.findings.empty() || arguments.json)
+    fmt::print(stderr, "conclusion: {}\n", scenario.description);
   const TextOptions style{
       .colour = harness::takes_colour(has_file ? STDOUT_FILENO : STDERR_FILENO),
       .replay = has_file ? run_command_for(arguments.command, name, {}, report.seed) : "",
       .sources = {{name, import.scenario}}};
-  const std::string diagnosis = arguments.json ? report.to_json() + "\n" : report.to_text(style);
+  // That the replay has passed says nothing of a job that hung.
+  const std::string diagnosis = arguments.json ? json_for(report, scenario, import)
+                                : report.findings.empty()
+                                    ? fmt::format("no culprit: {}\n", scenario.description)
+                                    : report.to_text(style);
   if (has_file) {
     stream.write(diagnosis);
   } else {

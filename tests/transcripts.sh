@@ -27,6 +27,7 @@ refreshed() {
     elif [[ $line == '$ cat '* ]]; then
       printf '%s\n' "$line"
       cat "$scratch/${line#'$ cat '}"
+      is_output=true
     elif ! $is_output; then
       printf '%s\n' "$line"
     fi

@@ -136,6 +136,20 @@ class CollectiveSurvey {
     });
   }
 
+  /// A rooted call may finish on most ranks without the one that holds up the rest, and Gloo's may
+  /// have failed on most.
+  bool may_await_someone(const Meeting& meeting) const {
+    const auto has_one = [&](Progress progress) {
+      return std::ranges::count(meeting.arrivals, progress,
+                                [](Arrival each) { return each.call->progress; }) > 0;
+    };
+    const bool lacks_a_dump =
+        std::ranges::any_of(meeting.unseen, [&](int rank) { return !job_->dump_of(rank); });
+    const bool is_half_begun = has_one(Progress::started) && has_one(Progress::scheduled);
+    return !meeting.unfinished().empty() && (lacks_a_dump || is_half_begun) &&
+           !has_surely_met(meeting);
+  }
+
   void file(Meeting meeting) {
     if (!meeting.absent.empty() && has_surely_met(meeting)) {
       survey_->stale.insert(meeting.absent.begin(), meeting.absent.end());
@@ -146,7 +160,8 @@ class CollectiveSurvey {
     if (!is_agreed && is_long_past(meeting)) {
       if (!std::exchange(has_old_dispute_, true))
         survey_->old_disputes.push_back(std::move(meeting));
-    } else if (!is_agreed || !meeting.absent.empty() || 2 * unfinished > meeting.arrivals.size()) {
+    } else if (!is_agreed || !meeting.absent.empty() || 2 * unfinished > meeting.arrivals.size() ||
+               may_await_someone(meeting)) {
       for (const int rank : meeting.unseen) {
         if (job_->dump_of(rank) != nullptr) survey_->overwritten.insert(rank);
       }

@@ -48,6 +48,7 @@ struct Dump {
   bool is_gloo() const;
 
   std::string file{};
+  std::string name{};  ///< Within the folder.
   int rank = 0;
   bool has_wrapped = false;  ///< Older calls have been overwritten.
   std::vector<RecordedGroup> groups{};

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <functional>
 #include <ranksim/errors.hpp>
+#include <utility>
 
 #include "core/rank/options.hpp"
 #include "core/rank/reject.hpp"
@@ -27,8 +28,11 @@ struct FoundFile {
     return letters;
   }
 
+  std::string shown() const { return path.substr(0, path.size() - name.size()) + plain_text(name); }
+
   std::string path;
   std::string name;  ///< Within the folder.
+  std::optional<int> rank{};
 };
 
 struct BadFile {
@@ -51,18 +55,41 @@ std::vector<FoundFile> list_files(const std::string& folder) {
   return files;
 }
 
-/// The number after the last "rank", or else the last number. A dump does not hold its own rank.
-std::optional<int> rank_in_name(const std::string& name) {
+enum class Reading { after_last_word, after_first_word, last_number };
+
+/// The number after the word "rank", or else the last number. A dump does not hold its own rank.
+std::optional<int> rank_in_name(const std::string& name, Reading reading) {
   const std::size_t last_digit = name.find_last_of(decimal_digits);
   if (last_digit == std::string::npos) return std::nullopt;
   std::size_t begin = name.find_last_not_of(decimal_digits, last_digit) + 1;
-  if (const std::size_t word = detail::lowercase(name).rfind("rank"); word != std::string::npos) {
+  const std::string lower = detail::lowercase(name);
+  const std::size_t word =
+      reading == Reading::after_last_word ? lower.rfind("rank") : lower.find("rank");
+  if (word != std::string::npos && reading != Reading::last_number) {
     const std::size_t digit = name.find_first_of(decimal_digits, word);
     if (digit <= word + std::string_view("rank_").size()) begin = digit;
   }
   const std::size_t end = name.find_first_not_of(decimal_digits, begin);
   const std::optional<int> rank = detail::parse_whole<int>(name.substr(begin, end - begin));
   return rank && *rank < detail::ranks_max ? rank : std::nullopt;
+}
+
+/// Another reading is taken only if the usual one gives two files of a kind the same rank, as in
+/// node_rank_0/trace_1, and the other gives each a small number of its own.
+void read_ranks_from_names(std::vector<FoundFile>& files) {
+  const auto tells_apart = [&](Reading reading, std::size_t ranks_max) {
+    std::set<std::pair<std::string, int>> seen;
+    return std::ranges::all_of(files, [&](const FoundFile& file) {
+      const std::optional<int> rank = rank_in_name(file.name, reading);
+      return !rank ||
+             (std::cmp_less(*rank, ranks_max) && seen.emplace(file.family(), *rank).second);
+    });
+  };
+  Reading chosen = Reading::after_last_word;
+  for (const Reading other : {Reading::after_first_word, Reading::last_number}) {
+    if (!tells_apart(chosen, SIZE_MAX) && tells_apart(other, 2 * files.size())) chosen = other;
+  }
+  for (FoundFile& file : files) file.rank = rank_in_name(file.name, chosen);
 }
 
 Dump read_dump_file(const FoundFile& file, Catalogue& catalogue) {
@@ -77,17 +104,15 @@ Dump read_dump_file(const FoundFile& file, Catalogue& catalogue) {
     throw DumpError(std::string(error.what()).substr(file.path.size() + 2));
   }
   Dump dump = Dump::read(bytes, catalogue);
-  const std::optional<int> rank = rank_in_name(file.name);
-  if (!rank) throw DumpError("its name has no rank, as trace_3 or rank3.json would");
-  dump.file = file.path;
-  dump.rank = *rank;
+  if (!file.rank) throw DumpError("its name has no rank, as trace_3 or rank3.json would");
+  dump.file = file.shown();
+  dump.name = plain_text(file.name);
+  dump.rank = *file.rank;
   return dump;
 }
 
 [[noreturn]] void reject_file(const BadFile& bad) {
-  const std::string_view path = bad.file.path;
-  detail::reject({}, "{}{}: {}", path.substr(0, path.size() - bad.file.name.size()),
-                 plain_text(bad.file.name), bad.error.what());
+  detail::reject({}, "{}: {}", bad.file.shown(), bad.error.what());
 }
 
 std::string some_names(const std::vector<std::string>& names) {
@@ -105,7 +130,7 @@ void account_for(const std::vector<BadFile>& bad_files, const std::set<std::stri
   std::vector<std::string> strays;
   std::vector<std::string> stumps;
   for (const BadFile& bad : bad_files) {
-    const std::optional<int> rank = rank_in_name(bad.file.name);
+    const std::optional<int> rank = bad.file.rank;
     const std::string cause = fmt::format("{} ({})", plain_text(bad.file.name), bad.error.what());
     if (!rank || !families.contains(bad.file.family())) {
       strays.push_back(cause);
@@ -139,12 +164,33 @@ void keep_one_for_each_rank(std::vector<Dump> all, DumpFolder& folder) {
   for (Dump& dump : all) {
     const auto [kept, is_first] = best.try_emplace(dump.rank);
     if (is_first || merit_of(dump) > merit_of(kept->second)) std::swap(dump, kept->second);
-    if (!is_first) spares.push_back(plain_text(fs::path(dump.file).filename().string()));
+    if (!is_first) spares.push_back(dump.name);
   }
   if (!spares.empty())
     folder.notes.push_back("left out for a dump of that rank that is no older: " +
                            some_names(spares));
   for (auto& [rank, dump] : best) folder.dumps.push_back(std::move(dump));
+}
+
+/// A rank that died without a dump may have left one in an earlier attempt.
+void leave_out_earlier_runs(DumpFolder& folder) {
+  // Longer than a rank would wait for the others' first call.
+  constexpr std::int64_t gap_ns = std::int64_t{3600} * 1'000'000'000;
+  std::vector<std::int64_t> starts;
+  for (const Dump& dump : folder.dumps) {
+    if (!dump.has_wrapped && !dump.calls.empty()) starts.push_back(dump.calls.front().time_ns);
+  }
+  if (starts.empty()) return;
+  std::ranges::sort(starts);
+  const std::int64_t start = starts[starts.size() / 2];
+  std::vector<std::string> old;
+  std::erase_if(folder.dumps, [&](const Dump& dump) {
+    const std::int64_t end = dump.calls.empty() ? 0 : dump.calls.back().time_ns;
+    const bool is_old = end > 0 && start > end && start - end > gap_ns;
+    if (is_old) old.push_back(dump.name);
+    return is_old;
+  });
+  if (!old.empty()) folder.notes.push_back("left out as of an earlier run: " + some_names(old));
 }
 
 }  // namespace
@@ -154,7 +200,9 @@ DumpFolder DumpFolder::read(const std::string& path) {
   std::vector<Dump> all;
   std::vector<BadFile> bad_files;
   std::set<std::string> families;
-  for (const FoundFile& file : list_files(path)) {
+  std::vector<FoundFile> files = list_files(path);
+  read_ranks_from_names(files);
+  for (const FoundFile& file : files) {
     try {
       all.push_back(read_dump_file(file, *folder.catalogue));
       families.insert(file.family());
@@ -168,10 +216,11 @@ DumpFolder DumpFolder::read(const std::string& path) {
     detail::reject({}, "{}: expected Flight Recorder dumps in it, but it has no files", path);
   if (all.empty()) {
     reject_file(*std::ranges::max_element(
-        bad_files, {}, [](const BadFile& bad) { return rank_in_name(bad.file.name).has_value(); }));
+        bad_files, {}, [](const BadFile& bad) { return bad.file.rank.has_value(); }));
   }
   account_for(bad_files, families, folder);
   keep_one_for_each_rank(std::move(all), folder);
+  leave_out_earlier_runs(folder);
   return folder;
 }
 

@@ -83,7 +83,8 @@ class NoteTaker {
     note("read {} from {} of {}{}", count_of(calls, "call"),
          job_->ranks - std::ssize(job_->missing), count_of(job_->ranks, "rank"),
          wrapped == 0 ? "" : fmt::format("; the buffer had wrapped on {}", wrapped));
-    if (calls == 0) note("the recorder is off if TORCH_FR_BUFFER_SIZE is 0");
+    if (calls == 0)
+      note("the recorder is off if TORCH_FR_BUFFER_SIZE is 0, as it is by default in PyTorch 2.9");
     if (!job_->missing.empty()) note("there is no dump of {}", format_ranks(job_->missing));
     if (!job_->is_size_known && (blames_nobody() || standoff_->is_tie))
       note("the dumps do not give the job's size; if it had more ranks, pass --ranks");
@@ -98,8 +99,11 @@ class NoteTaker {
     const std::vector<Blockage>& blockages =
         blames_nobody() ? graph_->blockages() : standoff_->blockages;
     const std::vector<Meeting>& unhindered = graph_->unhindered();
-    if (blames_nobody() && !unhindered.empty())
-      on_unhindered(*std::ranges::min_element(unhindered, {}, &Meeting::time_ns));
+    const auto oldest = std::ranges::min_element(unhindered, {}, &Meeting::time_ns);
+    const bool is_absence = standoff_->cause == Cause::absence;
+    if (oldest != unhindered.end() &&
+        (blames_nobody() || (is_absence && oldest->group->is_inferred)))
+      on_unhindered(*oldest);
     for (std::size_t index = 0; index < std::min(blockages.size(), meetings_shown_max); ++index)
       on_blockage(blockages[index]);
     const std::size_t unshown =
@@ -136,6 +140,12 @@ class NoteTaker {
       note("dumps show no op, root or splits, and no fault of a network or a device{}",
            meeting.group->is_inferred ? "; nor a member that has never called on its group" : "");
     }
+    std::set<int> idle;
+    for (int rank = 0; meeting.group->is_inferred && rank < job_->ranks; ++rank) {
+      if (graph_->standing(rank) == WaitGraph::Standing::idle && !meeting.group->index_of(rank))
+        idle.insert(rank);
+    }
+    note_ranks(idle, "in no call, and so perhaps a member that has not come");
   }
 
   void on_the_suspects() {
@@ -147,9 +157,12 @@ class NoteTaker {
       if (graph_->standing(rank) == WaitGraph::Standing::held) {
         state = "the device has not begun a call that the peers' devices have";
       } else if (!dump->calls.empty()) {
-        state = fmt::format(
-            "in no call; the last was {} on {}{}", dump->calls.back().operation->name,
-            job_->group_of(rank, dump->calls.back()).title(), at_frame(dump->calls.back()));
+        state = fmt::format("{} {} on {}{}",
+                            dump->calls.back().is_finished() ? "in no call; the last was"
+                                                             : "unlike the others, still in",
+                            dump->calls.back().operation->name,
+                            job_->group_of(rank, dump->calls.back()).title(),
+                            at_frame(dump->calls.back()));
       }
       if (ranks_by_state.size() < meetings_shown_max || ranks_by_state.contains(state))
         ranks_by_state[state].insert(rank);
@@ -183,8 +196,8 @@ class NoteTaker {
     }
     if (!survey_->lingering.empty()) {
       const Meeting& meeting = survey_->lingering.front();
-      note("{} is unfinished on {}, though the others have finished it", title_of(meeting),
-           format_ranks(meeting.unfinished()));
+      note("{} is unfinished on {}, though the others have {} it", title_of(meeting),
+           format_ranks(meeting.unfinished()), job_->is_gloo ? "finished or failed" : "finished");
     }
     if (job_->is_gloo && graph_->unhindered().empty()) {
       note("Gloo records no send or receive, and marks a call that failed as finished{}",
@@ -211,7 +224,10 @@ std::string conclusion_of(const Standoff& standoff) {
   switch (standoff.cause) {
     case Standoff::Cause::none: return "nothing is stuck in these dumps";
     case Standoff::Cause::dispute: return "ranks disagree on a call";
-    case Standoff::Cause::absence: return suspects + " did not come to a call";
+    case Standoff::Cause::absence:
+      if (standoff.outvoted.empty()) return suspects + " did not come to a call";
+      return fmt::format("{} made a call that {} did not", format_ranks(standoff.outvoted),
+                         suspects);
     case Standoff::Cause::cycle: return "ranks wait for each other";
     case Standoff::Cause::silence: return fmt::format("ranks wait for {}, with no dump", suspects);
     case Standoff::Cause::unclear: break;

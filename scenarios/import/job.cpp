@@ -23,11 +23,12 @@ struct WorldSize {
   void learn(const Dump& dump) {
     raise(dump.rank + 1, dump);
     for (const RecordedGroup& group : dump.groups) {
+      names_a_subgroup |= !group.name.empty() && !group.is_world();
       if (group.ranks == nullptr) continue;
       raise(std::ranges::max(*group.ranks) + 1, dump);
       if (group.is_world()) state(static_cast<int>(group.ranks->size()), dump);
-      // Gloo lists its latest group without a name, and leaves that empty unless it is the world.
-      is_listed |= group.name.empty();
+      // Gloo lists its latest group without a name, and numbers a subgroup's members from 0 too.
+      has_nameless_list |= group.name.empty();
     }
     const auto gathering = std::ranges::find_if(dump.calls, [&](const RecordedCall& call) {
       return call.operation->group_size > 0 && call.operation->group_size <= detail::ranks_max &&
@@ -35,7 +36,7 @@ struct WorldSize {
     });
     if (gathering != dump.calls.end() && stated_by == nullptr) {
       raise(gathering->operation->group_size, dump);
-      is_listed = true;
+      is_gathered = true;
     }
   }
 
@@ -52,22 +53,27 @@ struct WorldSize {
   const Dump* least_by = nullptr;
   int stated = 0;
   const Dump* stated_by = nullptr;
-  bool is_listed = false;
+  bool is_gathered = false;
+  bool has_nameless_list = false;
+  bool names_a_subgroup = false;
 };
 
 void size_up(const DumpFolder& folder, std::optional<int> given, Job& job) {
   WorldSize size;
   for (const Dump& dump : folder.dumps) size.learn(dump);
   if (size.stated_by != nullptr && size.least > size.stated) {
-    detail::reject({}, "{}: its name or its groups have rank {}, but {} is of a job of {}",
-                   size.least_by->file, size.least - 1, size.stated_by->file,
-                   detail::count_of(size.stated, "rank"));
+    detail::reject(
+        {},
+        "{}: a number in its name, or one of its groups, says rank {}, but {} is of a job of {}",
+        size.least_by->file, size.least - 1, size.stated_by->file,
+        detail::count_of(size.stated, "rank"));
   }
   if (given && (*given < size.least || (size.stated_by != nullptr && *given != size.stated))) {
     detail::reject({}, "--ranks: expected {}{}, as {} shows, got {}", size.least,
                    size.stated_by == nullptr ? " or more" : "", size.least_by->file, *given);
   }
-  job.is_size_known = given || size.stated_by != nullptr || size.is_listed;
+  job.is_size_known = given || size.stated_by != nullptr || size.is_gathered ||
+                      (size.has_nameless_list && !size.names_a_subgroup);
   job.ranks = given.value_or(size.stated_by != nullptr ? size.stated
                                                        : std::max(size.least, folder.ranks_named));
   // The numbers in the names may be process ids.

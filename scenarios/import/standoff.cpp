@@ -66,6 +66,15 @@ std::optional<Standoff> by_dispute(const Job& job, const WaitGraph& graph) {
   return standoff;
 }
 
+/// Their call is stuck although all who name its group have come, so it has a member who does not.
+std::vector<int> waiters_for_the_unnamed(const WaitGraph& graph) {
+  std::vector<int> ranks;
+  for (const Meeting& meeting : graph.unhindered()) {
+    if (meeting.group->is_inferred) std::ranges::copy(meeting.unfinished(), back_inserter(ranks));
+  }
+  return sorted_set(std::move(ranks));
+}
+
 std::optional<Standoff> by_absence(const Job& job, const WaitGraph& graph) {
   Standoff standoff{Cause::absence, {}, graph.awaited(WaitGraph::Standing::idle)};
   const std::vector<int> held = graph.awaited(WaitGraph::Standing::held);
@@ -73,7 +82,9 @@ std::optional<Standoff> by_absence(const Job& job, const WaitGraph& graph) {
   std::ranges::sort(standoff.suspects);
   const std::vector<int>& suspects = standoff.suspects;
   if (suspects.empty()) return std::nullopt;
-  const std::size_t waiters = keep_waiters_for_suspects(graph, standoff).size();
+  const std::vector<int> known_waiters = keep_waiters_for_suspects(graph, standoff);
+  const std::size_t waiters =
+      known_waiters.size() + without(waiters_for_the_unnamed(graph), known_waiters).size();
 
   // A run's vote counts the ranks of one call. Where it takes the whole job to outvote the
   // suspects, they hang instead, which needs no vote.
@@ -87,6 +98,7 @@ std::optional<Standoff> by_absence(const Job& job, const WaitGraph& graph) {
   standoff.suspects_hang =
       !held.empty() || (are_outvoted && !each_call_outvotes && graph.on_cycles().empty());
   standoff.is_tie = is_even && !standoff.suspects_hang;
+  if (waiters < suspects.size() && !standoff.suspects_hang) standoff.outvoted = known_waiters;
   return standoff;
 }
 
@@ -181,7 +193,7 @@ Standoff Standoff::of(const Job& job, const Survey& survey, const WaitGraph& gra
       job.dumps, [](const Dump* dump) { return dump != nullptr && !dump->calls.empty(); });
   const bool is_all_clear = has_calls && survey.open.empty() && job.missing.empty() &&
                             survey.miscounted.empty() && survey.stale.empty() &&
-                            (job.is_gloo || survey.lingering.empty()) &&
+                            ((job.is_gloo && job.is_size_known) || survey.lingering.empty()) &&
                             !has_unfinished_calls(job, survey.overwritten);
   return {is_all_clear ? Cause::none : Cause::unclear};
 }

@@ -30,6 +30,8 @@ struct Standoff {
   bool is_tie = false;
   /// Where no vote decides, the ranks that stray from what the groups beside theirs did.
   std::vector<int> likelier{};
+  /// The ranks that wait, if they are fewer than the suspects.
+  std::vector<int> outvoted{};
 };
 
 }  // namespace ranksim::dumps

@@ -30,7 +30,7 @@ struct Meeting {
 struct Survey {
   static Survey of(const Job& job);
 
-  /// Those that lack a rank, are disputed, or are unfinished on most of their callers.
+  /// Those that lack a rank, are disputed, or are unfinished on most callers or for want of one.
   std::vector<Meeting> open{};
   /// For each group, the last collectives before those.
   std::vector<Meeting> recent{};

@@ -54,7 +54,7 @@ class Rehearsal {
     for (const Meeting& meeting : *meetings_) {
       const auto started = std::ranges::count(meeting.arrivals, Progress::started,
                                               [](Arrival each) { return each.call->progress; });
-      if (2 * started < std::ssize(meeting.arrivals) || !meeting.is_agreed()) continue;
+      if (2 * started < std::ssize(meeting.unfinished()) || !meeting.is_agreed()) continue;
       for (const auto& [rank, call] : meeting.arrivals) {
         if (call->progress != Progress::scheduled || queue(rank).empty() ||
             queue(rank).front().call->launch != call->launch)

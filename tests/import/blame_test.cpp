@@ -26,6 +26,7 @@ TEST(ImportBlame, OneRankThatCallsAloneIsOutvoted) {
   job.call({0}, {.name = "all_reduce_barrier"});
 
   EXPECT_EQ(job.import().verdict(), "unmatched_call [0]");
+  EXPECT_TRUE(job.import().says("description: rank 0 made a call that ranks 1-3 did not"));
 }
 
 TEST(ImportBlame, ATieNamesBothSidesAndSaysSo) {
@@ -85,6 +86,41 @@ TEST(ImportBlame, ThoseWhoWaitForAnUnseenMemberAreNotBlamed) {
 
     expect_too_thin(job.import(), "ranks 0-1: not issued");
   }
+}
+
+TEST(ImportBlame, ThoseWhoWaitForAnUnseenMemberOutvoteTheIdle) {
+  FakeJob job(6, "gloo");
+  job.groups["a"] = {1, 2, 3, 4, 5};
+  job.all_call({});
+  job.call({1, 2, 3}, {.group = "a"});
+  job.call({0}, {});
+
+  const Imported imported = job.import();
+
+  EXPECT_EQ(imported.verdict(), "rank_lost [4, 5]");
+  EXPECT_TRUE(imported.says("is unfinished on ranks 1-3"));
+}
+
+TEST(ImportBlame, ARootThatStillWaitsIsNotIdle) {
+  FakeJob job(4);
+  job.all_call({});
+  job.call({0}, {.name = "gather"});
+  job.call({1, 3}, {.name = "gather", .state = "completed"});
+  job.call({1, 3}, {});
+  job.host_lead = 1;
+  job.without_dump = {2};
+
+  EXPECT_EQ(job.import().verdict(), "rank_lost [2]");
+}
+
+TEST(ImportBlame, ADeviceThatHoldsUpTheEndOfABroadcastIsTheCulprit) {
+  FakeJob job(6);
+  job.call({0, 1, 2, 3}, {.name = "broadcast", .state = "completed"});
+  job.call({4}, {.name = "broadcast", .state = "scheduled"});
+  job.call({5}, {.name = "broadcast", .state = "started"});
+  job.call({0, 1, 2, 3}, {});
+
+  EXPECT_EQ(job.import().verdict(), "rank_lost [4]");
 }
 
 TEST(ImportBlame, AGlooCallAfterWhichAllItsRanksStopMayHaveFailed) {

@@ -21,6 +21,14 @@ TEST(ImportCommand, OnlyTheScenarioGoesToStandardOutput) {
   EXPECT_EQ(line_after(piped.err, "  culprit: "), "rank 2");
 }
 
+TEST(ImportCommand, WithoutACulpritNothingIsSaidToHavePassed) {
+  const CommandResult result =
+      run_command({RANKSIM_COMMAND, "import", RANKSIM_SOURCE_DIR "/docs/examples/dumps/healthy"});
+
+  EXPECT_TRUE(result.err.ends_with("\nno culprit: nothing is stuck in these dumps\n"))
+      << result.err;
+}
+
 TEST(ImportCommand, RunningTheFileGivesTheSameDiagnosis) {
   const ScratchFolder folder;
   const std::string file = folder.path("job.yaml");
@@ -31,7 +39,8 @@ TEST(ImportCommand, RunningTheFileGivesTheSameDiagnosis) {
 
   EXPECT_EQ(imported.status, 0);
   EXPECT_EQ(ran.status, 1);
-  EXPECT_EQ(imported.out, ran.out);
+  EXPECT_TRUE(imported.out.starts_with(ran.out.substr(0, ran.out.rfind('}'))));
+  EXPECT_TRUE(line_after(imported.out, "\"conclusion\":").starts_with("\"rank 2 did not come"));
   EXPECT_TRUE(line_after(imported.out, "\"culprits\":").starts_with("[2]"));
 }
 

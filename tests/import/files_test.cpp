@@ -54,6 +54,34 @@ TEST_F(ImportFiles, TheRankIsAfterThatWordOrElseTheLastNumber) {
   EXPECT_TRUE(imported().says("from 4 of 4 ranks"));
 }
 
+TEST_F(ImportFiles, ANumberThatIsNotTheRankIsPassedOver) {
+  for (const std::string_view pattern : {"lora_rank2_trace_#", "rank#_localrank0"}) {
+    const ScratchFolder named;
+    for (std::size_t rank = 0; rank < texts.size(); ++rank)
+      named.write(with_all(std::string(pattern), "#", std::to_string(rank)), texts[rank]);
+
+    EXPECT_EQ(Imported::from(named.path("")).verdict(), "unmatched_call [1]") << pattern;
+  }
+}
+
+TEST_F(ImportFiles, TheRanksNeedNotBeginAtZero) {
+  for (const std::size_t rank : {1U, 2U, 3U})
+    folder.write("rank" + std::to_string(rank) + "_attempt0", texts[rank]);
+
+  EXPECT_EQ(imported().verdict(), "unmatched_call [1]");
+}
+
+TEST_F(ImportFiles, ADumpOfAnEarlierRunIsLeftOut) {
+  const std::string key = R"("time_created_ns": )";
+  folder.write("rank_1.json", with_all(texts[1], key, key + "1"));
+  for (const std::size_t rank : {0U, 2U, 3U})
+    folder.write("rank_" + std::to_string(rank) + ".json",
+                 with_all(texts[rank], key, key + "10000000000000"));
+
+  EXPECT_EQ(imported().verdict(), "rank_lost [1]");
+  EXPECT_TRUE(imported().says("left out as of an earlier run: rank_1.json"));
+}
+
 TEST_F(ImportFiles, StrayFilesAreNamedAndLeftOut) {
   job.write(folder);
   folder.write("rank_2.log", "started\n");
@@ -132,9 +160,9 @@ TEST_F(ImportFiles, DumpsOfAnotherJobAreRefused) {
   const std::string beyond = refusal();
   folder.write("rank_7.json", FakeJob(8).dumps()[7]);
 
-  EXPECT_EQ(
-      beyond,
-      "rank_7.json: its name or its groups have rank 7, but rank_7.json is of a job of 4 ranks");
+  EXPECT_EQ(beyond,
+            "rank_7.json: a number in its name, or one of its groups, says rank 7, but rank_7.json "
+            "is of a job of 4 ranks");
   EXPECT_EQ(refusal(),
             "rank_7.json: it is of a job of 8 ranks, but rank_3.json of one of 4; keep one job to "
             "a folder");

@@ -1,6 +1,7 @@
 #include "scenarios/import/scenario_writer.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -1,17 +1,9 @@
 #include "python/bridge/environment.hpp"
 
 #include <algorithm>
-#include <cstdlib>
+#include <ranksim/environment.hpp>
 
 namespace ranksim::python {
-namespace {
-
-std::string inherited(const char* name) {
-  const char* const value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): only read
-  return value == nullptr ? "" : value;
-}
-
-}  // namespace
 
 Variables torchrun_variables(const Options& options, int rank, int attempt) {
   const int per_host = options.cluster.ranks_per_host;
@@ -38,13 +30,13 @@ Variables torchrun_variables(const Options& options, int rank, int attempt) {
 }
 
 Variables interpreter_variables(int rank, const std::string& modules) {
-  const std::string path = inherited("PYTHONPATH");
+  const std::string path = env_string("PYTHONPATH", "");
   Variables variables{{"PYTHONPATH", path.empty() ? modules : modules + ":" + path},
                       {"PYTHONUNBUFFERED", "1"},
                       {"CUDA_VISIBLE_DEVICES", ""}};
-  if (inherited("OMP_NUM_THREADS").empty()) variables["OMP_NUM_THREADS"] = "1";
+  if (!env_string("OMP_NUM_THREADS")) variables["OMP_NUM_THREADS"] = "1";
   // As in a real job, each rank goes through a set of strings in an order of its own.
-  if (inherited("PYTHONHASHSEED").empty()) variables["PYTHONHASHSEED"] = std::to_string(rank + 1);
+  if (!env_string("PYTHONHASHSEED")) variables["PYTHONHASHSEED"] = std::to_string(rank + 1);
   return variables;
 }
 

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
+#include <ranksim/environment.hpp>
 
 #include "core/rank/reject.hpp"
 #include "python/bridge/keeper.hpp"
@@ -27,8 +28,7 @@ fs::path make_unique_folder(const fs::path& stem) {
 }
 
 fs::path temporary_root() {
-  const char* const chosen = std::getenv("TMPDIR");  // NOLINT(concurrency-mt-unsafe): only read
-  const fs::path root = fs::absolute(chosen != nullptr && *chosen != '\0' ? chosen : "/tmp");
+  const fs::path root = fs::absolute(env_string("TMPDIR", "/tmp"));
   // PYTHONPATH could not hold it.
   return root.native().find(':') == std::string::npos ? root : "/tmp";
 }

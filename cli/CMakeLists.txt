@@ -4,6 +4,7 @@ ranksim_library(
   bench/table.cpp
   bench/trial.cpp
   cli.cpp
+  command_line.cpp
   exec/command.cpp
   exec/replay.cpp
   explore_command.cpp
@@ -15,6 +16,7 @@ ranksim_library(
   report_stream.cpp
   run_command.cpp
   scenario_input.cpp
+  search_flags.cpp
   store_command.cpp)
 target_link_libraries(ranksim_cli PUBLIC ranksim_scenarios PRIVATE ranksim_python
                                                                    $<BUILD_INTERFACE:CLI11::CLI11>

@@ -6,7 +6,6 @@
 #include <filesystem>
 
 #include "cli/report_stream.hpp"
-#include "core/rank/options.hpp"
 #include "harness/recording/whole_file.hpp"
 #include "harness/report/report.hpp"
 #include "harness/report/terminal.hpp"
@@ -21,14 +20,10 @@ namespace {
 using namespace harness;
 
 SearchOptions search_options(const ExploreArguments& arguments) {
-  SearchOptions search{.shrink = !arguments.skips_shrinking, .record = arguments.record};
-  search.seeds = parse_flag("--seeds", arguments.seeds, [](std::string_view text) {
-                   return detail::parse_count(text, "number of seeds");
-                 }).value_or(search.seeds);
-  search.jobs = parse_flag("--jobs", arguments.jobs, parse_jobs).value_or(search.jobs);
+  SearchOptions search = arguments.search.read();
+  search.record = arguments.record;
   search.patience =
-      parse_flag("--patience", arguments.patience, detail::parse_time).value_or(search.patience);
-  search.record_dir = arguments.record_dir.value_or(search.record_dir);
+      parse_flag("--patience", arguments.patience, detail::parse_timeout).value_or(search.patience);
   return search;
 }
 
@@ -113,8 +108,8 @@ ExitStatus explore_scenario(const ExploreArguments& arguments) {
     unsaved = std::current_exception();
   }
 
-  const TextOptions style{.colour = takes_colour(STDOUT_FILENO),
-                          .replay = replay_command(arguments, searched),
+  const TextOptions style{.color = takes_color(STDOUT_FILENO),
+                          .replay_command = replay_command(arguments, searched),
                           .sources = input.provenance.sources()};
   stream.write(arguments.json ? exploration.to_json() + "\n" : exploration.to_text(style));
   if (unsaved) std::rethrow_exception(unsaved);

@@ -2,6 +2,7 @@
 
 #include "cli/flags.hpp"
 #include "cli/scenario_input.hpp"
+#include "cli/search_flags.hpp"
 
 namespace ranksim::cli {
 
@@ -10,13 +11,10 @@ struct ExploreArguments {
   std::string command;  ///< The program itself.
   std::string file;
   ScenarioFlags flags;
-  std::optional<std::string> seeds;
-  std::optional<std::string> jobs;
+  SearchFlags search;
   std::optional<std::string> patience;
   std::string record;
-  std::optional<std::string> record_dir;
   std::string shrunk;
-  bool skips_shrinking = false;
   bool json = false;
 };
 

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "core/rank/flag_values.hpp"
 #include "core/rank/reject.hpp"
 #include "core/support/text.hpp"
 
@@ -36,26 +37,14 @@ template <class Choice>
 auto among(std::vector<std::pair<std::string_view, Choice>> choices) {
   return [choices = std::move(choices)](std::string_view text) {
     std::vector<std::string_view> names;
-    for (const auto& [name, choice] : choices) {
-      if (name == detail::lowercase(text)) return choice;
-      names.push_back(name);
-    }
-    detail::reject({}, "expected {}, got {}", detail::format_choices(names), detail::quote(text));
+    names.reserve(choices.size());
+    for (const auto& [name, choice] : choices) names.push_back(name);
+    return choices[detail::parse_choice(text, names)].second;
   };
 }
 
 inline auto between(int low, int high) {
-  return [=](std::string_view text) {
-    const std::optional<int> number = detail::parse_whole<int>(text);
-    if (!number || *number < low || *number > high)
-      detail::reject({}, "expected a number from {} to {}, got {}", low, high, detail::quote(text));
-    return *number;
-  };
-}
-
-inline Algorithm parse_algorithm(std::string_view text) {
-  return among<Algorithm>(
-      {{"ring", Algorithm::ring}, {"tree", Algorithm::tree}, {"auto", Algorithm::automatic}})(text);
+  return [=](std::string_view text) { return detail::parse_between(text, low, high); };
 }
 
 }  // namespace ranksim::cli

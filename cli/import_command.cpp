@@ -7,7 +7,6 @@
 
 #include "cli/report_stream.hpp"
 #include "cli/scenario_input.hpp"
-#include "core/rank/options.hpp"
 #include "harness/recording/whole_file.hpp"
 #include "harness/report/terminal.hpp"
 #include "scenarios/import/importer.hpp"
@@ -44,8 +43,8 @@ ExitStatus import_dumps(const ImportArguments& arguments) {
   if (!report.findings.empty() || arguments.json)
     fmt::print(stderr, "conclusion: {}\n", scenario.description);
   const TextOptions style{
-      .colour = harness::takes_colour(has_file ? STDOUT_FILENO : STDERR_FILENO),
-      .replay = has_file ? run_command_for(arguments.command, name, {}, report.seed) : "",
+      .color = harness::takes_color(has_file ? STDOUT_FILENO : STDERR_FILENO),
+      .replay_command = has_file ? run_command_for(arguments.command, name, {}, report.seed) : "",
       .sources = {{name, import.scenario}}};
   // That the replay has passed says nothing of a job that hung.
   const std::string diagnosis = arguments.json ? json_for(report, scenario, import)

@@ -5,7 +5,6 @@
 #include "cli/exec/replay.hpp"
 #include "cli/report_stream.hpp"
 #include "cli/scenario_input.hpp"
-#include "core/rank/options.hpp"
 #include "harness/progress_meter.hpp"
 #include "harness/replay/trap.hpp"
 #include "harness/report/terminal.hpp"
@@ -36,7 +35,7 @@ ExitStatus replay_file(const ReplayArguments& arguments) {
       is_of_exec ? replay_exec(recording, arguments, options)
                  : scenarios::replay_self_contained(recording, arguments.file, options, &progress);
   progress.wipe();
-  const TextOptions style{.colour = harness::takes_colour(STDOUT_FILENO),
+  const TextOptions style{.color = harness::takes_color(STDOUT_FILENO),
                           .sources = recording.provenance.sources()};
   stream.write(arguments.json ? replay.to_json() + "\n" : replay.to_text(style));
   // Only a change of engine excuses another digest, and nothing excuses another finding.

@@ -14,7 +14,7 @@
 namespace ranksim::cli {
 
 ExitStatus run_scenarios(const RunArguments& arguments) {
-  const auto backend = parse_flag("--backend", arguments.backend, parse_backend);
+  const auto backend = parse_flag("--backend", arguments.backend, detail::parse_name<Backend>);
   const auto& [record, trace, html] = arguments.outputs;
   if (arguments.files.size() > 1 && !(record + trace + html).empty())
     detail::reject({}, "--record, --trace and --html take one scenario, got {}",
@@ -45,8 +45,8 @@ ExitStatus run_scenarios(const RunArguments& arguments) {
                                                      arguments.flags, report.seed) +
                                          harness::backend_flags(scenario.options)
                                    : replay_command_for(arguments.command, record);
-    const TextOptions style{.colour = harness::takes_colour(STDOUT_FILENO),
-                            .replay = replay,
+    const TextOptions style{.color = harness::takes_color(STDOUT_FILENO),
+                            .replay_command = replay,
                             .sources = input.provenance.sources()};
     write(arguments.json ? report.to_json() + "\n" : report.to_text(style));
     filed.write_files();

@@ -4,7 +4,6 @@
 #include <set>
 
 #include "cli/flags.hpp"
-#include "core/rank/options.hpp"
 #include "harness/report/terminal.hpp"
 #include "scenarios/shrink/tree.hpp"
 
@@ -15,18 +14,18 @@ using harness::shell_word;
 Overrides::Overrides(const ScenarioFlags& flags)
     : ranks(parse_flag("--ranks", flags.ranks, detail::parse_ranks)),
       seed(parse_flag("--seed", flags.seed, detail::parse_seed)),
-      timeout(parse_flag("--timeout", flags.timeout, detail::parse_time)),
-      schedule(parse_flag("--schedule", flags.schedule,
-                          among<Schedule>({{"auto", Schedule::automatic},
-                                           {"uniform", Schedule::uniform},
-                                           {"priority", Schedule::priority}}))) {}
+      timeout(parse_flag("--timeout", flags.timeout, detail::parse_timeout)),
+      schedule(parse_flag("--schedule", flags.schedule, detail::parse_name<Schedule>)),
+      memory(parse_flag("--memory", flags.memory, detail::parse_size)) {}
 
 void Overrides::apply(Options& options, const std::string& file) const {
   if (seed) options.seed = seed;
   if (timeout) options.timeout = *timeout;
   if (schedule) options.schedule = *schedule;
+  if (memory) options.limits.memory = memory;
   try {
     harness::validate_run(options);
+    harness::require_room_for(options);
   } catch (const UsageError& error) {
     if (std::string_view(error.what()).starts_with(file)) throw;
     throw UsageError(fmt::format("{}: {}", file, error.what()));
@@ -46,6 +45,13 @@ ScenarioInput::ScenarioInput(const std::string& file, const ScenarioFlags& flags
     document.root = with(document.root, "timeout", scenarios::scalar(*flags.timeout));
   if (flags.schedule)
     document.root = with(document.root, "schedule", scenarios::scalar(*flags.schedule));
+  if (flags.memory) {
+    const auto limits = child(document.root, "limits");
+    const bool is_map = limits && limits->is(scenarios::Node::Kind::map);
+    document.root = with(
+        document.root, "limits",
+        with(is_map ? limits : scenarios::empty_map(), "memory", scenarios::scalar(*flags.memory)));
+  }
 }
 
 std::string ScenarioInput::title() const {
@@ -59,10 +65,14 @@ std::string file_word(const std::string& path) {
 }
 
 std::string flag_words(const ScenarioFlags& flags, std::uint64_t seed) {
-  return fmt::format(" --seed {}{}{}{}", seed,
-                     flags.ranks ? " --ranks " + shell_word(*flags.ranks) : "",
-                     flags.timeout ? " --timeout " + shell_word(*flags.timeout) : "",
-                     flags.schedule ? " --schedule " + shell_word(*flags.schedule) : "");
+  std::string words = fmt::format(" --seed {}", seed);
+  for (const auto& [flag, value] : {std::pair{"--ranks", flags.ranks},
+                                    {"--timeout", flags.timeout},
+                                    {"--schedule", flags.schedule},
+                                    {"--memory", flags.memory}}) {
+    if (value) words += fmt::format(" {} {}", flag, shell_word(*value));
+  }
+  return words;
 }
 
 std::string run_command_for(const std::string& command, const std::string& file,

@@ -15,6 +15,7 @@ struct ScenarioFlags {
   std::optional<std::string> seed;
   std::optional<std::string> timeout;
   std::optional<std::string> schedule;
+  std::optional<std::string> memory;
 };
 
 /// Those flags, read. Throws UsageError.
@@ -27,6 +28,7 @@ struct Overrides {
   std::optional<std::uint64_t> seed;
   std::optional<Duration> timeout;
   std::optional<Schedule> schedule;
+  std::optional<std::int64_t> memory;
 };
 
 /// A scenario file, with the flags applied. Throws UsageError.

@@ -29,6 +29,9 @@ ranksim_library(
   group/regroup.cpp
   group/shared_members.cpp
   kernels/host_kernels.cpp
+  memory/machine_memory.cpp
+  memory/memory_watch.cpp
+  memory/tensor_budget.cpp
   net/blocking.cpp
   net/buffered_socket.cpp
   net/framing.cpp
@@ -40,6 +43,7 @@ ranksim_library(
   numerics/simd/casts.cpp
   numerics/simd/magnitudes.cpp
   numerics/simd/reductions.cpp
+  rank/flag_values.cpp
   rank/local_values.cpp
   rank/options.cpp
   rank/rank.cpp
@@ -60,6 +64,7 @@ ranksim_library(
   support/quantity.cpp
   support/sanitizers.cpp
   support/text.cpp
+  support/version.cpp
   tensor/eigen.cpp
   tensor/flatten.cpp
   tensor/host_device.cpp
@@ -81,6 +86,8 @@ ranksim_library(
   training/statistics.cpp)
 target_include_directories(ranksim_core SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_link_libraries(ranksim_core PUBLIC Eigen3::Eigen PRIVATE hwy::hwy)
+set_property(SOURCE support/version.cpp PROPERTY COMPILE_DEFINITIONS
+                                                 RANKSIM_VERSION="${PROJECT_VERSION}")
 # These have no fused multiply-add, or add nothing that the kernels use.
 set_property(
   SOURCE numerics/simd/casts.cpp numerics/simd/magnitudes.cpp numerics/simd/reductions.cpp

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cfenv>
+#include <ranksim/errors.hpp>
 
 #include "core/rank/options.hpp"
 #include "core/rank/random_streams.hpp"
@@ -89,7 +90,7 @@ class World final : public Controls {
   void run_until_over(Injector* injector) {
     const std::uint64_t event_budget = detail::event_budget(*options_);
     Priorities* const priorities = network.priorities();
-    while (!launcher.is_over()) {
+    while (!launcher.is_over() && !launcher.refusal()) {
       if (priorities != nullptr) priorities->arbitrate();
       if (const auto reason = reason_to_stop(event_budget)) {
         network.emit(detail::no_rank, RunStopped{*reason});
@@ -133,12 +134,11 @@ std::vector<PlannedFault> plan_faults(const Options& options, std::uint64_t seed
   return survey.plan();
 }
 
-}  // namespace
-
-void run(const Options& options, std::uint64_t seed, const detail::Program& program,
-         detail::EventSink& events, const Probes& probes) {
-  const StandardFloatingPoint floating_point;
-  const std::vector<PlannedFault> plan = plan_faults(options, seed, program, probes);
+/// Returns why the run was given up, if it was.
+std::optional<std::string> run_planned(const Options& options, std::uint64_t seed,
+                                       const detail::Program& program, detail::EventSink& events,
+                                       const Probes& probes,
+                                       const std::vector<PlannedFault>& plan) {
   World world(options, seed, program, &events, probes);
   if (probes.controls != nullptr) *probes.controls = &world;
   if (plan.empty()) {
@@ -149,6 +149,17 @@ void run(const Options& options, std::uint64_t seed, const detail::Program& prog
     world.run_until_over(&injector);
   }
   if (probes.controls != nullptr) *probes.controls = nullptr;
+  return world.launcher.refusal();
+}
+
+}  // namespace
+
+void run(const Options& options, std::uint64_t seed, const detail::Program& program,
+         detail::EventSink& events, const Probes& probes) {
+  const StandardFloatingPoint floating_point;
+  const std::vector<PlannedFault> plan = plan_faults(options, seed, program, probes);
+  if (const auto refusal = run_planned(options, seed, program, events, probes, plan))
+    throw UsageError(*refusal);
 }
 
 std::vector<Fault> pick_faults(const Options& options, std::uint64_t seed,

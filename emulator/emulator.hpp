@@ -8,6 +8,9 @@ class Service;
 
 namespace ranksim::emulator {
 
+/// What a rank takes before it has any tensor: its stack's touched pages, sockets and records.
+inline constexpr std::int64_t bytes_per_rank = 20 << 10U;
+
 /// A debugger's hold on a run in progress.
 class Controls {
  public:
@@ -33,7 +36,8 @@ struct Probes {
 };
 
 /// Runs the program on every rank, on this thread, until all have ended, nothing can move, or a
-/// limit is reached. All that happens goes to `events`. `options` must be valid.
+/// limit is reached. All that happens goes to `events`. `options` must be valid. Throws UsageError
+/// if the tensors pass `limits.memory`.
 void run(const Options& options, std::uint64_t seed, const detail::Program& program,
          detail::EventSink& events, const Probes& probes = {});
 

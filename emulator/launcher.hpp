@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "core/group/shared_members.hpp"
+#include "core/memory/tensor_budget.hpp"
 #include "core/store/service.hpp"
 #include "emulator/process.hpp"
 
@@ -26,6 +27,10 @@ class Launcher {
   /// Null if the rank's process has ended.
   Process* running(int rank);
   const detail::store::Service& store() const { return store_; }
+  /// Why the run must be given up, if its tensors have passed their limit.
+  const std::optional<std::string>& refusal() const {
+    return simulation_.job.tensor_budget->refusal();
+  }
   /// Where the server behind `Rank::store()` listens.
   Endpoint program_store() const;
 

@@ -81,8 +81,6 @@ ranksim_library(
   shrink/shrinker.cpp
   shrink/smaller_faults.cpp
   shrink/smaller_worlds.cpp)
-set_property(SOURCE recording/recording.cpp replay/replayer.cpp
-             PROPERTY COMPILE_DEFINITIONS RANKSIM_VERSION="${PROJECT_VERSION}")
 target_link_libraries(
   ranksim_harness
   PUBLIC ranksim_core

@@ -27,6 +27,9 @@ struct Outcome {
 /// Throws the UsageError that `run` would for these options, if any.
 void validate_run(const Options& options);
 
+/// Likewise, if the options are good but this machine's memory is too small for their ranks.
+void require_room_for(const Options& options);
+
 /// Runs do not nest.
 void require_outside_any_rank(std::string_view name);
 

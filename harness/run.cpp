@@ -1,6 +1,7 @@
 #include <ranksim/errors.hpp>
 #include <ranksim/run.hpp>
 
+#include "core/memory/memory_watch.hpp"
 #include "core/rank/options.hpp"
 #include "core/rank/reject.hpp"
 #include "core/support/pool.hpp"
@@ -56,11 +57,17 @@ void validate_run(const Options& options) {
   if (is_real(options)) real::validate_faults(options);
 }
 
+void require_room_for(const Options& options) {
+  if (!is_real(options)) detail::require_room_for_ranks(options.ranks, emulator::bytes_per_rank);
+}
+
 Outcome carry_out(const Options& options, const detail::Program& program, const Conduct& conduct) {
   require_outside_any_rank("run");
   if (!program) detail::reject({}, "run: expected a program, got an empty function");
   validate_run(options);
+  require_room_for(options);
 
+  const detail::MemoryWatch memory_watch;
   if (!is_real(options)) return run_emulated(options, program, conduct);
   RealJudge judge(options, conduct);
   return outcome_from(real::run(options, program, judge));

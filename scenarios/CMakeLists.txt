@@ -24,12 +24,17 @@ ranksim_library(
   language/check_step.cpp
   language/faults.cpp
   language/node.cpp
+  language/rank_set.cpp
   language/run_options.cpp
   language/scenario.cpp
   language/script.cpp
+  language/slips.cpp
+  language/source_text.cpp
   language/statistics_step.cpp
   language/steps.cpp
   language/store_steps.cpp
+  language/suggest.cpp
+  language/tensor_plan.cpp
   language/tensor_steps.cpp
   language/value.cpp
   language/workload.cpp

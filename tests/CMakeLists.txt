@@ -61,6 +61,7 @@ ranksim_tests(
   core/framing_test.cpp
   core/kernels_test.cpp
   core/layout_test.cpp
+  core/machine_memory_test.cpp
   core/pool_test.cpp
   core/sampler_test.cpp
   core/simd_test.cpp
@@ -109,8 +110,10 @@ add_dependencies(harness_tests gtest_subjects)
 
 ranksim_tests(scenarios scenarios/command_test.cpp scenarios/reading_test.cpp
               scenarios/verbs_test.cpp scenarios/faults_test.cpp scenarios/field_cases_test.cpp
-              scenarios/precision_command_test.cpp scenarios/training_test.cpp)
-target_compile_definitions(scenarios_tests PRIVATE RANKSIM_COMMAND="$<TARGET_FILE:ranksim>")
+              scenarios/precision_command_test.cpp scenarios/training_test.cpp
+              scenarios/limits_test.cpp scenarios/output_paths_test.cpp scenarios/spelling_test.cpp)
+target_compile_definitions(scenarios_tests PRIVATE RANKSIM_COMMAND="$<TARGET_FILE:ranksim>"
+                                                   RANKSIM_PROJECT_VERSION="${PROJECT_VERSION}")
 add_dependencies(scenarios_tests ranksim)
 
 add_executable(real_subjects real/subjects.cpp)

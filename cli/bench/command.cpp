@@ -5,7 +5,6 @@
 
 #include "cli/bench/table.hpp"
 #include "cli/report_stream.hpp"
-#include "core/rank/options.hpp"
 #include "core/support/quantity.hpp"
 #include "real/launch/job_environment.hpp"
 #include "scenarios/language/value.hpp"
@@ -106,12 +105,13 @@ std::vector<BenchRow> plan_rows(const BenchArguments& arguments, int ranks) {
 }
 
 Options options_of(const BenchArguments& arguments) {
-  Options options{.backend = parse_flag("--backend", arguments.backend, parse_backend),
-                  .algorithm = parse_flag("--algorithm", arguments.algorithm, parse_algorithm),
-                  // They would warn of the formats themselves, and take longer than the calls.
-                  .checks = {.drop = {"buffer_race", "non_finite", "overflow", "precision"}},
-                  .limits = {.events = UINT64_MAX},
-                  .share_gpu = arguments.share_gpu};
+  Options options{
+      .backend = parse_flag("--backend", arguments.backend, detail::parse_name<Backend>),
+      .algorithm = parse_flag("--algorithm", arguments.algorithm, detail::parse_name<Algorithm>),
+      // They would warn of the formats themselves, and take longer than the calls.
+      .checks = {.drop = {"buffer_race", "non_finite", "overflow", "precision"}},
+      .limits = {.events = UINT64_MAX},
+      .share_gpu = arguments.share_gpu};
   const std::optional<int> ranks = parse_flag("-g", arguments.ranks, parse_ranks);
   const bool is_real = options.backend.value_or(Backend::emulator) != Backend::emulator;
   const auto job = is_real ? real::read_job_environment() : std::nullopt;

@@ -6,7 +6,6 @@
 
 #include "cli/exec/replay.hpp"
 #include "cli/report_stream.hpp"
-#include "core/rank/options.hpp"
 #include "harness/recording/filed_run.hpp"
 #include "harness/recording/whole_file.hpp"
 #include "harness/replay/replayer.hpp"
@@ -36,23 +35,16 @@ Options options_for(const ExecArguments& arguments) {
 }
 
 Duration patience_for(const ExecArguments& arguments) {
-  const auto parse = [](std::string_view text) {
-    return detail::lowercase(text) == "none" ? no_timeout : detail::parse_time(text);
-  };
-  return parse_flag("--patience", arguments.patience, parse).value_or(python::Launch{}.patience);
+  return parse_flag("--patience", arguments.patience, detail::parse_timeout)
+      .value_or(python::Launch{}.patience);
 }
 
 std::optional<SearchOptions> search_for(const ExecArguments& arguments) {
-  if (!arguments.seeds) return std::nullopt;
+  if (!arguments.search.seeds) return std::nullopt;
+  SearchOptions search = arguments.search.read();
   // The ranks' own watchdog can say which of them is stuck, and where.
-  SearchOptions search{.patience = no_timeout,
-                       .shrink = !arguments.skips_shrinking,
-                       .record = arguments.outputs.record};
-  search.seeds = parse_flag("--seeds", *arguments.seeds, [](std::string_view text) {
-    return detail::parse_count(text, "number of seeds");
-  });
-  search.jobs = parse_flag("--jobs", arguments.jobs, parse_jobs).value_or(search.jobs);
-  search.record_dir = arguments.record_dir.value_or(search.record_dir);
+  search.patience = no_timeout;
+  search.record = arguments.outputs.record;
   return search;
 }
 
@@ -114,11 +106,12 @@ class Execution {
   template <class Result>
   void show(const Result& result, const std::string& replay) const {
     if (!arguments_->text.empty()) {
-      write_whole_file(arguments_->text, result.to_text({.replay = replay}));
+      write_whole_file(arguments_->text, result.to_text({.replay_command = replay}));
     } else if (arguments_->json) {
       stream_.write(result.to_json() + "\n");
     } else {
-      stream_.write(result.to_text({.colour = takes_colour(STDOUT_FILENO), .replay = replay}));
+      stream_.write(
+          result.to_text({.color = takes_color(STDOUT_FILENO), .replay_command = replay}));
     }
     if (!arguments_->report.empty()) write_whole_file(arguments_->report, result.to_json() + "\n");
   }

@@ -4,6 +4,7 @@
 
 #include "cli/flags.hpp"
 #include "cli/scenario_input.hpp"
+#include "cli/search_flags.hpp"
 
 namespace ranksim::cli {
 
@@ -14,12 +15,9 @@ struct ExecArguments {
   std::string scenario;
   ScenarioFlags flags;
   std::optional<std::string> patience;
-  std::optional<std::string> seeds;
-  std::optional<std::string> jobs;
-  std::optional<std::string> record_dir;
+  SearchFlags search;
   RunFiles outputs;
   std::string report;
-  bool skips_shrinking = false;
   bool json = false;
   /// A descriptor, through which the Python package forks the ranks.
   int nursery = -1;

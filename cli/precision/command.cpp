@@ -6,7 +6,6 @@
 #include "cli/precision/table.hpp"
 #include "cli/report_stream.hpp"
 #include "core/numerics/convert.hpp"
-#include "core/rank/options.hpp"
 #include "core/rank/reject.hpp"
 #include "core/support/quantity.hpp"
 #include "core/support/text.hpp"
@@ -36,14 +35,6 @@ Values parse_values(std::string_view text) {
   return values;
 }
 
-std::int64_t parse_elements(std::string_view text) {
-  constexpr std::int64_t elements_max = 1 << 24;
-  const std::int64_t count = parse_whole<std::int64_t>(text).value_or(0);
-  if (count < 1 || count > elements_max)
-    reject({}, "expected a count from 1 to {}, got {}", elements_max, quote(text));
-  return count;
-}
-
 template <class Parse>
 auto parse_list(std::string_view flag, const std::vector<std::string>& texts, Parse parse) {
   std::vector<decltype(parse(""))> items;
@@ -54,17 +45,16 @@ auto parse_list(std::string_view flag, const std::vector<std::string>& texts, Pa
 
 std::vector<Trial> plan_trials(const PrecisionArguments& arguments) {
   const auto dtypes = parse_list("--dtypes", arguments.dtypes, parse_float_dtype);
-  const auto algorithms = parse_list("--algorithms", arguments.algorithms, parse_algorithm);
+  const auto algorithms =
+      parse_list("--algorithms", arguments.algorithms, detail::parse_name<Algorithm>);
   const auto rank_counts = parse_list("--ranks", arguments.ranks, parse_ranks);
   Trial trial{};
   trial.op = parse_flag(
       "--op", arguments.op,
       among<ReduceOp>({{"sum", ReduceOp::sum}, {"avg", ReduceOp::avg}, {"mean", ReduceOp::avg}}));
-  trial.numerics =
-      parse_flag("--numerics", arguments.numerics,
-                 among<Numerics>({{"nccl", Numerics::nccl}, {"hccl", Numerics::hccl}}));
+  trial.numerics = parse_flag("--numerics", arguments.numerics, parse_name<Numerics>);
   trial.ranks_per_host = parse_flag("--ranks-per-host", arguments.ranks_per_host, parse_ranks);
-  trial.elements = parse_flag("--elements", arguments.elements, parse_elements);
+  trial.elements = parse_flag("--elements", arguments.elements, between(1, 1 << 24));
   trial.seed = parse_flag("--seed", arguments.seed, parse_seed);
   constexpr std::int64_t inputs_max = std::int64_t{1} << 28U;
   if (const int most = std::ranges::max(rank_counts); trial.elements * most > inputs_max) {

@@ -1,30 +1,16 @@
 #include "core/rank/options.hpp"
 
-#include <array>
 #include <cmath>
 
 #include "core/fault/rules.hpp"
+#include "core/rank/option_names.hpp"
 #include "core/rank/reject.hpp"
-#include "core/support/deadline.hpp"
-#include "core/support/quantity.hpp"
 #include "core/support/text.hpp"
 
 namespace ranksim {
-namespace {
-
-constexpr std::array<std::string_view, 3> backend_names{"emulator", "tcp", "nccl"};
-
-}  // namespace
 
 std::string_view name_of(Backend backend) {
-  return backend_names.at(static_cast<std::size_t>(backend));
-}
-
-Backend parse_backend(std::string_view name) {
-  for (std::size_t index = 0; index < backend_names.size(); ++index) {
-    if (backend_names[index] == detail::lowercase(name)) return static_cast<Backend>(index);
-  }
-  detail::reject({}, "expected the backend emulator, tcp or nccl, got {}", detail::quote(name));
+  return detail::names_of_all<Backend>.at(static_cast<std::size_t>(backend));
 }
 
 namespace detail {
@@ -73,31 +59,6 @@ void validate(const Cluster& cluster) {
 
 }  // namespace
 
-int parse_ranks(std::string_view text) {
-  const int ranks = parse_whole<int>(text).value_or(0);
-  if (ranks < 1 || ranks > ranks_max) {
-    reject({}, "expected a number of ranks from 1 to {}, got {}", ranks_max, quote(text));
-  }
-  return ranks;
-}
-
-std::uint64_t parse_seed(std::string_view text) {
-  if (const auto seed = parse_whole<std::uint64_t>(text)) return *seed;
-  reject({}, "expected a seed from 0 to 2^64 - 1, got {}", quote(text));
-}
-
-Duration parse_time(std::string_view text) {
-  const double nanoseconds = parse_quantity(text, Dimension::time).value_or(0);
-  if (nanoseconds < 1) reject({}, "expected a time such as 5s, got {}", quote(text));
-  return from_nanoseconds(nanoseconds);
-}
-
-std::uint64_t parse_count(std::string_view text, std::string_view noun) {
-  const std::uint64_t count = parse_whole<std::uint64_t>(text).value_or(0);
-  if (count == 0) reject({}, "expected the {}, 1 or more, got {}", noun, quote(text));
-  return count;
-}
-
 void validate(const Options& options) {
   require_between("ranks", options.ranks, 1, ranks_max);
   require_positive("timeout", options.timeout);
@@ -106,6 +67,7 @@ void validate(const Options& options) {
   for (const Fault& fault : options.faults) validate(fault, options);
   require_positive("limits.time", options.limits.time);
   if (options.limits.events) require_positive("limits.events", *options.limits.events);
+  if (options.limits.memory) require_positive("limits.memory", *options.limits.memory);
   require_between("stack_size", options.stack_size, stack_size_min, stack_size_max);
   if (options.expect && options.expect->culprits) {
     for (const int culprit : *options.expect->culprits) {

@@ -18,6 +18,7 @@ class Communicator;
 class Device;
 class FaultHooks;
 class SharedMembers;
+class TensorBudget;
 
 inline constexpr std::string_view shared_variable_hint =
     "emulated ranks share globals and captured variables, so keep it in a RankLocal";
@@ -47,6 +48,7 @@ struct Job {
   /// Called on each rank as it starts. It may block.
   std::function<std::unique_ptr<Communicator>(RankContext& context, const GroupLayout& world)>
       join_world;
+  std::shared_ptr<TensorBudget> tensor_budget{};
   /// Sets this run's keys apart, in a store that serves several. Empty otherwise.
   std::string run_name{};
   /// Where a launcher has placed the rank. Otherwise it follows from the cluster.

@@ -1,5 +1,7 @@
 #include "core/support/quantity.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -50,9 +52,10 @@ bool strip_suffix(std::string_view& text, std::string_view suffix) {
   return true;
 }
 
-/// The case of the B is all that tells bytes from bits, so "gb/s" is refused, not guessed at.
+/// The case of the B is all that tells bytes from bits, so "gb/s" and "GBPS" are refused, not
+/// guessed at.
 std::optional<double> bandwidth_scale(std::string_view unit) {
-  const bool is_per_second = strip_suffix(unit, "/s");
+  const bool is_per_second = strip_suffix(unit, "/s") || strip_suffix(unit, "/S");
   if (!is_per_second && !strip_suffix(unit, "ps")) return std::nullopt;
   if (strip_suffix(unit, "B")) return scale_of(unit, byte_prefixes);
   const bool is_ambiguous =
@@ -83,15 +86,52 @@ std::string without_separators(std::string_view text) {
     return index < text.size() && is_digit(text[index]);
   };
   std::string plain;
+  const std::size_t point = text.find('.');
   for (std::size_t index = 0; index < text.size(); ++index) {
     const bool is_between_digits = index > 0 && digit_at(index - 1) && digit_at(index + 1);
     const bool is_before_thousands = digit_at(index + 2) && digit_at(index + 3) &&
                                      !digit_at(index + 4) && plain != "0" && plain != "-0" &&
-                                     plain.find('.') == std::string::npos;
+                                     index < point;
     const bool is_separator = text[index] == '_' || (text[index] == ',' && is_before_thousands);
     if (!is_separator || !is_between_digits) plain += text[index];
   }
   return plain;
+}
+
+template <class Integer>
+std::optional<Integer> parse_exactly(std::string_view text) {
+  const std::optional<Scalar> number = parse_number(text);
+  if (!number || !can_hold(dtype_of<Integer>(), *number)) return std::nullopt;
+  // Digits that a double has rounded off must not pass unnoticed.
+  const bool is_rounded = std::holds_alternative<double>(number->value) &&
+                          std::abs(to_double(*number)) >= 0x1p53 &&
+                          text.find_first_of("eE") == std::string_view::npos;
+  if (is_rounded) return std::nullopt;
+  return std::visit([](auto exact) { return static_cast<Integer>(exact); }, number->value);
+}
+
+std::size_t find_unit(std::string_view text) { return text.find_last_of("0123456789.") + 1; }
+
+std::string_view nearest_time_unit(const std::string& unit) {
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 8> by_beginning{
+      {{"n", "ns"},
+       {"u", "us"},
+       {"mic", "us"},
+       {"mil", "ms"},
+       {"ms", "ms"},
+       {"m", "min"},
+       {"h", "h"},
+       {"d", "d"}}};
+  for (const auto& [beginning, name] : by_beginning) {
+    if (unit.starts_with(beginning)) return name;
+  }
+  return "s";
+}
+
+/// The K, M, G or T that a unit begins with, or else `fallback`.
+char prefix_of(const std::string& unit, char fallback) {
+  const std::size_t index = std::string_view("kmgt").find(unit.empty() ? ' ' : unit.front());
+  return index == std::string_view::npos ? fallback : std::string_view("KMGT")[index];
 }
 
 }  // namespace
@@ -110,14 +150,40 @@ std::optional<Scalar> parse_number(std::string_view text) {
   return std::nullopt;
 }
 
+std::optional<std::int64_t> parse_signed(std::string_view text) {
+  return parse_exactly<std::int64_t>(text);
+}
+
+std::optional<std::uint64_t> parse_unsigned(std::string_view text) {
+  return parse_exactly<std::uint64_t>(text);
+}
+
 std::optional<double> parse_quantity(std::string_view text, Dimension dimension) {
-  const std::size_t unit_begin = text.find_last_of("0123456789.") + 1;
+  const std::size_t unit_begin = find_unit(text);
   const auto number = parse_number(text.substr(0, unit_begin));
   const auto scale = scale_of(trim(text.substr(unit_begin)), dimension);
   if (!number) return std::nullopt;
   const double amount = detail::to_double(*number);
   if (!scale || !(amount >= 0) || !std::isfinite(amount * *scale)) return std::nullopt;
   return amount * *scale;
+}
+
+std::string suggest_quantity(std::string_view text, Dimension dimension) {
+  const std::string_view digits = trim(text.substr(0, find_unit(text)));
+  if (parse_quantity(text, dimension) || !parse_quantity(digits, Dimension::share)) return "";
+  const std::string number = shorten(digits, 40);
+  const std::string unit = lowercase(trim(text.substr(find_unit(text))));
+  switch (dimension) {
+    case Dimension::time:
+      return fmt::format("; did you mean '{}{}'?", number, nearest_time_unit(unit));
+    case Dimension::size:
+      return fmt::format("; did you mean '{0}{1}iB' or '{0}{1}B'?", number, prefix_of(unit, 'K'));
+    case Dimension::bandwidth:
+      return fmt::format("; did you mean '{0}{1}B/s' or '{0}{1}bps'?", number,
+                         prefix_of(unit, 'G'));
+    case Dimension::share: break;
+  }
+  return "";
 }
 
 }  // namespace ranksim::detail

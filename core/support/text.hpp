@@ -13,6 +13,8 @@ namespace ranksim::detail {
 
 /// "1.5 ms", "10 min".
 std::string format_duration(Duration duration);
+/// "512 bytes", "1.5 GiB".
+std::string format_bytes(double bytes);
 /// "[2, 3]".
 std::string format_list(std::span<const std::int64_t> values);
 /// "0-3, 8", for ascending ranks. A long list is cut short.

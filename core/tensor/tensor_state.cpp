@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <new>
 
+#include "core/memory/tensor_budget.hpp"
 #include "core/rank/rank_context.hpp"
 #include "core/rank/reject.hpp"
 #include "core/support/assert.hpp"
@@ -27,7 +28,33 @@ void note_access(const TensorState& tensor, TensorAccessed::Mode mode, Site site
   }
 }
 
+void charge_for(const TensorState& tensor, Caller caller) {
+  const RankContext* const context = RankContext::current();
+  if (context == nullptr || &tensor.device() != &host_device()) return;
+  const std::shared_ptr<TensorBudget>& budget = context->job().tensor_budget;
+  const std::int64_t bytes = tensor.bytes();
+  // By itself that is a bad argument, such as a size that has wrapped, and the run goes on.
+  if (bytes > budget->limit()) {
+    reject(caller.site,
+           "{}: cannot allocate {} bytes for the shape {}, over {}; a meta tensor needs none",
+           caller.name, bytes, format_list(tensor.shape), budget->describe_limit());
+  }
+  if (!budget->take(bytes)) {
+    budget->refuse_run(caller.site, fmt::format("{}: rank {} would bring the tensors to {}",
+                                                caller.name, context->rank(),
+                                                format_bytes(static_cast<double>(budget->taken()) +
+                                                             static_cast<double>(bytes))));
+  }
+  tensor.storage->budget = budget;
+  tensor.storage->charge = bytes;
+}
+
 }  // namespace
+
+Storage::~Storage() {
+  if (!borrowed) device->free(memory);
+  if (budget) budget->give_back(charge);
+}
 
 const std::byte* TensorState::read(Site site) const {
   note_access(*this, TensorAccessed::Mode::read, site);
@@ -110,6 +137,7 @@ Tensor allocate_tensor(const Device& device, Shape shape, DType dtype, Caller ca
   auto state = make_state(std::move(shape), dtype, caller);
   try {
     state->storage = std::make_shared<Storage>(device, nullptr, false);
+    charge_for(*state, caller);
     state->storage->memory = device.allocate(state->bytes());
   } catch (const std::bad_alloc&) {
     reject(caller.site, "{}: cannot allocate {} bytes for the shape {}; a meta tensor needs none",

@@ -12,15 +12,15 @@
 
 namespace ranksim::detail {
 
+class TensorBudget;
+
 /// An allocation, shared by a tensor and its views.
 struct Storage {
   Storage(const Device& on_device, std::byte* at, bool is_borrowed)
       : device(&on_device), memory(at), borrowed(is_borrowed) {}
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
-  ~Storage() {
-    if (!borrowed) device->free(memory);
-  }
+  ~Storage();
 
   const Device* device;
   std::byte* memory;
@@ -29,6 +29,9 @@ struct Storage {
   bool is_exposed = borrowed;
   /// Counts the writes to any part of it, other than through raw pointers.
   std::uint64_t version = 0;
+  /// What it counts against, if anything, and with how many bytes.
+  std::shared_ptr<TensorBudget> budget;
+  std::int64_t charge = 0;
 };
 
 struct TensorState final : Resource {

@@ -226,10 +226,10 @@ void Connection::on_syn() {
     answer(Kind::refusal);
   } else if (listener->is_full()) {
     report(PortUsed::What::overflowed);
-    const Overflow policy = network_->cluster().overflow;
-    if (policy == Overflow::drop) {
+    const BacklogOverflow policy = network_->cluster().overflow;
+    if (policy == BacklogOverflow::drop) {
       retry_task_.run_at(detail::after(network_->now(), std::chrono::seconds(1 << syn_retries_)));
-    } else if (policy == Overflow::refuse) {
+    } else if (policy == BacklogOverflow::refuse) {
       answer(Kind::refusal);
     } else {
       answer(Kind::syn_ack);

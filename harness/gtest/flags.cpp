@@ -4,7 +4,7 @@
 #include <array>
 #include <ranksim/gtest.hpp>
 
-#include "core/rank/options.hpp"
+#include "core/rank/flag_values.hpp"
 #include "core/rank/reject.hpp"
 #include "core/support/text.hpp"
 #include "harness/gtest/recorded_test.hpp"
@@ -36,7 +36,7 @@ std::string parse_path(Text text) {
 
 constexpr auto settings = std::to_array<Setting>({
     {"--backend", "NAME", "RANKSIM_BACKEND", "where the ranks run, for tests that do not say",
-     [](Text text, TestFlags& to) { to.backend = parse_backend(text); }},
+     [](Text text, TestFlags& to) { to.backend = parse_name<Backend>(text); }},
     {"--share-gpu", "", "RANKSIM_SHARE_GPU", "on nccl, let several ranks use one GPU",
      [](Text, TestFlags& to) { to.share_gpu = true; }},
     {"--ranks", "N", "RANKSIM_RANKS", "run every test on N ranks",
@@ -45,17 +45,17 @@ constexpr auto settings = std::to_array<Setting>({
      [](Text text, TestFlags& to) { to.seed = parse_seed(text); }},
     {"--seeds", "N", "RANKSIM_SEEDS", "search N seeds of those tests, and shrink a failure",
      [](Text text, TestFlags& to) {
-       to.search.seeds = parse_count(text, "number of seeds");
+       to.search.seeds = parse_seeds(text);
        to.searches = true;
      }},
     {"--jobs", "J", "RANKSIM_JOBS", "a search's runs at once (default: one for each core)",
      [](Text text, TestFlags& to) { to.search.jobs = parse_jobs(text); }},
     {"--patience", "TIME", "RANKSIM_PATIENCE",
      "how long a search lets a rank run without a call (default: 5s)",
-     [](Text text, TestFlags& to) { to.search.patience = parse_time(text); }},
+     [](Text text, TestFlags& to) { to.search.patience = parse_timeout(text); }},
     {"--record-dir", "DIR", "RANKSIM_RECORD_DIR",
      "where a failure's recording goes (default: ranksim-failures)",
-     [](Text text, TestFlags& to) { to.search.record_dir = text; }},
+     [](Text text, TestFlags& to) { to.search.record_dir = parse_record_dir(text); }},
     {"--replay", "FILE", "RANKSIM_REPLAY", "run a recording's test as it was recorded",
      [](Text text, TestFlags& to) { to.replay = parse_path(text); }},
     {"--stop-at", "EVENT", "RANKSIM_STOP_AT", "show the ranks and the store after this event",

@@ -194,7 +194,7 @@ Report run_test(const Options& options, std::function<void(Rank&)> program, Site
     fail_test(staged, site);
   } else if (!options.expect) {
     for (const Finding& warning : report.findings)
-      fmt::print("{}", harness::format_finding(warning, {harness::takes_colour(STDOUT_FILENO)}));
+      fmt::print("{}", harness::format_finding(warning, {harness::takes_color(STDOUT_FILENO)}));
   }
   return std::move(outcome.report);
 }

@@ -4,39 +4,16 @@
 #include <ranksim/report.hpp>
 
 #include "core/fault/spelling.hpp"
+#include "core/rank/option_names.hpp"
 #include "harness/recording/archive.hpp"
 
 // The keys and names of a recording. Stored files depend on each, so they are only ever added to.
 namespace ranksim::harness {
 
-template <>
-struct Stored<Backend> {
-  static constexpr auto names = std::to_array<std::string_view>({"emulator", "tcp", "nccl"});
-};
-
-template <>
-struct Stored<Algorithm> {
-  static constexpr auto names = std::to_array<std::string_view>({"auto", "ring", "tree"});
-};
-
-template <>
-struct Stored<Numerics> {
-  static constexpr auto names = std::to_array<std::string_view>({"nccl", "hccl"});
-};
-
-template <>
-struct Stored<StoreHost> {
-  static constexpr auto names = std::to_array<std::string_view>({"external", "rank0"});
-};
-
-template <>
-struct Stored<Schedule> {
-  static constexpr auto names = std::to_array<std::string_view>({"auto", "uniform", "priority"});
-};
-
-template <>
-struct Stored<Overflow> {
-  static constexpr auto names = std::to_array<std::string_view>({"drop", "refuse", "reset"});
+template <class Enum>
+  requires(detail::names_of_all<Enum>.size() > 0)
+struct Stored<Enum> {
+  static constexpr auto names = detail::names_of_all<Enum>;
 };
 
 template <>
@@ -141,6 +118,7 @@ struct Stored<Limits> {
   static void fields(auto& field, Limits& it) {
     field("time_ns", it.time);
     field("events", it.events);
+    field("memory", it.memory);
   }
 };
 

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <nlohmann/json.hpp>
+#include <ranksim/version.hpp>
 
 #include "core/rank/reject.hpp"
 #include "core/support/hash.hpp"
@@ -78,7 +79,7 @@ void require_intact(std::string_view text, const std::string& path) {
     if (version > format_version) {
       reject({},
              "{}: this recording has format version {}, and ranksim {} reads up to {}; upgrade it",
-             path, version, RANKSIM_VERSION, format_version);
+             path, version, ranksim::version(), format_version);
     }
   }
   if (!has_end)
@@ -122,7 +123,7 @@ std::string Provenance::title() const {
 }
 
 Recording Recording::of(Options options, Provenance provenance, const Outcome& outcome) {
-  Recording recording{RANKSIM_VERSION, engine_fingerprint(), std::move(provenance),
+  Recording recording{std::string(version()), engine_fingerprint(), std::move(provenance),
                       std::move(options), outcome.report};
   recording.report.outputs = {};
   recording.fatal_patience = outcome.fatal_patience;
@@ -162,10 +163,10 @@ Recording Recording::load(const std::string& path) {
     emulated.backend.reset();
     validate_run(emulated);
   } catch (const std::exception& error) {
-    const bool is_foreign = !recording.release.empty() && recording.release != RANKSIM_VERSION;
+    const bool is_foreign = !recording.release.empty() && recording.release != version();
     reject({}, "{}: this recording makes no sense: {}{}", path, error.what(),
            is_foreign ? fmt::format("; it is from ranksim {}, and this is {}", recording.release,
-                                    RANKSIM_VERSION)
+                                    version())
                       : "");
   }
   recording.report.expectation = recording.options.expect;

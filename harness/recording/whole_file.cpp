@@ -54,10 +54,12 @@ void write_to(const Descriptor& file, std::string_view text, const std::string& 
 /// A file beside its target, which is removed unless it has taken the target's place.
 class Understudy {
  public:
-  explicit Understudy(const std::string& path) : path_(path) {
+  explicit Understudy(const std::string& path) : Understudy(path, path) {}
+  /// Errors name `path`.
+  Understudy(const fs::path& target, const std::string& path) : path_(path) {
     static std::atomic<int> count = 0;
     std::error_code error;
-    target_ = fs::weakly_canonical(path, error);
+    target_ = fs::weakly_canonical(target, error);
     if (error) fail(path, "write", error.value());
     if (fs::is_directory(target_, error) || !target_.has_filename()) fail(path, "write", EISDIR);
     if (access(target_.c_str(), W_OK) != 0 && errno != ENOENT) fail(path, "write");
@@ -99,8 +101,21 @@ void write_whole_file(const std::string& path, std::string_view text) {
 }
 
 void require_writable(const std::string& path) {
-  if (path.empty() || is_stream(path) || standard_stream_at(path)) return;
-  const Understudy trial(path);
+  if (path.empty() || standard_stream_at(path)) return;
+  if (!is_stream(path)) {
+    const Understudy trial(path);
+  } else if (access(path.c_str(), W_OK) != 0) {
+    fail(path, "write");
+  }
+}
+
+void require_writable_folder(const std::string& folder) {
+  if (folder.empty()) return;
+  std::error_code error;
+  fs::path nearest = fs::absolute(folder, error);
+  while (nearest.has_relative_path() && !fs::exists(fs::symlink_status(nearest, error)))
+    nearest = nearest.parent_path();
+  const Understudy trial(nearest / ".ranksim-trial", folder);
 }
 
 std::string read_whole_file(const std::string& path, std::size_t bytes_max) {

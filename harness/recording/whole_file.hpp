@@ -12,6 +12,9 @@ void write_whole_file(const std::string& path, std::string_view text);
 /// For before a long run. It passes an empty path, and leaves nothing behind.
 void require_writable(const std::string& path);
 
+/// Likewise for a folder that `place_in` may have to make.
+void require_writable_folder(const std::string& folder);
+
 std::string read_whole_file(const std::string& path, std::size_t bytes_max);
 
 /// The path of a file in `folder`, with the folder made, and the stem cut down to what is safe in a

@@ -1,6 +1,7 @@
 #include "harness/replay/replayer.hpp"
 
 #include <ranksim/errors.hpp>
+#include <ranksim/version.hpp>
 
 #include "core/rank/reject.hpp"
 #include "core/support/text.hpp"
@@ -168,7 +169,7 @@ Replayed replay_recording(const Recording& recording, const Program& program,
   replay.same_digest = !recording.transcript && report.digest == recording.report.digest;
   // The fingerprint cannot see every change that a release makes.
   replay.same_engine = recording.engine == engine_fingerprint() &&
-                       (replay.same_digest || recording.release == RANKSIM_VERSION);
+                       (replay.same_digest || recording.release == version());
   replay.same_finding = have_one_finding(report, recording.report, !recording.transcript);
 
   if (options.stop_at) {

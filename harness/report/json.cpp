@@ -91,7 +91,7 @@ Json report_json(const Report& report) {
 Json cause_json(const Cause& cause) {
   return {{"runs", cause.runs},
           {"seed", cause.seed},
-          {"expected", cause.is_expected},
+          {"expected", cause.expected},
           {"finding", finding_json(cause.finding)}};
 }
 
@@ -137,7 +137,7 @@ std::string Exploration::to_json() const {
                     {"warnings", list_json(warnings, cause_json)},
                     {"faults_fired", std::move(fired)},
                     {"shrinking_runs", shrinking_runs},
-                    {"minimal", is_minimal},
+                    {"minimal", minimal},
                     {"recording", recording},
                     {"scenario", scenario}};
   return one_line(json);

@@ -12,13 +12,13 @@
 
 namespace ranksim::harness {
 
-bool takes_colour(int descriptor) {
+bool takes_color(int descriptor) {
   return isatty(descriptor) == 1 && !env_string("NO_COLOR") && env_string("TERM") != "dumb";
 }
 
 std::string Painter::operator()(Ink ink, std::string_view text) const {
   constexpr std::array<std::string_view, 5> codes{"1;31", "1;33", "1;32", "1", "2"};
-  if (!colour) return std::string(text);
+  if (!color) return std::string(text);
   return fmt::format("\x1b[{}m{}\x1b[0m", codes.at(static_cast<std::size_t>(ink)), text);
 }
 

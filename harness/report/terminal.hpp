@@ -5,15 +5,15 @@
 
 namespace ranksim::harness {
 
-/// Whether the descriptor is a terminal that takes colour, and NO_COLOR does not forbid it.
-bool takes_colour(int descriptor);
+/// Whether the descriptor is a terminal that takes color, and NO_COLOR does not forbid it.
+bool takes_color(int descriptor);
 
 enum class Ink { error, warning, success, strong, faint };
 
 struct Painter {
   std::string operator()(Ink ink, std::string_view text) const;
 
-  bool colour;
+  bool color;
 };
 
 /// As one word of a shell's command line, on one line.

@@ -107,7 +107,7 @@ std::string backend_flags(const Options& options) {
 
 std::string Report::to_text(const TextOptions& options) const {
   constexpr std::size_t findings_max = 5;
-  const harness::Painter paint{options.colour};
+  const harness::Painter paint{options.color};
   std::string text = harness::format_outputs(outputs) + harness::format_history(*this, paint);
   for (const Finding& finding : std::span(findings).first(std::min(findings.size(), findings_max)))
     text += harness::format_finding(finding, paint, options.sources);
@@ -115,9 +115,9 @@ std::string Report::to_text(const TextOptions& options) const {
     text += fmt::format("and {} more findings, which the JSON report lists\n",
                         findings.size() - findings_max);
   text += harness::format_summary(*this, paint);
-  if (!options.replay.empty() && !(findings.empty() && as_expected()))
+  if (!options.replay_command.empty() && !(findings.empty() && as_expected()))
     text += fmt::format("{} {}\n", paint(harness::Ink::strong, harness::replay_label(*this)),
-                        options.replay);
+                        options.replay_command);
   return text;
 }
 

@@ -13,6 +13,7 @@
 #include <iostream>
 #include <ranksim/errors.hpp>
 
+#include "core/memory/memory_watch.hpp"
 #include "core/support/text.hpp"
 #include "real/posix/child_process.hpp"
 
@@ -27,6 +28,9 @@ using real::Descriptor;
 constexpr std::size_t error_tail_max = 16384;
 /// The emulator and the checks may be silent for longer than a rank, in a world of many.
 constexpr int own_patience_factor = 60;
+
+/// In a child.
+const Cell* own_cell = nullptr;
 
 /// The end to read from does not block.
 std::pair<Descriptor, Descriptor> make_pipe() {
@@ -89,8 +93,16 @@ void Cell::finish(std::string_view bytes) const {
 }
 
 void Cell::fail() const {
-  heartbeat_->stage = Heartbeat::Stage::threw;
-  finish(Failure::current().message);
+  const Failure failure = Failure::current();
+  heartbeat_->stage =
+      failure.kind == ErrorKind::usage ? Heartbeat::Stage::refused : Heartbeat::Stage::threw;
+  finish(failure.message);
+}
+
+void Cell::refuse(std::string_view message) const {
+  real::write_all(result_, message);
+  heartbeat_->stage = Heartbeat::Stage::refused;
+  _exit(0);
 }
 
 Child::Child(const Errand& errand, const Confinement& confinement)
@@ -125,6 +137,9 @@ void Child::run_errand(const Errand& errand, int result, int errors) const {
   Heartbeat& heartbeat = heartbeat_[0];
   Pacemaker pacemaker(heartbeat, confinement_->events_max);
   const Cell cell(heartbeat, pacemaker, result);
+  own_cell = &cell;
+  set_ending_for_lack_of_memory([](std::string_view message) { own_cell->refuse(message); });
+  const MemoryWatch memory_watch;
   try {
     cell.finish(errand(cell));
   } catch (...) {
@@ -189,6 +204,7 @@ std::optional<Return> Child::check() {
   switch (heartbeat.stage) {
     case Heartbeat::Stage::returned: return Return{Return::Kind::returned, std::move(bytes_)};
     case Heartbeat::Stage::threw: return Return{Return::Kind::threw, std::move(bytes_)};
+    case Heartbeat::Stage::refused: return Return{Return::Kind::refused, std::move(bytes_)};
     case Heartbeat::Stage::gave_up: return Return{Return::Kind::gave_up};
     case Heartbeat::Stage::running: break;
   }

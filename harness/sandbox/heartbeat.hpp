@@ -11,7 +11,7 @@ namespace ranksim::harness {
 
 /// What a forked run leaves in shared memory as it goes, so that it is known even if the run dies.
 struct Heartbeat {
-  enum class Stage { running, returned, threw, gave_up };
+  enum class Stage { running, returned, threw, refused, gave_up };
 
   /// Of a run that has ended here in this finding, which gets the culprit and its line. It lacks
   /// what only the options say.

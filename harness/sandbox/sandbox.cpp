@@ -70,6 +70,7 @@ void run_apart(std::uint64_t count,
     }
     while (auto next = returns.extract(taken)) {
       if (next.mapped().kind == Return::Kind::threw) throw Error(next.mapped().bytes);
+      if (next.mapped().kind == Return::Kind::refused) throw UsageError(next.mapped().bytes);
       if (!take(taken++, std::move(next.mapped()))) return;
     }
   }

@@ -29,6 +29,8 @@ class Cell {
   [[noreturn]] void finish(std::string_view bytes) const;
   /// Likewise, with the exception that is being handled.
   [[noreturn]] void fail() const;
+  /// Likewise, with what comes out as a UsageError. A signal handler may call it.
+  [[noreturn]] void refuse(std::string_view message) const;
 
  private:
   Heartbeat* heartbeat_;
@@ -39,7 +41,7 @@ class Cell {
 using Errand = std::function<std::string(const Cell&)>;
 
 struct Return {
-  enum class Kind { returned, died, threw, gave_up };
+  enum class Kind { returned, died, threw, refused, gave_up };
 
   /// For an errand that returns an Outcome of a run with these options, and did not give up.
   Outcome outcome(const Options& options) const;
@@ -50,7 +52,8 @@ struct Return {
 };
 
 /// Runs the errands numbered from 0 to `count` - 1, several at a time, and hands their returns to
-/// `take` in that order, until it answers false. An errand's exception comes out as an Error.
+/// `take` in that order, until it answers false. An errand's exception comes out as a UsageError
+/// if it was one, and otherwise as an Error.
 void run_apart(std::uint64_t count,
                const std::function<std::string(std::uint64_t, const Cell&)>& errand,
                const std::function<bool(std::uint64_t, Return)>& take,

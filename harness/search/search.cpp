@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranksim/errors.hpp>
 
+#include "core/rank/flag_values.hpp"
 #include "core/rank/options.hpp"
 #include "core/rank/reject.hpp"
 #include "core/support/text.hpp"
@@ -41,7 +42,7 @@ bool is_same_cause(const Finding& left, const Finding& right) {
 void count_cause(std::vector<Cause>& causes, const Finding& finding, std::uint64_t seed,
                  bool is_expected) {
   const auto known = std::ranges::find_if(causes, [&](const Cause& cause) {
-    return cause.is_expected == is_expected && is_same_cause(cause.finding, finding);
+    return cause.expected == is_expected && is_same_cause(cause.finding, finding);
   });
   ++(known != causes.end() ? *known : causes.emplace_back(Cause{finding, seed, 0, is_expected}))
         .runs;
@@ -62,7 +63,7 @@ class Explorer {
         (wrong_ || rules_.shrinks_expected)) {
       Shrinking small = shrink_case(Case::of(draft, shown.options), shown.outcome, search_);
       summary_.shrinking_runs = small.runs;
-      summary_.is_minimal = small.is_minimal;
+      summary_.minimal = small.minimal;
       shown = {small.smallest.build().options, std::move(small.outcome)};
       searched.shrunk = std::move(small.smallest);
       if (!wrong_) {
@@ -161,11 +162,16 @@ void validate_call(std::string_view name, const Subject& subject, const SearchOp
 
 }  // namespace
 
-int parse_jobs(std::string_view text) {
-  const int jobs = detail::parse_whole<int>(text).value_or(0);
-  if (jobs < 1 || jobs > jobs_max)
-    reject({}, "expected a number from 1 to {}, got {}", jobs_max, detail::quote(text));
-  return jobs;
+std::uint64_t parse_seeds(std::string_view text) {
+  return detail::parse_count(text, "number of seeds");
+}
+
+int parse_jobs(std::string_view text) { return detail::parse_between(text, 1, jobs_max); }
+
+std::string parse_record_dir(std::string_view text) {
+  std::string folder(text);
+  require_writable_folder(folder);
+  return folder;
 }
 
 void validate_search(const Options& options, const SearchOptions& search) {
@@ -227,7 +233,7 @@ Shrunk shrink(const Options& options, std::function<void(Rank&)> program,
            outcome.report.seed);
   Shrinking small = shrink_case(Case::of(Draft::of(options, program), options), outcome, search);
   return {std::move(small.outcome.report), small.smallest.build().options, small.runs,
-          small.is_minimal};
+          small.minimal};
 }
 
 }  // namespace ranksim

@@ -24,8 +24,11 @@ struct Searched {
   std::optional<std::uint64_t> wrong_seed;
 };
 
-/// For a flag. Throws UsageError.
+// For flags. Each throws UsageError.
+std::uint64_t parse_seeds(std::string_view text);
 int parse_jobs(std::string_view text);
+/// It must be writable, though it is made only for a failure.
+std::string parse_record_dir(std::string_view text);
 
 /// Throws the UsageError that a search would for these, if any.
 void validate_search(const Options& options, const SearchOptions& search);
@@ -40,6 +43,6 @@ std::string save_recording(const Recording& recording, const SearchOptions& sear
                            std::string_view title);
 
 /// The lines ahead of an exploration's report.
-std::string format_search(const Exploration& exploration, bool colour);
+std::string format_search(const Exploration& exploration, bool color);
 
 }  // namespace ranksim::harness

@@ -31,7 +31,7 @@ std::string format_causes(const std::vector<Cause>& causes, Painter paint) {
         paint(is_error ? Ink::error : Ink::warning,
               fmt::format("{}[{}]", is_error ? "error" : "warning", finding.kind)),
         site == nullptr ? "" : printable(fmt::format(" at {}:{}", site->file, site->line)),
-        cause.is_expected ? ", as expected" : "", cause.seed,
+        cause.expected ? ", as expected" : "", cause.seed,
         printable(shorten(first_line(finding.message), 160)));
   }
   if (causes.size() > shown_max)
@@ -42,8 +42,8 @@ std::string format_causes(const std::vector<Cause>& causes, Painter paint) {
 
 }  // namespace
 
-std::string harness::format_search(const Exploration& exploration, bool colour) {
-  const Painter paint{colour};
+std::string harness::format_search(const Exploration& exploration, bool color) {
+  const Painter paint{color};
   std::string text = fmt::format("{} {}, {} of them twice: {}\n", paint(Ink::strong, "explored"),
                                  count(exploration.seeds, "seed"), exploration.seeds_run_twice,
                                  exploration.failures == 0
@@ -69,16 +69,16 @@ std::string harness::format_search(const Exploration& exploration, bool colour) 
                         count_of(exploration.ranks, "rank"),
                         count(exploration.options.faults.size(), "fault"),
                         count(exploration.shrinking_runs, "run"),
-                        exploration.is_minimal ? "" : ", but it may not be the smallest");
+                        exploration.minimal ? "" : ", but it may not be the smallest");
   }
   return text;
 }
 
 std::string Exploration::to_text(const TextOptions& text_options) const {
   std::string text =
-      harness::format_search(*this, text_options.colour) + Report::to_text(text_options);
+      harness::format_search(*this, text_options.color) + Report::to_text(text_options);
   if (!scenario.empty()) text += printable("shrunk scenario: " + scenario + "\n");
-  if (text_options.replay.empty() && !recording.empty())
+  if (text_options.replay_command.empty() && !recording.empty())
     text += printable("recording: " + recording + "\n");
   return text;
 }

@@ -11,7 +11,7 @@ struct Shrinking {
   Case smallest;
   Outcome outcome;
   std::uint64_t runs;
-  bool is_minimal;
+  bool minimal;
 };
 
 /// `outcome` is that of `failing`, and has an error. The result depends on neither the number of

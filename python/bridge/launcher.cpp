@@ -8,6 +8,7 @@
 
 #include <cstring>
 
+#include "core/memory/machine_memory.hpp"
 #include "core/rank/reject.hpp"
 #include "core/support/hash.hpp"
 #include "python/bridge/command.hpp"
@@ -51,10 +52,14 @@ void send_order(int nursery, std::string text, const std::array<int, 5>& descrip
 
 void require_few_enough(int ranks) {
   constexpr int processes_max = 256;
-  if (ranks <= processes_max) return;
-  detail::reject({},
-                 "expected at most {} ranks, since each is a process with PyTorch in it, got {}",
-                 processes_max, ranks);
+  // Beyond the libraries, which they share.
+  constexpr std::int64_t bytes_per_process = std::int64_t{128} << 20U;
+  if (ranks > processes_max) {
+    detail::reject({},
+                   "expected at most {} ranks, since each is a process with PyTorch in it, got {}",
+                   processes_max, ranks);
+  }
+  detail::require_room_for_ranks(ranks, bytes_per_process);
 }
 
 struct Launcher::Nursery {

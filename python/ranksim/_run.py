@@ -159,13 +159,13 @@ def run(
         flags = {"ranks": ranks, "seed": seed, "seeds": seeds, "scenario": scenario}
         flags |= {"trace": trace, "html": html, "report": folder / "report.json"}
         flags["patience"] = _spell(patience) if isinstance(patience, timedelta) else patience
-        flags["text"] = folder / "report.txt"
+        flags["internal-text"] = folder / "report.txt"
         command += [f"--{flag}={value}" for flag, value in flags.items() if value is not None]
         if seeds is not None:
             command += ["--no-shrink", "--record-dir", ""]
 
         with _nursery_for(lambda: _be_rank(function, init, folder, seeds is None)) as orders:
-            done = subprocess.run([*command, f"--nursery={orders}"], pass_fds=[orders])
+            done = subprocess.run([*command, f"--internal-nursery={orders}"], pass_fds=[orders])
         if (folder / "report.json").exists():
             return _read_report(folder)
         complaint = folder / "report.txt"

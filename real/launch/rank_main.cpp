@@ -7,6 +7,8 @@
 #include <iostream>
 
 #include "core/engine/socket_communicator.hpp"
+#include "core/memory/memory_watch.hpp"
+#include "core/memory/tensor_budget.hpp"
 #include "core/platform/device.hpp"
 #include "core/rank/random_streams.hpp"
 #include "core/support/text.hpp"
@@ -106,9 +108,11 @@ class JournalWriter final : public EventSink {
                 .faults = options.faults.empty() ? nullptr : &faults,
                 .shared_members = nullptr,
                 .join_world = std::bind_front(&RankBackend::join_world, backend.get()),
+                .tensor_budget = std::make_shared<TensorBudget>(options),
                 .run_name = posting.run_name,
                 .local_rank = posting.local_rank,
                 .has_foreign_store = posting.has_foreign_store};
+  const MemoryWatch memory_watch;
   RankContext context(job, seat.rank, platform);
   platform.loop().start_thread();
   RankContext::set_current(&context);

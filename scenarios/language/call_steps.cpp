@@ -6,8 +6,8 @@
 #include "core/support/assert.hpp"
 #include "scenarios/language/script.hpp"
 
-// The arguments of a call are the program's to get wrong, so a root out of range or a dtype that
-// an op refuses is a finding of the run, as it would be in C++, and not an error in the file.
+// The arguments of a call are the program's to get wrong, so a root outside its group or a dtype
+// that an op refuses is a finding of the run, as it would be in C++, and not an error in the file.
 namespace ranksim::scenarios {
 namespace {
 
@@ -49,13 +49,19 @@ class CallSettings {
   std::optional<Symbol> handle_;
 };
 
+/// One that no group has is a slip of the hand.
+int read_rank(Value value, const Declarations& declarations) {
+  if (declarations.expects_misuse) return value.small_integer(INT_MIN);
+  return value.small_integer(0, declarations.ranks - 1);
+}
+
 /// A rank within the group, `next` or `prev`.
 struct Peer {
-  static Peer read(Value value) {
+  static Peer read(Value value, const Declarations& declarations) {
     if (value.is_word("next")) return {.rank = 1, .is_relative = true};
     if (value.is_word("prev")) return {.rank = -1, .is_relative = true};
     value.number("a rank, next or prev");
-    return {.rank = value.small_integer(INT_MIN)};
+    return {.rank = read_rank(value, declarations)};
   }
   int in(const ProcessGroup& group) const {
     return is_relative ? (group.rank() + rank + group.size()) % group.size() : rank;
@@ -79,7 +85,9 @@ ReduceOp read_op(const Fields& fields) {
   } else if (word && word->is_word("prod")) {
     op = ReduceOp::product;
   } else if (word) {
-    op.kind = word->choice<ReduceOp::Kind>({"sum", "product", "min", "max", "avg", "premul_sum"});
+    constexpr auto names =
+        std::to_array<std::string_view>({"sum", "product", "min", "max", "avg", "premul_sum"});
+    op.kind = static_cast<ReduceOp::Kind>(word->choice(names));
   }
   if (op.kind == ReduceOp::Kind::premul_sum) {
     op.factor = detail::to_double(fields.require("factor").number());
@@ -182,9 +190,9 @@ Action read_call(const StepSource& source) {
     step.input = side("input", CallKind::scatter);
     step.output = side("output", CallKind::gather);
   }
-  if (const auto root = fields.find("root")) step.peer.rank = root->small_integer(INT_MIN);
-  if (takes("to")) step.peer = Peer::read(fields.require("to"));
-  if (takes("from")) step.peer = Peer::read(fields.require("from"));
+  if (const auto root = fields.find("root")) step.peer.rank = read_rank(*root, source.declarations);
+  if (takes("to")) step.peer = Peer::read(fields.require("to"), source.declarations);
+  if (takes("from")) step.peer = Peer::read(fields.require("from"), source.declarations);
   step.input_splits = read_splits(fields.find("input_splits"));
   step.output_splits = read_splits(fields.find("output_splits"));
   return step;

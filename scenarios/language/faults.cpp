@@ -7,6 +7,7 @@
 #include "core/fault/spelling.hpp"
 #include "core/numerics/convert.hpp"
 #include "core/support/text.hpp"
+#include "scenarios/language/rank_set.hpp"
 
 namespace ranksim::scenarios {
 namespace {
@@ -62,7 +63,7 @@ Fault read_effect(Kind kind, const Fields& fields, int ranks, Site site) {
   std::vector<int> ends;
   if (kind == Kind::reset || kind == Kind::link) {
     const Value between = fields.require("between");
-    ends = between.ranks(ranks);
+    ends = RankSet(between, ranks).expand();
     if (ends.size() != 2)
       refuse(between.site(), "between: expected two ranks, such as [0, 1], got {}", ends.size());
   }
@@ -77,7 +78,7 @@ Fault read_effect(Kind kind, const Fields& fields, int ranks, Site site) {
     }
     case Kind::partition: {
       const auto one_way = fields.find("one_way");
-      const std::vector<int> cut_off = fields.require("ranks").ranks(ranks);
+      const std::vector<int> cut_off = RankSet(fields.require("ranks"), ranks).expand();
       return Fault::partition(cut_off, one_way && one_way->flag(), site);
     }
     case Kind::reset: return Fault::reset(ends[0], ends[1], site);
@@ -137,8 +138,10 @@ Fault read_fault(Value item, int ranks) {
 
 std::vector<Fault> read_faults(Value faults, const Options& options) {
   std::vector<Fault> read;
+  RankTally tally("faults");
   for (const Value& item : faults.list()) {
     read.push_back(read_fault(item, options.ranks));
+    tally.add(std::ssize(read.back().terms().ranks), item.site());
     try {
       detail::validate(read.back(), options);
     } catch (const UsageError& error) {

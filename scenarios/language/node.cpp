@@ -9,6 +9,8 @@
 #include <sstream>
 
 #include "core/support/text.hpp"
+#include "scenarios/language/slips.hpp"
+#include "scenarios/language/source_text.hpp"
 
 namespace ranksim::scenarios {
 namespace {
@@ -18,12 +20,13 @@ using detail::quote;
 constexpr std::size_t depth_max = 64;
 /// Counted with every alias expanded, since that is what reading the steps costs.
 constexpr std::size_t nodes_max = 4'000'000;
+constexpr std::size_t text_bytes_max = std::size_t{64} << 20U;
 
 /// Builds Nodes from yaml-cpp's events. Its own tree would let through duplicate keys, cycles and a
 /// second document, and does not merge.
 class TreeBuilder final : public YAML::EventHandler {
  public:
-  explicit TreeBuilder(const char* file) : file_(file) {}
+  TreeBuilder(const char* file, const Slips& slips) : file_(file), slips_(&slips) {}
 
   Node::Pointer root() const { return root_; }
 
@@ -40,6 +43,12 @@ class TreeBuilder final : public YAML::EventHandler {
   void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                 const std::string& text) override {
     require_no_tag(mark, tag);
+    Slips::require_closed_quote(text, site_of(mark));
+    require_plain_indentation(mark);
+    if (!open_.empty() && open_.back().is_in_brackets && tag == "?") {
+      const bool is_key = open_.back().node.is(Node::Kind::map) && !open_.back().key;
+      slips_->require_whole_number(static_cast<std::size_t>(mark.pos), text, is_key, site_of(mark));
+    }
     add_leaf({.kind = Node::Kind::scalar, .site = site_of(mark), .text = text}, anchor);
   }
   void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
@@ -48,13 +57,13 @@ class TreeBuilder final : public YAML::EventHandler {
     add(target->second, YAML::NullAnchor, site_of(mark));
   }
   void OnSequenceStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
-                       YAML::EmitterStyle::value) override {
-    open(Node::Kind::list, mark, tag, anchor);
+                       YAML::EmitterStyle::value style) override {
+    open(Node::Kind::list, mark, tag, anchor, style);
   }
   void OnSequenceEnd() override { close(); }
   void OnMapStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
-                  YAML::EmitterStyle::value) override {
-    open(Node::Kind::map, mark, tag, anchor);
+                  YAML::EmitterStyle::value style) override {
+    open(Node::Kind::map, mark, tag, anchor, style);
   }
   void OnMapEnd() override { close(); }
 
@@ -63,30 +72,42 @@ class TreeBuilder final : public YAML::EventHandler {
     Node::Pointer node;
     std::size_t size = 1;
     std::size_t depth = 1;
+    std::size_t text_bytes = 0;
   };
 
   struct Open {
     Node node;
     YAML::anchor_t anchor = YAML::NullAnchor;
+    bool is_in_brackets = false;
     std::size_t size = 1;
     std::size_t depth = 1;
+    std::size_t text_bytes = 0;
     Node::Pointer key{};  // Of the map entry whose value comes next.
     std::map<std::string, int> key_lines{};
     std::vector<Node::Pointer> merged{};
   };
 
-  Site site_of(const YAML::Mark& mark) const { return {file_, mark.line + 1}; }
+  Site site_of(const YAML::Mark& mark) const { return {file_, slips_->line_within(mark.line + 1)}; }
 
   void require_no_tag(const YAML::Mark& mark, const std::string& tag) const {
     // "?" and "!" are what plain and quoted nodes get.
     if (tag.size() > 1) refuse(site_of(mark), "scenarios have no tags, got {}", quote(tag));
   }
 
-  void open(Node::Kind kind, const YAML::Mark& mark, const std::string& tag,
-            YAML::anchor_t anchor) {
+  // Once for each line, which may be very long.
+  void require_plain_indentation(const YAML::Mark& mark) {
+    if (open_.empty() || std::exchange(last_line_, mark.line) == mark.line) return;
+    if (!open_.back().is_in_brackets) slips_->require_no_tab(site_of(mark));
+  }
+
+  void open(Node::Kind kind, const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+            YAML::EmitterStyle::value style) {
     require_no_tag(mark, tag);
+    require_plain_indentation(mark);
     require_depth(1, site_of(mark));
-    open_.push_back({.node = {.kind = kind, .site = site_of(mark)}, .anchor = anchor});
+    open_.push_back({.node = {.kind = kind, .site = site_of(mark)},
+                     .anchor = anchor,
+                     .is_in_brackets = style == YAML::EmitterStyle::Flow});
   }
 
   void close() {
@@ -102,8 +123,9 @@ class TreeBuilder final : public YAML::EventHandler {
       }
     }
     const Site site = closed.node.site;
-    add({std::make_shared<Node>(std::move(closed.node)), closed.size, closed.depth}, closed.anchor,
-        site);
+    add({std::make_shared<Node>(std::move(closed.node)), closed.size, closed.depth,
+         closed.text_bytes},
+        closed.anchor, site);
   }
 
   void require_depth(std::size_t below, Site site) const {
@@ -113,7 +135,8 @@ class TreeBuilder final : public YAML::EventHandler {
 
   void add_leaf(Node node, YAML::anchor_t anchor) {
     const Site site = node.site;
-    add({std::make_shared<Node>(std::move(node))}, anchor, site);
+    const std::size_t text_bytes = node.text.size();
+    add({.node = std::make_shared<Node>(std::move(node)), .text_bytes = text_bytes}, anchor, site);
   }
 
   void add(const Subtree& child, YAML::anchor_t anchor, Site site) {
@@ -128,6 +151,11 @@ class TreeBuilder final : public YAML::EventHandler {
     parent.size += child.size;
     if (parent.size > nodes_max) {
       refuse(site, "more than the limit of {} values, with aliases expanded", nodes_max);
+    }
+    parent.text_bytes += child.text_bytes;
+    if (parent.text_bytes > text_bytes_max) {
+      refuse(site, "more than the limit of {} MiB of text, with aliases expanded",
+             text_bytes_max >> 20U);
     }
     if (parent.node.is(Node::Kind::list)) {
       parent.node.items.push_back(child.node);
@@ -155,21 +183,12 @@ class TreeBuilder final : public YAML::EventHandler {
   }
 
   const char* file_;
+  const Slips* slips_;
+  int last_line_ = -1;
   std::vector<Open> open_;
   std::map<YAML::anchor_t, Subtree> anchors_;
   Node::Pointer root_;
 };
-
-/// What an editor does not show, if that may be what is wrong with a line.
-std::string_view invisible_cause(std::string_view text, int line_index) {
-  for (; line_index > 0 && text.find('\n') != std::string_view::npos; --line_index)
-    text.remove_prefix(text.find('\n') + 1);
-  const std::string_view line = text.substr(0, text.find('\n'));
-  if (line.find('\t') != std::string_view::npos)
-    return "; the line has a tab, and YAML indents with spaces";
-  if (line.find("\u00a0") != std::string_view::npos) return "; the line has a no-break space";
-  return line.find('\r') < line.size() - 1 ? "; its lines end in CR alone" : "";
-}
 
 }  // namespace
 
@@ -186,17 +205,19 @@ std::string Node::describe() const {
   return is(Kind::list) ? "a list" : "a map";
 }
 
-Node::Pointer parse_document(std::string_view text, const char* file) {
-  std::istringstream input{std::string(text)};
-  TreeBuilder builder(file);
+Node::Pointer parse_document(std::string_view bytes, const char* file) {
+  const std::string text = decode_source(bytes, file);
+  const Slips slips(text);
+  std::istringstream input(slips.marked_text());
+  TreeBuilder builder(file, slips);
   try {
     YAML::Parser parser(input);
     if (!parser.HandleNextDocument(builder))
-      refuse({file, 1}, "the file is empty; a scenario needs 'ranks'");
+      refuse({file, 1}, "the file is empty; a scenario has keys such as 'ranks'");
     parser.HandleNextDocument(builder);
   } catch (const YAML::Exception& error) {
-    refuse({file, error.mark.line + 1}, "this is not valid YAML: {}{}", error.msg,
-           invisible_cause(text, error.mark.line));
+    const int line = slips.line_within(error.mark.line + 1);
+    refuse({file, line}, "this is not valid YAML: {}{}", error.msg, slips.invisible_cause(line));
   }
   return builder.root();
 }

@@ -34,7 +34,7 @@ struct Node {
 };
 
 /// Reads one YAML document, with `<<` merged. `file` must outlive the nodes.
-Node::Pointer parse_document(std::string_view text, const char* file);
+Node::Pointer parse_document(std::string_view bytes, const char* file);
 
 [[noreturn]] void refuse_formatted(Site site, fmt::string_view format, fmt::format_args arguments);
 

@@ -5,6 +5,7 @@
 #include "core/rank/options.hpp"
 #include "core/support/text.hpp"
 #include "scenarios/language/faults.hpp"
+#include "scenarios/language/rank_set.hpp"
 
 namespace ranksim::scenarios {
 namespace {
@@ -20,7 +21,8 @@ Jitter read_jitter(Value value) {
   if (!share) return value.duration();
   // A bare 5 is more likely a duration that has lost its unit than five times the latency.
   if (*share > 1 && !value.text().ends_with('%')) {
-    value.expected("a share of the latency such as 0.1 or 250%, or a duration such as 5us");
+    value.expected("a share of the latency such as 0.1 or 250%, or a duration such as 5us",
+                   fmt::format("; did you mean '{}us'?", *share));
   }
   return *share;
 }
@@ -36,7 +38,7 @@ Cluster read_cluster(Value value) {
   if (const auto jitter = fields.find("jitter")) cluster.jitter = read_jitter(*jitter);
   if (const auto backlog = fields.find("backlog")) cluster.backlog = backlog->small_integer(1);
   if (const auto overflow = fields.find("overflow")) {
-    cluster.overflow = overflow->choice<Overflow>({"drop", "refuse", "reset"});
+    cluster.overflow = overflow->choice<BacklogOverflow>();
   }
   if (const auto skew = fields.find("start_skew")) cluster.start_skew = skew->duration();
   if (const auto overhead = fields.find("call_overhead"))
@@ -50,7 +52,8 @@ Expectation read_expectation(Value value, int ranks) {
   const Fields fields(value, {"finding", "culprits"});
   Expectation expectation{
       .finding = std::string(finding_kinds()[fields.require("finding").choice(finding_kinds())])};
-  if (const auto culprits = fields.find("culprits")) expectation.culprits = culprits->ranks(ranks);
+  if (const auto culprits = fields.find("culprits"))
+    expectation.culprits = RankSet(*culprits, ranks).expand();
   return expectation;
 }
 
@@ -89,10 +92,11 @@ Checks read_checks(Value value) {
 }
 
 Limits read_limits(Value value) {
-  const Fields fields(value, {"time", "events"});
+  const Fields fields(value, {"time", "events", "memory"});
   Limits limits;
   if (const auto time = fields.find("time")) limits.time = time->timeout();
   if (const auto events = fields.find("events")) limits.events = events->integer(1);
+  if (const auto memory = fields.find("memory")) limits.memory = memory->size(1, detail::size_max);
   return limits;
 }
 
@@ -104,15 +108,14 @@ Options read_options(const Fields& scenario, int ranks) {
   if (const auto seed = scenario.find("seed")) options.seed = seed->unsigned_integer();
   if (const auto timeout = scenario.find("timeout")) options.timeout = timeout->timeout();
   if (const auto algorithm = scenario.find("algorithm")) {
-    options.algorithm = algorithm->choice<Algorithm>({"auto", "ring", "tree"});
+    options.algorithm = algorithm->choice<Algorithm>();
   }
   if (const auto numerics = scenario.find("numerics"))
-    options.numerics = numerics->choice<Numerics>({"nccl", "hccl"});
+    options.numerics = numerics->choice<Numerics>();
   if (const auto cluster = scenario.find("cluster")) options.cluster = read_cluster(*cluster);
-  if (const auto store = scenario.find("store"))
-    options.store = store->choice<StoreHost>({"external", "rank0"});
+  if (const auto store = scenario.find("store")) options.store = store->choice<StoreHost>();
   if (const auto schedule = scenario.find("schedule"))
-    options.schedule = schedule->choice<Schedule>({"auto", "uniform", "priority"});
+    options.schedule = schedule->choice<Schedule>();
   if (const auto restarts = scenario.find("restarts"))
     options.restarts = restarts->small_integer(0, detail::restarts_max);
   if (const auto faults = scenario.find("faults")) options.faults = read_faults(*faults, options);

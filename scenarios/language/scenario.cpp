@@ -4,6 +4,7 @@
 #include "harness/recording/whole_file.hpp"
 #include "scenarios/language/run_options.hpp"
 #include "scenarios/language/script.hpp"
+#include "scenarios/language/source_text.hpp"
 #include "scenarios/language/workload.hpp"
 
 namespace ranksim {
@@ -33,9 +34,8 @@ Scenario settings_in(const Fields& fields, int ranks) {
 }  // namespace
 
 std::string scenarios::read_scenario_file(const std::string& path) {
-  constexpr std::size_t file_bytes_max = std::size_t{16} << 20U;
   try {
-    return harness::read_whole_file(path, file_bytes_max);
+    return decode_source(harness::read_whole_file(path, source_bytes_max), path.c_str());
   } catch (const UsageError& error) {
     throw ScenarioError(error.what());
   }

@@ -6,7 +6,7 @@
 
 namespace ranksim::scenarios {
 
-/// Throws a ScenarioError.
+/// As UTF-8. Throws a ScenarioError.
 std::string read_scenario_file(const std::string& path);
 
 /// A scenario's nodes, and the file's name that their sites point into.

@@ -3,6 +3,7 @@
 #include "core/rank/rank_context.hpp"
 #include "core/rank/reject.hpp"
 #include "core/support/text.hpp"
+#include "scenarios/language/rank_set.hpp"
 
 namespace ranksim::scenarios {
 namespace {
@@ -11,11 +12,13 @@ using detail::quote;
 
 void read_groups(Value groups, const Cluster& cluster, Declarations& declarations) {
   if (!groups.is_map()) groups.expected("a map from names to ranks, such as {left: 0-3}");
+  RankTally tally("groups");
   for (const auto& [key, members] : groups.node().entries) {
     if (key->text == "world")
       refuse(key->site, "groups: 'world' is always there, and is all ranks");
     const Value list(*members, key->text);
-    std::vector<int> ranks = list.ranks(declarations.ranks);
+    std::vector<int> ranks = RankSet(list, declarations.ranks).expand();
+    tally.add(std::ssize(ranks), key->site);
     if (ranks.empty()) list.expected("1 rank or more");
     const std::size_t index = declarations.group_names.declare(key->text).index;
     for (const int rank : ranks) declarations.groups_by_rank.emplace(rank, index);
@@ -54,7 +57,8 @@ GroupChoice::GroupChoice(const std::optional<Value>& name, const StepSource& sou
     : verb_(source.arguments.name()),
       site_(source.site),
       requires_membership_(source.names_its_ranks) {
-  if (name && name->text() != "world") group_ = source.declarations.group_names.find(*name);
+  const Symbols& groups = source.declarations.group_names;
+  if (name && (!name->is_word("world") || groups.has(name->text()))) group_ = groups.find(*name);
 }
 
 std::optional<ProcessGroup> GroupChoice::on(const Frame& frame) const {
@@ -69,19 +73,23 @@ std::optional<ProcessGroup> GroupChoice::on(const Frame& frame) const {
 }
 
 std::function<void(Rank&)> read_script(const Fields& scenario, const Options& options) {
-  Declarations declarations{.ranks = options.ranks};
+  Declarations declarations{.ranks = options.ranks,
+                            .expects_misuse = options.expect && options.expect->finding == "usage"};
   if (const auto groups = scenario.find("groups"))
     read_groups(*groups, options.cluster, declarations);
   const auto steps = scenario.find("steps");
   Action body = steps ? read_steps(*steps, declarations) : [](Frame&) {};
 
   return [declarations = std::move(declarations), body = std::move(body)](Rank& self) {
+    detail::RankContext& context = detail::RankContext::require("groups", {});
+    if (context.is_emulated())
+      declarations.tensor_plan.require_fits(*context.job().tensor_budget, declarations.ranks);
     Frame frame{.self = &self,
                 .tensors = std::vector<Tensor>(declarations.tensors.size()),
                 .groups = {},
                 .handles = std::vector<std::vector<Work>>(declarations.handles.size())};
     const detail::FreeIfStopped guard(frame);
-    detail::Dispatcher& dispatcher = detail::RankContext::require("groups", {}).dispatcher();
+    detail::Dispatcher& dispatcher = context.dispatcher();
     dispatcher.set_counts_calls(false);
     const auto [first, last] = declarations.groups_by_rank.equal_range(self.rank());
     for (auto entry = first; entry != last; ++entry) {

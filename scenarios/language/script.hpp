@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/group/subgroup.hpp"
+#include "scenarios/language/tensor_plan.hpp"
 #include "scenarios/language/value.hpp"
 
 // Steps are checked and turned into closures once, when the file is loaded. Every rank then runs
@@ -29,6 +30,7 @@ class Symbols {
   Symbol declare(const std::string& name);
   /// Refuses a name that has not been declared.
   Symbol find(Value name) const;
+  bool has(const std::string& name) const { return index_.contains(name); }
   std::size_t size() const { return index_.size(); }
 
  private:
@@ -45,11 +47,16 @@ struct NamedGroup {
 /// What is known while the steps are being read.
 struct Declarations {
   int ranks;
+  /// The scenario is about a call's bad arguments, so those are not errors in the file.
+  bool expects_misuse;
+  /// At least so many ranks take the step that is being read.
+  std::int64_t reach = ranks;
   std::vector<NamedGroup> groups{};
   /// Indices into `groups`, so that a rank need not look through all of them.
   std::multimap<int, std::size_t> groups_by_rank{};
   Symbols group_names{"group"};
   Symbols tensors{"tensor"};
+  TensorPlan tensor_plan{};
   Symbols handles{"async handle"};
   /// Inside a batch only calls are allowed, and they take its `group` unless they name another.
   bool in_batch = false;

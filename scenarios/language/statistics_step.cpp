@@ -12,7 +12,9 @@ Action read_mean_var(const StepSource& source) {
   const Symbol samples = tensors.find(fields.require("tensor"));
   const auto declare = [&](std::string_view key) {
     const auto name = fields.find(key);
-    return tensors.declare(name ? name->text() : std::string(key));
+    Symbol result = tensors.declare(name ? name->text() : std::string(key));
+    source.declarations.tensor_plan.note_like(result.index, samples.index);
+    return result;
   };
   const Symbol mean = declare("mean");
   const Symbol var = declare("var");

@@ -3,6 +3,7 @@
 
 #include "core/rank/rank_context.hpp"
 #include "core/support/text.hpp"
+#include "scenarios/language/rank_set.hpp"
 #include "scenarios/language/script.hpp"
 
 // The verbs, and those of them that only order other steps.
@@ -25,6 +26,7 @@ Action read_repeat(const StepSource& source) {
   const std::int64_t count = source.arguments.integer();
   const auto steps = source.step.find("steps");
   if (!steps) refuse(source.site, "repeat needs 'steps' beside it");
+  if (count == 0) source.declarations.reach = 0;
   return [count, body = read_steps(*steps, source.declarations), site = source.site](Frame& frame) {
     detail::RankContext& context = detail::RankContext::require("repeat", site);
     for (std::int64_t turn = 0; turn < count; ++turn) {
@@ -111,10 +113,18 @@ Action read_step(Value item, Declarations& declarations) {
 
   const Fields step(Value(node, "a step"), keys_of_step(node, verb));
   const auto only = step.find("only");
+  const std::int64_t outer_reach = declarations.reach;
+  std::optional<RankSet> ranks;
+  if (only) {
+    const std::int64_t left_out =
+        declarations.ranks - ranks.emplace(*only, declarations.ranks).size();
+    declarations.reach = std::max<std::int64_t>(0, outer_reach - left_out);
+  }
   Action action = verb.read({step.require(verb.name), step, site, only.has_value(), declarations});
-  if (!only) return action;
-  return [ranks = only->ranks(declarations.ranks), action = std::move(action)](Frame& frame) {
-    if (std::ranges::binary_search(ranks, frame.self->rank())) action(frame);
+  declarations.reach = outer_reach;
+  if (!ranks) return action;
+  return [ranks = *std::move(ranks), action = std::move(action)](Frame& frame) {
+    if (ranks.contains(frame.self->rank())) action(frame);
   };
 }
 

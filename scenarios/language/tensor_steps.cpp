@@ -1,7 +1,9 @@
+#include <algorithm>
 #include <ranksim/errors.hpp>
 
 #include "core/numerics/convert.hpp"
 #include "core/support/hash.hpp"
+#include "core/support/quantity.hpp"
 #include "core/support/text.hpp"
 #include "core/tensor/tensor_state.hpp"
 #include "scenarios/language/script.hpp"
@@ -10,6 +12,24 @@ namespace ranksim::scenarios {
 namespace {
 
 using namespace detail;
+
+/// A float takes any number, rounded. `text` is how the file spells it.
+bool holds(DType dtype, Scalar number, std::string_view text) {
+  if (is_floating_point(dtype)) return true;
+  if (dtype == DType::boolean) return to_double(number) == 0 || to_double(number) == 1;
+  const bool is_exact =
+      !std::holds_alternative<double>(number.value) || parse_signed(text) || parse_unsigned(text);
+  return is_exact && can_hold(dtype, number);
+}
+
+[[noreturn]] void refuse_number(Value value, std::string_view number, DType dtype) {
+  const bool is_signed = dtype == DType::int8 || dtype == DType::int32 || dtype == DType::int64;
+  const auto bits = static_cast<unsigned>(dtype == DType::boolean ? 1 : 8 * size_of(dtype));
+  const std::uint64_t high = UINT64_MAX >> (64 - bits + (is_signed ? 1 : 0));
+  refuse(value.site(), "{}: {} cannot hold {}; it has the whole numbers from {} to {}",
+         value.name(), name_of(dtype), shorten(number, 80),
+         is_signed ? -static_cast<std::int64_t>(high) - 1 : 0, high);
+}
 
 /// A number, `rank` or `random`.
 class Filling {
@@ -25,8 +45,18 @@ class Filling {
     }
   }
 
-  /// 0 for `rank` and `random`, whose values are known only when the step runs.
-  Scalar number() const { return number_; }
+  /// Refuses `value`, from which it was read, if none of the dtypes can hold it on all of so many
+  /// ranks.
+  void require_holdable(Value value, const std::set<DType>& dtypes, std::int64_t ranks) const {
+    const bool is_rank = kind_ == Kind::rank;
+    const auto is_wide_enough = [&](DType dtype) {
+      return is_rank ? ranks == 0 || can_hold(dtype, ranks - 1)
+                     : holds(dtype, number_, value.text());
+    };
+    if (kind_ == Kind::random || std::ranges::any_of(dtypes, is_wide_enough)) return;
+    refuse_number(value, is_rank ? fmt::format("the rank {}", ranks - 1) : value.text(),
+                  *dtypes.begin());
+  }
 
   void apply(Frame& frame, const Tensor& tensor, Site site) const {
     if (kind_ == Kind::random) {
@@ -45,25 +75,25 @@ class Filling {
     if (tensor.is_meta()) return;
     const DType dtype = tensor.dtype();
     const std::uint64_t bound = dtype == DType::boolean ? 2 : 100;
-    std::vector<double> values(static_cast<std::size_t>(tensor.numel()));
-    for (double& value : values) {
-      value = is_floating_point(dtype) ? (2 * random.uniform()) - 1
-                                       : static_cast<double>(random.below(bound));
-    }
     std::vector<std::byte> bytes(static_cast<std::size_t>(tensor.nbytes()));
-    convert_bytes(std::as_bytes(std::span(values)), DType::float64, bytes.data(), dtype);
+    // In pieces, since all the doubles would take up to eight times the tensor's memory.
+    constexpr std::int64_t piece_max = 4096;
+    std::vector<double> values;
+    for (std::int64_t done = 0; done < tensor.numel(); done += piece_max) {
+      values.resize(static_cast<std::size_t>(std::min(piece_max, tensor.numel() - done)));
+      for (double& value : values) {
+        value = is_floating_point(dtype) ? (2 * random.uniform()) - 1
+                                         : static_cast<double>(random.below(bound));
+      }
+      convert_bytes(std::as_bytes(std::span(values)), DType::float64,
+                    bytes.data() + (done * size_of(dtype)), dtype);
+    }
     tensor.copy_from_bytes(bytes, site);
   }
 
   Kind kind_ = Kind::number;
   Scalar number_ = 0;
 };
-
-void require_holdable(Value value, Scalar number, DType dtype) {
-  if (can_hold(dtype, number)) return;
-  refuse(value.site(), "{}: {} cannot hold {}", value.name(), name_of(dtype),
-         format_scalar(number));
-}
 
 Shape read_shape(Value value, int ranks) {
   Shape shape;
@@ -81,7 +111,7 @@ std::vector<std::byte> read_values(Value values, DType dtype, std::int64_t count
   std::vector<std::byte> bytes;
   for (const Value& item : items) {
     const Scalar number = item.number("a flat list of numbers");
-    require_holdable(item, number, dtype);
+    if (!holds(dtype, number, item.text())) refuse_number(item, item.text(), dtype);
     const ElementBytes element = to_element(number, dtype);
     bytes.insert(bytes.end(), element.bytes.begin(), element.bytes.begin() + size_of(dtype));
   }
@@ -131,16 +161,24 @@ Action read_tensor(const StepSource& source) {
     refuse(source.site, "{}", error.what());
   }
   if (values) step.values = read_values(*values, step.dtype, count);
-  if (const auto fill = fields.find("fill")) {
-    require_holdable(*fill, step.filling.emplace(*fill).number(), step.dtype);
-  }
+  const std::int64_t reach = source.declarations.reach;
+  if (const auto fill = fields.find("fill"))
+    step.filling.emplace(*fill).require_holdable(*fill, {step.dtype}, reach);
+  const auto bytes = static_cast<double>(step.is_meta ? 0 : count * size_of(step.dtype));
+  source.declarations.tensor_plan.note(step.symbol.index, step.dtype,
+                                       bytes * static_cast<double>(reach), source.site);
   return step;
 }
 
 Action read_fill(const StepSource& source) {
   const Fields fields(source.arguments, {"tensor", "value"});
-  return [symbol = source.declarations.tensors.find(fields.require("tensor")),
-          filling = Filling(fields.require("value")), site = source.site](Frame& frame) {
+  const Declarations& declarations = source.declarations;
+  Symbol symbol = declarations.tensors.find(fields.require("tensor"));
+  const Value value = fields.require("value");
+  const Filling filling(value);
+  filling.require_holdable(value, declarations.tensor_plan.dtypes_of(symbol.index),
+                           declarations.reach);
+  return [symbol = std::move(symbol), filling, site = source.site](Frame& frame) {
     filling.apply(frame, frame.tensor(symbol, site), site);
   };
 }

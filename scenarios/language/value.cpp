@@ -3,72 +3,21 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <numeric>
 
-#include "core/numerics/convert.hpp"
 #include "core/support/quantity.hpp"
 #include "core/support/text.hpp"
 
 namespace ranksim::scenarios {
-namespace {
 
 using namespace detail;
 
-constexpr std::string_view ranks_example = "ranks such as 3, 2-5, all or [0, 4-7]";
-
-/// Insertions, deletions, changes and swaps of neighbours.
-std::size_t edit_distance(std::string_view from, std::string_view to) {
-  std::vector<std::vector<std::size_t>> cost(from.size() + 1,
-                                             std::vector<std::size_t>(to.size() + 1));
-  std::iota(cost[0].begin(), cost[0].end(), 0);
-  for (std::size_t row = 1; row <= from.size(); ++row) {
-    cost[row][0] = row;
-    for (std::size_t column = 1; column <= to.size(); ++column) {
-      const std::size_t change = from[row - 1] == to[column - 1] ? 0 : 1;
-      std::size_t& best = cost[row][column];
-      best = std::min({cost[row - 1][column] + 1, cost[row][column - 1] + 1,
-                       cost[row - 1][column - 1] + change});
-      if (row > 1 && column > 1 && from[row - 1] == to[column - 2] &&
-          from[row - 2] == to[column - 1]) {
-        best = std::min(best, cost[row - 2][column - 2] + 1);
-      }
-    }
-  }
-  return cost.back().back();
-}
-
-void add_rank_range(const Value& value, std::string_view range, int world_size,
-                    std::vector<int>& ranks) {
-  const std::size_t dash = range.find('-', 1);
-  const auto first = parse_whole<int>(trim(range.substr(0, dash)));
-  const auto last =
-      dash == std::string_view::npos ? first : parse_whole<int>(trim(range.substr(dash + 1)));
-  if (!first || !last || *first > *last) value.expected(ranks_example);
-  if (*first < 0 || *last >= world_size)
-    value.expected(fmt::format("ranks from 0 to {}", world_size - 1));
-  for (int rank = *first; rank <= *last; ++rank) ranks.push_back(rank);
-}
-
-}  // namespace
-
-std::string suggest(std::string_view word, std::span<const std::string_view> known) {
-  constexpr std::size_t compared_max = 64;
-  const std::string lower = lowercase(word.substr(0, compared_max));
-  const auto distance = [&](std::string_view candidate) { return edit_distance(lower, candidate); };
-  const auto nearest = std::ranges::min_element(known, {}, distance);
-  if (nearest == known.end()) return "";
-  if (distance(*nearest) <= std::max<std::size_t>(1, nearest->size() / 3)) {
-    return fmt::format("; did you mean {}?", quote(*nearest));
-  }
-  return "; expected " + printable(format_choices(known));
-}
-
 bool Value::is_word(std::string_view word) const {
-  return node_->is(Node::Kind::scalar) && lowercase(node_->text) == word;
+  return node_->is(Node::Kind::scalar) && node_->text.size() == word.size() &&
+         lowercase(node_->text) == word;
 }
 
-void Value::expected(std::string_view what) const {
-  refuse(site(), "{}: expected {}, got {}", printable(name_), what, node_->describe());
+void Value::expected(std::string_view what, std::string_view hint) const {
+  refuse(site(), "{}: expected {}, got {}{}", printable(name_), what, node_->describe(), hint);
 }
 
 const std::string& Value::text() const {
@@ -89,11 +38,8 @@ Scalar Value::number(std::string_view what) const {
 }
 
 std::int64_t Value::integer(std::int64_t low, std::int64_t high) const {
-  if (const auto number = parse_number(node_->text); number && can_hold(DType::int64, *number)) {
-    const auto whole =
-        std::visit([](auto exact) { return static_cast<std::int64_t>(exact); }, number->value);
-    if (whole >= low && whole <= high) return whole;
-  }
+  if (const auto whole = parse_signed(node_->text); whole && *whole >= low && *whole <= high)
+    return *whole;
   using Range = std::numeric_limits<std::int64_t>;
   if (low == Range::min()) expected("a whole number of 64 bits");
   expected(high == Range::max() ? fmt::format("a whole number, {} or more", low)
@@ -101,14 +47,16 @@ std::int64_t Value::integer(std::int64_t low, std::int64_t high) const {
 }
 
 std::uint64_t Value::unsigned_integer() const {
-  const auto number = parse_number(node_->text);
-  if (!number || !can_hold(DType::uint64, *number)) expected("a whole number from 0 to 2^64 - 1");
-  return std::visit([](auto exact) { return static_cast<std::uint64_t>(exact); }, number->value);
+  if (const auto whole = parse_unsigned(node_->text)) return *whole;
+  expected("a whole number from 0 to 2^64 - 1");
 }
 
 Duration Value::duration() const {
   const auto nanoseconds = parse_quantity(node_->text, Dimension::time);
-  if (!nanoseconds) expected("a duration with a unit, such as 5ms (ns, us, ms, s, min, h or d)");
+  if (!nanoseconds) {
+    expected("a duration with a unit, such as 5ms (ns, us, ms, s, min, h or d)",
+             suggest_quantity(node_->text, Dimension::time));
+  }
   if (*nanoseconds >= 0x1p63) expected("a duration under 292 years");
   return Duration(std::llround(*nanoseconds));
 }
@@ -122,7 +70,8 @@ Duration Value::timeout() const {
 
 std::int64_t Value::size(std::int64_t low, std::int64_t high) const {
   const auto bytes = parse_quantity(node_->text, Dimension::size);
-  if (!bytes) expected("a size such as 4096, 64KiB or 4MB");
+  if (!bytes)
+    expected("a size such as 4096, 64KiB or 4MB", suggest_quantity(node_->text, Dimension::size));
   if (*bytes < static_cast<double>(low) || *bytes > static_cast<double>(high)) {
     expected(fmt::format("a size from {} to {} bytes", low, high));
   }
@@ -131,7 +80,10 @@ std::int64_t Value::size(std::int64_t low, std::int64_t high) const {
 
 double Value::bandwidth() const {
   const double rate = parse_quantity(node_->text, Dimension::bandwidth).value_or(0);
-  if (rate <= 0) expected("a bandwidth above zero, such as 50GB/s or 400Gbps (B is bytes, b bits)");
+  if (rate <= 0) {
+    expected("a bandwidth above zero, such as 50GB/s or 400Gbps (B is bytes, b bits)",
+             suggest_quantity(node_->text, Dimension::bandwidth));
+  }
   return rate;
 }
 
@@ -192,31 +144,10 @@ Node Value::as_verb(std::string_view what) const {
   if (is_map()) return *node_;
   if (!node_->is(Node::Kind::scalar)) expected(what);
   Node spelled_out{.kind = Node::Kind::map, .site = site()};
+  const Node key{.kind = Node::Kind::scalar, .site = site(), .text = lowercase(node_->text)};
   spelled_out.entries.push_back(
-      {std::make_shared<Node>(*node_), std::make_shared<Node>(Node{.site = site()})});
+      {std::make_shared<Node>(key), std::make_shared<Node>(Node{.site = site()})});
   return spelled_out;
-}
-
-std::vector<int> Value::ranks(int world_size) const {
-  std::vector<int> ranks;
-  for (const Value& item : one_or_more()) {
-    if (!item.node().is(Node::Kind::scalar)) item.expected(ranks_example);
-    const std::string ranges =
-        item.is_word("all") ? fmt::format("0-{}", world_size - 1) : item.text();
-    for (std::size_t begin = 0; begin <= ranges.size();) {
-      const std::size_t end = std::min(ranges.find(',', begin), ranges.size());
-      add_rank_range(item, std::string_view(ranges).substr(begin, end - begin), world_size, ranks);
-      begin = end + 1;
-      // More than all ranks must repeat one, which is reported below.
-      if (std::ssize(ranks) > world_size) break;
-    }
-    if (std::ssize(ranks) > world_size) break;
-  }
-  std::ranges::sort(ranks);
-  if (const auto twice = std::ranges::adjacent_find(ranks); twice != ranks.end()) {
-    refuse(site(), "{}: rank {} is there twice", printable(name_), *twice);
-  }
-  return ranks;
 }
 
 std::vector<Value> Value::list() const {

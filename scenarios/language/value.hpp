@@ -12,7 +12,9 @@
 #include <utility>
 #include <vector>
 
+#include "core/rank/option_names.hpp"
 #include "scenarios/language/node.hpp"
+#include "scenarios/language/suggest.hpp"
 
 namespace ranksim::scenarios {
 
@@ -31,7 +33,7 @@ class Value {
   /// In any letter case.
   bool is_word(std::string_view word) const;
 
-  [[noreturn]] void expected(std::string_view what) const;
+  [[noreturn]] void expected(std::string_view what, std::string_view hint = "") const;
 
   const std::string& text() const;
   bool flag() const;
@@ -55,9 +57,6 @@ class Value {
   std::optional<double> share() const;
   DType dtype() const;
 
-  /// `3`, `2-5`, `0, 4-7`, `all`, or a list of those; ascending.
-  std::vector<int> ranks(int world_size) const;
-
   std::vector<Value> list() const;
   /// The items of a list, or else this value alone.
   std::vector<Value> one_or_more() const;
@@ -68,8 +67,8 @@ class Value {
   /// The index of the value among `words`, in any letter case.
   std::size_t choice(std::span<const std::string_view> words) const;
   template <class Enum>
-  Enum choice(std::initializer_list<std::string_view> words_in_enum_order) const {
-    return static_cast<Enum>(choice(std::span(words_in_enum_order)));
+  Enum choice() const {
+    return static_cast<Enum>(choice(detail::names_of_all<Enum>));
   }
 
  private:
@@ -96,8 +95,5 @@ class Fields {
 
 /// By its name, or the likes of bf16, half and torch.float32, in any letter case.
 std::optional<DType> parse_dtype(std::string_view text);
-
-/// "; did you mean 'x'?" if `word` is near one of `known`, and otherwise a list of them.
-std::string suggest(std::string_view word, std::span<const std::string_view> known);
 
 }  // namespace ranksim::scenarios

@@ -1,10 +1,12 @@
 #include "scenarios/language/workload.hpp"
 
+#include <algorithm>
 #include <map>
 #include <ranksim/scenario.hpp>
 #include <set>
 
 #include "core/numerics/convert.hpp"
+#include "core/rank/options.hpp"
 #include "core/rank/reject.hpp"
 #include "core/support/text.hpp"
 #include "scenarios/workloads/built_in.hpp"
@@ -34,7 +36,7 @@ class Parameters final : public WorkloadParameters {
   }
   std::int64_t size(std::string_view key, std::int64_t fallback) override {
     const auto value = find(key);
-    return value ? value->size(0, std::int64_t{1} << 62U) : fallback;
+    return value ? value->size(0, detail::size_max) : fallback;
   }
   double number(std::string_view key, double fallback) override {
     const auto value = find(key);
@@ -93,7 +95,12 @@ std::function<void(Rank&)> read_workload(Value workload, int ranks) {
   const auto name = workload.is_map() ? parameters.find("name") : workload;
   if (!name) refuse(workload.site(), "workload needs the key 'name'");
 
-  const auto found = registry().find(name->text());
+  auto found = registry().find(name->text());
+  if (found == registry().end()) {
+    found = std::ranges::find_if(registry(), [&](const auto& entry) {
+      return name->is_word(detail::lowercase(entry.first));
+    });
+  }
   if (found == registry().end()) {
     std::vector<std::string_view> names;
     for (const auto& [each, factory] : registry()) names.emplace_back(each);

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "harness/checks/check.hpp"
-#include "scenarios/language/value.hpp"
+#include "scenarios/language/rank_set.hpp"
 #include "scenarios/shrink/rewrites.hpp"
 
 // Where a scenario speaks of ranks.
@@ -21,13 +21,13 @@ constexpr std::array<std::string_view, 3> peer_keys{"root", "to", "from"};
 /// Empty for a step that makes no call.
 std::string_view call_verb_of(const Pointer& step) {
   for (const std::string_view verb : call_verbs) {
-    if (child(step, verb) || step->text == verb) return verb;
+    if (child(step, verb) || Value(*step, "a step").is_word(verb)) return verb;
   }
   return {};
 }
 
 std::vector<int> ranks_in(const Pointer& node, int ranks) {
-  return Value(*node, "ranks").ranks(ranks);
+  return RankSet(Value(*node, "ranks"), ranks).expand();
 }
 
 /// The members of a call's group. Null for the world.

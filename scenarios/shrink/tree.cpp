@@ -26,6 +26,8 @@ Pointer with(const Pointer& map, std::string_view key, Pointer value) {
   return std::make_shared<const Node>(std::move(changed));
 }
 
+Pointer empty_map() { return std::make_shared<const Node>(Node{Node::Kind::map}); }
+
 Pointer scalar(std::string text, Site site) {
   return std::make_shared<const Node>(Node{Node::Kind::scalar, site, std::move(text)});
 }

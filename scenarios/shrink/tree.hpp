@@ -16,6 +16,7 @@ Pointer child(const Pointer& map, std::string_view key);
 Pointer with(const Pointer& map, std::string_view key, Pointer value);
 
 Pointer scalar(std::string text, Site site = {});
+Pointer empty_map();
 Pointer list_of(std::vector<Pointer> items, Site site = {});
 /// Ascending ranks, as "3" or as a list of ranges.
 Pointer ranks_node(const std::vector<int>& ranks, Site site = {});

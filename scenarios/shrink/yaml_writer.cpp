@@ -34,8 +34,6 @@ void emit(YAML::Emitter& out, const Node& node, Role role) {
   }
 }
 
-Node::Pointer empty_map() { return std::make_shared<const Node>(Node{Node::Kind::map}); }
-
 struct NodeOf {
   Node::Pointer operator()(const std::vector<int>& ranks) const {
     const Node::Pointer node = ranks_node(ranks);

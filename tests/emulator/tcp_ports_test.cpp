@@ -90,7 +90,9 @@ RANK_TEST(TcpPorts, BadArgumentsAreRefused, {.ranks = 1, .expect = Expectation{"
 /// A listener whose backlog of two is full.
 class FullBacklog : public ::testing::Test {
  protected:
-  static Options with(Overflow overflow) { return {.ranks = 1, .cluster = {.overflow = overflow}}; }
+  static Options with(BacklogOverflow overflow) {
+    return {.ranks = 1, .cluster = {.overflow = overflow}};
+  }
   Socket connect(CallOptions options = {}) const {
     return this_rank().net().connect(listener.address(), options);
   }
@@ -99,23 +101,23 @@ class FullBacklog : public ::testing::Test {
   std::array<Socket, 2> queued{connect(), connect()};
 };
 
-RANK_TEST_F(FullBacklog, MayRefuseUntilThereIsRoom, with(Overflow::refuse)) {
+RANK_TEST_F(FullBacklog, MayRefuseUntilThereIsRoom, with(BacklogOverflow::refuse)) {
   EXPECT_ERROR(connect(), NetworkError, "refused");
   listener.accept();
   EXPECT_NO_THROW(connect());
 }
 
-RANK_TEST_F(FullBacklog, MayResetAfterTheConnect, with(Overflow::reset)) {
+RANK_TEST_F(FullBacklog, MayResetAfterTheConnect, with(BacklogOverflow::reset)) {
   Socket socket = connect();
   EXPECT_ERROR(recv_value<char>(socket), NetworkError, "reset");
 }
 
-RANK_TEST_F(FullBacklog, MayDropUntilTheClientGivesUpAsLinuxDoes, with(Overflow::drop)) {
+RANK_TEST_F(FullBacklog, MayDropUntilTheClientGivesUpAsLinuxDoes, with(BacklogOverflow::drop)) {
   EXPECT_NEAR(time_of([&] { EXPECT_THROW(connect({.timeout = 5s}), TimeoutError); }), 5'000, 1);
   EXPECT_NEAR(time_of([&] { EXPECT_THROW(connect(), TimeoutError); }), 127'000, 1);
 }
 
-RANK_TEST_F(FullBacklog, IsResetWhenItsListenerCloses, with(Overflow::drop)) {
+RANK_TEST_F(FullBacklog, IsResetWhenItsListenerCloses, with(BacklogOverflow::drop)) {
   listener.close();
   EXPECT_ERROR(recv_value<char>(queued[1]), NetworkError, "reset");
 }

@@ -165,7 +165,8 @@ TEST(Backlog, ThatOverflowsBlamesItsOwnerUnderEveryPolicy) {
     self.compute(1ms);
     send_value(socket, 1);
   };
-  for (const Overflow policy : {Overflow::drop, Overflow::refuse, Overflow::reset}) {
+  for (const BacklogOverflow policy :
+       {BacklogOverflow::drop, BacklogOverflow::refuse, BacklogOverflow::reset}) {
     const std::string text =
         expect_only({.ranks = 6, .cluster = {.overflow = policy}}, storm, "network", {0});
     EXPECT_TRUE(contains(text, "it holds 2\n    it took 2 connections, and turned away 3 ranks"));

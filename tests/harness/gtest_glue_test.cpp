@@ -95,7 +95,7 @@ TEST(TestFlags, BadOnesExitTwoAndSayWhy) {
   EXPECT_TRUE(contains(complaint({"--ranks"}, {}), "--ranks: expected a value"));
   EXPECT_TRUE(contains(complaint({"--sed=1"}, {}), "unknown argument '--sed=1'"));
   EXPECT_TRUE(contains(complaint({}, {"RANKSIM_BACKEND=gpu"}),
-                       "environment variable RANKSIM_BACKEND: expected the backend"));
+                       "environment variable RANKSIM_BACKEND: expected emulator, tcp or nccl"));
 }
 
 class SharedSuite : public ::testing::Test {

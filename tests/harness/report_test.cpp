@@ -89,7 +89,7 @@ TEST(TextReport, ReadsLikeACompilersError) {
     self.world().barrier();  // Quoted.
   };
   const Report report = run({.ranks = 4, .faults = {Fault::hang(2).before_call(1)}}, program);
-  const std::string text = report.to_text({.replay = "again"});
+  const std::string text = report.to_text({.replay_command = "again"});
   const std::string place = std::string("    ") + __FILE__ + ":" + std::to_string(line);
 
   EXPECT_TRUE(text.starts_with("error[rank_lost]: rank 2 hung at ")) << text;
@@ -102,7 +102,7 @@ TEST(TextReport, ReadsLikeACompilersError) {
   EXPECT_TRUE(
       contains(text, "\n  fault: hang: {rank: 2, before_call: 1}\n  help: catch CommError"));
   EXPECT_TRUE(text.ends_with("\nreplay: again\n"));
-  EXPECT_TRUE(contains(report.to_text({.colour = true}), "\x1b[1;31merror[rank_lost]\x1b[0m: "));
+  EXPECT_TRUE(contains(report.to_text({.color = true}), "\x1b[1;31merror[rank_lost]\x1b[0m: "));
 }
 
 TEST(TextReport, FitsOneScreenThoughEveryRankWaitsForAnother) {

@@ -60,7 +60,7 @@ TEST_F(Recordings, KeepEveryOption) {
                   .inter_host = {7us, 1e8},
                   .jitter = 0.3,
                   .backlog = 9,
-                  .overflow = Overflow::reset,
+                  .overflow = BacklogOverflow::reset,
                   .start_skew = 1ms,
                   .socket_buffer = 4096,
                   .call_overhead = 1us},
@@ -73,7 +73,7 @@ TEST_F(Recordings, KeepEveryOption) {
       .expect = Expectation{"deadlock", Ints{1}},
       .strict = true,
       .checks = {.add = {"precision"}, .drop = {"pairing"}},
-      .limits = {.time = 1h, .events = 100'000},
+      .limits = {.time = 1h, .events = 100'000, .memory = 1'000'000},
       .stack_size = 1U << 20U,
       .share_gpu = true,
       .schedule = Schedule::priority};
@@ -81,6 +81,7 @@ TEST_F(Recordings, KeepEveryOption) {
   EXPECT_EQ(replay(path, summing(3)).Report::to_json(), report.to_json());
   const Options kept = Recording::load(path).options;
   EXPECT_TRUE(kept.strict && kept.numerics == options.numerics && kept.expect->culprits == Ints{1});
+  EXPECT_EQ(kept.limits.memory, options.limits.memory);
   EXPECT_EQ(std::tie(kept.checks.add, kept.checks.drop, kept.limits.time, kept.limits.events,
                      kept.stack_size),
             std::tie(options.checks.add, options.checks.drop, options.limits.time,

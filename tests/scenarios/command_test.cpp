@@ -72,6 +72,23 @@ TEST_F(Command, AnotherProcessGivesTheSameDigest) {
             run(scenario.options, scenario.program).digest);
 }
 
+TEST_F(Command, SaysItsVersion) {
+  const CommandResult result = ranksim({"--version"});
+  EXPECT_EQ(result.status, 0);
+  EXPECT_EQ(result.out, "ranksim " RANKSIM_PROJECT_VERSION "\n");
+}
+
+TEST_F(Command, EveryHelpHasExamples) {
+  EXPECT_TRUE(contains(ranksim({"--help"}).out, "Examples:"));
+  for (const std::string command :
+       {"run", "explore", "exec", "replay", "import", "precision", "bench", "store"}) {
+    const CommandResult result = ranksim({command, "--help"});
+    EXPECT_EQ(result.status, 0);
+    EXPECT_TRUE(contains(result.out.substr(result.out.find("Examples:")), "ranksim " + command));
+  }
+  EXPECT_TRUE(contains(ranksim({"explor"}).err, "did you mean 'explore'?"));
+}
+
 TEST_F(Command, BadInputExitsTwoBeforeAnythingRuns) {
   const std::vector<std::pair<std::vector<std::string>, std::string>> cases{
       {{"run", passing, folder.write("bad.yaml", "ranks: 2\nstep: []")},
@@ -80,8 +97,7 @@ TEST_F(Command, BadInputExitsTwoBeforeAnythingRuns) {
       {{"run", folder.path("")}, "cannot read it: Is a directory"},
       {{"run", passing, "--ranks", "0"}, "--ranks: expected a number of ranks from 1"},
       {{"run", passing, "--seed=-1"}, "--seed: expected a seed"},
-      {{"run", passing, "--backend", "gpu"},
-       "--backend: expected the backend emulator, tcp or nccl"},
+      {{"run", passing, "--backend", "gpu"}, "--backend: expected emulator, tcp or nccl"},
       {{"run", passing, "--jsn"}, "--jsn"},
       {{"run"}, "FILE is required"},
       {{}, "A command, such as 'run', is required"}};
@@ -109,9 +125,9 @@ TEST(Colour, IsForATerminalThatWantsIt) {
   if (terminal < 0) GTEST_SKIP() << "this system gives out no pseudo-terminal";
   setenv("TERM", "xterm", 1);
   unsetenv("NO_COLOR");
-  EXPECT_TRUE(harness::takes_colour(terminal));
+  EXPECT_TRUE(harness::takes_color(terminal));
   setenv("NO_COLOR", "1", 1);
-  EXPECT_FALSE(harness::takes_colour(terminal));
+  EXPECT_FALSE(harness::takes_color(terminal));
   unsetenv("NO_COLOR");
   close(terminal);
 }

@@ -32,7 +32,7 @@ numerics: hccl
 store: rank0
 strict: true
 stack_size: 1MiB
-limits: {time: 2h, events: 1e6}
+limits: {time: 2h, events: 1e6, memory: 2 GB}
 expect: {finding: deadlock, culprits: [0, 2-3]}
 cluster:
   ranks_per_host: 2
@@ -53,6 +53,7 @@ cluster:
   EXPECT_EQ(options.stack_size, 1048576);
   EXPECT_EQ(options.limits.time, 2h);
   EXPECT_EQ(options.limits.events, 1'000'000);
+  EXPECT_EQ(options.limits.memory, 2'000'000'000);
   EXPECT_EQ(options.expect.value_or(Expectation{}).culprits, (Ints{0, 2, 3}));
   const Cluster& cluster = options.cluster;
   EXPECT_EQ(cluster.ranks_per_host, 2);
@@ -62,7 +63,7 @@ cluster:
   EXPECT_EQ(cluster.inter_host.bandwidth, 12.5e9);
   EXPECT_EQ(cluster.jitter.share, 0.25);
   EXPECT_EQ(cluster.backlog, 64);
-  EXPECT_EQ(cluster.overflow, Overflow::refuse);
+  EXPECT_EQ(cluster.overflow, BacklogOverflow::refuse);
   EXPECT_EQ(cluster.start_skew, 0s);
   EXPECT_EQ(cluster.socket_buffer, 65536);
   EXPECT_EQ(options_in("cluster: {jitter: 5us}").cluster.jitter.time, 5us);
@@ -117,6 +118,49 @@ TEST(ReadingErrors, OfTheDocumentGiveTheLineAndCause) {
            {"ranks: " + std::string(100, '['), "1: nested deeper than the limit of 64"},
            {",", "1: "},
            {bomb.str(), "20: more than the limit of 4000000 values"}});
+}
+
+TEST(ReadingErrors, OfWhatYamlCppLetsThroughGiveTheLineAndCause) {
+  using namespace std::string_literals;
+  expect_errors(
+      "ranks: 2\n",
+      {{"description: \"open\nseed: 1\n", "2: the quote that opens on this line is never closed"},
+       {"description: 'open", "2: the quote that opens on this line is never closed"},
+       {"...\nseed: 1", "3: expected one scenario in a file"},
+       {"cluster: &self {<<: *self}", "2: an alias cannot be inside its own anchor"},
+       {"cluster: {<<: 3}", "2: '<<': expected a map to merge, got '3'"},
+       {"cluster:\n \tjitter: 5%", "3: the line is indented with a tab; use spaces"},
+       {"\0seed: 1"s, "2: expected text, got the control character 0x00"},
+       {"\x04seed: 1", "2: expected text, got the control character 0x04"}});
+  expect_errors("", {{"\xFF\xFEr\0\n\0\0\xD8x\0"s, "2: the file begins as UTF-16, but is not"}});
+}
+
+TEST(ReadingErrors, OfAmbiguousValuesGiveTheNearestSpelling) {
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {"timeout: 30", "did you mean '30s'?"},
+      {"timeout: 5 millis", "did you mean '5ms'?"},
+      {"stack_size: 64 kilobytes", "did you mean '64KiB' or '64KB'?"},
+      {"cluster: {inter_host: {bandwidth: 50 gb/s}}", "did you mean '50GB/s' or '50Gbps'?"},
+      {"Seed: 1", "did you mean 'seed'?"},
+      {"steps: [tensor: {name: a, shape: [1,024]}]", "did you mean '1_024'?"},
+      {"steps: [tensor: {name: a, shape: 16,384}]", "did you mean '16_384'?"},
+      {"groups:\n  some: 1,024", "may be one rank or several; write 1024, or a space"}};
+  for (const auto& each : cases)
+    EXPECT_ERROR(parse_scenario("ranks: 2000\n" + each.first, "a"), ScenarioError, each.second);
+}
+
+TEST(ReadingErrors, OfNumbersThatDoNotFitGiveTheRange) {
+  expect_errors(
+      "ranks: 200\nsteps:\n- tensor: {name: t, shape: 1, dtype: int8}\n- ",
+      {{"fill: {tensor: t, value: -129}",
+        "4: value: int8 cannot hold -129; it has the whole numbers from -128 to 127"},
+       {"fill: {tensor: t, value: rank}", "4: value: int8 cannot hold the rank 199"},
+       {"tensor: {name: u, dtype: int32, values: [1.5]}", "4: values: int32 cannot hold 1.5"},
+       {"tensor: {name: u, dtype: bool, values: [2]}", "4: values: bool cannot hold 2"},
+       {"tensor: {name: u, dtype: int64, values: [-9223372036854775809]}",
+        "4: values: int64 cannot hold -9223372036854775809"},
+       {"broadcast: {tensor: t, root: 200}", "4: root: expected a whole number from 0 to 199"},
+       {"send: {tensor: t, to: -1}", "4: to: expected a whole number from 0 to 199"}});
 }
 
 TEST(ReadingErrors, OfSettingsGiveTheLineAndCause) {

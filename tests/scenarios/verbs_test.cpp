@@ -177,7 +177,12 @@ TEST(Verbs, AFindingPointsToTheLineOfItsStep) {
 }
 
 TEST(Verbs, ACallsBadArgumentsAreAFindingOfTheRun) {
-  EXPECT_TRUE(has_only(run_steps("- {broadcast: {tensor: x, root: 4}, only: 1}"), "usage", {1}));
+  EXPECT_TRUE(has_only(run_steps("- {broadcast: {tensor: x, root: 3, group: pair}, only: 1}\n"
+                                 "groups: {pair: 0-1}"),
+                       "usage", {1}));
+  EXPECT_TRUE(
+      has_only(run_steps("- {broadcast: {tensor: x, root: 4}, only: 1}\nexpect: {finding: usage}"),
+               "usage", {1}));
   EXPECT_TRUE(
       has_only(run_steps("- {tensor: {name: y, shape: 1}, only: 0-2}\n- output: y"), "usage", {3}));
 }

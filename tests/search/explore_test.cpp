@@ -110,7 +110,7 @@ TEST(Explore, AnExpectedFindingNeedsOneSeedAndAnyOtherFailsIt) {
   const Race& race = planted_races().front();
   const Options expecting{.ranks = race.ranks, .expect = Expectation{race.finding}};
   const Exploration found = explore(expecting, race.program(false), unshrunk(40));
-  EXPECT_TRUE(found.as_expected() && found.causes.at(0).is_expected);
+  EXPECT_TRUE(found.as_expected() && found.causes.at(0).expected);
   EXPECT_FALSE(explore(expecting, race.program(true), unshrunk(4)).as_expected());
   EXPECT_FALSE(explore({.ranks = race.ranks, .expect = Expectation{"deadlock"}},
                        race.program(false), unshrunk(40))

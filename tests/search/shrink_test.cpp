@@ -27,7 +27,7 @@ TEST(Shrink, TenRandomFaultsOn64RanksComeDownToOneOnThreeOrFewer) {
     ASSERT_EQ(small.options.faults.size(), 1U) << small.to_text();
     EXPECT_NE(small.options.faults[0].kind(), Fault::Kind::random);
     EXPECT_EQ(small.findings.at(0).kind, large.findings[0].kind);
-    EXPECT_TRUE(small.is_minimal);
+    EXPECT_TRUE(small.minimal);
     EXPECT_EQ(run(small.options, summing(5)).digest, small.digest);
   }
 }

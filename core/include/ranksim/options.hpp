@@ -14,8 +14,6 @@ namespace ranksim {
 
 enum class Backend { emulator, tcp, nccl };
 std::string_view name_of(Backend backend);
-/// Throws UsageError, with the valid names, for any other.
-Backend parse_backend(std::string_view name);
 
 /// How all_reduce moves and adds its data. As in NCCL, the other reductions always use the ring.
 enum class Algorithm { automatic, ring, tree };
@@ -33,8 +31,7 @@ enum class StoreHost {
 
 /// How the emulator orders what may happen in either order.
 enum class Schedule {
-  automatic,  ///< The seed says: `uniform` below `first_wild_seed`, and mostly `priority` from
-              ///< there.
+  automatic,  ///< `uniform` below `first_wild_seed`, and mostly `priority` from there.
   uniform,    ///< What is ready at one moment comes in a random order.
   priority,   ///< As well, a few ranks or connections fall far behind the others.
 };
@@ -58,7 +55,7 @@ struct Jitter {
 };
 
 /// What a connection attempt meets at a full accept queue.
-enum class Overflow {
+enum class BacklogOverflow {
   drop,    ///< Silence, and the client tries again after 1, 2, 4... seconds, as on Linux.
   refuse,  ///< The connect fails.
   reset,   ///< The connect succeeds, and the first read or write fails.
@@ -73,7 +70,7 @@ struct Cluster {
   Jitter jitter = 0.1;
   /// Caps the backlog of every listener, like net.core.somaxconn.
   int backlog = 4096;
-  Overflow overflow = Overflow::drop;
+  BacklogOverflow overflow = BacklogOverflow::drop;
   /// The seed starts each rank at most this late.
   Duration start_skew = std::chrono::microseconds(200);
   /// The bytes that a connection holds in one direction, written but not yet read.
@@ -94,11 +91,14 @@ struct Checks {
   std::vector<std::string> drop{};
 };
 
-/// Budgets that end a run which keeps moving but never finishes, with the finding `limit`.
+/// `time` and `events` end a run which keeps moving but never finishes, with the finding `limit`.
 struct Limits {
   Duration time = no_timeout;  ///< Virtual time, or on a real backend the clock's.
   /// Unset: 50 million, and 10,000 more for each rank; on a real backend, none.
   std::optional<std::uint64_t> events{};
+  /// Bytes of tensors in host memory: of all emulated ranks together, or of each real one. Past it
+  /// the emulator gives no report, but a UsageError. Unset: three quarters of the machine's memory.
+  std::optional<std::int64_t> memory{};
 };
 
 struct Options {

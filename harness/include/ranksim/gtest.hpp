@@ -85,14 +85,14 @@ bool register_parameterized_test(const char* suite, const char* name) {
 
 /// As TEST_F. Each rank has a fixture of its own, whose SetUp may use `this_rank()`.
 #define RANK_TEST_F(fixture, name, ...) \
-  RANKSIM_FIXTURE_TEST(register_fixture_test, fixture, name, __VA_ARGS__)
+  RANKSIM_DETAIL_FIXTURE_TEST(register_fixture_test, fixture, name, __VA_ARGS__)
 
 /// As TEST_P. The options may use GetParam().
 #define RANK_TEST_P(fixture, name, ...) \
-  RANKSIM_FIXTURE_TEST(register_parameterized_test, fixture, name, __VA_ARGS__)
+  RANKSIM_DETAIL_FIXTURE_TEST(register_parameterized_test, fixture, name, __VA_ARGS__)
 
 // NOLINTBEGIN(bugprone-macro-parentheses): a base class cannot be in parentheses
-#define RANKSIM_FIXTURE_TEST(register_test, fixture, name, ...)                                \
+#define RANKSIM_DETAIL_FIXTURE_TEST(register_test, fixture, name, ...)                         \
   struct fixture##_##name##_RankTest : fixture {                                               \
     static constexpr ::ranksim::Site ranksim_site{__FILE__, __LINE__};                         \
     static ::ranksim::Options ranksim_options() { return ::ranksim::Options(__VA_ARGS__); }    \

@@ -2,6 +2,8 @@
 
 // All that a rank program needs. <ranksim/gtest.hpp>, <ranksim/eigen.hpp>, <ranksim/scenario.hpp>
 // and <ranksim/cli.hpp> are separate.
+//
+// Every public name keeps working in later releases. What is in `ranksim::detail` is not public.
 
 // IWYU pragma: begin_exports
 #include <ranksim/came.hpp>
@@ -25,4 +27,5 @@
 #include <ranksim/statistics.hpp>
 #include <ranksim/store.hpp>
 #include <ranksim/tensor.hpp>
+#include <ranksim/version.hpp>
 // IWYU pragma: end_exports

@@ -60,9 +60,9 @@ struct Output {
 };
 
 struct TextOptions {
-  bool colour = false;
+  bool color = false;
   /// The command that repeats the run. It is shown if there is a finding.
-  std::string replay{};
+  std::string replay_command{};
   /// By a file's name, its text: to quote from in the place of what is on disk now.
   std::map<std::string, std::string> sources{};
 };

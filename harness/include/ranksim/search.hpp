@@ -29,7 +29,7 @@ struct Cause {
   Finding finding{};       ///< As the first of them had it.
   std::uint64_t seed = 0;  ///< Of that run.
   std::uint64_t runs = 0;
-  bool is_expected = false;
+  bool expected = false;
 };
 
 /// The report of the smallest case that was found to fail alike.
@@ -37,7 +37,7 @@ struct Shrunk : Report {
   Options options{};  ///< `run` gives this report with them.
   std::uint64_t runs = 0;
   /// False if the budget ran out while there was more to try.
-  bool is_minimal = true;
+  bool minimal = true;
 };
 
 /// The report of the first unexpected failure, shrunk; or else of the first run that met the
@@ -59,7 +59,7 @@ struct Exploration : Report {
   std::vector<Cause> warnings{};  ///< Likewise, for each warning of the runs that passed.
   std::map<Fault::Kind, std::uint64_t> faults_fired{};
   std::uint64_t shrinking_runs = 0;
-  bool is_minimal = false;  ///< Whether shrinking came to its end.
+  bool minimal = false;     ///< Whether shrinking came to its end.
   std::string recording{};  ///< The path of the one that was written, if any.
   std::string scenario{};   ///< Likewise for the shrunk scenario, which only the command writes.
 };

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "scenarios/language/node.hpp"
+
+namespace ranksim::scenarios {
+
+/// Slips of the hand that yaml-cpp would read as something else, or explain badly. Each `require`
+/// throws a ScenarioError. Places are offsets into the text.
+class Slips {
+ public:
+  /// `text` has been decoded, and must outlive this.
+  explicit Slips(std::string_view text);
+
+  /// What the parser must read: the text, and then a comment that only an open quote takes in.
+  std::string marked_text() const;
+  static void require_closed_quote(std::string_view scalar, Site site);
+
+  /// For a node outside all brackets, where indentation counts.
+  void require_no_tab(Site site) const;
+  /// For a plain scalar inside brackets, which may be the "384" of "16,384".
+  void require_whole_number(std::size_t place, std::string_view scalar, bool is_key,
+                            Site site) const;
+
+  /// The parser's line, which may lie in the comment, as one of the file.
+  int line_within(int line) const;
+  /// What an editor does not show, as a clause, if that may be what is wrong with the line.
+  std::string_view invisible_cause(int line) const;
+
+ private:
+  std::string_view line_at(int line) const;
+
+  std::string_view text_;
+  std::vector<std::uint32_t> line_starts_{0};
+};
+
+}  // namespace ranksim::scenarios

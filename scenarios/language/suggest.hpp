@@ -1,0 +1,12 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace ranksim::scenarios {
+
+/// "; did you mean 'x'?" if `word` is near one of `known`, and otherwise a list of them.
+std::string suggest(std::string_view word, std::span<const std::string_view> known);
+
+}  // namespace ranksim::scenarios

@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <iostream>
+#include <ranksim/errors.hpp>
 #include <system_error>
 
 #include "real/launch/job_environment.hpp"
@@ -18,7 +19,7 @@ void flush_standard_output() {
 }
 
 [[noreturn]] void fail_to_write() {
-  throw std::system_error(errno, std::generic_category(), "cannot write the report");
+  throw UsageError("cannot write the report: " + std::generic_category().message(errno));
 }
 
 }  // namespace

@@ -61,7 +61,7 @@ StackSlab::StackSlab(int count, std::size_t stack_size, Guard best)
       static_cast<std::byte*>(mmap(nullptr, mapped_size_, PROT_READ | PROT_WRITE,
                                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0));
   if (memory_ == MAP_FAILED) {
-    throw BackendUnavailableError(
+    throw UsageError(
         fmt::format("cannot reserve {} MiB for the stacks of {} ranks ({}); lower stack_size",
                     mapped_size_ >> 20U, count, std::generic_category().message(errno)));
   }

@@ -217,7 +217,7 @@ Node::Pointer parse_document(std::string_view bytes, const char* file) {
     parser.HandleNextDocument(builder);
   } catch (const YAML::Exception& error) {
     const int line = slips.line_within(error.mark.line + 1);
-    refuse({file, line}, "this is not valid YAML: {}{}", error.msg, slips.invisible_cause(line));
+    refuse({file, line}, "this is not valid YAML: {}{}", error.msg, slips.likely_cause(line));
   }
   return builder.root();
 }

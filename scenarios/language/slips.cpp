@@ -56,11 +56,17 @@ int Slips::line_within(int line) const {
   return std::clamp(line, 1, static_cast<int>(line_starts_.size()));
 }
 
-std::string_view Slips::invisible_cause(int line) const {
+std::string Slips::likely_cause(int line) const {
   const std::string_view text = line_at(line);
+  if (text.starts_with("```")) return "; remove Markdown's code fences";
   if (text.find('\t') != std::string_view::npos)
     return "; the line has a tab, and YAML indents with spaces";
-  return text.find("\u00a0") != std::string_view::npos ? "; the line has a no-break space" : "";
+  // One after a key turns its line into text, which fails only further on.
+  for (int earlier = line; earlier >= 1; --earlier) {
+    if (line_at(earlier).find(earlier == line ? "\u00a0" : ":\u00a0") != std::string_view::npos)
+      return fmt::format("; line {} has a no-break space", earlier);
+  }
+  return "";
 }
 
 std::string_view Slips::line_at(int line) const {

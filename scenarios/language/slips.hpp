@@ -29,8 +29,8 @@ class Slips {
 
   /// The parser's line, which may lie in the comment, as one of the file.
   int line_within(int line) const;
-  /// What an editor does not show, as a clause, if that may be what is wrong with the line.
-  std::string_view invisible_cause(int line) const;
+  /// As a clause, what may have caused yaml-cpp's error at a line, if its message would not tell.
+  std::string likely_cause(int line) const;
 
  private:
   std::string_view line_at(int line) const;

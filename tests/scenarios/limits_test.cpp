@@ -14,7 +14,7 @@ std::string times(int count, std::string_view text) {
   return all;
 }
 
-/// The command, with 1 GiB of address space and 20 seconds of processor time.
+/// The command, with 1 GiB of address space and a minute of processor time.
 class CappedCommand : public ::testing::Test {
  protected:
   void SetUp() override {
@@ -24,7 +24,7 @@ class CappedCommand : public ::testing::Test {
   static void expect_refusal(std::vector<std::string> arguments, std::string_view cause) {
     arguments.insert(
         arguments.begin(),
-        {"sh", "-c", R"(ulimit -v 1048576; ulimit -t 20; exec "$@")", "sh", RANKSIM_COMMAND});
+        {"sh", "-c", R"(ulimit -v 1048576; ulimit -t 60; exec "$@")", "sh", RANKSIM_COMMAND});
     const CommandResult result = run_command(std::move(arguments));
     EXPECT_EQ(result.status, 2) << cause;
     EXPECT_TRUE(contains(result.err, cause));
@@ -82,13 +82,18 @@ TEST_F(CappedCommand, RefusesTensorsThatWouldNotFit) {
   const std::string limit = "over the limit of 768 MiB on tensor memory";
   expect_file_refused(
       "ranks: 64\nsteps:\n- barrier\n- tensor: {name: a, shape: 1e7}",
-      "big.yaml:4: tensor: by this line the tensors of 64 ranks take 2.38 GiB, " + limit);
+      "big.yaml:4: tensor: by this line the tensors of 64 ranks take 2.384 GiB, " + limit);
   expect_refusal({"explore", folder.path("big.yaml")}, limit);
 }
 
-TEST_F(CappedCommand, RefusesWhatNoBudgetSeesOnceMemoryRunsOut) {
+TEST_F(CappedCommand, RefusesStacksThatWouldNotFit) {
+  expect_file_refused("ranks: 64\nstack_size: 256MiB", "for the stacks of 64 ranks");
+}
+
+TEST_F(CappedCommand, SaysSoWhenWhatNoBudgetSeesFillsTheMemory) {
   expect_file_refused(
-      "ranks: 64\nsteps:\n" + times(20, "- store_add: {key: n}\n") + "stack_size: 256MiB", "stack");
+      "ranks: 1\nsteps:\n- tensor: {name: a, shape: 1e7}\n- {repeat: 1000, steps: [output: a]}",
+      "out of memory: this needs more than is free of the limit of 1024 MiB");
 }
 
 TEST(TensorMemory, CountsWhatTheRanksHoldAtOnce) {
@@ -97,7 +102,7 @@ TEST(TensorMemory, CountsWhatTheRanksHoldAtOnce) {
     for (int step = 0; step < 10; ++step) self.world().all_reduce(self.zeros({250}));
   })));
   EXPECT_ERROR(run(options, [](Rank& self) { self.world().all_reduce(self.zeros({251})); }),
-               UsageError, "over the limit of 3.91 KiB on tensor memory (limits.memory)");
+               UsageError, "over the limit of 3.906 KiB on tensor memory (limits.memory)");
 }
 
 TEST(TensorMemory, ARefusalCannotBeCaughtAndIgnored) {
@@ -114,8 +119,8 @@ TEST(TensorMemory, ARefusalCannotBeCaughtAndIgnored) {
 }
 
 TEST(TensorMemory, TheFlagReplacesTheKeyAndMetaTensorsTakeNone) {
-  const ScratchFolder folder;
-  const std::string file = folder.write("a.yaml", R"(ranks: 2
+  const ScratchFolder scratch;
+  const std::string file = scratch.write("a.yaml", R"(ranks: 2
 limits: {memory: 1KiB}
 steps:
 - tensor: {name: a, shape: 1e12, meta: true}

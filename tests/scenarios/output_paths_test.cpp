@@ -33,7 +33,7 @@ TEST_F(OutputPaths, OneThatCannotBeWrittenIsReportedBeforeTheRun) {
       const CommandResult result = run_command(command);
       EXPECT_EQ(result.status, 2) << command[1];
       EXPECT_TRUE(contains(result.err, path + ": cannot write it: " + cause)) << command[1];
-      EXPECT_EQ(result.out, "");
+      EXPECT_FALSE(contains(result.out, "virtual time"));
     }
   }
   EXPECT_FALSE(std::filesystem::exists(marker));

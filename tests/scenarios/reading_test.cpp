@@ -132,7 +132,10 @@ TEST(ReadingErrors, OfWhatYamlCppLetsThroughGiveTheLineAndCause) {
        {"cluster:\n \tjitter: 5%", "3: the line is indented with a tab; use spaces"},
        {"\0seed: 1"s, "2: expected text, got the control character 0x00"},
        {"\x04seed: 1", "2: expected text, got the control character 0x04"}});
-  expect_errors("", {{"\xFF\xFEr\0\n\0\0\xD8x\0"s, "2: the file begins as UTF-16, but is not"}});
+  expect_errors("", {{"```yaml\nranks: 2\n```", "1: this is not valid YAML: unknown token; remove"},
+                     {"seed:\u00a01\nranks: 2",
+                      "2: this is not valid YAML: illegal map value; line 1 has a no-break"},
+                     {"\xFF\xFEr\0\n\0\0\xD8x\0"s, "2: the file begins as UTF-16, but is not"}});
 }
 
 TEST(ReadingErrors, OfAmbiguousValuesGiveTheNearestSpelling) {

@@ -80,7 +80,7 @@ TEST(Spelling, LineEndsAndCommentsMakeNoDifference) {
 
 TEST(Spelling, EachWayToWriteAValueMakesNoDifference) {
   const std::vector<std::pair<std::string, std::vector<std::string>>> ways{
-      {"float16", {"fp16", "half", "FLOAT16", "torch.float16", "torch.Half", "'F16'"}},
+      {"float16", {"fp16", "half", "FLOAT16", "torch.float16", "torch.Half", "'FP16'"}},
       {"avg", {"mean", "AVG", "Mean"}},
       {"ring", {"RING", "\"Ring\""}},
       {"world", {"WORLD"}},

@@ -67,7 +67,10 @@ std::pair<CLI::Option*, std::vector<CLI::Option*>> add_search_flags(CLI::App& co
 
 void add_path(CLI::App& command, const char* flag, std::string& path, const char* help) {
   command.add_option(flag, path, help)->type_name("FILE")->check([](const std::string& text) {
-    return text.empty() ? "expected a path, got an empty one" : "";
+    if (text.empty()) return std::string("expected a path, got an empty one");
+    if (!text.starts_with('-')) return std::string();
+    return fmt::format("expected a path, got {}; for a file of that name, put ./ before it",
+                       detail::quote(text));
   });
 }
 
@@ -234,6 +237,24 @@ void restore_words(std::vector<std::string>& words, std::span<char*> argv) {
   words.assign(mark + 1, argv.end());
 }
 
+[[noreturn]] void refuse_flags(const CLI::App& app, const CLI::ParseError& error) {
+  const CLI::App& command = app.get_subcommands().empty() ? app : *app.get_subcommands().front();
+  std::vector<std::string> flags;
+  for (const CLI::Option* const option : command.get_options()) {
+    if (!option->get_group().empty()) {
+      for (const std::string& name : option->get_lnames()) flags.push_back("--" + name);
+    }
+  }
+  const std::vector<std::string_view> known(flags.begin(), flags.end());
+  for (const std::string& word : command.remaining()) {
+    if (!word.starts_with("--") || word == "--") continue;
+    const std::string flag = word.substr(0, word.find('='));
+    throw UsageError(fmt::format("{} has no flag {}{}", command.get_name(), detail::quote(flag),
+                                 scenarios::suggest(flag, known)));
+  }
+  throw UsageError(fmt::format("{}; see --help", error.what()));
+}
+
 void require_known_command(const CLI::App& app, std::string_view word) {
   std::vector<std::string_view> names;
   for (const CLI::App* const command : app.get_subcommands({}))
@@ -281,7 +302,9 @@ Request read_command_line(std::span<char*> argv) {
     app.parse(static_cast<int>(argv.size()), argv.data());
     if (app.get_subcommands().empty()) throw CLI::RequiredError("A command, such as 'run',");
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? passed : bad_input;
+    if (error.get_exit_code() != 0) refuse_flags(app, error);
+    app.exit(error);
+    return passed;
   }
   restore_words(exec.words, argv);
   restore_words(replay.words, argv);

@@ -4,7 +4,9 @@
 #include <set>
 
 #include "cli/flags.hpp"
+#include "core/memory/tensor_budget.hpp"
 #include "harness/report/terminal.hpp"
+#include "scenarios/language/tensor_plan.hpp"
 #include "scenarios/shrink/tree.hpp"
 
 namespace ranksim::cli {
@@ -37,9 +39,15 @@ ScenarioInput::ScenarioInput(const std::string& file, const ScenarioFlags& flags
   const Overrides overrides(flags);
   provenance = {file, scenarios::read_scenario_file(file)};
   document = scenarios::Document::parse(provenance.text, file);
-  scenario = document.read({.ranks = overrides.ranks});
+  scenarios::TensorPlan tensor_plan;
+  scenario = document.read({.ranks = overrides.ranks}, &tensor_plan);
   scenario.options.backend = backend;
   overrides.apply(scenario.options, file);
+  if (backend != Backend::nccl) {
+    detail::TensorBudget budget(scenario.options);
+    const int ranks = scenario.options.ranks;
+    tensor_plan.require_fits(budget, ranks, harness::is_real(scenario.options) ? ranks : 1);
+  }
   // A shrunk scenario must say what the flags did.
   if (flags.timeout)
     document.root = with(document.root, "timeout", scenarios::scalar(*flags.timeout));

@@ -23,6 +23,7 @@ ranksim_library(
   language/call_steps.cpp
   language/check_step.cpp
   language/faults.cpp
+  language/holdable.cpp
   language/node.cpp
   language/rank_set.cpp
   language/run_options.cpp

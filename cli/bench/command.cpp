@@ -63,9 +63,11 @@ std::vector<ReduceOp> parse_ops(std::string_view text) {
   const ReduceOp mulsum = ReduceOp::premul_sum(2);
   return among<std::vector<ReduceOp>>({{"sum", {ReduceOp::sum}},
                                        {"prod", {ReduceOp::product}},
+                                       {"product", {ReduceOp::product}},
                                        {"max", {ReduceOp::max}},
                                        {"min", {ReduceOp::min}},
                                        {"avg", {ReduceOp::avg}},
+                                       {"mean", {ReduceOp::avg}},
                                        {"mulsum", {mulsum}},
                                        {"all",
                                         {ReduceOp::sum, ReduceOp::product, ReduceOp::max,

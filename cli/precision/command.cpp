@@ -47,7 +47,12 @@ std::vector<Trial> plan_trials(const PrecisionArguments& arguments) {
   const auto dtypes = parse_list("--dtypes", arguments.dtypes, parse_float_dtype);
   const auto algorithms =
       parse_list("--algorithms", arguments.algorithms, detail::parse_name<Algorithm>);
-  const auto rank_counts = parse_list("--ranks", arguments.ranks, parse_ranks);
+  const auto rank_counts = parse_list("--ranks", arguments.ranks, [](std::string_view text) {
+    const int ranks = parse_ranks(text);
+    if (text.starts_with('0'))
+      reject({}, "a comma separates the numbers here, so write 1024 or 1_024");
+    return ranks;
+  });
   Trial trial{};
   trial.op = parse_flag(
       "--op", arguments.op,

@@ -106,8 +106,9 @@ std::int64_t MachineMemory::total() const {
 }
 
 std::int64_t MachineMemory::spare() const {
-  std::int64_t least =
-      KernelFile(meminfo_).kibibytes_in_bytes("MemAvailable:") - margin_of(installed_);
+  const KernelFile meminfo(meminfo_);
+  std::int64_t least = meminfo.kibibytes_in_bytes("MemAvailable:") - margin_of(installed_);
+  if (least < installed_) least += meminfo.number("SwapFree:").value_or(0) * 1024;
   for (const Group& group : groups_) {
     const std::int64_t used = KernelFile(group.usage_file).number().value_or(0);
     // The kernel drops cached files before it kills anything.

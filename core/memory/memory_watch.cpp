@@ -18,10 +18,13 @@ constexpr std::int64_t shortest_pause_ns = 1'000'000;
 constexpr std::int64_t longest_pause_ns = 100'000'000;
 /// About the fastest that the kernel gives pages to one core.
 constexpr std::int64_t bytes_per_ns = 8;
-/// A smaller process is not what has filled the machine, and ending it would not help.
+/// A smaller process, like one that has stopped growing, is not what is filling the machine.
 constexpr long guilty_from_kibibytes = 65'536;
+constexpr long guilty_growth_kibibytes = 8192;
 
 thread_local const MemoryWatch* active_watch = nullptr;
+/// When the machine last had memory to spare, or else when the watch began.
+thread_local long peak_with_room = 0;
 std::atomic<void (*)(std::string_view)> other_ending = nullptr;
 std::atomic<long> cores = 1;
 
@@ -71,6 +74,7 @@ MemoryWatch::MemoryWatch(const MachineMemory& machine) : machine_(&machine), out
   if (timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &timer_) != 0) return;
   process_ = getpid();
   active_watch = this;
+  peak_with_room = peak_kibibytes();
   look_after(first_look_ns);
 }
 
@@ -90,7 +94,10 @@ void MemoryWatch::on_timer(int) {
   if (watch == nullptr) return;
   const int interrupted_errno = errno;
   const std::int64_t spare = watch->machine_->spare();
-  if (spare < 0 && peak_kibibytes() >= guilty_from_kibibytes) end_on(*watch->machine_);
+  const long peak = peak_kibibytes();
+  if (spare >= 0) peak_with_room = peak;
+  if (peak >= guilty_from_kibibytes && peak - peak_with_room >= guilty_growth_kibibytes)
+    end_on(*watch->machine_);
   // Before all cores together could have taken the rest.
   watch->look_after(
       std::clamp(spare / (bytes_per_ns * cores), shortest_pause_ns, longest_pause_ns));

@@ -23,10 +23,10 @@ bool TensorBudget::take(std::int64_t bytes) {
 }
 
 void TensorBudget::refuse_run(Site site, const std::string& cause) {
-  const std::string message =
+  std::string message =
       fmt::format("{}, over {}; a meta tensor needs none", cause, describe_limit());
-  if (!refusal_)
-    refusal_ = site.line == 0 ? message : fmt::format("{}:{}: {}", site.file, site.line, message);
+  if (site.line != 0) message = fmt::format("{}:{}: {}", site.file, site.line, message);
+  if (!refusal_) refusal_ = message;
   reject(site, "{}", message);
 }
 

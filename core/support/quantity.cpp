@@ -85,13 +85,16 @@ std::string without_separators(std::string_view text) {
   const auto digit_at = [&](std::size_t index) {
     return index < text.size() && is_digit(text[index]);
   };
+  const auto follows_four_digits = [&](std::size_t index) {
+    return index >= 4 && std::ranges::all_of(text.substr(index - 4, 4), is_digit);
+  };
   std::string plain;
   const std::size_t point = text.find('.');
   for (std::size_t index = 0; index < text.size(); ++index) {
     const bool is_between_digits = index > 0 && digit_at(index - 1) && digit_at(index + 1);
     const bool is_before_thousands = digit_at(index + 2) && digit_at(index + 3) &&
-                                     !digit_at(index + 4) && plain != "0" && plain != "-0" &&
-                                     index < point;
+                                     !digit_at(index + 4) && !follows_four_digits(index) &&
+                                     plain != "0" && plain != "-0" && index < point;
     const bool is_separator = text[index] == '_' || (text[index] == ',' && is_before_thousands);
     if (!is_separator || !is_between_digits) plain += text[index];
   }
@@ -111,6 +114,12 @@ std::optional<Integer> parse_exactly(std::string_view text) {
 }
 
 std::size_t find_unit(std::string_view text) { return text.find_last_of("0123456789.") + 1; }
+
+std::string_view unit_in(std::string_view text) {
+  constexpr std::string_view no_break_space = "\u00a0";
+  const std::string_view unit = trim(text.substr(find_unit(text)));
+  return unit.substr(unit.starts_with(no_break_space) ? no_break_space.size() : 0);
+}
 
 std::string_view nearest_time_unit(const std::string& unit) {
   constexpr std::array<std::pair<std::string_view, std::string_view>, 8> by_beginning{
@@ -161,7 +170,7 @@ std::optional<std::uint64_t> parse_unsigned(std::string_view text) {
 std::optional<double> parse_quantity(std::string_view text, Dimension dimension) {
   const std::size_t unit_begin = find_unit(text);
   const auto number = parse_number(text.substr(0, unit_begin));
-  const auto scale = scale_of(trim(text.substr(unit_begin)), dimension);
+  const auto scale = scale_of(unit_in(text), dimension);
   if (!number) return std::nullopt;
   const double amount = detail::to_double(*number);
   if (!scale || !(amount >= 0) || !std::isfinite(amount * *scale)) return std::nullopt;
@@ -172,7 +181,7 @@ std::string suggest_quantity(std::string_view text, Dimension dimension) {
   const std::string_view digits = trim(text.substr(0, find_unit(text)));
   if (parse_quantity(text, dimension) || !parse_quantity(digits, Dimension::share)) return "";
   const std::string number = shorten(digits, 40);
-  const std::string unit = lowercase(trim(text.substr(find_unit(text))));
+  const std::string unit = lowercase(unit_in(text));
   switch (dimension) {
     case Dimension::time:
       return fmt::format("; did you mean '{}{}'?", number, nearest_time_unit(unit));

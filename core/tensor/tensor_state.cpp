@@ -33,11 +33,11 @@ void charge_for(const TensorState& tensor, Caller caller) {
   if (context == nullptr || &tensor.device() != &host_device()) return;
   const std::shared_ptr<TensorBudget>& budget = context->job().tensor_budget;
   const std::int64_t bytes = tensor.bytes();
-  // By itself that is a bad argument, such as a size that has wrapped, and the run goes on.
-  if (bytes > budget->limit()) {
-    reject(caller.site,
-           "{}: cannot allocate {} bytes for the shape {}, over {}; a meta tensor needs none",
-           caller.name, bytes, format_list(tensor.shape), budget->describe_limit());
+  // No machine has that much, so it is a bad argument, such as a size that has wrapped.
+  constexpr std::int64_t address_space = std::int64_t{1} << 47U;
+  if (bytes >= address_space) {
+    reject(caller.site, "{}: cannot allocate {} bytes for the shape {}; a meta tensor needs none",
+           caller.name, bytes, format_list(tensor.shape));
   }
   if (!budget->take(bytes)) {
     budget->refuse_run(caller.site, fmt::format("{}: rank {} would bring the tensors to {}",

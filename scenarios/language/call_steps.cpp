@@ -25,9 +25,13 @@ class CallSettings {
     if (const auto timeout = fields.find("timeout")) options_.timeout = timeout->timeout();
     if (const auto handle = fields.find("async")) {
       if (in_batch_) refuse(handle->site(), "async: put it on the batch, not on a call inside it");
+      if (handle->is_flag())
+        handle->expected("a name for 'wait' to take; without 'async' the call blocks");
       handle_ = source.declarations.handles.declare(handle->text());
     }
   }
+
+  const GroupChoice& group() const { return group_; }
 
   /// `issue(group, options)` makes the call's async form.
   template <class Issue>
@@ -60,7 +64,7 @@ struct Peer {
   static Peer read(Value value, const Declarations& declarations) {
     if (value.is_word("next")) return {.rank = 1, .is_relative = true};
     if (value.is_word("prev")) return {.rank = -1, .is_relative = true};
-    value.number("a rank, next or prev");
+    value.number("a rank, next or prev", {"next", "prev"});
     return {.rank = read_rank(value, declarations)};
   }
   int in(const ProcessGroup& group) const {
@@ -211,6 +215,9 @@ Action read_batch(const StepSource& source) {
   CallSettings settings(fields, source);
 
   Declarations& declarations = source.declarations;
+  std::optional<Reach> reach;
+  if (const RankSet* const members = settings.group().members(declarations))
+    reach.emplace(declarations, declarations.reach & *members);
   declarations.in_batch = true;
   declarations.batch_group = fields.find("group");
   Action calls = read_steps(is_map ? fields.require("steps") : source.arguments, declarations);
@@ -226,7 +233,7 @@ Action read_batch(const StepSource& source) {
 
 Action read_wait(const StepSource& source) {
   std::vector<Symbol> handles;
-  for (const Value& name : source.arguments.one_or_more())
+  for (const Value& name : source.arguments.at_least_one())
     handles.push_back(source.declarations.handles.find(name));
   return [handles = std::move(handles), site = source.site](Frame& frame) {
     for (const Symbol& handle : handles) {

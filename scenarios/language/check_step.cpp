@@ -2,6 +2,7 @@
 
 #include "core/numerics/convert.hpp"
 #include "core/support/text.hpp"
+#include "scenarios/language/holdable.hpp"
 #include "scenarios/language/script.hpp"
 
 namespace ranksim::scenarios {
@@ -59,15 +60,19 @@ struct EqualsStep {
   double tolerance = 0;
 };
 
-Action read_equals(const Fields& fields, Symbol symbol, Site site) {
+Action read_equals(const Fields& fields, Symbol symbol, const StepSource& source) {
   fields.at_most_one_of({"equals", "group"});
   const Value equals = fields.require("equals");
-  EqualsStep step{std::move(symbol), site, equals.is_list()};
+  EqualsStep step{std::move(symbol), source.site, equals.is_list()};
   for (const Value& item : equals.one_or_more())
     step.expected.push_back(item.number("a number, or a flat list of them"));
   if (const auto tolerance = fields.find("tolerance")) {
     step.tolerance = to_double(tolerance->number());
     if (!(step.tolerance >= 0)) tolerance->expected("a number, 0 or more");
+  }
+  if (step.tolerance == 0) {
+    for (const Value& item : equals.one_or_more())
+      require_holdable(item, source.declarations.tensor_plan.dtypes_of(step.symbol.index));
   }
   return step;
 }
@@ -79,10 +84,12 @@ Action read_check(const StepSource& source) {
   Symbol symbol = source.declarations.tensors.find(fields.require("tensor"));
   const auto kind = fields.at_most_one_of({"equals", "replicated"});
   if (!kind) refuse(source.site, "check needs 'equals' or 'replicated: true'");
-  if (kind->name() == "equals") return read_equals(fields, std::move(symbol), source.site);
+  if (kind->name() == "equals") return read_equals(fields, std::move(symbol), source);
 
   if (!kind->flag()) kind->expected("true");
   fields.at_most_one_of({"replicated", "tolerance"});
+  if (!source.declarations.checks_divergence)
+    refuse(kind->site(), "replicated: nothing would check it, since 'checks' drops divergence");
   return [symbol = std::move(symbol), choice = GroupChoice(fields.find("group"), source),
           site = source.site](Frame& frame) {
     const auto group = choice.on(frame);

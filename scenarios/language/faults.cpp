@@ -122,8 +122,11 @@ Fault read_fault(Value item, int ranks) {
   const auto* const name = std::ranges::find_if(
       fault_names, [&](std::string_view each) { return node.find(each) != nullptr; });
   if (name == fault_names.end()) {
-    if (node.entries.empty()) item.expected("a fault, such as crash");
-    const Node& key = *node.entries.front().key;
+    const auto stranger = std::ranges::find_if(node.entries, [](const Node::Entry& entry) {
+      return std::ranges::count(with_timing({}), entry.key->text) == 0;
+    });
+    if (stranger == node.entries.end()) item.expected("a fault, such as crash");
+    const Node& key = *stranger->key;
     refuse(key.site, "there is no fault {}{}", detail::quote(key.text),
            suggest(key.text, fault_names));
   }

@@ -29,6 +29,11 @@ class TreeBuilder final : public YAML::EventHandler {
   TreeBuilder(const char* file, const Slips& slips) : file_(file), slips_(&slips) {}
 
   Node::Pointer root() const { return root_; }
+  /// As a clause, the innermost one that has not been closed.
+  std::string open_bracket() const {
+    if (open_.empty() || !open_.back().is_in_brackets) return "";
+    return fmt::format(", inside the bracket that opens on line {}", open_.back().node.site.line);
+  }
 
   void OnDocumentStart(const YAML::Mark& mark) override {
     if (root_) refuse(site_of(mark), "expected one scenario in a file, but more follows it here");
@@ -206,8 +211,9 @@ std::string Node::describe() const {
 }
 
 Node::Pointer parse_document(std::string_view bytes, const char* file) {
-  const std::string text = decode_source(bytes, file);
+  const std::string text = join_surrogate_escapes(decode_source(bytes, file));
   const Slips slips(text);
+  slips.require_scannable(depth_max, nodes_max, file);
   std::istringstream input(slips.marked_text());
   TreeBuilder builder(file, slips);
   try {
@@ -217,7 +223,8 @@ Node::Pointer parse_document(std::string_view bytes, const char* file) {
     parser.HandleNextDocument(builder);
   } catch (const YAML::Exception& error) {
     const int line = slips.line_within(error.mark.line + 1);
-    refuse({file, line}, "this is not valid YAML: {}{}", error.msg, slips.likely_cause(line));
+    refuse({file, line}, "this is not valid YAML: {}{}{}", error.msg, builder.open_bracket(),
+           slips.likely_cause(line));
   }
   return builder.root();
 }

@@ -59,6 +59,27 @@ void RankSet::add(Value item, int world_size) {
   }
 }
 
+RankSet RankSet::all(int world_size) {
+  RankSet set;
+  set.ranges_.push_back({0, world_size});
+  set.size_ = world_size;
+  return set;
+}
+
+RankSet RankSet::operator&(const RankSet& other) const {
+  const bool is_shorter = ranges_.size() < other.ranges_.size();
+  const std::vector<Range>& longer = is_shorter ? other.ranges_ : ranges_;
+  RankSet both;
+  for (const Range& range : is_shorter ? ranges_ : other.ranges_) {
+    for (auto met = std::ranges::upper_bound(longer, range.begin, {}, &Range::end);
+         met != longer.end() && met->begin < range.end; ++met) {
+      both.ranges_.push_back({std::max(range.begin, met->begin), std::min(range.end, met->end)});
+      both.size_ += both.ranges_.back().length();
+    }
+  }
+  return both;
+}
+
 bool RankSet::contains(int rank) const {
   const auto range = std::ranges::upper_bound(ranges_, rank, {}, &Range::end);
   return range != ranges_.end() && range->begin <= rank;

@@ -13,10 +13,14 @@ class RankSet {
  public:
   /// `3`, `2-5`, `0, 4-7`, `all`, or a list of those.
   RankSet(Value value, int world_size);
+  static RankSet all(int world_size);
+  RankSet() = default;
 
+  RankSet operator&(const RankSet& other) const;
   bool contains(int rank) const;
   std::int64_t size() const { return size_; }
-  /// Ascending.
+  /// Ascending, as are the next.
+  const std::vector<Range>& ranges() const { return ranges_; }
   std::vector<int> expand() const;
 
  private:

@@ -48,12 +48,15 @@ Cluster read_cluster(Value value) {
   return cluster;
 }
 
-Expectation read_expectation(Value value, int ranks) {
+Expectation read_expectation(Value value, const Options& options) {
   const Fields fields(value, {"finding", "culprits"});
   Expectation expectation{
       .finding = std::string(finding_kinds()[fields.require("finding").choice(finding_kinds())])};
+  if (std::ranges::count(options.checks.drop, expectation.finding) > 0)
+    refuse(value.site(), "expect: no run can find '{}', since 'checks' drops it",
+           expectation.finding);
   if (const auto culprits = fields.find("culprits"))
-    expectation.culprits = RankSet(*culprits, ranks).expand();
+    expectation.culprits = RankSet(*culprits, options.ranks).expand();
   return expectation;
 }
 
@@ -70,7 +73,10 @@ Checks read_checks(Value value) {
     }
     if (std::ranges::count(is_added ? checks.drop : checks.add, word) > 0)
       refuse(name.site(), "checks: '{}' is both added and dropped", word);
-    (is_added ? checks.add : checks.drop).push_back(word);
+    std::vector<std::string>& list = is_added ? checks.add : checks.drop;
+    if (std::ranges::count(list, word) > 0)
+      refuse(name.site(), "checks: '{}' is there twice", word);
+    list.push_back(word);
   };
   if (value.is_null()) return checks;
   if (!value.is_map()) {
@@ -83,6 +89,10 @@ Checks read_checks(Value value) {
   for (const auto& [key, setting] : value.node().entries) {
     const Value names(*setting, key->text);
     if (key->text != "add" && key->text != "drop") {
+      if (names.is_list()) {
+        refuse(key->site, "checks has no key {}{}", detail::quote(key->text),
+               suggest(key->text, std::to_array<std::string_view>({"add", "drop"})));
+      }
       note(Value(*key, "checks"), key->text, names.flag());
       continue;
     }
@@ -118,10 +128,11 @@ Options read_options(const Fields& scenario, int ranks) {
     options.schedule = schedule->choice<Schedule>();
   if (const auto restarts = scenario.find("restarts"))
     options.restarts = restarts->small_integer(0, detail::restarts_max);
-  if (const auto faults = scenario.find("faults")) options.faults = read_faults(*faults, options);
+  if (const auto faults = scenario.find("faults"); faults && !faults->is_null())
+    options.faults = read_faults(*faults, options);
   if (const auto checks = scenario.find("checks")) options.checks = read_checks(*checks);
   if (const auto expect = scenario.find("expect"))
-    options.expect = read_expectation(*expect, options.ranks);
+    options.expect = read_expectation(*expect, options);
   if (const auto strict = scenario.find("strict")) options.strict = strict->flag();
   if (const auto limits = scenario.find("limits")) options.limits = read_limits(*limits);
   if (const auto size = scenario.find("stack_size")) {

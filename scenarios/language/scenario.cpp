@@ -14,18 +14,22 @@ using namespace scenarios;
 namespace {
 
 Fields fields_of(const Node& root) {
+  if (const Node::Entry* const format = root.find("format");
+      format != nullptr && format->value->text == "ranksim recording") {
+    refuse(format->key->site, "this is a recording and no scenario; did you mean 'replay'?");
+  }
+  // `$schema` is for editors.
   return {Value(root, "a scenario"),
-          {"ranks", "steps", "workload", "description", "seed", "timeout", "algorithm", "numerics",
-           "cluster", "store", "groups", "expect", "strict", "limits", "stack_size", "faults",
-           "restarts", "checks", "schedule"}};
+          {"ranks",      "steps",   "workload", "description", "seed",     "timeout", "algorithm",
+           "numerics",   "cluster", "store",    "groups",      "expect",   "strict",  "limits",
+           "stack_size", "faults",  "restarts", "checks",      "schedule", "$schema"}};
 }
 
-int read_ranks(const Fields& fields) {
-  return fields.require("ranks").small_integer(1, detail::ranks_max);
-}
-
-Scenario settings_in(const Fields& fields, int ranks) {
-  Scenario scenario{.options = read_options(fields, ranks)};
+Scenario settings_in(const Fields& fields, ScenarioOptions options) {
+  int ranks = 0;
+  if (!options.ranks || fields.find("ranks"))
+    ranks = fields.require("ranks").small_integer(1, detail::ranks_max);
+  Scenario scenario{.options = read_options(fields, options.ranks.value_or(ranks))};
   if (const auto description = fields.find("description"); description && !description->is_null())
     scenario.description = description->text();
   return scenario;
@@ -52,19 +56,22 @@ Scenario Document::read_settings(ScenarioOptions options) const {
     if (const Node::Entry* const entry = root->find(key))
       refuse(entry->key->site, "expected no '{}' here, since the command is the program", key);
   }
-  return settings_in(fields, options.ranks ? *options.ranks : read_ranks(fields));
+  return settings_in(fields, options);
 }
 
-Scenario Document::read(ScenarioOptions options) const {
+Scenario Document::read(ScenarioOptions options, TensorPlan* tensor_plan) const {
   const Fields fields = fields_of(*root);
-  Scenario scenario = settings_in(fields, options.ranks.value_or(read_ranks(fields)));
+  Scenario scenario = settings_in(fields, options);
   fields.at_most_one_of({"steps", "workload"});
   fields.at_most_one_of({"groups", "workload"});
   const auto workload = fields.find("workload");
-  auto program = workload ? read_workload(*workload, scenario.options.ranks)
-                          : read_script(fields, scenario.options);
+  Script script = workload ? Script{read_workload(*workload, scenario.options.ranks), {}}
+                           : read_script(fields, scenario.options);
+  if (tensor_plan != nullptr) *tensor_plan = std::move(script.tensor_plan);
   // Every Site of the program points into the name.
-  scenario.program = [name = file, program = std::move(program)](Rank& self) { program(self); };
+  scenario.program = [name = file, program = std::move(script.program)](Rank& self) {
+    program(self);
+  };
   return scenario;
 }
 

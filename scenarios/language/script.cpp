@@ -1,9 +1,10 @@
 #include "scenarios/language/script.hpp"
 
+#include <algorithm>
+
 #include "core/rank/rank_context.hpp"
 #include "core/rank/reject.hpp"
 #include "core/support/text.hpp"
-#include "scenarios/language/rank_set.hpp"
 
 namespace ranksim::scenarios {
 namespace {
@@ -17,13 +18,15 @@ void read_groups(Value groups, const Cluster& cluster, Declarations& declaration
     if (key->text == "world")
       refuse(key->site, "groups: 'world' is always there, and is all ranks");
     const Value list(*members, key->text);
-    std::vector<int> ranks = RankSet(list, declarations.ranks).expand();
+    const RankSet set(list, declarations.ranks);
+    std::vector<int> ranks = set.expand();
     tally.add(std::ssize(ranks), key->site);
     if (ranks.empty()) list.expected("1 rank or more");
     const std::size_t index = declarations.group_names.declare(key->text).index;
     for (const int rank : ranks) declarations.groups_by_rank.emplace(rank, index);
     declarations.groups.push_back(
         {key->text,
+         set,
          {std::move(ranks), detail::Members::all(declarations.ranks), cluster.ranks_per_host},
          key->site});
   }
@@ -31,15 +34,27 @@ void read_groups(Value groups, const Cluster& cluster, Declarations& declaration
 
 }  // namespace
 
+RankSet Declarations::narrowed(const RankSet& some, Value cause) {
+  RankSet both = reach & some;
+  narrowings.add(std::ssize(both.ranges()), cause.site());
+  // Under `repeat: 0` no rank is meant to come.
+  if (both.size() == 0 && reach.size() > 0) {
+    refuse(cause.site(), "{}: no rank would take this step{}", cause.name(),
+           some.size() == 0 ? "" : ", since the steps around it are for other ranks");
+  }
+  return both;
+}
+
 Symbol Symbols::declare(const std::string& name) {
   return {index_.try_emplace(name, index_.size()).first->second, name};
 }
 
-Symbol Symbols::find(Value name) const {
+Symbol Symbols::find(Value name, std::string_view built_in) const {
   if (const auto found = index_.find(name.text()); found != index_.end())
     return {found->second, found->first};
   std::vector<std::string_view> known;
-  known.reserve(index_.size());
+  known.reserve(index_.size() + 1);
+  if (!built_in.empty()) known.push_back(built_in);
   for (const auto& [each, index] : index_) known.emplace_back(each);
   refuse(name.site(), "{}: there is no {} {} by this line{}", name.name(), noun_,
          quote(name.text()), suggest(name.text(), known));
@@ -58,7 +73,13 @@ GroupChoice::GroupChoice(const std::optional<Value>& name, const StepSource& sou
       site_(source.site),
       requires_membership_(source.names_its_ranks) {
   const Symbols& groups = source.declarations.group_names;
-  if (name && (!name->is_word("world") || groups.has(name->text()))) group_ = groups.find(*name);
+  if (!name || (name->is_word("world") && !groups.has(name->text()))) return;
+  group_ = groups.find(*name, "world");
+  if (!requires_membership_) source.declarations.narrowed(*members(source.declarations), *name);
+}
+
+const RankSet* GroupChoice::members(const Declarations& declarations) const {
+  return group_ ? &declarations.groups[group_->index].members : nullptr;
 }
 
 std::optional<ProcessGroup> GroupChoice::on(const Frame& frame) const {
@@ -72,18 +93,21 @@ std::optional<ProcessGroup> GroupChoice::on(const Frame& frame) const {
   return std::nullopt;
 }
 
-std::function<void(Rank&)> read_script(const Fields& scenario, const Options& options) {
-  Declarations declarations{.ranks = options.ranks,
-                            .expects_misuse = options.expect && options.expect->finding == "usage"};
+Script read_script(const Fields& scenario, const Options& options) {
+  Declarations declarations{
+      .ranks = options.ranks,
+      .expects_misuse = options.expect && options.expect->finding == "usage",
+      .checks_divergence = std::ranges::count(options.checks.drop, "divergence") == 0};
   if (const auto groups = scenario.find("groups"))
     read_groups(*groups, options.cluster, declarations);
   const auto steps = scenario.find("steps");
   Action body = steps ? read_steps(*steps, declarations) : [](Frame&) {};
 
-  return [declarations = std::move(declarations), body = std::move(body)](Rank& self) {
+  Script script{.program = {}, .tensor_plan = declarations.tensor_plan};
+  script.program = [declarations = std::move(declarations), body = std::move(body)](Rank& self) {
     detail::RankContext& context = detail::RankContext::require("groups", {});
     if (context.is_emulated())
-      declarations.tensor_plan.require_fits(*context.job().tensor_budget, declarations.ranks);
+      declarations.tensor_plan.require_fits(*context.job().tensor_budget, declarations.ranks, 1);
     Frame frame{.self = &self,
                 .tensors = std::vector<Tensor>(declarations.tensors.size()),
                 .groups = {},
@@ -102,6 +126,7 @@ std::function<void(Rank&)> read_script(const Fields& scenario, const Options& op
     dispatcher.set_counts_calls(true);
     body(frame);
   };
+  return script;
 }
 
 }  // namespace ranksim::scenarios

@@ -6,9 +6,11 @@
 #include <optional>
 #include <ranksim/rank.hpp>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "core/group/subgroup.hpp"
+#include "scenarios/language/rank_set.hpp"
 #include "scenarios/language/tensor_plan.hpp"
 #include "scenarios/language/value.hpp"
 
@@ -28,8 +30,8 @@ class Symbols {
   explicit Symbols(std::string_view noun) : noun_(noun) {}
 
   Symbol declare(const std::string& name);
-  /// Refuses a name that has not been declared.
-  Symbol find(Value name) const;
+  /// Refuses a name that has not been declared. It may suggest `built_in` too.
+  Symbol find(Value name, std::string_view built_in = "") const;
   bool has(const std::string& name) const { return index_.contains(name); }
   std::size_t size() const { return index_.size(); }
 
@@ -40,17 +42,23 @@ class Symbols {
 
 struct NamedGroup {
   std::string name;
+  RankSet members;
   detail::SubgroupPlan plan;
   Site site;
 };
 
 /// What is known while the steps are being read.
 struct Declarations {
+  /// Those of `reach` that are among `some`. It refuses a step that this leaves to no rank.
+  RankSet narrowed(const RankSet& some, Value cause);
+
   int ranks;
   /// The scenario is about a call's bad arguments, so those are not errors in the file.
   bool expects_misuse;
-  /// At least so many ranks take the step that is being read.
-  std::int64_t reach = ranks;
+  bool checks_divergence;
+  /// The ranks that come to the step that is being read.
+  RankSet reach = RankSet::all(ranks);
+  RankTally narrowings{"steps"};
   std::vector<NamedGroup> groups{};
   /// Indices into `groups`, so that a rank need not look through all of them.
   std::multimap<int, std::size_t> groups_by_rank{};
@@ -61,6 +69,20 @@ struct Declarations {
   /// Inside a batch only calls are allowed, and they take its `group` unless they name another.
   bool in_batch = false;
   std::optional<Value> batch_group{};
+};
+
+/// While it lives, the steps that are read are for these ranks.
+class Reach {
+ public:
+  Reach(Declarations& declarations, RankSet ranks)
+      : current_(&declarations.reach), outer_(std::exchange(*current_, std::move(ranks))) {}
+  Reach(const Reach&) = delete;
+  Reach& operator=(const Reach&) = delete;
+  ~Reach() { *current_ = std::move(outer_); }
+
+ private:
+  RankSet* current_;
+  RankSet outer_;
 };
 
 /// One rank's variables.
@@ -96,6 +118,8 @@ class GroupChoice {
   /// Nothing if this rank is not a member, and so skips the step. If the step's `only` named the
   /// rank, that is a UsageError instead.
   std::optional<ProcessGroup> on(const Frame& frame) const;
+  /// Null for the world.
+  const RankSet* members(const Declarations& declarations) const;
 
  private:
   std::optional<Symbol> group_;
@@ -130,7 +154,12 @@ Action read_store_wait(const StepSource& source);
 // steps.cpp
 Action read_steps(Value steps, Declarations& declarations);
 
-/// The program that makes the file's `groups`, and then runs its `steps`.
-std::function<void(Rank&)> read_script(const Fields& scenario, const Options& options);
+struct Script {
+  /// It makes the file's `groups`, and then runs its `steps`.
+  std::function<void(Rank&)> program;
+  TensorPlan tensor_plan;
+};
+
+Script read_script(const Fields& scenario, const Options& options);
 
 }  // namespace ranksim::scenarios

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 
 #include "scenarios/language/node.hpp"
 
@@ -39,6 +40,20 @@ void append_utf8(std::string& text, char32_t letter) {
   while (following-- > 0) text += static_cast<char>(0x80U | ((letter >> (6 * following)) & 0x3FU));
 }
 
+bool is_first_half(char32_t unit) { return unit >= 0xD800 && unit < 0xDC00; }
+bool is_second_half(char32_t unit) { return unit >= 0xDC00 && unit < 0xE000; }
+char32_t join_halves(char32_t first, char32_t second) {
+  return 0x10000 + ((first - 0xD800) << 10U) + (second - 0xDC00);
+}
+
+/// The unit of the escape, such as \ud83d, that the text begins with; or 0.
+char32_t escaped_unit(std::string_view text) {
+  std::uint32_t unit = 0;
+  if (text.size() >= 6 && text.starts_with("\\u"))
+    std::from_chars(&text[2], &text[5] + 1, unit, 16);
+  return unit;
+}
+
 std::string widths_to_utf8(std::string_view bytes, Encoding encoding, const char* file) {
   std::string text;
   const auto require = [&](bool holds) {
@@ -58,10 +73,10 @@ std::string widths_to_utf8(std::string_view bytes, Encoding encoding, const char
   };
   while (!bytes.empty()) {
     char32_t letter = next_unit();
-    if (encoding.width == 2 && letter >= 0xD800 && letter < 0xDC00) {
+    if (encoding.width == 2 && is_first_half(letter)) {
       const char32_t second = next_unit();
-      require(second >= 0xDC00 && second < 0xE000);
-      letter = 0x10000 + ((letter - 0xD800) << 10U) + (second - 0xDC00);
+      require(is_second_half(second));
+      letter = join_halves(letter, second);
     }
     require(letter < 0xD800 || (letter >= 0xE000 && letter < 0x110000));
     append_utf8(text, letter);
@@ -93,6 +108,23 @@ std::string decode_source(std::string_view bytes, const char* file) {
     text += letter;
   }
   return text;
+}
+
+std::string join_surrogate_escapes(std::string text) {
+  const std::size_t start = text.find_first_not_of(" \t\n");
+  if (start == std::string::npos || text[start] != '{') return text;
+  std::string joined;
+  for (std::string_view rest = text; !rest.empty();) {
+    std::size_t length = rest.starts_with("\\\\") ? 2 : 1;
+    if (is_first_half(escaped_unit(rest)) && is_second_half(escaped_unit(rest.substr(6)))) {
+      append_utf8(joined, join_halves(escaped_unit(rest), escaped_unit(rest.substr(6))));
+      length = 12;
+    } else {
+      joined += rest.substr(0, length);
+    }
+    rest.remove_prefix(length);
+  }
+  return joined;
 }
 
 }  // namespace ranksim::scenarios

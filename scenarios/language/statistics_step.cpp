@@ -26,7 +26,10 @@ Action read_mean_var(const StepSource& source) {
   if (const auto unbiased = fields.find("unbiased")) moments.unbiased = unbiased->flag();
   if (const auto sync = fields.find("sync")) moments.sync = sync->flag();
   CallOptions options{.site = source.site};
-  if (const auto timeout = fields.find("timeout")) options.timeout = timeout->timeout();
+  if (const auto timeout = fields.find("timeout")) {
+    if (!moments.sync) refuse(timeout->site(), "timeout: with 'sync: false' there is no call");
+    options.timeout = timeout->timeout();
+  }
 
   return [samples, mean, var, moments, options,
           choice = GroupChoice(fields.find("group"), source)](Frame& frame) {

@@ -3,7 +3,6 @@
 
 #include "core/rank/rank_context.hpp"
 #include "core/support/text.hpp"
-#include "scenarios/language/rank_set.hpp"
 #include "scenarios/language/script.hpp"
 
 // The verbs, and those of them that only order other steps.
@@ -26,8 +25,10 @@ Action read_repeat(const StepSource& source) {
   const std::int64_t count = source.arguments.integer();
   const auto steps = source.step.find("steps");
   if (!steps) refuse(source.site, "repeat needs 'steps' beside it");
-  if (count == 0) source.declarations.reach = 0;
-  return [count, body = read_steps(*steps, source.declarations), site = source.site](Frame& frame) {
+  std::optional<Reach> nobody;
+  if (count == 0) nobody.emplace(source.declarations, RankSet());
+  Action body = read_steps(*steps, source.declarations);
+  return [count, body = std::move(body), site = source.site](Frame& frame) {
     detail::RankContext& context = detail::RankContext::require("repeat", site);
     for (std::int64_t turn = 0; turn < count; ++turn) {
       context.pace(site);
@@ -113,15 +114,13 @@ Action read_step(Value item, Declarations& declarations) {
 
   const Fields step(Value(node, "a step"), keys_of_step(node, verb));
   const auto only = step.find("only");
-  const std::int64_t outer_reach = declarations.reach;
   std::optional<RankSet> ranks;
+  std::optional<Reach> reach;
   if (only) {
-    const std::int64_t left_out =
-        declarations.ranks - ranks.emplace(*only, declarations.ranks).size();
-    declarations.reach = std::max<std::int64_t>(0, outer_reach - left_out);
+    reach.emplace(declarations,
+                  declarations.narrowed(ranks.emplace(*only, declarations.ranks), *only));
   }
   Action action = verb.read({step.require(verb.name), step, site, only.has_value(), declarations});
-  declarations.reach = outer_reach;
   if (!ranks) return action;
   return [ranks = *std::move(ranks), action = std::move(action)](Frame& frame) {
     if (ranks.contains(frame.self->rank())) action(frame);

@@ -7,14 +7,15 @@ namespace {
 using detail::FreeIfStopped;
 using detail::quote;
 
-std::string with_rank(std::string text, int rank) {
+std::string with_rank(std::string_view text, int rank) {
   constexpr std::string_view placeholder = "$rank";
   const std::string number = std::to_string(rank);
-  for (std::size_t at = 0; (at = text.find(placeholder, at)) != std::string::npos;
-       at += number.size()) {
-    text.replace(at, placeholder.size(), number);
+  std::string replaced;
+  for (std::size_t at = 0; (at = text.find(placeholder)) != std::string_view::npos;) {
+    replaced.append(text.substr(0, at)).append(number);
+    text.remove_prefix(at + placeholder.size());
   }
-  return text;
+  return replaced.append(text);
 }
 
 /// A step's `key` and `value` as one rank sees them.
@@ -81,7 +82,7 @@ Action read_store_add(const StepSource& source) {
 Action read_store_wait(const StepSource& source) {
   const Fields fields(source.arguments, {"key", "timeout"});
   return store_step(
-      source, fields, fields.require("key").one_or_more(), "",
+      source, fields, fields.require("key").at_least_one(), "",
       [](Frame&, const Request& request) { request.store.wait(request.keys, request.options); });
 }
 

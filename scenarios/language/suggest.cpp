@@ -34,25 +34,40 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
   return cost.back().back();
 }
 
-}  // namespace
+// The known words may be a user's names, of any number and length.
+constexpr std::size_t compared_max = 64;
 
-std::string suggest(std::string_view word, std::span<const std::string_view> known) {
-  // The known words may be a user's names, of any number and length.
-  constexpr std::size_t compared_max = 64;
-  constexpr std::size_t listed_max = 32;
+struct Nearest {
+  bool is_near() const {
+    return distance <= std::max<std::size_t>(1, std::min(word.size(), compared_max) / 3);
+  }
+
+  std::string_view word;
+  std::size_t distance = SIZE_MAX;
+};
+
+Nearest nearest_to(std::string_view word, std::span<const std::string_view> known) {
   const std::string lower = lowercase(word.substr(0, compared_max));
-  std::string_view nearest;
-  std::size_t least = SIZE_MAX;
+  Nearest nearest;
   for (const std::string_view candidate : known) {
     const std::size_t distance = edit_distance(lower, lowercase(candidate.substr(0, compared_max)));
-    if (distance >= least) continue;
-    least = distance;
-    nearest = candidate;
+    if (distance < nearest.distance) nearest = {candidate, distance};
   }
-  if (known.empty()) return "";
-  if (least <= std::max<std::size_t>(1, std::min(nearest.size(), compared_max) / 3))
-    return fmt::format("; did you mean {}?", quote(nearest));
-  if (known.size() > listed_max) return fmt::format("; the nearest is {}", quote(nearest));
+  return nearest;
+}
+
+}  // namespace
+
+std::string suggest_if_near(std::string_view word, std::span<const std::string_view> known) {
+  const Nearest nearest = nearest_to(word, known);
+  return nearest.is_near() ? fmt::format("; did you mean {}?", quote(nearest.word)) : "";
+}
+
+std::string suggest(std::string_view word, std::span<const std::string_view> known) {
+  constexpr std::size_t listed_max = 32;
+  if (std::string hint = suggest_if_near(word, known); !hint.empty() || known.empty()) return hint;
+  if (known.size() > listed_max)
+    return fmt::format("; the nearest is {}", quote(nearest_to(word, known).word));
   return "; expected " + printable(shorten(format_choices(known), listed_max * compared_max));
 }
 

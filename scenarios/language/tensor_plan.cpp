@@ -29,13 +29,14 @@ void TensorPlan::note_like(std::size_t name, std::size_t other) {
   bytes_ -= std::exchange(entry.bytes, 0);
 }
 
-void TensorPlan::require_fits(detail::TensorBudget& budget, int ranks) const {
-  const auto peak =
-      std::ranges::upper_bound(peaks_, static_cast<double>(budget.limit()), {}, &Peak::bytes);
+void TensorPlan::require_fits(detail::TensorBudget& budget, int ranks, int processes) const {
+  const auto peak = std::ranges::upper_bound(
+      peaks_, static_cast<double>(budget.limit()) * processes, {}, &Peak::bytes);
   if (peak == peaks_.end()) return;
-  budget.refuse_run(
-      peak->site, fmt::format("tensor: by this line the tensors of {} take {}",
-                              detail::count_of(ranks, "rank"), detail::format_bytes(peak->bytes)));
+  budget.refuse_run(peak->site, fmt::format("tensor: by this line the tensors of {} take {}{}",
+                                            detail::count_of(ranks, "rank"),
+                                            detail::format_bytes(peak->bytes / processes),
+                                            processes > 1 ? " each" : ""));
 }
 
 }  // namespace ranksim::scenarios

@@ -23,8 +23,9 @@ class TensorPlan {
   /// Those that the name may have by now.
   const std::set<DType>& dtypes_of(std::size_t name) const { return names_[name].dtypes; }
 
-  /// Gives the run up, at the first step that would pass the budget's limit.
-  void require_fits(detail::TensorBudget& budget, int ranks) const;
+  /// Gives the run up, at the first step that would pass the budget's limit in one of so many
+  /// processes.
+  void require_fits(detail::TensorBudget& budget, int ranks, int processes) const;
 
  private:
   struct Name {

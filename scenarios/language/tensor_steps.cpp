@@ -1,35 +1,16 @@
-#include <algorithm>
 #include <ranksim/errors.hpp>
 
 #include "core/numerics/convert.hpp"
 #include "core/support/hash.hpp"
-#include "core/support/quantity.hpp"
 #include "core/support/text.hpp"
 #include "core/tensor/tensor_state.hpp"
+#include "scenarios/language/holdable.hpp"
 #include "scenarios/language/script.hpp"
 
 namespace ranksim::scenarios {
 namespace {
 
 using namespace detail;
-
-/// A float takes any number, rounded. `text` is how the file spells it.
-bool holds(DType dtype, Scalar number, std::string_view text) {
-  if (is_floating_point(dtype)) return true;
-  if (dtype == DType::boolean) return to_double(number) == 0 || to_double(number) == 1;
-  const bool is_exact =
-      !std::holds_alternative<double>(number.value) || parse_signed(text) || parse_unsigned(text);
-  return is_exact && can_hold(dtype, number);
-}
-
-[[noreturn]] void refuse_number(Value value, std::string_view number, DType dtype) {
-  const bool is_signed = dtype == DType::int8 || dtype == DType::int32 || dtype == DType::int64;
-  const auto bits = static_cast<unsigned>(dtype == DType::boolean ? 1 : 8 * size_of(dtype));
-  const std::uint64_t high = UINT64_MAX >> (64 - bits + (is_signed ? 1 : 0));
-  refuse(value.site(), "{}: {} cannot hold {}; it has the whole numbers from {} to {}",
-         value.name(), name_of(dtype), shorten(number, 80),
-         is_signed ? -static_cast<std::int64_t>(high) - 1 : 0, high);
-}
 
 /// A number, `rank` or `random`.
 class Filling {
@@ -41,21 +22,15 @@ class Filling {
     } else if (value.is_word("random")) {
       kind_ = Kind::random;
     } else {
-      number_ = value.number("a number, rank or random");
+      number_ = value.number("a number, rank or random", {"rank", "random"});
     }
   }
 
-  /// Refuses `value`, from which it was read, if none of the dtypes can hold it on all of so many
-  /// ranks.
-  void require_holdable(Value value, const std::set<DType>& dtypes, std::int64_t ranks) const {
-    const bool is_rank = kind_ == Kind::rank;
-    const auto is_wide_enough = [&](DType dtype) {
-      return is_rank ? ranks == 0 || can_hold(dtype, ranks - 1)
-                     : holds(dtype, number_, value.text());
-    };
-    if (kind_ == Kind::random || std::ranges::any_of(dtypes, is_wide_enough)) return;
-    refuse_number(value, is_rank ? fmt::format("the rank {}", ranks - 1) : value.text(),
-                  *dtypes.begin());
+  /// Refuses `value`, from which it was read, if none of the dtypes can hold it on all those ranks.
+  void require_fit(Value value, const std::set<DType>& dtypes, const RankSet& ranks) const {
+    if (kind_ == Kind::number) require_holdable(value, dtypes);
+    if (kind_ == Kind::rank && ranks.size() > 0)
+      require_holdable_rank(value, ranks.ranges().back().end - 1, dtypes);
   }
 
   void apply(Frame& frame, const Tensor& tensor, Site site) const {
@@ -97,8 +72,10 @@ class Filling {
 
 Shape read_shape(Value value, int ranks) {
   Shape shape;
-  for (const Value& length : value.one_or_more())
+  for (const Value& length : value.one_or_more()) {
+    if (!length.is_word("ranks")) length.number("a length, or ranks", {"ranks"});
     shape.push_back(length.is_word("ranks") ? ranks : length.integer());
+  }
   return shape;
 }
 
@@ -108,10 +85,11 @@ std::vector<std::byte> read_values(Value values, DType dtype, std::int64_t count
     refuse(values.site(), "values: expected {}, as the shape has, got {}",
            count_of(count, "number"), items.size());
   }
+  const std::set dtypes{dtype};
   std::vector<std::byte> bytes;
   for (const Value& item : items) {
     const Scalar number = item.number("a flat list of numbers");
-    if (!holds(dtype, number, item.text())) refuse_number(item, item.text(), dtype);
+    require_holdable(item, dtypes);
     const ElementBytes element = to_element(number, dtype);
     bytes.insert(bytes.end(), element.bytes.begin(), element.bytes.begin() + size_of(dtype));
   }
@@ -161,12 +139,12 @@ Action read_tensor(const StepSource& source) {
     refuse(source.site, "{}", error.what());
   }
   if (values) step.values = read_values(*values, step.dtype, count);
-  const std::int64_t reach = source.declarations.reach;
+  const RankSet& reach = source.declarations.reach;
   if (const auto fill = fields.find("fill"))
-    step.filling.emplace(*fill).require_holdable(*fill, {step.dtype}, reach);
+    step.filling.emplace(*fill).require_fit(*fill, {step.dtype}, reach);
   const auto bytes = static_cast<double>(step.is_meta ? 0 : count * size_of(step.dtype));
   source.declarations.tensor_plan.note(step.symbol.index, step.dtype,
-                                       bytes * static_cast<double>(reach), source.site);
+                                       bytes * static_cast<double>(reach.size()), source.site);
   return step;
 }
 
@@ -176,8 +154,7 @@ Action read_fill(const StepSource& source) {
   Symbol symbol = declarations.tensors.find(fields.require("tensor"));
   const Value value = fields.require("value");
   const Filling filling(value);
-  filling.require_holdable(value, declarations.tensor_plan.dtypes_of(symbol.index),
-                           declarations.reach);
+  filling.require_fit(value, declarations.tensor_plan.dtypes_of(symbol.index), declarations.reach);
   return [symbol = std::move(symbol), filling, site = source.site](Frame& frame) {
     filling.apply(frame, frame.tensor(symbol, site), site);
   };

@@ -11,6 +11,9 @@ namespace ranksim::scenarios {
 
 using namespace detail;
 
+constexpr auto flag_words =
+    std::to_array<std::string_view>({"false", "true", "no", "yes", "off", "on"});
+
 bool Value::is_word(std::string_view word) const {
   return node_->is(Node::Kind::scalar) && node_->text.size() == word.size() &&
          lowercase(node_->text) == word;
@@ -25,16 +28,19 @@ const std::string& Value::text() const {
   return node_->text;
 }
 
-bool Value::flag() const {
-  if (is_word("true") || is_word("yes") || is_word("on")) return true;
-  if (is_word("false") || is_word("no") || is_word("off")) return false;
-  expected("true or false");
+bool Value::is_flag() const {
+  return std::ranges::any_of(flag_words, [this](std::string_view word) { return is_word(word); });
 }
 
-Scalar Value::number(std::string_view what) const {
+bool Value::flag() const {
+  if (!is_flag()) expected("true or false");
+  return choice(flag_words) % 2 == 1;
+}
+
+Scalar Value::number(std::string_view what, std::initializer_list<std::string_view> words) const {
   if (is_word("true") || is_word("false")) return flag();
   if (const auto number = parse_number(node_->text)) return *number;
-  expected(what);
+  expected(what, suggest_if_near(node_->text, words));
 }
 
 std::int64_t Value::integer(std::int64_t low, std::int64_t high) const {
@@ -63,6 +69,10 @@ Duration Value::duration() const {
 
 Duration Value::timeout() const {
   if (is_word("none")) return no_timeout;
+  if (const std::string hint =
+          suggest_if_near(node_->text, std::array<std::string_view, 1>{"none"});
+      !hint.empty())
+    expected("a duration, or none", hint);
   const Duration timeout = duration();
   if (timeout == Duration::zero()) expected("a duration above zero, or none");
   return timeout;
@@ -159,6 +169,11 @@ std::vector<Value> Value::list() const {
 }
 
 std::vector<Value> Value::one_or_more() const { return is_list() ? list() : std::vector{*this}; }
+
+std::vector<Value> Value::at_least_one() const {
+  if (is_list() && node_->items.empty()) refuse(site(), "{}: the list is empty", printable(name_));
+  return one_or_more();
+}
 
 std::size_t Value::choice(std::span<const std::string_view> words) const {
   if (!node_->is(Node::Kind::scalar)) expected(format_choices(words));

@@ -36,9 +36,12 @@ class Value {
   [[noreturn]] void expected(std::string_view what, std::string_view hint = "") const;
 
   const std::string& text() const;
+  bool is_flag() const;
   bool flag() const;
-  /// Any number; `inf`, `-inf` and `nan`; `true` and `false` as 1 and 0.
-  Scalar number(std::string_view what = "a number") const;
+  /// Any number; `inf`, `-inf` and `nan`; `true` and `false` as 1 and 0. `words` are what else the
+  /// key takes, of which an error suggests the nearest.
+  Scalar number(std::string_view what = "a number",
+                std::initializer_list<std::string_view> words = {}) const;
   std::int64_t integer(std::int64_t low = 0,
                        std::int64_t high = std::numeric_limits<std::int64_t>::max()) const;
   int small_integer(int low = 0, int high = std::numeric_limits<int>::max()) const {
@@ -60,6 +63,8 @@ class Value {
   std::vector<Value> list() const;
   /// The items of a list, or else this value alone.
   std::vector<Value> one_or_more() const;
+  /// Likewise, but it refuses an empty list.
+  std::vector<Value> at_least_one() const;
 
   /// This map, or for a bare word a map with that key and no value. Else `expected(what)`.
   Node as_verb(std::string_view what) const;

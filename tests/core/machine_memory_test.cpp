@@ -56,18 +56,33 @@ TEST_F(MadeUpMachine, AContainerSeesOnlyTheTopOfVersionOne) {
   EXPECT_LT(machine().spare(), 0);
 }
 
-TEST_F(MadeUpMachine, AWatchEndsTheProcessBeforeTheKernelWould) {
+TEST_F(MadeUpMachine, FreeSwapCounts) {
+  write("proc/meminfo", "MemTotal: 33554432 kB\nMemAvailable: 0 kB\nSwapFree: 3145728 kB\n");
+  EXPECT_EQ(machine().spare(), 2 * gibibyte);
+}
+
+TEST_F(MadeUpMachine, AWatchEndsAGrowingProcessBeforeTheKernelWould) {
+  set_available(gibibyte / 2);
   const auto fill_the_machine = [&] {
     const MachineMemory memory = machine();
     const detail::MemoryWatch watch(memory);
-    const std::vector<char> large(std::size_t{80} << 20U, 1);
-    set_available(gibibyte / 2);
-    // The watch looks after a tenth of a second of processor time at the latest.
-    for (const std::clock_t start = std::clock(); std::clock() - start < 5 * CLOCKS_PER_SEC;) {
-    }
+    const std::vector<char> large(gibibyte, 1);
   };
   EXPECT_EXIT(fill_the_machine(), ::testing::ExitedWithCode(2),
               "error: out of memory: .* limit of 32768 MiB");
+}
+
+TEST_F(MadeUpMachine, AWatchSparesALargeProcessThatHasStoppedGrowing) {
+  set_available(gibibyte / 2);
+  const auto compute_on_a_full_machine = [&] {
+    const MachineMemory memory = machine();
+    const std::vector<char> large(std::size_t{80} << 20U, 1);
+    const detail::MemoryWatch watch(memory);
+    for (const std::clock_t start = std::clock(); std::clock() - start < CLOCKS_PER_SEC / 5;) {
+    }
+    _exit(0);
+  };
+  EXPECT_EXIT(compute_on_a_full_machine(), ::testing::ExitedWithCode(0), "");
 }
 
 }  // namespace

@@ -93,6 +93,9 @@ TEST_F(Command, BadInputExitsTwoBeforeAnythingRuns) {
   const std::vector<std::pair<std::vector<std::string>, std::string>> cases{
       {{"run", passing, folder.write("bad.yaml", "ranks: 2\nstep: []")},
        "bad.yaml:2: a scenario has no key 'step'"},
+      {{"run", passing, "--sead", "1"}, "error: run has no flag '--sead'; did you mean '--seed'?"},
+      {{"run", passing, "--html", "--json"}, "--html: expected a path, got '--json'"},
+      {{"precision", "--ranks", "1,024"}, "--ranks: a comma separates the numbers here"},
       {{"run", folder.path("absent.yaml")}, "absent.yaml: cannot read it: No such file"},
       {{"run", folder.path("")}, "cannot read it: Is a directory"},
       {{"run", passing, "--ranks", "0"}, "--ranks: expected a number of ranks from 1"},

@@ -46,7 +46,11 @@ TEST_F(CappedCommand, RefusesAFileOverItsSize) {
 
 TEST_F(CappedCommand, RefusesDeepNesting) {
   for (const char* const opening : {"[", "{a: ", "- ", "? "})
-    expect_file_refused("steps:\n " + times(2'000'000, opening), "deeper than the limit of 64");
+    expect_file_refused("steps:\n " + times(4'000'000, opening), "deeper than the limit of 64");
+}
+
+TEST_F(CappedCommand, RefusesTooManyValues) {
+  expect_file_refused("steps: [" + times(8'000'000, "1,") + "]", "limit of 4000000 values");
 }
 
 TEST_F(CappedCommand, RefusesAliasesThatExpandTooFar) {
@@ -84,6 +88,10 @@ TEST_F(CappedCommand, RefusesTensorsThatWouldNotFit) {
       "ranks: 64\nsteps:\n- barrier\n- tensor: {name: a, shape: 1e7}",
       "big.yaml:4: tensor: by this line the tensors of 64 ranks take 2.384 GiB, " + limit);
   expect_refusal({"explore", folder.path("big.yaml")}, limit);
+  expect_refusal({"run", folder.path("big.yaml"), "--backend", "tcp", "--memory", "1MB"},
+                 "take 38.15 MiB each, over the limit");
+  expect_file_refused("ranks: 2\nworkload: ddp\nlimits: {memory: 100}", "(limits.memory)");
+  expect_refusal({"bench", "all_reduce", "-b", "4G"}, limit);
 }
 
 TEST_F(CappedCommand, RefusesStacksThatWouldNotFit) {
@@ -128,7 +136,9 @@ steps:
 - {tensor: {name: c, shape: 200}, only: 0}
 - tensor: {name: c, shape: 200}
 )");
-  const CommandResult refused = run_command({RANKSIM_COMMAND, "run", file});
+  const CommandResult refused =
+      run_command({RANKSIM_COMMAND, "run", RANKSIM_SOURCE_DIR "/scenarios/crash.yaml", file});
+  EXPECT_EQ(refused.out, "");
   EXPECT_EQ(refused.status, 2);
   EXPECT_TRUE(contains(refused.err, "a.yaml:7: tensor: by this line the tensors of 2 ranks take"));
   EXPECT_EQ(run_command({RANKSIM_COMMAND, "run", file, "--memory", "4KiB"}).status, 0);

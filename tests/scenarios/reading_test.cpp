@@ -97,6 +97,7 @@ TEST(Reading, OtherSpellingsOfOneScenarioGiveOneRun) {
 TEST(Reading, AnOverrideOfTheRanksIsWhatTheFileIsCheckedAgainst) {
   const std::string text = "ranks: 8\ngroups: {last: 7}";
   EXPECT_EQ(parse_scenario(text, "test.yaml", {.ranks = 9}).options.ranks, 9);
+  EXPECT_EQ(parse_scenario("seed: 1", "test.yaml", {.ranks = 9}).options.ranks, 9);
   EXPECT_ERROR(parse_scenario(text, "test.yaml", {.ranks = 4}), ScenarioError,
                "test.yaml:2: last: expected ranks from 0 to 3, got '7'");
 }
@@ -144,6 +145,15 @@ TEST(ReadingErrors, OfAmbiguousValuesGiveTheNearestSpelling) {
       {"timeout: 5 millis", "did you mean '5ms'?"},
       {"stack_size: 64 kilobytes", "did you mean '64KiB' or '64KB'?"},
       {"cluster: {inter_host: {bandwidth: 50 gb/s}}", "did you mean '50GB/s' or '50Gbps'?"},
+      {"timeout: non", "did you mean 'none'?"},
+      {"checks: {ad: [precision]}", "did you mean 'add'?"},
+      {"faults: [{at: 1s, crsh: {rank: 1}}]", "did you mean 'crash'?"},
+      {"steps: [barrier: {group: wrld}]", "did you mean 'world'?"},
+      {"steps: [tensor: {name: a, shape: rank}]", "did you mean 'ranks'?"},
+      {"steps: [tensor: {name: a, shape: 1, fill: randon}]", "did you mean 'random'?"},
+      {"seed: 1024,768", "got '1024,768'"},
+      {"cluster: {jitter: 5%\nseed: 1", "inside the bracket that opens on line 2"},
+      {"format: ranksim recording", "did you mean 'replay'?"},
       {"Seed: 1", "did you mean 'seed'?"},
       {"steps: [tensor: {name: a, shape: [1,024]}]", "did you mean '1_024'?"},
       {"steps: [tensor: {name: a, shape: 16,384}]", "did you mean '16_384'?"},
@@ -158,12 +168,31 @@ TEST(ReadingErrors, OfNumbersThatDoNotFitGiveTheRange) {
       {{"fill: {tensor: t, value: -129}",
         "4: value: int8 cannot hold -129; it has the whole numbers from -128 to 127"},
        {"fill: {tensor: t, value: rank}", "4: value: int8 cannot hold the rank 199"},
+       {"{fill: {tensor: t, value: rank}, only: 128}", "4: value: int8 cannot hold the rank 128"},
+       {"check: {tensor: t, equals: 300}", "4: equals: int8 cannot hold 300"},
        {"tensor: {name: u, dtype: int32, values: [1.5]}", "4: values: int32 cannot hold 1.5"},
        {"tensor: {name: u, dtype: bool, values: [2]}", "4: values: bool cannot hold 2"},
        {"tensor: {name: u, dtype: int64, values: [-9223372036854775809]}",
         "4: values: int64 cannot hold -9223372036854775809"},
        {"broadcast: {tensor: t, root: 200}", "4: root: expected a whole number from 0 to 199"},
        {"send: {tensor: t, to: -1}", "4: to: expected a whole number from 0 to 199"}});
+}
+
+TEST(ReadingErrors, OfWhatWouldHaveNoEffectGiveTheLineAndCause) {
+  const std::string nobody = ": no rank would take this step";
+  expect_errors(
+      "ranks: 4\ngroups: {left: 0-1, right: 2-3}\nsteps:\n- tensor: {name: x, shape: 1}\n- ",
+      {{"{barrier: {}, only: []}", "5: only" + nobody},
+       {"{only: [0, 2], steps: [{barrier: {}, only: [1, 3]}]}", "5: only" + nobody},
+       {"{only: 3, steps: [barrier: {group: left}]}", "5: group" + nobody},
+       {"{group: left, batch: [barrier: {group: right}]}", "5: group" + nobody},
+       {"barrier: {async: false}", "5: async: expected a name for 'wait' to take"},
+       {"wait: []", "5: wait: the list is empty"},
+       {"store_wait: {key: []}", "5: key: the list is empty"},
+       {"mean_var: {tensor: x, sync: false, timeout: 1s}", "5: timeout: with 'sync: false'"},
+       {"check: {tensor: x, replicated: true}\nchecks: [-divergence]", "5: replicated: nothing"},
+       {"barrier\nchecks: [-overflow]\nexpect: {finding: overflow}", "7: expect: no run can find"},
+       {"barrier\nchecks: [precision, precision]", "6: checks: 'precision' is there twice"}});
 }
 
 TEST(ReadingErrors, OfSettingsGiveTheLineAndCause) {

@@ -88,7 +88,7 @@ TEST(Spelling, EachWayToWriteAValueMakesNoDifference) {
       {"16384", {"16_384", "16,384", "[16_384]", "016384", "1.6384e4", "16384.0"}},
       // The last is another number, but the same float16.
       {"0.001", {"1e-3", "1E-03", ".001", "+0.001", "0.0010002"}},
-      {"5000us", {"5ms", "5 ms", "5 MS", "0.005s", "5_000 \u00b5s", "5e6ns"}},
+      {"5000us", {"5ms", "5 ms", "5 MS", "5\u00a0ms", "0.005s", "5_000 \u00b5s", "5e6ns"}},
       {"50000000000B/s", {"400Gbps", "400 Gbit/s", "400 Gb/s", "50 GB/s", "50GBps"}}};
   const std::string expected = result_of(clean);
   for (const auto& [plain, others] : ways) {
@@ -119,6 +119,12 @@ cluster:
                               .options.cluster;
   EXPECT_EQ(cluster.inter_host.latency, 2us);
   EXPECT_EQ(cluster.inter_host.bandwidth, 3e9);
+}
+
+TEST(Spelling, JsonMayNameItsSchemaAndEscapeAnEmoji) {
+  const std::string text =
+      R"({"$schema": "s.json", "ranks": 1, "description": "\ud83d\ude00 \\ud83d\\ude00"})";
+  EXPECT_EQ(parse_scenario(text, "test.json").description, R"(😀 \ud83d\ude00)");
 }
 
 TEST(Spelling, JsonMayBeIndentedWithTabs) {

@@ -166,7 +166,7 @@ TEST(Verbs, CheckComparesInTheTensorsDtype) {
   EXPECT_FALSE(passes("dtype: float16, values: [inf]", "equals: 80000"));
   EXPECT_FALSE(passes("dtype: float8_e4m3, values: [448]", "equals: 896"));
   EXPECT_FALSE(passes("dtype: int64, values: [9007199254740993]", "equals: 9007199254740992"));
-  EXPECT_FALSE(passes("dtype: int32, values: [2]", "equals: 2.75"));
+  EXPECT_FALSE(passes("dtype: int32, values: [2]", "equals: 2.75, tolerance: 0.5"));
 }
 
 TEST(Verbs, AFindingPointsToTheLineOfItsStep) {

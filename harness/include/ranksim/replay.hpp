@@ -9,16 +9,6 @@
 
 namespace ranksim {
 
-/// What to write about a run: a path for each, or nothing. Each file appears whole or not at all.
-struct RunFiles {
-  std::string record{};
-  std::string trace{};  ///< Chrome's trace JSON, which Perfetto opens.
-  std::string html{};
-};
-
-/// `run`, which also writes those files. A path that cannot be written is a UsageError.
-Report run(const Options& options, std::function<void(Rank&)> program, const RunFiles& files);
-
 /// A job just after one event. Lists of values are cut short, and text is made safe to print.
 struct Snapshot {
   struct TensorView {

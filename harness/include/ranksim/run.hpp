@@ -18,6 +18,16 @@ namespace ranksim {
 /// them.
 Report run(const Options& options, std::function<void(Rank&)> program);
 
+/// What to write about a run: a path for each, or nothing. Each file appears whole or not at all.
+struct RunFiles {
+  std::string record{};
+  std::string trace{};  ///< Chrome's trace JSON, which Perfetto opens.
+  std::string html{};
+};
+
+/// `run`, which also writes those files. A path that cannot be written is a UsageError.
+Report run(const Options& options, std::function<void(Rank&)> program, const RunFiles& files);
+
 /// Every kind of finding, which is what an Expectation may name.
 std::span<const std::string_view> finding_kinds();
 

@@ -20,5 +20,10 @@ void leaked_global(ranksim::Rank& self) {
 int main(int argc, char** argv) {
   ranksim::register_workload("empty_batch", [](auto&) { return empty_batch; });
   ranksim::register_workload("leaked_global", [](auto&) { return leaked_global; });
+  ranksim::register_workload("count", [](ranksim::WorkloadParameters& parameters) {
+    return [width = parameters.integer("width", 1)](ranksim::Rank& self) {
+      self.world().all_reduce(self.full({width}, 1));
+    };
+  });
   return ranksim::cli_main(argc, argv);
 }

@@ -132,6 +132,7 @@ foreach(case mpirun torchrun restart torch_store)
   set_tests_properties(launchers.${case} PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77)
 endforeach()
 
+add_subdirectory(docs)
 add_subdirectory(import)
 add_subdirectory(pictures)
 add_subdirectory(python)
@@ -139,26 +140,12 @@ add_subdirectory(reenactment)
 add_subdirectory(replay)
 add_subdirectory(search)
 
-add_subdirectory(../docs/examples/own_kernel own_kernel)
-ranksim_test_settings(own_kernel)
-foreach(backend emulator tcp)
-  add_test(NAME docs.OwnKernel/${backend} COMMAND own_kernel --backend ${backend})
-endforeach()
-
 if(RANKSIM_HAS_CUDA)
   add_subdirectory(gpu)
 else()
   add_test(NAME gpu.All COMMAND sh -c "echo this build has no CUDA; exit 77")
   set_tests_properties(gpu.All PROPERTIES SKIP_RETURN_CODE 77)
 endif()
-
-# The manual's transcripts are what this prints.
-add_executable(docs_ranksim ../docs/examples/workloads.cpp)
-ranksim_test_settings(docs_ranksim)
-target_compile_options(docs_ranksim PRIVATE -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
-target_link_libraries(docs_ranksim PRIVATE ranksim::cli)
-add_test(NAME docs.Transcripts COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/transcripts.sh
-                                       $<TARGET_FILE:docs_ranksim>)
 
 # Not built here. This only tells clang-tidy how the outside project's sources compile.
 add_library(package_sources OBJECT EXCLUDE_FROM_ALL package/gradients_test.cpp package/trainer.cpp)

@@ -3,7 +3,7 @@
 import runpy
 
 import pytest
-from support import HERE, command, execute, lines_of
+from support import HERE, execute, lines_of
 
 import ranksim
 
@@ -46,9 +46,3 @@ def test_the_verdict_and_the_digest(name):
 
     # Forked ranks are quicker, and must make no difference either.
     assert ranksim.run(run_script, ranks, init=False).digest == report["digest"]
-
-
-def test_the_manual_shows_what_its_example_prints():
-    root, words = HERE.parent.parent, "exec --ranks 4 -- python docs/examples/pytorch/uneven.py"
-    printed = command(*words.split(), cwd=root).stdout.rpartition("FAILED")[0]
-    assert printed and f"ranksim {words}\n{printed}```" in (root / "docs/pytorch.md").read_text()

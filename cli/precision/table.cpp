@@ -62,13 +62,16 @@ std::string json_row(const Trial& trial, const Outcome& outcome) {
       {"cast_error", outcome.cast_error},
       {"rms_error", outcome.rms_error},
       {"max_error", outcome.max_error},
-      {"overflows", outcome.overflowed},
+      {"overflowed", outcome.overflowed},
       {"zeroed", outcome.flushed_to_zero},
       {"max_per_rank", max_per_rank(trial)},
       {"worst_result", outcome.worst_result},
       {"worst_exact", outcome.worst_exact}};
-  for (const auto& [key, number] : numbers)
-    row += fmt::format(R"(,"{}":{})", key, json_number(number));
+  for (const auto& [key, number] : numbers) {
+    // Errors are of the elements that did not overflow.
+    const bool is_unknown = outcome.overflowed == 1 && key.ends_with("_error");
+    row += fmt::format(R"(,"{}":{})", key, is_unknown ? "null" : json_number(number));
+  }
   return row + "}\n";
 }
 

@@ -43,13 +43,14 @@ TEST(PrecisionCommand, ShowsWhereASumOverflowsAndAnAverageUnderflows) {
         .at(0);
   };
 
-  EXPECT_EQ(row("fp16", "20000", "sum")["overflows"], 1);
+  EXPECT_EQ(row("fp16", "20000", "sum")["overflowed"], 1);
+  EXPECT_TRUE(row("fp16", "20000", "sum").at("rms_error").is_null());
   EXPECT_EQ(row("fp16", "20000", "sum")["max_per_rank"], 16376);
-  EXPECT_EQ(row("fp16", "20000", "avg")["overflows"], 0);
+  EXPECT_EQ(row("fp16", "20000", "avg")["overflowed"], 0);
   EXPECT_EQ(row("fp16", "20000", "avg", "hccl")["worst_result"], "inf");
   EXPECT_EQ(row("fp16", "6e-8", "avg")["zeroed"], 1);
-  EXPECT_EQ(row("e4m3", "200", "sum")["overflows"], 1);
-  EXPECT_EQ(row("e4m3", "1000", "avg")["overflows"], 1);
+  EXPECT_EQ(row("e4m3", "200", "sum")["overflowed"], 1);
+  EXPECT_EQ(row("e4m3", "1000", "avg")["overflowed"], 1);
   EXPECT_NEAR(row("bf16", "257", "sum")["cast_error"], 1.0 / 257, 1e-9);
 }
 
@@ -66,7 +67,7 @@ TEST(PrecisionCommand, RefusesBadFlagsBeforeAnythingRuns) {
   const std::vector<std::pair<std::vector<std::string>, std::string>> cases{
       {{"--dtypes", "flaot16"}, "--dtypes: expected float8_e4m3, float8_e5m2, float16, bfloat16, "},
       {{"--dtypes", "int32"}, "float32 or float64, got 'int32'"},
-      {{"--algorithms", "star"}, "--algorithms: expected ring, tree or auto, got 'star'"},
+      {{"--algorithms", "star"}, "--algorithms: expected auto, ring or tree, got 'star'"},
       {{"--ranks", "8,0"}, "--ranks: expected a number of ranks"},
       {{"--values", "2:1"}, "--values: expected a finite number, or LOW:HIGH"},
       {{"--values", "nan"}, "--values: expected a finite number"},

@@ -50,7 +50,7 @@ TEST_F(CappedCommand, RefusesDeepNesting) {
 }
 
 TEST_F(CappedCommand, RefusesTooManyValues) {
-  expect_file_refused("steps: [" + times(8'000'000, "1,") + "]", "limit of 4000000 values");
+  expect_file_refused("[" + times(8'000'000, "1,") + "]", "limit of 4000000 values");
 }
 
 TEST_F(CappedCommand, RefusesAliasesThatExpandTooFar) {

@@ -21,8 +21,9 @@ function(ranksim_compile_settings target)
   endif()
   set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF POSITION_INDEPENDENT_CODE ON)
   target_compile_features(${target} PUBLIC cxx_std_20)
-  # Private headers are included by their paths: "core/group/call.hpp".
-  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
+  # Private headers are included by their paths: "core/group/call.hpp". A project around ranksim may
+  # have a core/ too.
+  target_include_directories(${target} BEFORE PRIVATE ${PROJECT_SOURCE_DIR})
   target_compile_options(
     ${target}
     PRIVATE -Wall
@@ -42,11 +43,24 @@ function(ranksim_compile_settings target)
             $<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
 endfunction()
 
-# Makes `target` available as ranksim::<name>, in this build and once installed.
+# The targets that users may name, as ranksim::<name>. None can ever be taken back.
+set(ranksim_public_names ranksim gtest gtest_main cli command)
+
+# Makes `target` available as ranksim::<name>, in this build and once installed. Any other than the
+# public ones is installed as ranksim::detail_<name>, since those link it.
 function(ranksim_export target name)
-  add_library(ranksim::${name} ALIAS ${target})
+  get_target_property(type ${target} TYPE)
+  if(NOT name IN_LIST ranksim_public_names)
+    set(name detail_${name})
+  elseif(type STREQUAL "EXECUTABLE")
+    add_executable(ranksim::${name} ALIAS ${target})
+  else()
+    add_library(ranksim::${name} ALIAS ${target})
+  endif()
   set_target_properties(${target} PROPERTIES EXPORT_NAME ${name})
-  install(TARGETS ${target} EXPORT ranksim-targets)
+  if(RANKSIM_INSTALL)
+    install(TARGETS ${target} EXPORT ranksim-targets)
+  endif()
 endfunction()
 
 # The library ranksim_<name>, with the public headers under this folder's include/.
@@ -54,12 +68,15 @@ function(ranksim_library name)
   set(target ranksim_${name})
   add_library(${target} STATIC ${ARGN})
   ranksim_compile_settings(${target})
-  target_link_libraries(${target} PRIVATE fmt::fmt)
+  target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:fmt::fmt>
+                                          $<INSTALL_INTERFACE:ranksim::detail_fmt>)
   if(IS_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/include)
     target_include_directories(
       ${target} PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
                        $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-    install(DIRECTORY include/ TYPE INCLUDE)
+    if(RANKSIM_INSTALL)
+      install(DIRECTORY include/ TYPE INCLUDE)
+    endif()
   endif()
   ranksim_export(${target} ${name})
 endfunction()

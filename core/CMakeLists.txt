@@ -84,7 +84,7 @@ ranksim_library(
   training/round.cpp
   training/sampler.cpp
   training/statistics.cpp)
-target_include_directories(ranksim_core SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+target_include_directories(ranksim_core SYSTEM PRIVATE ${RANKSIM_XXHASH_INCLUDE_DIR})
 target_link_libraries(ranksim_core PUBLIC Eigen3::Eigen PRIVATE hwy::hwy)
 set_property(SOURCE support/version.cpp PROPERTY COMPILE_DEFINITIONS
                                                  RANKSIM_VERSION="${PROJECT_VERSION}")

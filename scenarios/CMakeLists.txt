@@ -73,14 +73,3 @@ target_link_libraries(
   PUBLIC ranksim_harness
   PRIVATE $<IF:$<TARGET_EXISTS:yaml-cpp::yaml-cpp>,yaml-cpp::yaml-cpp,yaml-cpp>
           $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
-
-install(
-  DIRECTORY ./
-  DESTINATION ${CMAKE_INSTALL_DATADIR}/ranksim/scenarios
-  FILES_MATCHING
-  PATTERN "*.yaml"
-  PATTERN import EXCLUDE
-  PATTERN include EXCLUDE
-  PATTERN language EXCLUDE
-  PATTERN shrink EXCLUDE
-  PATTERN workloads EXCLUDE)

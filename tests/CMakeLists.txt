@@ -148,5 +148,6 @@ else()
 endif()
 
 # Not built here. This only tells clang-tidy how the outside project's sources compile.
-add_library(package_sources OBJECT EXCLUDE_FROM_ALL package/gradients_test.cpp package/trainer.cpp)
+add_library(package_sources OBJECT EXCLUDE_FROM_ALL package/gradients_test.cpp package/trainer.cpp
+                                   package/crowded/average.cpp package/crowded/average_test.cpp)
 target_link_libraries(package_sources PRIVATE ranksim::cli ranksim::gtest)

@@ -1,0 +1,29 @@
+# What an install has besides the targets and their headers.
+include(CMakePackageConfigHelpers)
+
+# For the config file, which names the release of fmt.
+find_package(fmt 9 QUIET)
+configure_file(cmake/ranksim-config.cmake.in ranksim-config.cmake @ONLY)
+# Later releases, of any major number, keep earlier programs working.
+write_basic_package_version_file(ranksim-config-version.cmake COMPATIBILITY AnyNewerVersion)
+
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/ranksim)
+install(EXPORT ranksim-targets NAMESPACE ranksim:: DESTINATION ${package_dir})
+install(FILES ${PROJECT_BINARY_DIR}/ranksim-config.cmake
+              ${PROJECT_BINARY_DIR}/ranksim-config-version.cmake cmake/ranksim-dependencies.cmake
+        DESTINATION ${package_dir})
+
+set(data_dir ${CMAKE_INSTALL_DATADIR}/ranksim)
+install(FILES scenarios/scenario.schema.json DESTINATION ${data_dir})
+# By file, since a copy of the folder would have an empty one for each folder of C++.
+file(GLOB_RECURSE scenario_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} scenarios/*.yaml)
+foreach(file IN LISTS scenario_files)
+  cmake_path(GET file PARENT_PATH folder)
+  install(FILES ${file} DESTINATION ${data_dir}/${folder})
+endforeach()
+
+set(doc_dir ${CMAKE_INSTALL_DATAROOTDIR}/doc/ranksim)
+install(FILES README.md DESTINATION ${doc_dir})
+install(DIRECTORY docs DESTINATION ${doc_dir} PATTERN __pycache__ EXCLUDE PATTERN ".*" EXCLUDE)
+# The name that Debian looks for.
+install(FILES LICENSE DESTINATION ${doc_dir} RENAME copyright)

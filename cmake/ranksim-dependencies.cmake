@@ -1,0 +1,24 @@
+# Finds what a program that links ranksim needs, in ranksim's build and once it is installed.
+# Lists what it does not find in ranksim_missing.
+
+# A library that the user's project already has is shared with it. As a function, this also leaves
+# that project's variables, such as Boost_LIBRARIES, as they were.
+function(ranksim_find target package)
+  if(TARGET ${target})
+    return()
+  endif()
+  find_package(${package} ${ARGN} QUIET)
+  if(NOT ${package}_FOUND)
+    list(JOIN ARGN " " terms)
+    string(STRIP "${package} ${terms}" wanted)
+    set(ranksim_missing ${ranksim_missing} "find_package(${wanted})" PARENT_SCOPE)
+  endif()
+endfunction()
+
+set(ranksim_missing "")
+ranksim_find(Boost::fiber Boost 1.74 CONFIG COMPONENTS context fiber)
+ranksim_find(Eigen3::Eigen Eigen3 3.4 CONFIG)
+ranksim_find(GTest::gtest GTest)
+ranksim_find(hwy::hwy hwy 1.0.3)
+ranksim_find(Threads::Threads Threads)
+ranksim_find(yaml-cpp::yaml-cpp yaml-cpp 0.7)

@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+# Installs a build, moves the install, and uses it as outside projects would, by find_package.
+# Usage: install.sh BUILD_DIR
+set -euo pipefail
+
+build=$(realpath -e "${1:?expected a build folder}")
+# shellcheck source=tests/package/common.sh
+source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
+
+cmake --install "$build" --prefix "$scratch/first" >/dev/null
+prefix=$scratch/'moved here'
+mv first "$prefix"
+check_prefix "$prefix"
+
+public=$(grep -rhoP --include=ranksim-targets.cmake '^add_\w+\(ranksim::(?!detail_)\K\w+' "$prefix" |
+  sort | xargs)
+[[ $public == "cli command gtest gtest_main ranksim" ]] || fail "the public targets are: $public"
+
+configure "$here" trainer -DCMAKE_PREFIX_PATH="$prefix"
+check_trainer trainer
+
+configure "$here/crowded" crowded -DCMAKE_PREFIX_PATH="$prefix"
+build_and_test crowded
+
+if configure "$here" lacking -DCMAKE_PREFIX_PATH="$prefix" -DCMAKE_DISABLE_FIND_PACKAGE_hwy=ON 2>errors; then
+  fail "ranksim was found without Highway"
+fi
+grep -q 'find_package(hwy' errors || fail "the error does not name Highway: $(<errors)"
+
+configure "$root" plain -DRANKSIM_BUILD_TESTS=OFF -DRANKSIM_CUDA=OFF
+grep -qx CMAKE_BUILD_TYPE:STRING=Release plain/CMakeCache.txt || fail "a plain build is not optimised"

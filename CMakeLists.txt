@@ -45,6 +45,7 @@ endif()
 
 if(RANKSIM_BUILD_TESTS)
   enable_testing()
+  include(cmake/PythonTest.cmake)
   add_subdirectory(tests)
   add_subdirectory(bench)
 endif()

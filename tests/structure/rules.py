@@ -1,0 +1,137 @@
+"""What each top folder may include and link."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+USES = {
+    "core": [],
+    "emulator": ["core"],
+    "real": ["core"],
+    "harness": ["core", "emulator", "real"],
+    "scenarios": ["core", "harness"],
+    "python": ["core", "harness", "real/posix"],
+    "cli": ["core", "emulator", "real", "harness", "scenarios", "python"],
+}
+
+
+class Library(NamedTuple):
+    name: str
+    headers: str
+    targets: str
+    folders: list[str]
+    is_public: bool = False
+
+
+LIBRARIES = [
+    Library("Boost", "boost/", "Boost::", ["emulator"]),
+    Library("CLI11", "CLI/", "CLI11::", ["cli"]),
+    Library("CUDA", r"cuda|cublas|nvrtc|nvml|cub/|thrust/", "CUDA::", ["real"]),
+    Library("Eigen", "Eigen/", "Eigen3::", ["core", "scenarios"], is_public=True),
+    Library("fmt", "fmt/", "fmt::", list(USES)),
+    Library("GoogleTest", "gtest/", "GTest::", ["harness"], is_public=True),
+    Library("Highway", "hwy/", "hwy::", ["core"]),
+    Library("NCCL", "nccl", "nccl", ["real"]),
+    Library("nlohmann-json", "nlohmann/", "nlohmann_", ["harness", "scenarios", "python", "cli"]),
+    Library("xxHash", "xxh", "xxhash", ["core"]),
+    Library("yaml-cpp", "yaml-cpp/", "yaml-cpp", ["scenarios"]),
+]
+SYSTEM_HEADER = r"((arpa|linux|net|netinet|sanitizer|sys)/)?\w+(\.h)?"
+SYSTEM_TARGET = r"Threads::Threads|CMAKE_DL_LIBS"
+LINK_KEYWORD = r"PUBLIC|PRIVATE|INTERFACE|IF|TARGET_EXISTS|(BUILD|INSTALL)_INTERFACE"
+# A declaration needs no header.
+FOREIGN_TYPE = r"\b(boost\b|cuda[A-Z]\w*|CU[a-z]\w*|nccl[A-Z]\w*)"
+SOURCE_SUFFIXES = {".cpp", ".hpp", ".c", ".h", ".cu", ".cuh", ".in"}
+
+
+def is_public(file: Path) -> bool:
+    return file.parts[1:3] == ("include", "ranksim")
+
+
+def find_header(root: Path, file: Path, name: str) -> Path | None:
+    """The file of this project that an #include names, from the root."""
+    for folder in [file.parent, Path(), *(Path(top, "include") for top in USES)]:
+        header = Path(os.path.normpath(folder / name))
+        if (root / header).is_file():
+            return header
+    return None
+
+
+def judge_folder(user: str, used: Path) -> str | None:
+    """`used` is a header, or a top folder whose library is linked."""
+    for allowed in map(Path, [user, *USES[user]]):
+        if used.is_relative_to(allowed) or allowed.is_relative_to(used):
+            return None
+    return f"{user}/ may not use {used.parts[0]}/"
+
+
+def judge_library(user: str, library: Library) -> str | None:
+    return None if user in library.folders else f"{user}/ may not use {library.name}"
+
+
+def judge_include(root: Path, file: Path, name: str) -> str | None:
+    if header := find_header(root, file, name):
+        if is_public(file) and not is_public(header):
+            return "a public header may not include a private one"
+        return judge_folder(file.parts[0], header)
+    for library in LIBRARIES:
+        if re.match(library.headers, name):
+            if is_public(file) and not library.is_public:
+                return f"a public header may not include {library.name}"
+            return judge_library(file.parts[0], library)
+    return None if re.fullmatch(SYSTEM_HEADER, name) else "no rule knows this header"
+
+
+def judge_link(user: str, target: str, owners: dict[str, str]) -> str | None:
+    if owner := owners.get(target.replace("ranksim::", "ranksim_")):
+        return judge_folder(user, Path(owner))
+    for library in LIBRARIES:
+        if re.match(library.targets, target):
+            return judge_library(user, library)
+    return None if re.fullmatch(SYSTEM_TARGET, target) else "no rule knows this target"
+
+
+def includes(root: Path) -> Iterator[tuple[Path, str]]:
+    for top in USES:
+        for path in sorted((root / top).rglob("*")):
+            if path.suffix in SOURCE_SUFFIXES:
+                for name in re.findall(r'^\s*#\s*include\s*[<"](.+?)[>"]', path.read_text(), re.M):
+                    yield path.relative_to(root), name
+
+
+def foreign_types(root: Path) -> Iterator[tuple[Path, str]]:
+    for path in sorted(root.glob("*/include/ranksim/**/*.hpp")):
+        code = re.sub(r"//.*|#\s*include.*", "", path.read_text())
+        yield from ((path.relative_to(root), name) for name in re.findall(FOREIGN_TYPE, code))
+
+
+def cmake_calls(root: Path, command: str) -> Iterator[tuple[Path, list[str]]]:
+    """The words of each call of `command` in the top folders."""
+    for top in USES:
+        for path in sorted((root / top).rglob("CMakeLists.txt")):
+            code = re.sub(r"#.*", "", path.read_text())
+            for arguments in re.findall(rf"\b{command}\s*\((.*?)\)", code, re.DOTALL):
+                yield path.relative_to(root), re.findall(r"[\w-]+(?:::[\w-]+)?", arguments)
+
+
+def links(root: Path) -> Iterator[tuple[Path, str]]:
+    for file, (_, *targets) in cmake_calls(root, "target_link_libraries"):
+        yield from ((file, each) for each in targets if not re.fullmatch(LINK_KEYWORD, each))
+
+
+def violations(root: Path) -> list[str]:
+    owners = {
+        f"ranksim_{name}": file.parts[0]
+        for file, (name, *_) in cmake_calls(root, "ranksim_library")
+    }
+    verdicts = [(file, name, judge_include(root, file, name)) for file, name in includes(root)]
+    verdicts += [
+        (file, name, judge_link(file.parts[0], name, owners)) for file, name in links(root)
+    ]
+    verdicts += [
+        (file, name, "a public header may not name a type of Boost, CUDA or NCCL")
+        for file, name in foreign_types(root)
+    ]
+    return [f"{file}: {name}: {verdict}" for file, name, verdict in verdicts if verdict]

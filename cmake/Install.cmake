@@ -15,12 +15,9 @@ install(FILES ${PROJECT_BINARY_DIR}/ranksim-config.cmake
 
 set(data_dir ${CMAKE_INSTALL_DATADIR}/ranksim)
 install(FILES scenarios/scenario.schema.json DESTINATION ${data_dir})
-# By file, since a copy of the folder would have an empty one for each folder of C++.
-file(GLOB_RECURSE scenario_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} scenarios/*.yaml)
-foreach(file IN LISTS scenario_files)
-  cmake_path(GET file PARENT_PATH folder)
-  install(FILES ${file} DESTINATION ${data_dir}/${folder})
-endforeach()
+# The folders of C++ would be installed empty.
+install(DIRECTORY scenarios DESTINATION ${data_dir} FILES_MATCHING PATTERN *.yaml
+        REGEX "/(import|include|language|shrink|workloads)$" EXCLUDE)
 
 set(doc_dir ${CMAKE_INSTALL_DATAROOTDIR}/doc/ranksim)
 install(FILES README.md DESTINATION ${doc_dir})

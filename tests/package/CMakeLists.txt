@@ -3,9 +3,11 @@ cmake_minimum_required(VERSION 3.25)
 project(trainer LANGUAGES CXX)
 
 if(RANKSIM_URL)
-  include(fetch_ranksim.cmake)
+  include(FetchContent)
+  FetchContent_Declare(ranksim GIT_REPOSITORY ${RANKSIM_URL} GIT_TAG ${RANKSIM_COMMIT})
+  FetchContent_MakeAvailable(ranksim)
 else()
-  include(find_ranksim.cmake)
+  find_package(ranksim REQUIRED)
 endif()
 
 include(GoogleTest)

@@ -30,7 +30,7 @@ if dpkg-deb --contents "$deb" | grep -vE '^(-rw-r--r--|[-d]rwxr-xr-x) root/root 
 fi
 dpkg-deb --extract "$deb" unpacked
 check_prefix "$scratch/unpacked/usr"
-[[ $(file unpacked/usr/bin/ranksim) == *", stripped"* ]] || fail "the command is not stripped"
+[[ $(readelf --sections unpacked/usr/bin/ranksim) != *.symtab* ]] || fail "the command is not stripped"
 
 # This machine has more than the package asks for. So ask who owns what find_package found.
 configure "$here" trainer -DCMAKE_PREFIX_PATH="$scratch/unpacked/usr"

@@ -6,7 +6,7 @@ project(crowded LANGUAGES C CXX)
 set(BUILD_SHARED_LIBS ON)
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
-add_compile_options(-Wall -Wextra -Wold-style-cast -Werror)
+add_compile_options(-Wall -Wextra -Wold-style-cast -Werror -ffast-math)
 
 # GoogleTest without GoogleMock, from Debian's sources.
 include(FetchContent)

@@ -24,16 +24,18 @@ struct PairCounts {
 
 /// The calls that pair: one from each member of a group, or a send and its receive.
 struct Pairing {
-  void add(const Call& call, Issuer issuer, std::uint64_t event_order) {
+  /// Whether no earlier call had its terms.
+  bool add(const Call& call, Issuer issuer) {
     const auto [side, is_new] = sides.try_emplace(CallTerms(call));
     side->second.push_back(issuer);
-    if (is_new && sides.size() <= 2) order = event_order;
+    return is_new;
   }
 
   std::map<CallTerms, std::vector<Issuer>> sides;
   std::map<int, PairCounts> counts_by_group_rank;
 
-  /// When the calls first differed, or else when the first was issued.
+  /// When the terms first differed; or else, or if counts differed before, when the first was
+  /// issued.
   std::uint64_t order = 0;
 };
 
@@ -171,7 +173,8 @@ class MismatchCheck final : public Check {
     const Issuer issuer{moment.event.rank, call.site, call.made_by};
     const CallKey key = CallKey::of(issuer.rank, issued->group, call, ledger);
     Pairing& pairing = open_[key];
-    pairing.add(call, issuer, moment.order);
+    if (pairing.add(call, issuer) && pairing.sides.size() <= 2 && !compare_pair_counts(pairing, ""))
+      pairing.order = moment.order;
     if (call.kind == CallKind::gather || call.kind == CallKind::scatter ||
         call.kind == CallKind::all_to_all) {
       pairing.counts_by_group_rank[ledger.membership(issuer.rank, key.group)->group_rank] = {

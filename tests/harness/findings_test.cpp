@@ -68,6 +68,16 @@ TEST(Mismatch, OfSplitsOrOfAGatheredBlock) {
                   {0, 1});
 }
 
+TEST(Mismatch, OfDtypeThatComesAfterOneOfCountsIsStillTheFirstCause) {
+  const auto program = [](Rank& self) {
+    const DType dtype = self.rank() == 0 ? DType::uint8 : DType::float32;
+    const std::int64_t count = self.rank() == 2 ? 3 : 4;
+    if (self.rank() == 0) self.compute(1s);
+    self.world().gather(self.zeros({4, count}, dtype), self.zeros({count}, dtype), 2);
+  };
+  expect_only({.ranks = 4}, program, "mismatch", {0});
+}
+
 TEST(Mismatch, BetweenASendAndItsReceiveBlamesBoth) {
   expect_mismatch("the count of a send from rank 1 to rank 2",
                   [](Rank& self, auto& world, bool odd) {

@@ -28,7 +28,7 @@ void Slips::require_closed_quote(std::string_view scalar, Site site) {
     refuse(site, "the quote that opens on this line is never closed");
 }
 
-void Slips::require_scannable(std::size_t depth_max, std::size_t values_max,
+void Slips::require_scannable(std::size_t depth_limit, std::size_t values_max,
                               const char* file) const {
   constexpr std::size_t stray_brackets_max = 10'000;
   std::size_t depth = 0;
@@ -39,8 +39,8 @@ void Slips::require_scannable(std::size_t depth_max, std::size_t values_max,
     if (letter == '[' || letter == '{') ++depth;
     if ((letter == ']' || letter == '}') && depth > 0) --depth;
     if (letter == '[' || letter == '{' || (letter == ',' && depth > 0)) ++values;
-    if (depth > depth_max + stray_brackets_max)
-      refuse(site, "nested deeper than the limit of {}", depth_max);
+    if (depth > depth_limit + stray_brackets_max)
+      refuse(site, "nested deeper than the limit of {}", depth_limit);
     if (values > values_max) refuse(site, "more than the limit of {} values", values_max);
   }
 }

@@ -23,7 +23,7 @@ class Slips {
 
   /// yaml-cpp takes a bracket's whole content into memory before it reports any of it. So this
   /// refuses beforehand what is far past the limits, without telling comments or quotes apart.
-  void require_scannable(std::size_t depth_max, std::size_t values_max, const char* file) const;
+  void require_scannable(std::size_t depth_limit, std::size_t values_max, const char* file) const;
   /// For a node outside all brackets, where indentation counts.
   void require_no_tab(Site site) const;
   /// For a plain scalar inside brackets, which may be the "384" of "16,384".

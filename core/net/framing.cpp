@@ -11,8 +11,8 @@ namespace detail {
 namespace {
 
 template <class Bytes, class Transfer>
-void transfer_all(const ByteStream& stream, Bytes bytes, std::string_view verb, Site site,
-                  Transfer transfer) {
+void transfer_all(const ByteStream& stream, Bytes bytes, std::size_t offset, std::size_t total,
+                  std::string_view verb, Site site, Transfer transfer) {
   std::size_t done = 0;
   while (done < bytes.size()) {
     IoResult result = transfer(bytes.subspan(done));
@@ -20,8 +20,8 @@ void transfer_all(const ByteStream& stream, Bytes bytes, std::string_view verb, 
     // A stream that passes on recv()'s 0 would otherwise be asked for ever.
     if (result.status == IoStatus::ok && result.bytes == 0) result.status = IoStatus::closed;
     if (result.status != IoStatus::ok) {
-      const auto progress =
-          fmt::format(" after {} of {}", done, count_of(std::ssize(bytes), "byte"));
+      const auto progress = fmt::format(" after {} of {}", offset + done,
+                                        count_of(static_cast<std::int64_t>(total), "byte"));
       throw_io_error(result.status, verb, stream.peer_name(), progress, site);
     }
     done += result.bytes;
@@ -59,16 +59,21 @@ std::size_t recv_count(ByteStream& stream, std::size_t element_bytes, std::uint6
   return count;
 }
 
+void recv_piece(ByteStream& stream, std::span<std::byte> piece, std::size_t offset,
+                std::size_t total, Site site) {
+  transfer_all(stream, piece, offset, total, reading_from, site,
+               [&](auto rest) { return stream.read_some(rest, site); });
+}
+
 }  // namespace detail
 
 void send_bytes(ByteStream& stream, std::span<const std::byte> bytes, bool more, Site site) {
-  detail::transfer_all(stream, bytes, detail::writing_to, site,
+  detail::transfer_all(stream, bytes, 0, bytes.size(), detail::writing_to, site,
                        [&](auto rest) { return stream.write_some(rest, more, site); });
 }
 
 void recv_bytes(ByteStream& stream, std::span<std::byte> bytes, Site site) {
-  detail::transfer_all(stream, bytes, detail::reading_from, site,
-                       [&](auto rest) { return stream.read_some(rest, site); });
+  detail::recv_piece(stream, bytes, 0, bytes.size(), site);
 }
 
 void send_string(ByteStream& stream, std::string_view text, bool more, Site site) {

@@ -107,5 +107,12 @@ TEST(Framing, ALengthOverTheLimitIsRefusedBeforeAnythingIsAllocated) {
   EXPECT_ERROR(recv_string(pipe, 4), NetworkError, "over the limit of 4 bytes");
 }
 
+TEST(Framing, ALongMessageTakesMemoryOnlyAsItArrives) {
+  AwkwardPipe pipe;
+  send_value(pipe, std::uint64_t{1} << 50U);
+  send_value(pipe, 'x');
+  EXPECT_ERROR(recv_string(pipe, UINT64_MAX), NetworkError, "after 1 of 1125899906842624 bytes");
+}
+
 }  // namespace
 }  // namespace ranksim::tests

@@ -72,13 +72,23 @@ void send_sequence(ByteStream& stream, std::uint64_t count, std::span<const std:
                    bool more, Site site);
 std::size_t recv_count(ByteStream& stream, std::size_t element_bytes, std::uint64_t limit_bytes,
                        Site site);
+/// Receives the piece that follows the first `offset` of a message's `total` bytes.
+void recv_piece(ByteStream& stream, std::span<std::byte> piece, std::size_t offset,
+                std::size_t total, Site site);
 
+/// It grows with what has arrived, so that a length alone cannot take much memory.
 template <class Sequence>
 Sequence recv_sequence(ByteStream& stream, std::uint64_t limit_bytes, Site site) {
   using Element = typename Sequence::value_type;
-  Sequence sequence(recv_count(stream, sizeof(Element), limit_bytes, site), Element{});
+  constexpr std::size_t step = ((std::size_t{1} << 20U) / sizeof(Element)) + 1;
+  const std::size_t count = recv_count(stream, sizeof(Element), limit_bytes, site);
+  Sequence sequence;
   const FreeIfStopped guard(sequence);
-  recv_bytes(stream, std::as_writable_bytes(std::span(sequence)), site);
+  for (std::size_t had = 0; had < count; had = sequence.size()) {
+    sequence.resize(count - had > had + step ? had + had + step : count);
+    recv_piece(stream, std::as_writable_bytes(std::span(sequence).subspan(had)),
+               had * sizeof(Element), count * sizeof(Element), site);
+  }
   return sequence;
 }
 }  // namespace detail

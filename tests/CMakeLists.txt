@@ -121,7 +121,7 @@ ranksim_test_settings(real_subjects)
 target_link_libraries(real_subjects PRIVATE ranksim::ranksim ranksim::gtest_main)
 
 ranksim_tests(real real/bench_test.cpp real/job_test.cpp real/launch_test.cpp real/tcp_test.cpp
-              real/verdicts_test.cpp)
+              real/store_clients_test.cpp real/verdicts_test.cpp)
 target_compile_definitions(real_tests PRIVATE RANKSIM_COMMAND="$<TARGET_FILE:ranksim>"
                                               REAL_SUBJECTS="$<TARGET_FILE:real_subjects>")
 add_dependencies(real_tests ranksim real_subjects)

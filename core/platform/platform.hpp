@@ -38,6 +38,9 @@ class RawSocket {
   /// `on_change` is called when the connect ends, or a read or write that would have blocked is
   /// worth trying again. Like an edge-triggered epoll, it is not called for what was true before.
   virtual void watch(Callback on_change) = 0;
+  /// For a callback that has more to do: has it called again once the others have had a turn. False
+  /// where time stands still during a callback, so that it may as well go on.
+  virtual bool yield() { return false; }
 };
 
 class RawListener {
@@ -48,6 +51,10 @@ class RawListener {
   virtual std::unique_ptr<RawSocket> accept() = 0;
   virtual Address address() const = 0;
   virtual void watch(Callback on_connection) = 0;
+  /// As a socket's.
+  virtual bool yield() { return false; }
+  /// Whether the last `accept` left a connection waiting, for want of a descriptor.
+  virtual bool lacks_a_descriptor() const { return false; }
 };
 
 /// Destroying a timer cancels it.

@@ -146,6 +146,12 @@ Exchange& Exchange::key_count(std::size_t count) {
 
 Exchange& Exchange::keys(std::span<const std::string> keys) {
   key_count(keys.size());
+  std::size_t bytes = 0;
+  for (const std::string& each : keys) bytes += prefix_.size() + each.size();
+  if (bytes > key_list_bytes_max) {
+    reject(site_, "{}: expected keys of at most {} bytes in all with their prefixes, got {}", name_,
+           key_list_bytes_max, bytes);
+  }
   for (const std::string& each : keys) key(each);
   return *this;
 }

@@ -5,6 +5,15 @@
 #include <cstdlib>
 
 namespace ranksim::detail::store {
+namespace {
+
+/// What one client's open waits may take, with each key counted at its length and an overhead. The
+/// largest request fits.
+constexpr std::size_t wait_bytes_max = std::size_t{128} << 20U;
+constexpr std::size_t awaited_key_overhead = 512;
+static_assert(key_list_bytes_max + (keys_per_request_max * awaited_key_overhead) <= wait_bytes_max);
+
+}  // namespace
 
 bool Database::execute(ClientId client, const Request& request, std::string& reply) {
   const std::vector<std::string>& strings = request.strings;
@@ -19,10 +28,7 @@ bool Database::execute(ClientId client, const Request& request, std::string& rep
       wake(strings[0]);
       return true;
     case Query::compare_set: compare_set(request, reply); return true;
-    case Query::get:
-    case Query::multi_get:
-      for (const std::string& key : strings) put_string(reply, value_or_empty(key));
-      return true;
+    case Query::get: get_some(strings, reply); return true;
     case Query::add: {
       const auto sum = add(strings[0], request.number);
       if (!sum) return false;
@@ -36,8 +42,7 @@ bool Database::execute(ClientId client, const Request& request, std::string& rep
     case Query::wait: {
       pooled::Set<std::string> missing(strings.begin(), strings.end());
       std::erase_if(missing, is_present);
-      wait(client, std::move(missing));
-      return true;
+      return wait(client, std::move(missing));
     }
     case Query::cancel_wait:
       cancel_waits(client);
@@ -62,10 +67,19 @@ bool Database::execute(ClientId client, const Request& request, std::string& rep
       return true;
     }
     case Query::validate:   // Allowed only as the first query, which is the server's business.
+    case Query::multi_get:  // The server answers it with `get_some`.
     case Query::multi_set:  // The parser has turned it into SETs.
       break;
   }
   return false;
+}
+
+std::span<const std::string> Database::get_some(std::span<const std::string> keys,
+                                                std::string& reply) const {
+  const std::size_t enough = reply.size() + value_bytes_max;
+  for (; !keys.empty() && reply.size() <= enough; keys = keys.subspan(1))
+    put_string(reply, value_or_empty(keys.front()));
+  return keys;
 }
 
 std::vector<std::string> Database::keys() const {
@@ -137,20 +151,38 @@ bool Database::barrier(ClientId client, const Request& request) {
   const std::string& key = request.strings[0];
   const auto arrivals = add(key, 1);
   if (!arrivals) return false;
-  wait(client, {key});
+  const bool stays = wait(client, {key});
   if (*arrivals >= request.number) wake(key);
-  return true;
+  return stays;
 }
 
-void Database::wait(ClientId client, pooled::Set<std::string> missing) {
+bool Database::wait(ClientId client, pooled::Set<std::string> missing) {
   if (missing.empty()) {
     released_.push_back(client);
-    return;
+    return true;
   }
+  std::size_t bytes = 0;
+  for (const std::string& key : missing) bytes += key.size() + awaited_key_overhead;
+  std::size_t& total = wait_bytes_by_client_[client];
+  if (total + bytes > wait_bytes_max) return false;
+  total += bytes;
+
   const WaitId id = waits_begun_++;
   for (const std::string& key : missing) waits_by_key_[key].insert(id);
   waits_by_client_.emplace(client, id);
-  waits_.emplace(id, Wait{client, std::move(missing)});
+  waits_.emplace(id, Wait{client, std::move(missing), bytes});
+  return true;
+}
+
+void Database::end_wait(WaitId id) {
+  const auto entry = waits_.find(id);
+  const Wait& wait = entry->second;
+  for (const std::string& key : wait.missing) stop_watching(key, id);
+  std::size_t& total = wait_bytes_by_client_.at(wait.client);
+  total -= wait.bytes;
+  if (total == 0) wait_bytes_by_client_.erase(wait.client);
+  waits_by_client_.erase({wait.client, id});
+  waits_.erase(entry);
 }
 
 void Database::wake(const std::string& key, std::size_t waiters_max) {
@@ -163,8 +195,7 @@ void Database::wake(const std::string& key, std::size_t waiters_max) {
     wait.missing.erase(key);
     if (wait.missing.empty()) {
       released_.push_back(wait.client);
-      waits_by_client_.erase({wait.client, id});
-      waits_.erase(id);
+      end_wait(id);
     }
   }
 }
@@ -177,13 +208,7 @@ void Database::stop_watching(const std::string& key, WaitId id) {
 
 void Database::cancel_waits(ClientId client) {
   auto entry = waits_by_client_.lower_bound({client, 0});
-  while (entry != waits_by_client_.end() && entry->first == client) {
-    for (const std::string& key : waits_.at(entry->second).missing) {
-      stop_watching(key, entry->second);
-    }
-    waits_.erase(entry->second);
-    entry = waits_by_client_.erase(entry);
-  }
+  while (entry != waits_by_client_.end() && entry->first == client) end_wait((entry++)->second);
 }
 
 }  // namespace ranksim::detail::store

@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -21,6 +22,11 @@ class Database {
  public:
   /// Appends the reply, if the query has one now. False if the client must be hung up on.
   bool execute(ClientId client, const Request& request, std::string& reply);
+
+  /// Appends the values of the first keys: all, unless that takes more than the largest that a
+  /// client may set. Returns the keys that are left.
+  std::span<const std::string> get_some(std::span<const std::string> keys,
+                                        std::string& reply) const;
 
   /// The clients whose WAIT or BARRIER has ended since the last call, in order. Each is owed
   /// `keys_ready`.
@@ -41,6 +47,7 @@ class Database {
   struct Wait {
     ClientId client;
     pooled::Set<std::string> missing;
+    std::size_t bytes;
   };
 
   bool has(const std::string& key) const { return values_.contains(key) || queues_.contains(key); }
@@ -49,7 +56,8 @@ class Database {
   void compare_set(const Request& request, std::string& reply);
   void queue_pop(const std::string& key, std::string& reply);
   bool barrier(ClientId client, const Request& request);
-  void wait(ClientId client, pooled::Set<std::string> missing);
+  bool wait(ClientId client, pooled::Set<std::string> missing);
+  void end_wait(WaitId id);
   void wake(const std::string& key, std::size_t waiters_max = SIZE_MAX);
   void stop_watching(const std::string& key, WaitId id);
 
@@ -59,6 +67,7 @@ class Database {
   pooled::Map<WaitId, Wait> waits_;
   pooled::HashMap<std::string, pooled::Set<WaitId>> waits_by_key_;  // Oldest first.
   pooled::Set<std::pair<ClientId, WaitId>> waits_by_client_;
+  pooled::HashMap<ClientId, std::size_t> wait_bytes_by_client_;
   WaitId waits_begun_ = 0;
   std::vector<ClientId> released_;
 };

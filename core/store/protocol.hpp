@@ -36,6 +36,8 @@ inline constexpr std::uint32_t magic = 0x3C85F7CE;
 inline constexpr std::uint64_t key_bytes_max = 8192;
 inline constexpr std::uint64_t value_bytes_max = std::uint64_t{8} << 20U;
 inline constexpr std::uint64_t keys_per_request_max = 131072;
+/// All the keys of one CHECK, WAIT or MULTI_GET. PyTorch has no such limit.
+inline constexpr std::uint64_t key_list_bytes_max = std::uint64_t{64} << 20U;
 
 /// The replies to CHECK, WAIT, BARRIER and CANCEL_WAIT.
 inline constexpr std::uint8_t keys_ready = 0;

@@ -1,5 +1,6 @@
 #include "core/store/request_parser.hpp"
 
+#include <algorithm>
 #include <array>
 
 namespace ranksim::detail::store {
@@ -38,8 +39,7 @@ RequestParser::Outcome RequestParser::parse(std::string_view& wire) {
     if (!in_request_) {
       outcome = begin_request(wire);
     } else if (keys_left_ > 0) {
-      outcome = parse_string(key_bytes_max, wire);
-      if (outcome == Outcome::request) --keys_left_;
+      outcome = parse_listed_key(wire);
     } else if (!fields_left_.empty()) {
       outcome = parse_field(fields_left_.front(), wire);
       if (outcome == Outcome::request) fields_left_.remove_prefix(1);
@@ -62,6 +62,7 @@ RequestParser::Outcome RequestParser::begin_request(std::string_view& wire) {
     request_.query = static_cast<Query>(*code);
   }
   request_.strings.clear();
+  key_bytes_left_ = key_list_bytes_max;
   fields_left_ = fields_of_query[static_cast<std::size_t>(request_.query)];
   in_request_ = true;
   return Outcome::request;
@@ -82,6 +83,15 @@ RequestParser::Outcome RequestParser::parse_field(char field, std::string_view& 
     request_.number = static_cast<std::int64_t>(*number);
   }
   return Outcome::request;
+}
+
+RequestParser::Outcome RequestParser::parse_listed_key(std::string_view& wire) {
+  const Outcome outcome = parse_string(std::min(key_bytes_max, key_bytes_left_), wire);
+  if (outcome == Outcome::request) {
+    --keys_left_;
+    key_bytes_left_ -= request_.strings.back().size();
+  }
+  return outcome;
 }
 
 RequestParser::Outcome RequestParser::parse_string(std::uint64_t bytes_max,

@@ -30,12 +30,14 @@ class RequestParser {
  private:
   Outcome begin_request(std::string_view& wire);
   Outcome parse_field(char field, std::string_view& wire);
+  Outcome parse_listed_key(std::string_view& wire);
   Outcome parse_string(std::uint64_t bytes_max, std::string_view& wire);
 
   Request request_;
   bool in_request_ = false;
   std::string_view fields_left_;
   std::uint64_t keys_left_ = 0;
+  std::uint64_t key_bytes_left_ = 0;
   std::uint64_t pairs_left_ = 0;
 };
 

@@ -9,8 +9,8 @@
 
 namespace ranksim::detail::store {
 
-/// The store's server. It runs in its platform's callbacks and never blocks, so no client can
-/// stall another.
+/// The store's server. It runs in its platform's callbacks, never blocks, and serves its clients in
+/// short turns, so that none can stall another.
 class Service {
  public:
   Service(std::unique_ptr<RawListener> listener, Audit::Emit emit);
@@ -34,6 +34,10 @@ class Service {
     BufferedSocket socket;
     RequestParser parser;
     bool validated = false;
+    /// The rest of a MULTI_GET, within the parser. A small one can ask for a terabyte.
+    std::span<const std::string> keys_to_get;
+    /// Replies to WAIT and BARRIER, which must not land in the middle of that one's.
+    std::size_t releases_owed = 0;
   };
 
   void accept_clients();
@@ -41,11 +45,15 @@ class Service {
   /// False if the connection is over.
   bool serve_requests(Client& client);
   bool execute(Client& client, const Request& request);
+  void get_some(Client& client);
+  void tell_the_released();
+  void hang_up(Client& client);
 
   std::unique_ptr<RawListener> listener_;
   Database database_;
   Audit audit_;
   pooled::Map<ClientId, Client> clients_;
+  pooled::Set<ClientId> strangers_;  // Those that have not validated, oldest first.
   ClientId clients_accepted_ = 0;
   Callback on_activity_;
 };

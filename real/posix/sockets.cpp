@@ -30,6 +30,11 @@ void set_option(int socket, int level, int name, Value value) {
   setsockopt(socket, level, name, &value, sizeof value);
 }
 
+bool is_ready(int socket, short event) {
+  pollfd wish{socket, event, 0};
+  return poll(&wish, 1, 0) == 1;
+}
+
 class PosixSocket final : public detail::RawSocket {
  public:
   PosixSocket(EventLoop& loop, Descriptor accepted, const SocketAddress& peer)
@@ -50,6 +55,7 @@ class PosixSocket final : public detail::RawSocket {
   PosixSocket& operator=(const PosixSocket&) = delete;
   ~PosixSocket() override {
     const std::lock_guard lock(*loop_);
+    next_turn_.reset();
     watch_.reset();
   }
 
@@ -83,6 +89,12 @@ class PosixSocket final : public detail::RawSocket {
   void watch(Callback on_change) override {
     const std::lock_guard lock(*loop_);
     on_change_ = on_change;
+  }
+
+  bool yield() override {
+    if (!next_turn_) next_turn_ = loop_->make_timer(Callback::to<&PosixSocket::on_event>(this));
+    next_turn_->set(loop_->now());
+    return true;
   }
 
  private:
@@ -128,8 +140,7 @@ class PosixSocket final : public detail::RawSocket {
   }
 
   void settle_connect() {
-    pollfd progress{number(), POLLOUT, 0};
-    if (poll(&progress, 1, 0) != 1) return;
+    if (!is_ready(number(), POLLOUT)) return;
     int error = 0;
     socklen_t length = sizeof error;
     getsockopt(number(), SOL_SOCKET, SO_ERROR, &error, &length);
@@ -156,6 +167,7 @@ class PosixSocket final : public detail::RawSocket {
   SocketAddress peer_;
   std::vector<SocketAddress> untried_;
   Callback on_change_;
+  std::unique_ptr<detail::Timer> next_turn_;
   std::optional<EventLoop::Watch> watch_;
 };
 
@@ -168,14 +180,19 @@ class PosixListener final : public detail::RawListener {
         watch_(loop, std::move(socket), Callback::to<&PosixListener::on_event>(this)) {}
 
   std::unique_ptr<detail::RawSocket> accept() override {
+    lacks_a_descriptor_ = false;
     while (true) {
       SocketAddress peer;
       Descriptor socket(accept4(watch_.descriptor(), reinterpret_cast<sockaddr*>(&peer.storage),
                                 &peer.length, socket_flags));
       if (socket) return std::make_unique<PosixSocket>(*loop_, std::move(socket), peer);
       if (errno == EINTR || errno == ECONNABORTED) continue;
-      // Without a descriptor to spare the connection stays queued, and no new edge will come.
-      if (errno != EAGAIN) retry_->set(loop_->now() + std::chrono::milliseconds(10));
+      const int error = errno;
+      // The kernel looks for a descriptor before it looks for a connection.
+      if (error == EAGAIN || !is_ready(watch_.descriptor(), POLLIN)) return nullptr;
+      lacks_a_descriptor_ = error == EMFILE || error == ENFILE;
+      // The connection stays queued, and no new edge will come.
+      retry_->set(loop_->now() + std::chrono::milliseconds(10));
       return nullptr;
     }
   }
@@ -187,6 +204,13 @@ class PosixListener final : public detail::RawListener {
     on_connection_ = on_connection;
   }
 
+  bool yield() override {
+    retry_->set(loop_->now());
+    return true;
+  }
+
+  bool lacks_a_descriptor() const override { return lacks_a_descriptor_; }
+
  private:
   void on_event() const {
     if (on_connection_) on_connection_();
@@ -195,6 +219,7 @@ class PosixListener final : public detail::RawListener {
   EventLoop* loop_;
   Address address_;
   Callback on_connection_;
+  bool lacks_a_descriptor_ = false;
   std::unique_ptr<detail::Timer> retry_;
   EventLoop::Watch watch_;
 };

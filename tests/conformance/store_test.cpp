@@ -81,6 +81,8 @@ RANK_TEST(StoreLimits, TheLargestValueFitsAndALargerIsRefusedBeforeItIsSent,
   EXPECT_ERROR(store.set("key", largest + "v"), UsageError, "at most 8388608 bytes, got 8388609");
   EXPECT_ERROR(store.get(std::string(8192, 'k')), UsageError,
                "at most 8192 bytes with its prefixes, got 8");
+  EXPECT_ERROR(store.check(Store::Keys(8400, std::string(8000, 'k'))), UsageError,
+               "keys of at most 67108864 bytes in all");
   store.set("key", largest);
 
   EXPECT_TRUE(store.get("key") == largest);

@@ -53,6 +53,7 @@ ranksim_library(
   progress_meter.cpp
   recording/engine.cpp
   recording/filed_run.cpp
+  recording/json_reading.cpp
   recording/json_text.cpp
   recording/recording.cpp
   recording/whole_file.cpp

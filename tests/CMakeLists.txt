@@ -7,10 +7,10 @@ function(ranksim_test_settings target)
 endfunction()
 
 add_library(ranksim_test_support STATIC support/came_model.cpp support/command.cpp
-                                        support/expectations.cpp support/vectors.cpp)
+                                        support/expectations.cpp support/recordings.cpp support/vectors.cpp)
 ranksim_test_settings(ranksim_test_support)
 target_link_libraries(ranksim_test_support PUBLIC ranksim::ranksim ranksim::gtest
-                                                  nlohmann_json::nlohmann_json)
+                                                  nlohmann_json::nlohmann_json PRIVATE fmt::fmt)
 target_compile_definitions(ranksim_test_support PUBLIC RANKSIM_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 # The program <name>_tests. Its tests are named <name>.Suite.Test under ctest.

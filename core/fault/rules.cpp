@@ -16,27 +16,6 @@ void require(bool holds, const Fault& fault, std::string_view expected, const Ac
   if (!holds) reject({}, "{}: expected {}, got {}", name_of(fault.kind()), expected, actual);
 }
 
-void validate_ranks(const Fault& fault, const Options& options) {
-  const Fault::Terms& terms = fault.terms();
-  const bool has_none =
-      terms.kind == Kind::host_down || terms.kind == Kind::store_down || terms.kind == Kind::random;
-  const int count = has_none ? 0 : is_between_two(terms.kind) ? 2 : 1;
-  require(terms.kind == Kind::partition || std::ssize(terms.ranks) == count, fault,
-          count_of(count, "rank"), terms.ranks.size());
-  for (const int rank : terms.ranks) {
-    require(rank >= 0 && rank < options.ranks, fault,
-            fmt::format("a rank from 0 to {}", options.ranks - 1), rank);
-  }
-  if (const auto twice = std::ranges::adjacent_find(terms.ranks); twice != terms.ranks.end())
-    require(false, fault, "different ranks", fmt::format("rank {} twice", *twice));
-  if (terms.kind == Kind::partition) require(!terms.ranks.empty(), fault, "1 rank or more", "none");
-  const int last_host = (options.ranks - 1) / options.cluster.ranks_per_host;
-  require(terms.host >= 0 && terms.host <= last_host, fault,
-          fmt::format("a host from 0 to {}, at {} each", last_host,
-                      count_of(options.cluster.ranks_per_host, "rank")),
-          terms.host);
-}
-
 void validate_link(const Fault& fault) {
   const auto& [latency, bandwidth, loss] = fault.terms().link;
   require(latency || bandwidth || loss != 0, fault, "a latency, a bandwidth or a loss", "none");
@@ -80,6 +59,27 @@ void validate_timing(const Fault& fault) {
 }
 
 }  // namespace
+
+void validate_ranks(const Fault& fault, const Options& options) {
+  const Fault::Terms& terms = fault.terms();
+  const bool has_none =
+      terms.kind == Kind::host_down || terms.kind == Kind::store_down || terms.kind == Kind::random;
+  const int count = has_none ? 0 : is_between_two(terms.kind) ? 2 : 1;
+  require(terms.kind == Kind::partition || std::ssize(terms.ranks) == count, fault,
+          count_of(count, "rank"), terms.ranks.size());
+  for (const int rank : terms.ranks) {
+    require(rank >= 0 && rank < options.ranks, fault,
+            fmt::format("a rank from 0 to {}", options.ranks - 1), rank);
+  }
+  if (const auto twice = std::ranges::adjacent_find(terms.ranks); twice != terms.ranks.end())
+    require(false, fault, "different ranks", fmt::format("rank {} twice", *twice));
+  if (terms.kind == Kind::partition) require(!terms.ranks.empty(), fault, "1 rank or more", "none");
+  const int last_host = (options.ranks - 1) / options.cluster.ranks_per_host;
+  require(terms.host >= 0 && terms.host <= last_host, fault,
+          fmt::format("a host from 0 to {}, at {} each", last_host,
+                      count_of(options.cluster.ranks_per_host, "rank")),
+          terms.host);
+}
 
 void validate(const Fault& fault, const Options& options) {
   validate_ranks(fault, options);

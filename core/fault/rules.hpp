@@ -8,6 +8,8 @@ inline constexpr int random_faults_max = 10'000;
 
 /// Throws a UsageError that says what the fault would need to fit a run with these options.
 void validate(const Fault& fault, const Options& options);
+/// Only for the ranks and the host that it names.
+void validate_ranks(const Fault& fault, const Options& options);
 
 /// The ranks that a fault names, or those of its host; ascending. None for the store's.
 std::vector<int> ranks_hit_by(const Fault& fault, const Options& options);

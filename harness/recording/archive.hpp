@@ -1,12 +1,10 @@
 #pragma once
 
-#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <ranksim/fault.hpp>
 
-#include "core/support/text.hpp"
-#include "harness/recording/json_text.hpp"
+#include "harness/recording/json_reading.hpp"
 
 // Values as JSON, by name. A struct takes part through `Stored<Struct>::fields`, which lists its
 // members once for both directions, and an enum through `Stored<Enum>::names`.
@@ -62,18 +60,21 @@ class JsonWriter {
 /// A key that is absent leaves its member as it was, which is how a field is added to a format.
 class JsonReader {
  public:
-  explicit JsonReader(const Json& object) : object_(&object) {}
+  explicit JsonReader(const Json& object) : object_(&object) {
+    if (!object.is_object()) expected("an object", object);
+  }
 
   template <class T>
   void operator()(const char* key, T& value) {
-    if (const auto found = object_->find(key); found != object_->end()) read(*found, value);
+    if (const auto found = object_->find(key); found != object_->end())
+      naming_the_field(key, [&] { read(*found, value); });
   }
 
  private:
   static void read(const Json& json, std::string& text) { text = text_from_json(json); }
   static void read(const Json& json, double& number) { number = number_from_json(json); }
   static void read(const Json& json, Duration& duration) {
-    duration = Duration(json.get<Duration::rep>());
+    duration = Duration(integer_from_json<Duration::rep>(json));
   }
 
   static void read(const Json& json, std::vector<Fault>& faults) {
@@ -89,22 +90,16 @@ class JsonReader {
 
   template <class T>
   static void read(const Json& json, std::vector<T>& items) {
-    for (const Json& item : json.get_ref<const Json::array_t&>()) read(item, items.emplace_back());
+    if (!json.is_array()) expected("an array", json);
+    for (const Json& item : json) read(item, items.emplace_back());
   }
 
   template <class T>
   static void read(const Json& json, T& value) {
     if constexpr (std::is_integral_v<T>) {
-      json.get_to(value);
+      value = integer_from_json<T>(json);
     } else if constexpr (std::is_enum_v<T>) {
-      const auto& names = Stored<T>::names;
-      const auto name = json.get<std::string>();
-      const auto found = std::ranges::find(names, name);
-      if (found == names.end()) {
-        throw std::invalid_argument("expected " + detail::format_choices(names) + ", got " +
-                                    detail::quote(name));
-      }
-      value = static_cast<T>(found - names.begin());
+      value = static_cast<T>(place_among(Stored<T>::names, json));
     } else {
       JsonReader reader(json);
       Stored<T>::fields(reader, value);

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/support/text.hpp"
+#include "harness/recording/json_reading.hpp"
 
 namespace ranksim::harness {
 
@@ -22,7 +23,8 @@ Json text_to_json(std::string_view text) {
 }
 
 std::string text_from_json(const Json& json) {
-  if (!json.is_object()) return json.get<std::string>();
+  if (json.is_string()) return json.get<std::string>();
+  if (!json.contains("hex") || !json.at("hex").is_string()) expected("a string", json);
   const auto digits = json.at("hex").get<std::string>();
   std::string text;
   for (std::size_t index = 0; index < digits.size(); index += 2) {
@@ -40,10 +42,11 @@ Json number_to_json(double number) {
 }
 
 double number_from_json(const Json& json) {
-  if (!json.is_string()) return json.get<double>();
-  const auto text = json.get<std::string>();
-  if (const auto number = detail::parse_whole<double>(text)) return *number;
-  throw std::invalid_argument("expected a number, got " + detail::quote(text));
+  if (json.is_number()) return json.get<double>();
+  if (json.is_string()) {
+    if (const auto number = detail::parse_whole<double>(json.get<std::string>())) return *number;
+  }
+  expected("a number", json);
 }
 
 }  // namespace ranksim::harness

@@ -1,11 +1,15 @@
 #include "harness/recording/recording.hpp"
 
+#include <algorithm>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 #include <ranksim/version.hpp>
 
+#include "core/fault/rules.hpp"
+#include "core/rank/options.hpp"
 #include "core/rank/reject.hpp"
 #include "core/support/hash.hpp"
+#include "core/support/text.hpp"
 #include "harness/kinds.hpp"
 #include "harness/recording/fields.hpp"
 #include "harness/recording/whole_file.hpp"
@@ -89,6 +93,26 @@ void require_intact(std::string_view text, const std::string& path) {
     reject({}, "{}: this recording has been edited or damaged: its checksum does not match", path);
 }
 
+/// A report is printed on trust, so its ranks and faults must be ones that some run could have.
+void require_printable(const Report& report) {
+  const Options largest{.ranks = detail::ranks_max, .cluster = {.ranks_per_host = 1}};
+  const auto require_faults = [&](const std::vector<Fault>& faults) {
+    for (const Fault& fault : faults) detail::validate_ranks(fault, largest);
+  };
+  const auto require_rank = [&](int rank) {
+    if (rank < -1 || rank >= largest.ranks) expected("a rank", rank);
+  };
+  require_faults(report.faults);
+  for (const auto* const findings : {&report.findings, &report.restarts}) {
+    for (const Finding& finding : *findings) {
+      require_faults(finding.faults);
+      std::ranges::for_each(finding.culprits, require_rank);
+      std::ranges::for_each(finding.victims, require_rank);
+      std::ranges::for_each(finding.sites, require_rank, &FindingSite::rank);
+    }
+  }
+}
+
 std::vector<std::string> lines_of(std::string_view text) {
   std::vector<std::string> lines;
   for (std::size_t begin = 0; begin <= text.size(); begin += lines.back().size() + 1)
@@ -130,15 +154,17 @@ Recording Recording::of(Options options, Provenance provenance, const Outcome& o
   return recording;
 }
 
-void Recording::save(const std::string& path) const {
+std::string Recording::to_text() const {
   Json fields = Json::object();
   JsonWriter writer(fields);
   std::vector<std::string> lines;
   if (provenance.is_scenario()) lines = lines_of(provenance.text);
   transfer(writer, const_cast<Recording&>(*this), lines);
   if (transcript) fields["calls"] = *transcript;
-  write_whole_file(path, lay_out(fields));
+  return lay_out(fields);
 }
+
+void Recording::save(const std::string& path) const { write_whole_file(path, to_text()); }
 
 std::string Recording::save_in(const std::string& folder, std::string_view title) const {
   std::string path = place_in(folder, title, fmt::format("-{:.8}.ranksim", report.digest));
@@ -147,21 +173,28 @@ std::string Recording::save_in(const std::string& folder, std::string_view title
 }
 
 Recording Recording::load(const std::string& path) {
-  const std::string text = normalised(read_whole_file(path, file_bytes_max));
+  return parse(read_whole_file(path, file_bytes_max), path);
+}
+
+Recording Recording::parse(std::string bytes, const std::string& path) {
+  const std::string text = normalised(std::move(bytes));
   require_intact(text, path);
   Recording recording;
   try {
-    Json fields = Json::parse(text);
+    Json fields = parse_within_limits(text);
     JsonReader reader(fields);
     std::vector<std::string> lines;
     transfer(reader, recording, lines);
     for (const std::string& line : lines)
       recording.provenance.text += &line == lines.data() ? line : "\n" + line;
-    if (is_real(recording.options))
-      recording.transcript = std::make_shared<const Json>(std::move(fields.at("calls")));
+    if (is_real(recording.options)) {
+      if (!fields.contains("calls")) throw std::invalid_argument("expected the field 'calls'");
+      recording.transcript = std::make_shared<const Json>(std::move(fields["calls"]));
+    }
     Options emulated = recording.options;
     emulated.backend.reset();
     validate_run(emulated);
+    naming_the_field("report", [&] { require_printable(recording.report); });
   } catch (const std::exception& error) {
     const bool is_foreign = !recording.release.empty() && recording.release != version();
     reject({}, "{}: this recording makes no sense: {}{}", path, error.what(),

@@ -36,6 +36,9 @@ struct Recording {
   static Recording of(Options options, Provenance provenance, const Outcome& outcome);
   /// Throws a UsageError that names the file, and what is wrong with it.
   static Recording load(const std::string& path);
+  /// The same, for the bytes of that file.
+  static Recording parse(std::string bytes, const std::string& path);
+  std::string to_text() const;
   void save(const std::string& path) const;
   /// Into the folder, under the title and the digest. Returns the path.
   std::string save_in(const std::string& folder, std::string_view title) const;

@@ -2,12 +2,10 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <nlohmann/json.hpp>
-#include <span>
 #include <stdexcept>
 
-#include "core/support/text.hpp"
+#include "harness/recording/json_reading.hpp"
 #include "harness/reenactment/step_fields.hpp"
 
 // NOLINTBEGIN(misc-no-recursion): an object's fields may be objects, to a fixed depth
@@ -73,21 +71,6 @@ class Writer {
   }
 };
 
-[[noreturn]] void expected(std::string_view what, const Json& json) {
-  // Dumping takes a level of the stack for each level of the value.
-  const std::string got =
-      json.is_structured() ? fmt::format("an {}", json.type_name())
-                           : shorten(json.dump(-1, ' ', false, Json::error_handler_t::replace), 60);
-  throw std::invalid_argument(fmt::format("expected {}, got {}", what, got));
-}
-
-std::size_t place_among(std::span<const std::string_view> names, const Json& json) {
-  const auto found =
-      json.is_string() ? std::ranges::find(names, json.get<std::string>()) : names.end();
-  if (found == names.end()) expected(format_choices(names), json);
-  return static_cast<std::size_t>(found - names.begin());
-}
-
 class Reader {
  public:
   Reader(const Json& object, Transcript& transcript) : object_(&object), transcript_(&transcript) {
@@ -99,11 +82,7 @@ class Reader {
     const auto field = object_->find(name);
     if (field == object_->end())
       throw std::invalid_argument(fmt::format("expected the field '{}'", name));
-    try {
-      read(*field, value);
-    } catch (const std::exception& error) {
-      throw std::invalid_argument(fmt::format("{}: {}", name, error.what()));
-    }
+    naming_the_field(name, [&] { read(*field, value); });
   }
 
   template <class T>
@@ -115,15 +94,7 @@ class Reader {
  private:
   static void read(const Json& json, double& number) { number = number_from_json(json); }
 
-  static void read(const Json& json, bool& flag) {
-    if (!json.is_boolean()) expected("true or false", json);
-    flag = json.get<bool>();
-  }
-
-  static void read(const Json& json, std::string& text) {
-    if (!json.is_string() && !json.is_object()) expected("a string", json);
-    text = text_from_json(json);
-  }
+  static void read(const Json& json, std::string& text) { text = text_from_json(json); }
 
   static void read(const Json& json, std::vector<std::byte>& bytes) {
     if (!json.is_string()) expected("hex digits", json);
@@ -132,7 +103,7 @@ class Reader {
   }
 
   static void read(const Json& json, Duration& time) {
-    time = Duration(whole<Duration::rep>(json));
+    time = Duration(integer_from_json<Duration::rep>(json));
     if (time < Duration::zero()) expected("0 or more", json);
   }
 
@@ -154,7 +125,7 @@ class Reader {
   template <class T>
   void read(const Json& json, T& value) const {
     if constexpr (std::is_integral_v<T>) {
-      value = whole<T>(json);
+      value = integer_from_json<T>(json);
     } else if constexpr (std::is_enum_v<T>) {
       value = static_cast<T>(place_among(step::names_of(value), json));
     } else if constexpr (std::is_same_v<T, Step::Action>) {
@@ -168,19 +139,6 @@ class Reader {
       const Reader reader(json, *transcript_);
       step::fields(reader, value);
     }
-  }
-
-  template <class T>
-  static T whole(const Json& json) {
-    const bool fits = json.is_number_unsigned()
-                          ? std::in_range<T>(json.get<std::uint64_t>())
-                          : json.is_number_integer() && std::in_range<T>(json.get<std::int64_t>());
-    if (!fits) {
-      expected(fmt::format("a whole number from {} to {}", std::numeric_limits<T>::min(),
-                           std::numeric_limits<T>::max()),
-               json);
-    }
-    return json.get<T>();
   }
 
   const Json* object_;

@@ -9,6 +9,7 @@
 
 #include "tests/support/command.hpp"
 #include "tests/support/expectations.hpp"
+#include "tests/support/recordings.hpp"
 
 namespace ranksim::tests {
 namespace {
@@ -24,6 +25,12 @@ class Recordings : public ::testing::Test {
 
   std::string complaint(const std::string& text) const {
     return error_of<UsageError>([&] { Recording::load(folder.write("changed", text)); });
+  }
+
+  /// Its text with further fields, which take the place of any with their names.
+  std::string with_fields(const std::string& fields) const {
+    std::string text = read_file(path);
+    return with_right_checksum(text.insert(text.rfind("\"checksum\""), fields + ",\n"));
   }
 
   /// Makes it the recording of an engine that gave another digest.
@@ -115,6 +122,46 @@ TEST_F(Recordings, EditedAnywhereAreRefused) {
   }
   EXPECT_TRUE(contains(complaint(nlohmann::ordered_json::parse(text).dump(2)), "reformatted"));
   EXPECT_TRUE(contains(complaint("ranks: 2\n"), "a scenario is for 'ranksim run'"));
+}
+
+TEST_F(Recordings, WithAValueOfTheWrongKindOrSizeNameItsField) {
+  record();
+  for (const auto& [fields, cause] : std::vector<std::pair<std::string, std::string>>{
+           {R"("options": {"ranks": 4294967298})", "options: ranks: expected a whole number from"},
+           {R"("options": {"seed": -1})", "options: seed: expected a whole number from 0"},
+           {R"("options": {"timeout_ns": 1e300})", "timeout_ns: expected a whole number"},
+           {R"("options": {"strict": 1})", "strict: expected true or false, got 1"},
+           {R"("options": {"cluster": 7})", "cluster: expected an object, got 7"},
+           {R"("options": {"faults": {}})", "faults: expected an array, got an object"},
+           {R"("options": {"cluster": {"jitter": {"share": []}}})", "share: expected a number"},
+           {R"("options": {"backend": "tcp"})", "expected the field 'calls'"},
+           {R"("test": {"hex": 5})", "test: expected a string, got an object"}}) {
+    EXPECT_TRUE(contains(complaint(with_fields(fields)), cause));
+  }
+}
+
+TEST_F(Recordings, WithAReportThatNoRunCouldGiveAreRefused) {
+  record();
+  for (const auto& [report, cause] : std::vector<std::pair<std::string, std::string>>{
+           {R"("faults": [{"kind": "crash"}])", "crash: expected 1 rank, got 0"},
+           {R"("findings": [{"faults": [{"kind": "corrupt", "ranks": [0]}]}])",
+            "corrupt: expected 2 ranks, got 1"},
+           {R"("restarts": [{"victims": [2147483647]}])", "expected a rank, got 2147483647"}}) {
+    EXPECT_TRUE(
+        contains(complaint(with_fields("\"report\": {" + report + "}")), "report: " + cause));
+  }
+}
+
+TEST_F(Recordings, PastALimitOfTheirJsonNameIt) {
+  record();
+  const std::string deep = std::string(100'000, '[') + std::string(100'000, ']');
+  EXPECT_TRUE(contains(complaint(with_fields("\"a\": " + deep + ", \"b\": 1")),
+                       "limit of 32 levels of nesting"));
+  std::string wide = "\"a\": 1";
+  for (int key = 0; key < 256; ++key) wide += ", \"" + std::to_string(key) + "\": 1";
+  EXPECT_TRUE(contains(complaint(with_fields(wide)), "limit of 256 keys in one object"));
+  const std::string quoted = with_fields(R"("test": "\")" + deep + '"');
+  EXPECT_EQ(Recording::parse(quoted, path).provenance.test, '"' + deep);
 }
 
 TEST_F(Recordings, OfALaterFormatAskForAnUpgrade) {

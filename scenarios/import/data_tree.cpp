@@ -14,6 +14,10 @@ const Datum* Datum::find(std::string_view key) const {
   return nullptr;
 }
 
+std::string DataTree::too_deep() {
+  return fmt::format("it is nested deeper than the limit of {}", depth_max);
+}
+
 // PyTorch names a stack frame again in two bytes, which then weigh a few dozen.
 DataTree::DataTree(std::size_t file_bytes)
     : weight_max_(64 * static_cast<std::int64_t>(file_bytes)) {}
@@ -39,8 +43,7 @@ void DataTree::append(Datum& container, Datum& item) const {
   container.items.push_back(&item);
   container.depth = std::max(container.depth, item.depth + 1);
   container.weight += item.weight;
-  if (container.depth > depth_max)
-    throw DumpError(fmt::format("it is nested deeper than the limit of {}", depth_max));
+  if (container.depth > depth_max) throw DumpError(too_deep());
   if (container.weight > weight_max_)
     throw DumpError("its shared values expand far beyond the size of the file");
 }

@@ -42,6 +42,8 @@ struct Datum {
 class DataTree {
  public:
   static constexpr int depth_max = 32;
+  /// The cause to give past that.
+  static std::string too_deep();
 
   explicit DataTree(std::size_t file_bytes);
 

@@ -51,6 +51,7 @@ class JsonListener {
   }
 
   bool open(Kind kind) {
+    if (open_.size() == DataTree::depth_max) throw DumpError(DataTree::too_deep());
     open_.push_back(&tree_->make(kind));
     return true;
   }

@@ -169,8 +169,7 @@ class PickleMachine {
   }
 
   void set_mark() {
-    if (marks_.size() == DataTree::depth_max)
-      fail(fmt::format("it is nested deeper than the limit of {}", DataTree::depth_max));
+    if (marks_.size() == DataTree::depth_max) fail(DataTree::too_deep());
     marks_.push_back(stack_.size());
   }
 

@@ -125,27 +125,40 @@ std::optional<int> world_rank_of(int peer, const Group& group) {
   return order[static_cast<std::size_t>(peer)];
 }
 
+using Channels = std::map<std::tuple<const Group*, int, int>, Channel>;
+
+/// A transfer to oneself waits for no other rank, and so is on no channel. False if something is
+/// unfinished that cannot be paired.
+bool sort_into_channels(const Job& job, const Dump& dump, Channels& channels) {
+  bool can_be_paired = true;
+  std::set<int> launches_with_self;
+  std::set<int> launches_with_others;
+  for (const RecordedCall& call : dump.calls) {
+    if (!call.operation->is_transfer()) continue;
+    const Group& group = job.group_of(dump.rank, call);
+    const std::optional<int> peer = world_rank_of(call.operation->peer, group);
+    if (!call.is_finished()) {
+      can_be_paired &= peer.has_value();
+      (peer == dump.rank ? launches_with_self : launches_with_others).insert(call.launch);
+    }
+    if (!peer || *peer == dump.rank) continue;
+    const bool sends = call.operation->kind == CallKind::send;
+    const int from = sends ? dump.rank : *peer;
+    const int to = sends ? *peer : dump.rank;
+    Channel& channel =
+        channels.try_emplace({&group, from, to}, Channel{&group, {from}, {to}}).first->second;
+    (sends ? channel.sender : channel.receiver).calls.push_back(&call);
+  }
+  return can_be_paired && std::ranges::includes(launches_with_others, launches_with_self);
+}
+
 }  // namespace
 
 void survey_transfers(const Job& job, Survey& survey) {
-  std::map<std::tuple<const Group*, int, int>, Channel> channels;
+  Channels channels;
   for (const Dump* const dump : job.dumps) {
-    if (dump == nullptr) continue;
-    for (const RecordedCall& call : dump->calls) {
-      if (!call.operation->is_transfer()) continue;
-      const Group& group = job.group_of(dump->rank, call);
-      const std::optional<int> peer = world_rank_of(call.operation->peer, group);
-      if (!peer) {
-        if (!call.is_finished()) survey.overwritten.insert(dump->rank);
-        continue;
-      }
-      const bool sends = call.operation->kind == CallKind::send;
-      const int from = sends ? dump->rank : *peer;
-      const int to = sends ? *peer : dump->rank;
-      Channel& channel =
-          channels.try_emplace({&group, from, to}, Channel{&group, {from}, {to}}).first->second;
-      (sends ? channel.sender : channel.receiver).calls.push_back(&call);
-    }
+    if (dump != nullptr && !sort_into_channels(job, *dump, channels))
+      survey.overwritten.insert(dump->rank);
   }
   for (auto& [key, channel] : channels) survey_channel(job, channel, survey);
 }

@@ -353,6 +353,17 @@ TEST(ImportTransfers, TwoRanksThatBothSendFirstDeadlock) {
   EXPECT_EQ(job.import().verdict(), "deadlock [0, 1]");
 }
 
+TEST(ImportTransfers, OneToOneselfWaitsForNoOtherRank) {
+  FakeJob lone(2);
+  lone.call({0}, {.transfers = {{false, 0}}});
+  FakeJob batched(3);
+  batched.call({0}, {.transfers = {{true, 0, 4}, {false, 0, 8}, {false, 2}}});
+  batched.call({1}, {.transfers = {{false, 2}}});
+
+  expect_too_thin(lone.import(), "cannot be paired");
+  EXPECT_EQ(batched.import().report.findings.at(0).culprits, Ranks{2});
+}
+
 TEST(ImportTransfers, PeersAreRanksWithinTheGroupInItsOwnOrder) {
   FakeJob job(5);
   job.groups["stages"] = {4, 1, 3};

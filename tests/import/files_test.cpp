@@ -147,6 +147,8 @@ TEST_F(ImportFiles, AFlawedDumpIsRefusedWithItsFileAndField) {
             "rank_2.json: entry 0: input_sizes: expected integers of 0 or more");
   EXPECT_EQ(refusal_with("[[4]]", "[[4294967296, 4294967296]]"),
             "rank_2.json: entry 0: input_sizes: expected at most 274877906944 elements");
+  EXPECT_EQ(refusal_with("[[4]]", std::string(100, '[')),
+            "rank_2.json: it is nested deeper than the limit of 32");
   EXPECT_EQ(refusal_with("all_reduce", "send"),
             "rank_2.json: entry 0: profiling_name: expected ranks such as 0->1, got 'send'");
   EXPECT_EQ(refusal_with("2, 3]", "x]"),

@@ -133,6 +133,7 @@ foreach(case mpirun torchrun restart torch_store)
 endforeach()
 
 add_subdirectory(docs)
+add_subdirectory(fuzz)
 add_subdirectory(import)
 add_subdirectory(pictures)
 add_subdirectory(python)

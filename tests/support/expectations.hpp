@@ -12,9 +12,11 @@ namespace ranksim::tests {
 
 using namespace std::chrono_literals;
 
-/// Sweeps over many seeds take fewer under the sanitizers, which are some 30 times slower.
-#ifdef __SANITIZE_ADDRESS__
+/// Sweeps over many seeds take fewer under the sanitizers, which are many times slower.
+#if defined(__SANITIZE_ADDRESS__)
 inline constexpr bool is_sanitized = true;
+#elif defined(__has_feature)
+inline constexpr bool is_sanitized = __has_feature(address_sanitizer) != 0;
 #else
 inline constexpr bool is_sanitized = false;
 #endif

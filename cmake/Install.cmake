@@ -20,7 +20,7 @@ install(DIRECTORY scenarios DESTINATION ${data_dir} FILES_MATCHING PATTERN *.yam
         REGEX "/(import|include|language|shrink|workloads)$" EXCLUDE)
 
 set(doc_dir ${CMAKE_INSTALL_DATAROOTDIR}/doc/ranksim)
-install(FILES README.md DESTINATION ${doc_dir})
+install(FILES README.md LICENSE DESTINATION ${doc_dir})
 install(DIRECTORY docs DESTINATION ${doc_dir} PATTERN __pycache__ EXCLUDE PATTERN ".*" EXCLUDE)
 # The name that Debian looks for.
 install(FILES LICENSE DESTINATION ${doc_dir} RENAME copyright)

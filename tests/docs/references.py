@@ -5,7 +5,7 @@ import json
 import re
 
 from headers import public_names
-from pages import ROOT, Page
+from pages import ROOT, Flaw, Page
 from usage import FLAG
 
 _PRODUCT = ("cli", "core", "emulator", "harness", "python", "real", "scenarios")
@@ -66,6 +66,21 @@ def _flag_flaws(usage):
             yield f"docs/command-line.md {flaw} {flag} for '{command}'"
 
 
+def _example_flaws(usage):
+    for example in usage.examples():
+        try:
+            usage.require_valid(example)
+        except Flaw as flaw:
+            yield f"--help shows '{example}', but {flaw}"
+
+
+def _package_flaws():
+    needed = re.search(r"build_packages=\((.*?)\)", (ROOT / "dev").read_text(), re.S)[1]
+    listed = re.search(r"apt-get install (.*?)```", (ROOT / "docs/install.md").read_text(), re.S)[1]
+    for package in sorted(set(needed.split()) ^ set(listed.replace("\\", "").split())):
+        yield f"docs/install.md and ./dev disagree on the package {package}"
+
+
 def _variables():
     paths = (path for folder in _PRODUCT for path in (ROOT / folder).rglob("*"))
     texts = (path.read_text() for path in paths if path.suffix in (".cpp", ".hpp", ".py"))
@@ -106,6 +121,8 @@ def _api_flaws():
 
 def flaws(usage, terminal):
     yield from _flag_flaws(usage)
+    yield from _example_flaws(usage)
+    yield from _package_flaws()
     yield from _missing("docs/command-line.md", "variable", _variables())
     yield from _json_flaws(terminal)
     yield from _api_flaws()

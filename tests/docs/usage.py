@@ -33,6 +33,11 @@ class Usage:
     def flags(self, *command):
         return _flags_in(_help(self.command, *command))
 
+    def examples(self):
+        """Those that end each command's help."""
+        helps = [_help(self.command), *(_help(self.command, each) for each in self.commands())]
+        return re.findall(r"^  (ranksim .*)", "".join(helps), re.M)
+
     def test_flags(self):
         return _flags_in(_help(self._tests).partition("ranksim's flags")[2])
 

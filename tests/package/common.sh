@@ -45,7 +45,7 @@ check_prefix() {
   if grep -rE --include='*.cmake' -e '[ ";(:]/[a-z]+/' "$prefix"; then
     fail "the CMake files name a path of this machine"
   fi
-  if grep -rF --include='*.cmake' "$root" "$prefix"; then
+  if grep -rF --include='*.cmake' "$root/" "$prefix"; then
     fail "the CMake files name the checkout"
   fi
 }

@@ -7,6 +7,7 @@ build=$(realpath -e "${1:?expected a build folder}")
 # shellcheck source=tests/package/common.sh
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 
+umask 077
 cpack --config "$build/CPackConfig.cmake" -B "$scratch"
 deb=$(echo "$scratch"/ranksim_*.deb)
 

@@ -180,6 +180,7 @@ TEST(RealStore, ServesOthersWhileAClientAsksForATerabyteAndReadsNothing) {
 }
 
 TEST(RealStore, ServesOthersWhileSilentClientsHoldAllItsDescriptors) {
+  if (is_sanitized) GTEST_SKIP() << "UBSan needs descriptors of its own to check a virtual call";
   constexpr int descriptors = 64;
   expect_no_stall(
       [](const Nuisance& nuisance) {

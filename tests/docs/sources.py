@@ -67,7 +67,11 @@ def _is_made_by(shown, made):
     program = shown[0].rpartition("/")[2]
     if program not in names:
         return False
-    rest = iter(made[names.index(program) + 1 :])
+    arguments = made[names.index(program) + 1 :]
+    # A subcommand comes first.
+    if shown[1:] and shown[1].isalpha() and not (arguments and fits(shown[1], arguments[0])):
+        return False
+    rest = iter(arguments)
     return all(any(fits(word, other) for other in rest) for word in shown[1:])
 
 

@@ -75,9 +75,18 @@ TEST_F(TestBinary, ARecordingThatIsNotUsedIsAnError) {
       "a recording of a scenario"));
 }
 
-TEST_F(TestBinary, AFolderThatCannotBeWrittenCostsOnlyTheRecording) {
+TEST_F(TestBinary, AGivenFolderThatCannotBeWrittenIsReportedBeforeAnyTest) {
   failures = folder.write("file", "") + "/failures";
-  const CommandResult failure = run_subject("Mismatches");
+  const CommandResult refused = run_subject("Mismatches");
+  EXPECT_EQ(refused.status, 2);
+  EXPECT_TRUE(contains(refused.err, "failures: cannot write it: Not a directory"));
+  EXPECT_EQ(refused.out, "");
+}
+
+TEST_F(TestBinary, ADefaultFolderThatCannotBeWrittenCostsOnlyTheRecording) {
+  folder.write("ranksim-failures", "");
+  const CommandResult failure =
+      run_command({"env", "-C", folder.path(""), REPLAY_SUBJECTS, "--gtest_filter=*.Mismatches"});
   EXPECT_TRUE(contains(failure.err, "warning: there is no recording"));
   EXPECT_TRUE(contains(follow(failure, "replay: ").out, "error[mismatch]"));
 }

@@ -38,8 +38,9 @@ class HeldBackCheck final : public Check {
     message += "\nthis seed's schedule held back ";
     for (std::size_t index = 0; index < std::min(longest.size(), shown_max); ++index) {
       const auto& [runner, lag] = longest[index];
-      message += fmt::format("{}{} for {} in all from {} on", index == 0 ? "" : ", and ", name_of(runner),
-                             format_duration(lag.total), format_duration(lag.since));
+      message +=
+          fmt::format("{}{} for {} in all from {} on", index == 0 ? "" : ", and ", name_of(runner),
+                      format_duration(lag.total), format_duration(lag.since));
     }
     if (longest.size() > shown_max)
       message += fmt::format(", and {} more", longest.size() - shown_max);

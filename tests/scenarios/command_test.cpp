@@ -154,10 +154,10 @@ TEST(ShippedScenarios, TheStragglerIsNamedInASmallerWorldToo) {
 }
 
 std::string output_of(const std::string& arguments, bool has_terminal) {
-  const CommandResult result =
-      run_command({"sh", "-c", has_terminal ? R"(script -qec "$0" /dev/null </dev/null)" : "$0",
-                   RANKSIM_COMMAND " " + arguments},
-                  {"TERM=xterm"});
+  const CommandResult result = run_command(
+      {"sh", "-c", has_terminal ? R"(script -qec "$0" /dev/null </dev/null)" : R"(eval "$0")",
+       harness::shell_word(RANKSIM_COMMAND) + " " + arguments},
+      {"TERM=xterm"});
   return result.out + result.err;
 }
 

@@ -5,6 +5,7 @@
 
 #include "cli/flags.hpp"
 #include "core/memory/tensor_budget.hpp"
+#include "harness/kinds.hpp"
 #include "harness/report/terminal.hpp"
 #include "scenarios/language/tensor_plan.hpp"
 #include "scenarios/shrink/tree.hpp"

@@ -50,7 +50,11 @@ std::string format_bytes(double bytes) {
   if (bytes < 1024) return count_of(static_cast<std::int64_t>(bytes), "byte");
   constexpr std::string_view prefixes = "KMGTPE";
   std::size_t prefix = 0;
-  for (bytes /= 1024; bytes >= 1024 && prefix + 1 < prefixes.size(); bytes /= 1024) ++prefix;
+  bytes /= 1024;
+  while (bytes >= 1024 && prefix + 1 < prefixes.size()) {
+    bytes /= 1024;
+    ++prefix;
+  }
   return fmt::format("{:.4g} {}iB", bytes, prefixes[prefix]);
 }
 

@@ -2,6 +2,7 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
+#include "harness/report/terminal.hpp"
 #include "tests/support/command.hpp"
 #include "tests/support/expectations.hpp"
 
@@ -245,8 +246,8 @@ TEST_F(ExploreCommand, WritesNothingForASearchThatPasses) {
 }
 
 TEST_F(ExploreCommand, HasAProgressBarOnATerminal) {
-  const std::string command =
-      RANKSIM_COMMAND " explore --seeds 4 " + folder.write("job.yaml", "ranks: 2");
+  const std::string command = harness::shell_word(RANKSIM_COMMAND) + " explore --seeds 4 " +
+                              folder.write("job.yaml", "ranks: 2");
   const CommandResult result =
       run_command({"sh", "-c", "script -qec \"$0\" /dev/null </dev/null", command}, {"TERM=xterm"});
   EXPECT_TRUE(contains(result.out, "[#######                       ] 1 of 4 seeds, 0 failed"));

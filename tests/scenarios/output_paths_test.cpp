@@ -17,9 +17,9 @@ class OutputPaths : public ::testing::Test {
 TEST_F(OutputPaths, OneThatCannotBeWrittenIsReportedBeforeTheRun) {
   const std::string marker = folder.path("ran");
   const std::vector<std::pair<std::string, std::string>> paths{
-      {folder.path("absent/out"), "No such file or directory"},
-      {folder.path(""), "Is a directory"},
-      {folder.write("file", "") + "/out", "Not a directory"}};
+      {folder.path("absent/out"), ": cannot write it: No such file or directory"},
+      {folder.path(""), ": cannot write it: Is a directory"},
+      {folder.write("file", "") + "/out", ": cannot write it: Not a directory"}};
   const std::vector<Words> commands{
       {"run", scenario, "--record"},        {"run", scenario, "--html"},
       {"run", scenario, "--trace"},         {"explore", scenario, "--record"},
@@ -32,7 +32,7 @@ TEST_F(OutputPaths, OneThatCannotBeWrittenIsReportedBeforeTheRun) {
       if (is_exec) command.insert(command.end(), {"--", "touch", marker});
       const CommandResult result = run_command(command);
       EXPECT_EQ(result.status, 2) << command[1];
-      EXPECT_TRUE(contains(result.err, path + ": cannot write it: " + cause)) << command[1];
+      EXPECT_TRUE(contains(result.err, path + cause)) << command[1];
       EXPECT_FALSE(contains(result.out, "virtual time"));
     }
   }

@@ -7,5 +7,7 @@ find_package(benchmark QUIET)
 if(benchmark_FOUND)
   add_executable(bench_kernels EXCLUDE_FROM_ALL kernels.cpp)
   ranksim_compile_settings(bench_kernels)
+  # In an included file, clang-tidy objects to the __COUNTER__ of Google Benchmark's macros.
+  set_source_files_properties(kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   target_link_libraries(bench_kernels PRIVATE ranksim_core benchmark::benchmark_main)
 endif()

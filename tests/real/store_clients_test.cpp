@@ -5,6 +5,7 @@
 #include "core/rank/rank_context.hpp"
 #include "core/store/protocol.hpp"
 #include "tests/real/real_support.hpp"
+#include "tests/support/times.hpp"
 #include "tests/support/vectors.hpp"
 
 // One client misbehaves at a real store on loopback, and another must still be served.
@@ -25,12 +26,6 @@ std::string wire_of(const Fields&... fields) {
   };
   (put(fields), ...);
   return wire;
-}
-
-std::string times(std::size_t count, const std::string& part) {
-  std::string whole;
-  for (std::size_t index = 0; index < count; ++index) whole += part;
-  return whole;
 }
 
 /// Returns once the server has closed or reset the connection. Silence is a TimeoutError.

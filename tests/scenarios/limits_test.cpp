@@ -4,15 +4,10 @@
 
 #include "tests/support/command.hpp"
 #include "tests/support/expectations.hpp"
+#include "tests/support/times.hpp"
 
 namespace ranksim::tests {
 namespace {
-
-std::string times(int count, std::string_view text) {
-  std::string all;
-  for (int index = 0; index < count; ++index) all += text;
-  return all;
-}
 
 /// The command, with 1 GiB of address space and a minute of processor time.
 class CappedCommand : public ::testing::Test {

@@ -117,14 +117,17 @@ void add_explore_command(CLI::App& app, ExploreArguments& arguments) {
 void add_exec_command(CLI::App& app, ExecArguments& arguments) {
   CLI::App& command =
       *app.add_subcommand("exec", "Run a PyTorch program in the emulator, as torchrun would");
-  command.add_option("COMMAND", arguments.words, "What each rank runs, after --");
+  command.add_option("COMMAND", arguments.words,
+                     "What each rank runs, or torchrun's command, after --");
   add_path(command, "--scenario", arguments.scenario, "Its faults, cluster and other settings");
   add_scenario_flags(command, arguments.flags);
-  command.get_option("--ranks")->description("How many, unless the scenario says");
+  command.get_option("--ranks")->description(
+      "How many, each with a GPU, unless the scenario or torchrun says");
   command
       .add_option("--patience", arguments.patience,
                   "How long a rank may run without a call, or none (default: 30s)")
       ->type_name("TIME");
+  command.add_flag("--no-gpus", arguments.has_no_gpus, "Give the hosts no virtual GPUs");
   const auto [seeds, others] =
       add_search_flags(command, arguments.search, "Search so many, and shrink the first failure");
   for (CLI::Option* const option : others) option->needs(seeds);
@@ -136,7 +139,7 @@ void add_exec_command(CLI::App& app, ExecArguments& arguments) {
   command.add_option("--internal-nursery", arguments.nursery)->group("");
   command.add_option("--internal-text", arguments.text)->group("");
   end_help(command,
-           {"exec --ranks 8 -- python train.py",
+           {"exec --ranks 8 -- python train.py", "exec -- torchrun --nproc-per-node 4 train.py",
             "exec --scenario faults.yaml --seeds 20 -- python train.py"},
            exit_statuses);
 }

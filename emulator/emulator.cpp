@@ -36,6 +36,9 @@ class EventGate final : public detail::EventSink {
     if (pulse_ != nullptr) pulse_->observe(event);
     if (sink_ != nullptr) sink_->observe(event);
   }
+  void hear(const detail::Remark& remark) override {
+    if (sink_ != nullptr) sink_->hear(remark);
+  }
   std::uint64_t count() const { return count_; }
   void inform(Priorities* priorities) { priorities_ = priorities; }
   void close() {

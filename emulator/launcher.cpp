@@ -2,6 +2,7 @@
 
 #include "core/engine/socket_communicator.hpp"
 #include "core/platform/device.hpp"
+#include "core/support/assert.hpp"
 #include "emulator/network/listener.hpp"
 
 namespace ranksim::emulator {
@@ -38,7 +39,8 @@ Launcher::Launcher(const Options& options, std::uint64_t seed, const detail::Pro
                           .faults = nullptr,
                           .shared_members = &shared_members_,
                           .join_world = detail::join_world_over_sockets,
-                          .tensor_budget = std::make_shared<detail::TensorBudget>(options)},
+                          .tensor_budget = std::make_shared<detail::TensorBudget>(options),
+                          .ask_for_next_round = Callback::to<&Launcher::ask_for_next_round>(this)},
                   .program = &program,
                   .network = &network,
                   .stacks = &stacks_,
@@ -69,8 +71,15 @@ void Launcher::start_processes() {
 }
 
 void Launcher::on_failure() {
-  const detail::Job& job = simulation_.job;
-  if (job.attempt == job.options->restarts || restart_task_.is_scheduled()) return;
+  if (restarts_made_ == simulation_.job.options->restarts || restart_task_.is_scheduled()) return;
+  ++restarts_made_;
+  restart_task_.set_action(Callback::to<&Launcher::kill_processes>(this));
+  restart_task_.run_at(detail::after(network_->now(), monitor_interval));
+}
+
+void Launcher::ask_for_next_round() {
+  RANKSIM_ASSERT(!restart_task_.is_scheduled());
+  is_next_round_ = true;
   restart_task_.set_action(Callback::to<&Launcher::kill_processes>(this));
   restart_task_.run_at(detail::after(network_->now(), monitor_interval));
 }
@@ -84,7 +93,7 @@ void Launcher::kill_processes() {
 
 void Launcher::restart() {
   ++simulation_.job.attempt;
-  network_->emit(detail::no_rank, detail::JobRestarted{});
+  network_->emit(detail::no_rank, detail::JobRestarted{std::exchange(is_next_round_, false)});
   start_processes();
   if (on_restart_) on_restart_();
 }

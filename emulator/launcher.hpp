@@ -37,6 +37,7 @@ class Launcher {
  private:
   void start_processes();
   void on_failure();
+  void ask_for_next_round();
   void kill_processes();
   void restart();
 
@@ -48,6 +49,8 @@ class Launcher {
   Simulation simulation_;
   Callback on_restart_;
   Task restart_task_;
+  int restarts_made_ = 0;
+  bool is_next_round_ = false;
   std::deque<Process, detail::PoolAllocator<Process>> processes_;
 };
 

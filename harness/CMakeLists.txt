@@ -13,6 +13,7 @@ ranksim_library(
   checks/limit.cpp
   checks/makers.cpp
   checks/mismatch.cpp
+  checks/no_group.cpp
   checks/nondeterminism.cpp
   checks/numerics/clean_replay.cpp
   checks/numerics/corruption.cpp
@@ -26,6 +27,7 @@ ranksim_library(
   checks/sampler/reasons.cpp
   checks/sampler/sampler.cpp
   checks/sampler/tally.cpp
+  checks/shared_gpu.cpp
   checks/stale_key.cpp
   checks/stall/deadlock.cpp
   checks/stall/inquiry.cpp

@@ -6,6 +6,7 @@
 #include <array>
 #include <iterator>
 
+#include "core/events/remark.hpp"
 #include "core/support/text.hpp"
 #include "harness/checks/makers.hpp"
 #include "harness/kinds.hpp"
@@ -72,7 +73,8 @@ void Judge::observe(const Event& event) {
   for (Check* const check : observers_[event.detail.index()]) check->observe(moment);
   if (moment.changes_interests) ask_for_interests();
   if (overall_) overall_->observe(moment);
-  if (event.as<JobRestarted>() != nullptr) restart();
+  if (const auto* restarted = event.as<JobRestarted>())
+    restarted->is_next_round ? begin_next_round() : restart();
   ledger_.record(event);
   for (Watcher* const watcher : watchers_) watcher->watch(event, report_.events, ledger_);
   switch (event.detail.index()) {
@@ -82,6 +84,15 @@ void Judge::observe(const Event& event) {
     case index_of<TestSkipped>:
     case index_of<Logged>: keep_for_outcome(event); break;
     default: break;
+  }
+}
+
+void Judge::hear(const Remark& remark) {
+  for (const auto& check : checks_) check->hear(remark, report_.events, ledger_);
+  if (const auto* peaked = remark.as<GpuMemoryPeaked>()) {
+    report_.gpu_peak_bytes.resize(static_cast<std::size_t>(options_->ranks));
+    std::int64_t& peak = report_.gpu_peak_bytes.at(static_cast<std::size_t>(remark.rank));
+    peak = std::max(peak, peaked->bytes);
   }
 }
 
@@ -133,6 +144,11 @@ void Judge::restart() {
   std::erase_if(verdicts, [](const Verdict& each) { return is_cured_by_a_restart(each.finding); });
   keep(std::move(verdicts));
   report_.outputs.clear();
+  begin_checks();
+}
+
+void Judge::begin_next_round() {
+  keep(conclude_attempt());
   begin_checks();
 }
 

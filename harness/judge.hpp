@@ -17,6 +17,7 @@ class Judge final : public detail::EventSink {
   Judge(const Options& options, std::unique_ptr<Check> overall, std::vector<Watcher*> watchers);
 
   void observe(const detail::Event& event) override;
+  void hear(const detail::Remark& remark) override;
   Outcome conclude() &&;
 
  private:
@@ -26,6 +27,7 @@ class Judge final : public detail::EventSink {
   void keep_for_outcome(const detail::Event& event);
   std::vector<Verdict> conclude_attempt();
   void restart();
+  void begin_next_round();
   /// Leaves out what an earlier attempt has found too.
   void keep(std::vector<Verdict> verdicts);
 

@@ -17,7 +17,7 @@ struct Kind {
   std::string_view help;
 };
 
-constexpr std::array<Kind, 23> kinds{{
+constexpr std::array<Kind, 25> kinds{{
     {"mismatch", false, "make the same calls, with the same arguments, on every rank of the group"},
     {"unmatched_call", false,
      "look for a call under a condition, or a loop whose length differs between ranks"},
@@ -30,6 +30,10 @@ constexpr std::array<Kind, 23> kinds{{
     {"corruption", true,
      "compare checksums across ranks, and discard() and retry where they differ"},
     {"divergence", true, "look for a local update, or a seed or input that differs between ranks"},
+    {"shared_gpu", false,
+     "call torch.cuda.set_device(local_rank) before the first tensor or collective"},
+    {"no_group", true,
+     "call init_process_group on every rank, with the RANK and WORLD_SIZE that it is given"},
     {"usage", false, ""},
     {"exception", false, ""},
     {"check_failed", false, ""},
@@ -79,9 +83,9 @@ std::string_view harness::usual_help(std::string_view kind) {
 }
 
 bool harness::can_find(std::string_view kind, const Options& options) {
-  constexpr std::array<std::string_view, 7> emulated_only{
-      "buffer_race", "corruption", "nondeterminism", "non_finite",
-      "overflow",    "precision",  "stale_key"};
+  constexpr std::array<std::string_view, 9> emulated_only{
+      "buffer_race", "corruption", "nondeterminism", "non_finite", "overflow",
+      "precision",   "stale_key",  "shared_gpu",     "no_group"};
   return !is_real(options) || std::ranges::count(emulated_only, kind) == 0;
 }
 

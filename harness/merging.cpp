@@ -15,7 +15,7 @@ bool explains(const Verdict& cause, const Verdict& verdict) {
   const Finding& stall = verdict.finding;
   const std::string& kind = cause.finding.kind;
   if (cause.role != Verdict::Role::cause_of_stall || !stall.faults.empty()) return false;
-  if (kind == "mismatch" || kind == "stale_key") return true;
+  if (kind == "mismatch" || kind == "stale_key" || kind == "shared_gpu") return true;
   if (stall.kind == "deadlock" || stall.kind == "late_rank") return false;
   const auto is_of_a_culprit = [&](const FindingSite& site) {
     return std::ranges::binary_search(cause.finding.culprits, site.rank);

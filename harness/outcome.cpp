@@ -28,7 +28,8 @@ RANKSIM_FIELDS(Finding, it.kind, it.message, it.culprits, it.severity, it.sites,
 RANKSIM_FIELDS(Output, it.rank, it.name, it.dtype, it.shape, it.bytes);
 RANKSIM_FIELDS(Expectation, it.finding, it.culprits);
 RANKSIM_FIELDS(Report, it.findings, it.outputs, it.backend, it.ranks, it.seed, it.digest,
-               it.virtual_time, it.events, it.expectation, it.faults, it.restarts);
+               it.virtual_time, it.events, it.expectation, it.faults, it.restarts,
+               it.gpu_peak_bytes);
 RANKSIM_FIELDS(harness::Outcome, it.report, it.has_failed_a_check, it.first_skip, it.has_timed_out,
                it.fatal_patience, it.was_excused);
 

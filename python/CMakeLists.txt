@@ -1,25 +1,6 @@
 # The package is compiled in, so that `ranksim exec` needs nothing installed but PyTorch.
-set(modules
-    bridge/sitecustomize.py
-    ranksim/__init__.py
-    ranksim/_clock.py
-    ranksim/_errors.py
-    ranksim/_founding.py
-    ranksim/_group.py
-    ranksim/_hooks.py
-    ranksim/_link.py
-    ranksim/_nursery.py
-    ranksim/_objects.py
-    ranksim/_patches.py
-    ranksim/_pytest.py
-    ranksim/_rank.py
-    ranksim/_report.py
-    ranksim/_run.py
-    ranksim/_sites.py
-    ranksim/_startup.py
-    ranksim/_store.py
-    ranksim/_tensors.py
-    ranksim/_work.py)
+file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+     bridge/*.py ranksim/*.py ranksim/*.cpp ranksim/*.hpp)
 set(entries "")
 foreach(module IN LISTS modules)
   file(READ ${module} text)
@@ -37,12 +18,17 @@ ranksim_library(
   bridge/crew.cpp
   bridge/environment.cpp
   bridge/failures.cpp
+  bridge/gpu_desk.cpp
   bridge/group_desk.cpp
   bridge/keeper.cpp
+  bridge/launched_job.cpp
   bridge/launcher.cpp
+  bridge/mail_desk.cpp
+  bridge/meeting_place.cpp
   bridge/mirror.cpp
   bridge/proxy.cpp
   bridge/rank_process.cpp
+  bridge/roster.cpp
   bridge/sites.cpp
   bridge/store_desk.cpp
   bridge/wire.cpp

@@ -11,23 +11,52 @@
 #include "harness/replay/replayer.hpp"
 #include "harness/report/terminal.hpp"
 #include "harness/search/search.hpp"
-#include "python/bridge/launcher.hpp"
+#include "python/bridge/launched_job.hpp"
+#include "python/bridge/workspace.hpp"
+#include "scenarios/shrink/tree.hpp"
 
 namespace ranksim::cli {
 namespace {
 
 using namespace harness;
 
-Options options_for(const ExecArguments& arguments) {
+/// Its faults may name hosts, so it must be read with the right ones.
+scenarios::Document on_hosts_of(scenarios::Document scenario, int ranks_per_host) {
+  using namespace scenarios;
+  const auto cluster = child(scenario.root, "cluster");
+  if (!scenario.root->is(Node::Kind::map) || (cluster && !cluster->is(Node::Kind::map)))
+    return scenario;
+  scenario.root = with(scenario.root, "cluster",
+                       with(cluster ? cluster : empty_map(), "ranks_per_host",
+                            scalar(std::to_string(ranks_per_host))));
+  return scenario;
+}
+
+/// Also puts a rank's command in the place of a launcher's.
+Options options_for(const ExecArguments& arguments, python::Launch& launch) {
   const Overrides overrides(arguments.flags);
   const std::string& file = arguments.scenario;
-  if (file.empty() && !overrides.ranks)
-    detail::reject({}, "expected --ranks N, or a --scenario with `ranks`");
-  Options options{.ranks = overrides.ranks.value_or(0)};
-  if (!file.empty()) {
-    options = scenarios::Document::parse(scenarios::read_scenario_file(file), file)
-                  .read_settings({.ranks = overrides.ranks})
-                  .options;
+  std::optional<scenarios::Document> scenario;
+  if (!file.empty())
+    scenario = scenarios::Document::parse(scenarios::read_scenario_file(file), file);
+  std::optional<int> ranks = overrides.ranks;
+  const auto launched = python::ask_launcher(launch, ranks.value_or(Cluster{}.ranks_per_host));
+  if (launched && ranks && ranks != launched->ranks()) {
+    detail::reject({}, "--ranks is {}, but the launcher would start {}; leave --ranks out", *ranks,
+                   launched->ranks());
+  }
+  if (launched) ranks = launched->ranks();
+  if (!scenario && !ranks)
+    detail::reject({},
+                   "expected --ranks N, a --scenario with `ranks`, or a launcher such as torchrun");
+  if (launched && scenario) *scenario = on_hosts_of(*scenario, launched->ranks_per_host);
+
+  Options options =
+      scenario ? scenario->read_settings({.ranks = ranks}).options : Options{.ranks = *ranks};
+  if (launched) {
+    launched->apply(launch);
+    options.cluster.ranks_per_host = launched->ranks_per_host;
+    if (launched->restarts != 0) options.restarts = launched->restarts;
   }
   overrides.apply(options, file);
   python::require_few_enough(options.ranks);
@@ -51,18 +80,21 @@ std::optional<SearchOptions> search_for(const ExecArguments& arguments) {
 /// One `ranksim exec`, once its arguments have been found good.
 class Execution {
  public:
-  Execution(const ExecArguments& arguments, Options options, const python::Launch& launch)
+  Execution(const ExecArguments& arguments, const ReportStream& stream, Options options,
+            const python::Launch& launch)
       : arguments_(&arguments),
-        stream_(arguments.json),
-        launcher_(launch),
+        stream_(&stream),
+        launcher_(launch, options),
         subject_{std::move(options), launcher_.program()} {
     std::error_code ignored;
-    provenance_.command = {launch.command, std::filesystem::current_path(ignored), launch.patience};
+    provenance_.command = {arguments.words, std::filesystem::current_path(ignored), launch.patience,
+                           launch.has_gpus};
   }
 
   ExitStatus run_once() const {
     FiledRun filed(subject_.options, subject_.program, provenance_, arguments_->outputs);
     const Report& report = filed.outcome().report;
+    launcher_.workspace().require_no_complaint();
     show(report, replay_line(arguments_->outputs.record, report.seed));
     filed.write_files();
     return report.as_expected() ? passed : failed;
@@ -72,6 +104,7 @@ class Execution {
     const real::Interruption interruption;
     Searched searched =
         search_seeds(subject_, Draft::of(subject_.options, subject_.program), search);
+    launcher_.workspace().require_no_complaint();
     Exploration& exploration = searched.exploration;
     const auto recording = Recording::of(exploration.options, provenance_, searched.outcome);
     const std::uint64_t seed = searched.wrong_seed.value_or(exploration.seed);
@@ -96,11 +129,11 @@ class Execution {
     if (given.words.empty()) return {};
     if (!recording.empty())
       return replay_command_for(given.command, recording) + words_to_replay(given.words);
-    return fmt::format("{} exec{}{}{} -- {}", shell_word(given.command),
+    return fmt::format("{} exec{}{}{}{} -- {}", shell_word(given.command),
                        flag_words(given.flags, seed),
                        given.scenario.empty() ? "" : " --scenario " + file_word(given.scenario),
                        given.patience ? " --patience " + shell_word(*given.patience) : "",
-                       command_line(given.words));
+                       given.has_no_gpus ? " --no-gpus" : "", command_line(given.words));
   }
 
   template <class Result>
@@ -108,26 +141,23 @@ class Execution {
     if (!arguments_->text.empty()) {
       write_whole_file(arguments_->text, result.to_text({.replay_command = replay}));
     } else if (arguments_->json) {
-      stream_.write(result.to_json() + "\n");
+      stream_->write(result.to_json() + "\n");
     } else {
-      stream_.write(
+      stream_->write(
           result.to_text({.color = takes_color(STDOUT_FILENO), .replay_command = replay}));
     }
     if (!arguments_->report.empty()) write_whole_file(arguments_->report, result.to_json() + "\n");
   }
 
   const ExecArguments* arguments_;
-  /// Before the launcher, so that with --json the ranks print to standard error.
-  ReportStream stream_;
+  const ReportStream* stream_;
   python::Launcher launcher_;
   Subject subject_;
   Provenance provenance_;
 };
 
 ExitStatus check_and_execute(const ExecArguments& arguments) {
-  const Options options = options_for(arguments);
   const std::optional<SearchOptions> search = search_for(arguments);
-  if (search) validate_search(options, *search);
   const auto& [record, trace, html] = arguments.outputs;
   require_distinct({arguments.scenario, record, trace, html, arguments.report});
   for (const std::string& path : {record, trace, html, arguments.report}) {
@@ -137,11 +167,16 @@ ExitStatus check_and_execute(const ExecArguments& arguments) {
     }
   }
 
-  const Execution execution(arguments, options,
-                            {.command = arguments.words,
-                             .patience = patience_for(arguments),
-                             .warm_ranks = search ? options.ranks : 0,
-                             .nursery = arguments.nursery});
+  python::Launch launch{.command = arguments.words,
+                        .patience = patience_for(arguments),
+                        .nursery = arguments.nursery,
+                        .has_gpus = !arguments.has_no_gpus};
+  // First, so that with --json a launcher and the ranks print to standard error.
+  const ReportStream stream(arguments.json);
+  const Options options = options_for(arguments, launch);
+  if (search) validate_search(options, *search);
+  launch.warm_ranks = search ? options.ranks : 0;
+  const Execution execution(arguments, stream, options, launch);
   return search ? execution.search(*search) : execution.run_once();
 }
 

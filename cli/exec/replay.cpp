@@ -5,7 +5,8 @@
 #include "harness/replay/replayer.hpp"
 #include "harness/report/terminal.hpp"
 #include "python/bridge/command.hpp"
-#include "python/bridge/launcher.hpp"
+#include "python/bridge/launched_job.hpp"
+#include "python/bridge/workspace.hpp"
 
 namespace ranksim::cli {
 namespace {
@@ -56,10 +57,16 @@ Replay replay_exec(const harness::Recording& recording, const ReplayArguments& a
     if (!path->empty()) *path = std::filesystem::absolute(*path);
   }
   if (arguments.words.empty()) enter_recorded_folder(recorded, arguments.file);
-  const python::Launcher launcher(
-      {.command = arguments.words.empty() ? recorded.words : arguments.words,
-       .patience = recorded.patience});
-  return harness::replay_recording(recording, launcher.program(), options).replay;
+  python::Launch launch{.command = arguments.words.empty() ? recorded.words : arguments.words,
+                        .patience = recorded.patience,
+                        .has_gpus = recorded.has_gpus,
+                        .has_gloo = recorded.has_gloo};
+  if (const auto launched = python::ask_launcher(launch, recording.options.cluster.ranks_per_host))
+    launched->apply(launch);
+  const python::Launcher launcher(launch, recording.options);
+  Replay replay = harness::replay_recording(recording, launcher.program(), options).replay;
+  launcher.workspace().require_no_complaint();
+  return replay;
 }
 
 }  // namespace ranksim::cli

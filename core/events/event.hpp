@@ -27,6 +27,7 @@ struct Call;
 struct Deal;
 struct Failure;
 struct GroupLayout;
+struct Remark;
 
 /// Stands for the launcher's process, and for the run as a whole.
 inline constexpr int no_rank = -1;
@@ -278,7 +279,10 @@ struct InputPoisoned {
 };
 
 /// The ranks that were left have been killed, and all start again.
-struct JobRestarted {};
+struct JobRestarted {
+  /// Nothing failed: all ranks had ended, and the script that started them has started others.
+  bool is_next_round = false;
+};
 
 /// The run ends with ranks unfinished.
 struct RunStopped {
@@ -345,6 +349,7 @@ class EventSink {
  public:
   virtual ~EventSink() = default;
   virtual void observe(const Event& event) = 0;
+  virtual void hear(const Remark&) {}
 };
 
 }  // namespace ranksim::detail

@@ -1,6 +1,7 @@
 #include "core/group/call_builder.hpp"
 
 #include "core/group/overlap.hpp"
+#include "core/numerics/reduction.hpp"
 #include "core/rank/reject.hpp"
 #include "core/support/text.hpp"
 #include "core/tensor/splits.hpp"
@@ -52,6 +53,12 @@ CallBuilder& CallBuilder::op(ReduceOp op) {
   }
   if (op.kind == ReduceOp::Kind::avg && dtype == DType::boolean) {
     reject(caller_.site, "{}: avg expects a dtype of numbers, got bool", caller_.name);
+  }
+  if (is_bitwise(op.kind) && !group_->takes_bitwise_ops)
+    reject(caller_.site, "{}: NCCL has no {}", caller_.name, name_of(op));
+  if (is_bitwise(op.kind) && is_floating_point(dtype)) {
+    reject(caller_.site, "{}: {} expects a dtype of integers, got {}", caller_.name, name_of(op),
+           name_of(dtype));
   }
   call_.op = op;
   return *this;

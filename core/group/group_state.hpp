@@ -52,6 +52,8 @@ struct GroupState final : RankResource, Pooled {
 
   GroupLayout layout;
   std::unique_ptr<Communicator> communicator;
+  /// It stands for a group of Gloo's.
+  bool takes_bitwise_ops = false;
   std::int64_t collectives_issued = 0;
   std::map<std::pair<CallKind, int>, std::int64_t> transfers_issued;
   /// By a hash of the members, so that a second subgroup of the same ranks is another group.

@@ -22,8 +22,8 @@ std::string_view name_of(DType dtype) {
 }
 
 std::string_view name_of(ReduceOp op) {
-  static constexpr std::array<std::string_view, 6> names{"sum", "product", "min",
-                                                         "max", "avg",     "premul_sum"};
+  static constexpr std::array<std::string_view, 9> names{
+      "sum", "product", "min", "max", "avg", "premul_sum", "band", "bor", "bxor"};
   return names.at(static_cast<std::size_t>(op.kind));
 }
 

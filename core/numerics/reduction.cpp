@@ -1,5 +1,7 @@
 #include "core/numerics/reduction.hpp"
 
+#include <functional>
+
 #include "core/numerics/arithmetic.hpp"
 #include "core/numerics/convert.hpp"
 #include "core/numerics/simd/simd.hpp"
@@ -63,6 +65,15 @@ void Reduction::fold(std::byte* out, const std::byte* input, const std::byte* pa
 void Reduction::merge(std::byte* out, const std::byte* left, const std::byte* right,
                       std::int64_t count) const {
   if (out == nullptr) return;
+  if (is_bitwise(kind_)) {
+    const auto apply = [&](auto step) {
+      transform<std::byte>(out, 0, count * size_of(dtype_), step, left, right);
+    };
+    if (kind_ == Kind::band) apply(std::bit_and<std::byte>());
+    if (kind_ == Kind::bor) apply(std::bit_or<std::byte>());
+    if (kind_ == Kind::bxor) apply(std::bit_xor<std::byte>());
+    return;
+  }
   const std::int64_t done = simd::merge(dtype_, kind_, out, left, right, count);
   visit_dtype(dtype_, [&]<class T> {
     const auto apply = [&](auto step) { transform<T>(out, done, count, step, left, right); };
@@ -73,6 +84,9 @@ void Reduction::merge(std::byte* out, const std::byte* left, const std::byte* ri
       case Kind::sum:
       case Kind::avg:
       case Kind::premul_sum: apply([](T a, T b) { return nccl::add(a, b); }); break;
+      case Kind::band:
+      case Kind::bor:
+      case Kind::bxor: broken_invariant("a bitwise reduction has no arithmetic");
     }
   });
 }

@@ -8,6 +8,8 @@
 
 namespace ranksim::detail {
 
+constexpr bool is_bitwise(ReduceOp::Kind kind) { return kind >= ReduceOp::Kind::band; }
+
 /// The arithmetic of one reduction, on arrays in host memory.
 ///
 /// A *partial* is the reduction of some ranks' inputs. One rank `begin`s it from its input, others

@@ -55,6 +55,7 @@ void validate(const Cluster& cluster) {
   require_not_negative("cluster.start_skew", cluster.start_skew);
   require_positive("cluster.socket_buffer", cluster.socket_buffer);
   require_not_negative("cluster.call_overhead", cluster.call_overhead);
+  require_positive("cluster.gpu_memory", cluster.gpu_memory);
 }
 
 }  // namespace

@@ -57,6 +57,8 @@ struct Job {
   bool has_foreign_store = false;
   /// For an emulated program whose ranks share something that must go with the run.
   mutable std::shared_ptr<void> program_state{};
+  /// In the emulator, the last rank to end may call this to have all of them start again.
+  Callback ask_for_next_round{};
 };
 
 /// For code that keeps state in a thread_local, which ranks on one thread must not share.

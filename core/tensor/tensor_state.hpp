@@ -55,6 +55,8 @@ struct TensorState final : Resource {
   std::string label;
   /// Its values may differ between two runs of one seed, and that is no finding.
   bool may_vary = false;
+  /// It follows from a loss that was scaled up, so that the program looks for overflows itself.
+  bool may_overflow = false;
   // For a debugger, while its rank runs. The name is a scenario's variable.
   Site made_at;
   std::string_view name;

@@ -6,6 +6,7 @@
 #include <iterator>
 
 #include "core/numerics/magnitude.hpp"
+#include "core/tensor/tensor_state.hpp"
 
 namespace ranksim::harness {
 
@@ -44,6 +45,11 @@ std::vector<int> without(const std::vector<int>& ranks, const std::vector<int>& 
   std::vector<int> rest;
   std::ranges::set_difference(ranks, others, std::back_inserter(rest));
   return rest;
+}
+
+bool may_overflow(const detail::Call& call) {
+  return std::ranges::any_of(
+      call.read, [](const Tensor& tensor) { return detail::Access::state(tensor)->may_overflow; });
 }
 
 bool is_out_of_step(const Finding& finding) {

@@ -68,6 +68,8 @@ class Check {
   /// It observes only these.
   virtual EventKinds interests() const { return EventKinds().set(); }
   virtual void observe(const Moment& moment) = 0;
+  /// `order` is the index of the next event.
+  virtual void hear(const detail::Remark&, std::uint64_t /*order*/, const Ledger&) {}
   virtual void conclude(const Ledger& ledger, std::vector<Verdict>& verdicts) = 0;
   /// The ledger is about to forget the group.
   virtual void forget(GroupId) {}
@@ -82,6 +84,9 @@ std::vector<int> outvoted(const std::vector<std::vector<int>>& sides);
 std::vector<int> sorted_set(std::vector<int> ranks);
 /// For ascending lists.
 std::vector<int> without(const std::vector<int>& ranks, const std::vector<int>& others);
+
+/// Whether the program expects the call's inputs to overflow now and then, as under a GradScaler.
+bool may_overflow(const detail::Call& call);
 
 /// Whether it says that ranks made different calls.
 bool is_out_of_step(const Finding& finding);

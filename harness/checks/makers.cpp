@@ -21,7 +21,7 @@ std::vector<std::unique_ptr<Check>> make_checks(const Options& options) {
   std::vector<std::unique_ptr<Check>> checks;
   for (const auto make : {make_mismatch_check, make_program_error_check, make_failed_check_check,
                           make_stall_check, make_unmatched_collective_check, make_limit_check,
-                          make_different_lines_check, make_accident_check}) {
+                          make_different_lines_check, make_accident_check, make_shared_gpu_check}) {
     checks.push_back(make());
   }
   const auto add = [&](std::string_view kind, auto make) {
@@ -39,6 +39,7 @@ std::vector<std::unique_ptr<Check>> make_checks(const Options& options) {
   add("group_order", make_group_order_check);
   add("stale_key", make_stale_key_check);
   add("sampler", make_sampler_check);
+  add("no_group", make_no_group_check);
   if (!options.faults.empty()) add("unfired_fault", make_unfired_fault_check);
   checks.push_back(make_held_back_check());
   return checks;

@@ -25,6 +25,8 @@ std::unique_ptr<Check> make_sampler_check();
 std::unique_ptr<Check> make_unfired_fault_check();
 std::unique_ptr<Check> make_different_lines_check();
 std::unique_ptr<Check> make_held_back_check();
+std::unique_ptr<Check> make_shared_gpu_check();
+std::unique_ptr<Check> make_no_group_check();
 
 /// Those that these options ask for, other than `nondeterminism`, which spans two runs.
 std::vector<std::unique_ptr<Check>> make_checks(const Options& options);

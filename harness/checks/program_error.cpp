@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "core/events/remark.hpp"
 #include "harness/checks/incidents.hpp"
 #include "harness/checks/makers.hpp"
 
@@ -34,7 +35,21 @@ class ProgramErrorCheck final : public Check {
     }
   }
 
+  void hear(const Remark& remark, std::uint64_t order, const Ledger&) override {
+    const auto* failed = remark.as<StarterFailed>();
+    if (failed == nullptr) return;
+    const Failure& failure = *failed->failure;
+    const Site site = failure.site;
+    const std::string place = site.line == 0 ? "" : ", at " + format_site(site);
+    starter_ = Verdict{{.kind = failure.kind == ErrorKind::usage ? "usage" : "exception",
+                        .message = fmt::format("the script that starts the workers failed{}: {}",
+                                               place, failure.message)},
+                       Verdict::Role::independent,
+                       order};
+  }
+
   void conclude(const Ledger&, std::vector<Verdict>& verdicts) override {
+    if (starter_) verdicts.push_back(*starter_);
     while (!last_rejection_.empty()) note_caught(last_rejection_.begin()->first);
     incidents_.conclude(verdicts);
   }
@@ -103,6 +118,7 @@ class ProgramErrorCheck final : public Check {
   /// The exception that each rank was handling in its last call, until a call succeeds.
   std::map<int, std::string> clean_ups_;
   Incidents incidents_;
+  std::optional<Verdict> starter_;
 };
 
 }  // namespace

@@ -86,9 +86,12 @@ void Recorder::record_job(const Ledger& ledger) {
       span.rank = rank;
       marks_.add(span);
     }
-  } else if (event_->as<JobRestarted>() != nullptr) {
+  } else if (const auto* restarted = event_->as<JobRestarted>()) {
     for (Activity& activity : activities_) cut_off(activity);
-    mark(Kind::restart, captions_.make(fmt::format("restart {}", ledger.attempt()), faults_lane));
+    mark(Kind::restart,
+         captions_.make(
+             restarted->is_next_round ? "new workers" : fmt::format("restart {}", ledger.attempt()),
+             faults_lane));
   } else if (const auto* stopped = event_->as<RunStopped>()) {
     mark(Kind::error, captions_.make(describe(stopped->reason), faults_lane));
   }

@@ -59,6 +59,7 @@ struct Stored<Cluster> {
     field("start_skew_ns", it.start_skew);
     field("socket_buffer", it.socket_buffer);
     field("call_overhead_ns", it.call_overhead);
+    field("gpu_memory", it.gpu_memory);
   }
 };
 
@@ -192,6 +193,7 @@ struct Stored<Report> {
     field("findings", it.findings);
     field("faults", it.faults);
     field("restarts", it.restarts);
+    field("gpu_peak_bytes", it.gpu_peak_bytes);
   }
 };
 

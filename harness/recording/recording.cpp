@@ -24,6 +24,8 @@ struct Stored<RankCommand> {
     field("words", it.words);
     field("folder", it.folder);
     field("patience_ns", it.patience);
+    field("gpus", it.has_gpus);
+    field("gloo", it.has_gloo);
   }
 };
 
@@ -31,7 +33,7 @@ namespace {
 
 using detail::reject;
 
-constexpr int format_version = 1;
+constexpr int format_version = 2;
 constexpr std::size_t file_bytes_max = std::size_t{4} << 30U;
 constexpr std::string_view opening = "{\n\"format\": \"ranksim recording\",\n\"version\": ";
 constexpr std::string_view checksum_key = "\"checksum\": ";
@@ -134,6 +136,14 @@ void transfer(Archive& archive, Recording& it, std::vector<std::string>& lines) 
   archive("fatal_patience_ns", it.fatal_patience);
 }
 
+/// Spells out how an earlier version's run went, where a key that it lacks has another default now.
+void migrate(Json& fields) {
+  if (fields.at("version") == 1 && fields.contains("command")) {
+    fields["command"].update({{"gpus", false}, {"gloo", false}});
+    fields.at("options")["checks"]["drop"].push_back("no_group");
+  }
+}
+
 }  // namespace
 
 std::string Provenance::title() const {
@@ -182,6 +192,7 @@ Recording Recording::parse(std::string bytes, const std::string& path) {
   Recording recording;
   try {
     Json fields = parse_within_limits(text);
+    migrate(fields);
     JsonReader reader(fields);
     std::vector<std::string> lines;
     transfer(reader, recording, lines);

@@ -13,6 +13,9 @@ struct RankCommand {
   std::vector<std::string> words{};
   std::string folder{};
   Duration patience{};
+  bool has_gpus = true;
+  /// Otherwise a group that is named gloo follows NCCL's rules too.
+  bool has_gloo = true;
 };
 
 /// Where a recorded run's program is to be found. With no file, test or command, the caller of

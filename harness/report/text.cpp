@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <tuple>
 
 #include "core/numerics/convert.hpp"
@@ -34,6 +35,28 @@ std::string format_outputs(const std::vector<Output>& outputs) {
     text +=
         fmt::format("and {} more outputs, which the JSON report lists\n", folds.size() - lines_max);
   return text;
+}
+
+std::string format_gpu_peaks(const std::vector<std::int64_t>& peaks) {
+  constexpr std::size_t shown_max = 4;
+  std::vector<int> ranks(peaks.size());
+  std::iota(ranks.begin(), ranks.end(), 0);
+  const auto peak_of = [&](int rank) { return peaks[static_cast<std::size_t>(rank)]; };
+  std::ranges::stable_sort(ranks, std::greater{}, peak_of);
+  std::vector<std::pair<std::string, std::vector<int>>> folds;
+  for (const int rank : ranks) {
+    const std::string size = format_bytes(static_cast<double>(peak_of(rank)));
+    if (folds.empty() || folds.back().first != size) folds.emplace_back().first = size;
+    folds.back().second.push_back(rank);
+  }
+  std::string text;
+  for (auto& [size, alike] : std::span(folds).first(std::min(folds.size(), shown_max))) {
+    std::ranges::sort(alike);
+    text += fmt::format("{} {} on {}", text.empty() ? "peak GPU memory:" : ";", size,
+                        format_ranks(alike));
+  }
+  if (folds.size() > shown_max) text += "; less on the others, which the JSON report lists";
+  return text.empty() ? text : text + "\n";
 }
 
 std::string format_verdict(const Report& report) {
@@ -81,7 +104,7 @@ std::string format_history(const Report& report, Painter paint) {
     const Finding& cause = report.restarts[index];
     return fmt::format("after {}: {}", cause.kind, printable(first_line(cause.message)));
   });
-  return text;
+  return text + format_gpu_peaks(report.gpu_peak_bytes);
 }
 
 std::string format_summary(const Report& report, Painter paint) {

@@ -1,7 +1,6 @@
 #include "python/bridge/call_desk.hpp"
 
 #include <algorithm>
-#include <array>
 
 #include "core/group/work_state.hpp"
 #include "core/rank/reject.hpp"
@@ -15,10 +14,8 @@ using Tensors = ProcessGroup::Tensors;
 ReduceOp op_in(const Json& call) {
   if (!call.contains("reduction")) return {};
   const auto& name = call["reduction"].get_ref<const std::string&>();
-  const std::array ops{ReduceOp::sum, ReduceOp::product,
-                       ReduceOp::min, ReduceOp::max,
-                       ReduceOp::avg, ReduceOp::premul_sum(call.value("factor", 1.0))};
-  for (const ReduceOp op : ops) {
+  for (int kind = 0; kind <= static_cast<int>(ReduceOp::Kind::bxor); ++kind) {
+    const ReduceOp op{static_cast<ReduceOp::Kind>(kind), call.value("factor", 1.0)};
     if (name_of(op) == name) return op;
   }
   detail::reject({}, "there is no reduction {}", name);

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 #include <sstream>
@@ -56,11 +57,8 @@ Interpretation interpret(const std::vector<std::string>& command) {
   return found;
 }
 
-[[noreturn]] void refuse_launcher(std::string_view launcher) {
-  reject({},
-         "expected the command of one rank, such as 'python train.py', got {}; ranksim exec "
-         "takes the launcher's place",
-         quote(launcher));
+bool is_one_of(std::string_view name, std::initializer_list<std::string_view> names) {
+  return std::ranges::count(names, name) > 0;
 }
 
 }  // namespace
@@ -76,11 +74,26 @@ bool runs_a_script(const std::vector<std::string>& command) {
   return is_python(command.at(0)) && interpret(command).script.ends_with(".py");
 }
 
+bool is_launcher(const std::vector<std::string>& command) {
+  if (command.empty()) return false;
+  const std::string_view name = name_in(command.front());
+  if (is_python(name)) {
+    return is_one_of(
+        interpret(command).module,
+        {"torch.distributed.run", "torch.distributed.launch", "accelerate.commands.launch"});
+  }
+  return is_one_of(name, {"torchrun", "accelerate-launch"}) ||
+         (name == "accelerate" && command.size() > 1 && command[1] == "launch");
+}
+
 void require_usable_command(const std::vector<std::string>& command) {
   if (command.empty()) reject({}, "expected a command after --, such as: -- python train.py");
   const std::string& program = command.front();
-  for (const std::string_view launcher : {"torchrun", "mpirun", "mpiexec", "srun", "deepspeed"}) {
-    if (name_in(program) == launcher) refuse_launcher(launcher);
+  if (is_one_of(name_in(program), {"mpirun", "mpiexec", "srun", "deepspeed"})) {
+    reject({},
+           "expected torchrun, 'accelerate launch', or the command of one rank, such as 'python "
+           "train.py', got {}; ranksim exec takes that launcher's place",
+           quote(name_in(program)));
   }
   if (!can_be_run(program)) {
     reject({}, "cannot run {}: there is no such program{}", quote(program),
@@ -89,8 +102,6 @@ void require_usable_command(const std::vector<std::string>& command) {
   if (!is_python(program)) return;
 
   const auto [flags, module, script] = interpret(command);
-  if (module == "torch.distributed.run" || module == "torch.distributed.launch")
-    refuse_launcher(module);
   if (const std::size_t flag = flags.find_first_of("EIS"); flag != std::string::npos) {
     reject({}, "expected Python without -{}, since ranksim gets in by PYTHONPATH and sitecustomize",
            flags[flag]);

@@ -13,7 +13,10 @@ bool is_python(std::string_view program);
 /// Whether it is Python with a script, as opposed to code or a module named in its words.
 bool runs_a_script(const std::vector<std::string>& command);
 
-/// Throws UsageError for one that is not there, is a launcher, or would keep ranksim out.
+/// Whether it is torchrun or `accelerate launch`, under any of their names.
+bool is_launcher(const std::vector<std::string>& command);
+
+/// Throws UsageError for one that is not there, is another launcher, or would keep ranksim out.
 void require_usable_command(const std::vector<std::string>& command);
 
 }  // namespace ranksim::python

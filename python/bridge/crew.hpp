@@ -3,8 +3,10 @@
 #include <filesystem>
 #include <set>
 
-#include "python/bridge/launcher.hpp"
-#include "python/bridge/rank_process.hpp"
+#include "python/bridge/gpu_desk.hpp"
+#include "python/bridge/mail_desk.hpp"
+#include "python/bridge/roster.hpp"
+#include "python/bridge/store_desk.hpp"
 
 namespace ranksim::python {
 
@@ -19,37 +21,48 @@ class Crew {
   Crew& operator=(const Crew&) = delete;
   ~Crew();
 
-  /// The first rank of an attempt starts all of its processes, which import PyTorch side by side.
-  /// From their first requests on, only one runs at a time.
+  /// The first rank of an attempt gathers all of its processes. From their first requests on, only
+  /// one runs at a time. Null for a rank that has none.
   std::unique_ptr<RankProcess> take(const detail::RankContext& context);
-  /// For a process that is only being torn down, which nobody need wait for now.
-  void give_back(int rank, std::unique_ptr<RankProcess> process);
+  /// For a rank whose program has come to its end. The last sees to the script that started them.
+  void note_end(const detail::RankContext& context);
 
-  /// What those that were stuck before their first request had been given.
-  Duration patience_at_start() const { return patience_at_start_; }
+  Roster& roster() { return *roster_; }
+  GpuBook& gpus() { return attempt_.gpus; }
+  MailBoard& mail() { return attempt_.mail; }
+  FilePrefixes& files() { return files_; }
+
   /// Shorter once a rank has been stuck, or else a job whose ranks all spin would take that long
   /// for each.
   Duration patience() const;
-  void note_stuck() { has_had_one_stuck_ = true; }
+  void note_stuck() { attempt_.has_had_one_stuck = true; }
   /// Whether this is the attempt's first.
-  bool note_failure() { return !std::exchange(has_failed_, true); }
+  bool note_failure();
   /// Whether it is the attempt's first of that type from that line.
   bool note_exception(const std::string& type, Site site) {
-    return exceptions_.emplace(type, site.file, site.line).second;
+    return attempt_.exceptions.emplace(type, site.file, site.line).second;
   }
 
  private:
+  struct Attempt {
+    int number = -1;
+    int ranks_ended = 0;
+    bool has_had_one_stuck = false;
+    bool has_failed = false;
+    bool leads_to_next_round = false;
+    std::set<std::tuple<std::string, std::string, int>> exceptions{};
+    GpuBook gpus{};
+    MailBoard mail{};
+  };
+
   void begin_attempt(const detail::RankContext& context);
-  void await_first_requests();
 
   const Launcher* launcher_;
   std::filesystem::path folder_;
-  int attempt_ = -1;
-  std::vector<std::unique_ptr<RankProcess>> processes_;
-  Duration patience_at_start_{};
-  bool has_had_one_stuck_ = false;
-  bool has_failed_ = false;
-  std::set<std::tuple<std::string, std::string, int>> exceptions_;
+  int starts_ = 0;
+  Attempt attempt_;
+  FilePrefixes files_;
+  std::optional<Roster> roster_;
 };
 
 }  // namespace ranksim::python

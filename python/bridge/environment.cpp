@@ -1,9 +1,25 @@
 #include "python/bridge/environment.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <cstdlib>
 #include <ranksim/environment.hpp>
+#include <sstream>
+
+#include "core/support/text.hpp"
 
 namespace ranksim::python {
+namespace {
+
+constexpr const char* visibility_variable = "CUDA_VISIBLE_DEVICES";
+
+}  // namespace
+
+int ranks_on_host_of(int rank, const Options& options) {
+  const int per_host = options.cluster.ranks_per_host;
+  return std::min(per_host, options.ranks - (rank / per_host * per_host));
+}
 
 Variables torchrun_variables(const Options& options, int rank, int attempt) {
   const int per_host = options.cluster.ranks_per_host;
@@ -16,7 +32,7 @@ Variables torchrun_variables(const Options& options, int rank, int attempt) {
            {"RANK", rank},
            {"WORLD_SIZE", options.ranks},
            {"LOCAL_RANK", rank % per_host},
-           {"LOCAL_WORLD_SIZE", std::min(per_host, options.ranks - (host * per_host))},
+           {"LOCAL_WORLD_SIZE", ranks_on_host_of(rank, options)},
            {"GROUP_RANK", host},
            {"GROUP_WORLD_SIZE", ((options.ranks - 1) / per_host) + 1},
            {"ROLE_RANK", rank},
@@ -29,15 +45,32 @@ Variables torchrun_variables(const Options& options, int rank, int attempt) {
   return variables;
 }
 
-Variables interpreter_variables(int rank, const std::string& modules) {
+Variables interpreter_variables(int rank, const std::string& modules, bool has_gpus) {
   const std::string path = env_string("PYTHONPATH", "");
   Variables variables{{"PYTHONPATH", path.empty() ? modules : modules + ":" + path},
-                      {"PYTHONUNBUFFERED", "1"},
-                      {"CUDA_VISIBLE_DEVICES", ""}};
+                      {"PYTHONUNBUFFERED", "1"}};
+  if (!has_gpus) variables[visibility_variable] = "";
   if (!env_string("OMP_NUM_THREADS")) variables["OMP_NUM_THREADS"] = "1";
   // As in a real job, each rank goes through a set of strings in an order of its own.
   if (!env_string("PYTHONHASHSEED")) variables["PYTHONHASHSEED"] = std::to_string(rank + 1);
   return variables;
 }
+
+// NOLINTBEGIN(concurrency-mt-unsafe): the command has one thread
+void disregard_the_machines_gpus(int gpus) {
+  const char* const inherited = std::getenv(visibility_variable);
+  if (inherited == nullptr) return;
+  std::istringstream entries(inherited);
+  bool names_only_ours = *inherited != '\0';
+  for (std::string entry; std::getline(entries, entry, ',');) {
+    const int slot = detail::parse_whole<int>(entry).value_or(-1);
+    names_only_ours &= slot >= 0 && slot < gpus;
+  }
+  if (names_only_ours) return;
+  fmt::print(stderr, "ranksim: ignoring {}={}, which is no list of the virtual GPUs 0 to {}\n",
+             visibility_variable, detail::quote(inherited), gpus - 1);
+  unsetenv(visibility_variable);
+}
+// NOLINTEND(concurrency-mt-unsafe)
 
 }  // namespace ranksim::python

@@ -1,9 +1,12 @@
 #include "python/bridge/failures.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 
 #include "python/bridge/request.hpp"
+#include "real/posix/child_process.hpp"
 
 namespace ranksim::python {
 namespace {
@@ -26,6 +29,21 @@ detail::Failure failure_from(const Json& description) {
   const auto* const kind = std::find(error_kinds.begin(), error_kinds.end() - 1, name);
   return {static_cast<detail::ErrorKind>(kind - error_kinds.begin()), description.at("message"),
           site_from(description.at("site"))};
+}
+
+detail::Failure failure_for_status(int status, const Json& last) {
+  if (!last.is_null() && last.value("status", status) == status) return failure_from(last);
+  return {.message = fmt::format("exited with status {}", status)};
+}
+
+std::string describe_ending(const std::optional<Ending>& ending) {
+  siginfo_t news{};
+  if (ending) {
+    news.si_pid = 1;
+    news.si_code = ending->code;
+    news.si_status = ending->status;
+  }
+  return real::describe_death(news);
 }
 
 }  // namespace ranksim::python

@@ -3,6 +3,7 @@
 #include <ranksim/errors.hpp>
 
 #include "core/events/failure.hpp"
+#include "python/bridge/keeper.hpp"
 #include "python/bridge/wire.hpp"
 
 // An error goes to the process to be raised there, and comes back if nothing catches it.
@@ -11,5 +12,10 @@ namespace ranksim::python {
 /// For the error that is being handled.
 Json describe_error(const Error& error);
 detail::Failure failure_from(const Json& description);
+/// For a process that has exited with that status. `last` is the description in its goodbye, or
+/// null.
+detail::Failure failure_for_status(int status, const Json& last);
+/// Completes "the process ...".
+std::string describe_ending(const std::optional<Ending>& ending);
 
 }  // namespace ranksim::python

@@ -1,12 +1,19 @@
 #include "python/bridge/group_desk.hpp"
 
+#include "core/group/group_state.hpp"
 #include "core/group/subgroup.hpp"
 
 namespace ranksim::python {
 
+void GroupDesk::add(std::int64_t number, ProcessGroup group) {
+  // The process knows which of its groups are Gloo's, and refuses these on the others.
+  detail::Access::state(group)->takes_bitwise_ops = true;
+  groups_.emplace(number, std::move(group));
+}
+
 Json GroupDesk::keep(ProcessGroup group, const Request& request) {
   if (!request["label"].is_null()) group.set_label(request.text("label"));
-  groups_.emplace(++groups_made_, std::move(group));
+  add(++groups_made_, std::move(group));
   return groups_made_;
 }
 

@@ -10,7 +10,7 @@ namespace ranksim::python {
 /// Makes and ends a rank's groups, which its process knows by number. The job's world is 0.
 class GroupDesk {
  public:
-  explicit GroupDesk(detail::RankContext& context) : groups_{{0, context.world()}} {}
+  explicit GroupDesk(detail::RankContext& context) { add(0, context.world()); }
 
   /// False if the request is for another desk.
   bool serve(const Request& request, Message& reply);
@@ -19,6 +19,7 @@ class GroupDesk {
   }
 
  private:
+  void add(std::int64_t number, ProcessGroup group);
   Json keep(ProcessGroup group, const Request& request);
 
   std::map<std::int64_t, ProcessGroup> groups_;

@@ -6,6 +6,7 @@
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -139,8 +140,19 @@ Lifeline start_kept(const std::vector<std::string>& command, const Variables& va
   return {std::move(ours), keeper};
 }
 
+Lifeline Lifeline::to_stranger(pid_t process) {
+  Lifeline lifeline(Descriptor(static_cast<int>(syscall(SYS_pidfd_open, process, 0))), 0);
+  lifeline.is_to_stranger_ = true;
+  return lifeline;
+}
+
 std::optional<Ending> Lifeline::cut() {
   if (!socket_) return std::nullopt;
+  if (is_to_stranger_) {
+    syscall(SYS_pidfd_send_signal, socket_.get(), SIGKILL, nullptr, 0);
+    socket_ = {};
+    return std::nullopt;
+  }
   // Other processes may have copies of the descriptor, so closing it would not do.
   shutdown(socket_.get(), SHUT_WR);
   Ending ending;

@@ -30,6 +30,8 @@ class Lifeline {
  public:
   /// `keeper` is 0 unless it is a child of this process.
   Lifeline(real::Descriptor socket, pid_t keeper) : socket_(std::move(socket)), keeper_(keeper) {}
+  /// For a process that another has started, and so alone learns how it ends.
+  static Lifeline to_stranger(pid_t process);
   Lifeline(Lifeline&&) = default;
   Lifeline& operator=(Lifeline&&) = delete;
   ~Lifeline() { cut(); }
@@ -42,6 +44,8 @@ class Lifeline {
  private:
   real::Descriptor socket_;
   pid_t keeper_;
+  /// The descriptor is then of the process itself.
+  bool is_to_stranger_ = false;
 };
 
 std::pair<real::Descriptor, real::Descriptor> make_socket_pair(int type);

@@ -20,9 +20,6 @@
 namespace ranksim::python {
 namespace {
 
-/// Tells `sitecustomize.py` what its process is for.
-constexpr const char* posting_variable = "RANKSIM_POSTING";
-
 /// By this, a process tells the socket from whatever else a descendant may have at that number.
 Json ticket_for(int socket) {
   struct stat status{};
@@ -51,7 +48,6 @@ void send_order(int nursery, std::string text, const std::array<int, 5>& descrip
 }  // namespace
 
 void require_few_enough(int ranks) {
-  constexpr int processes_max = 256;
   // Beyond the libraries, which they share.
   constexpr std::int64_t bytes_per_process = std::int64_t{128} << 20U;
   if (ranks > processes_max) {
@@ -67,15 +63,20 @@ struct Launcher::Nursery {
   Lifeline lifeline;
 };
 
-Launcher::Launcher(Launch launch) : launch_(std::move(launch)) {
+Launcher::Launcher(Launch launch, const Options& options)
+    : launch_(std::move(launch)), ranks_per_host_(options.cluster.ranks_per_host) {
   if (launch_.nursery < 0) require_usable_command(launch_.command);
+  if (launch_.nursery < 0 && launch_.has_gpus)
+    disregard_the_machines_gpus(ranks_on_host_of(0, options));
   workspace_ = std::make_unique<Workspace>();
   if (launch_.nursery >= 0 || !is_python(launch_.command.front())) return;
   for (int rank = 0; rank < launch_.warm_ranks; ++rank) {
     auto [ours, theirs] = make_socket_pair(SOCK_SEQPACKET);
-    Variables variables = interpreter_variables(rank, workspace_->modules());
-    variables[posting_variable] = dump({{"nursery", ticket_for(theirs.get())}});
-    nurseries_.push_back({std::move(ours), start_kept(launch_.command, variables, {theirs.get()},
+    Variables variables = variables_for_python(rank);
+    variables[posting_variable] = dump({{"nursery", ticket_for(theirs.get())},
+                                        {"has_gpus", launch_.has_gpus},
+                                        {"workspace", workspace_->folder().native()}});
+    nurseries_.push_back({std::move(ours), start_kept(command_for(rank), variables, {theirs.get()},
                                                       workspace_->tether())});
   }
 }
@@ -91,20 +92,49 @@ int Launcher::nursery_for(int rank) const {
   return nurseries_[static_cast<std::size_t>(rank)].orders.get();
 }
 
-std::unique_ptr<RankProcess> Launcher::start(const detail::Job& job, int rank, Duration now,
-                                             const std::string& run_folder) const {
+Variables Launcher::variables_for_python(int rank) const {
+  Variables variables = interpreter_variables(rank, workspace_->modules(), launch_.has_gpus);
+  variables.merge(launch_.launchers_variables.value_or(Variables{}));
+  return variables;
+}
+
+std::vector<std::string> Launcher::command_for(int rank) const {
+  // torchrun fills this in.
+  constexpr std::string_view macro = "${local_rank}";
+  std::vector<std::string> words = launch_.command;
+  for (std::string& word : words) {
+    const std::size_t place = launch_.launchers_variables ? word.find(macro) : std::string::npos;
+    if (place != std::string::npos)
+      word.replace(place, macro.size(), std::to_string(rank % ranks_per_host_));
+  }
+  return words;
+}
+
+std::unique_ptr<RankProcess> Launcher::start(const detail::Job& job, const Posting& posting) const {
+  const Options& options = *job.options;
+  const int rank = posting.rank;
   auto [ours, theirs] = make_socket_pair(SOCK_STREAM);
   real::Descriptor dumps(real::checked(memfd_create("stacks", MFD_CLOEXEC), "making a file"));
-  Variables variables = torchrun_variables(*job.options, rank, job.attempt);
-  variables["RANKSIM_RUN_DIR"] = run_folder;
   std::error_code ignored;
-  variables[posting_variable] = dump({{"socket", ticket_for(theirs.get())},
-                                      {"seed", detail::hash_fields(job.seed, rank, job.attempt)},
-                                      {"timeout", job.options->timeout.count()},
-                                      {"now", now.count()},
-                                      {"epoch", epoch_.count()},
-                                      {"uptime", uptime_.count()},
-                                      {"folder", std::filesystem::current_path(ignored).native()}});
+  Json fields{{"socket", ticket_for(theirs.get())},
+              {"rank", rank},
+              {"size", options.ranks},
+              {"master_port", master_port},
+              {"seed", detail::hash_fields(job.seed, rank, posting.restarts)},
+              {"timeout", options.timeout.count()},
+              {"now", posting.now.count()},
+              {"epoch", epoch_.count()},
+              {"uptime", uptime_.count()},
+              {"folder", std::filesystem::current_path(ignored).native()},
+              {"workspace", workspace_->folder().native()},
+              {"has_gloo", launch_.has_gloo},
+              {"has_gpus", launch_.has_gpus},
+              {"gpus", ranks_on_host_of(rank, options)},
+              {"gpu_memory", options.cluster.gpu_memory}};
+  if (!posting.meeting_place.empty()) fields["meeting_place"] = posting.meeting_place;
+  Variables variables = torchrun_variables(options, rank, posting.restarts);
+  variables["RANKSIM_RUN_DIR"] = posting.run_folder;
+  variables[posting_variable] = dump(fields);
 
   if (const int nursery = nursery_for(rank); nursery >= 0) {
     auto [lifeline, keepers] = make_socket_pair(SOCK_STREAM);
@@ -113,9 +143,9 @@ std::unique_ptr<RankProcess> Launcher::start(const detail::Job& job, int rank, D
     return std::make_unique<RankProcess>(std::move(ours), std::move(dumps),
                                          Lifeline(std::move(lifeline), 0));
   }
-  variables.merge(interpreter_variables(rank, workspace_->modules()));
+  variables.merge(variables_for_python(rank));
   Lifeline lifeline =
-      start_kept(launch_.command, variables, {theirs.get(), dumps.get()}, workspace_->tether());
+      start_kept(command_for(rank), variables, {theirs.get(), dumps.get()}, workspace_->tether());
   return std::make_unique<RankProcess>(std::move(ours), std::move(dumps), std::move(lifeline));
 }
 

@@ -6,11 +6,14 @@
 #include <vector>
 
 #include "core/rank/rank_context.hpp"
+#include "python/bridge/keeper.hpp"
 
 namespace ranksim::python {
 
 class Workspace;
 class RankProcess;
+
+inline constexpr int processes_max = 256;
 
 /// Throws UsageError for a number of ranks that would take any machine down.
 void require_few_enough(int ranks);
@@ -25,13 +28,30 @@ struct Launch {
   int warm_ranks = 0;
   /// A socket to a Python process that forks every rank, as under pytest.
   int nursery = -1;
+  bool has_gpus = true;
+  /// Otherwise a group that is named gloo follows NCCL's rules too.
+  bool has_gloo = true;
+  /// Set if the command is what a launcher such as torchrun would start, with what that adds to the
+  /// environment.
+  std::optional<Variables> launchers_variables{};
+};
+
+/// What one process is told of its run, beyond the job's options.
+struct Posting {
+  int rank = 0;
+  int restarts = 0;
+  Duration now{};
+  /// For the files that belong to one run.
+  std::string run_folder{};
+  /// Empty if the process cannot start workers of its own.
+  std::string meeting_place{};
 };
 
 /// Starts the processes of ranks, for any number of runs, here or in forked copies of this process.
 class Launcher {
  public:
   /// Throws UsageError for a command that cannot work.
-  explicit Launcher(Launch launch);
+  Launcher(Launch launch, const Options& options);
   Launcher(const Launcher&) = delete;
   Launcher& operator=(const Launcher&) = delete;
   ~Launcher();
@@ -41,16 +61,18 @@ class Launcher {
 
   Duration patience() const { return launch_.patience; }
   const Workspace& workspace() const { return *workspace_; }
-  /// `run_folder` is for the files that belong to one run.
-  std::unique_ptr<RankProcess> start(const detail::Job& job, int rank, Duration now,
-                                     const std::string& run_folder) const;
+  bool may_start_workers() const { return launch_.nursery < 0 && !launch_.launchers_variables; }
+  std::unique_ptr<RankProcess> start(const detail::Job& job, const Posting& posting) const;
 
  private:
   struct Nursery;
 
   int nursery_for(int rank) const;
+  Variables variables_for_python(int rank) const;
+  std::vector<std::string> command_for(int rank) const;
 
   Launch launch_;
+  int ranks_per_host_;
   // What the ranks' clocks show as a run begins.
   Duration epoch_ = std::chrono::system_clock::now().time_since_epoch();
   Duration uptime_ = std::chrono::steady_clock::now().time_since_epoch();

@@ -29,6 +29,7 @@ Tensor typed_view(const Tensor& whole, const Json& description, detail::Caller c
   state->count = element_count(state->shape, state->dtype, caller);
   state->offset_bytes = description.at("offset");
   state->may_vary = description.at("may_vary");
+  state->may_overflow = description.at("may_overflow");
   state->made_at = caller.site;
   if (state->offset_bytes < 0 || state->bytes() > source.bytes() - state->offset_bytes)
     detail::reject(caller.site, "expected a tensor that lies within its storage");

@@ -2,18 +2,17 @@
 
 #include <sys/wait.h>
 
+#include "core/events/remark.hpp"
 #include "core/rank/reject.hpp"
 #include "core/support/text.hpp"
 #include "python/bridge/call_desk.hpp"
 #include "python/bridge/crew.hpp"
 #include "python/bridge/failures.hpp"
-#include "python/bridge/store_desk.hpp"
-#include "real/posix/child_process.hpp"
+#include "python/bridge/workspace.hpp"
 
 namespace ranksim::python {
 namespace {
 
-using detail::Failure;
 using detail::format_duration;
 using State = RankProcess::State;
 
@@ -30,47 +29,77 @@ struct Idling {
 /// A Resource, so that the process is killed when a fault stops its rank.
 class Proxy final : public detail::RankResource {
  public:
-  Proxy(detail::RankContext& owner, Crew& crew, std::unique_ptr<RankProcess> process)
+  Proxy(detail::RankContext& owner, const Launcher& launcher, Crew& crew,
+        std::unique_ptr<RankProcess> process)
       : RankResource(owner),
+        launcher_(&launcher),
         crew_(&crew),
         process_(std::move(process)),
         groups_(owner),
         calls_(owner, groups_),
-        stores_(owner) {}
+        stores_(owner, crew.files()),
+        mail_(owner, crew.mail()),
+        gpus_(owner, crew.gpus()) {}
+  Proxy(const Proxy&) = delete;
+  Proxy& operator=(const Proxy&) = delete;
+  ~Proxy() override {
+    if (process_ && process_->state() != State::ended) crew_->roster().freeze_starter();
+  }
 
   void run() {
-    if (process_->state() == State::stuck) stop_as_stuck(crew_->patience_at_start());
+    remark(detail::ProcessStarted{process_->claim().has_value()});
+    if (process_->state() == State::stuck) stop_as_stuck(crew_->roster().patience_at_start());
     while (process_->state() == State::asking) {
+      remark_on_worlds();
       const Request request(process_->request());
       watch_for_idling(request);
       serve(request);
       process_->answer(std::exchange(reply_, {}));
       if (final_status_) {
-        crew_->give_back(context->rank(), std::move(process_));
+        crew_->roster().give_back(context->rank(), std::move(process_));
         end_with_status(*final_status_);
         return;
       }
       const Duration patience = crew_->patience();
       idling_.real_time += process_->listen(patience);
+      while (process_->state() == State::running && launcher_->workspace().is_building())
+        process_->listen(patience);
       process_->give_up();
       if (process_->state() == State::stuck) stop_as_stuck(patience);
     }
+    remark_on_worlds();
     end();
   }
 
  private:
   Duration now() const { return context->platform().now(); }
 
+  template <class Detail>
+  void remark(const Detail& detail) const {
+    context->job().events->hear({context->rank(), detail});
+  }
+
+  void remark_on_worlds() const {
+    for (const Json& world : process_->take_worlds()) {
+      const std::vector<int> members = world.at("members");
+      remark(detail::WorldFormed{members, world.at("file").get_ref<const std::string&>(),
+                                 site_from(world.at("site"))});
+    }
+  }
+
   void serve(const Request& request) {
     has_said_goodbye_ = false;
     for (const std::int64_t store : request["closed_stores"]) stores_.close(store);
+    gpus_.note_memory(request);
     try {
+      gpus_.require_own_gpu(request, groups_);
       if (!calls_.serve(request, reply_) && !stores_.serve(request, reply_) &&
-          !groups_.serve(request, reply_))
+          !groups_.serve(request, reply_) && !mail_.serve(request, reply_))
         serve_itself(request);
     } catch (const Error& error) {
       reply_.fields["error"] = describe_error(error);
     }
+    gpus_.tell_of_others(request, reply_);
     reply_.fields["now"] = now().count();
     if (!request.fields.value("is_idle", false)) idling_ = {now()};
   }
@@ -88,6 +117,7 @@ class Proxy final : public detail::RankResource {
       has_said_goodbye_ = true;
       last_failure_ = request["failure"];
       if (!request["status"].is_null()) final_status_ = request["status"];
+      if (!last_failure_.is_null()) crew_->roster().freeze_starter();
     } else {
       detail::reject(site, "there is no request {}", request.op);
     }
@@ -124,24 +154,19 @@ class Proxy final : public detail::RankResource {
       end_with_status(ending->status);
       return;
     }
-    siginfo_t news{};
-    if (ending) {
-      news.si_pid = 1;
-      news.si_code = ending->code;
-      news.si_status = ending->status;
+    // Only its parent learns a worker's status.
+    if (process_->claim() && has_said_goodbye_) {
+      end_with_status(last_failure_.is_null() ? 0 : last_failure_.value("status", 1));
+      return;
     }
-    accident_ = real::describe_death(news);
+    accident_ = describe_ending(ending);
     perish(process_->show_last_stack(context->rank()));
   }
 
   void end_with_status(int status) {
     if (status == 0) return;
     crew_->note_failure();
-    const bool is_explained =
-        !last_failure_.is_null() && last_failure_.value("status", status) == status;
-    context->note_uncaught(is_explained
-                               ? failure_from(last_failure_)
-                               : Failure{.message = fmt::format("exited with status {}", status)});
+    context->note_uncaught(failure_for_status(status, last_failure_));
   }
 
   /// It does not return.
@@ -154,11 +179,14 @@ class Proxy final : public detail::RankResource {
     context->platform().perish(accident_);
   }
 
+  const Launcher* launcher_;
   Crew* crew_;
   std::unique_ptr<RankProcess> process_;
   GroupDesk groups_;
   CallDesk calls_;
   StoreDesk stores_;
+  MailDesk mail_;
+  GpuDesk gpus_;
   Message reply_;
   Idling idling_{now()};
 
@@ -175,9 +203,9 @@ class Proxy final : public detail::RankResource {
 void stand_in_for_process(const Launcher& launcher) {
   detail::RankContext& context = detail::RankContext::require("exec", {});
   Crew& crew = Crew::of(context.job(), launcher);
-  std::unique_ptr<RankProcess> process = crew.take(context);
-  if (!process) detail::reject({}, "cannot start the ranks' processes");
-  detail::make_resource<Proxy>(context, crew, std::move(process))->run();
+  if (std::unique_ptr<RankProcess> process = crew.take(context))
+    detail::make_resource<Proxy>(context, launcher, crew, std::move(process))->run();
+  crew.note_end(context);
 }
 
 }  // namespace ranksim::python

@@ -29,6 +29,10 @@ void RankProcess::take_messages() {
       has_initialised_ = true;
       continue;
     }
+    if (fields.at("op") == "world") {
+      worlds_.push_back(fields);
+      continue;
+    }
     if (fields.at("op") != "hello") {
       request_ = *std::move(message);
       state_ = State::asking;
@@ -42,6 +46,8 @@ void RankProcess::take_messages() {
     }
     python_ = fields.at("pid");
     folders_ = {fields.at("hidden"), fields.at("installed"), fields.at("base")};
+    if (const Json& claim = fields.at("claim"); !claim.is_null())
+      claim_ = Claim{claim.at("rank"), claim.at("size"), claim.at("after")};
   }
 }
 
@@ -61,7 +67,8 @@ Duration RankProcess::listen(Duration longest) {
     wire_.pump();
     take_messages();
     if (state_ != State::running || watched[0].revents != 0) continue;
-    if (watched[1].revents != 0) {
+    // A worker that was gone before it could be watched has no lifeline.
+    if (watched[1].revents != 0 || (watched[0].fd < 0 && watched[1].fd < 0)) {
       state_ = State::ended;
       ending_ = lifeline_.cut();
     } else if (taken >= longest) {
@@ -76,6 +83,10 @@ void RankProcess::give_up() {
   state_ = State::stuck;
   ask_for_stack();
   lifeline_.cut();
+}
+
+void RankProcess::freeze() const {
+  if (python_ != 0 && (state_ == State::running || state_ == State::asking)) kill(python_, SIGSTOP);
 }
 
 void RankProcess::answer(Message reply) {

@@ -8,6 +8,14 @@
 
 namespace ranksim::python {
 
+/// The place that a script's own worker asks for.
+struct Claim {
+  int rank;
+  int size;
+  /// How many workers had ended when its process began.
+  std::int64_t ended_before;
+};
+
 /// The process of one rank, as the emulator sees it. Destroying it kills the process.
 class RankProcess {
  public:
@@ -33,6 +41,12 @@ class RankProcess {
   bool has_attached() const { return python_ != 0; }
   /// Whether it has come to init_process_group, and so has its imports behind it.
   bool has_initialised() const { return has_initialised_; }
+  /// Nothing unless it is a worker that has said which.
+  const std::optional<Claim>& claim() const { return claim_; }
+  /// What it has told of the default groups that it has made since this was last asked.
+  std::vector<Json> take_worlds() { return std::exchange(worlds_, {}); }
+  /// Stops its Python for good, but leaves the children of that alone.
+  void freeze() const;
   /// Of one that has ended.
   const std::optional<Ending>& ending() const { return ending_; }
   /// Shows on standard error where it crashed or was stuck, if known, and returns the user's line.
@@ -52,6 +66,8 @@ class RankProcess {
   /// It may be a descendant of the process, if that is a shell.
   pid_t python_ = 0;
   bool has_initialised_ = false;
+  std::optional<Claim> claim_;
+  std::vector<Json> worlds_;
   Folders folders_;
 };
 

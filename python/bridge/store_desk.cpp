@@ -1,5 +1,6 @@
 #include "python/bridge/store_desk.hpp"
 
+#include "core/events/remark.hpp"
 #include "core/rank/reject.hpp"
 
 namespace ranksim::python {
@@ -58,6 +59,17 @@ std::optional<Store::Keys> ask_for_values(const Store& store, const Request& req
 
 }  // namespace
 
+const std::string& FilePrefixes::of(const std::string& path) {
+  const auto [entry, is_new] = prefixes_.try_emplace(path);
+  if (is_new) {
+    // Its folder is often a temporary one, whose name must not reach the digest.
+    const std::string name = path.substr(path.rfind('/') + 1);
+    const int place = ++namesakes_[name];
+    entry->second = place == 1 ? "file " + name : fmt::format("file#{} {}", place, name);
+  }
+  return entry->second;
+}
+
 void StoreDesk::open(const Request& request, Message& reply) {
   const Site site = request.options.site;
   const std::int64_t workers = request.number("workers");
@@ -86,10 +98,11 @@ bool StoreDesk::serve(const Request& request, Message& reply) {
     return true;
   }
   if (request.op != "store") return false;
+  context_->job().events->hear({context_->rank(), detail::StoreUsed{}});
   const std::int64_t number = request.number("store");
   Store store =
       number == 0 ? context_->store(request.options.site) : connections_.at(number).client;
-  if (!request["prefix"].is_null()) store = store.with_prefix(request.text("prefix"));
+  if (!request["file"].is_null()) store = store.with_prefix(files_->of(request.text("file")));
   if (const auto answer = ask_for_number(store, request)) {
     reply.fields["number"] = *answer;
   } else if (auto values = ask_for_values(store, request)) {

@@ -7,10 +7,21 @@
 
 namespace ranksim::python {
 
+/// The part of the job's store that stands for each FileStore, by its path.
+class FilePrefixes {
+ public:
+  const std::string& of(const std::string& path);
+
+ private:
+  std::map<std::string, std::string> prefixes_;
+  std::map<std::string, int> namesakes_;
+};
+
 /// Makes a rank's queries to stores, which its process knows by number. The job's own is 0.
 class StoreDesk {
  public:
-  explicit StoreDesk(detail::RankContext& context) : context_(&context) {}
+  StoreDesk(detail::RankContext& context, FilePrefixes& files)
+      : context_(&context), files_(&files) {}
 
   /// False if the request is for another desk.
   bool serve(const Request& request, Message& reply);
@@ -25,6 +36,7 @@ class StoreDesk {
   void open(const Request& request, Message& reply);
 
   detail::RankContext* context_;
+  FilePrefixes* files_;
   std::map<std::int64_t, Connection> connections_;
   std::int64_t opened_ = 0;
 };

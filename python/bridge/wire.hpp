@@ -13,7 +13,7 @@ namespace ranksim::python {
 using Json = nlohmann::json;
 
 /// Raised with every change to what the two halves say to each other. `_link.py` has its twin.
-inline constexpr int protocol_version = 1;
+inline constexpr int protocol_version = 2;
 
 /// On the wire: the number of parts and the size of each, in 64 bits, then the JSON and the blobs.
 struct Message {

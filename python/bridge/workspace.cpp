@@ -1,5 +1,7 @@
 #include "python/bridge/workspace.hpp"
 
+#include <fcntl.h>
+#include <sys/file.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -8,6 +10,7 @@
 #include <cstring>
 #include <fstream>
 #include <ranksim/environment.hpp>
+#include <ranksim/errors.hpp>
 
 #include "core/rank/reject.hpp"
 #include "python/bridge/keeper.hpp"
@@ -65,6 +68,17 @@ Workspace::Workspace() : folder_(make_unique_folder(temporary_root() / "ranksim"
 Workspace::~Workspace() {
   shutdown(tether_.get(), SHUT_WR);
   real::wait_for(janitor_, WEXITED);
+}
+
+bool Workspace::is_building() const {
+  const real::Descriptor sign(open((folder_ / "building").c_str(), O_RDONLY | O_CLOEXEC));
+  return sign && flock(sign.get(), LOCK_EX | LOCK_NB) != 0;
+}
+
+void Workspace::require_no_complaint() const {
+  std::string complaint;
+  if (std::getline(std::ifstream(folder_ / "complaint"), complaint, '\0'))
+    throw BackendUnavailableError(complaint);
 }
 
 fs::path Workspace::make_folder() const { return make_unique_folder(folder_ / "run"); }

@@ -28,10 +28,15 @@ class Workspace {
   Workspace& operator=(const Workspace&) = delete;
   ~Workspace();
 
+  const std::filesystem::path& folder() const { return folder_; }
   /// For PYTHONPATH.
   std::filesystem::path modules() const { return folder_ / "ranksim-modules"; }
   /// A new, empty folder inside it.
   std::filesystem::path make_folder() const;
+  /// Whether a process is compiling the virtual GPUs, which no patience counts.
+  bool is_building() const;
+  /// Throws BackendUnavailableError if a process has found that it can have no virtual GPUs.
+  void require_no_complaint() const;
   /// The folder stays while any process has this open.
   int tether() const { return tether_.get(); }
 

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from types import BuiltinFunctionType
 from typing import Any
 
-from ranksim import _hooks, _link
+from ranksim import _hooks, _link, _posting
 from ranksim._sites import Origin, origin_of
 
 # Each look at the clock takes a tick, so that no interval is zero and a busy wait ends.
@@ -22,14 +22,31 @@ _LEAD_MAX = 1_000_000
 _SLEEPS_BEFORE_REAL_ONES = 2
 _REAL_SLEEP_MAX = 0.1
 
+# In seconds. A script may sleep while its workers start, before anybody knows that it is no rank.
+_SLEEP_BEFORE_WORKERS_MAX = 10.0
+
 _last_reading = 0
+_slept_before_workers = 0.0
 
 
-def _has_real_work_under_way() -> bool:
+def has_children() -> bool:
     with contextlib.suppress(ChildProcessError):
         os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
         return True
-    return sum(not thread.daemon for thread in threading.enumerate()) > 1
+    return False
+
+
+def _has_real_work_under_way() -> bool:
+    return has_children() or sum(not thread.daemon for thread in threading.enumerate()) > 1
+
+
+def _may_start_workers(link: _link.Link) -> bool:
+    is_undecided = link.requests == 0 and not (link.has_formed_a_world or link.is_worker)
+    return is_undecided and link.rank == 0 and "meeting_place" in _posting.current
+
+
+def _has_started_workers(link: _link.Link) -> bool:
+    return _may_start_workers(link) and _posting.tally_of_workers().exists()
 
 
 def _read(link: _link.Link, origin: Origin) -> int:
@@ -38,6 +55,15 @@ def _read(link: _link.Link, origin: Origin) -> int:
     _last_reading = max(_last_reading, link.now) + (0 if origin is Origin.TORCH else _TICK)
     if _last_reading - link.now > _LEAD_MAX and not link.is_broken:
         link.ask("sleep", duration=_last_reading - link.now, is_idle=True)
+    return _last_reading
+
+
+def read_for_an_event() -> int:
+    """For a GPU's event, in nanoseconds from any start."""
+    global _last_reading
+    if _link.active is None:
+        return time.monotonic_ns()
+    _last_reading = max(_last_reading, _link.active.now) + _TICK
     return _last_reading
 
 
@@ -58,7 +84,7 @@ class _StandIn:
         caller = sys._getframe().f_back
         origin = origin_of(caller.f_code.co_filename) if caller else Origin.PYTHON
         is_main = threading.current_thread() is threading.main_thread()
-        if link is None or origin is Origin.PYTHON or not is_main:
+        if link is None or origin is Origin.PYTHON or not is_main or _has_started_workers(link):
             return self._real(*arguments)
         if self.__name__ == "sleep":
             return self._sleep(link, *arguments)
@@ -68,8 +94,15 @@ class _StandIn:
         return reading if self.__name__.endswith("_ns") else reading / 1e9
 
     def _sleep(self, link: _link.Link, seconds: float) -> None:
+        global _slept_before_workers
         if not seconds >= 0:
             self._real(seconds)  # For its error.
+        if _may_start_workers(link) and has_children():
+            allowed = _SLEEP_BEFORE_WORKERS_MAX - _slept_before_workers
+            _slept_before_workers += min(seconds, allowed)
+            self._real(min(seconds, allowed))
+            if seconds <= allowed or _has_started_workers(link):
+                return
         lead = max(_last_reading - link.now, 0)
         duration = _link.nanoseconds(float(seconds) + lead / 1e9)
         self._sleeps_in_a_row = 1 + self._sleeps_in_a_row * (link.requests == self._last_request)

@@ -33,6 +33,13 @@ def exception_for(failure: Failure, is_of_a_store: bool) -> Exception:
     return error
 
 
+def reworded(error: Exception, text: str) -> Exception:
+    """The run hears of it as of `error`."""
+    other = type(error)(f"{text}\n{error}")
+    vars(other).update(vars(error))
+    return other
+
+
 def mark(error: BaseException, failure: Failure) -> None:
     """If nothing catches `error`, the run hears of `failure` in its place."""
     vars(error)["_ranksim_failure"] = failure

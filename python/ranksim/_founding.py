@@ -9,9 +9,10 @@ from typing import Any
 import torch.distributed as dist
 import torch.distributed.distributed_c10d as c10d
 
-from ranksim import _link
-from ranksim._group import Group, open_lane
-from ranksim._work import Lane
+from ranksim import _gpu, _link, _store, _workers
+from ranksim._backends import Backends
+from ranksim._group import Group
+from ranksim._work import Lane, open_lane
 
 _BACKEND = "ranksim"
 
@@ -36,9 +37,13 @@ class Founder:
         if backend == "fake" or is_known:
             return self._helper(**given)
 
-        for name in (pair.rpartition(":")[2] for pair in backend.split(",")):
-            if name not in dist.Backend.backend_list:
-                _link.current().refuse(f"expected a backend such as nccl or gloo, got {name!r}")
+        if _link.active is None:
+            _workers.claim(given["group_rank"], given["group_size"])
+        elif not dist.is_initialized():
+            _workers.resign_if_a_copy(_link.active, given["group_rank"], given["group_size"])
+        backends = Backends(backend)
+        if given.get("device_id") is not None:
+            _gpu.note_choice()
 
         if dist.is_initialized():
             members = [self._world_members[rank] for rank in ranks]
@@ -46,6 +51,7 @@ class Founder:
         else:
             _link.current().note_initialised()
             members = self._world_members = self._find_members(given)
+            _link.current().note_world(members, _store.file_of(given["store"]))
             lane = self._world = self._world_lane(members)
         if lane is None:
             return dist.GroupMember.NON_GROUP_MEMBER, None
@@ -57,10 +63,11 @@ class Founder:
         finally:
             self._next = None
         group.store = store
+        if given.get("device_id") is not None:
+            group.bound_device_id = given["device_id"]
         # Programs go by the backend that they asked for.
         c10d._world.pg_map[group] = given["backend"], store
-        if backend != "undefined":
-            c10d._world.pg_backend_config[group] = backend if ":" in backend else f"cpu:{backend}"
+        c10d._world.pg_backend_config[group] = ",".join(map(":".join, backends.names.items()))
         return group, store
 
     def _find_members(self, given: dict[str, Any]) -> list[int]:
@@ -82,7 +89,8 @@ class Founder:
         return [struct.unpack("i", store.get(key))[0] for key in keys]
 
     def _world_lane(self, members: list[int]) -> Lane:
-        if not self._made and members == list(range(_link.current().size)):
+        link = _link.current()
+        if not self._made and link.has_all_ranks and members == list(range(link.size)):
             return Lane(0)
         return open_lane(members, "world", "the new world")
 

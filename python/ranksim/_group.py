@@ -1,7 +1,6 @@
 """A process group whose calls the emulator makes. Its methods have the names that c10d gives."""
 
 import sys
-import warnings
 from datetime import timedelta
 from types import SimpleNamespace
 from typing import Any
@@ -10,19 +9,14 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from ranksim import _link
-from ranksim._tensors import Layout
-from ranksim._work import Call, Lane, Work, lend
+from ranksim import _link, _profiling
+from ranksim._backends import Backends
+from ranksim._order import Order
+from ranksim._rules import GLOO, NCCL, Layout, Rules
+from ranksim._transfers import FinishedWork, Mail, Pairs
+from ranksim._work import Lane, Work, open_lane
 
 Tensors = list[Tensor]
-
-_REDUCTIONS = {"sum", "product", "min", "max", "avg", "premul_sum"}
-
-
-def open_lane(members: list[int], name: str, label: str | None) -> Lane:
-    """A group of these ranks of the job, made without waiting for any of them."""
-    ask = _link.current().ask
-    return Lane(ask("open_group", group=0, members=members, name=name, label=label).fields["group"])
 
 
 def _listed(tensors: Tensor | Tensors) -> Tensors:
@@ -31,23 +25,13 @@ def _listed(tensors: Tensor | Tensors) -> Tensors:
 
 def _one(tensors: Tensor | Tensors, call: str) -> Tensors:
     if len(listed := _listed(tensors)) != 1:
-        _link.current().refuse(f"{call}: NCCL takes one tensor for each call, got {len(listed)}")
+        _link.current().refuse(f"{call}: expected one tensor for each call, got {len(listed)}")
     return listed
 
 
 def _only_list(lists: list[Tensors] | Tensors) -> Tensors:
     """c10d wraps a list of a tensor for each rank in another, which is empty off the root."""
     return [tensor for inner in lists for tensor in _listed(inner)]
-
-
-def _reduction(opts: Any, call: str) -> dict[str, Any]:
-    op = getattr(opts, "reduceOp", dist.ReduceOp.SUM if opts is None else opts)
-    name = getattr(op, "op", op).name.lower()
-    if name not in _REDUCTIONS:
-        _link.current().refuse(f"{call}: NCCL has no ReduceOp.{name.upper()}")
-    if name != "premul_sum":
-        return {"reduction": name}
-    return {"reduction": name, "factor": float(op.__getstate__()[1])}
 
 
 def _root(opts: Any) -> int:
@@ -62,14 +46,18 @@ class Group(dist.ProcessGroup):
         super().__init__(members.index(_link.current().rank), len(members))
         self.members = members
         self.store: Any = None
-        self._lane = lane
-        self._pair_lanes: dict[int, Lane] = {}
-        self._lasting_name = name
         self.backend_name = backend
+        self.backends = Backends(backend)
+        # Each library of a group orders its own calls.
+        self._lanes = {self.backends.first.name: lane}
+        self._pairs = Pairs(members, name)
+        self._mail = Mail(self._pairs)
+        self._lasting_name = name
         self._timeout = timeout
         self._name = self._description = ""
         self._is_closed = False
-        self._batch: tuple[list[Call], Work] | None = None
+        self._splits = 0
+        self._batch: tuple[list[Order], Work] | None = None
 
     def __repr__(self) -> str:
         # PyTorch puts it into errors, which must not differ from run to run.
@@ -81,26 +69,54 @@ class Group(dist.ProcessGroup):
         return self.allreduce_coalesced(_one(tensors, "all_reduce"), opts)
 
     def allreduce_coalesced(self, tensors: Tensors, opts: Any = None) -> Work | None:
-        how = _reduction(opts, "all_reduce")
-        calls = [Call("all_reduce", [loan], [], how) for loan in lend(tensors, "all_reduce", True)]
-        return self._issue(calls, opts, tensors)
+        order = self._order("all_reduce", tensors).reducing(opts)
+        if order.rules is GLOO and len(tensors) == 1 and tensors[0].is_sparse:
+            return self._add_up_sparse(order, tensors[0])
+        if order.rules is GLOO and len({tensor.dtype for tensor in tensors}) > 1:
+            order.refuse("Gloo takes tensors of one dtype")
+        for tensor in tensors:
+            order.add(order.lend([tensor], is_output=True), [])
+        return self._issue(order, opts, tensors)
+
+    def _add_up_sparse(self, order: Order, tensor: Tensor) -> Work:
+        """As Gloo does it: each rank gathers all, and adds them."""
+        if order.arguments["reduction"] != "sum":
+            order.refuse("Gloo can only sum sparse tensors")
+        parts: list[Any] = [None] * self.size()
+        dist.all_gather_object(parts, tensor.coalesce().cpu(), group=self)
+        tensor.copy_(sum(parts[1:], parts[0]).coalesce().to(tensor.device))
+        return FinishedWork([tensor])
 
     def reduce(self, tensors: Tensor | Tensors, opts: Any = None) -> Work | None:
         tensors, root = _one(tensors, "reduce"), _root(opts)
-        how = _reduction(opts if hasattr(opts, "reduceOp") else None, "reduce") | {"peer": root}
-        loans = lend(tensors, "reduce", is_output=root == self.rank())
-        return self._issue([Call("reduce", loans, [], how)], opts, tensors)
+        order = self._order("reduce", tensors).reducing(opts if hasattr(opts, "reduceOp") else None)
+        order.add(order.lend(tensors, is_output=root == self.rank()), [], peer=root)
+        return self._issue(order, opts, tensors)
 
     def broadcast(self, tensors: Tensor | Tensors, opts: Any = None) -> Work | None:
         tensors, root = _one(tensors, "broadcast"), _root(opts)
-        loans = lend(tensors, "broadcast", is_output=root != self.rank())
-        return self._issue([Call("broadcast", loans, [], {"peer": root})], opts, tensors)
+        order = self._order("broadcast", tensors)
+        order.add(order.lend(tensors, is_output=root != self.rank()), [], peer=root)
+        return self._issue(order, opts, tensors)
 
     def allgather(self, outputs: Any, inputs: Tensor | Tensors, opts: Any = None) -> Work | None:
-        name, outputs = "all_gather", _only_list(outputs)
-        sent = lend(_one(inputs, name), name, False, Layout.ORDERED)
-        call = Call(name, sent, lend(outputs, name, True, Layout.ANY), {})
-        return self._issue([call], opts, outputs)
+        inputs, outputs = _one(inputs, "all_gather"), _only_list(outputs)
+        order = self._order("all_gather", inputs, outputs)
+        order.add_gathering(inputs, outputs)
+        return self._issue(order, opts, outputs)
+
+    def allgather_coalesced(
+        self, outputs: list[Tensors], inputs: Tensors, opts: Any = None
+    ) -> Work | None:
+        """`outputs` has a list for each rank."""
+        order = self._order("all_gather", inputs, _only_list(outputs))
+        if order.rules is NCCL:
+            order.refuse("NCCL has no all_gather_coalesced; use all_gather_into_tensor")
+        if {len(of_one_rank) for of_one_rank in outputs} != {len(inputs)}:
+            order.refuse(f"expected {len(inputs)} outputs for each rank, one for each input")
+        for index, tensor in enumerate(inputs):
+            order.add_gathering([tensor], [of_one_rank[index] for of_one_rank in outputs])
+        return self._issue(order, opts, _only_list(outputs))
 
     def all_gather_single(self, output: Tensor, input: Tensor, opts: Any = None) -> Work | None:
         return self.all_gather_single_coalesced([output], [input], opts)
@@ -108,15 +124,17 @@ class Group(dist.ProcessGroup):
     def all_gather_single_coalesced(
         self, outputs: Tensors, inputs: Tensors, opts: Any = None
     ) -> Work | None:
-        return self._issue_pairs("all_gather", outputs, inputs, {}, opts)
+        order = self._order("all_gather_single", inputs, outputs)
+        order.add_pairs(inputs, outputs)
+        return self._issue(order, opts, outputs)
 
     def reduce_scatter(
         self, outputs: Tensor | Tensors, inputs: Any, opts: Any = None
     ) -> Work | None:
-        name = "reduce_scatter"
-        outputs, sent = _one(outputs, name), lend(_only_list(inputs), name, False, Layout.ANY)
-        call = Call(name, sent, lend(outputs, name, True, Layout.ORDERED), _reduction(opts, name))
-        return self._issue([call], opts, outputs)
+        inputs, outputs = _only_list(inputs), _one(outputs, "reduce_scatter")
+        order = self._order("reduce_scatter", inputs, outputs).reducing(opts)
+        order.add_scattering(inputs, outputs)
+        return self._issue(order, opts, outputs)
 
     def reduce_scatter_single(self, output: Tensor, input: Tensor, opts: Any = None) -> Work | None:
         return self.reduce_scatter_single_coalesced([output], [input], opts)
@@ -124,31 +142,32 @@ class Group(dist.ProcessGroup):
     def reduce_scatter_single_coalesced(
         self, outputs: Tensors, inputs: Tensors, opts: Any = None
     ) -> Work | None:
-        how = _reduction(opts, "reduce_scatter")
-        return self._issue_pairs("reduce_scatter", outputs, inputs, how, opts)
+        order = self._order("reduce_scatter_single", inputs, outputs).reducing(opts)
+        order.add_pairs(inputs, outputs)
+        return self._issue(order, opts, outputs)
 
     def gather(self, outputs: Any, inputs: Tensor | Tensors, opts: Any = None) -> Work | None:
-        name, outputs = "gather", _only_list(outputs)
-        sent = lend(_one(inputs, name), name, False, Layout.ORDERED)
-        call = Call(name, sent, lend(outputs, name, True, Layout.ANY), {"peer": _root(opts)})
-        return self._issue([call], opts, outputs)
+        inputs, outputs = _one(inputs, "gather"), _only_list(outputs)
+        order = self._order("gather", inputs, outputs)
+        order.add_gathering(inputs, outputs, peer=_root(opts))
+        return self._issue(order, opts, outputs)
 
     def gather_single(self, output: Tensor, input: Tensor, opts: Any = None) -> Work | None:
         outputs = [output] if _root(opts) == self.rank() else []
-        sent, received = lend([input], "gather", False), lend(outputs, "gather", True)
-        call = Call("gather_single", sent, received, {"peer": _root(opts)})
-        return self._issue([call], opts, outputs)
+        order = self._order("gather_single", [input], outputs)
+        order.add(order.lend([input], False), order.lend(outputs, True), peer=_root(opts))
+        return self._issue(order, opts, outputs)
 
     def scatter(self, outputs: Tensor | Tensors, inputs: Any, opts: Any = None) -> Work | None:
-        name = "scatter"
-        outputs, sent = _one(outputs, name), lend(_only_list(inputs), name, False, Layout.ANY)
-        call = Call(name, sent, lend(outputs, name, True, Layout.ORDERED), {"peer": _root(opts)})
-        return self._issue([call], opts, outputs)
+        inputs, outputs = _only_list(inputs), _one(outputs, "scatter")
+        order = self._order("scatter", inputs, outputs)
+        order.add_scattering(inputs, outputs, peer=_root(opts))
+        return self._issue(order, opts, outputs)
 
     def alltoall(self, outputs: Tensors, inputs: Tensors, opts: Any = None) -> Work | None:
-        name = "all_to_all"
-        call = Call(name, lend(inputs, name, False), lend(outputs, name, True), {})
-        return self._issue([call], opts, outputs)
+        order = self._order("all_to_all", inputs, outputs)
+        order.add(order.lend(inputs, False), order.lend(outputs, True))
+        return self._issue(order, opts, outputs)
 
     def all_to_all_single(
         self,
@@ -158,26 +177,35 @@ class Group(dist.ProcessGroup):
         input_splits: list[int],
         opts: Any = None,
     ) -> Work | None:
-        name = "all_to_all_single"
-        how = {
-            "input_splits": [*map(int, input_splits)],
-            "output_splits": [*map(int, output_splits)],
-        }
-        call = Call(name, lend([input], name, False), lend([output], name, True), how)
-        return self._issue([call], opts, [output])
+        order = self._order("all_to_all_single", [input], [output])
+        order.add(
+            order.lend([input], False),
+            order.lend([output], True),
+            input_splits=[*map(int, input_splits)],
+            output_splits=[*map(int, output_splits)],
+        )
+        return self._issue(order, opts, [output])
 
     def barrier(self, opts: Any = None) -> Work | None:
-        return self._issue([Call("barrier", [], [], {})], opts, [])
+        device = getattr(opts, "device", torch.device("cpu"))
+        order = self._order("barrier", [])
+        order.rules = self.backends.rules_on(device.type)
+        if order.rules is NCCL and device.type == "cuda":
+            order.gpu = device.index
+        order.add([], [])
+        return self._issue(order, opts, [])
 
     def monitored_barrier(self, timeout: timedelta, wait_all_ranks: bool = False) -> None:
-        if self.backend_name == "nccl":
+        if self.backends.rules_on("cpu") is GLOO:
+            self._require_open()
+            token = torch.zeros(1, device="cpu")
+            self._mail.monitored_barrier(token, timeout, self._timeout, wait_all_ranks)
+        elif self.backend_name == "nccl" or _link.current().has_gloo:
             _link.current().refuse(
                 "monitored_barrier: NCCL has none; make a group with gloo for it"
             )
-        self.barrier(SimpleNamespace(timeout=timeout, asyncOp=False))
-
-    def allgather_coalesced(self, *_: Any) -> None:
-        _link.current().refuse("all_gather_coalesced: NCCL has none; use all_gather_into_tensor")
+        else:
+            self.barrier(SimpleNamespace(timeout=timeout, asyncOp=False))
 
     # Their names up to PyTorch 2.12.
     _allgather_base = all_gather_single
@@ -189,36 +217,53 @@ class Group(dist.ProcessGroup):
     # Sends and receives.
 
     def send(self, tensors: Tensors, peer: int, tag: int = 0) -> Work | None:
-        self._warn_of(tag)
-        loans = lend(_one(tensors, "send"), "send", False, Layout.DENSE)
-        return self._transfer(Call("send", loans, [], {"peer": int(peer)}), tensors)
+        return self._transfer("send", _one(tensors, "send"), int(peer), tag)
 
     def recv(self, tensors: Tensors, peer: int, tag: int = 0) -> Work | None:
-        self._warn_of(tag)
-        loans = lend(_one(tensors, "recv"), "recv", True, Layout.DENSE)
-        return self._transfer(Call("recv", [], loans, {"peer": int(peer)}), tensors)
+        return self._transfer("recv", _one(tensors, "recv"), int(peer), tag)
 
-    def _warn_of(self, tag: int) -> None:
-        if tag != 0 and self.backend_name != "nccl":
-            text = "ranksim pairs sends and receives in order, as NCCL does, and ignores their tags"
-            warnings.warn(text, RuntimeWarning, stacklevel=1)
+    def recv_anysource(self, tensors: Tensors, tag: int = 0) -> Work:
+        order = self._order("recv_any_source", _one(tensors, "recv"))
+        if order.rules is NCCL:
+            _link.current().refuse("recv: NCCL cannot receive from any source; pass src")
+        self._mail.check("recv", tensors[0], None, tag)
+        return self._mail.receive_from_any(tensors[0], tag, self._timeout)
 
-    def recv_anysource(self, *_: Any) -> None:
-        _link.current().refuse("recv: NCCL cannot receive from any source; pass src")
-
-    def _transfer(self, call: Call, tensors: Tensors) -> Work | None:
-        """Outside a batch, each pair of ranks has a communicator of its own, as in PyTorch."""
-        peer = call.arguments["peer"]
-        if self._batch or self._is_closed or peer == self.rank() or not 0 <= peer < self.size():
-            return self._issue([call], None, tensors)
-        if peer not in self._pair_lanes:
-            pair = sorted([self.members[self.rank()], self.members[peer]])
-            label = f"pair {pair[0]}:{pair[1]}"
-            self._pair_lanes[peer] = open_lane(pair, f"pair in {self._lasting_name}", label)
-        call.arguments["peer"] = int(self.members[peer] > self.members[self.rank()])
-        return self._issue([call], None, tensors, self._pair_lanes[peer])
+    def _transfer(self, kind: str, tensors: Tensors, peer: int, tag: int) -> Work | None:
+        order = self._order(kind, tensors)
+        if order.rules is GLOO:
+            self._mail.check(kind, tensors[0], peer, tag)
+            start = self._mail.send if kind == "send" else self._mail.receive
+            return start(tensors[0], peer, tag, self._timeout)
+        loans = order.lend(tensors, kind == "recv", Layout.DENSE)
+        order.add(loans * (kind == "send"), loans * (kind == "recv"), peer=peer)
+        if self._batch or peer == self.rank() or not 0 <= peer < self.size():
+            return self._issue(order, None, tensors)
+        work = Work(tensors)
+        work.source = peer
+        work.flight = self._pairs.issue_as_nccl(order.calls[0], self._timeout, order.gpu)
+        work.flight.hand_to(work)
+        return work
 
     # Issuing.
+
+    def _require_open(self) -> None:
+        if self._is_closed:
+            _link.current().refuse("expected a process group, but this one has been destroyed")
+
+    def _order(self, kind: str, inputs: Tensors, outputs: Tensors | None = None) -> Order:
+        self._require_open()
+        tensors = [*inputs, *(outputs or [])]
+        order = Order(kind, self.backends, tensors)
+        _profiling.record(kind, order.rules, inputs)
+        return order
+
+    def _lane_for(self, rules: Rules) -> Lane:
+        if rules.name not in self._lanes:
+            name = f"{rules.name} of {self._lasting_name}"
+            label = f"{self._description} on {rules.name}"
+            self._lanes[rules.name] = open_lane(self.members, name, label)
+        return self._lanes[rules.name]
 
     def _start_coalescing(self, device: Any = None) -> None:
         self._batch = [], Work([])
@@ -226,39 +271,31 @@ class Group(dist.ProcessGroup):
     def _end_coalescing(self, device: Any = None) -> Work:
         if self._batch is None:
             _link.current().refuse("batch: expected one that has begun")
-        (calls, work), self._batch = self._batch, None
-        work.flight = self._lane.issue(calls, _link.nanoseconds(self._timeout), is_batch=True)
+        (orders, work), self._batch = self._batch, None
+        calls = [call for order in orders for call in order.calls]
+        rules, gpu = (orders[0].rules, orders[0].gpu) if orders else (self.backends.first, None)
+        work.flight = self._lane_for(rules).issue(
+            calls, _link.nanoseconds(self._timeout), True, gpu
+        )
         work.flight.hand_to(work)
         return work
 
     def discard_batch(self) -> None:
         self._batch = None
 
-    def _issue_pairs(
-        self, name: str, outputs: Tensors, inputs: Tensors, how: dict[str, Any], opts: Any
-    ) -> Work | None:
-        calls = [
-            Call(f"{name}_single", lend([sent], name, False), lend([received], name, True), how)
-            for received, sent in zip(outputs, inputs, strict=True)
-        ]
-        return self._issue(calls, opts, outputs)
-
-    def _issue(
-        self, calls: list[Call], opts: Any, results: Tensors, lane: Lane | None = None
-    ) -> Work | None:
-        if self._is_closed:
-            _link.current().refuse("expected a process group, but this one has been destroyed")
+    def _issue(self, order: Order, opts: Any, results: Tensors) -> Work | None:
         is_async = getattr(opts, "asyncOp", True)
         if self._batch:
             collected, work = self._batch
-            collected += calls
+            collected.append(order)
             work.results += results
             return work if is_async else None
 
         timeout = getattr(opts, "timeout", self._timeout)
         limit = _link.nanoseconds(timeout if timeout > timedelta() else self._timeout)
         work = Work(list(results))
-        work.flight = (lane or self._lane).issue(calls, limit, is_batch=len(calls) != 1)
+        lane = self._lane_for(order.rules)
+        work.flight = lane.issue(order.calls, limit, len(order.calls) != 1, order.gpu)
         if is_async:
             work.flight.hand_to(work)
         else:
@@ -267,39 +304,59 @@ class Group(dist.ProcessGroup):
 
     # The group itself.
 
-    def _lanes(self) -> list[Lane]:
-        return [] if self._is_closed else [self._lane, *self._pair_lanes.values()]
+    def split_group(
+        self, ranks: list[int], *, timeout: timedelta, group_name: str, group_desc: str, **_: Any
+    ) -> "Group | None":
+        self._splits += 1
+        if self.rank() not in ranks:
+            return None
+        members = [self.members[rank] for rank in ranks]
+        name = f"split {self._splits} of {self._lasting_name}: {members}"
+        part = Group(
+            open_lane(members, name, group_desc), members, name, self.backend_name, timeout
+        )
+        part.store = dist.PrefixStore(f"{group_name}/", self.store)
+        part.setGroupName(group_name)
+        part.setGroupDesc(group_desc or "")
+        return part
+
+    def _open_lanes(self) -> list[Lane]:
+        return [] if self._is_closed else [*self._lanes.values(), *self._pairs.lanes.values()]
 
     def shutdown(self) -> None:
         # In a `finally`, waiting would put a timeout in the place of the real error.
         link = _link.active
         if link is not None and sys.exc_info()[1] is None:
-            for lane in self._lanes():
+            for lane in self._open_lanes():
                 lane.settle()
                 if lane.number != 0:
                     link.ask("leave", group=lane.number)
         self._is_closed = True
 
     def abort(self) -> None:
-        for lane in self._lanes():
-            _link.current().ask("abort", group=lane.number)
-            lane.has_failed = True
+        for lane in self._open_lanes():
+            lane.abort()
 
     def set_timeout(self, timeout: timedelta) -> None:
         self._timeout = timeout
 
     def _get_backend(self, device: Any) -> Any:
+        device_type = torch.device(device).type
         return SimpleNamespace(
-            supports_coalescing=True,
-            supports_splitting=False,
+            supports_coalescing=self.backends.rules_on(device_type) is NCCL,
+            supports_splitting=True,
+            supports_tensor_alloc=lambda device: False,
+            perform_nocolor_split=lambda device: None,
+            eager_connect_single_device=lambda device: None,
+            _set_sequence_number_for_group=lambda: None,
             options=SimpleNamespace(_timeout=self._timeout),
             _set_default_timeout=self.set_timeout,
-            name=self.name,
+            name=lambda: self.backends.names.get(device_type, self.backend_name),
         )
 
     @property
     def _device_types(self) -> list[torch.device]:
-        return [torch.device("cpu")]
+        return [torch.device(each) for each in self.backends.device_types()]
 
     def get_group_store(self) -> Any:
         return self.store

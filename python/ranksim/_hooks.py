@@ -27,9 +27,9 @@ class _NotifyingLoader:
 
 
 class _ImportWatch:
-    def __init__(self, name: str, action: Callable[[], object]) -> None:
+    def __init__(self, name: str) -> None:
         self._name = name
-        self._action = action
+        self.actions: list[Callable[[], object]] = []
         self._is_looking = False
 
     def find_spec(
@@ -50,15 +50,22 @@ class _ImportWatch:
 
     def _notify(self) -> None:
         sys.meta_path.remove(self)
-        self._action()
+        for action in _watches.pop(self._name).actions:
+            action()
+
+
+_watches: dict[str, _ImportWatch] = {}
 
 
 def after_import(name: str, action: Callable[[], object]) -> None:
-    """At once, if the module has been imported."""
-    if name in sys.modules:
+    """At once, if the module has been imported. Those for one module run in the order given."""
+    if name in sys.modules and name not in _watches:
         action()
-    else:
-        sys.meta_path.insert(0, _ImportWatch(name, action))
+        return
+    if name not in _watches:
+        _watches[name] = _ImportWatch(name)
+        sys.meta_path.insert(0, _watches[name])
+    _watches[name].actions.append(action)
 
 
 def rebind(replacements: Sequence[tuple[object, object]], home: str) -> None:

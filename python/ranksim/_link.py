@@ -9,11 +9,11 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
 from ranksim import _errors, _sites
 
-PROTOCOL = 1
+PROTOCOL = 2
 
 Blob = bytes | memoryview
 
@@ -37,22 +37,36 @@ class Reply:
     blobs: list[bytes]
 
 
+class GpuMeter(Protocol):
+    def read(self) -> list[tuple[int, int, int]]:
+        """For each GPU: its place in the host, the bytes in use, and the most that have been."""
+
+    def note_others(self, sizes: list[int]) -> None:
+        """For each of those, the bytes that other ranks hold on it."""
+
+
+gpu_meter: GpuMeter | None = None
+
+
 class Link:
     """Times are in nanoseconds."""
 
-    def __init__(self, descriptor: int, posting: dict[str, Any]) -> None:
-        self.rank = int(os.environ["RANK"])
-        self.size = int(os.environ["WORLD_SIZE"])
-        self.master_port = int(os.environ["MASTER_PORT"])
+    def __init__(self, descriptor: int, posting: dict[str, Any], **claim: int) -> None:
+        """A worker of a script's own has a `claim` to a `rank` of a `size`."""
+        self.rank: int = claim.get("rank", posting["rank"])
+        self.size: int = claim.get("size", posting["size"])
+        self.is_worker = bool(claim)
+        self.has_all_ranks = self.size == posting["size"]
+        self.has_gloo: bool = posting["has_gloo"]
         self.now: int = posting["now"]
         self.epoch: int = posting["epoch"]
         self.uptime: int = posting["uptime"]
-        self.timeout: int = posting["timeout"]
         self.locator = _sites.Locator(posting["folder"])
         # A finaliser may run in the middle of a request, so these go with the next.
         self.closed_stores: list[int] = []
         self.is_broken = False
         self.requests = 0
+        self.has_formed_a_world = False
         self._socket = socket.socket(fileno=descriptor)
         self._socket.setblocking(True)
         self._reader = self._socket.makefile("rb")
@@ -65,6 +79,7 @@ class Link:
                 "hidden": _sites.hidden_folders(),
                 "installed": _sites.INSTALLED,
                 "base": self.locator.base,
+                "claim": claim or None,
             }
         )
 
@@ -86,10 +101,13 @@ class Link:
                 raise RuntimeError("this rank was interrupted in a call, and can make no more")
             self.is_broken = True
             fields["closed_stores"], self.closed_stores = self.closed_stores, []
+            fields["gpu_bytes"] = gpu_meter.read() if gpu_meter else []
             self._send(fields, blobs)
             reply = self._receive(into)
             self.is_broken = False
         self.now = reply.fields["now"]
+        if gpu_meter:
+            gpu_meter.note_others(reply.fields.get("others_gpu_bytes", []))
         if failure := reply.fields.get("error"):
             raise _errors.exception_for(failure, is_of_a_store=op.endswith("store"))
         return reply
@@ -101,8 +119,15 @@ class Link:
 
     def note_initialised(self) -> None:
         """Ends the time allowed for imports. It is no request, so the ranks stay side by side."""
+        self.has_formed_a_world = True
         with self._lock:
             self._send({"op": "initialised"})
+
+    def note_world(self, members: list[int], file: str) -> None:
+        with self._lock:
+            self._send(
+                {"op": "world", "members": members, "file": file, "site": self.locator.caller()}
+            )
 
     def keep_from_children(self) -> None:
         self._socket.set_inheritable(False)
@@ -140,7 +165,7 @@ active: Link | None = None
 def current() -> Link:
     if active is None:
         raise _errors.UsageError(
-            "this process is not a rank, but was started by one; ranksim exec starts the ranks "
-            "itself, so give it the script that torchrun would run"
+            "this process is not a rank: it was started by one, or has yet to call "
+            "init_process_group"
         )
     return active

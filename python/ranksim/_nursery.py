@@ -13,17 +13,11 @@ import select
 import signal
 import socket
 import struct
-from typing import Any
 
-from ranksim import _rank
+from ranksim import _posting, _rank
 
 _SET_PARENT_DEATH_SIGNAL = 1
 _SET_CHILD_SUBREAPER = 36
-
-
-def read_posting() -> dict[str, Any]:
-    posting: dict[str, Any] = json.loads(os.environ.get("RANKSIM_POSTING", "{}"))
-    return posting
 
 
 def preload() -> None:
@@ -150,4 +144,4 @@ def fork_ranks(orders: socket.socket) -> None:
     for given, standard in ((output, 1), (errors, 2)):
         os.dup2(given, standard)
         os.close(given)
-    _rank.attach(link, dumps, read_posting())
+    _rank.attach(link, dumps, _posting.read())

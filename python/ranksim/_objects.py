@@ -8,9 +8,11 @@ import torch
 from ranksim._tensors import view_memory
 
 
-def _storage_from(values: bytes, dtype: torch.dtype) -> Any:
+def _storage_from(values: bytes, dtype: torch.dtype, *gpu: str) -> Any:
     storage = torch.UntypedStorage(len(values))
     view_memory(storage.data_ptr(), len(values))[:] = values
+    if gpu:
+        storage = storage.to(device=torch.device(*gpu))
     return torch.storage.TypedStorage(wrap_storage=storage, dtype=dtype, _internal=True)
 
 
@@ -24,6 +26,8 @@ class Pickler(pickle.Pickler):
             storage, dtype = value, torch.uint8
         else:
             return NotImplemented
-        if storage.device.type != "cpu":
+        if storage.device.type not in ("cpu", "cuda"):
             return NotImplemented
-        return _storage_from, (bytes(view_memory(storage.data_ptr(), storage.nbytes())), dtype)
+        values = bytes(view_memory(storage.data_ptr(), storage.nbytes()))
+        gpu = [str(storage.device)] if storage.device.type == "cuda" else []
+        return _storage_from, (values, dtype, *gpu)

@@ -13,9 +13,10 @@ import torch
 import torch.distributed as dist
 import torch.distributed.distributed_c10d as c10d
 
-from ranksim import _errors, _hooks, _link, _objects, _store
+from ranksim import _errors, _hooks, _link, _objects, _posting, _scaling, _store
 from ranksim._founding import Founder
 from ranksim._group import Group
+from ranksim._rules import GLOO
 from ranksim._work import Work
 
 _ASYNC_SAVE = "torch.distributed.checkpoint._async_thread_executor"
@@ -27,16 +28,17 @@ class _NoCudaError(_errors.UsageError, AssertionError):
 
 def _refuse_cuda() -> NoReturn:
     raise _NoCudaError(
-        "the emulator has no CUDA; keep tensors on the CPU where torch.cuda.is_available() is False"
+        "this run has no GPUs, since it was asked for none; keep tensors on the CPU where "
+        "torch.cuda.is_available() is False"
     )
 
 
 def _default_timeout(backend: str) -> timedelta:
-    return timedelta(microseconds=_link.current().timeout // 1000)
+    return timedelta(microseconds=_posting.current["timeout"] // 1000)
 
 
 def _job_store(host: str, port: int, rank: int, size: int, timeout: timedelta, *_: Any) -> Any:
-    return _store.TCPStore(host, _link.current().master_port, timeout=timeout)
+    return _store.TCPStore(host, _posting.current["master_port"], timeout=timeout)
 
 
 def _set_timeout(timeout: timedelta, group: Any = None) -> None:
@@ -61,7 +63,8 @@ def _batching(original: Callable[..., Any]) -> Callable[..., Any]:
     def batch_isend_irecv(p2p_op_list: list[Any]) -> Any:
         c10d._check_p2p_op_list(p2p_op_list)
         group = p2p_op_list[0].group or c10d._get_default_group()
-        if not isinstance(group, Group):
+        device_type = p2p_op_list[0].tensor.device.type
+        if not isinstance(group, Group) or group.backends.rules_on(device_type) is GLOO:
             return original(p2p_op_list)
         group._start_coalescing()
         try:
@@ -71,8 +74,9 @@ def _batching(original: Callable[..., Any]) -> Callable[..., Any]:
             work = group._end_coalescing()
         finally:
             group.discard_batch()
-        # NCCL gives one for the batch, and Gloo one for each.
-        return [work] * (1 if group.backend_name == "nccl" else len(p2p_op_list))
+        # NCCL gives one for the batch, and the others one for each.
+        is_nccl = group.backends.names.get(device_type, "nccl") == "nccl"
+        return [work] * (1 if is_nccl else len(p2p_op_list))
 
     return batch_isend_irecv
 
@@ -117,10 +121,12 @@ def _keep_alive_for_reducers() -> None:
     dist.Reducer._set_forward_pass_work_handle = hold_and_hand_over
 
 
-def install() -> None:
-    # Two objects, since dynamo tells PyTorch's functions apart by identity.
-    torch.cuda._lazy_init = _refuse_cuda
-    torch.cuda.set_device = lambda device: _refuse_cuda() if device != -1 else None
+def install(has_gpus: bool) -> None:
+    if not has_gpus:
+        # Two objects, since dynamo tells PyTorch's functions apart by identity.
+        torch.cuda._lazy_init = _refuse_cuda
+        torch.cuda.set_device = lambda device: _refuse_cuda() if device != -1 else None
+    _scaling.install()
     _store.keep_alive_under_prefixes()
     _keep_alive_for_reducers()
     c10d._pickler = _objects.Pickler

@@ -1,15 +1,19 @@
 """The beginning and the end of a process's life as a rank."""
 
 import builtins
+import contextlib
 import faulthandler
+import fcntl
 import os
-import random
 import signal
 import sys
+from collections.abc import Iterator
+from pathlib import Path
 from types import TracebackType
 from typing import Any, NoReturn
 
-from ranksim import _clock, _errors, _hooks, _link
+from ranksim import _clock, _errors, _gpu, _hooks, _link, _posting, _seeds
+from ranksim._posting import Posting
 from ranksim._sites import NOWHERE, Origin, origin_of
 
 # What the last sys.exit would be reported as.
@@ -23,36 +27,64 @@ def _exit(status: Any = None, /) -> NoReturn:
     raise SystemExit(status)
 
 
-def _patch_torch() -> None:
+@contextlib.contextmanager
+def _excused_from_patience() -> Iterator[None]:
+    with open(Path(_posting.current["workspace"], "building"), "a") as sign:
+        fcntl.flock(sign, fcntl.LOCK_SH)
+        yield
+
+
+def _patch_torch(has_gpus: bool) -> None:
     from ranksim import _patches
 
-    _patches.install()
+    _patches.install(has_gpus)
+    if not has_gpus:
+        return
+    try:
+        _gpu.install(_excused_from_patience if _posting.current else contextlib.nullcontext)
+    except _gpu.Unavailable as error:
+        if not _posting.current:
+            raise
+        # The command says it once, in the place of a report.
+        draft = Path(_posting.current["workspace"], f"complaint-{os.getpid()}")
+        draft.write_text(str(error), "utf-8", "replace")
+        draft.replace(draft.with_name("complaint"))
+        os._exit(1)
 
 
 def _forget_link() -> None:
     _link.active = None
 
 
-def prepare() -> None:
+def prepare(has_gpus: bool) -> None:
     """What all ranks have in common, so it may be done before they are forked."""
-    _hooks.after_import("torch", _patch_torch)
+    _hooks.after_import("torch", lambda: _patch_torch(has_gpus))
     _clock.install()
     sys.exit = _exit
     vars(builtins).update(exit=_exit, quit=_exit)
     os.register_at_fork(after_in_child=_forget_link)
+    _seeds.follow_forks()
 
 
-def attach(descriptor: int, dumps: int, posting: dict[str, Any]) -> None:
-    link = _link.active = _link.Link(descriptor, posting)
+def take_place(posting: Posting, seed: int) -> None:
+    """Gives a rank, or another process of the job, its host's GPUs and its random numbers."""
+    if posting["has_gpus"]:
+        _hooks.after_import("torch", lambda: _gpu.place(posting["gpus"], posting["gpu_memory"]))
+    _seeds.seed_all(seed)
+
+
+def connect(descriptor: int, dumps: int, posting: Posting, **claim: int) -> _link.Link:
+    link = _link.active = _link.Link(descriptor, posting, **claim)
     faulthandler.enable(dumps, all_threads=False)
     # The watchdog asks with this signal, which does no harm if it is not handled.
     faulthandler.register(signal.SIGURG, dumps, all_threads=False)
     sys.excepthook = show_uncaught
+    return link
 
-    seed = posting["seed"]
-    random.seed(seed)
-    _hooks.after_import("numpy.random", lambda: sys.modules["numpy.random"].seed(seed % 2**32))
-    _hooks.after_import("torch", lambda: sys.modules["torch"].default_generator.manual_seed(seed))
+
+def attach(descriptor: int, dumps: int, posting: Posting) -> None:
+    link = connect(descriptor, dumps, posting)
+    take_place(posting, posting["seed"])
     # Until then it may be a wrapper, which will hand the socket on to the real program.
     _hooks.after_import("torch", link.keep_from_children)
 

@@ -46,6 +46,8 @@ class Report:
         self.virtual_time: float = fields["virtual_time_ns"] / 1e9
         #: Errors before warnings, and the first cause first.
         self.findings = [_finding(each) for each in fields["findings"]]
+        #: By rank, the most bytes that it had on one GPU. Empty if no rank used one.
+        self.gpu_peak_bytes: list[int] = fields["gpu_peak_bytes"]
         #: For each restart of the job, why.
         self.restarts = [_finding(each) for each in fields["restarts"]]
 

@@ -16,7 +16,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, NoReturn
 
-from ranksim import _errors, _link, _nursery, _rank
+from ranksim import _errors, _gpu, _link, _nursery, _rank
 from ranksim._report import Report
 
 _BAD_INPUT = 2
@@ -45,7 +45,9 @@ def _skip_types() -> tuple[type[BaseException], ...]:
     return (*from_pytest, *((unittest.SkipTest,) if unittest else ()))
 
 
-def _be_rank(function: Callable[[], Any], init: bool, folder: Path, keeps_result: bool) -> int:
+def _be_rank(
+    function: Callable[[], Any], init: bool | str, folder: Path, keeps_result: bool
+) -> int:
     import torch.distributed as dist
 
     result_file = folder / f"result-{_link.current().rank}"
@@ -54,7 +56,7 @@ def _be_rank(function: Callable[[], Any], init: bool, folder: Path, keeps_result
     try:
         result_file.unlink(missing_ok=True)
         if init:
-            dist.init_process_group("gloo")
+            dist.init_process_group("nccl" if init is True else init)
         result = function()
         if keeps_result and result is not None:
             result_file.write_bytes(pickle.dumps(result))
@@ -72,7 +74,7 @@ def _be_rank(function: Callable[[], Any], init: bool, folder: Path, keeps_result
     return status
 
 
-def _be_nursery(orders: socket.socket, be_rank: Callable[[], int]) -> NoReturn:
+def _be_nursery(orders: socket.socket, be_rank: Callable[[], int], has_gpus: bool) -> NoReturn:
     """Nothing may return or be raised from here, into a second copy of the caller."""
     status = 1
     try:
@@ -80,9 +82,12 @@ def _be_nursery(orders: socket.socket, be_rank: Callable[[], int]) -> NoReturn:
 
         # A pool of threads does not survive a fork.
         torch.set_num_threads(1)
-        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+        # It speaks of this machine's GPUs.
+        os.environ.pop("CUDA_VISIBLE_DEVICES", None)
+        if not has_gpus:
+            os.environ["CUDA_VISIBLE_DEVICES"] = ""
         sys.stdout, sys.stderr = (open(each, "w", buffering=1, closefd=False) for each in (1, 2))
-        _rank.prepare()
+        _rank.prepare(has_gpus)
         _nursery.fork_ranks(orders)
         status = be_rank()
     except BaseException:
@@ -92,7 +97,7 @@ def _be_nursery(orders: socket.socket, be_rank: Callable[[], int]) -> NoReturn:
 
 
 @contextlib.contextmanager
-def _nursery_for(be_rank: Callable[[], int]) -> Iterator[int]:
+def _nursery_for(be_rank: Callable[[], int], has_gpus: bool) -> Iterator[int]:
     """Yields the descriptor for its orders."""
     ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
     sys.stdout.flush()
@@ -103,7 +108,7 @@ def _nursery_for(be_rank: Callable[[], int]) -> Iterator[int]:
         nursery = os.fork()
         if nursery == 0:
             ours.close()
-            _be_nursery(theirs, be_rank)
+            _be_nursery(theirs, be_rank, has_gpus)
     try:
         yield ours.fileno()
     finally:
@@ -130,13 +135,16 @@ def run(
     seed: int | None = None,
     seeds: int | None = None,
     scenario: str | os.PathLike[str] | None = None,
-    init: bool = True,
+    init: bool | str = True,
+    gpus: bool = True,
     patience: str | timedelta | None = None,
     trace: str | os.PathLike[str] | None = None,
     html: str | os.PathLike[str] | None = None,
     **settings: Any,
 ) -> Report:
     """Runs `function` on each rank, after `init_process_group` unless `init` is false.
+
+    The backend is nccl, or the one that `init` names. With `gpus=False` there are no virtual GPUs.
 
     `settings` are the keys of a scenario file, such as `timeout="5s"` or `faults=[...]`, or else
     `scenario` names such a file. The other arguments are the flags of `ranksim exec`. Bad ones
@@ -150,6 +158,10 @@ def run(
         settings["expect"] = {"finding": settings["expect"]}
     command = [_find_command(), "exec"]
     _nursery.preload()
+    if gpus:
+        _gpu.library_path()
+    else:
+        command.append("--no-gpus")
 
     with tempfile.TemporaryDirectory(prefix="ranksim-") as name:
         folder = Path(name)
@@ -164,7 +176,7 @@ def run(
         if seeds is not None:
             command += ["--no-shrink", "--record-dir", ""]
 
-        with _nursery_for(lambda: _be_rank(function, init, folder, seeds is None)) as orders:
+        with _nursery_for(lambda: _be_rank(function, init, folder, seeds is None), gpus) as orders:
             done = subprocess.run([*command, f"--internal-nursery={orders}"], pass_fds=[orders])
         if (folder / "report.json").exists():
             return _read_report(folder)

@@ -8,7 +8,7 @@ import socket
 import sys
 from typing import Any
 
-from ranksim import _nursery, _rank
+from ranksim import _launchers, _nursery, _posting, _rank, _seeds, _workers
 
 
 def _is_inherited(ticket: dict[str, Any]) -> bool:
@@ -29,14 +29,22 @@ def _skip_teardown_of(modules: set[str]) -> None:
 
 
 def begin() -> None:
-    posting = _nursery.read_posting()
+    posting = _posting.read()
     if not posting:
         return
-    _rank.prepare()
+    _rank.prepare(posting["has_gpus"])
+    if posting.get("describes_the_job"):
+        _rank.take_place(posting, seed=0)
+        _launchers.describe_the_job()
+        return
+    _workers.prepare()
     ticket = posting.get("nursery") or posting["socket"]
     if not _is_inherited(ticket):
-        return
-    if "nursery" in posting:
+        if "nursery" in posting:
+            return
+        _workers.begin_as_a_child()
+        _rank.take_place(posting, _seeds.derive(posting["seed"], os.environ.get("RANK")))
+    elif "nursery" in posting:
         own_modules, preloaded = set(sys.modules), set[str]()
         atexit.register(_skip_teardown_of, preloaded)
         # If that fails, so will the script, at a line of its own.
@@ -47,4 +55,7 @@ def begin() -> None:
     else:
         _rank.attach(ticket["descriptor"], ticket["descriptor"] + 1, posting)
     # The first to be registered is the last to run.
-    atexit.register(lambda: _rank.say_goodbye(getattr(sys, "last_value", None)))
+    atexit.register(lambda: _workers.say_goodbye(getattr(sys, "last_value", None)))
+    if "meeting_place" in _posting.current:
+        _launchers.start_workers_plainly()
+        _workers.hold_if_a_copy()

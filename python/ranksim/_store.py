@@ -9,7 +9,7 @@ from typing import Any
 
 import torch.distributed as dist
 
-from ranksim import _link
+from ranksim import _link, _posting
 
 Text = str | bytes
 
@@ -26,10 +26,10 @@ def _when_freed(owner: object, action: Callable[..., object], *arguments: object
 class Store(dist.Store):
     """The job's own, unless a subclass opens another."""
 
-    def __init__(self, timeout: timedelta = _DEFAULT_TIMEOUT, prefix: str | None = None) -> None:
+    def __init__(self, timeout: timedelta = _DEFAULT_TIMEOUT, file: str | None = None) -> None:
         super().__init__()
         self._number = 0
-        self._prefix = prefix
+        self._file = file
         self.set_timeout(timeout)
 
     def _ask(
@@ -39,7 +39,7 @@ class Store(dist.Store):
             "store",
             [text.encode() if isinstance(text, str) else bytes(memoryview(text)) for text in texts],
             store=self._number,
-            prefix=self._prefix,
+            file=self._file,
             query=query,
             number=int(number),
             timeout=_link.nanoseconds(self.timeout if timeout is None else timeout),
@@ -124,10 +124,10 @@ class TCPStore(Store):
         use_libuv: bool = True,
     ) -> None:
         super().__init__(timeout)
-        link = _link.current()
         self.host, self.port, self.libuvBackend = host_name, int(port), use_libuv
-        if self.port == link.master_port:
+        if self.port == _posting.current["master_port"]:
             return
+        link = _link.current()
         fields = link.ask(
             "open_store",
             # A real machine's name, like MASTER_ADDR, stands for rank 0's host.
@@ -150,9 +150,15 @@ class FileStore(Store):
     """A part of the job's store, since waiting on a real file would hold up every rank."""
 
     def __init__(self, file_name: str, world_size: int = -1) -> None:
-        # Its folder is often a temporary one, whose name must not reach the digest.
-        super().__init__(prefix=f"file {os.path.basename(file_name)}")
+        super().__init__(file=os.path.realpath(file_name))
         self.path = file_name
+
+
+def file_of(store: Any) -> str:
+    """Empty unless it is a FileStore, or a part of one."""
+    while isinstance(store, dist.PrefixStore):
+        store = store.underlying_store
+    return store._file or "" if isinstance(store, Store) else ""
 
 
 def keep_alive_under_prefixes() -> None:

@@ -1,29 +1,13 @@
-"""Tensors in the hands of a call, and ProcessGroupNCCL's rules for them."""
+"""Tensors in the hands of a call."""
 
 import ctypes
-import enum
 import zlib
 from typing import Any
 
 import torch
 
-from ranksim import _link, _sites
-
-_DTYPES = {
-    torch.bool: "bool",
-    torch.int8: "int8",
-    torch.uint8: "uint8",
-    torch.int32: "int32",
-    torch.int64: "int64",
-    torch.float8_e4m3fn: "float8_e4m3",
-    torch.float8_e5m2: "float8_e5m2",
-    torch.float16: "float16",
-    torch.bfloat16: "bfloat16",
-    torch.float32: "float32",
-    torch.float64: "float64",
-}
-# NCCL can move these, as bytes, but not reduce them.
-_OPAQUE = {"float8_e4m3fnuz", "float8_e5m2fnuz", "float8_e8m0fnu", "float4_e2m1fn_x2"}
+from ranksim import _link, _scaling, _sites
+from ranksim._rules import GLOO, Layout, Rules
 
 _WRITABLE = 0x200
 _view_memory = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t, ctypes.c_int)(
@@ -35,20 +19,9 @@ def view_memory(address: int, size: int) -> memoryview:
     return memoryview(_view_memory(address, size, _WRITABLE) if size else bytearray())
 
 
-class Layout(enum.Enum):
-    """What a call asks of a tensor's strides."""
-
-    # Channels last will do, and is sent as it lies in memory.
-    CONTIGUOUS = enum.auto()
-    # Likewise, but it pairs with a list, and so goes in the order of its indices.
-    ORDERED = enum.auto()
-    # Any order of dimensions, without gaps.
-    DENSE = enum.auto()
-    # It is copied if need be.
-    ANY = enum.auto()
-
-
 def _has_layout(tensor: torch.Tensor, layout: Layout) -> bool:
+    if layout is Layout.ROW_MAJOR:
+        return bool(tensor.is_contiguous())
     formats = (torch.contiguous_format, torch.channels_last, torch.channels_last_3d)
     if any(tensor.is_contiguous(memory_format=each) for each in formats):
         return True
@@ -56,14 +29,14 @@ def _has_layout(tensor: torch.Tensor, layout: Layout) -> bool:
     return layout is Layout.DENSE and bool(tensor.permute(by_stride).is_contiguous())
 
 
-def _plain(tensor: torch.Tensor, call: str) -> torch.Tensor:
+def _plain(tensor: torch.Tensor, call: str, rules: Rules) -> torch.Tensor:
     refuse = _link.current().refuse
     if type(tensor).__name__ == "AsyncCollectiveTensor":
         tensor = tensor.trigger_wait()
-    if tensor.device.type not in ("cpu", "meta"):
-        refuse(f"{call}: the emulator takes CPU and meta tensors, got one on {tensor.device}")
+    if tensor.device.type not in ("cuda", "cpu", "meta"):
+        refuse(f"{call}: the emulator takes CUDA, CPU and meta tensors, got one on {tensor.device}")
     if tensor.layout is not torch.strided:
-        refuse(f"{call}: NCCL takes dense tensors, got one that is {tensor.layout}")
+        refuse(f"{call}: {rules.name} takes dense tensors, got one that is {tensor.layout}")
     if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
         refuse(f"{call}: expected a tensor with memory of its own, got a {type(tensor).__name__}")
     # An alias, which keeps its shape whatever becomes of the program's.
@@ -71,13 +44,18 @@ def _plain(tensor: torch.Tensor, call: str) -> torch.Tensor:
 
 
 class Loan:
-    def __init__(self, tensor: torch.Tensor, call: str, layout: Layout, is_output: bool) -> None:
+    def __init__(
+        self, tensor: torch.Tensor, call: str, rules: Rules, layout: Layout, is_output: bool
+    ) -> None:
         self.is_output = is_output
         self._call = call
-        self._original = self._tensor = _plain(tensor, call)
+        self._rules = rules
+        self._original = self._tensor = _plain(tensor, call, rules)
+        self.device = self._original.device
+        layout = rules.layouts.get(layout, layout)
         if layout is not Layout.ANY and not _has_layout(self._original, layout):
             _link.current().refuse(
-                f"{call}: NCCL takes contiguous tensors, got one of shape "
+                f"{call}: {rules.name} takes contiguous tensors, got one of shape "
                 f"{list(tensor.shape)} with strides {list(tensor.stride())}"
             )
         if layout in (Layout.ORDERED, Layout.ANY):
@@ -98,21 +76,24 @@ class Loan:
             _link.current().refuse(f"{call}: expected a tensor, but its storage has been freed")
 
     def describe(self, reduces: bool, keeps_rows: bool) -> dict[str, Any]:
-        dtype = _DTYPES.get(self._tensor.dtype)
-        name = str(self._tensor.dtype).removeprefix("torch.")
-        if dtype is None and (reduces or name not in _OPAQUE):
+        rules, name = self._rules, str(self._tensor.dtype).removeprefix("torch.")
+        dtype = name.removesuffix("fn") if name in rules.dtypes else None
+        is_opaque = name in rules.opaque or (rules is GLOO and self._call in ("send", "recv"))
+        if dtype is None and (reduces or not is_opaque):
             verb = "reduce" if reduces else "carry"
-            _link.current().refuse(f"{self._call}: NCCL cannot {verb} tensors of {name}")
+            _link.current().refuse(f"{self._call}: {rules.name} cannot {verb} tensors of {name}")
+        shape = list(self._tensor.shape) if keeps_rows else [self._tensor.numel()]
         return {
             "storage": self.storage_key,
             "storage_bytes": self._storage.nbytes(),
             "offset": self._begin,
-            "shape": list(self._tensor.shape) if keeps_rows else [self._tensor.numel()],
+            "shape": shape if dtype or keeps_rows else [self._size],
             "dtype": dtype or "uint8",
             "is_meta": self._tensor.is_meta,
             "is_output": self.is_output,
             # A pickle is padded with whatever is in memory, and often holds a path or a UUID.
             "may_vary": dtype == "uint8" and _sites.is_in_object_collective(),
+            "may_overflow": _scaling.may_overflow(),
         }
 
     def _has_memory(self) -> bool:

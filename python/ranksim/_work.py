@@ -11,8 +11,8 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from ranksim import _errors, _link, _sites
-from ranksim._tensors import Layout, Loan
+from ranksim import _errors, _gpu, _link, _sites
+from ranksim._tensors import Loan
 
 
 @dataclass
@@ -23,12 +23,6 @@ class Call:
     inputs: list[Loan]
     outputs: list[Loan]
     arguments: dict[str, Any]
-
-
-def lend(
-    tensors: list[torch.Tensor], call: str, is_output: bool, layout: Layout = Layout.CONTIGUOUS
-) -> list[Loan]:
-    return [Loan(tensor, call, layout, is_output) for tensor in tensors]
 
 
 def _being_handled() -> str | None:
@@ -44,7 +38,8 @@ class Lane:
         self.has_failed = False
         self.flights: deque[Flight] = deque()
 
-    def issue(self, calls: list[Call], timeout: int, is_batch: bool) -> "Flight":
+    def issue(self, calls: list[Call], timeout: int, is_batch: bool, gpu: int | None) -> "Flight":
+        """`gpu` is the index of the one on which NCCL runs the calls."""
         loans: list[Loan] = []
         tensors, orders = [], []
         for call in calls:
@@ -64,8 +59,13 @@ class Lane:
             is_batch=is_batch,
             timeout=timeout,
             handling=_being_handled(),
+            gpu=None if gpu is None else _gpu.slot_of(gpu),
         )
-        return Flight(reply.fields["work"], self, loans)
+        return Flight(reply.fields["work"], self, loans, gpu)
+
+    def abort(self) -> None:
+        _link.current().ask("abort", group=self.number)
+        self.has_failed = True
 
     def settle(self) -> None:
         """Finishes its calls, as NCCL does when it shuts down."""
@@ -75,6 +75,12 @@ class Lane:
             flight.land(flight.is_abandoned())
             if flight.error and not had_failed:
                 raise flight.error
+
+
+def open_lane(members: list[int], name: str, label: str | None) -> Lane:
+    """A group of these ranks of the job, made without waiting for any of them."""
+    ask = _link.current().ask
+    return Lane(ask("open_group", group=0, members=members, name=name, label=label).fields["group"])
 
 
 _in_flight: dict[int, "Flight"] = {}
@@ -87,25 +93,42 @@ def settle_all() -> None:
         next(iter(_in_flight.values())).lane.settle()
 
 
+def settle_gpu(index: int) -> None:
+    """Synchronising a GPU is one way to wait for its calls, so none of them is abandoned."""
+    for flight in [each for each in _in_flight.values() if each.gpu == index]:
+        had_failed = flight.lane.has_failed
+        flight.must_be_awaited = False
+        flight.finish()
+        if flight.error and not had_failed:
+            raise flight.error
+
+
 class Flight:
-    def __init__(self, number: int, lane: Lane, loans: list[Loan]) -> None:
+    def __init__(self, number: int, lane: Lane, loans: list[Loan], gpu: int | None) -> None:
         self.number = number
+        self.gpu = gpu
         self.lane = lane
         self.error: Exception | None = None
         self._loans = loans
         # Set for a call that the program runs beside.
         self._handle: Callable[[], object] | None = None
-        self._must_be_awaited = False
+        self.must_be_awaited = False
         lane.flights.append(self)
         _in_flight[number] = self
 
     def is_over(self) -> bool:
         return self.number not in _in_flight
 
+    def is_done(self) -> bool:
+        """A look takes a moment of virtual time."""
+        return self.is_over() or bool(
+            _link.current().ask("poll", work=self.number).fields["is_done"]
+        )
+
     def hand_to(self, handle: object) -> None:
         self._handle = weakref.ref(handle)
         # PyTorch drops some on purpose, such as Join's.
-        self._must_be_awaited = not _sites.is_call_of_torchs_own() and any(
+        self.must_be_awaited = not _sites.is_call_of_torchs_own() and any(
             loan.is_output for loan in self._loans
         )
         for loan in self._loans:
@@ -114,7 +137,7 @@ class Flight:
 
     def is_abandoned(self) -> bool:
         """Whether it has results, and nothing left by which to wait for them."""
-        return self._must_be_awaited and self._handle is not None and self._handle() is None
+        return self.must_be_awaited and self._handle is not None and self._handle() is None
 
     def finish(self) -> None:
         while not self.is_over():
@@ -164,6 +187,8 @@ class Work(dist.Work):
     def __init__(self, results: list[torch.Tensor]) -> None:
         super().__init__()
         self.results = results
+        #: For a receive, the rank in its group that it is from.
+        self.source = -1
         self.flight: Flight | None = None
 
     def _issued(self) -> Flight:
@@ -187,7 +212,7 @@ class Work(dist.Work):
 
     def is_completed(self) -> bool:
         flight = self._issued()
-        if flight.is_over() or _link.current().ask("poll", work=flight.number).fields["is_done"]:
+        if flight.is_done():
             flight.finish()
         return flight.is_over()
 
@@ -196,6 +221,9 @@ class Work(dist.Work):
 
     def is_success(self) -> bool:
         return self.exception() is None
+
+    def _source_rank(self) -> int:
+        return self.source
 
     def result(self) -> list[torch.Tensor]:
         return self.results

@@ -41,9 +41,12 @@ ncclRedOp_t nccl_op_of(ReduceOp::Kind kind, DType dtype) {
     case ReduceOp::Kind::min: return ncclMin;
     case ReduceOp::Kind::max: return ncclMax;
     case ReduceOp::Kind::avg: return ncclAvg;
-    case ReduceOp::Kind::premul_sum: break;
+    case ReduceOp::Kind::premul_sum:
+    case ReduceOp::Kind::band:
+    case ReduceOp::Kind::bor:
+    case ReduceOp::Kind::bxor: break;
   }
-  broken_invariant("premul_sum is no built-in op");
+  broken_invariant("NCCL has no such built-in op");
 }
 
 }  // namespace

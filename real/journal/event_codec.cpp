@@ -73,6 +73,7 @@ RANKSIM_FIELDS(ScopeEntered, it.name);
 RANKSIM_FIELDS(StoreQueried, it.query, it.key, it.site);
 RANKSIM_FIELDS(FaultFired, it.origin, it.end, it.accident);
 RANKSIM_FIELDS(RankLost, it.fault);
+RANKSIM_FIELDS(JobRestarted, it.is_next_round);
 RANKSIM_FIELDS(RunStopped, it.reason);
 RANKSIM_FIELDS(SamplesServed, it.deal, it.share, it.sampler, it.made_at, it.site);
 RANKSIM_FIELDS(RemainderAsked, it.kind, it.size, it.sampler, it.made_at);

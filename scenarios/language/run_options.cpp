@@ -28,8 +28,9 @@ Jitter read_jitter(Value value) {
 }
 
 Cluster read_cluster(Value value) {
-  const Fields fields(value, {"ranks_per_host", "intra_host", "inter_host", "jitter", "backlog",
-                              "overflow", "start_skew", "socket_buffer", "call_overhead"});
+  const Fields fields(
+      value, {"ranks_per_host", "intra_host", "inter_host", "jitter", "backlog", "overflow",
+              "start_skew", "socket_buffer", "call_overhead", "gpu_memory"});
   Cluster cluster;
   if (const auto count = fields.find("ranks_per_host"))
     cluster.ranks_per_host = count->small_integer(1);
@@ -45,6 +46,8 @@ Cluster read_cluster(Value value) {
     cluster.call_overhead = overhead->duration();
   if (const auto buffer = fields.find("socket_buffer"))
     cluster.socket_buffer = buffer->size(1, std::int64_t{1} << 40U);
+  if (const auto memory = fields.find("gpu_memory"))
+    cluster.gpu_memory = memory->size(1, detail::size_max);
   return cluster;
 }
 

@@ -20,10 +20,13 @@ def command(*arguments, **options):
 
 
 def execute(script, *flags, arguments=(), **options):
-    """`ranksim exec` on a script: its process, with the JSON report as `report`."""
+    return launch([sys.executable, script, *arguments], *flags, **options)
+
+
+def launch(words, *flags, **options):
+    """`ranksim exec` on a command: its process, with the JSON report as `report`."""
     Path("report.json").unlink(missing_ok=True)
-    words = ["exec", "--report", "report.json", *flags, "--", sys.executable, script, *arguments]
-    done = command(*words, **options)
+    done = command("exec", "--report", "report.json", *flags, "--", *words, **options)
     assert done.returncode in (0, 1), done.stderr
     print(done.stdout, done.stderr)
     done.report = json.loads(Path("report.json").read_text())

@@ -335,8 +335,7 @@ REFUSALS = {
         torch.ones(3), torch.ones(2)
     ),
     "has no in-place form": lambda: dist.all_to_all_single(both := torch.ones(2), both),
-    "the emulator has no CUDA": lambda: torch.ones(1).cuda(),
-    "keep tensors on the CPU": lambda: torch.cuda.set_device(0),
+    "on one device": lambda: dist.all_gather_into_tensor(torch.ones(2).cuda(), torch.ones(1)),
 }
 
 
@@ -376,8 +375,6 @@ def test_a_list_keeps_the_order_of_indices():
 
 
 @rank_test(ranks=2)
-def test_what_is_not_emulated_brings_a_warning():
-    with pytest.warns(RuntimeWarning, match="ignores their tags"):
-        (dist.send, dist.recv)[dist.get_rank()](torch.ones(1), 1 - dist.get_rank(), tag=1)
+def test_a_second_threads_call_brings_a_warning():
     with pytest.warns(RuntimeWarning, match="second thread"), ThreadPoolExecutor() as pool:
         pool.submit(dist.barrier).result()

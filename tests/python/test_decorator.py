@@ -79,11 +79,17 @@ def test_the_environment_picks_the_seed(monkeypatch):
 
 def test_a_seed_fixes_every_generator_and_ranks_differ():
     def draw():
-        return random.random(), numpy.random.rand(), torch.rand(1).item()
+        on_devices = (torch.rand(1, device=device).item() for device in ("cpu", "cuda"))
+        return (
+            random.random(),
+            numpy.random.rand(),
+            numpy.random.default_rng().random(),
+            *on_devices,
+        )
 
     first, again, other = (clean_run(draw, 2, seed=seed) for seed in (1, 1, 2))
     assert first.results == again.results and first.digest == again.digest
-    assert len({*sum(first.results + other.results, ())}) == 12
+    assert len({*sum(first.results + other.results, ())}) == 20
 
 
 def test_a_search_finds_what_the_seed_does_not_fix():

@@ -12,6 +12,8 @@ from pathlib import Path
 import pytest
 from support import command, execute, is_alive, lines_of, write
 
+NO_GROUP = "checks: {drop: [no_group]}\n"
+
 HANG = """
     import random
     import torch
@@ -32,7 +34,7 @@ def test_it_sets_torchruns_variables_and_passes_arguments():
             json.dump([sys.argv[1:], dict(os.environ)], file)
         """,
     )
-    scenario = write("hosts.yaml", "cluster: {ranks_per_host: 2}\nrestarts: 3\n")
+    scenario = write("hosts.yaml", NO_GROUP + "cluster: {ranks_per_host: 2}\nrestarts: 3\n")
     words = ["--seed", "two words", "--", "[a,b]", ""]
     done = execute(script, "--ranks", 3, "--scenario", scenario, arguments=words)
     assert done.returncode == 0 and done.stdout.startswith("passed: 3 ranks")
@@ -55,7 +57,8 @@ def test_ranks_run_in_the_order_of_virtual_time():
             print(rank, end=" ")
         """,
     )
-    assert execute(script, "--ranks", 3).stdout.startswith("2 1 0 2 1 0 passed")
+    done = execute(script, "--ranks", 3, "--scenario", write("alone.yaml", NO_GROUP))
+    assert done.stdout.startswith("2 1 0 2 1 0 passed")
 
 
 def test_json_is_alone_on_standard_output():
@@ -165,22 +168,6 @@ def test_a_command_without_python_does_not_pass():
     assert done.returncode == 1 and "without starting a Python" in done.stdout
 
 
-def test_a_script_that_spawns_its_own_ranks_is_told_so():
-    script = write(
-        "spawn.py",
-        """
-        import torch
-
-        def work(_):
-            torch.distributed.init_process_group("gloo")
-
-        if __name__ == "__main__":
-            torch.multiprocessing.spawn(work)
-        """,
-    )
-    assert "starts the ranks itself" in execute(script, "--ranks", 1).stdout
-
-
 def test_the_users_own_sitecustomize_still_runs():
     Path("site").mkdir()
     write("site/sitecustomize.py", "import builtins; builtins.greeting = 'hello'")
@@ -232,8 +219,7 @@ def test_nothing_is_left_when_ranksim_is_killed(stop, tmp_path):
         ("--ranks 2 -- no-such-program", "no such program"),
         ("--ranks 2 -- ok.py", "put python before it"),
         ("--ranks 2 -- python3 -u absent.py", "absent.py: there is no such script"),
-        ("--ranks 2 -- torchrun ok.py", "takes the launcher's place"),
-        ("--ranks 2 -- python3 -m torch.distributed.run ok.py", "takes the launcher's place"),
+        ("--ranks 2 -- srun ok.py", "takes that launcher's place"),
         ("--ranks 2 -- python3 -uI ok.py", "without -I"),
         ("--ranks 2 --patience soon -- python3 ok.py", "--patience"),
         ("--ranks 2 --jobs 2 -- python3 ok.py", "--seeds"),

@@ -165,3 +165,11 @@ def test_threads_clocks_have_one_origin():
 def test_a_mocked_clock_is_left_alone(mocked):
     time.sleep(1)
     mocked.assert_called_once()
+
+
+@rank_test(ranks=2)
+def test_file_stores_go_by_their_whole_path(tmp_path):
+    rank = dist.get_rank()
+    dist.FileStore(f"{tmp_path}/{rank}/store").set("owner", str(rank))
+    dist.barrier()
+    assert [dist.FileStore(f"{it}/../{it}/store").get("owner") for it in "01"] == [b"0", b"1"]

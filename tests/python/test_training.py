@@ -24,7 +24,7 @@ def torchrun(ranks, *words):
     launch = ["--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", str(ranks)]
     subprocess.run(
         [sys.executable, "-m", "torch.distributed.run", *launch, *words],
-        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo", "PYTHONPATH": ""},
+        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo", "PYTHONPATH": "", "CUDA_VISIBLE_DEVICES": ""},
         check=True,
     )
 
@@ -33,13 +33,13 @@ def torchrun(ranks, *words):
 def test_the_parameters_are_gloos(ranks, tolerance):
     script = HERE / "scripts" / "train.py"
     torchrun(ranks, script, "gloo")
-    assert execute(script, "--ranks", ranks, arguments=["ours"]).report["findings"] == []
-    for rank in range(ranks):
-        theirs, ours = torch.load(f"gloo-{rank}.pt"), torch.load(f"ours-{rank}.pt")
-        for way in ("ddp", "fsdp2", "tensor_parallel"):
-            print(way, (ours[way] - theirs[way]).abs().max())
-            assert (ours[way] - ours["initial"]).abs().max() > 0.01
-            torch.testing.assert_close(ours[way], theirs[way], rtol=0, atol=tolerance)
+    for device, flags in (("cuda", []), ("cpu", ["--no-gpus"])):
+        done = execute(script, "--ranks", ranks, *flags, arguments=[device])
+        assert done.report["findings"] == []
+        for rank in range(ranks):
+            theirs, ours = torch.load(f"gloo-{rank}.pt"), torch.load(f"{device}-{rank}.pt")
+            assert (theirs[0], ours[0]) == ("cpu", device) and len(ours[1]) == 4
+            torch.testing.assert_close(ours[1], theirs[1], rtol=0, atol=tolerance)
 
 
 def test_a_script_with_checkpoints_survives_a_crash():

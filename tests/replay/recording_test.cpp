@@ -48,7 +48,7 @@ class Recordings : public ::testing::Test {
 
 TEST_F(Recordings, AreJsonAndReplayToTheSameReport) {
   const Report report = record();
-  EXPECT_EQ(nlohmann::json::parse(read_file(path))["version"], 1);
+  EXPECT_EQ(nlohmann::json::parse(read_file(path))["version"], 2);
   const Replay again = replay(path, summing(3));
   EXPECT_TRUE(again.same_digest && again.same_engine && again.same_finding);
   EXPECT_EQ(again.Report::to_json(), report.to_json());
@@ -167,8 +167,8 @@ TEST_F(Recordings, PastALimitOfTheirJsonNameIt) {
 TEST_F(Recordings, OfALaterFormatAskForAnUpgrade) {
   record();
   std::string text = read_file(path);
-  text.replace(text.find("\"version\": 1"), 12, "\"version\": 2");
-  EXPECT_TRUE(contains(complaint(text), "format version 2"));
+  text.replace(text.find("\"version\": 2"), 12, "\"version\": 3");
+  EXPECT_TRUE(contains(complaint(text), "format version 3"));
 }
 
 TEST_F(Recordings, SurviveACheckoutOnWindows) {

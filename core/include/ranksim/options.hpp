@@ -77,6 +77,8 @@ struct Cluster {
   std::int64_t socket_buffer = std::int64_t{4} << 20U;
   /// What each call takes before it sends anything, as a kernel's launch does.
   Duration call_overhead = std::chrono::microseconds(20);
+  /// The bytes of each virtual GPU that a PyTorch program sees.
+  std::int64_t gpu_memory = std::int64_t{80} << 30U;
 };
 
 /// The finding that a run is meant to end with.

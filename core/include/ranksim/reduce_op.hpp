@@ -4,9 +4,9 @@
 
 namespace ranksim {
 
-/// The reductions that NCCL has. It has no bitwise ones.
+/// The reductions that NCCL has. The bitwise kinds are Gloo's, and only its groups take them.
 struct ReduceOp {
-  enum class Kind { sum, product, min, max, avg, premul_sum };
+  enum class Kind { sum, product, min, max, avg, premul_sum, band, bor, bxor };
 
   static const ReduceOp sum, product, min, max, avg;
 

@@ -58,7 +58,7 @@ class NonFiniteCheck final : public Check {
 
  private:
   void inspect(const Moment& moment, GroupId group, const Call& call) {
-    if (!is_floating_point(call.dtype)) return;
+    if (!is_floating_point(call.dtype) || may_overflow(call)) return;
     const Ledger& ledger = moment.ledger;
     const int rank = moment.event.rank;
     const CallKey key = CallKey::of(rank, group, call, ledger);

@@ -6,6 +6,7 @@
 
 #include "core/algorithms/schedule.hpp"
 #include "core/numerics/magnitude.hpp"
+#include "core/numerics/reduction.hpp"
 #include "core/support/hash.hpp"
 #include "core/support/text.hpp"
 
@@ -27,7 +28,7 @@ void ReductionCheck::conclude(const Ledger&, std::vector<Verdict>& verdicts) {
 
 bool ReductionCheck::applies_to(const Call& call) const {
   return is_reduction(call.kind) && call.dtype != DType::boolean && call.op != ReduceOp::min &&
-         call.op != ReduceOp::max && concerns(call);
+         call.op != ReduceOp::max && !is_bitwise(call.op.kind) && concerns(call);
 }
 
 void ReductionCheck::note_start(const Moment& moment, GroupId group, const Call& call) {

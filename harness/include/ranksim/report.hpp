@@ -99,6 +99,8 @@ struct Report {
   std::vector<Fault> faults{};
   /// For each restart of the job, why.
   std::vector<Finding> restarts{};
+  /// By rank, the most that it had allocated on one virtual GPU. Empty if no rank used one.
+  std::vector<std::int64_t> gpu_peak_bytes{};
 };
 
 }  // namespace ranksim

@@ -1,5 +1,6 @@
-"""Trains one model with DDP, FSDP2 and tensor parallelism, and saves the parameters of each."""
+"""Trains one model in each parallel way, on GPUs if there are any, and saves its parameters."""
 
+import os
 import sys
 
 import torch
@@ -11,32 +12,50 @@ from torch.distributed.tensor import DTensor
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 from torch.nn.parallel import DistributedDataParallel
 
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
 
 def make_model(seed):
     torch.manual_seed(seed)
-    return nn.Sequential(nn.Linear(12, 32), nn.Tanh(), nn.Linear(32, 7))
+    return nn.Sequential(nn.Linear(12, 32), nn.Tanh(), nn.Linear(32, 7)).to(DEVICE)
 
 
-def train(model, data_rank):
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9)
-    data = torch.Generator().manual_seed(100 + data_rank)
-    for _ in range(6):
-        inputs, targets = torch.randn(8, 12, generator=data), torch.randn(8, 7, generator=data)
-        nn.functional.mse_loss(model(inputs), targets).backward()
-        optimizer.step()
-        optimizer.zero_grad()
+def make_transformer(seed):
+    torch.manual_seed(seed)
+    layer = nn.TransformerEncoderLayer(12, 2, 32, dropout=0)
+    return nn.Sequential(layer, nn.Linear(12, 7)).to(DEVICE)
+
+
+def flat(model):
     whole = [p.full_tensor() if isinstance(p, DTensor) else p for p in model.parameters()]
     return torch.cat([p.detach().flatten() for p in whole])
 
 
+def train(model, data_rank):
+    before = flat(model)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9)
+    data = torch.Generator().manual_seed(100 + data_rank)
+    for _ in range(6):
+        inputs, targets = torch.randn(8, 12, generator=data), torch.randn(8, 7, generator=data)
+        nn.functional.mse_loss(model(inputs.to(DEVICE)), targets.to(DEVICE)).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    assert (flat(model) - before).abs().max() > 0.01
+    return flat(model).cpu()
+
+
 def main():
-    dist.init_process_group("gloo")
-    rank = dist.get_rank()
-    mesh = init_device_mesh("cpu", (dist.get_world_size(),))
-    results = {"initial": nn.utils.parameters_to_vector(make_model(0).parameters()).detach()}
+    gpus = [int(os.environ["LOCAL_RANK"])] if DEVICE == "cuda" else None
+    if gpus:
+        torch.cuda.set_device(gpus[0])
+    dist.init_process_group("nccl" if gpus else "gloo")
+    rank, results = dist.get_rank(), {}
+    mesh = init_device_mesh(DEVICE, (dist.get_world_size(),))
 
     # DDP must bring the other ranks' models into line with rank 0's.
-    results["ddp"] = train(DistributedDataParallel(make_model(rank), bucket_cap_mb=0.001), rank)
+    for make in (make_model, make_transformer):
+        model = DistributedDataParallel(make(rank), device_ids=gpus, bucket_cap_mb=0.001)
+        results[f"ddp, {make.__name__}"] = train(model, rank)
 
     model = make_model(0)
     for part in (model[0], model[2], model):
@@ -46,7 +65,7 @@ def main():
     plan = {"0": ColwiseParallel(), "2": RowwiseParallel()}
     results["tensor_parallel"] = train(parallelize_module(make_model(0), mesh, plan), 0)
 
-    torch.save(results, f"{sys.argv[1]}-{rank}.pt")
+    torch.save((DEVICE, results), f"{sys.argv[1]}-{rank}.pt")
     dist.destroy_process_group()
 
 

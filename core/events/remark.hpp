@@ -1,0 +1,57 @@
+#pragma once
+
+#include "core/events/event.hpp"
+
+// What the bridge tells of the processes behind a job's ranks. A remark takes no part in the run:
+// it has no number, and the digest leaves it out. So it may hold what varies between two runs of
+// one seed, such as a figure that depends on a garbage collector.
+namespace ranksim::detail {
+
+/// The rank is a process, which has yet to join the others.
+struct ProcessStarted {
+  /// It is one of the workers that a script has started.
+  bool is_worker;
+};
+
+/// The process has made a default group of these ranks.
+struct WorldFormed {
+  std::span<const int> members;
+  /// The file at which they are to meet, if it is one.
+  std::string_view file;
+  Site site;
+};
+
+/// The process has made a query of a store.
+struct StoreUsed {};
+
+/// The most that the rank has had allocated on one GPU.
+struct GpuMemoryPeaked {
+  std::int64_t bytes;
+};
+
+/// The rank has brought a tensor to a group from the GPU of another of its members.
+struct GpuShared {
+  GroupId group;
+  int gpu;
+  Site site;
+  int other_rank;
+  Site other_site;
+};
+
+/// The script that started the workers has failed, though they had not.
+struct StarterFailed {
+  const Failure* failure;
+};
+
+struct Remark {
+  template <class Kind>
+  const Kind* as() const {
+    return std::get_if<Kind>(&detail);
+  }
+
+  int rank;
+  std::variant<ProcessStarted, WorldFormed, StoreUsed, GpuMemoryPeaked, GpuShared, StarterFailed>
+      detail;
+};
+
+}  // namespace ranksim::detail

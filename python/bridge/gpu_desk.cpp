@@ -1,0 +1,56 @@
+#include "python/bridge/gpu_desk.hpp"
+
+#include <fmt/core.h>
+
+#include <ranksim/errors.hpp>
+
+#include "core/events/remark.hpp"
+#include "core/group/group_state.hpp"
+
+namespace ranksim::python {
+
+GpuDesk::~GpuDesk() {
+  for (auto& [gpu, holders] : book_->bytes) holders.erase(context_->rank());
+}
+
+GpuBook::Gpu GpuDesk::gpu_at(int slot) const {
+  return {context_->rank() / context_->options().cluster.ranks_per_host, slot};
+}
+
+void GpuDesk::note_memory(const Request& request) {
+  for (const Json& usage : request["gpu_bytes"]) {
+    const auto [slot, now, peak] = usage.get<std::tuple<int, std::int64_t, std::int64_t>>();
+    book_->bytes[gpu_at(slot)][context_->rank()] = now;
+    if (peak <= peak_) continue;
+    peak_ = peak;
+    context_->job().events->hear({context_->rank(), detail::GpuMemoryPeaked{peak}});
+  }
+}
+
+void GpuDesk::tell_of_others(const Request& request, Message& reply) const {
+  for (const Json& usage : request["gpu_bytes"]) {
+    std::int64_t total = 0;
+    for (const auto& [rank, bytes] : book_->bytes.at(gpu_at(usage.at(0))))
+      total += rank == context_->rank() ? 0 : bytes;
+    reply.fields["others_gpu_bytes"].push_back(total);
+  }
+}
+
+void GpuDesk::require_own_gpu(const Request& request, const GroupDesk& groups) {
+  if (request.op != "issue" || request["gpu"].is_null()) return;
+  const int rank = context_->rank();
+  const int slot = request["gpu"];
+  const Site site = request.options.site;
+  const detail::GroupId group = detail::Access::state(groups.group_in(request))->layout.id;
+  const GpuBook::User first =
+      book_->first_users.try_emplace({group, gpu_at(slot)}, GpuBook::User{rank, site})
+          .first->second;
+  if (first.rank == rank) return;
+  context_->job().events->hear(
+      {rank, detail::GpuShared{group, slot, site, first.rank, first.site}});
+  throw BackendError(fmt::format("Duplicate GPU detected: rank {} and rank {} are both on GPU {}",
+                                 first.rank, rank, slot),
+                     site);
+}
+
+}  // namespace ranksim::python

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <map>
+#include <tuple>
+
+#include "python/bridge/group_desk.hpp"
+
+namespace ranksim::python {
+
+/// Who is on each virtual GPU. A GPU is named by its host, and its place in that.
+struct GpuBook {
+  using Gpu = std::pair<int, int>;
+  struct User {
+    int rank;
+    Site site;
+  };
+
+  /// By rank.
+  std::map<Gpu, std::map<int, std::int64_t>> bytes;
+  std::map<std::pair<detail::GroupId, Gpu>, User> first_users;
+};
+
+/// Enters a rank's use of GPUs into the book, from what each of its requests tells.
+class GpuDesk {
+ public:
+  GpuDesk(detail::RankContext& context, GpuBook& book) : context_(&context), book_(&book) {}
+  GpuDesk(const GpuDesk&) = delete;
+  GpuDesk& operator=(const GpuDesk&) = delete;
+  ~GpuDesk();
+
+  void note_memory(const Request& request);
+  /// Answers what the other ranks hold on the request's GPUs.
+  void tell_of_others(const Request& request, Message& reply) const;
+  /// For a call. Throws as NCCL fails, if another member of its group is on its GPU.
+  void require_own_gpu(const Request& request, const GroupDesk& groups);
+
+ private:
+  GpuBook::Gpu gpu_at(int slot) const;
+
+  detail::RankContext* context_;
+  GpuBook* book_;
+  std::int64_t peak_ = 0;
+};
+
+}  // namespace ranksim::python

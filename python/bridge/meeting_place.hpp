@@ -1,0 +1,38 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <vector>
+
+#include "python/bridge/rank_process.hpp"
+
+namespace ranksim::python {
+
+/// A folder with the gate at which a command's copies wait, and the door at which a script's own
+/// workers knock. `_workers.py` explains both.
+class MeetingPlace {
+ public:
+  explicit MeetingPlace(std::filesystem::path folder);
+  MeetingPlace(const MeetingPlace&) = delete;
+  MeetingPlace& operator=(const MeetingPlace&) = delete;
+  ~MeetingPlace();
+
+  const std::filesystem::path& folder() const { return folder_; }
+  bool is_gate_open() const { return !gate_; }
+  void open_gate();
+  /// Whoever knocks from now on is turned away.
+  void close_door();
+
+  /// Whether a worker has made its claim. It does not block.
+  bool has_worker();
+  /// Null unless `has_worker`.
+  std::unique_ptr<RankProcess> take_worker();
+
+ private:
+  std::filesystem::path folder_;
+  real::Descriptor gate_;
+  real::Descriptor door_;
+  std::vector<std::unique_ptr<RankProcess>> visitors_;
+};
+
+}  // namespace ranksim::python

@@ -1,0 +1,215 @@
+#include "python/bridge/roster.hpp"
+
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <ranksim/errors.hpp>
+#include <span>
+#include <thread>
+
+#include "core/rank/reject.hpp"
+#include "core/support/text.hpp"
+#include "python/bridge/failures.hpp"
+#include "python/bridge/workspace.hpp"
+
+namespace ranksim::python {
+namespace {
+
+constexpr Duration import_time = std::chrono::seconds(20);
+constexpr Duration listening_turn = std::chrono::milliseconds(20);
+
+/// In how many turns so many processes get this machine's cores.
+std::int64_t turns_for(std::int64_t processes) {
+  const auto cores = std::max<std::int64_t>(std::thread::hardware_concurrency(), 1);
+  return std::max<std::int64_t>((processes + cores - 1) / cores, 1);
+}
+
+bool is_running(const RankProcess& process) {
+  return process.state() == RankProcess::State::running;
+}
+
+detail::Failure misuse(std::string message) {
+  return {detail::ErrorKind::usage, std::move(message)};
+}
+
+}  // namespace
+
+Roster::Roster(const Launcher& launcher, const detail::RankContext& context, Posting posting)
+    : launcher_(&launcher), seats_(static_cast<std::size_t>(context.options().ranks)) {
+  try {
+    if (launcher.may_start_workers()) {
+      meeting_place_ = std::make_unique<MeetingPlace>(launcher.workspace().make_folder());
+      posting.meeting_place = meeting_place_->folder();
+    }
+    for (auto& seat : seats_) {
+      seat = launcher.start(context.job(), posting);
+      ++posting.rank;
+    }
+  } catch (const BackendError& error) {
+    detail::reject({}, "cannot start rank {}: {}", posting.rank, error.what());
+  }
+}
+
+std::unique_ptr<RankProcess> Roster::take(int rank) {
+  return std::move(seats_.at(static_cast<std::size_t>(rank)));
+}
+
+void Roster::give_back(int rank, std::unique_ptr<RankProcess> process) {
+  seats_.at(static_cast<std::size_t>(rank)) = std::move(process);
+}
+
+void Roster::freeze_starter() {
+  if (starter_ && !std::exchange(is_frozen_, true)) starter_->freeze();
+}
+
+void Roster::fail(detail::Failure failure) {
+  if (!failure_) failure_ = std::move(failure);
+  if (!starter_) starter_ = std::move(seats_.front());
+  freeze_starter();
+  for (auto& seat : seats_) seat.reset();
+}
+
+void Roster::seat(std::unique_ptr<RankProcess> worker) {
+  const auto [rank, size, ended_before] = *worker->claim();
+  if (round_size_ == 0) {
+    round_size_ = size;
+    for (auto& seat : std::span(seats_).subspan(starter_ ? 0 : 1)) seat.reset();
+  }
+  // The first copy may be rank 0 itself, and have started only the others.
+  if (rank == 0 && !starter_ && !seats_.front()->has_initialised())
+    starter_ = std::move(seats_.front());
+  auto& seat = seats_.at(static_cast<std::size_t>(rank));
+  if (size == 1 && seats_.size() > 1) {
+    fail(
+        misuse("its workers never formed one group: one called init_process_group with a world "
+               "size of 1"));
+  } else if (seat || size != round_size_ || ended_before < workers_in_earlier_rounds_) {
+    fail(
+        misuse("its workers never formed one group: they disagree on the world's size, or two have "
+               "one rank"));
+  } else {
+    seat = std::move(worker);
+  }
+}
+
+void Roster::admit_workers() {
+  while (meeting_place_ && !failure_ && meeting_place_->has_worker())
+    seat(meeting_place_->take_worker());
+}
+
+std::vector<int> Roster::missing_workers() const {
+  std::vector<int> missing;
+  for (int rank = 0; rank < round_size_; ++rank) {
+    const auto& seat = seats_[static_cast<std::size_t>(rank)];
+    if (!seat || !(seat->claim() || seat->has_initialised())) missing.push_back(rank);
+  }
+  return missing;
+}
+
+std::vector<RankProcess*> Roster::running() const {
+  std::vector<RankProcess*> found;
+  if (starter_ && is_running(*starter_) && !missing_workers().empty())
+    found.push_back(starter_.get());
+  for (const auto& seat : seats_) {
+    if (seat && is_running(*seat)) found.push_back(seat.get());
+  }
+  return found;
+}
+
+bool Roster::has_given_up_on_workers(bool is_out_of_patience) {
+  const std::vector<int> missing = missing_workers();
+  if (missing.empty()) return false;
+  const bool is_a_rank = !starter_ && first_copy().has_initialised();
+  if (!is_a_rank && !is_running(first_copy())) {
+    if (!starter_) starter_ = std::move(seats_.front());
+    follow_starter(false);
+  } else if (!is_out_of_patience) {
+    return false;
+  }
+  fail(misuse(fmt::format("of its {} workers, {} never called init_process_group", round_size_,
+                          detail::format_ranks(missing))));
+  return true;
+}
+
+void Roster::await_first_requests() {
+  // Counted from when the last of the others was heard from.
+  Duration silence{};
+  std::tuple<std::int64_t, std::int64_t, std::size_t> progress;
+  for (admit_workers(); !failure_; admit_workers()) {
+    const std::vector<RankProcess*> awaited = running();
+    const std::int64_t importing =
+        std::ranges::count(awaited, false, &RankProcess::has_initialised);
+    const std::tuple now(std::ssize(awaited), importing, missing_workers().size());
+    if (std::exchange(progress, now) != now || launcher_->workspace().is_building()) silence = {};
+    const std::int64_t sharing = std::max<std::int64_t>(std::ssize(awaited), round_size_);
+    patience_at_start_ =
+        detail::after(launcher_->patience(), importing > 0 ? import_time : Duration{});
+    bool is_out_of_patience = silence / turns_for(sharing) >= patience_at_start_;
+
+    if (meeting_place_ && !meeting_place_->is_gate_open() && round_size_ == 0 && !starter_ &&
+        (is_out_of_patience || first_copy().has_initialised() || !is_running(first_copy()))) {
+      meeting_place_->open_gate();
+      silence = {};
+      is_out_of_patience = false;
+    }
+    if (has_given_up_on_workers(is_out_of_patience)) break;
+    if (is_out_of_patience) std::ranges::for_each(awaited, &RankProcess::give_up);
+    if (is_out_of_patience || (awaited.empty() && missing_workers().empty())) break;
+    if (awaited.empty()) {
+      std::this_thread::sleep_for(listening_turn);
+      silence += listening_turn;
+    }
+    for (RankProcess* const process : awaited)
+      silence += process->listen(process == awaited.front() ? listening_turn : Duration{});
+  }
+  if (meeting_place_ && !starter_) meeting_place_->close_door();
+  if (!failure_ && round_size_ > 0 && round_size_ < std::ssize(seats_)) {
+    fmt::print(stderr, "ranksim: the script has started {} workers for its {} GPUs\n", round_size_,
+               seats_.size());
+  }
+}
+
+void Roster::follow_starter(bool ends_at_a_knock) {
+  // Its next workers may be importing PyTorch, in turns.
+  const Duration patience =
+      detail::after(launcher_->patience(), import_time * turns_for(std::ssize(seats_)));
+  Json last_failure;
+  Duration silence{};
+  while (starter_->state() != RankProcess::State::ended) {
+    if (ends_at_a_knock && meeting_place_->has_worker()) return;
+    silence += starter_->listen(listening_turn);
+    if (starter_->state() == RankProcess::State::asking) {
+      const Json& fields = starter_->request().fields;
+      if (fields.at("op") == "goodbye") {
+        last_failure = fields.at("failure");
+      } else if (fields.at("op") != "failing") {
+        fail(misuse("it is no rank, so it cannot use a store or a group itself"));
+        return;
+      }
+      starter_->answer({{{"now", 0}, {"is_first", true}, {"is_new", true}}});
+    } else if (is_running(*starter_) && silence >= patience) {
+      starter_->give_up();
+      fail({.message = fmt::format("it neither ended nor started a worker for {} of real time, "
+                                   "which --patience sets",
+                                   detail::format_duration(patience)),
+            .site = starter_->show_last_stack(0)});
+      return;
+    }
+  }
+  const std::optional<Ending>& ending = starter_->ending();
+  if (ending && ending->code == CLD_EXITED) {
+    if (ending->status != 0) fail(failure_for_status(ending->status, last_failure));
+  } else {
+    fail({.message = "it " + describe_ending(ending), .site = starter_->show_last_stack(0)});
+  }
+}
+
+bool Roster::await_next_round() {
+  if (!starter_ || is_frozen_) return false;
+  follow_starter(true);
+  if (failure_ || starter_->state() == RankProcess::State::ended) return false;
+  workers_in_earlier_rounds_ += std::exchange(round_size_, 0);
+  return true;
+}
+
+}  // namespace ranksim::python

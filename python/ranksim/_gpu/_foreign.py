@@ -1,0 +1,86 @@
+"""Code that only a real GPU can run. What has an eager form takes it, and the rest is refused."""
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import torch
+
+from ranksim import _hooks
+from ranksim._gpu import _native
+
+
+def _refusal(what: str, advice: str) -> Callable[..., NoReturn]:
+    def refuse(*_: Any, **__: Any) -> NoReturn:
+        raise NotImplementedError(f"virtual GPUs cannot {what}; {advice} under ranksim")
+
+    return refuse
+
+
+_ORDINARY = "use PyTorch's ordinary ops"
+_refuse_cuda_kernel = _refusal("run a custom CUDA kernel", _ORDINARY)
+
+
+def _refuse_triton() -> None:
+    def run(kernel: Any, *_: Any, **__: Any) -> NoReturn:
+        while hasattr(kernel, "fn"):
+            kernel = kernel.fn
+        advice = f"set TRITON_INTERPRET=1, or {_ORDINARY}"
+        _refusal(f"run the Triton kernel {kernel.__name__}", advice)()
+
+    sys.modules["triton.runtime.jit"].JITFunction.run = run
+    sys.modules["triton.runtime.autotuner"].Autotuner._bench = lambda *_, **__: [0.0, 0.0, 0.0]
+
+
+def _refuse_to_compile_cuda() -> None:
+    extension = sys.modules["torch.utils.cpp_extension"]
+    build = extension._jit_compile
+
+    @functools.wraps(build)
+    def build_without_cuda(name: str, sources: list[str], *arguments: Any, **named: Any) -> Any:
+        if any(map(extension._is_cuda_file, sources)):
+            _refuse_cuda_kernel()
+        return build(name, sources, *arguments, **named)
+
+    vars(extension)["_jit_compile"] = build_without_cuda
+
+
+def _take_over_later_ops() -> None:
+    """A library of ops, such as torchvision's, may bring CUDA kernels beside those for the CPU."""
+    kind = type(torch.ops)
+    load = kind.load_library
+
+    @functools.wraps(load)
+    def load_and_take_over(ops: Any, path: str) -> None:
+        load(ops, path)
+        _native.library().ranksim_install_kernels()
+
+    kind.load_library = load_and_take_over
+
+
+def _compile_to_eager_code() -> None:
+    """Inductor writes Triton for GPUs. Other backends stay as they are."""
+    compile_graph = torch._TorchCompileInductorWrapper.__call__
+
+    def compile_or_not(wrapper: Any, graph: Any, inputs: Any, **named: Any) -> Any:
+        if torch.cuda.is_initialized():
+            return graph.forward
+        return compile_graph(wrapper, graph, inputs, **named)
+
+    torch._TorchCompileInductorWrapper.__call__ = compile_or_not
+
+
+def install() -> None:
+    _hooks.after_import("triton", _refuse_triton)
+    _hooks.after_import("torch.utils.cpp_extension", _refuse_to_compile_cuda)
+    torch.cuda._compile_kernel = _refuse_cuda_kernel
+    torch._C._cuda_jiterator_compile_and_launch_kernel = _refusal(
+        "run jiterator's kernels", _ORDINARY
+    )
+    torch.cuda.CUDAGraph.__new__ = _refusal("capture a CUDA graph", "turn graphs off")
+    torch.UntypedStorage._share_cuda_ = _refusal(
+        "share a tensor with another process", "pass it on the CPU"
+    )
+    _take_over_later_ops()
+    _compile_to_eager_code()

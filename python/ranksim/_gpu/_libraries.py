@@ -1,0 +1,86 @@
+"""What a program asks about CUDA's libraries: their versions, NVTX, and the profiler's tracing."""
+
+import functools
+import itertools
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+import torch.distributed as dist
+import torch.distributed.distributed_c10d as c10d
+
+from ranksim._gpu._bindings import bind, nothing
+
+# Those of PyTorch 2.9's default build.
+_CUDA_VERSION = "12.8"
+_CUDNN_VERSION = 91002
+_NCCL_VERSION = 2, 27, 5
+
+
+class _Nvtx:
+    def __init__(self) -> None:
+        self._depth = 0
+        self._ranges = itertools.count(1)
+
+    def rangePushA(self, text: str) -> int:
+        self._depth += 1
+        return self._depth - 1
+
+    def rangePop(self) -> int:
+        self._depth = max(self._depth - 1, 0)
+        return self._depth
+
+    def rangeStartA(self, text: str) -> int:
+        return next(self._ranges)
+
+    markA = rangeEnd = nothing
+
+
+class _NcclOptions:
+    def __init__(self, is_high_priority_stream: bool = False) -> None:
+        self.is_high_priority_stream = is_high_priority_stream
+        self.config = SimpleNamespace()
+
+
+def _announce_nccl() -> None:
+    major, minor, patch = _NCCL_VERSION
+    bind("_nccl_", {"version": lambda: major << 32 | minor << 16 | patch, "version_suffix": bytes})
+    # Its calls between the GPUs of one process, which DataParallel can do without.
+    torch.cuda.nccl.is_available = lambda tensors: False
+    if not c10d._NCCL_AVAILABLE:
+        c10d._NCCL_AVAILABLE = True
+        kind = type("ProcessGroupNCCL", (), {"Options": _NcclOptions})
+        dist.ProcessGroupNCCL = c10d.ProcessGroupNCCL = kind
+
+
+def _profile_on_the_cpu() -> None:
+    """A GPU's ops run on the CPU, so that is where their time shows."""
+    profile, activity = torch.autograd.profiler.profile, torch.profiler.ProfilerActivity
+    construct = profile.__init__
+
+    @functools.wraps(construct)
+    def construct_for_the_cpu(self: Any, *arguments: Any, **named: Any) -> None:
+        if named.get("use_device") == "cuda":
+            named["use_cpu"] = True
+        construct(self, *arguments, **named)
+        if getattr(self, "use_device", None) == "cuda":
+            self.kineto_activities.discard(activity.CUDA)
+            self.profiler_kind = torch.autograd.ProfilerState.KINETO
+
+    profile.__init__ = construct_for_the_cpu
+    # It marks each op by NVTX.
+    torch.autograd.profiler.emit_nvtx.__enter__ = lambda self: self
+    torch.autograd.profiler.emit_nvtx.__exit__ = lambda self, *_: False
+
+
+def install() -> None:
+    torch.version.cuda = torch.version.cuda or _CUDA_VERSION
+    major, minor = map(int, torch.version.cuda.split(".")[:2])
+    bind("_cuda_", {"getCompiledVersion": lambda: 1000 * major + 10 * minor})
+    # Behind the module's object, which forbids setting what it does not know.
+    cudnn = vars(torch.backends.cudnn.m)
+    cudnn |= {"is_available": lambda: True, "version": lambda: _CUDNN_VERSION}
+    cudnn["is_acceptable"] = lambda tensor: False
+    torch.cuda.nvtx._nvtx = _Nvtx()
+    _announce_nccl()
+    _profile_on_the_cpu()

@@ -1,0 +1,207 @@
+#include "memory.hpp"
+
+#include <c10/core/CPUAllocator.h>
+#include <pthread.h>
+
+#include <array>
+#include <cstring>
+#include <iomanip>
+#include <mutex>
+#include <unordered_set>
+
+#include "devices.hpp"
+
+namespace ranksim::gpu {
+namespace {
+
+// PyTorch's caching allocator rounds a block up to the one, and takes memory from CUDA in the
+// other.
+constexpr std::int64_t block_unit = 512;
+constexpr std::int64_t segment_unit = std::int64_t{2} << 20;
+
+std::int64_t rounded_up(std::int64_t size, std::int64_t unit) {
+  return (size + unit - 1) / unit * unit;
+}
+
+struct Tally {
+  void add(std::int64_t amount) {
+    current += amount;
+    peak = std::max(peak, current);
+    (amount > 0 ? allocated : freed) += std::abs(amount);
+  }
+
+  std::int64_t current, peak, allocated, freed;
+};
+
+/// `_native.py` has its twin, and reads and writes it in place.
+struct Account {
+  Tally allocation, allocated_bytes, requested_bytes, reserved_bytes;
+  /// The program cannot reset this peak.
+  std::int64_t highest_bytes;
+  std::int64_t refusals;
+  std::int64_t capacity;
+  /// What the host's other ranks have on this GPU.
+  std::int64_t others_bytes;
+  /// The share of the capacity that this process has allowed itself.
+  double fraction;
+};
+
+std::mutex& memory_lock = *new std::mutex;
+std::array<Account, devices_max> accounts{};
+std::unordered_set<const void*>& pinned_blocks = *new std::unordered_set<const void*>;
+c10::Allocator* host_allocator = nullptr;
+/// The GPU whose kernel the thread is running, or -1.
+thread_local int kernel_index = -1;
+
+std::string spell(std::int64_t bytes) {
+  auto amount = static_cast<double>(bytes);
+  const char* unit = nullptr;
+  for (const char* const larger : {"KiB", "MiB", "GiB"}) {
+    if (amount < 1024) break;
+    amount /= 1024;
+    unit = larger;
+  }
+  if (unit == nullptr) return c10::str(bytes, " bytes");
+  return c10::str(std::fixed, std::setprecision(2), amount, " ", unit);
+}
+
+/// With the lock held.
+void require_room(std::int64_t size, int index) {
+  Account& account = accounts.at(index);
+  const std::int64_t used = account.allocated_bytes.current;
+  const std::int64_t free =
+      std::max<std::int64_t>(account.capacity - account.others_bytes - used, 0);
+  const auto allowed =
+      static_cast<std::int64_t>(static_cast<double>(account.capacity) * account.fraction);
+  if (size <= free && size <= allowed - used) return;
+  ++account.refusals;
+  TORCH_CHECK_WITH(
+      OutOfMemoryError, false, "CUDA out of memory. Tried to allocate ", spell(size), ". GPU ",
+      index, " has a total capacity of ", spell(account.capacity), " of which ", spell(free),
+      " is free. This process has ", spell(used), " allocated",
+      account.fraction < 1 ? ", of " + spell(allowed) + " allowed" : "",
+      account.others_bytes > 0 ? ", and other ranks have " + spell(account.others_bytes) : "", ".");
+}
+
+/// `sign` is 1 for an allocation, and -1 for its end.
+void book(std::int64_t requested, int index, int sign) {
+  if (requested == 0) return;
+  const std::int64_t size = rounded_up(requested, block_unit);
+  const std::scoped_lock held(memory_lock);
+  if (sign > 0) require_room(size, index);
+  Account& account = accounts.at(index);
+  account.allocation.add(sign);
+  account.allocated_bytes.add(sign * size);
+  account.requested_bytes.add(sign * requested);
+  const std::int64_t used = account.allocated_bytes.current;
+  TORCH_INTERNAL_ASSERT(used >= 0);
+  account.highest_bytes = std::max(account.highest_bytes, used);
+  const std::int64_t needed = std::min(rounded_up(used, segment_unit), account.capacity);
+  account.reserved_bytes.add(std::max<std::int64_t>(needed - account.reserved_bytes.current, 0));
+}
+
+struct Block {
+  c10::Storage host;
+  std::int64_t size;
+  c10::DeviceIndex index;
+};
+
+class HostMemory : public c10::Allocator {
+ public:
+  void copy_data(void* to, const void* from, std::size_t size) const override {
+    std::memcpy(to, from, size);
+  }
+};
+
+class DeviceMemory final : public HostMemory {
+ public:
+  c10::DataPtr allocate(std::size_t size) override {
+    const c10::Device device = device_at();
+    const KernelAllocations bounded(device);
+    return adopt(c10::Storage({}, size, c10::GetCPUAllocator()), device);
+  }
+};
+
+class PinnedMemory final : public HostMemory {
+ public:
+  c10::DataPtr allocate(std::size_t size) override {
+    void* const data = host_allocator->raw_allocate(size);
+    const std::scoped_lock held(memory_lock);
+    pinned_blocks.insert(data);
+    return {data, data, release, c10::kCPU};
+  }
+
+ private:
+  static void release(void* data) {
+    const std::scoped_lock held(memory_lock);
+    pinned_blocks.erase(data);
+    host_allocator->raw_deallocate(data);
+  }
+};
+
+class BoundedHostMemory final : public HostMemory {
+ public:
+  c10::DataPtr allocate(std::size_t size) override {
+    if (kernel_index >= 0 && std::cmp_greater(size, accounts.at(kernel_index).capacity)) {
+      const std::scoped_lock held(memory_lock);
+      require_room(static_cast<std::int64_t>(size), kernel_index);
+    }
+    return host_allocator->allocate(size);
+  }
+  c10::DeleterFnPtr raw_deleter() const override { return host_allocator->raw_deleter(); }
+};
+
+}  // namespace
+
+c10::Allocator* device_allocator() {
+  static auto* const allocator = new DeviceMemory;
+  return allocator;
+}
+
+c10::Allocator* pinned_allocator() {
+  static auto* const allocator = new PinnedMemory;
+  return allocator;
+}
+
+bool is_pinned(const void* data) {
+  const std::scoped_lock held(memory_lock);
+  return data != nullptr && pinned_blocks.contains(data);
+}
+
+c10::DataPtr adopt(c10::Storage host, c10::Device device) {
+  note_use();
+  void* const data = host.mutable_data();
+  const auto size = static_cast<std::int64_t>(host.nbytes());
+  book(size, device.index(), 1);
+  const auto release = [](void* context) {
+    const std::unique_ptr<Block> block(static_cast<Block*>(context));
+    book(block->size, block->index, -1);
+  };
+  return {data, new Block{std::move(host), size, device.index()}, release, device};
+}
+
+KernelAllocations::KernelAllocations(c10::Device device)
+    : outer_index_(std::exchange(kernel_index, device.index())) {}
+
+KernelAllocations::~KernelAllocations() { kernel_index = outer_index_; }
+
+void install_memory() {
+  host_allocator = c10::GetCPUAllocator();
+  c10::SetCPUAllocator(new BoundedHostMemory);
+  c10::SetAllocator(c10::kCUDA, device_allocator(), UINT8_MAX);
+  // A loader forks its workers while another's thread pins memory.
+  const auto unlock = [] { memory_lock.unlock(); };
+  pthread_atfork([] { memory_lock.lock(); }, unlock, unlock);
+}
+
+RANKSIM_FOR_PYTHON void* ranksim_accounts() { return accounts.data(); }
+
+RANKSIM_FOR_PYTHON void ranksim_empty_cache() {
+  const std::scoped_lock held(memory_lock);
+  for (Account& account : accounts) {
+    const std::int64_t needed = rounded_up(account.allocated_bytes.current, segment_unit);
+    account.reserved_bytes.add(std::min<std::int64_t>(needed - account.reserved_bytes.current, 0));
+  }
+}
+
+}  // namespace ranksim::gpu

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <c10/core/Allocator.h>
+#include <c10/core/Storage.h>
+
+namespace ranksim::gpu {
+
+/// Host memory that counts against the current GPU, and bears its name.
+c10::Allocator* device_allocator();
+c10::Allocator* pinned_allocator();
+bool is_pinned(const void* data);
+
+/// The memory of a CPU storage as that of a GPU. It keeps the storage alive, which nobody may
+/// resize afterwards. Throws OutOfMemoryError.
+c10::DataPtr adopt(c10::Storage host, c10::Device device);
+
+/// While it lives, the thread's CPU kernels may not ask for more at once than the GPU has in all.
+/// So a tensor that could never fit is refused before the host has filled it.
+class KernelAllocations {
+ public:
+  explicit KernelAllocations(c10::Device device);
+  KernelAllocations(const KernelAllocations&) = delete;
+  KernelAllocations& operator=(const KernelAllocations&) = delete;
+  ~KernelAllocations();
+
+ private:
+  int outer_index_;
+};
+
+void install_memory();
+
+}  // namespace ranksim::gpu

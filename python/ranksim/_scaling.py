@@ -1,0 +1,51 @@
+"""Knows when a GradScaler expects gradients to overflow, so that doing so is no finding."""
+
+import functools
+import sys
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_leaves
+
+from ranksim import _hooks
+
+_SHARDED = "torch.distributed.fsdp.sharded_grad_scaler"
+
+# By scaler, from its `scale` to its `update`: whether an overflow can be put down to it.
+_verdicts: dict[int, bool] = {}
+
+
+def may_overflow() -> bool:
+    return any(_verdicts.values())
+
+
+def _is_finite(loss: torch.Tensor) -> bool:
+    # Of a DTensor, only this rank's part, since more would take a call.
+    local = getattr(loss, "_local_tensor", loss)
+    return bool(local.is_meta or local.detach().cpu().isfinite().all())
+
+
+def _follow(kind: Any) -> None:
+    scale, update = kind.scale, kind.update
+
+    @functools.wraps(scale)
+    def scale_and_note(scaler: Any, outputs: Any) -> Any:
+        scaled = scale(scaler, outputs)
+        if scaler.is_enabled() and not torch.compiler.is_compiling():
+            # No scale can mend a loss that is not finite, nor a gradient that overflows unscaled.
+            losses = [each for each in tree_leaves(outputs) if isinstance(each, torch.Tensor)]
+            is_its_doing = scaler.get_scale() > 1 and all(map(_is_finite, losses))
+            _verdicts[id(scaler)] = _verdicts.get(id(scaler), True) and is_its_doing
+        return scaled
+
+    @functools.wraps(update)
+    def update_and_forget(scaler: Any, *arguments: Any, **named: Any) -> None:
+        update(scaler, *arguments, **named)
+        _verdicts.pop(id(scaler), None)
+
+    kind.scale, kind.update = scale_and_note, update_and_forget
+
+
+def install() -> None:
+    _follow(torch.amp.GradScaler)
+    _hooks.after_import(_SHARDED, lambda: _follow(sys.modules[_SHARDED].ShardedGradScaler))

@@ -1,0 +1,169 @@
+"""Scripts that start their own workers.
+
+Nobody can tell such a script from one rank's before it runs. So the command starts it once for each
+rank, and holds all copies but the first at a gate. If the first turns out to be a rank, the gate
+opens. If its descendants call init_process_group, they knock at a door, and take the copies' places.
+"""
+
+import fcntl
+import functools
+import os
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from ranksim import _clock, _errors, _hooks, _link, _posting, _rank, _seeds
+
+# How many workers had ended when this process began.
+_ended_before = 0
+_is_under_torchs_spawn = False
+
+
+def _wait_at_the_gate() -> None:
+    if _posting.current["rank"] != 0:
+        with open(Path(_posting.current["meeting_place"], "gate")) as gate:
+            fcntl.flock(gate, fcntl.LOCK_SH)
+
+
+def _knock(place: Path) -> socket.socket | None:
+    # A socket's path has room for only a hundred bytes.
+    folder = os.open(place, os.O_PATH)
+    door = socket.socket(socket.AF_UNIX)
+    try:
+        door.connect(f"/proc/self/fd/{folder}/door")
+    except OSError:
+        door.close()
+        return None
+    finally:
+        os.close(folder)
+    return door
+
+
+def claim(rank: int, size: int) -> _link.Link:
+    """Makes this process a rank, for a script that has started it."""
+    posting = _posting.current
+    if "meeting_place" in posting and not 0 <= rank < size <= posting["size"]:
+        raise _errors.UsageError(
+            f"init_process_group: this worker asks to be rank {rank} of {size}, but the job has "
+            f"{posting['size']} GPUs; --ranks sets how many"
+        )
+    place = Path(posting.get("meeting_place", ""))
+    door = _knock(place) if "meeting_place" in posting else None
+    if door is None:
+        raise _errors.UsageError(
+            "init_process_group: this process was started by a rank, and so cannot be one; a script "
+            "that starts its own workers must do so before it sleeps, or uses a store or a group"
+        )
+    if posting["rank"] != 0:
+        # The first copy's workers are the job's. This one ends with its own copy.
+        threading.Event().wait()
+    _posting.tally_of_workers().touch()
+    dumps = os.open(place / f"stack-{os.getpid()}", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+    if _is_under_torchs_spawn and threading.current_thread() is threading.main_thread():
+        _outlast_a_sibling()
+    return _rank.connect(door.detach(), dumps, posting, rank=rank, size=size, after=_ended_before)
+
+
+def _outlast_a_sibling() -> None:
+    """When one worker dies, the script ends the others, at a moment that no seed fixes."""
+    if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+        signal.signal(signal.SIGTERM, lambda *_: None)
+        os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
+
+
+def resign_if_a_copy(link: _link.Link, rank: int, size: int) -> None:
+    """A script may start all workers but itself. Then its other copies leave them their places."""
+    is_at_start = link.requests == 0 and not link.has_formed_a_world and not link.is_worker
+    is_the_first_again = rank == 0 and link.rank != 0 and size == link.size
+    if is_at_start and is_the_first_again and "meeting_place" in _posting.current:
+        if _clock.has_children():
+            threading.Event().wait()
+
+
+def say_goodbye(error: BaseException | None, final_status: int | None = None) -> None:
+    was_worker = _link.active is not None and _link.active.is_worker
+    _rank.say_goodbye(error, final_status)
+    if was_worker:
+        with open(_posting.tally_of_workers(), "ab") as tally:
+            tally.write(b".")
+
+
+def _run_and_say_goodbye(run: Callable[[], None]) -> None:
+    """A child of multiprocessing runs no exit handlers, and shows its exceptions to no hook."""
+    try:
+        run()
+    except BaseException as thrown:
+        if _link.active is None:
+            raise
+        status = _errors.status_for(thrown.code) if isinstance(thrown, SystemExit) else 1
+        error = thrown
+        # It turns an exception into an exit.
+        if _is_under_torchs_spawn and isinstance(thrown.__context__, Exception):
+            error = thrown.__context__ if isinstance(thrown, SystemExit) else thrown
+        if not isinstance(error, SystemExit):
+            sys.excepthook(type(error), error, error.__traceback__)
+        say_goodbye(error if status else None, status)
+        raise SystemExit(status) from None
+    say_goodbye(None, 0)
+
+
+def _forget_the_first_ranks_variables(index: int | None) -> None:
+    """A worker must not take itself for rank 0, as the script that started it was told to."""
+    for name in ("RANK", "LOCAL_RANK", "ROLE_RANK"):
+        if os.environ.get(name) == "0":
+            del os.environ[name]
+            if index is not None:
+                os.environ[name] = str(index)
+
+
+def begin_as_a_child() -> None:
+    global _ended_before
+    if "meeting_place" in _posting.current:
+        _wait_at_the_gate()
+        tally = _posting.tally_of_workers()
+        _ended_before = tally.stat().st_size if tally.exists() else 0
+
+
+def _follow_multiprocessing() -> None:
+    kind = sys.modules["multiprocessing.process"].BaseProcess
+    start, bootstrap = kind.start, kind._bootstrap
+
+    @functools.wraps(start)
+    def start_and_note(process: Any) -> None:
+        link = _link.active
+        process._ranksim_is_of_a_rank = getattr(
+            sys.modules["multiprocessing.process"].current_process(), "_ranksim_is_of_a_rank", False
+        ) or (link is not None and link.has_formed_a_world)
+        start(process)
+
+    def bootstrap_as_a_worker(process: Any, *arguments: Any, **named: Any) -> Any:
+        global _is_under_torchs_spawn
+        _seeds.seed_as_child(process._identity)
+        if "meeting_place" in _posting.current and not process._ranksim_is_of_a_rank:
+            begin_as_a_child()
+            spawn = sys.modules.get("torch.multiprocessing.spawn")
+            _is_under_torchs_spawn = spawn is not None and process._target is spawn._wrap
+            _forget_the_first_ranks_variables(process._args[1] if _is_under_torchs_spawn else None)
+            process.run = functools.partial(_run_and_say_goodbye, process.run)
+        return bootstrap(process, *arguments, **named)
+
+    kind.start, kind._bootstrap = start_and_note, bootstrap_as_a_worker
+
+
+def prepare() -> None:
+    _hooks.after_import("multiprocessing.process", _follow_multiprocessing)
+
+
+def hold_if_a_copy() -> None:
+    """The copies import PyTorch side by side, and go no further."""
+
+    def hold() -> None:
+        if _link.active is not None and _link.active.requests == 0:
+            _wait_at_the_gate()
+
+    if "meeting_place" in _posting.current:
+        _hooks.after_import("torch", hold)

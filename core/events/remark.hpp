@@ -38,6 +38,11 @@ struct GpuShared {
   Site other_site;
 };
 
+/// The rank's next call is on a group of Gloo's, whose work no GPU's queue holds up.
+struct GlooGroupUsed {
+  GroupId group;
+};
+
 /// The script that started the workers has failed, though they had not.
 struct StarterFailed {
   const Failure* failure;
@@ -50,7 +55,8 @@ struct Remark {
   }
 
   int rank;
-  std::variant<ProcessStarted, WorldFormed, StoreUsed, GpuMemoryPeaked, GpuShared, StarterFailed>
+  std::variant<ProcessStarted, WorldFormed, StoreUsed, GpuMemoryPeaked, GpuShared, GlooGroupUsed,
+               StarterFailed>
       detail;
 };
 

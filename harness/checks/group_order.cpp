@@ -1,7 +1,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
+#include "core/events/remark.hpp"
 #include "core/support/text.hpp"
 #include "harness/checks/makers.hpp"
 #include "harness/checks/open_calls.hpp"
@@ -30,8 +32,13 @@ class GroupOrderCheck final : public Check {
     } else if (const auto* left = event.as<GroupLeft>()) {
       std::erase(groups_of(event.rank), left->group);
     } else if (const auto* issued = moment.live_call()) {
-      if (!is_point_to_point(issued->call->kind)) note_collective(moment, *issued);
+      if (!is_point_to_point(issued->call->kind) && !gloo_groups_.contains(issued->group))
+        note_collective(moment, *issued);
     }
+  }
+
+  void hear(const Remark& remark, std::uint64_t, const Ledger&) override {
+    if (const auto* used = remark.as<GlooGroupUsed>()) gloo_groups_.insert(used->group);
   }
 
   // The ledger forgets a group only if all of its members have made all of its calls.
@@ -71,7 +78,7 @@ class GroupOrderCheck final : public Check {
     const CallKey key{issued.group, issued.call->sequence};
     pooled::Map<GroupId, Sides>& sides_by_group = open_[key];
     for (const GroupId other : groups_of(rank)) {
-      if (other == key.group) continue;
+      if (other == key.group || gloo_groups_.contains(other)) continue;
       const Membership& membership = *ledger.membership(rank, other);
       if (membership.has_failed) continue;
       sides_by_group[other][membership.collectives.issued].push_back({rank, issued.call->site});
@@ -113,6 +120,7 @@ class GroupOrderCheck final : public Check {
 
   pooled::Vector<pooled::Vector<GroupId>> groups_by_rank_;
   OpenCalls<pooled::Map<GroupId, Sides>> open_;
+  std::set<GroupId> gloo_groups_;
   std::map<GroupId, Suspect> suspects_;
   std::optional<Verdict> confirmed_;
 };

@@ -104,7 +104,7 @@ std::string format_history(const Report& report, Painter paint) {
     const Finding& cause = report.restarts[index];
     return fmt::format("after {}: {}", cause.kind, printable(first_line(cause.message)));
   });
-  return text + format_gpu_peaks(report.gpu_peak_bytes);
+  return text;
 }
 
 std::string format_summary(const Report& report, Painter paint) {
@@ -137,7 +137,7 @@ std::string Report::to_text(const TextOptions& options) const {
   if (findings.size() > findings_max)
     text += fmt::format("and {} more findings, which the JSON report lists\n",
                         findings.size() - findings_max);
-  text += harness::format_summary(*this, paint);
+  text += harness::format_gpu_peaks(gpu_peak_bytes) + harness::format_summary(*this, paint);
   if (!options.replay_command.empty() && !(findings.empty() && as_expected()))
     text += fmt::format("{} {}\n", paint(harness::Ink::strong, harness::replay_label(*this)),
                         options.replay_command);

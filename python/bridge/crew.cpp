@@ -45,6 +45,7 @@ void Crew::begin_attempt(const detail::RankContext& context) {
         Posting{.restarts = starts_++, .now = context.platform().now(), .run_folder = folder_});
   }
   roster_->await_first_requests();
+  attempt_.workers = roster_->workers();
 }
 
 std::unique_ptr<RankProcess> Crew::take(const detail::RankContext& context) {

@@ -30,6 +30,8 @@ class Crew {
   Roster& roster() { return *roster_; }
   GpuBook& gpus() { return attempt_.gpus; }
   MailBoard& mail() { return attempt_.mail; }
+  /// The workers that are ranks, and have yet to end as such.
+  std::set<pid_t>& workers() { return attempt_.workers; }
   FilePrefixes& files() { return files_; }
 
   /// Shorter once a rank has been stuck, or else a job whose ranks all spin would take that long
@@ -51,6 +53,7 @@ class Crew {
     bool has_failed = false;
     bool leads_to_next_round = false;
     std::set<std::tuple<std::string, std::string, int>> exceptions{};
+    std::set<pid_t> workers{};
     GpuBook gpus{};
     MailBoard mail{};
   };

@@ -36,12 +36,15 @@ void GpuDesk::tell_of_others(const Request& request, Message& reply) const {
   }
 }
 
-void GpuDesk::require_own_gpu(const Request& request, const GroupDesk& groups) {
-  if (request.op != "issue" || request["gpu"].is_null()) return;
+void GpuDesk::place_call(const Request& request, const GroupDesk& groups) {
+  if (request.op != "issue") return;
   const int rank = context_->rank();
+  const detail::GroupId group = detail::Access::state(groups.group_in(request))->layout.id;
+  if (request["is_gloo"] == true)
+    context_->job().events->hear({rank, detail::GlooGroupUsed{group}});
+  if (request["gpu"].is_null()) return;
   const int slot = request["gpu"];
   const Site site = request.options.site;
-  const detail::GroupId group = detail::Access::state(groups.group_in(request))->layout.id;
   const GpuBook::User first =
       book_->first_users.try_emplace({group, gpu_at(slot)}, GpuBook::User{rank, site})
           .first->second;

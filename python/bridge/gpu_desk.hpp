@@ -32,7 +32,7 @@ class GpuDesk {
   /// Answers what the other ranks hold on the request's GPUs.
   void tell_of_others(const Request& request, Message& reply) const;
   /// For a call. Throws as NCCL fails, if another member of its group is on its GPU.
-  void require_own_gpu(const Request& request, const GroupDesk& groups);
+  void place_call(const Request& request, const GroupDesk& groups);
 
  private:
   GpuBook::Gpu gpu_at(int slot) const;

@@ -43,6 +43,7 @@ class Proxy final : public detail::RankResource {
   Proxy(const Proxy&) = delete;
   Proxy& operator=(const Proxy&) = delete;
   ~Proxy() override {
+    crew_->workers().erase(python_);
     if (process_ && process_->state() != State::ended) crew_->roster().freeze_starter();
   }
 
@@ -92,7 +93,7 @@ class Proxy final : public detail::RankResource {
     for (const std::int64_t store : request["closed_stores"]) stores_.close(store);
     gpus_.note_memory(request);
     try {
-      gpus_.require_own_gpu(request, groups_);
+      gpus_.place_call(request, groups_);
       if (!calls_.serve(request, reply_) && !stores_.serve(request, reply_) &&
           !groups_.serve(request, reply_) && !mail_.serve(request, reply_))
         serve_itself(request);
@@ -108,6 +109,8 @@ class Proxy final : public detail::RankResource {
     const Site site = request.options.site;
     if (request.op == "sleep") {
       context->compute(Duration(request.number("duration")), site);
+    } else if (request.op == "look_for_worker") {
+      reply_.fields["is_running"] = crew_->workers().contains(request["pid"]);
     } else if (request.op == "misuse") {
       detail::reject(site, "{}", request.text("message"));
     } else if (request.op == "failing") {
@@ -182,6 +185,7 @@ class Proxy final : public detail::RankResource {
   const Launcher* launcher_;
   Crew* crew_;
   std::unique_ptr<RankProcess> process_;
+  pid_t python_ = process_->python();
   GroupDesk groups_;
   CallDesk calls_;
   StoreDesk stores_;

@@ -39,6 +39,7 @@ class RankProcess {
 
   /// Whether a Python with ranksim in it has ever run there.
   bool has_attached() const { return python_ != 0; }
+  pid_t python() const { return python_; }
   /// Whether it has come to init_process_group, and so has its imports behind it.
   bool has_initialised() const { return has_initialised_; }
   /// Nothing unless it is a worker that has said which.

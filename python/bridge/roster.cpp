@@ -50,6 +50,14 @@ Roster::Roster(const Launcher& launcher, const detail::RankContext& context, Pos
   }
 }
 
+std::set<pid_t> Roster::workers() const {
+  std::set<pid_t> found;
+  for (const auto& seat : seats_) {
+    if (seat && seat->claim()) found.insert(seat->python());
+  }
+  return found;
+}
+
 std::unique_ptr<RankProcess> Roster::take(int rank) {
   return std::move(seats_.at(static_cast<std::size_t>(rank)));
 }

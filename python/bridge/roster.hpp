@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "python/bridge/launcher.hpp"
 #include "python/bridge/meeting_place.hpp"
 
@@ -17,6 +19,7 @@ class Roster {
   void await_first_requests();
   /// What those that were stuck had been given.
   Duration patience_at_start() const { return patience_at_start_; }
+  std::set<pid_t> workers() const;
   /// Null for a rank that a round with fewer workers leaves out.
   std::unique_ptr<RankProcess> take(int rank);
   /// For a process that is only being torn down, which nobody need wait for now.

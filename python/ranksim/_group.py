@@ -263,6 +263,7 @@ class Group(dist.ProcessGroup):
             name = f"{rules.name} of {self._lasting_name}"
             label = f"{self._description} on {rules.name}"
             self._lanes[rules.name] = open_lane(self.members, name, label)
+        self._lanes[rules.name].is_gloo = rules is GLOO
         return self._lanes[rules.name]
 
     def _start_coalescing(self, device: Any = None) -> None:

@@ -52,8 +52,8 @@ def _start_workers(config: Any, entrypoint: Any, arguments: list[Any], **_: Any)
     per_host, size = config.nproc_per_node, config.nproc_per_node * config.max_nodes
     if size > _posting.current["size"]:
         raise _errors.UsageError(
-            f"torchrun is to start {size} workers, but the job has {_posting.current['size']} GPUs; "
-            "--ranks sets how many"
+            f"torchrun is to start {size} workers, but the job has {_posting.current['size']} "
+            "GPUs; --ranks sets how many"
         )
 
     def variables_of(rank: int) -> dict[str, str]:

@@ -13,7 +13,7 @@ from ranksim._work import Call, Flight, Lane, Work, open_lane
 
 
 class Pairs:
-    """The lanes between this rank and each other member of a group. Peers are ranks in the group."""
+    """The lanes between this rank and each other member of a group. A peer is a group rank."""
 
     def __init__(self, members: list[int], group_name: str) -> None:
         self.members = members
@@ -55,12 +55,12 @@ class _AnySourceWork(Work):
     def __init__(self, mail: "Mail", tensor: Tensor, tag: int, timeout: timedelta) -> None:
         super().__init__([tensor])
         self.loan = Loan(tensor, "recv", GLOO, Layout.ROW_MAJOR, is_output=True)
-        self.tag, self.timeout = tag, timeout
+        self.tag, self.limit = tag, timeout
         self.ticket = 0
         self._mail = mail
 
     def wait(self, timeout: timedelta | None = None) -> bool:
-        self._mail.await_source(self, timeout or self.timeout)
+        self._mail.await_source(self, timeout or self.limit)
         return super().wait(timeout)
 
     def is_completed(self) -> bool:
@@ -152,7 +152,7 @@ class Mail:
             self._unmatched[work.tag].popleft()
             first.source = reply.fields["sender"]
             topic = f"any of tag {work.tag}"
-            first.flight = self._issue("recv", first.loan, first.source, topic, first.timeout)
+            first.flight = self._issue("recv", first.loan, first.source, topic, first.limit)
             first.flight.hand_to(first)
 
     def monitored_barrier(

@@ -35,6 +35,7 @@ class Lane:
 
     def __init__(self, number: int) -> None:
         self.number = number
+        self.is_gloo = False
         self.has_failed = False
         self.flights: deque[Flight] = deque()
 
@@ -57,6 +58,7 @@ class Lane:
             tensors=tensors,
             calls=orders,
             is_batch=is_batch,
+            is_gloo=self.is_gloo,
             timeout=timeout,
             handling=_being_handled(),
             gpu=None if gpu is None else _gpu.slot_of(gpu),

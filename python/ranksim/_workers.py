@@ -2,14 +2,16 @@
 
 Nobody can tell such a script from one rank's before it runs. So the command starts it once for each
 rank, and holds all copies but the first at a gate. If the first turns out to be a rank, the gate
-opens. If its descendants call init_process_group, they knock at a door, and take the copies' places.
+opens. If its descendants call init_process_group, they knock at a door, and take the others' place.
 """
 
 import fcntl
 import functools
+import math
 import os
 import signal
 import socket
+import subprocess
 import sys
 import threading
 from collections.abc import Callable
@@ -17,6 +19,9 @@ from pathlib import Path
 from typing import Any
 
 from ranksim import _clock, _errors, _hooks, _link, _posting, _rank, _seeds
+
+# In nanoseconds, between two looks at a worker.
+_PAUSE_MIN, _PAUSE_MAX = 10**6, 10**9
 
 # How many workers had ended when this process began.
 _ended_before = 0
@@ -55,8 +60,8 @@ def claim(rank: int, size: int) -> _link.Link:
     door = _knock(place) if "meeting_place" in posting else None
     if door is None:
         raise _errors.UsageError(
-            "init_process_group: this process was started by a rank, and so cannot be one; a script "
-            "that starts its own workers must do so before it sleeps, or uses a store or a group"
+            "init_process_group: this process was started by a rank, and so cannot be one; a "
+            "script that starts its own workers must do so before it uses a store or a group"
         )
     if posting["rank"] != 0:
         # The first copy's workers are the job's. This one ends with its own copy.
@@ -152,10 +157,33 @@ def _follow_multiprocessing() -> None:
         return bootstrap(process, *arguments, **named)
 
     kind.start, kind._bootstrap = start_and_note, bootstrap_as_a_worker
+    _let_the_worker_end(kind, "join")
+
+
+def _let_the_worker_end(kind: Any, name: str) -> None:
+    """A rank that waits for a worker must do so in virtual time, or that would never run."""
+    wait = getattr(kind, name)
+
+    @functools.wraps(wait)
+    def wait_virtually(process: Any, timeout: float | None = None) -> Any:
+        link, is_main = _link.active, threading.current_thread() is threading.main_thread()
+        may_have_workers = link and link.has_formed_a_world and "meeting_place" in _posting.current
+        if link and may_have_workers and is_main and _posting.tally_of_workers().exists():
+            start, limit = link.now, math.inf if timeout is None else _link.nanoseconds(timeout)
+            while link.ask("look_for_worker", pid=process.pid).fields["is_running"]:
+                if link.now - start >= limit:
+                    return wait(process, 0)
+                link.ask("sleep", duration=min(max(link.now - start, _PAUSE_MIN), _PAUSE_MAX))
+                # Its process has yet to go, which takes real time.
+                timeout = None
+        return wait(process, timeout)
+
+    setattr(kind, name, wait_virtually)
 
 
 def prepare() -> None:
     _hooks.after_import("multiprocessing.process", _follow_multiprocessing)
+    _let_the_worker_end(subprocess.Popen, "wait")
 
 
 def hold_if_a_copy() -> None:

@@ -13,6 +13,9 @@ import ranksim
 from ranksim import rank_test
 
 
+pytestmark = pytest.mark.filterwarnings("error:\\n:UserWarning")
+
+
 def number(value):
     return torch.tensor([value])
 

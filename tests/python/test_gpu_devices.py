@@ -138,7 +138,7 @@ def reduce_on_the_current_gpu():
 
 def test_two_ranks_of_a_group_on_one_gpu():
     finding = first_finding(reduce_on_the_current_gpu, 2, "shared_gpu", [])
-    assert "ranks 0, 1 of world are on GPU 0 of host 0" in finding.message
+    assert "ranks 0-1 of world are on GPU 0 of host 0" in finding.message
     assert lines_of(finding, 1) == ['dist.all_reduce(torch.ones(1, device="cuda"))']
     clean_run(reduce_on_the_current_gpu, 2, init="gloo")
     clean_run(reduce_on_the_current_gpu, 2, cluster={"ranks_per_host": 1})

@@ -154,7 +154,7 @@ def test_ranks_that_never_meet_do_not_pass():
     done = execute(write("alone.py", "print('training')"), "--ranks", 2)
     (finding,) = done.report["findings"]
     assert done.returncode == 1 and finding["kind"] == "no_group"
-    assert "ranks 0, 1 ran to the end without calling init_process_group" in done.stdout
+    assert "ranks 0-1 ran to the end without calling init_process_group" in done.stdout
     assert execute("alone.py", "--ranks", 1).returncode == 0
 
 

@@ -1,5 +1,6 @@
 """The devices of `torch.cuda` and `torch.accelerator`."""
 
+import os
 import sys
 import threading
 import uuid
@@ -99,6 +100,9 @@ def _keep_backward_on_its_thread() -> None:
     _hooks.rebind([(run, run_here)], home="torch.autograd")
     # For those who call the engine themselves. It holds for this thread alone.
     torch.autograd.set_multithreading_enabled(False)
+    # Autograd starts the GPUs' threads all the same. In a fork, they would race to make PyTorch's
+    # pool of threads anew, and one in a while abort.
+    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(torch.get_num_threads()))
 
 
 def install() -> None:

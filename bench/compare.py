@@ -58,6 +58,11 @@ def python_with_torch(build: Path) -> Path:
     return Path(os.environ.get("RANKSIM_TORCH", build.parent / "torch")) / "bin/python"
 
 
+def run_with_ranksim(build: Path, script: str) -> str:
+    places = [f"PYTHONPATH={ROOT / 'python'}", f"RANKSIM_COMMAND={build / 'ranksim'}"]
+    return run(["env", *places, python_with_torch(build), ROOT / "bench" / script]).output
+
+
 def turnaround(build: Path) -> Iterator[Row]:
     python = python_with_torch(build)
     peer = float(run([python, PEERS / "torch_turnaround.py", "threads", "--runs", 51]).output)
@@ -69,11 +74,15 @@ def pytest(build: Path) -> Iterator[Row]:
     python = python_with_torch(build)
     gloo: Command = [python, PEERS / "torch_turnaround.py", "gloo"]
     forked = float(run([*gloo, "--start", "fork", "--runs", 21]).output)
-    places = [f"PYTHONPATH={ROOT / 'python'}", f"RANKSIM_COMMAND={build / 'ranksim'}"]
-    ours = float(run(["env", *places, python, ROOT / "bench/rank_test_turnaround.py"]).output)
+    ours = float(run_with_ranksim(build, "rank_test_turnaround.py"))
     spawned = float(run([*gloo, "--start", "spawn", "--runs", 1]).output)
     yield by_time("A PyTorch test of 8 ranks", ours, "forked Gloo", forked, 0.5)
     yield by_time("The same", ours, "spawned Gloo", spawned, 20)
+
+
+def virtual_gpu(build: Path) -> Iterator[Row]:
+    on_cpu, on_gpu = map(float, run_with_ranksim(build, "virtual_gpu.py").split())
+    yield by_time("A transformer's step on a virtual GPU", on_gpu, "CPU tensors", on_cpu, 0.77)
 
 
 def small(build: Path) -> Iterator[Row]:
@@ -142,7 +151,19 @@ def length(build: Path) -> Iterator[Row]:
 
 BENCHMARKS: dict[str, Callable[[Path], Iterator[Row]]] = {
     each.__name__: each
-    for each in (turnaround, pytest, small, wide, heavy, hang, kernels, explore, meta, length)
+    for each in (
+        turnaround,
+        pytest,
+        virtual_gpu,
+        small,
+        wide,
+        heavy,
+        hang,
+        kernels,
+        explore,
+        meta,
+        length,
+    )
 }
 
 

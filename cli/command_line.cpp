@@ -116,7 +116,7 @@ void add_explore_command(CLI::App& app, ExploreArguments& arguments) {
 
 void add_exec_command(CLI::App& app, ExecArguments& arguments) {
   CLI::App& command =
-      *app.add_subcommand("exec", "Run a PyTorch program in the emulator, as torchrun would");
+      *app.add_subcommand("exec", "Run a PyTorch program in the emulator, on virtual GPUs");
   command.add_option("COMMAND", arguments.words,
                      "What each rank runs, or torchrun's command, after --");
   add_path(command, "--scenario", arguments.scenario, "Its faults, cluster and other settings");

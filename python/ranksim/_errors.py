@@ -35,7 +35,7 @@ def exception_for(failure: Failure, is_of_a_store: bool) -> Exception:
 
 def reworded(error: Exception, text: str) -> Exception:
     """The run hears of it as of `error`."""
-    other = type(error)(f"{text}\n{error}")
+    other = type(error)(f"{text}: {error}")
     vars(other).update(vars(error))
     return other
 

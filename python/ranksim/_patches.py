@@ -1,4 +1,4 @@
-"""All that is changed in PyTorch, once it has been imported."""
+"""What is changed in PyTorch once it has been imported, other than its GPUs."""
 
 import functools
 import inspect

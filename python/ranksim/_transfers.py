@@ -92,7 +92,9 @@ class Mail:
         ends = [self._pairs.members[self._pairs.rank], self._pairs.members[peer]]
         sender, receiver = ends if kind == "send" else ends[::-1]
         name = f"{topic} from {sender} to {receiver}"
-        return self._pairs.lane_for(peer, name, name)
+        lane = self._pairs.lane_for(peer, name, name)
+        lane.is_gloo = True
+        return lane
 
     def _issue(self, kind: str, loan: Loan, peer: int, topic: str, timeout: timedelta) -> Flight:
         call = Call(kind, [loan] * (kind == "send"), [loan] * (kind == "recv"), {"peer": peer})

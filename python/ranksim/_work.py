@@ -65,6 +65,13 @@ class Lane:
         )
         return Flight(reply.fields["work"], self, loans, gpu)
 
+    def in_its_librarys_words(self, error: Exception) -> Exception:
+        """Programs tell a timeout from other errors by its text."""
+        if (_errors.marked(error) or {}).get("kind") != "timeout":
+            return error
+        of_nccl = "Watchdog caught collective operation timeout"
+        return _errors.reworded(error, "Gloo: Timed out waiting" if self.is_gloo else of_nccl)
+
     def abort(self) -> None:
         _link.current().ask("abort", group=self.number)
         self.has_failed = True
@@ -174,7 +181,7 @@ class Flight:
                 is_abandoned=is_abandoned,
             )
         except dist.DistError as error:
-            self.error = error
+            self.error = self.lane.in_its_librarys_words(error)
             self.lane.has_failed = True
             return
         for loan in outputs:

@@ -1,16 +1,18 @@
 """Accounts for one fenced block. docs/development.md has the rules, for those who write pages."""
 
 import difflib
+import itertools
 import re
 
 import sources
 from pages import Flaw
 
-# A report's title, summary and replay command change with every change to the engine. So a
-# transcript of ranksim may leave out all three.
-_FRAME = re.compile(r"(passed|FAILED|replay)[:,]|(scenarios|docs)/")
+# A report's title, peaks, summary and replay command change with the engine, or with PyTorch. So a
+# transcript of ranksim may leave out all of those.
+_FRAME = re.compile(r"(passed|FAILED|replay|peak GPU memory)[:,]|(scenarios|docs)/")
+_FINDING = re.compile(r"(error|warning)\[")
 _STATUS = re.compile(r"exits with (\d+)\b.*", re.IGNORECASE)
-_NEEDS_TORCH = re.compile(r"(^|[\s;&|(])(ranksim exec|python|pytest|torchrun)\s")
+_NEEDS_TORCH = re.compile(r"(^|[\s;&|(])(ranksim exec|\./dev exec|python|pytest|torchrun)\s")
 
 
 class Stale(Flaw):
@@ -67,8 +69,14 @@ def _run_transcript(block, terminal):
         if status != 0 and not output:
             raise Flaw(f"`{command}` failed without a word")
         printed = output.splitlines()
-        if command.startswith("ranksim ") and shown and not any(map(_FRAME.match, shown)):
+        if (
+            command.startswith(("ranksim ", "./dev "))
+            and shown
+            and not any(map(_FRAME.match, shown))
+        ):
             printed = [line for line in printed if not _FRAME.match(line)]
+        if shown[:1] == ["..."]:
+            printed = ["...", *itertools.dropwhile(lambda line: not _FINDING.match(line), printed)]
         fresh += typed + (shown if _comparable(shown) == _comparable(printed) else printed)
     if fresh != block.lines:
         raise Stale(block.lines, fresh)

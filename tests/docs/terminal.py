@@ -34,8 +34,12 @@ class Terminal:
         (self._home / "my_tests").symlink_to(build / "tests/docs/docs_snippets")
         (scratch / "bin").mkdir()
         (scratch / "bin/ranksim").symlink_to(build / "tests/docs/docs_ranksim")
+        # Once all is built, `./dev exec` is `ranksim exec`.
+        (self._home / "dev").symlink_to(scratch / "bin/ranksim")
         own = {name: text for name, text in os.environ.items() if not name.startswith("RANKSIM_")}
-        self._variables = own | {"HOME": str(scratch)} | variables
+        self._variables = (
+            own | {"HOME": str(scratch), "RANKSIM_CACHE": str(build / "cache")} | variables
+        )
         self._variables["PATH"] = f"{scratch}/bin:{self._variables['PATH']}"
 
     @property

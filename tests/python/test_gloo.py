@@ -133,5 +133,18 @@ def test_refusals(cause):
     assert cause in first_finding(REFUSALS[cause], 2, "usage", [0, 1], init="gloo").message
 
 
+@pytest.mark.parametrize(
+    ("backend", "words"), [("gloo", " Timed out "), ("nccl", "caught collective operation timeout")]
+)
+def test_a_timeout_is_in_its_librarys_words(backend, words):
+    def program():
+        time.sleep(60 * dist.get_rank())
+        with pytest.raises(RuntimeError) as caught:
+            dist.barrier()
+        return str(caught.value)
+
+    assert words in ranksim.run(program, 2, init=backend, timeout="5s").results[0]
+
+
 def test_nccl_has_no_monitored_barrier():
     assert "GLOO" in ranksim.run(dist.monitored_barrier, 2).text.upper()

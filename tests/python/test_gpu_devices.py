@@ -48,6 +48,8 @@ def test_queries():
     with torch.cuda.device(0):
         assert torch.ones(1).cuda().device.index == 0
     assert torch.ones(1).cuda().device.index == 1
+    with torch.backends.cudnn.flags(deterministic=True):
+        assert torch.backends.cudnn.deterministic
     with torch.cuda.nvtx.range("outer"):
         assert torch.cuda.nvtx.range_push("inner") == torch.cuda.nvtx.range_pop() == 1
 

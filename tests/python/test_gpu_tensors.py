@@ -164,6 +164,21 @@ def test_views_outs_and_storages_keep_their_identity():
     assert torch.ones(1).type(torch.cuda.LongTensor).type() == "torch.cuda.LongTensor"
 
 
+@pytest.mark.parametrize("count", [1000, 9_000_001])
+@on_one_gpu
+def test_new_memory_is_the_same_in_every_run(count):
+    makers = [
+        lambda: torch.empty(count, device="cuda"),
+        lambda: torch.empty(0, device="cuda").resize_(count),
+        lambda: torch.empty(count, pin_memory=True),
+    ]
+    for make in makers * 2:
+        fresh = make()
+        assert not fresh.any()
+        fresh.fill_(7)
+        del fresh
+
+
 @on_the_first_of_two
 def test_save_and_load():
     saved, file = torch.arange(4.0, device="cuda:1"), io.BytesIO()

@@ -35,6 +35,7 @@ LIBRARIES = [
     Library("Highway", "hwy/", "hwy::", ["core"]),
     Library("NCCL", "nccl", "nccl", ["real"]),
     Library("nlohmann-json", "nlohmann/", "nlohmann_", ["harness", "scenarios", "python", "cli"]),
+    Library("PyTorch", "ATen/|c10/|torch/", "torch", ["python"]),
     Library("xxHash", "xxh", "xxhash", ["core"]),
     Library("yaml-cpp", "yaml-cpp/", "yaml-cpp", ["scenarios"]),
 ]

@@ -18,6 +18,8 @@ from ranksim import _gpu
 
 RANKS = 4
 PASSES_MIN = {"gloo": 170, "nccl": 140}
+# It convolves images of a million pixels, hundreds of times.
+TOO_HEAVY = "test_ddp_uneven_inputs"
 
 
 def load_suite(backend):
@@ -62,6 +64,8 @@ def be_rank(suite, name, folder):
 def run_test(suite, name, is_verbose):
     if getattr(getattr(suite.DistributedTest._DistTestBase, name), "__unittest_skip__", False):
         return "skipped", ""
+    if name == TOO_HEAVY:
+        return "left out", "it would take a CPU hours"
     with tempfile.TemporaryDirectory() as folder:
         for part in ("barrier", "test_dir"):
             Path(folder, part).mkdir()

@@ -136,6 +136,8 @@ def install() -> None:
     cuda._device_count_nvml = distinct(_count)
     cuda._cached_device_count = None
     cuda._queued_calls.clear()
-    cuda.utilization = distinct(lambda device=None: 0)
+    for gauge in ("utilization", "memory_usage", "temperature", "power_draw", "clock_rate"):
+        setattr(cuda, gauge, distinct(lambda device=None: 0))
+    cuda.device_memory_used = distinct(cuda.memory_reserved)
     torch.backends.cuda.is_built = lambda: True
     _keep_backward_on_its_thread()

@@ -79,6 +79,7 @@ def install() -> None:
         "run jiterator's kernels", _ORDINARY
     )
     torch.cuda.CUDAGraph.__new__ = _refusal("capture a CUDA graph", "turn graphs off")
+    torch.cuda.graphs._graph_pool_handle = torch.cuda.CUDAGraph.__new__
     torch.UntypedStorage._share_cuda_ = _refusal(
         "share a tensor with another process", "pass it on the CPU"
     )

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import zlib
 from types import SimpleNamespace
 from typing import Any
 
@@ -42,15 +43,33 @@ class _NcclOptions:
         self.config = SimpleNamespace()
 
 
+class ProcessGroupNCCL:
+    Options = _NcclOptions
+
+    def __init__(self, *_: Any, **__: Any) -> None:
+        raise NotImplementedError("ranksim makes groups only by init_process_group and new_group")
+
+
+def _keep_setting(getter: str, setter: str, default: object) -> None:
+    """One that changes nothing here."""
+    kept = SimpleNamespace(value=default)
+    bind("_cuda_", {getter: lambda: kept.value, setter: functools.partial(setattr, kept, "value")})
+
+
+def _checksum(tensors: list[torch.Tensor]) -> int:
+    return zlib.crc32(b"".join(bytes(each.cpu().untyped_storage()) for each in tensors))
+
+
 def _announce_nccl() -> None:
     major, minor, patch = _NCCL_VERSION
     bind("_nccl_", {"version": lambda: major << 32 | minor << 16 | patch, "version_suffix": bytes})
+    # c10d logs it under TORCH_DISTRIBUTED_DEBUG=DETAIL.
+    torch._C._distributed_c10d._hash_tensors = _checksum
     # Its calls between the GPUs of one process, which DataParallel can do without.
     torch.cuda.nccl.is_available = lambda tensors: False
     if not c10d._NCCL_AVAILABLE:
         c10d._NCCL_AVAILABLE = True
-        kind = type("ProcessGroupNCCL", (), {"Options": _NcclOptions})
-        dist.ProcessGroupNCCL = c10d.ProcessGroupNCCL = kind
+        dist.ProcessGroupNCCL = c10d.ProcessGroupNCCL = ProcessGroupNCCL
 
 
 def _profile_on_the_cpu() -> None:
@@ -81,6 +100,10 @@ def install() -> None:
     cudnn = vars(torch.backends.cudnn.m)
     cudnn |= {"is_available": lambda: True, "version": lambda: _CUDNN_VERSION}
     cudnn["is_acceptable"] = lambda tensor: False
+    _keep_setting("get_cudnn_benchmark_limit", "set_cudnn_benchmark_limit", 10)
+    _keep_setting("getCublasWorkspaceSize", "setCublasWorkspaceSize", 32 << 20)
+    _keep_setting("getCublasLtWorkspaceSize", "setCublasLtWorkspaceSize", 1 << 20)
+    _keep_setting("cudaCachingAllocator_is_enabled", "cudaCachingAllocator_enable", True)
     torch.cuda.nvtx._nvtx = _Nvtx()
     _announce_nccl()
     _profile_on_the_cpu()

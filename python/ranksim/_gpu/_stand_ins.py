@@ -153,6 +153,8 @@ def _nested_tensor_from_mask_left_aligned(values: Tensor, mask: Tensor) -> bool:
     return False
 
 
+@_kernel("_use_miopen_ctc_loss", _ABOVE_AUTOGRAD)
+@_kernel("_use_miopen_ctc_loss.Tensor", _ABOVE_AUTOGRAD)
 @_kernel("_use_cudnn_ctc_loss.Tensor", _ABOVE_AUTOGRAD)
 @_kernel(keys=_ABOVE_AUTOGRAD)
 def _use_cudnn_ctc_loss(*_: Any) -> bool:

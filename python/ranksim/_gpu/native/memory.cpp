@@ -2,7 +2,10 @@
 
 #include <c10/core/CPUAllocator.h>
 #include <pthread.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <iomanip>
@@ -118,7 +121,9 @@ class DeviceMemory final : public HostMemory {
   c10::DataPtr allocate(std::size_t size) override {
     const c10::Device device = device_at();
     const KernelAllocations bounded(device);
-    return adopt(c10::Storage({}, size, c10::GetCPUAllocator()), device);
+    c10::DataPtr memory = adopt(c10::Storage({}, size, c10::GetCPUAllocator()), device);
+    clear(memory.get(), size);
+    return memory;
   }
 };
 
@@ -126,6 +131,7 @@ class PinnedMemory final : public HostMemory {
  public:
   c10::DataPtr allocate(std::size_t size) override {
     void* const data = host_allocator->raw_allocate(size);
+    clear(data, size);
     const std::scoped_lock held(memory_lock);
     pinned_blocks.insert(data);
     return {data, data, release, c10::kCPU};
@@ -166,6 +172,21 @@ c10::Allocator* pinned_allocator() {
 bool is_pinned(const void* data) {
   const std::scoped_lock held(memory_lock);
   return data != nullptr && pinned_blocks.contains(data);
+}
+
+void clear(void* data, std::size_t size) {
+  // From here on, the kernel's zero pages spare the host what a program reserves and never uses.
+  constexpr std::size_t lazy_min = std::size_t{32} << 20;
+  auto* const bytes = static_cast<char*>(data);
+  const auto page = static_cast<std::size_t>(getpagesize());
+  const std::size_t head = page - (reinterpret_cast<std::uintptr_t>(data) % page);
+  const std::size_t whole = size < lazy_min ? 0 : (size - head) / page * page;
+  if (whole > 0 && madvise(bytes + head, whole, MADV_DONTNEED) == 0) {
+    std::fill(bytes, bytes + head, 0);
+    std::fill(bytes + head + whole, bytes + size, 0);
+  } else {
+    std::fill(bytes, bytes + size, 0);
+  }
 }
 
 c10::DataPtr adopt(c10::Storage host, c10::Device device) {

@@ -10,6 +10,10 @@ c10::Allocator* device_allocator();
 c10::Allocator* pinned_allocator();
 bool is_pinned(const void* data);
 
+/// New memory holds zeros, as it mostly does on a GPU. The host's leftovers would differ from run
+/// to run.
+void clear(void* data, std::size_t size);
+
 /// The memory of a CPU storage as that of a GPU. It keeps the storage alive, which nobody may
 /// resize afterwards. Throws OutOfMemoryError.
 c10::DataPtr adopt(c10::Storage host, c10::Device device);

@@ -78,6 +78,10 @@ class OpCall {
     compute(device);
     twins.settle();
     change_tensors(values(), [&](const Tensor& result) { return twins.take(result); });
+    if (!rules_.fills_results && !is_sparse_) {
+      const c10::Storage& made = values()[0].toTensor().storage();
+      clear(made.mutable_data(), made.nbytes());
+    }
     if (observer != nullptr) report(arguments, device);
   }
 

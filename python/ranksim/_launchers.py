@@ -62,6 +62,7 @@ def _start_workers(config: Any, entrypoint: Any, arguments: list[Any], **_: Any)
         numbers |= {"GROUP_RANK": rank // per_host, "GROUP_WORLD_SIZE": config.max_nodes}
         return {name: str(number) for name, number in numbers.items()}
 
+    _posting.tally_of_workers().touch()
     workers = elastic.start_processes(
         name=config.role,
         entrypoint=entrypoint,

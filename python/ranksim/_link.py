@@ -83,6 +83,10 @@ class Link:
             }
         )
 
+    def __del__(self) -> None:
+        self._reader.close()
+        self._socket.close()
+
     def ask(
         self, op: str, blobs: Sequence[Blob] = (), into: Sequence[memoryview] = (), **fields: Any
     ) -> Reply:

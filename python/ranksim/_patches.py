@@ -20,6 +20,7 @@ from ranksim._rules import GLOO
 from ranksim._work import Work
 
 _ASYNC_SAVE = "torch.distributed.checkpoint._async_thread_executor"
+_STAGES = "torch.distributed.pipelining.stage"
 
 
 class _NoCudaError(_errors.UsageError, AssertionError):
@@ -42,7 +43,9 @@ def _job_store(host: str, port: int, rank: int, size: int, timeout: timedelta, *
 
 
 def _set_timeout(timeout: timedelta, group: Any = None) -> None:
-    (group or c10d._get_default_group()).set_timeout(timeout)
+    # A fake group has none.
+    if isinstance(group := group or c10d._get_default_group(), Group):
+        group.set_timeout(timeout)
 
 
 def _note_misuse(function_name: str, *_: Any, **__: Any) -> dict[str, Any]:
@@ -109,6 +112,20 @@ def _save_checkpoints_inline() -> None:
     vars(sys.modules[_ASYNC_SAVE])["ThreadPoolExecutor"] = _InlineExecutor
 
 
+def _mend_the_stages_greeting() -> None:
+    """Stages swap tensors that they never read. They overlap, and in 2.9 differ in dtype."""
+    kind = sys.modules[_STAGES]._PipelineStageBase
+    greet = kind._get_init_p2p_neighbors_ops
+
+    def greet_with_sound_tensors(stage: Any) -> list[Any]:
+        ops: list[Any] = greet(stage)
+        for op in ops:
+            op.tensor = torch.zeros(1, device=op.tensor.device)
+        return ops
+
+    kind._get_init_p2p_neighbors_ops = greet_with_sound_tensors
+
+
 def _keep_alive_for_reducers() -> None:
     """DDP's reducer holds only the C++ half of the Work that Join gives it."""
     hand_over = dist.Reducer._set_forward_pass_work_handle
@@ -132,6 +149,7 @@ def install(has_gpus: bool) -> None:
     c10d._pickler = _objects.Pickler
     _hooks.after_import("torch._dynamo", _hide_from_dynamo)
     _hooks.after_import(_ASYNC_SAVE, _save_checkpoints_inline)
+    _hooks.after_import(_STAGES, _mend_the_stages_greeting)
     _hooks.rebind(
         [
             (c10d._new_process_group_helper, Founder(c10d._new_process_group_helper)),

@@ -20,5 +20,5 @@ def read() -> Posting:
 
 
 def tally_of_workers() -> Path:
-    """It exists once a script's worker has become a rank, and has a byte for each that ended."""
+    """It exists once a script is known to have workers, and has a byte for each that has ended."""
     return Path(current["meeting_place"], "workers")

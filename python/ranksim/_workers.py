@@ -130,6 +130,10 @@ def begin_as_a_child() -> None:
     if "meeting_place" in _posting.current:
         _wait_at_the_gate()
         tally = _posting.tally_of_workers()
+        ranks = {os.environ.get(name, "0") for name in ("RANK", "LOCAL_RANK")}
+        # Its parent has given it a rank, and may poll it for as long as its imports take.
+        if _posting.current["rank"] == 0 and ranks != {"0"}:
+            tally.touch()
         _ended_before = tally.stat().st_size if tally.exists() else 0
 
 

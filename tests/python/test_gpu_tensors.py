@@ -3,11 +3,12 @@
 import copy
 import io
 import pickle
+from pathlib import Path
 
 import pytest
 import torch
 import torch.nn.functional as F
-from support import clean_run, first_finding, lines_of
+from support import clean_run, execute, first_finding, lines_of, write
 from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.checkpoint import checkpoint
@@ -319,3 +320,15 @@ def test_every_op_tells_what_it_reads_and_writes():
         ("aten::sum.dim_IntList", 0, bytes_of(whole), bytes_of(total)),
     ]
     assert ops[-1].writes[:2] == bytes_of(norm.running_mean, norm.running_var)
+
+
+def test_a_triton_kernel_is_refused_at_its_line():
+    # Triton is large, so a package of its shape stands in for it.
+    Path("triton/runtime").mkdir(parents=True)
+    write("triton/__init__.py", "from triton.runtime import autotuner, jit")
+    write("triton/runtime/autotuner.py", "class Autotuner: pass")
+    write("triton/runtime/jit.py", "class JITFunction: fn = print")
+    script = write("add.py", "import torch, triton\ntriton.runtime.jit.JITFunction().run(grid=[1])")
+    (finding,) = execute(script, "--ranks", 1).report["findings"]
+    assert "cannot run the Triton kernel print" in finding["message"]
+    assert finding["sites"][0]["line"] == 2

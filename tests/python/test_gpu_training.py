@@ -119,14 +119,14 @@ def test_fsdp2_over_tensor_parallelism_with_a_checkpoint(tmp_path):
 
 
 @pytest.mark.parametrize("schedule", [ScheduleGPipe, Schedule1F1B])
-@rank_test(ranks=2)
+@rank_test(ranks=3)
 def test_a_pipeline(schedule):
     rank, model, batch = start()
+    model[1] = nn.Linear(8, 8).cuda()
     expected = gradients_alone(model, batch)[2 * rank : 2 * rank + 2]
-    part = model[2:] if rank else model[:2]
-    steps = schedule(PipelineStage(part, rank, 2, batch.device), 4, loss_fn=nn.MSELoss())
-    steps.step(target=torch.zeros_like(batch)) if rank else steps.step(batch)
-    torch.testing.assert_close([each.grad for each in part.parameters()], expected)
+    steps = schedule(PipelineStage(model[rank], rank, 3, batch.device), 4, loss_fn=nn.MSELoss())
+    steps.step(*[batch][rank:], target=torch.zeros_like(batch) if rank == 2 else None)
+    torch.testing.assert_close([each.grad for each in model[rank].parameters()], expected)
 
 
 @rank_test(ranks=4, init=False)

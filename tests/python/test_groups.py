@@ -169,3 +169,12 @@ def test_a_call_in_a_handler_is_explained():
 def test_a_misspelt_backend_is_refused():
     finding = first_finding(lambda: dist.new_group(backend="ncll"), 1, "usage", [0])
     assert "'ncll'" in finding.message
+
+
+@rank_test(ranks=2)
+def test_a_fake_group_is_left_alone():
+    from torch.testing._internal.distributed import fake_pg  # noqa: F401
+
+    fake = dist.new_group(backend="fake")
+    dist.distributed_c10d._set_pg_timeout(timedelta(seconds=1), fake)
+    assert dist.get_backend(fake) == "fake"

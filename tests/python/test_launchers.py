@@ -103,6 +103,25 @@ def test_a_script_starts_its_own_workers(start):
     assert done.report["digest"] == again.report["digest"]
 
 
+def test_a_script_may_poll_workers_that_are_slow_to_start():
+    write("sum.py", SUM)
+    script = write(
+        "poll.py",
+        """
+        import os, subprocess, sys, time
+        slow = "import select; select.select([], [], [], 11); import sum"
+        workers = [
+            subprocess.Popen([sys.executable, "-c", slow], env=os.environ | dict(RANK=i, LOCAL_RANK=i))
+            for i in "01"
+        ]
+        while any(each.poll() is None for each in workers):
+            time.sleep(0.5)
+        """,
+    )
+    done = execute(script, "--ranks", 2)
+    assert done.returncode == 0 and len(said(done, "sum 2.0")) == 2
+
+
 def test_a_script_starts_workers_twice():
     start = "[mp.start_processes(work, (n,), n, start_method='fork') for n in (size, 2)]"
     done = execute(spawner(start), "--ranks", 3)

@@ -1,5 +1,6 @@
 """Runs the test scripts that are installed with Accelerate, on two virtual GPUs."""
 
+import importlib.util
 import os
 import subprocess
 import sys
@@ -14,6 +15,9 @@ SCRIPTS = ["script", "sync", "ops", "distributed_data_loop", "ddp_comm_hook", "m
 
 def passes(name):
     script = Path(accelerate.__file__).parent / "test_utils" / "scripts" / f"test_{name}.py"
+    if name == "distributed_data_loop" and not importlib.util.find_spec("torchdata"):
+        print(f"accelerate: {script.name}: skipped, since it needs the package torchdata")
+        return True
     launch = ["accelerate", "launch", "--multi_gpu", "--num_processes=2", script]
     with tempfile.TemporaryDirectory() as folder:
         words = [os.environ["RANKSIM_COMMAND"], "exec", "--", *launch]

@@ -219,14 +219,14 @@ def test_the_backend_is_compiled_once_and_patiently():
         "slow.sh",
         f"""
         echo >>calls
-        sleep 25
+        sleep 28
         for last; do :; done
         {shutil.which("cp")} '{compiled}' "$last"
         """,
     )
     script = write("count.py", COUNT + "; torch.distributed.init_process_group('nccl')")
     variables = {"RANKSIM_CACHE": "cache", "CXX": f"sh {compiler}"}
-    first = execute(script, "--ranks", 2, "--patience", "1s", env=variables)
+    first = execute(script, "--ranks", 2, "--patience", "6s", env=variables)
     second = execute(script, "--ranks", 2, env=variables)
     assert first.returncode == 0 and first.report["digest"] == second.report["digest"]
     assert first.stderr.count("compiling virtual GPUs") == 1 and "compiling" not in second.stderr

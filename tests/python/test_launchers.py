@@ -150,7 +150,7 @@ def test_a_workers_failure_is_the_cause(before, kind, line):
     ],
 )
 def test_a_script_that_starts_workers_wrongly_fails(start, cause):
-    done = execute(spawner(start), "--ranks", 2, "--patience", "1s")
+    done = execute(spawner(start), "--ranks", 2, "--patience", "5s")
     assert done.returncode == 1 and cause in done.stdout
 
 

@@ -65,7 +65,7 @@ def run_test(suite, name, is_verbose):
     if getattr(getattr(suite.DistributedTest._DistTestBase, name), "__unittest_skip__", False):
         return "skipped", ""
     if name == TOO_HEAVY:
-        return "left out", "it would take a CPU hours"
+        return "left out", "it takes a CPU too long"
     with tempfile.TemporaryDirectory() as folder:
         for part in ("barrier", "test_dir"):
             Path(folder, part).mkdir()

@@ -13,23 +13,35 @@ struct ProcessStarted {
   bool is_worker;
 };
 
+/// It has turned out to start workers, and so is no rank.
+struct ProcessDismissed {};
+
 /// The process has made a default group of these ranks.
 struct WorldFormed {
   std::span<const int> members;
-  /// The file at which they are to meet, if it is one.
-  std::string_view file;
+  /// Its backend and where they are to meet, in words that all members must share.
+  std::string_view terms;
   Site site;
 };
 
 /// The process has made a query of a store.
 struct StoreUsed {};
 
+/// The rank has chosen a GPU, or put a tensor on one.
+struct GpuUsed {};
+
+/// The rank has given NCCL a CPU tensor, which passes only if the job never uses a GPU.
+struct CpuTensorExcused {
+  Site site;
+};
+
 /// The most that the rank has had allocated on one GPU.
 struct GpuMemoryPeaked {
   std::int64_t bytes;
 };
 
-/// The rank has brought a tensor to a group from the GPU of another of its members.
+/// The rank has brought a tensor to a group from the GPU of another of its members, or would
+/// have if its CPU tensors had not been excused.
 struct GpuShared {
   GroupId group;
   int gpu;
@@ -55,8 +67,8 @@ struct Remark {
   }
 
   int rank;
-  std::variant<ProcessStarted, WorldFormed, StoreUsed, GpuMemoryPeaked, GpuShared, GlooGroupUsed,
-               StarterFailed>
+  std::variant<ProcessStarted, ProcessDismissed, WorldFormed, StoreUsed, GpuUsed, CpuTensorExcused,
+               GpuMemoryPeaked, GpuShared, GlooGroupUsed, StarterFailed>
       detail;
 };
 

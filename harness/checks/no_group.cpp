@@ -22,13 +22,15 @@ class NoGroupCheck final : public Check {
   void hear(const Remark& remark, std::uint64_t, const Ledger& ledger) override {
     if (const auto* started = remark.as<ProcessStarted>()) {
       processes_.try_emplace(remark.rank);
-      are_workers_ = started->is_worker;
+      are_workers_ |= started->is_worker;
     } else if (const auto* formed = remark.as<WorldFormed>()) {
       Process& process = processes_[remark.rank];
       if (formed->members.size() <= process.size) return;
       process.size = formed->members.size();
       process.deed = deed_of(*formed);
       process.site = ledger.site(remark.rank, formed->site, process.deed);
+    } else if (remark.as<ProcessDismissed>() != nullptr) {
+      processes_.erase(remark.rank);
     } else if (remark.as<StoreUsed>() != nullptr) {
       processes_[remark.rank].has_used_a_store = true;
     }
@@ -69,9 +71,9 @@ class NoGroupCheck final : public Check {
 
   static std::string deed_of(const WorldFormed& formed) {
     if (formed.members.size() == 1) return "called init_process_group with a world size of 1";
-    return fmt::format("called init_process_group for {}{}{}",
+    return fmt::format("called init_process_group for {}, with {}",
                        format_ranks(sorted_set({formed.members.begin(), formed.members.end()})),
-                       formed.file.empty() ? "" : ", to meet at the file ", formed.file);
+                       formed.terms);
   }
 
   std::map<int, Process> processes_;

@@ -10,13 +10,20 @@ namespace {
 using namespace detail;
 
 /// `shared_gpu`: ranks of one group are on one GPU, which NCCL refuses. Which of them is on the
-/// wrong one cannot be told, so there is no culprit.
+/// wrong one cannot be told, so there is no culprit. Also the CPU tensors that NCCL was given by a
+/// job that has turned out to use GPUs.
 class SharedGpuCheck final : public Check {
  public:
   EventKinds interests() const override { return {}; }
   void observe(const Moment&) override {}
 
   void hear(const Remark& remark, std::uint64_t order, const Ledger& ledger) override {
+    uses_gpus_ |= remark.as<GpuUsed>() != nullptr;
+    if (const auto* excused = remark.as<CpuTensorExcused>()) {
+      if (excused_.empty()) excused_order_ = order;
+      if (!excused_.contains(remark.rank))
+        excused_[remark.rank] = ledger.site(remark.rank, excused->site, "");
+    }
     const auto* shared = remark.as<GpuShared>();
     if (shared == nullptr) return;
     if (users_.empty()) {
@@ -32,7 +39,8 @@ class SharedGpuCheck final : public Check {
   }
 
   void conclude(const Ledger& ledger, std::vector<Verdict>& verdicts) override {
-    if (users_.empty()) return;
+    if (uses_gpus_ && !excused_.empty()) verdicts.push_back(verdict_on_cpu_tensors());
+    if (!uses_gpus_ || users_.empty()) return;
     Finding finding{.kind = "shared_gpu"};
     std::vector<int> ranks;
     for (const auto& [rank, site] : users_) {
@@ -46,6 +54,21 @@ class SharedGpuCheck final : public Check {
   }
 
  private:
+  Verdict verdict_on_cpu_tensors() const {
+    Finding finding{.kind = "usage",
+                    .help = "move the tensor to this rank's GPU, or use a gloo group"};
+    for (const auto& [rank, site] : excused_) {
+      finding.culprits.push_back(rank);
+      finding.sites.push_back(site);
+    }
+    finding.message = fmt::format("{} gave nccl a CPU tensor, in a job that uses GPUs",
+                                  format_ranks(finding.culprits));
+    return {std::move(finding), Verdict::Role::independent, excused_order_};
+  }
+
+  bool uses_gpus_ = false;
+  std::map<int, FindingSite> excused_;
+  std::uint64_t excused_order_ = 0;
   GpuShared first_{};
   std::uint64_t order_ = 0;
   std::string group_name_;

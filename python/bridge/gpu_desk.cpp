@@ -18,6 +18,8 @@ GpuBook::Gpu GpuDesk::gpu_at(int slot) const {
 }
 
 void GpuDesk::note_memory(const Request& request) {
+  if (!request["gpu_bytes"].empty() && !std::exchange(has_used_one_, true))
+    context_->job().events->hear({context_->rank(), detail::GpuUsed{}});
   for (const Json& usage : request["gpu_bytes"]) {
     const auto [slot, now, peak] = usage.get<std::tuple<int, std::int64_t, std::int64_t>>();
     book_->bytes[gpu_at(slot)][context_->rank()] = now;
@@ -42,15 +44,20 @@ void GpuDesk::place_call(const Request& request, const GroupDesk& groups) {
   const detail::GroupId group = detail::Access::state(groups.group_in(request))->layout.id;
   if (request["is_gloo"] == true)
     context_->job().events->hear({rank, detail::GlooGroupUsed{group}});
-  if (request["gpu"].is_null()) return;
-  const int slot = request["gpu"];
   const Site site = request.options.site;
+  const bool is_excused = request["is_excused"];
+  if (request["gpu"].is_null()) {
+    if (is_excused) context_->job().events->hear({rank, detail::CpuTensorExcused{site}});
+    return;
+  }
+  const int slot = request["gpu"];
   const GpuBook::User first =
       book_->first_users.try_emplace({group, gpu_at(slot)}, GpuBook::User{rank, site})
           .first->second;
   if (first.rank == rank) return;
   context_->job().events->hear(
       {rank, detail::GpuShared{group, slot, site, first.rank, first.site}});
+  if (is_excused) return;
   throw BackendError(fmt::format("Duplicate GPU detected: rank {} and rank {} are both on GPU {}",
                                  first.rank, rank, slot),
                      site);

@@ -40,6 +40,7 @@ class GpuDesk {
   detail::RankContext* context_;
   GpuBook* book_;
   std::int64_t peak_ = 0;
+  bool has_used_one_ = false;
 };
 
 }  // namespace ranksim::python

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <ranksim/environment.hpp>
 
 #include "core/memory/machine_memory.hpp"
 #include "core/rank/reject.hpp"
@@ -133,6 +134,11 @@ std::unique_ptr<RankProcess> Launcher::start(const detail::Job& job, const Posti
               {"gpu_memory", options.cluster.gpu_memory}};
   if (!posting.meeting_place.empty()) fields["meeting_place"] = posting.meeting_place;
   Variables variables = torchrun_variables(options, rank, posting.restarts);
+  fields["given"] = variables;
+  fields["made_up"] = Json::array();
+  for (const auto& [name, text] : variables) {
+    if (!env_string(name)) fields["made_up"].push_back(name);
+  }
   variables["RANKSIM_RUN_DIR"] = posting.run_folder;
   variables[posting_variable] = dump(fields);
 

@@ -7,6 +7,7 @@
 #include <sys/un.h>
 
 #include <algorithm>
+#include <fstream>
 
 namespace ranksim::python {
 namespace {
@@ -49,7 +50,17 @@ void MeetingPlace::open_gate() {
 
 void MeetingPlace::close_door() {
   std::error_code ignored;
-  std::filesystem::remove(folder_ / "door", ignored);
+  if (std::exchange(is_door_open_, false)) std::filesystem::remove(folder_ / "door", ignored);
+}
+
+bool MeetingPlace::has_mark(std::string_view name, int copy) const {
+  std::error_code ignored;
+  return std::filesystem::exists(folder_ / fmt::format("{}-{}", name, copy), ignored);
+}
+
+std::optional<int> MeetingPlace::exit_status_of(pid_t worker) const {
+  const int status = std::ifstream(folder_ / fmt::format("status-{}", worker)).get();
+  return status < 0 ? std::nullopt : std::optional(status);
 }
 
 bool MeetingPlace::has_worker() {

@@ -23,6 +23,12 @@ class MeetingPlace {
   /// Whoever knocks from now on is turned away.
   void close_door();
 
+  bool is_door_open() const { return is_door_open_; }
+  /// Whether the processes have left the mark of that name, which `_posting.py` explains.
+  bool has_mark(std::string_view name, int copy) const;
+  /// That with which a worker has exited, unless it was killed.
+  std::optional<int> exit_status_of(pid_t worker) const;
+
   /// Whether a worker has made its claim. It does not block.
   bool has_worker();
   /// Null unless `has_worker`.
@@ -32,6 +38,7 @@ class MeetingPlace {
   std::filesystem::path folder_;
   real::Descriptor gate_;
   real::Descriptor door_;
+  bool is_door_open_ = true;
   std::vector<std::unique_ptr<RankProcess>> visitors_;
 };
 

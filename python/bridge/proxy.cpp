@@ -55,18 +55,20 @@ class Proxy final : public detail::RankResource {
       const Request request(process_->request());
       watch_for_idling(request);
       serve(request);
+      if (is_dismissed()) return;
       process_->answer(std::exchange(reply_, {}));
       if (final_status_) {
         crew_->roster().give_back(context->rank(), std::move(process_));
         end_with_status(*final_status_);
         return;
       }
-      const Duration patience = crew_->patience();
-      idling_.real_time += process_->listen(patience);
-      while (process_->state() == State::running && launcher_->workspace().is_building())
-        process_->listen(patience);
-      process_->give_up();
-      if (process_->state() == State::stuck) stop_as_stuck(patience);
+      // Its shell may be waiting for the other ranks, which it has started too.
+      if (has_said_goodbye_ && !process_->claim() && !crew_->workers().empty()) {
+        crew_->roster().dismiss(context->rank(), std::move(process_));
+        end_with_status(last_failure_.is_null() ? 0 : last_failure_.value("status", 1));
+        return;
+      }
+      if (!await_request()) return;
     }
     remark_on_worlds();
     end();
@@ -74,6 +76,30 @@ class Proxy final : public detail::RankResource {
 
  private:
   Duration now() const { return context->platform().now(); }
+
+  bool is_dismissed() {
+    if (!crew_->roster().is_no_rank_after_all(context->rank())) return false;
+    remark(detail::ProcessDismissed{});
+    crew_->roster().dismiss(context->rank(), std::move(process_));
+    return true;
+  }
+
+  /// False if the process has turned out to start workers.
+  bool await_request() {
+    constexpr Duration look_interval = std::chrono::milliseconds(20);
+    const Duration patience = crew_->patience();
+    const Roster& roster = crew_->roster();
+    for (Duration taken{}; process_->state() == State::running && taken < patience;) {
+      const Duration turn = process_->listen(roster.is_undecided() ? look_interval : patience);
+      idling_.real_time += turn;
+      taken += turn;
+      if (is_dismissed()) return false;
+      if (process_->state() == State::running && launcher_->workspace().is_building()) taken = {};
+    }
+    process_->give_up();
+    if (process_->state() == State::stuck) stop_as_stuck(patience);
+    return true;
+  }
 
   template <class Detail>
   void remark(const Detail& detail) const {
@@ -83,13 +109,16 @@ class Proxy final : public detail::RankResource {
   void remark_on_worlds() const {
     for (const Json& world : process_->take_worlds()) {
       const std::vector<int> members = world.at("members");
-      remark(detail::WorldFormed{members, world.at("file").get_ref<const std::string&>(),
+      remark(detail::WorldFormed{members, world.at("terms").get_ref<const std::string&>(),
                                  site_from(world.at("site"))});
     }
   }
 
   void serve(const Request& request) {
     has_said_goodbye_ = false;
+    if (process_->has_initialised() ||
+        (request.op != "sleep" && request.op != "goodbye" && request.op != "failing"))
+      crew_->roster().decide_on_ranks();
     for (const std::int64_t store : request["closed_stores"]) stores_.close(store);
     gpus_.note_memory(request);
     try {
@@ -121,7 +150,7 @@ class Proxy final : public detail::RankResource {
       last_failure_ = request["failure"];
       if (!request["status"].is_null()) final_status_ = request["status"];
       if (!last_failure_.is_null()) crew_->roster().freeze_starter();
-    } else {
+    } else if (request.op != "muster") {
       detail::reject(site, "there is no request {}", request.op);
     }
   }
@@ -152,14 +181,13 @@ class Proxy final : public detail::RankResource {
                      "the command ended without starting a Python that ranksim could get into; "
                      "it must pass on PYTHONPATH, and the descriptors that it was given");
     }
-    const std::optional<Ending>& ending = process_->ending();
+    std::optional<Ending> ending = process_->ending();
+    // Only its parent hears how a worker ends, so it leaves word.
+    if (const auto status =
+            process_->claim() ? crew_->roster().exit_status_of(python_) : std::nullopt)
+      ending = {CLD_EXITED, *status};
     if (ending && ending->code == CLD_EXITED && (has_said_goodbye_ || ending->status == 0)) {
       end_with_status(ending->status);
-      return;
-    }
-    // Only its parent learns a worker's status.
-    if (process_->claim() && has_said_goodbye_) {
-      end_with_status(last_failure_.is_null() ? 0 : last_failure_.value("status", 1));
       return;
     }
     accident_ = describe_ending(ending);

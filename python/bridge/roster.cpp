@@ -66,6 +66,21 @@ void Roster::give_back(int rank, std::unique_ptr<RankProcess> process) {
   seats_.at(static_cast<std::size_t>(rank)) = std::move(process);
 }
 
+void Roster::decide_on_ranks() {
+  if (is_undecided()) meeting_place_->close_door();
+}
+
+bool Roster::is_no_rank_after_all(int copy) {
+  if (!is_undecided()) return has_late_starter_;
+  return copy == 0 ? meeting_place_->has_worker() : meeting_place_->has_mark("resigned", copy);
+}
+
+void Roster::dismiss(int copy, std::unique_ptr<RankProcess> process) {
+  if (copy != 0) return;
+  has_late_starter_ = is_undecided();
+  starter_ = std::move(process);
+}
+
 void Roster::freeze_starter() {
   if (starter_ && !std::exchange(is_frozen_, true)) starter_->freeze();
 }
@@ -124,6 +139,20 @@ std::vector<RankProcess*> Roster::running() const {
   return found;
 }
 
+bool Roster::is_first_copy_a_rank_or_gone() {
+  // It may be rank 0, with the others on their way.
+  if (first_copy().has_initialised()) return !meeting_place_->has_mark("workers", 0);
+  if (is_running(first_copy())) return false;
+  const bool is_ending = first_copy().state() == RankProcess::State::ended ||
+                         first_copy().request().fields.at("op") == "goodbye";
+  if (!is_ending || seats_.size() == 1 || !meeting_place_->has_mark("spawned", 0)) return true;
+  starter_ = std::move(seats_.front());
+  follow_starter(true);
+  if (!meeting_place_->has_worker())
+    fail(misuse("its workers never formed one group: none of them called init_process_group"));
+  return false;
+}
+
 bool Roster::has_given_up_on_workers(bool is_out_of_patience) {
   const std::vector<int> missing = missing_workers();
   if (missing.empty()) return false;
@@ -155,12 +184,13 @@ void Roster::await_first_requests() {
     bool is_out_of_patience = silence / turns_for(sharing) >= patience_at_start_;
 
     if (meeting_place_ && !meeting_place_->is_gate_open() && round_size_ == 0 && !starter_ &&
-        (is_out_of_patience || first_copy().has_initialised() || !is_running(first_copy()))) {
+        (is_out_of_patience || is_first_copy_a_rank_or_gone())) {
       meeting_place_->open_gate();
       silence = {};
       is_out_of_patience = false;
     }
-    if (has_given_up_on_workers(is_out_of_patience)) break;
+    if (starter_ && round_size_ == 0 && !failure_ && meeting_place_->has_worker()) continue;
+    if (failure_ || has_given_up_on_workers(is_out_of_patience)) break;
     if (is_out_of_patience) std::ranges::for_each(awaited, &RankProcess::give_up);
     if (is_out_of_patience || (awaited.empty() && missing_workers().empty())) break;
     if (awaited.empty()) {
@@ -170,7 +200,7 @@ void Roster::await_first_requests() {
     for (RankProcess* const process : awaited)
       silence += process->listen(process == awaited.front() ? listening_turn : Duration{});
   }
-  if (meeting_place_ && !starter_) meeting_place_->close_door();
+  if (round_size_ > 0) decide_on_ranks();
   if (!failure_ && round_size_ > 0 && round_size_ < std::ssize(seats_)) {
     fmt::print(stderr, "ranksim: the script has started {} workers for its {} GPUs\n", round_size_,
                seats_.size());
@@ -190,7 +220,7 @@ void Roster::follow_starter(bool ends_at_a_knock) {
       const Json& fields = starter_->request().fields;
       if (fields.at("op") == "goodbye") {
         last_failure = fields.at("failure");
-      } else if (fields.at("op") != "failing") {
+      } else if (fields.at("op") != "failing" && fields.at("op") != "sleep") {
         fail(misuse("it is no rank, so it cannot use a store or a group itself"));
         return;
       }
@@ -216,6 +246,7 @@ bool Roster::await_next_round() {
   if (!starter_ || is_frozen_) return false;
   follow_starter(true);
   if (failure_ || starter_->state() == RankProcess::State::ended) return false;
+  has_late_starter_ = false;
   workers_in_earlier_rounds_ += std::exchange(round_size_, 0);
   return true;
 }

@@ -25,6 +25,20 @@ class Roster {
   /// For a process that is only being torn down, which nobody need wait for now.
   void give_back(int rank, std::unique_ptr<RankProcess> process);
 
+  /// A copy that has only slept so far, or run another Python, may yet start workers.
+  bool is_undecided() const {
+    return meeting_place_ && meeting_place_->is_door_open() && !starter_;
+  }
+  /// For when a process has used a store or a group.
+  void decide_on_ranks();
+  /// Whether that copy has done so, or need not go on since the first has.
+  bool is_no_rank_after_all(int copy);
+  /// The first copy goes on as the starter, and any other is killed.
+  void dismiss(int copy, std::unique_ptr<RankProcess> process);
+  std::optional<int> exit_status_of(pid_t worker) const {
+    return meeting_place_->exit_status_of(worker);
+  }
+
   /// For when a worker fails. Or else the starter would end the others, at no fixed moment.
   void freeze_starter();
   /// For when all ranks have ended. Blocks until the starter ends too, or begins another round.
@@ -39,6 +53,7 @@ class Roster {
   RankProcess& first_copy() const { return starter_ ? *starter_ : *seats_.front(); }
   /// Those to wait for.
   std::vector<RankProcess*> running() const;
+  bool is_first_copy_a_rank_or_gone();
   bool has_given_up_on_workers(bool is_out_of_patience);
   /// Answers its requests, until it ends or a worker knocks.
   void follow_starter(bool ends_at_a_knock);
@@ -52,6 +67,7 @@ class Roster {
   int round_size_ = 0;
   std::int64_t workers_in_earlier_rounds_ = 0;
   bool is_frozen_ = false;
+  bool has_late_starter_ = false;
   Duration patience_at_start_{};
   std::optional<detail::Failure> failure_;
 };

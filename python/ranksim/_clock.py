@@ -41,12 +41,12 @@ def _has_real_work_under_way() -> bool:
 
 
 def _may_start_workers(link: _link.Link) -> bool:
-    is_undecided = link.requests == 0 and not (link.has_formed_a_world or link.is_worker)
-    return is_undecided and link.rank == 0 and "meeting_place" in _posting.current
+    is_undecided = not (link.has_met_others or link.is_worker)
+    return is_undecided and "meeting_place" in _posting.current
 
 
 def _has_started_workers(link: _link.Link) -> bool:
-    return _may_start_workers(link) and _posting.tally_of_workers().exists()
+    return _may_start_workers(link) and _posting.mark("workers").exists()
 
 
 def _read(link: _link.Link, origin: Origin) -> int:

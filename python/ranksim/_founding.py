@@ -51,7 +51,8 @@ class Founder:
         else:
             _link.current().note_initialised()
             members = self._world_members = self._find_members(given)
-            _link.current().note_world(members, _store.file_of(given["store"]))
+            terms = " and ".join(sorted(set(backends.names.values())))
+            _link.current().note_world(members, terms + _store.place_of(given["store"]))
             lane = self._world = self._world_lane(members)
         if lane is None:
             return dist.GroupMember.NON_GROUP_MEMBER, None

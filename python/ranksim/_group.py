@@ -14,7 +14,7 @@ from ranksim._backends import Backends
 from ranksim._order import Order
 from ranksim._rules import GLOO, NCCL, Layout, Rules
 from ranksim._transfers import FinishedWork, Mail, Pairs
-from ranksim._work import Lane, Work, open_lane
+from ranksim._work import Lane, Place, Work, open_lane
 
 Tensors = list[Tensor]
 
@@ -166,6 +166,8 @@ class Group(dist.ProcessGroup):
 
     def alltoall(self, outputs: Tensors, inputs: Tensors, opts: Any = None) -> Work | None:
         order = self._order("all_to_all", inputs, outputs)
+        if order.rules is GLOO and torch.__version__ < (2, 11):
+            order.refuse("this PyTorch's Gloo has only all_to_all_single")
         order.add(order.lend(inputs, False), order.lend(outputs, True))
         return self._issue(order, opts, outputs)
 
@@ -191,7 +193,7 @@ class Group(dist.ProcessGroup):
         order = self._order("barrier", [])
         order.rules = self.backends.rules_on(device.type)
         if order.rules is NCCL and device.type == "cuda":
-            order.gpu = device.index
+            order.place = Place(device.index)
         order.add([], [])
         return self._issue(order, opts, [])
 
@@ -241,7 +243,7 @@ class Group(dist.ProcessGroup):
             return self._issue(order, None, tensors)
         work = Work(tensors)
         work.source = peer
-        work.flight = self._pairs.issue_as_nccl(order.calls[0], self._timeout, order.gpu)
+        work.flight = self._pairs.issue_as_nccl(order.calls[0], self._timeout, order.place)
         work.flight.hand_to(work)
         return work
 
@@ -255,6 +257,9 @@ class Group(dist.ProcessGroup):
         self._require_open()
         tensors = [*inputs, *(outputs or [])]
         order = Order(kind, self.backends, tensors)
+        bound, gpu = self.bound_device_id, order.place.gpu
+        if bound is not None and gpu not in (None, bound.index):
+            order.refuse(f"Tensor found on device cuda:{gpu} but backend constrained to {bound}")
         _profiling.record(kind, order.rules, inputs)
         return order
 
@@ -274,9 +279,11 @@ class Group(dist.ProcessGroup):
             _link.current().refuse("batch: expected one that has begun")
         (orders, work), self._batch = self._batch, None
         calls = [call for order in orders for call in order.calls]
-        rules, gpu = (orders[0].rules, orders[0].gpu) if orders else (self.backends.first, None)
+        rules, place = (
+            (orders[0].rules, orders[0].place) if orders else (self.backends.first, Place())
+        )
         work.flight = self._lane_for(rules).issue(
-            calls, _link.nanoseconds(self._timeout), True, gpu
+            calls, _link.nanoseconds(self._timeout), True, place
         )
         work.flight.hand_to(work)
         return work
@@ -296,7 +303,7 @@ class Group(dist.ProcessGroup):
         limit = _link.nanoseconds(timeout if timeout > timedelta() else self._timeout)
         work = Work(list(results))
         lane = self._lane_for(order.rules)
-        work.flight = lane.issue(order.calls, limit, len(order.calls) != 1, order.gpu)
+        work.flight = lane.issue(order.calls, limit, len(order.calls) != 1, order.place)
         if is_async:
             work.flight.hand_to(work)
         else:

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 from typing import Any, NoReturn
 
-from ranksim import _errors, _hooks, _posting
+from ranksim import _errors, _hooks, _posting, _workers
 
 _TORCHRUN = "torch.distributed.launcher.api"
 _ACCELERATE = "accelerate.commands.launch"
@@ -62,7 +62,7 @@ def _start_workers(config: Any, entrypoint: Any, arguments: list[Any], **_: Any)
         numbers |= {"GROUP_RANK": rank // per_host, "GROUP_WORLD_SIZE": config.max_nodes}
         return {name: str(number) for name, number in numbers.items()}
 
-    _posting.tally_of_workers().touch()
+    _workers.leave_it_to_the_first_copy()
     workers = elastic.start_processes(
         name=config.role,
         entrypoint=entrypoint,

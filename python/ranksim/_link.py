@@ -66,7 +66,7 @@ class Link:
         self.closed_stores: list[int] = []
         self.is_broken = False
         self.requests = 0
-        self.has_formed_a_world = False
+        self.has_formed_a_world = self.has_met_others = False
         self._socket = socket.socket(fileno=descriptor)
         self._socket.setblocking(True)
         self._reader = self._socket.makefile("rb")
@@ -101,6 +101,7 @@ class Link:
             warnings.warn(_THREADS_WARNING, RuntimeWarning, stacklevel=1)
         with self._lock:
             self.requests += 1
+            self.has_met_others |= op != "sleep"
             if self.is_broken:
                 raise RuntimeError("this rank was interrupted in a call, and can make no more")
             self.is_broken = True
@@ -123,14 +124,14 @@ class Link:
 
     def note_initialised(self) -> None:
         """Ends the time allowed for imports. It is no request, so the ranks stay side by side."""
-        self.has_formed_a_world = True
+        self.has_formed_a_world = self.has_met_others = True
         with self._lock:
             self._send({"op": "initialised"})
 
-    def note_world(self, members: list[int], file: str) -> None:
+    def note_world(self, members: list[int], terms: str) -> None:
         with self._lock:
             self._send(
-                {"op": "world", "members": members, "file": file, "site": self.locator.caller()}
+                {"op": "world", "members": members, "terms": terms, "site": self.locator.caller()}
             )
 
     def keep_from_children(self) -> None:

@@ -9,7 +9,7 @@ from ranksim import _link
 from ranksim._backends import Backends
 from ranksim._rules import GLOO, NCCL, Layout
 from ranksim._tensors import Loan
-from ranksim._work import Call
+from ranksim._work import Call, Place
 
 
 class Order:
@@ -19,8 +19,9 @@ class Order:
         self._tensors = tensors
         self.rules = backends.rules_for(self._name, tensors)
         gpus = [tensor.device.index for tensor in tensors if tensor.is_cuda]
-        #: The index of the one that NCCL runs it on.
-        self.gpu: int | None = gpus[0] if gpus and self.rules is NCCL else None
+        self.place = Place(gpu=gpus[0] if gpus and self.rules is NCCL else None)
+        if any(tensor.is_cpu for tensor in tensors) and "cpu" not in backends.names:
+            self.place = Place.in_the_cpus_stead()
         self.arguments: dict[str, Any] = {}
         self.calls: list[Call] = []
 
@@ -51,6 +52,14 @@ class Order:
         # Gloo makes lists of them.
         layout = Layout.ANY if self.rules is GLOO else Layout.CONTIGUOUS
         for sent, received in zip(inputs, outputs, strict=True):
+            part, whole = (sent, received) if "gather" in self._kind else (received, sent)
+            if self.rules is GLOO and (
+                not part.dim() or whole.dim() != part.dim() or whole.shape[1:] != part.shape[1:]
+            ):
+                self.refuse(
+                    f"Gloo joins parts only along their first dimension, so a part of shape "
+                    f"{list(part.shape)} does not fit {list(whole.shape)}"
+                )
             self.add(self.lend([sent], False, layout), self.lend([received], True, layout))
 
     def add_gathering(self, own: list[Tensor], listed: list[Tensor], **arguments: Any) -> None:

@@ -39,7 +39,9 @@ def _default_timeout(backend: str) -> timedelta:
 
 
 def _job_store(host: str, port: int, rank: int, size: int, timeout: timedelta, *_: Any) -> Any:
-    return _store.TCPStore(host, _posting.current["master_port"], timeout=timeout)
+    store = _store.TCPStore(host, _posting.current["master_port"], timeout=timeout)
+    store.port = port
+    return store
 
 
 def _set_timeout(timeout: timedelta, group: Any = None) -> None:

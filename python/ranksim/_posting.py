@@ -19,6 +19,11 @@ def read() -> Posting:
     return current
 
 
-def tally_of_workers() -> Path:
-    """It exists once a script is known to have workers, and has a byte for each that has ended."""
-    return Path(current["meeting_place"], "workers")
+def mark(name: str) -> Path:
+    """A file by which the processes of one copy of the command tell each other, and ranksim:
+
+    - workers: that it has workers. It has a byte for each that has ended.
+    - spawned: that it has called PyTorch's `spawn`.
+    - resigned: that it is not the first copy, whose workers alone are the job's.
+    """
+    return Path(current["meeting_place"], f"{name}-{current['rank']}")

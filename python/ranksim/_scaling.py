@@ -13,10 +13,12 @@ _SHARDED = "torch.distributed.fsdp.sharded_grad_scaler"
 
 # By scaler, from its `scale` to its `update`: whether an overflow can be put down to it.
 _verdicts: dict[int, bool] = {}
+# Those that have just skipped a step, whose gradients the program may yet log.
+_skippers: set[int] = set()
 
 
 def may_overflow() -> bool:
-    return any(_verdicts.values())
+    return any(_verdicts.values()) or bool(_skippers)
 
 
 def _is_finite(loss: torch.Tensor) -> bool:
@@ -31,6 +33,7 @@ def _follow(kind: Any) -> None:
     @functools.wraps(scale)
     def scale_and_note(scaler: Any, outputs: Any) -> Any:
         scaled = scale(scaler, outputs)
+        _skippers.discard(id(scaler))
         if scaler.is_enabled() and not torch.compiler.is_compiling():
             # No scale can mend a loss that is not finite, nor a gradient that overflows unscaled.
             losses = [each for each in tree_leaves(outputs) if isinstance(each, torch.Tensor)]
@@ -40,8 +43,10 @@ def _follow(kind: Any) -> None:
 
     @functools.wraps(update)
     def update_and_forget(scaler: Any, *arguments: Any, **named: Any) -> None:
+        before = scaler.get_scale() if _verdicts.get(id(scaler)) else 0
         update(scaler, *arguments, **named)
-        _verdicts.pop(id(scaler), None)
+        if _verdicts.pop(id(scaler), False) and scaler.get_scale() < before:
+            _skippers.add(id(scaler))
 
     kind.scale, kind.update = scale_and_note, update_and_forget
 

@@ -8,7 +8,7 @@ import socket
 import sys
 from typing import Any
 
-from ranksim import _launchers, _nursery, _posting, _rank, _seeds, _workers
+from ranksim import _launchers, _nursery, _posting, _rank, _seeds, _variables, _workers
 
 
 def _is_inherited(ticket: dict[str, Any]) -> bool:
@@ -39,7 +39,11 @@ def begin() -> None:
         return
     _workers.prepare()
     ticket = posting.get("nursery") or posting["socket"]
-    if not _is_inherited(ticket):
+    # A shell may start several ranks side by side.
+    is_another_rank = "meeting_place" in posting and os.environ.get(
+        "RANK", str(posting["rank"])
+    ) != str(posting["rank"])
+    if is_another_rank or not _is_inherited(ticket):
         if "nursery" in posting:
             return
         _workers.begin_as_a_child()
@@ -54,6 +58,7 @@ def begin() -> None:
         _nursery.fork_ranks(socket.socket(fileno=ticket["descriptor"]))
     else:
         _rank.attach(ticket["descriptor"], ticket["descriptor"] + 1, posting)
+    _variables.watch()
     # The first to be registered is the last to run.
     atexit.register(lambda: _workers.say_goodbye(getattr(sys, "last_value", None)))
     if "meeting_place" in _posting.current:

@@ -154,11 +154,13 @@ class FileStore(Store):
         self.path = file_name
 
 
-def file_of(store: Any) -> str:
-    """Empty unless it is a FileStore, or a part of one."""
+def place_of(store: Any) -> str:
+    """Where the ranks that share it would meet on a cluster, in words."""
     while isinstance(store, dist.PrefixStore):
         store = store.underlying_store
-    return store._file or "" if isinstance(store, Store) else ""
+    if isinstance(store, FileStore):
+        return f" at the file {store._file}"
+    return f" at port {store.port}" if isinstance(store, TCPStore) else ""
 
 
 def keep_alive_under_prefixes() -> None:

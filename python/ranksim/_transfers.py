@@ -9,7 +9,7 @@ from torch import Tensor
 from ranksim import _errors, _link
 from ranksim._rules import GLOO, Layout
 from ranksim._tensors import Loan
-from ranksim._work import Call, Flight, Lane, Work, open_lane
+from ranksim._work import Call, Flight, Lane, Place, Work, open_lane
 
 
 class Pairs:
@@ -27,15 +27,15 @@ class Pairs:
             self.lanes[peer, topic] = open_lane(pair, f"{topic} in {self.group_name}", label)
         return self.lanes[peer, topic]
 
-    def issue(self, call: Call, lane: Lane, timeout: timedelta, gpu: int | None) -> Flight:
+    def issue(self, call: Call, lane: Lane, timeout: timedelta, place: Place) -> Flight:
         call.arguments["peer"] = int(self.members[call.arguments["peer"]] > self.members[self.rank])
-        return lane.issue([call], _link.nanoseconds(timeout), False, gpu)
+        return lane.issue([call], _link.nanoseconds(timeout), False, place)
 
-    def issue_as_nccl(self, call: Call, timeout: timedelta, gpu: int | None) -> Flight:
+    def issue_as_nccl(self, call: Call, timeout: timedelta, place: Place) -> Flight:
         """Each pair of ranks has one communicator, on which its transfers run in order."""
         peer = call.arguments["peer"]
         low, high = sorted([self.members[self.rank], self.members[peer]])
-        return self.issue(call, self.lane_for(peer, "pair", f"pair {low}:{high}"), timeout, gpu)
+        return self.issue(call, self.lane_for(peer, "pair", f"pair {low}:{high}"), timeout, place)
 
 
 class FinishedWork(Work):
@@ -98,7 +98,7 @@ class Mail:
 
     def _issue(self, kind: str, loan: Loan, peer: int, topic: str, timeout: timedelta) -> Flight:
         call = Call(kind, [loan] * (kind == "send"), [loan] * (kind == "recv"), {"peer": peer})
-        return self._pairs.issue(call, self._lane_for(kind, peer, topic), timeout, None)
+        return self._pairs.issue(call, self._lane_for(kind, peer, topic), timeout, Place())
 
     def _start(self, kind: str, tensor: Tensor, peer: int, topic: str, timeout: timedelta) -> Work:
         loan = Loan(tensor, kind, GLOO, Layout.ROW_MAJOR, is_output=kind == "recv")

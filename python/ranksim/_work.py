@@ -25,6 +25,21 @@ class Call:
     arguments: dict[str, Any]
 
 
+@dataclass(frozen=True)
+class Place:
+    """Where NCCL runs a call."""
+
+    gpu: int | None = None
+    #: It has CPU tensors, which only a job that never uses a GPU is let off with.
+    is_excused: bool = False
+
+    @staticmethod
+    def in_the_cpus_stead() -> "Place":
+        """An object collective would have put its tensors on the current GPU."""
+        has_gpu = _sites.is_in_object_collective() and torch.cuda.is_available()
+        return Place(0 if has_gpu else None, is_excused=True)
+
+
 def _being_handled() -> str | None:
     error = sys.exc_info()[1]
     return None if error is None or _errors.marked(error) else _errors.describe(error)
@@ -39,8 +54,7 @@ class Lane:
         self.has_failed = False
         self.flights: deque[Flight] = deque()
 
-    def issue(self, calls: list[Call], timeout: int, is_batch: bool, gpu: int | None) -> "Flight":
-        """`gpu` is the index of the one on which NCCL runs the calls."""
+    def issue(self, calls: list[Call], timeout: int, is_batch: bool, place: Place) -> "Flight":
         loans: list[Loan] = []
         tensors, orders = [], []
         for call in calls:
@@ -61,9 +75,10 @@ class Lane:
             is_gloo=self.is_gloo,
             timeout=timeout,
             handling=_being_handled(),
-            gpu=None if gpu is None else _gpu.slot_of(gpu),
+            gpu=None if place.gpu is None else _gpu.slot_of(place.gpu),
+            is_excused=place.is_excused,
         )
-        return Flight(reply.fields["work"], self, loans, gpu)
+        return Flight(reply.fields["work"], self, loans, place.gpu)
 
     def in_its_librarys_words(self, error: Exception) -> Exception:
         """Programs tell a timeout from other errors by its text."""

@@ -5,6 +5,7 @@ rank, and holds all copies but the first at a gate. If the first turns out to be
 opens. If its descendants call init_process_group, they knock at a door, and take the others' place.
 """
 
+import ctypes
 import fcntl
 import functools
 import math
@@ -16,9 +17,9 @@ import sys
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
-from ranksim import _clock, _errors, _hooks, _link, _posting, _rank, _seeds
+from ranksim import _clock, _errors, _hooks, _link, _posting, _rank, _seeds, _variables
 
 # In nanoseconds, between two looks at a worker.
 _PAUSE_MIN, _PAUSE_MAX = 10**6, 10**9
@@ -48,6 +49,30 @@ def _knock(place: Path) -> socket.socket | None:
     return door
 
 
+def leave_it_to_the_first_copy() -> None:
+    """For a process that starts workers, or is one. In another copy, it waits to be killed."""
+    _posting.mark("workers").touch()
+    if _posting.current["rank"] != 0:
+        _posting.mark("resigned").touch()
+        threading.Event().wait()
+
+
+def _leave_word_of_the_exit(file: Path) -> None:
+    """Python shows a bare SystemExit to no hook, but libc's are called with the status."""
+    libc, worker, exit_now = ctypes.CDLL(None), os.getpid(), os._exit
+    libc.fopen.restype = ctypes.c_void_p
+    stream = ctypes.c_void_p(libc.fopen(os.fsencode(file), b"we"))
+    libc.setbuf(stream, None)
+    libc.on_exit(libc.fputc, stream)
+
+    def note_and_exit(status: int) -> NoReturn:
+        if os.getpid() == worker:
+            libc.fputc(status, stream)
+        exit_now(status)
+
+    os._exit = note_and_exit
+
+
 def claim(rank: int, size: int) -> _link.Link:
     """Makes this process a rank, for a script that has started it."""
     posting = _posting.current
@@ -63,14 +88,15 @@ def claim(rank: int, size: int) -> _link.Link:
             "init_process_group: this process was started by a rank, and so cannot be one; a "
             "script that starts its own workers must do so before it uses a store or a group"
         )
-    if posting["rank"] != 0:
-        # The first copy's workers are the job's. This one ends with its own copy.
-        threading.Event().wait()
-    _posting.tally_of_workers().touch()
+    leave_it_to_the_first_copy()
+    _leave_word_of_the_exit(place / f"status-{os.getpid()}")
     dumps = os.open(place / f"stack-{os.getpid()}", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
     if _is_under_torchs_spawn and threading.current_thread() is threading.main_thread():
         _outlast_a_sibling()
-    return _rank.connect(door.detach(), dumps, posting, rank=rank, size=size, after=_ended_before)
+    link = _rank.connect(door.detach(), dumps, posting, rank=rank, size=size, after=_ended_before)
+    # If it failed before all had come, its script would end those that had not.
+    link.ask("muster")
+    return link
 
 
 def _outlast_a_sibling() -> None:
@@ -93,7 +119,7 @@ def say_goodbye(error: BaseException | None, final_status: int | None = None) ->
     was_worker = _link.active is not None and _link.active.is_worker
     _rank.say_goodbye(error, final_status)
     if was_worker:
-        with open(_posting.tally_of_workers(), "ab") as tally:
+        with open(_posting.mark("workers"), "ab") as tally:
             tally.write(b".")
 
 
@@ -116,23 +142,14 @@ def _run_and_say_goodbye(run: Callable[[], None]) -> None:
     say_goodbye(None, 0)
 
 
-def _forget_the_first_ranks_variables(index: int | None) -> None:
-    """A worker must not take itself for rank 0, as the script that started it was told to."""
-    for name in ("RANK", "LOCAL_RANK", "ROLE_RANK"):
-        if os.environ.get(name) == "0":
-            del os.environ[name]
-            if index is not None:
-                os.environ[name] = str(index)
-
-
 def begin_as_a_child() -> None:
     global _ended_before
     if "meeting_place" in _posting.current:
         _wait_at_the_gate()
-        tally = _posting.tally_of_workers()
-        ranks = {os.environ.get(name, "0") for name in ("RANK", "LOCAL_RANK")}
+        tally = _posting.mark("workers")
+        ranks = {name: os.environ.get(name) for name in ("RANK", "LOCAL_RANK")}
         # Its parent has given it a rank, and may poll it for as long as its imports take.
-        if _posting.current["rank"] == 0 and ranks != {"0"}:
+        if any(text not in (None, _posting.current["given"][name]) for name, text in ranks.items()):
             tally.touch()
         _ended_before = tally.stat().st_size if tally.exists() else 0
 
@@ -147,16 +164,23 @@ def _follow_multiprocessing() -> None:
         process._ranksim_is_of_a_rank = getattr(
             sys.modules["multiprocessing.process"].current_process(), "_ranksim_is_of_a_rank", False
         ) or (link is not None and link.has_formed_a_world)
+        process._ranksim_touched = set(_variables.touched)
         start(process)
 
     def bootstrap_as_a_worker(process: Any, *arguments: Any, **named: Any) -> Any:
         global _is_under_torchs_spawn
         _seeds.seed_as_child(process._identity)
         if "meeting_place" in _posting.current and not process._ranksim_is_of_a_rank:
+            # A new interpreter has imported the script again, and has its own to add.
+            _variables.touched |= process._ranksim_touched
             begin_as_a_child()
             spawn = sys.modules.get("torch.multiprocessing.spawn")
             _is_under_torchs_spawn = spawn is not None and process._target is spawn._wrap
-            _forget_the_first_ranks_variables(process._args[1] if _is_under_torchs_spawn else None)
+            if _is_under_torchs_spawn:
+                _posting.mark("spawned").touch()
+            _variables.fit_to_a_worker(
+                process, process._args[1] if _is_under_torchs_spawn else None
+            )
             process.run = functools.partial(_run_and_say_goodbye, process.run)
         return bootstrap(process, *arguments, **named)
 
@@ -172,7 +196,7 @@ def _let_the_worker_end(kind: Any, name: str) -> None:
     def wait_virtually(process: Any, timeout: float | None = None) -> Any:
         link, is_main = _link.active, threading.current_thread() is threading.main_thread()
         may_have_workers = link and link.has_formed_a_world and "meeting_place" in _posting.current
-        if link and may_have_workers and is_main and _posting.tally_of_workers().exists():
+        if link and may_have_workers and is_main and _posting.mark("workers").exists():
             start, limit = link.now, math.inf if timeout is None else _link.nanoseconds(timeout)
             while link.ask("look_for_worker", pid=process.pid).fields["is_running"]:
                 if link.now - start >= limit:

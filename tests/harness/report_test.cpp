@@ -26,6 +26,7 @@ TEST(JsonReport, HasTheDocumentedFields) {
                   {"events", report.events},
                   {"faults", json::array()},
                   {"restarts", json::array()},
+                  {"gpu_peak_bytes", json::array()},
                   {"outputs", json::array()},
                   {"findings",
                    json::parse(R"([{"kind": "check_failed", "severity": "error", "culprits": [1],

@@ -12,7 +12,6 @@ from torch.distributed import ReduceOp as Op
 import ranksim
 from ranksim import rank_test
 
-
 pytestmark = pytest.mark.filterwarnings("error:\\n:UserWarning")
 
 
@@ -121,6 +120,7 @@ REFUSALS = {
     "Gloo cannot average integers": lambda: dist.all_reduce(number(1), Op.AVG),
     "float8_e5m2": lambda: dist.all_reduce(number(1.0).to(torch.float8_e5m2)),
     "float32": lambda: dist.all_reduce(number(1.0), Op.BAND),
+    "first dimension": lambda: dist.all_gather_into_tensor(torch.ones(2, 3), torch.ones(3)),
     "one shape": lambda: dist.all_gather([number(1), torch.ones(2).long()], number(1)),
     "cannot send or receive a CUDA tensor": lambda: dist.isend(
         number(1).cuda(), 1 - dist.get_rank()

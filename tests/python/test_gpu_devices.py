@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -167,14 +168,42 @@ def test_visible_devices_are_read_as_cuda_reads_them(listed, count):
 @pytest.mark.parametrize("touch", [own_gpu, lambda: torch.ones(1).cuda()])
 def test_nccl_refuses_a_cpu_tensor_once_a_gpu_is_in_use(touch):
     def program():
-        assert torch.cuda.is_available()
-        dist.all_reduce(torch.ones(1))
         touch()
         dist.all_reduce(torch.zeros(1))
 
     finding = first_finding(program, 2, "usage", [0, 1])
     assert "No backend type associated with device type cpu" in finding.message
     assert lines_of(finding, 0) == ["dist.all_reduce(torch.zeros(1))"]
+
+
+def test_what_nccl_took_from_the_cpu_counts_once_any_rank_uses_a_gpu():
+    def program(call, users):
+        assert torch.cuda.is_available()
+        dist.barrier()
+        call()
+        if dist.get_rank() in users:
+            own_gpu()
+
+    def objects():
+        dist.broadcast_object_list([1])
+
+    def tensors():
+        dist.all_reduce(torch.ones(1))
+
+    for call, kind, culprits in ((objects, "shared_gpu", []), (tensors, "usage", [0, 1])):
+        clean_run(partial(program, call, []), 2)
+        finding = first_finding(partial(program, call, [1]), 2, kind, culprits)
+        assert lines_of(finding, 0)[0].startswith(("dist.broadcast_object", "dist.all_reduce"))
+    clean_run(partial(program, objects, [0, 1]), 2, cluster={"ranks_per_host": 1})
+
+
+def test_a_group_keeps_to_the_gpu_that_it_is_bound_to():
+    def program():
+        rank = int(os.environ["RANK"])
+        dist.init_process_group("nccl", device_id=torch.device("cuda", rank))
+        dist.all_reduce(torch.ones(1, device=1 - rank))
+
+    assert "constrained to" in first_finding(program, 2, "usage", [0, 1], init=False).message
 
 
 @pytest.mark.parametrize("use", [own_gpu, lambda: torch.ones(1).cuda()])

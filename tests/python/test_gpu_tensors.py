@@ -116,10 +116,51 @@ def test_autocast(dtype):
 )
 @on_one_gpu
 def test_attention_with_a_chosen_kernel(backend):
-    heads = torch.randn(1, 2, 4, 8)
+    heads = torch.randn(1, 2, 4, 8, dtype=torch.bfloat16)
     with sdpa_kernel(getattr(SDPBackend, backend)):
         on_gpu = F.scaled_dot_product_attention(*[heads.cuda()] * 3)
-    torch.testing.assert_close(on_gpu.cpu(), F.scaled_dot_product_attention(*[heads] * 3))
+    torch.testing.assert_close(
+        on_gpu.cpu(), F.scaled_dot_product_attention(*[heads] * 3), rtol=0, atol=0.02
+    )
+
+
+@on_one_gpu
+def test_attention_with_dropout():
+    def attend(*heads, dropout=0.5):
+        torch.manual_seed(0)
+        return F.scaled_dot_product_attention(*heads, None, dropout, True, enable_gqa=True)
+
+    heads = [
+        torch.randn(1, count, 3, 2, device="cuda").double().requires_grad_() for count in (4, 2, 2)
+    ]
+    torch.testing.assert_close(attend(*heads, dropout=1e-9), attend(*heads, dropout=0))
+    assert torch.autograd.gradcheck(attend, heads)
+    long = torch.ones(1, 1, 1024, 8, device="cuda", requires_grad=True)
+    outputs = attend(long, long, long)
+    outputs.sum().backward()
+    assert outputs.std() > 0.01 and abs(outputs.mean() - 1) < 0.02
+    assert torch.cuda.max_memory_allocated() < 1024 * 1024
+
+
+@on_one_gpu
+def test_sixteen_bits_are_summed_in_float32():
+    table, same = nn.Embedding(1, 1).cuda().bfloat16(), torch.zeros(16384, device="cuda").long()
+    table(same).sum().backward()
+    assert table.weight.grad == 16384
+    loss = F.cross_entropy(torch.zeros(16384, 100, device="cuda").half(), same)
+    assert loss.dtype == torch.float16 and abs(loss - 4.605) < 0.01
+    volume = torch.ones(1, 1, 2, 2, 2, device="cuda").half().requires_grad_()
+    F.avg_pool3d(volume, 2).backward()
+    assert volume.grad.sum() == 1 and torch.histc(same, 2, 0, 1).tolist() == [16384, 0]
+
+
+@on_one_gpu
+def test_older_ways_to_use_a_gpu():
+    torch.set_default_tensor_type("torch.cuda.DoubleTensor")
+    values = torch.ones(2)
+    assert values.type() == "torch.cuda.DoubleTensor"
+    traced = torch.jit.trace(lambda x: x * 2 + 1, values)
+    assert [traced(values).sum().item() for _ in range(4)] == [6] * 4
 
 
 @on_one_gpu
@@ -242,7 +283,24 @@ def in_a_fork_after_using_a_gpu():
     list(DataLoader([1], num_workers=1, collate_fn=lambda batch: ones("cuda")))
 
 
+def with_flash_attention_in_float32():
+    with sdpa_kernel(SDPBackend.FLASH_ATTENTION):
+        F.scaled_dot_product_attention(*[ones("cuda")[None, None]] * 3)
+
+
+def with_deterministic_algorithms():
+    torch.use_deterministic_algorithms(True)
+    F.adaptive_avg_pool2d(ones("cuda")[None].requires_grad_(), 3).sum().backward()
+
+
 MISTAKES = {
+    "indices is on cuda:1": lambda: ones("cuda:0")[ones("cuda:1").long()],
+    "target is on cpu": lambda: F.cross_entropy(ones("cuda")[0], torch.tensor(0)),
+    "expected scalar type Half but found Float": lambda: nn.LayerNorm(2).cuda()(
+        ones("cuda").half()
+    ),
+    "No available kernel": with_flash_attention_in_float32,
+    "does not have a deterministic implementation": with_deterministic_algorithms,
     "two devices, cuda:0 and cpu": lambda: ones("cuda") + ones("cpu"),
     "two devices, cuda:0 and cuda:1": lambda: ones("cuda:0") * ones("cuda:1"),
     "self is on cpu, different from other tensors on cuda:0": lambda: ones("cpu") @ ones("cuda"),
@@ -257,6 +315,7 @@ MISTAKES = {
     "not implemented for 'Long'": lambda: ones("cuda").long() @ ones("cuda").long(),
     "Cannot re-initialize CUDA in forked subprocess": in_a_fork_after_using_a_gpu,
     "cannot capture a CUDA graph": lambda: torch.cuda.CUDAGraph(),
+    "have pools of memory": lambda: torch.cuda.MemPool(),
     "has a kernel for CUDA alone": lambda: torch._fused_dropout(ones("cuda"), 0.5),
 }
 

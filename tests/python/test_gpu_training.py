@@ -155,6 +155,7 @@ def train_in_float16(kind, poison=1.0):
         scaler.scale(losses[-1]).backward()
         scaler.step(optimizer)
         scaler.update()
+        dist.all_reduce(next(model.parameters()).grad.norm())
     return scaler.get_scale() < 2**22 and bool(losses[-1] < losses[0])
 
 

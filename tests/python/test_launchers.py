@@ -64,9 +64,17 @@ def test_torchrun_as_a_module_replays():
     assert json.loads(again.stdout)["replay"]["same_digest"], again.stderr
 
 
-def test_torchrun_in_a_shell_script():
+@pytest.mark.parametrize(
+    "text",
+    [
+        "echo start; torchrun --nproc-per-node 2 sum.py",
+        "count=$(python3 -c 'print(2)') && torchrun --nproc-per-node $count sum.py",
+        "for i in 0 1; do RANK=$i LOCAL_RANK=$i python3 sum.py & done; wait",
+    ],
+)
+def test_a_shell_script_starts_the_job(text):
     write("sum.py", SUM)
-    done = launch(["sh", "-c", "echo start; torchrun --nproc-per-node 2 sum.py"], "--ranks", 2)
+    done = launch(["sh", "-c", text], "--ranks", 2)
     assert done.returncode == 0 and said(done, "sum") == ["sum 2.0 cuda:0 0", "sum 2.0 cuda:1 0"]
 
 
@@ -93,8 +101,9 @@ def test_bad_input_for_torchrun(words, cause):
         "[it.start() for it in ones]; [it.join() for it in ones]",
         "other = mp.get_context('spawn').Process(target=work, args=(1, size)); "
         "other.start(); work(0, size); other.join()",
+        "import time; time.sleep(1); mp.start_processes(work, (size,), size, start_method='fork')",
     ],
-    ids=["spawn", "fork", "beside the script"],
+    ids=["spawn", "fork", "beside the script", "after a sleep"],
 )
 def test_a_script_starts_its_own_workers(start):
     done, again = (execute(spawner(start), "--ranks", 2) for _ in range(2))
@@ -110,10 +119,8 @@ def test_a_script_may_poll_workers_that_are_slow_to_start():
         """
         import os, subprocess, sys, time
         slow = "import select; select.select([], [], [], 11); import sum"
-        workers = [
-            subprocess.Popen([sys.executable, "-c", slow], env=os.environ | dict(RANK=i, LOCAL_RANK=i))
-            for i in "01"
-        ]
+        places = [os.environ | {"RANK": i, "LOCAL_RANK": i} for i in "01"]
+        workers = [subprocess.Popen([sys.executable, "-c", slow], env=it) for it in places]
         while any(each.poll() is None for each in workers):
             time.sleep(0.5)
         """,
@@ -146,6 +153,17 @@ def test_a_workers_failure_is_the_cause(before, kind, line):
     [
         ("mp.spawn(work, (size,), size); raise KeyError('late')", "KeyError: 'late'"),
         ("mp.spawn(work, (3,), 2)", "the job has 2 GPUs; --ranks sets how many"),
+        ("mp.start_processes(print, (), 2, start_method='fork')", "none of them called"),
+        (
+            "mp.start_processes(lambda _: dist.init_process_group(), (), 2, start_method='fork')",
+            "environment variable RANK expected",
+        ),
+        (
+            "import subprocess; open('w.py', 'w').write('import spawn; spawn.work(int(spawn.sys"
+            ".argv[1]), 2); raise SystemExit(3)'); "
+            "[it.wait() for it in [subprocess.Popen([sys.executable, 'w.py', i]) for i in '01']]",
+            "exited with status 3",
+        ),
         ("mp.spawn(work, (2,), 1)", "rank 1 never called init_process_group"),
     ],
 )
@@ -186,6 +204,26 @@ def test_worlds_of_one_do_not_pass():
     assert "with a world size of 1" in finding.message
     assert "HashStore" in lines_of(finding, 0)[0]
     clean_run(program, 2, init=False, checks={"drop": ["no_group"]})
+
+
+@pytest.mark.parametrize(
+    ("terms", "words"),
+    [
+        (("nccl", "tcp://localhost:2"), "nccl at port 2"),
+        (("gloo", "tcp://localhost:1"), "gloo at port 1"),
+    ],
+)
+def test_ranks_that_disagree_on_the_port_or_backend_do_not_pass(terms, words):
+    def program():
+        rank = int(os.environ["RANK"])
+        dist.init_process_group(
+            *terms if rank == 2 else ("nccl", "tcp://localhost:1"), rank=rank, world_size=3
+        )
+
+    assert (
+        f"rank 2 called init_process_group for ranks 0-2, with {words}"
+        in first_finding(program, 3, "no_group", [2], init=False).message
+    )
 
 
 def test_ranks_that_meet_at_different_files_do_not_pass(tmp_path):

@@ -16,6 +16,7 @@ FLAGS = ["--multi_gpu", "--num_processes", 2, "--mixed_precision", "fp16"]
         ("accelerate", ["accelerate", "launch", *FLAGS]),
         ("transformers", [sys.executable]),
         ("lightning", [sys.executable]),
+        ("lightning", ["env", "STRATEGY=ddp_fork", sys.executable]),
     ],
 )
 def test_a_library_trains_on_two_gpus(library, starter):

@@ -18,6 +18,13 @@ from ranksim import _gpu
 
 RANKS = 4
 PASSES_MIN = {"gloo": 170, "nccl": 140}
+# docs/virtual-gpus.md says why.
+KNOWN_TO_FAIL = {
+    "test_ddp_logging_data_cpu",
+    "test_ddp_profiling_torch_profiler",
+    "test_nccl_high_priority_stream",
+    "test_post_localSGD_optimizer_step_reload",
+}
 # It convolves images of a million pixels, hundreds of times.
 TOO_HEAVY = "test_ddp_uneven_inputs"
 
@@ -88,10 +95,12 @@ def main():
     parser.add_argument("pattern", nargs="?", help="run only the tests that match, and show all")
     arguments = parser.parse_args()
     suite, counts = load_suite(arguments.backend), collections.Counter()
+    has_regressed = False
     for name in dir(suite.DistributedTest._DistTestBase):
         if name.startswith("test_") and re.search(arguments.pattern or "", name):
             outcome, cause = run_test(suite, name, is_verbose=bool(arguments.pattern))
             counts[outcome] += 1
+            has_regressed |= outcome == "failed" and name not in KNOWN_TO_FAIL
             if cause:
                 print(f"{arguments.backend}: {name}: {outcome}: {cause}", flush=True)
     print(
@@ -100,7 +109,7 @@ def main():
     )
     if arguments.pattern:
         return counts["failed"] > 0 or not counts
-    return counts["passed"] < PASSES_MIN[arguments.backend]
+    return has_regressed or counts["passed"] < PASSES_MIN[arguments.backend]
 
 
 if __name__ == "__main__":

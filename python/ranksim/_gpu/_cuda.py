@@ -29,6 +29,9 @@ class Properties:
     max_threads_per_multi_processor: int = 2048
     max_threads_per_block: int = 1024
     regs_per_multiprocessor: int = 65536
+    clock_rate: int = 1_980_000
+    memory_clock_rate: int = 2_619_000
+    memory_bus_width: int = 5120
     warp_size: int = 32
     L2_cache_size: int = 50 << 20
     shared_memory_per_block: int = 48 << 10

@@ -9,6 +9,7 @@ import torch
 
 from ranksim import _hooks
 from ranksim._gpu import _native
+from ranksim._gpu._bindings import distinct, nothing
 
 
 def _refusal(what: str, advice: str) -> Callable[..., NoReturn]:
@@ -80,6 +81,10 @@ def install() -> None:
     )
     torch.cuda.CUDAGraph.__new__ = _refusal("capture a CUDA graph", "turn graphs off")
     torch.cuda.graphs._graph_pool_handle = torch.cuda.CUDAGraph.__new__
+    torch.compiler.cudagraph_mark_step_begin = distinct(nothing)
+    torch.cuda.MemPool.__new__ = _refusal("have pools of memory", "use the default one")
+    # TorchScript would fuse ops into CUDA kernels.
+    torch._C._jit_override_can_fuse_on_gpu(False)
     torch.UntypedStorage._share_cuda_ = _refusal(
         "share a tensor with another process", "pass it on the CPU"
     )

@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
+from ranksim._gpu._attention import DroppedAttention
+
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
 # `op_rules.hpp` names this key. Its kernels get the CPU twins of an op's tensors.
@@ -103,7 +105,7 @@ def batch_norm_backward_elemt(
     return (centred * _by_channel(x, invstd) * _by_channel(x, weight)).to(x.dtype)
 
 
-# Attention. The CPU's fused kernel stands in for CUDA's.
+# Attention. The CPU's fused kernel stands in for CUDA's, but has no dropout.
 
 
 @_kernel()
@@ -118,15 +120,21 @@ def _scaled_dot_product_efficient_attention(
     *,
     scale: float | None = None,
 ) -> tuple[Tensor, ...]:
+    seed = query.new_zeros((), dtype=torch.int64)
+    if dropout:
+        dropped = DroppedAttention(
+            query, key, value, mask, seed.random_(), dropout, is_causal, scale
+        )
+        return dropped.forward().to(query.dtype), dropped.sums, seed, torch.zeros_like(seed)
     output, sums = torch._scaled_dot_product_flash_attention_for_cpu(
         query, key, value, dropout, is_causal, attn_mask=mask, scale=scale
     )
-    return output, sums, torch.zeros((), dtype=torch.int64), torch.zeros((), dtype=torch.int64)
+    return output, sums, seed, torch.zeros_like(seed)
 
 
 @_kernel()
 def _scaled_dot_product_efficient_attention_backward(
-    gradient: Tensor,
+    gradient: Tensor | None,
     query: Tensor,
     key: Tensor,
     value: Tensor,
@@ -141,6 +149,11 @@ def _scaled_dot_product_efficient_attention_backward(
     *,
     scale: float | None = None,
 ) -> tuple[Tensor | None, ...]:
+    if gradient is None:
+        return None, None, None, None
+    if dropout:
+        dropped = DroppedAttention(query, key, value, mask, seed, dropout, is_causal, scale)
+        return *(each.to(query.dtype) for each in dropped.backward(_widened(gradient))), None
     gradients = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu_backward(
         gradient, query, key, value, output, sums, dropout, is_causal, attn_mask=mask, scale=scale
     )
@@ -187,6 +200,26 @@ def _added_product(
 ) -> Tensor:
     add = torch.addmm if left.dim() == 2 else torch.baddbmm
     return add(*map(_widened, (base, left, right)), beta=beta, alpha=alpha).to(dtype)
+
+
+@_kernel("mm.dtype_out")
+@_kernel("bmm.dtype_out")
+def _product_into(left: Tensor, right: Tensor, dtype: torch.dtype, *, out: Tensor) -> Tensor:
+    result = _product(left, right, dtype)
+    return out.resize_(result.shape).copy_(result)
+
+
+@_kernel("addmm.dtype_out")
+@_kernel("baddbmm.dtype_out")
+def _added_product_into(*arguments: Any, out: Tensor, **factors: Any) -> Tensor:
+    result = _added_product(*arguments, **factors)
+    return out.resize_(result.shape).copy_(result)
+
+
+@_kernel()
+def histc(x: Tensor, *bins_and_range: Any) -> Tensor:
+    """Mixtures of experts count their tokens with it, and the CPU takes no integers."""
+    return torch.histc(x if x.is_floating_point() else x.double(), *bins_and_range).to(x.dtype)
 
 
 # Fused layers.

@@ -1,5 +1,6 @@
 """Fits a line with the library that its argument names, and says where and how well."""
 
+import os
 import sys
 
 import torch
@@ -70,7 +71,11 @@ def with_lightning():
             show(self.line)
 
     trainer = lightning.Trainer(
-        max_epochs=4, precision="16-mixed", logger=False, enable_progress_bar=False
+        max_epochs=4,
+        strategy=os.environ.get("STRATEGY", "auto"),
+        precision="16-mixed",
+        logger=False,
+        enable_progress_bar=False,
     )
     trainer.fit(Module(), DataLoader(DATA, batch_size=4))
 

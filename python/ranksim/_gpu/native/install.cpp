@@ -25,6 +25,8 @@ class Hooks final : public at::CUDAHooksInterface {
   bool isBuilt() const override { return true; }
   bool isAvailable() const override { return device_count() > 0; }
   bool hasCUDA() const override { return device_count() > 0; }
+  bool hasCuBLASLt() const override { return true; }
+  bool hasCuSOLVER() const override { return true; }
   bool hasPrimaryContext(c10::DeviceIndex) const override { return true; }
   int getNumGPUs() const override { return device_count(); }
   c10::DeviceIndex deviceCount() const override {
@@ -47,11 +49,16 @@ class Hooks final : public at::CUDAHooksInterface {
 /// CPU's bits and speed, and keeps no matrix of scores.
 std::int64_t choose_attention(const at::Tensor& query, const at::Tensor& key,
                               const at::Tensor& value, const std::optional<at::Tensor>& mask,
-                              double dropout, bool is_causal, std::optional<double> scale,
+                              double /*dropout*/, bool is_causal, std::optional<double> scale,
                               bool has_groups) {
   at::Context& settings = at::globalContext();
   const bool has_flash = settings.userEnabledFlashSDP();
   const bool has_math = settings.userEnabledMathSDP();
+  if (!has_math && !settings.userEnabledMemEfficientSDP()) {
+    TORCH_CHECK(query.element_size() == 2 && (!mask || settings.userEnabledCuDNNSDP()),
+                "No available kernel. Aborting execution. Flash attention takes only 16-bit "
+                "floats, and no mask.");
+  }
   // The CPU knows only these two of the kernels that a program may have picked.
   settings.setSDPUseFlash(has_flash || settings.userEnabledMemEfficientSDP() ||
                           settings.userEnabledCuDNNSDP());
@@ -61,7 +68,7 @@ std::int64_t choose_attention(const at::Tensor& query, const at::Tensor& key,
     settings.setSDPUseMath(has_math);
   });
   const auto on_cpu = static_cast<at::SDPBackend>(at::native::_fused_sdp_choice_cpp(
-      query, key, value, mask, dropout, is_causal, scale, has_groups));
+      query, key, value, mask, /*dropout_p=*/0, is_causal, scale, has_groups));
   return static_cast<std::int64_t>(on_cpu == at::SDPBackend::flash_attention
                                        ? at::SDPBackend::efficient_attention
                                        : at::SDPBackend::math);

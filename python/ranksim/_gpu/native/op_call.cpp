@@ -1,5 +1,6 @@
 #include "op_call.hpp"
 
+#include <ATen/Context.h>
 #include <ATen/EmptyTensor.h>
 #include <c10/core/DeviceGuard.h>
 
@@ -69,6 +70,7 @@ class OpCall {
   void run() {
     const c10::Device device = find_device();
     check_devices(device);
+    check_as_cudas_kernel();
     const c10::DeviceGuard on_device(device);
     const std::vector<IValue> arguments =
         observer == nullptr ? std::vector<IValue>() : std::vector(values().begin(), values().end());
@@ -110,7 +112,9 @@ class OpCall {
       const ArgumentRules& argument = rules_.arguments[index];
       each_tensor(values()[index], [&](const Tensor& tensor) {
         const bool is_number = tensor.is_cpu() && tensor.dim() == 0 && !argument.is_written;
-        if (tensor.device() == device || is_number || argument.may_be_elsewhere) return;
+        using enum ArgumentRules::Leeway;
+        const auto needed = is_number ? cpu_number : tensor.is_cpu() ? cpu : anywhere;
+        if (tensor.device() == device || argument.leeway >= needed) return;
         TORCH_CHECK(
             !rules_.is_pointwise,
             "Expected all tensors to be on the same device, but found at least two devices, ",
@@ -127,7 +131,8 @@ class OpCall {
     const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
     const KernelAllocations bounded(device);
     std::optional<DefaultDraws> draws;
-    if (rules_.is_random) {
+    if (rules_.is_random &&
+        !(rules_.dropout_index && values()[*rules_.dropout_index].toDouble() == 0)) {
       const auto taker = std::ranges::find(rules_.arguments, true, &ArgumentRules::is_generator);
       if (taker == rules_.arguments.end()) {
         draws.emplace(draw_from(default_generator(device)));
@@ -136,11 +141,10 @@ class OpCall {
         given = draw_from(given.isGenerator() ? given.toGenerator() : default_generator(device));
       }
     }
-    const std::optional<c10::ScalarType> half =
-        rules_.is_product ? half_of_product() : std::nullopt;
-    if (half) change_tensors(values(), [](const Tensor& each) { return each.to(c10::kFloat); });
+    const std::optional<c10::ScalarType> half = rules_.is_widened ? half_of_floats() : std::nullopt;
+    if (half) cast_floats(c10::kFloat);
     op_.redispatchBoxed(c10::DispatchKeySet(kernel_key()), &stack_);
-    if (half) change_tensors(values(), [&](const Tensor& each) { return each.to(*half); });
+    if (half) cast_floats(*half);
   }
 
   DispatchKey kernel_key() const {
@@ -148,18 +152,37 @@ class OpCall {
     return is_sparse_ ? DispatchKey::SparseCPU : DispatchKey::CPU;
   }
 
-  /// The dtype of all of its tensors, if that has 16 bits.
-  std::optional<c10::ScalarType> half_of_product() const {
+  void check_as_cudas_kernel() const {
+    const std::string& name = op_.schema().name();
+    if (rules_.is_nondeterministic) at::globalContext().alertNotDeterministic(name);
+    if (!rules_.refuses_integers && !rules_.refuses_mixed_dtypes) return;
     const c10::ScalarType dtype = values()[0].toTensor().scalar_type();
-    bool are_alike = true;
-    for (const IValue& value : values())
-      each_tensor(value, [&](const Tensor& each) { are_alike &= each.scalar_type() == dtype; });
-    TORCH_CHECK_NOT_IMPLEMENTED(!are_alike || !c10::isIntegralType(dtype, true),
-                                op_.schema().name(), " is not implemented for '", dtype,
-                                "' on CUDA");
-    const bool is_half =
-        are_alike && !is_sparse_ && (dtype == c10::kHalf || dtype == c10::kBFloat16);
+    TORCH_CHECK_NOT_IMPLEMENTED(!rules_.refuses_integers || !c10::isIntegralType(dtype, true), name,
+                                " is not implemented for '", dtype, "' on CUDA");
+    for (const IValue& value : rules_.refuses_mixed_dtypes ? values() : std::span<IValue>()) {
+      each_tensor(value, [&](const Tensor& each) {
+        TORCH_CHECK(each.scalar_type() == dtype, "expected scalar type ", dtype, " but found ",
+                    each.scalar_type());
+      });
+    }
+  }
+
+  /// The dtype of all of its floats, if that has 16 bits.
+  std::optional<c10::ScalarType> half_of_floats() const {
+    const c10::ScalarType dtype = values()[0].toTensor().scalar_type();
+    bool is_half = !is_sparse_ && (dtype == c10::kHalf || dtype == c10::kBFloat16);
+    for (const IValue& value : values()) {
+      each_tensor(value, [&](const Tensor& each) {
+        is_half &= !each.is_floating_point() || each.scalar_type() == dtype;
+      });
+    }
     return is_half ? std::optional(dtype) : std::nullopt;
+  }
+
+  void cast_floats(c10::ScalarType dtype) {
+    change_tensors(values(), [&](const Tensor& each) {
+      return each.is_floating_point() ? each.to(dtype) : each;
+    });
   }
 
   void report(const std::vector<IValue>& arguments, c10::Device device) const {

@@ -2,6 +2,7 @@
 
 #include <ATen/core/dispatch/Dispatcher.h>
 
+#include <optional>
 #include <vector>
 
 namespace ranksim::gpu {
@@ -12,8 +13,8 @@ inline constexpr c10::DispatchKey stand_in_key = c10::DispatchKey::PrivateUse3;
 struct ArgumentRules {
   bool is_read = true;
   bool is_written = false;
-  /// It may be on another device than the op.
-  bool may_be_elsewhere = false;
+  /// Where it may be, other than on the op's GPU.
+  enum class Leeway { none, cpu_number, cpu, anywhere } leeway = Leeway::cpu_number;
   bool is_generator = false;
 };
 
@@ -27,9 +28,15 @@ struct OpRules {
   bool is_random = false;
   bool is_pointwise = false;
   bool has_stand_in = false;
-  /// A product of matrices, or a convolution. On a GPU it takes no integers, and sums halves in
-  /// float32, which most processors would do a hundred times as slowly.
-  bool is_product = false;
+  /// It computes 16-bit floats in float32, as CUDA's kernel does. The CPU's would round each step
+  /// of a sum, refuse them, or take a hundred times as long.
+  bool is_widened = false;
+  // Where CUDA's kernel is stricter than the CPU's.
+  bool refuses_integers = false;
+  bool refuses_mixed_dtypes = false;
+  bool is_nondeterministic = false;
+  /// Of the argument that makes it draw no random numbers if it is 0.
+  std::optional<std::size_t> dropout_index;
 };
 
 /// Whether the op only makes a view, or changes a tensor's shape or storage. The CPU's kernels for

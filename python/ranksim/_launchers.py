@@ -41,7 +41,8 @@ def _describe_torchrun(config: Any, entrypoint: Any, arguments: list[str], **_: 
 
 
 def _describe_one_process(arguments: Any) -> NoReturn:
-    _describe(*sys.modules[_ACCELERATE].prepare_simple_launcher_cmd_env(arguments), 1, 1, 0)
+    command, variables = sys.modules[_ACCELERATE].prepare_simple_launcher_cmd_env(arguments)
+    _describe(command, variables, hosts=1, per_host=1, restarts=0)
 
 
 def _start_workers(config: Any, entrypoint: Any, arguments: list[Any], **_: Any) -> dict[int, Any]:

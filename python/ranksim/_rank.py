@@ -29,7 +29,9 @@ def _exit(status: Any = None, /) -> NoReturn:
 
 @contextlib.contextmanager
 def _excused_from_patience() -> Iterator[None]:
-    with open(Path(_posting.current["workspace"], "building"), "a") as sign:
+    # A test has compiled them before its run.
+    folder = _posting.current.get("workspace")
+    with open(Path(folder, "building") if folder else os.devnull, "a") as sign:
         fcntl.flock(sign, fcntl.LOCK_SH)
         yield
 
@@ -41,7 +43,7 @@ def _patch_torch(has_gpus: bool) -> None:
     if not has_gpus:
         return
     try:
-        _gpu.install(_excused_from_patience if _posting.current else contextlib.nullcontext)
+        _gpu.install(_excused_from_patience)
     except _gpu.Unavailable as error:
         if not _posting.current:
             raise

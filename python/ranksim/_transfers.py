@@ -179,7 +179,7 @@ class Mail:
         if others and milliseconds <= 0:
             raise RuntimeError(f"Rank 0 timed out in monitoredBarrier after {milliseconds} ms")
         works = [self._start("recv", token.clone(), peer, topic, timeout) for peer in others]
-        errors = {work.source: error for work in works if (error := _error_of(work))}
+        errors = {work.source: found for work in works if (found := _error_of(work))}
         if not errors:
             for work in [self._start("send", token, peer, topic, timeout) for peer in others]:
                 work.wait()
@@ -195,6 +195,6 @@ class Mail:
 def _error_of(work: Work) -> Exception | None:
     try:
         work.wait()
-    except dist.DistError as error:
-        return error
+    except dist.DistError:
+        return work.exception()
     return None

@@ -26,7 +26,9 @@ def _note(name: str) -> None:
 
 class _Environment(os._Environ):  # type: ignore[type-arg]
     def __getitem__(self, name: str) -> Any:
-        _note(name)
+        # Going through them all is no sign of interest in one.
+        if sys._getframe(1).f_code.co_name not in ("__iter__", "copy"):
+            _note(name)
         return super().__getitem__(name)
 
     def __setitem__(self, name: str, text: str) -> None:

@@ -15,10 +15,10 @@ _CUDA = 1
 
 
 class _StreamBase(torch.Stream):
-    def __new__(cls, priority: int = 0, **identity: int) -> Any:
+    def __new__(cls, priority: int = 0, **identity: Any) -> Any:
         torch.cuda._lazy_init()
         stream = super().__new__(cls, **identity or {"device": "cuda", "priority": priority})
-        stream.priority = priority
+        stream.priority, stream._contexts = priority, []
         return stream
 
     @property
@@ -30,7 +30,7 @@ class _StreamBase(torch.Stream):
         return 0, -3
 
     def __enter__(self) -> Any:
-        vars(self).setdefault("_contexts", []).append(torch.cuda.stream(self))
+        self._contexts.append(torch.cuda.stream(self))
         self._contexts[-1].__enter__()
         return self
 

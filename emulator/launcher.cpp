@@ -78,7 +78,7 @@ void Launcher::on_failure() {
 }
 
 void Launcher::ask_for_next_round() {
-  RANKSIM_ASSERT(!restart_task_.is_scheduled());
+  if (restart_task_.is_scheduled()) return;
   is_next_round_ = true;
   restart_task_.set_action(Callback::to<&Launcher::kill_processes>(this));
   restart_task_.run_at(detail::after(network_->now(), monitor_interval));

@@ -372,6 +372,9 @@ class Group(dist.ProcessGroup):
     def name(self) -> str:
         return self.backend_name
 
+    def _get_backend_name(self) -> str:
+        return self.backends.names.get("cuda", self.backend_name)
+
     def getBackendName(self) -> str:
         """For C++, which would take a group named gloo or nccl for one of its own."""
         return "ranksim"

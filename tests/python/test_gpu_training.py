@@ -42,10 +42,11 @@ def gradients_alone(model, batch):
     return [each.grad for each in model.parameters()]
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-@rank_test(ranks=2)
-def test_sync_batch_norm_sees_the_whole_batch(dtype):
+@pytest.mark.parametrize(("dtype", "backend"), [(torch.float32, "gloo"), (torch.bfloat16, "nccl")])
+@rank_test(ranks=2, init=False)
+def test_sync_batch_norm_sees_the_whole_batch(dtype, backend):
     rank, model, batch = start()
+    dist.init_process_group(backend)
     model.insert(1, nn.BatchNorm1d(8).cuda())
     synced = nn.SyncBatchNorm.convert_sync_batchnorm(copy.deepcopy(model))
     wrapped = DistributedDataParallel(synced, device_ids=[rank])

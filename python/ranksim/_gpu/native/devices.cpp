@@ -132,7 +132,7 @@ int device_count() {
 }
 
 Device device_at(int index) {
-  if (index < 0) index = current_index;
+  if (index < 0) index = static_cast<unsigned char>(current_index);
   const int count = device_count();
   TORCH_CHECK(count > 0, "No CUDA GPUs are available");
   TORCH_CHECK(index < count, "CUDA error: invalid device ordinal: there is no cuda:", index,

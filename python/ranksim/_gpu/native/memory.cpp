@@ -121,7 +121,8 @@ class DeviceMemory final : public HostMemory {
   c10::DataPtr allocate(std::size_t size) override {
     const c10::Device device = device_at();
     const KernelAllocations bounded(device);
-    c10::DataPtr memory = adopt(c10::Storage({}, size, c10::GetCPUAllocator()), device);
+    c10::DataPtr memory =
+        adopt(c10::Storage({}, static_cast<std::int64_t>(size), c10::GetCPUAllocator()), device);
     clear(memory.get(), size);
     return memory;
   }

@@ -131,8 +131,9 @@ class OpCall {
     const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
     const KernelAllocations bounded(device);
     std::optional<DefaultDraws> draws;
-    if (rules_.is_random &&
-        !(rules_.dropout_index && values()[*rules_.dropout_index].toDouble() == 0)) {
+    const bool drops_nothing =
+        rules_.dropout_index && values()[*rules_.dropout_index].toDouble() == 0;
+    if (rules_.is_random && !drops_nothing) {
       const auto taker = std::ranges::find(rules_.arguments, true, &ArgumentRules::is_generator);
       if (taker == rules_.arguments.end()) {
         draws.emplace(draw_from(default_generator(device)));

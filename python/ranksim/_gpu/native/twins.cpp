@@ -7,6 +7,7 @@
 
 #include "memory.hpp"
 
+// NOLINTBEGIN(misc-no-recursion): a sparse tensor's parts are dense, so it goes one level deep
 namespace ranksim::gpu {
 namespace {
 
@@ -122,3 +123,4 @@ Tensor Twins::take(const Tensor& result) {
 }
 
 }  // namespace ranksim::gpu
+// NOLINTEND(misc-no-recursion)

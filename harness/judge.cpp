@@ -18,11 +18,14 @@ namespace {
 
 using namespace detail;
 
-/// What restarts are for. The other errors are bugs of the program, whether or not it ran again.
-bool is_cured_by_a_restart(const Finding& finding) {
+bool may_end_an_attempt(const Finding& finding) {
   constexpr std::array<std::string_view, 5> kinds{"rank_lost", "network", "store_lost", "late_rank",
                                                   "exception"};
   return std::ranges::count(kinds, finding.kind) > 0;
+}
+
+bool spoils_values(const FiredFault& fired) {
+  return fired.kind() == Fault::Kind::corrupt || fired.kind() == Fault::Kind::nan;
 }
 
 bool is_repeat_of(const Finding& earlier, const Finding& later) {
@@ -137,11 +140,19 @@ std::vector<Verdict> Judge::conclude_attempt() {
 
 void Judge::restart() {
   std::vector<Verdict> verdicts = conclude_attempt();
-  auto cause = std::ranges::find_if(verdicts, is_cured_by_a_restart, &Verdict::finding);
+  auto cause = std::ranges::find_if(verdicts, may_end_an_attempt, &Verdict::finding);
   if (cause == verdicts.end()) cause = verdicts.begin();
   report_.restarts.push_back(cause == verdicts.end() ? Finding{.kind = "exception"}
                                                      : cause->finding);
-  std::erase_if(verdicts, [](const Verdict& each) { return is_cured_by_a_restart(each.finding); });
+  // Restarts are for faults. The other errors are the program's bugs, whether or not it ran again.
+  const auto fired = std::span(ledger_.faults().all()).subspan(faults_before_attempt_);
+  const bool may_have_noticed = std::ranges::any_of(fired, spoils_values);
+  std::erase_if(verdicts, [&](const Verdict& each) {
+    const Finding& finding = each.finding;
+    return may_end_an_attempt(finding) &&
+           (!finding.faults.empty() || (finding.kind == "exception" && may_have_noticed));
+  });
+  faults_before_attempt_ = ledger_.faults().all().size();
   keep(std::move(verdicts));
   report_.outputs.clear();
   begin_checks();

@@ -34,6 +34,7 @@ class Judge final : public detail::EventSink {
   const Options* options_;
   Report report_;
   bool has_failed_a_check_ = false;
+  std::size_t faults_before_attempt_ = 0;
   std::optional<FindingSite> first_skip_;
   Digest digest_;
   Ledger ledger_;

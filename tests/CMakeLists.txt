@@ -104,14 +104,15 @@ target_link_libraries(gtest_subjects PRIVATE ranksim::ranksim ranksim::gtest_mai
 ranksim_tests(harness harness/findings_test.cpp harness/gtest_glue_test.cpp harness/report_test.cpp
               harness/stall_test.cpp harness/buffer_race_test.cpp harness/numerics_test.cpp
               harness/warnings_test.cpp harness/blame_test.cpp harness/sampler_check_test.cpp
-              harness/training_blocks_test.cpp)
+              harness/training_blocks_test.cpp harness/overlooked_test.cpp)
 target_compile_definitions(harness_tests PRIVATE GTEST_SUBJECTS="$<TARGET_FILE:gtest_subjects>")
 add_dependencies(harness_tests gtest_subjects)
 
 ranksim_tests(scenarios scenarios/command_test.cpp scenarios/reading_test.cpp
               scenarios/verbs_test.cpp scenarios/faults_test.cpp scenarios/field_cases_test.cpp
               scenarios/precision_command_test.cpp scenarios/training_test.cpp
-              scenarios/limits_test.cpp scenarios/output_paths_test.cpp scenarios/spelling_test.cpp)
+              scenarios/limits_test.cpp scenarios/output_paths_test.cpp scenarios/spelling_test.cpp
+              scenarios/verdicts_test.cpp)
 target_compile_definitions(scenarios_tests PRIVATE RANKSIM_COMMAND="$<TARGET_FILE:ranksim>"
                                                    RANKSIM_PROJECT_VERSION="${PROJECT_VERSION}")
 add_dependencies(scenarios_tests ranksim)

@@ -11,6 +11,11 @@ namespace ranksim {
 namespace detail {
 namespace {
 
+bool has_failed(const WorkState& work) {
+  return std::ranges::any_of(
+      work.parts, [](const WorkState::Part& part) { return part.operation.failure.has_value(); });
+}
+
 using namespace std::chrono_literals;
 
 // A poll sleeps for a share of the time that the call has taken so far. It sees the end soon
@@ -173,6 +178,10 @@ void Dispatcher::launch(const Ref<WorkState>& work) {
 }
 
 void Dispatcher::retire(const WorkState& work) {
+  if (has_failed(work) && !known_failure_ && unseen_failure_.get() == nullptr)
+    unseen_failure_ = *work.position;
+  if (!has_failed(work) && known_failure_ && work.issue_time > *known_failure_)
+    known_failure_.reset();
   retired_.splice(retired_.end(), in_flight_, work.position);
 }
 
@@ -222,6 +231,7 @@ void Dispatcher::wait(WorkState& work, Site site) {
   note_awaited(work);
   for (const WorkState::Part& part : work.parts) {
     if (!part.operation.failure) continue;
+    note_known_failure();
     context_->emit(FailureRaised{part.group->layout.id, part.operation.calls.front().site});
     raise_failure(part.operation, *part.operation.failure);
   }
@@ -245,6 +255,7 @@ bool Dispatcher::poll(WorkState& work, Site site) {
   }
   if (work.unfinished_parts > 0) return false;
   note_awaited(work);
+  has_overlooked_it_ |= unseen_failure_.get() != nullptr && has_failed(work);
   return true;
 }
 
@@ -254,13 +265,27 @@ void Dispatcher::synchronize(Site site) {
     const Ref<WorkState> oldest = in_flight_.front();
     block_until_finished(*oldest, site);
   }
+  has_overlooked_it_ |= unseen_failure_.get() != nullptr;
   context_->emit(Synchronized{});
+}
+
+void Dispatcher::note_known_failure() {
+  known_failure_ = context_->platform().now();
+  has_overlooked_it_ = false;
+  unseen_failure_ = {};
+}
+
+void Dispatcher::raise_overlooked_failure() {
+  if (!has_overlooked_it_) return;
+  const Ref<WorkState> work = unseen_failure_;
+  wait(*work, work->parts.front().operation.calls.front().site);
 }
 
 void Dispatcher::clear() {
   batch_ = {};
   in_flight_.clear();
   retired_.clear();
+  unseen_failure_ = {};
 }
 
 }  // namespace detail

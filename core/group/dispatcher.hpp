@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <list>
+#include <optional>
 #include <ranksim/process_group.hpp>
 
 #include "core/events/event.hpp"
@@ -43,6 +44,10 @@ class Dispatcher {
 
   /// Called, in the background, when all of a work's operations have finished.
   void retire(const WorkState& work);
+  /// For the program's end. Throws the error of a call that it has taken for finished.
+  void raise_overlooked_failure();
+  /// The program has been thrown an error, or has aborted a group, and so expects others.
+  void note_known_failure();
   /// Lets go of all work, as the rank ends.
   void clear();
   /// Names the training block that makes the calls from now on, or none.
@@ -68,6 +73,11 @@ class Dispatcher {
   /// Dropped later, by the program: in the background it could destroy the very communicator
   /// that is reporting.
   WorkList retired_;
+  /// The first that has failed without the program's knowing.
+  Ref<WorkState> unseen_failure_;
+  bool has_overlooked_it_ = false;
+  /// When the program last learnt of a failure, until a later call succeeds.
+  std::optional<Duration> known_failure_;
 };
 
 }  // namespace ranksim::detail

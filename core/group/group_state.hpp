@@ -25,6 +25,7 @@ struct GroupState final : RankResource, Pooled {
 
   void abort(Site site) const {
     const Exclusive exclusive(context->platform());
+    context->dispatcher().note_known_failure();
     context->emit(GroupAborted{layout.id, site});
     communicator->abort();
   }

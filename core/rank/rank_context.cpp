@@ -48,6 +48,7 @@ void RankContext::run(const Program& program) noexcept {
   try {
     join_job();
     program(facade_);
+    dispatcher_.raise_overlooked_failure();
   } catch (...) {
     note_uncaught_exception();
   }

@@ -103,6 +103,11 @@ bool Priorities::must_wait(Runner& runner, int rank, std::optional<int> packets_
 }
 
 void Priorities::arbitrate() {
+  // One that was given its turn, and has put itself off for a cut, would get it again for ever.
+  std::erase_if(laggards_, [](const Laggard& laggard) {
+    return laggard.has_its_turn && laggard.waiting_since != never &&
+           laggard.runner->task_->is_timed();
+  });
   Laggard* foremost = nullptr;
   Duration first_end = never;
   for (Laggard& laggard : laggards_) {

@@ -131,7 +131,8 @@ class Actor {
 
   void take(const step::Raise& raise) const {
     if (communicator_of(raise.group).has_failed_a_call())
-      context_->emit(FailureRaised{id_of(raise.group), raise.site});
+      context_->dispatcher().note_known_failure();
+    context_->emit(FailureRaised{id_of(raise.group), raise.site});
   }
 
   void take(const step::Join& join) {

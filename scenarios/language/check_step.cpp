@@ -1,4 +1,5 @@
 #include <cmath>
+#include <limits>
 
 #include "core/numerics/convert.hpp"
 #include "core/support/text.hpp"
@@ -17,7 +18,15 @@ bool matches(Scalar actual, Scalar expected, DType dtype, double tolerance) {
   const double want = to_double(expected);
   if (!std::isfinite(have) || !std::isfinite(want))
     return have == want || (std::isnan(have) && std::isnan(want));
-  if (tolerance > 0 && std::abs(have - want) <= tolerance) return true;
+  // A double would round the integers past 2^53.
+  static_assert(std::numeric_limits<long double>::digits >= 64);
+  const auto exactly = [](Scalar number) {
+    return std::visit([](auto value) { return static_cast<long double>(value); }, number.value);
+  };
+  const bool is_near = is_floating_point(dtype)
+                           ? std::abs(have - want) <= tolerance
+                           : std::abs(exactly(actual) - exactly(expected)) <= tolerance;
+  if (tolerance > 0 && is_near) return true;
   if (dtype == DType::boolean) return have == want;
   // A cast to e4m3 saturates, and 448 must not pass for everything above it.
   constexpr double e4m3_rounding_limit = 464;

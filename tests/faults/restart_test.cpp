@@ -46,7 +46,7 @@ TEST(Restart, StopsWhenNoneIsLeft) {
                        "restarted: after rank_lost: rank 1 crashed"));
 }
 
-TEST(Restart, FollowsAnExceptionAndKillsTheRanksThatAreLeft) {
+TEST(Restart, FollowsAnExceptionAndKillsTheRanksThatAreLeftButDoesNotExcuseIt) {
   int finished = 0;
   const Report report = run({.restarts = 3}, [&](Rank& self) {
     if (self.attempt() == 0 && self.rank() == 1) throw std::runtime_error("no such file");
@@ -54,10 +54,21 @@ TEST(Restart, FollowsAnExceptionAndKillsTheRanksThatAreLeft) {
     ++finished;
   });
 
-  EXPECT_TRUE(has_no_finding(report));
+  EXPECT_EQ(report.findings.at(0).kind, "exception");
   EXPECT_EQ(finished, 2);
   ASSERT_EQ(report.restarts.size(), 1);
   EXPECT_EQ(report.restarts[0].message, "rank 1: std::runtime_error: no such file");
+}
+
+TEST(Restart, ExcusesAnExceptionOnlyAfterAFaultThatSpoilsValues) {
+  const Program program = [](Rank& self) {
+    self.world().all_reduce(self.zeros({4}));
+    if (self.attempt() == 0 && self.rank() == 1) throw std::runtime_error("the sum is wrong");
+  };
+  Options options{.restarts = 1, .faults = {Fault::slow(0, 2)}, .checks = {.drop = {"non_finite"}}};
+  expect_only(options, program, "exception", {1});
+  options.faults = {Fault::nan(0)};
+  expect_none(options, program);
 }
 
 TEST(Restart, FollowsACrashThatNoOtherRankNotices) {

@@ -14,6 +14,17 @@ namespace {
 
 using namespace detail;
 
+/// Whether its infinities are all negative, as attention's masks are.
+bool is_a_mask(const Call& call) {
+  for (const Buffer& source : call.sources()) {
+    for (std::int64_t index = 0; source.data != nullptr && index < source.count; ++index) {
+      if (to_double(to_scalar(source.data + (index * size_of(call.dtype)), call.dtype)) == HUGE_VAL)
+        return false;
+    }
+  }
+  return true;
+}
+
 /// `non_finite`: the first call that a NaN or an infinity was brought into, and by whom. From there
 /// it spreads, so later ones are no news.
 class NonFiniteCheck final : public Check {
@@ -67,6 +78,7 @@ class NonFiniteCheck final : public Check {
     // An infinity is the usual "nothing" of a min or a max.
     const bool is_extreme = call.op == ReduceOp::min || call.op == ReduceOp::max;
     if (std::isfinite(largest) || (is_extreme && std::isinf(largest))) return;
+    if (std::isinf(largest) && !is_reduction(call.kind) && is_a_mask(call)) return;
 
     if (bringers_.empty()) {
       key_ = key;

@@ -7,6 +7,7 @@ ranksim_library(
   command_line.cpp
   exec/command.cpp
   exec/replay.cpp
+  exec/secrets.cpp
   explore_command.cpp
   import_command.cpp
   precision/command.cpp

@@ -147,8 +147,7 @@ void add_exec_command(CLI::App& app, ExecArguments& arguments) {
 void add_replay_command(CLI::App& app, ReplayArguments& arguments) {
   CLI::App& command = *app.add_subcommand("replay", "Run a recording again, in the emulator");
   command.add_option("FILE", arguments.file, "A recording")->required();
-  command.add_option("COMMAND", arguments.words,
-                     "For one of 'exec', what each rank runs, after --");
+  command.add_option("COMMAND", arguments.words, "For one of 'exec', its command, after --");
   command
       .add_option("--stop-at", arguments.stop_at, "Show the ranks and the store after this event")
       ->type_name("EVENT");
@@ -258,6 +257,39 @@ void restore_words(std::vector<std::string>& words, std::span<char*> argv) {
   throw UsageError(fmt::format("{}; see --help", error.what()));
 }
 
+/// CLI11 would take the next word for the value of `--flag=`, and a flag for a missing value. It
+/// wants the words last to first.
+std::vector<std::string> words_to_parse(const CLI::App& app, std::span<char*> argv) {
+  const auto commands = app.get_subcommands(
+      [&](const CLI::App* each) { return argv.size() > 1 && each->get_name() == argv[1]; });
+  const auto option_at = [&](const std::string& word) {
+    return commands.empty() || !word.starts_with('-') ? nullptr
+                                                      : commands.front()->get_option_no_throw(word);
+  };
+  const auto takes_value = [&](const std::string& word) {
+    return option_at(word) != nullptr && option_at(word)->get_items_expected_min() > 0;
+  };
+  std::vector<std::string> words;
+  bool is_past_the_flags = false;
+  for (std::size_t index = 1; index < argv.size(); ++index) {
+    const std::string word = argv[index];
+    const std::string next = index + 1 < argv.size() ? argv[index + 1] : "";
+    is_past_the_flags |= word == "--";
+    if (!is_past_the_flags && takes_value(word) &&
+        (next.starts_with("--") || option_at(next) != nullptr))
+      throw UsageError(
+          fmt::format("{}: expected a value after it, got the flag {}", word, detail::quote(next)));
+    const std::string stem = word.substr(0, word.size() - 1);
+    if (!is_past_the_flags && word.ends_with('=') && takes_value(stem)) {
+      words.insert(words.end(), {stem, ""});
+    } else {
+      words.push_back(word);
+    }
+  }
+  std::ranges::reverse(words);
+  return words;
+}
+
 void require_known_command(const CLI::App& app, std::string_view word) {
   std::vector<std::string_view> names;
   for (const CLI::App* const command : app.get_subcommands({}))
@@ -302,7 +334,7 @@ Request read_command_line(std::span<char*> argv) {
   app.require_subcommand(0, 1);
   if (argv.size() > 1) require_known_command(app, argv[1]);
   try {
-    app.parse(static_cast<int>(argv.size()), argv.data());
+    app.parse(words_to_parse(app, argv));
     if (app.get_subcommands().empty()) throw CLI::RequiredError("A command, such as 'run',");
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() != 0) refuse_flags(app, error);
@@ -316,7 +348,12 @@ Request read_command_line(std::span<char*> argv) {
   if (app.got_subcommand("replay")) return replay;
   if (app.got_subcommand("import")) return dumps;
   if (app.got_subcommand("precision")) return precision;
-  if (app.got_subcommand("bench")) return bench;
+  if (app.got_subcommand("bench")) {
+    if (bench.is_meta && bench.checks != "0" && app.get_subcommand("bench")->count("--check") > 0)
+      throw UsageError(
+          "--check and --meta: expected one of them, since meta tensors have no values");
+    return bench;
+  }
   if (app.got_subcommand("store")) return store;
   return run;
 }

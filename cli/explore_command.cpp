@@ -84,7 +84,7 @@ ExitStatus explore_scenario(const ExploreArguments& arguments) {
   const ScenarioInput input(arguments.file, arguments.flags, std::nullopt);
   const Subject subject{input.scenario.options, input.scenario.program};
   validate_search(subject.options, search);
-  require_writable(arguments.shrunk);
+  require_writable(arguments.shrunk, shrunk_output);
   const real::Interruption interruption;
   if (!arguments.json) stream.write(input.title());
 

@@ -24,7 +24,7 @@ std::string json_for(const Report& report, const Scenario& scenario, const dumps
 
 ExitStatus import_dumps(const ImportArguments& arguments) {
   const auto ranks = parse_flag("--ranks", arguments.ranks, detail::parse_ranks);
-  harness::require_writable(arguments.output);
+  harness::require_writable(arguments.output, harness::imported_output);
   const dumps::Import import = dumps::import_folder(arguments.folder, ranks);
   const bool has_file = !arguments.output.empty();
   for (const std::string& file : import.dump_files) require_distinct({file, arguments.output});

@@ -19,6 +19,8 @@ ExitStatus run_scenarios(const RunArguments& arguments) {
   if (arguments.files.size() > 1 && !(record + trace + html).empty())
     detail::reject({}, "--record, --trace and --html take one scenario, got {}",
                    arguments.files.size());
+  if (arguments.flags.schedule && backend.value_or(Backend::emulator) != Backend::emulator)
+    detail::reject({}, "--schedule needs the emulator, but the backend is {}", name_of(*backend));
   require_distinct({arguments.files.front(), record, trace, html});
 
   const ReportStream stream(arguments.json);

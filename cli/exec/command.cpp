@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "cli/exec/replay.hpp"
+#include "cli/exec/secrets.hpp"
 #include "cli/report_stream.hpp"
 #include "harness/recording/filed_run.hpp"
 #include "harness/recording/whole_file.hpp"
@@ -87,8 +88,8 @@ class Execution {
         launcher_(launch, options),
         subject_{std::move(options), launcher_.program()} {
     std::error_code ignored;
-    provenance_.command = {arguments.words, std::filesystem::current_path(ignored), launch.patience,
-                           launch.has_gpus};
+    provenance_.command = {without_secrets(arguments.words), std::filesystem::current_path(ignored),
+                           launch.patience, launch.has_gpus};
   }
 
   ExitStatus run_once() const {
@@ -128,7 +129,7 @@ class Execution {
     const ExecArguments& given = *arguments_;
     if (given.words.empty()) return {};
     if (!recording.empty())
-      return replay_command_for(given.command, recording) + words_to_replay(given.words);
+      return replay_command_for(given.command, recording) + " -- " + command_line(given.words);
     return fmt::format("{} exec{}{}{}{} -- {}", shell_word(given.command),
                        flag_words(given.flags, seed),
                        given.scenario.empty() ? "" : " --scenario " + file_word(given.scenario),
@@ -160,12 +161,10 @@ ExitStatus check_and_execute(const ExecArguments& arguments) {
   const std::optional<SearchOptions> search = search_for(arguments);
   const auto& [record, trace, html] = arguments.outputs;
   require_distinct({arguments.scenario, record, trace, html, arguments.report});
-  for (const std::string& path : {record, trace, html, arguments.report}) {
-    require_writable(path);
-    for (const std::string& word : arguments.words) {
-      if (word.ends_with(".py")) require_distinct({word, path});
-    }
-  }
+  require_writable(record, recording_output);
+  require_writable(trace, trace_output);
+  require_writable(html, page_output);
+  require_writable(arguments.report, report_output);
 
   python::Launch launch{.command = arguments.words,
                         .patience = patience_for(arguments),

@@ -10,12 +10,9 @@ namespace ranksim::cli {
 /// As a shell would take it.
 std::string command_line(const std::vector<std::string>& words);
 
-/// What must follow `replay FILE` for a recording of this command: often nothing.
-std::string words_to_replay(const std::vector<std::string>& words);
-
 /// For a recording of `ranksim exec`. Unless the arguments have a command, it runs the recorded
 /// one, and moves this process to the recorded folder.
 Replay replay_exec(const harness::Recording& recording, const ReplayArguments& arguments,
-                   ReplayOptions options);
+                   const ReplayOptions& options);
 
 }  // namespace ranksim::cli

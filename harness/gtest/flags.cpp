@@ -39,6 +39,8 @@ constexpr auto settings = std::to_array<Setting>({
      [](Text text, TestFlags& to) { to.backend = parse_name<Backend>(text); }},
     {"--share-gpu", "", "RANKSIM_SHARE_GPU", "on nccl, let several ranks use one GPU",
      [](Text, TestFlags& to) { to.share_gpu = true; }},
+    {"--strict", "", "RANKSIM_STRICT", "make errors of all warnings",
+     [](Text, TestFlags& to) { to.is_strict = true; }},
     {"--ranks", "N", "RANKSIM_RANKS", "run every test on N ranks",
      [](Text text, TestFlags& to) { to.ranks = parse_ranks(text); }},
     {"--seed", "S", "RANKSIM_SEED", "the seed, for tests that do not set one",
@@ -80,6 +82,10 @@ void parse(const Setting& setting, Text source, Text text, TestFlags& flags) {
 }
 
 void require_compatible(const TestFlags& flags) {
+  // Its variable may well be set once, for all runs.
+  const auto is_jobs = [](const auto& given) { return given.first->flag == "--jobs"; };
+  if (!flags.searches && std::ranges::any_of(command_line, is_jobs))
+    reject({}, "--jobs: expected --seeds too, since only a search has runs to make at once");
   if (flags.searches && !flags.replay.empty())
     reject({}, "--seeds and --replay: expected one of them, since a recording has its own seed");
   if (flags.backend.value_or(Backend::emulator) == Backend::emulator) return;
@@ -111,6 +117,7 @@ Options with_test_flags(Options options, const TestFlags& flags) {
   if (!options.seed) options.seed = flags.seed;
   options.ranks = flags.ranks.value_or(options.ranks);
   options.share_gpu |= flags.share_gpu;
+  options.strict |= flags.is_strict;
   return options;
 }
 
@@ -142,7 +149,7 @@ void init_test_flags(int& argc, char** argv) {
       command_line.emplace_back(setting, "");
     } else if (has_value) {
       command_line.emplace_back(setting, argument.substr(flag.size() + 1));
-    } else if (++index < argc) {
+    } else if (++index < argc && !Text(argv[index]).starts_with("--")) {
       command_line.emplace_back(setting, argv[index]);
     } else {
       reject({}, "{}: expected a value after it", flag);

@@ -11,6 +11,7 @@ struct TestFlags {
   std::optional<int> ranks;
   std::optional<std::uint64_t> seed;
   bool share_gpu = false;
+  bool is_strict = false;
   /// Whether `search.seeds` was given.
   bool searches = false;
   SearchOptions search;

@@ -139,8 +139,9 @@ class Stager {
     const bool needs_search = flags_.searches && !found.findings.empty() &&
                               found.findings.front().kind == "nondeterminism";
     const std::string by_seed =
-        fmt::format("{} --seed {} --ranks {}{}{}\n", test, found.seed, options_.ranks,
-                    backend_flags(options_), needs_search ? " --seeds 1" : "");
+        fmt::format("{} --seed {} --ranks {}{}{}{}\n", test, found.seed, options_.ranks,
+                    backend_flags(options_), flags_.is_strict ? " --strict" : "",
+                    needs_search ? " --seeds 1" : "");
     if (recording.empty()) return fmt::format("{} {}", replay_label(found), by_seed);
     return fmt::format("replay: {} --replay {}{}\nrerun: {}", test, shell_word(recording),
                        flags_for_earlier_runs(), by_seed);

@@ -25,7 +25,9 @@ FiledRun::FiledRun(Options options, const detail::Program& program, Provenance p
       files_(std::move(files)),
       has_heard_(!is_real(options_)) {
   validate_run(options_);
-  for (const std::string& path : {files_.record, files_.trace, files_.html}) require_writable(path);
+  require_writable(files_.record, recording_output);
+  require_writable(files_.trace, trace_output);
+  require_writable(files_.html, page_output);
   if (!has_heard_) conduct.watchers.push_back(this);
   if (!files_.trace.empty() || !files_.html.empty()) {
     pictures_ = std::make_unique<Pictures>(options_);

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cctype>
@@ -49,6 +50,17 @@ void write_to(const Descriptor& file, std::string_view text, const std::string& 
     if (written < 0 && errno != EINTR) fail(path, "write");
     if (written > 0) text.remove_prefix(static_cast<std::size_t>(written));
   }
+}
+
+bool is_empty_or_of_kind(const std::string& path, const OutputKind& kind) {
+  std::string head(1024, '\0');
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file && errno == ENOENT) return true;
+  const ssize_t count = file ? read(file.get(), head.data(), head.size()) : -1;
+  if (count < 0) fail(path, "read");
+  const std::size_t place = head.find(kind.mark);
+  if (place == std::string::npos) return count == 0;
+  return std::ranges::count(head.substr(0, place), '\n') == kind.line - 1;
 }
 
 /// A file beside its target, which is removed unless it has taken the target's place.
@@ -100,10 +112,15 @@ void write_whole_file(const std::string& path, std::string_view text) {
   }
 }
 
-void require_writable(const std::string& path) {
+void require_writable(const std::string& path, const OutputKind& kind) {
   if (path.empty() || standard_stream_at(path)) return;
   if (!is_stream(path)) {
     const Understudy trial(path);
+    if (!is_empty_or_of_kind(path, kind)) {
+      detail::reject({},
+                     "{}: it is not {}, and would be written over; delete it, or give another path",
+                     path, kind.name);
+    }
   } else if (access(path.c_str(), W_OK) != 0) {
     fail(path, "write");
   }

@@ -157,8 +157,8 @@ bool have_one_finding(const Report& left, const Report& right, bool counts_warni
 Replayed replay_recording(const Recording& recording, const Program& program,
                           const ReplayOptions& options, emulator::Pulse* pulse) {
   require_outside_any_rank("replay");
-  require_writable(options.trace);
-  require_writable(options.html);
+  require_writable(options.trace, trace_output);
+  require_writable(options.html, page_output);
   const Replayer replayer(recording, performance_of(recording, program), options);
   Replayed result{{}, replayer.run_whole(pulse)};
   const Report& report = result.outcome.report;

@@ -78,6 +78,7 @@ Json report_json(const Report& report) {
             {"backend", name_of(report.backend)},
             {"ranks", report.ranks},
             {"seed", report.seed},
+            {"seed_text", std::to_string(report.seed)},
             {"digest", report.digest},
             {"virtual_time_ns", report.virtual_time.count()},
             {"events", report.events}};
@@ -92,6 +93,7 @@ Json report_json(const Report& report) {
 Json cause_json(const Cause& cause) {
   return {{"runs", cause.runs},
           {"seed", cause.seed},
+          {"seed_text", std::to_string(cause.seed)},
           {"expected", cause.expected},
           {"finding", finding_json(cause.finding)}};
 }

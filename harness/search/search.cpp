@@ -186,7 +186,7 @@ void validate_search(const Options& options, const SearchOptions& search) {
   if (search.patience <= Duration::zero())
     reject({}, "search: expected a patience above zero, got {}",
            detail::format_duration(search.patience));
-  require_writable(search.record);
+  require_writable(search.record, recording_output);
 }
 
 Searched search_seeds(const Subject& subject, const Draft::Pointer& draft,

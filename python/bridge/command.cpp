@@ -70,10 +70,6 @@ bool is_python(std::string_view program) {
          name.find_first_not_of("0123456789.t", stem.size()) == std::string_view::npos;
 }
 
-bool runs_a_script(const std::vector<std::string>& command) {
-  return is_python(command.at(0)) && interpret(command).script.ends_with(".py");
-}
-
 bool is_launcher(const std::vector<std::string>& command) {
   if (command.empty()) return false;
   const std::string_view name = name_in(command.front());

@@ -10,9 +10,6 @@ namespace ranksim::python {
 /// Whether the program is Python itself, to judge by its name.
 bool is_python(std::string_view program);
 
-/// Whether it is Python with a script, as opposed to code or a module named in its words.
-bool runs_a_script(const std::vector<std::string>& command);
-
 /// Whether it is torchrun or `accelerate launch`, under any of their names.
 bool is_launcher(const std::vector<std::string>& command);
 

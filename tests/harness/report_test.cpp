@@ -21,6 +21,7 @@ TEST(JsonReport, HasTheDocumentedFields) {
                   {"backend", "emulator"},
                   {"ranks", 2},
                   {"seed", 5},
+                  {"seed_text", "5"},
                   {"digest", report.digest},
                   {"virtual_time_ns", report.virtual_time.count()},
                   {"events", report.events},

@@ -92,7 +92,7 @@ def test_how_a_script_ends(text, kind, words, line):
     assert finding["sites"][0]["file"] == ("script.py" if line else "")
 
 
-def test_a_recording_replays_from_anywhere(tmp_path):
+def test_a_recording_replays_where_its_script_has_moved_to(tmp_path):
     script = write("script.py", HANG.replace("0.5", "0"))
     files = ["--record", "run.ranksim", "--trace", "trace.json", "--html", "page.html"]
     done = execute(script, "--ranks", 3, "--seed", 9, *files)
@@ -102,19 +102,25 @@ def test_a_recording_replays_from_anywhere(tmp_path):
     assert "script.py" in Path("page.html").read_text()
 
     (tmp_path / "elsewhere").mkdir()
-    replayed = command(
-        "replay", "../run.ranksim", "--json", "--html", "again.html", cwd="elsewhere"
-    )
+    os.rename(script, f"elsewhere/{script}")
+    flags = ["--json", "--html", "again.html", "--", sys.executable, script]
+    replayed = command("replay", "../run.ranksim", *flags, cwd="elsewhere")
     assert json.loads(replayed.stdout)["replay"]["same_digest"], replayed.stderr
     assert Path("elsewhere/again.html").exists()
 
 
-def test_a_recording_runs_no_code_of_its_own_unasked():
-    words = [sys.executable, "-c", "open('ran', 'w'); 1 / 0"]
-    done = command("exec", "--ranks", 1, "--record", "run.ranksim", "--", *words)
+def test_a_recording_runs_nothing_unasked_and_no_file_has_a_secret():
+    words = [sys.executable, write("job.py", "open('ran', 'w'); 1 / 0"), "--login=hunter2"]
+    files = {"--record": "run.ranksim", "--html": "page", "--trace": "trace", "--report": "report"}
+    done = command("exec", "--ranks", 1, *sum(files.items(), ()), "--", *words)
+    assert not any("hunter2" in Path(name).read_text() for name in files.values())
     os.remove("ran")
     refused = command("replay", "run.ranksim")
-    assert refused.returncode == 2 and "add: --" in refused.stderr and not Path("ran").exists()
+    assert (
+        refused.returncode == 2
+        and "job.py --login=HIDDEN" in refused.stderr
+        and not Path("ran").exists()
+    )
     assert command("replay", "run.ranksim", "--break").returncode == 2
 
     shown = shlex.split(done.stdout.rpartition("replay: ")[2])
@@ -133,7 +139,8 @@ def test_the_forked_ranks_of_a_search_run_as_fresh_ones_do():
     search = done.report["search"]
     assert done.returncode == 1 and 0 < search["failures"] < 12
     assert Path("page.html").exists()
-    replayed = json.loads(command("replay", search["recording"], "--json").stdout)
+    words = ["--json", "--", sys.executable, "script.py"]
+    replayed = json.loads(command("replay", search["recording"], *words).stdout)
     assert replayed["replay"]["same_digest"]
 
 

@@ -180,7 +180,9 @@ TEST_F(Recordings, SurviveACheckoutOnWindows) {
 }
 
 TEST_F(Recordings, AreWrittenWholeOrNotAtAll) {
-  folder.write("run.ranksim", "the one before");
+  record();
+  age();
+  const std::string earlier = read_file(path);
   rlimit before{};
   getrlimit(RLIMIT_FSIZE, &before);
   const rlimit full_disk{200, before.rlim_max};
@@ -190,7 +192,7 @@ TEST_F(Recordings, AreWrittenWholeOrNotAtAll) {
   setrlimit(RLIMIT_FSIZE, &before);
   std::signal(SIGXFSZ, handler);
   EXPECT_TRUE(contains(error, "run.ranksim: cannot write it"));
-  EXPECT_EQ(read_file(path), "the one before");
+  EXPECT_EQ(read_file(path), earlier);
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path("")), {}), 1);
 }
 

@@ -49,6 +49,10 @@ TEST(Subject, FailsInItsSecondRun) {
   ranksim::run_test({}, [&](ranksim::Rank&) { ADD_FAILURE() << "after seed " << first.seed; });
 }
 
+RANK_TEST(Subject, Warns, {.faults = {ranksim::Fault::crash(1).during_call(9)}}) {
+  self.world().barrier();
+}
+
 TEST(Subject, Passes) {
   int open_runs = 0;
   ranksim::run_test({.ranks = 1}, [&](ranksim::Rank&) { ++open_runs; });

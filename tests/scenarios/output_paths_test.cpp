@@ -41,14 +41,16 @@ TEST_F(OutputPaths, OneThatCannotBeWrittenIsReportedBeforeTheRun) {
 
 TEST_F(OutputPaths, AWriteThatFailsHalfwayLeavesTheOldFileAndNoOther) {
   for (const char* const flag : {"--record", "--html", "--trace"}) {
-    const std::string path = folder.write("out", "as it was");
+    const std::string path = folder.write("out", "");
+    run_command({RANKSIM_COMMAND, "run", scenario, "--seed=1", flag, path});
+    const std::string before = read_file(path);
     // Through a pipe, since the limit holds for the files that catch the output too.
     const CommandResult result =
         run_command({"sh", "-c", R"({ (ulimit -f 1; exec "$@") 2>&1; echo "status $?"; } | cat)",
                      "sh", RANKSIM_COMMAND, "run", scenario, flag, path});
     EXPECT_TRUE(contains(result.out, "out: cannot write it: File too large"));
     EXPECT_TRUE(contains(result.out, "status 2"));
-    EXPECT_EQ(read_file(path), "as it was");
+    EXPECT_EQ(read_file(path), before);
     EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path("")), {}), 1);
   }
 }

@@ -102,7 +102,7 @@ def test_an_error_inside_pytorch_points_at_the_callers_line():
 
 
 @pytest.mark.parametrize("mishap", [throw, crash])
-def test_a_restart_cures_it(mishap):
+def test_a_restart_follows_it_but_does_not_excuse_it(mishap):
     def program():
         if os.environ["TORCHELASTIC_RESTART_COUNT"] == "0":
             on_rank_1(mishap)()
@@ -110,8 +110,9 @@ def test_a_restart_cures_it(mishap):
         return os.environ["TORCHELASTIC_RESTART_COUNT"]
 
     slow = {"slow": {"rank": 0, "factor": 2}}
-    report = clean_run(program, 2, restarts=1, faults=[slow])
+    report = ranksim.run(program, 2, restarts=1, faults=[slow])
     assert report.results == ["1", "1"]
+    assert [(each.severity, each.culprits) for each in report.findings] == [("error", [1])]
     assert [each.culprits for each in report.restarts] == [[1]]
 
 

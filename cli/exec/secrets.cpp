@@ -46,12 +46,12 @@ std::vector<std::string> without_secrets(const std::vector<std::string>& words) 
     // A short flag may have its value right behind it.
     const bool is_flag = word.starts_with("--") || (word.starts_with('-') && name.size() == 2);
     const bool may_be_a_value = is_name_of_a_secret(flag) && !word.starts_with("--");
-    if (kept.empty() || (word == "launch" && flag.empty())) {
+    const bool is_program = kept.empty() || (word == "launch" && flag.empty());
+    const bool is_value = may_be_a_value || !is_name(name) || (!is_flag && name == word);
+    if (is_program || (!is_value && name == word)) {
       kept.push_back(word);
-    } else if (may_be_a_value || !is_name(name) || (!is_flag && name == word)) {
+    } else if (is_value) {
       kept.push_back(shown(flag, word));
-    } else if (name == word) {
-      kept.push_back(word);
     } else {
       // The padding of base64 makes a secret look like a name.
       const std::string value = word.substr(name.size() + 1);

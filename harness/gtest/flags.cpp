@@ -149,8 +149,8 @@ void init_test_flags(int& argc, char** argv) {
       command_line.emplace_back(setting, "");
     } else if (has_value) {
       command_line.emplace_back(setting, argument.substr(flag.size() + 1));
-    } else if (++index < argc && !Text(argv[index]).starts_with("--")) {
-      command_line.emplace_back(setting, argv[index]);
+    } else if (index + 1 < argc && !Text(argv[index + 1]).starts_with("--")) {
+      command_line.emplace_back(setting, argv[++index]);
     } else {
       reject({}, "{}: expected a value after it", flag);
     }

@@ -2,7 +2,6 @@
 
 #include "core/engine/socket_communicator.hpp"
 #include "core/platform/device.hpp"
-#include "core/support/assert.hpp"
 #include "emulator/network/listener.hpp"
 
 namespace ranksim::emulator {
@@ -73,13 +72,16 @@ void Launcher::start_processes() {
 void Launcher::on_failure() {
   if (restarts_made_ == simulation_.job.options->restarts || restart_task_.is_scheduled()) return;
   ++restarts_made_;
-  restart_task_.set_action(Callback::to<&Launcher::kill_processes>(this));
-  restart_task_.run_at(detail::after(network_->now(), monitor_interval));
+  schedule_restart();
 }
 
 void Launcher::ask_for_next_round() {
   if (restart_task_.is_scheduled()) return;
   is_next_round_ = true;
+  schedule_restart();
+}
+
+void Launcher::schedule_restart() {
   restart_task_.set_action(Callback::to<&Launcher::kill_processes>(this));
   restart_task_.run_at(detail::after(network_->now(), monitor_interval));
 }

@@ -38,6 +38,7 @@ class Launcher {
   void start_processes();
   void on_failure();
   void ask_for_next_round();
+  void schedule_restart();
   void kill_processes();
   void restart();
 

@@ -10,8 +10,7 @@ namespace ranksim::cli {
 /// As a shell would take it.
 std::string command_line(const std::vector<std::string>& words);
 
-/// For a recording of `ranksim exec`. Unless the arguments have a command, it runs the recorded
-/// one, and moves this process to the recorded folder.
+/// For a recording of `ranksim exec`. It runs the arguments' command, and never the recorded one.
 Replay replay_exec(const harness::Recording& recording, const ReplayArguments& arguments,
                    const ReplayOptions& options);
 

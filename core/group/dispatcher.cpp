@@ -178,10 +178,11 @@ void Dispatcher::launch(const Ref<WorkState>& work) {
 }
 
 void Dispatcher::retire(const WorkState& work) {
-  if (has_failed(work) && !known_failure_ && unseen_failure_.get() == nullptr)
+  if (known_failure_) {
+    if (work.issue_time > *known_failure_ && !has_failed(work)) known_failure_.reset();
+  } else if (unseen_failure_.get() == nullptr && has_failed(work)) {
     unseen_failure_ = *work.position;
-  if (!has_failed(work) && known_failure_ && work.issue_time > *known_failure_)
-    known_failure_.reset();
+  }
   retired_.splice(retired_.end(), in_flight_, work.position);
 }
 

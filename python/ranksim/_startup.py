@@ -40,14 +40,13 @@ def begin() -> None:
     _workers.prepare()
     ticket = posting.get("nursery") or posting["socket"]
     # A shell may start several ranks side by side.
-    is_another_rank = "meeting_place" in posting and os.environ.get(
-        "RANK", str(posting["rank"])
-    ) != str(posting["rank"])
+    rank = os.environ.get("RANK")
+    is_another_rank = "meeting_place" in posting and rank not in (None, posting["given"]["RANK"])
     if is_another_rank or not _is_inherited(ticket):
         if "nursery" in posting:
             return
         _workers.begin_as_a_child()
-        _rank.take_place(posting, _seeds.derive(posting["seed"], os.environ.get("RANK")))
+        _rank.take_place(posting, _seeds.derive(posting["seed"], rank))
     elif "nursery" in posting:
         own_modules, preloaded = set(sys.modules), set[str]()
         atexit.register(_skip_teardown_of, preloaded)

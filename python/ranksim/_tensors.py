@@ -51,7 +51,6 @@ class Loan:
         self._call = call
         self._rules = rules
         self._original = self._tensor = _plain(tensor, call, rules)
-        self.device = self._original.device
         layout = rules.layouts.get(layout, layout)
         if layout is not Layout.ANY and not _has_layout(self._original, layout):
             _link.current().refuse(

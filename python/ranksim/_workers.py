@@ -133,8 +133,9 @@ def _run_and_say_goodbye(run: Callable[[], None]) -> None:
         status = _errors.status_for(thrown.code) if isinstance(thrown, SystemExit) else 1
         error = thrown
         # It turns an exception into an exit.
-        if _is_under_torchs_spawn and isinstance(thrown.__context__, Exception):
-            error = thrown.__context__ if isinstance(thrown, SystemExit) else thrown
+        may_hide_one = _is_under_torchs_spawn and isinstance(thrown, SystemExit)
+        if may_hide_one and isinstance(thrown.__context__, Exception):
+            error = thrown.__context__
         if not isinstance(error, SystemExit):
             sys.excepthook(type(error), error, error.__traceback__)
         say_goodbye(error if status else None, status)

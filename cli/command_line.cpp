@@ -84,6 +84,9 @@ void add_run_command(CLI::App& app, RunArguments& arguments) {
   run.add_option("FILE", arguments.files, "Scenario files")->required();
   add_backend_flags(run, arguments.backend, arguments.share_gpu);
   add_scenario_flags(run, arguments.flags);
+  run.add_option("--patience", arguments.patience,
+                 "How long a rank may run without a call, or none (default: 30s)")
+      ->type_name("TIME");
   add_path(run, "--record", arguments.outputs.record, "Write a recording, for 'replay'");
   add_picture_flags(run, arguments.outputs.trace, arguments.outputs.html);
   run.add_flag("--json", arguments.json,

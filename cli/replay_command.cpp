@@ -8,6 +8,7 @@
 #include "harness/progress_meter.hpp"
 #include "harness/replay/trap.hpp"
 #include "harness/report/terminal.hpp"
+#include "real/posix/interruption.hpp"
 #include "scenarios/replay.hpp"
 
 namespace ranksim::cli {
@@ -30,6 +31,7 @@ ExitStatus replay_file(const ReplayArguments& arguments) {
   if (arguments.traps && !is_of_exec) harness::enter_debugger();
 
   const ReportStream stream(arguments.json);
+  const real::Interruption interruption;
   harness::ProgressMeter progress;
   const Replay replay =
       is_of_exec ? replay_exec(recording, arguments, options)

@@ -15,6 +15,7 @@ namespace ranksim::cli {
 
 ExitStatus run_scenarios(const RunArguments& arguments) {
   const auto backend = parse_flag("--backend", arguments.backend, detail::parse_name<Backend>);
+  const auto patience = parse_flag("--patience", arguments.patience, detail::parse_timeout);
   const auto& [record, trace, html] = arguments.outputs;
   if (arguments.files.size() > 1 && !(record + trace + html).empty())
     detail::reject({}, "--record, --trace and --html take one scenario, got {}",
@@ -28,9 +29,11 @@ ExitStatus run_scenarios(const RunArguments& arguments) {
   const auto write = [&](const std::string& text) { stream.write(is_silent ? "" : text); };
   std::vector<ScenarioInput> inputs;
   inputs.reserve(arguments.files.size());
-  for (const std::string& file : arguments.files)
-    inputs.emplace_back(file, arguments.flags, backend).scenario.options.share_gpu =
-        arguments.share_gpu;
+  for (const std::string& file : arguments.files) {
+    Options& options = inputs.emplace_back(file, arguments.flags, backend).scenario.options;
+    options.share_gpu = arguments.share_gpu;
+    if (patience) options.limits.patience = patience;
+  }
 
   int failures = 0;
   for (const ScenarioInput& input : inputs) {

@@ -13,6 +13,7 @@ struct RunArguments {
   std::vector<std::string> files;
   ScenarioFlags flags;
   std::optional<std::string> backend;
+  std::optional<std::string> patience;
   RunFiles outputs;
   bool share_gpu = false;
   bool json = false;

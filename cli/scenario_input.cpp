@@ -42,6 +42,7 @@ ScenarioInput::ScenarioInput(const std::string& file, const ScenarioFlags& flags
   document = scenarios::Document::parse(provenance.text, file);
   scenarios::TensorPlan tensor_plan;
   scenario = document.read({.ranks = overrides.ranks}, &tensor_plan);
+  provenance.description = scenario.description;
   scenario.options.backend = backend;
   overrides.apply(scenario.options, file);
   if (backend != Backend::nccl) {

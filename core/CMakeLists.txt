@@ -61,6 +61,7 @@ ranksim_library(
   support/hash.cpp
   support/huge_pages.cpp
   support/pool.cpp
+  support/process.cpp
   support/quantity.cpp
   support/sanitizers.cpp
   support/text.cpp

@@ -3,8 +3,8 @@ ranksim_library(
   emulator.cpp
   faults/injector.cpp
   faults/survey.cpp
-  fibers/crash_reporter.cpp
   fibers/fiber.cpp
+  fibers/lifeguard.cpp
   fibers/stack_slab.cpp
   launcher.cpp
   network/conditions.cpp
@@ -18,4 +18,4 @@ ranksim_library(
   scheduler/scheduler.cpp
   scheduler/timer_wheel.cpp
   style.cpp)
-target_link_libraries(ranksim_emulator PUBLIC ranksim_core PRIVATE Boost::context Boost::fiber)
+target_link_libraries(ranksim_emulator PUBLIC ranksim_core PRIVATE Boost::context Boost::fiber ${CMAKE_DL_LIBS})

@@ -39,7 +39,7 @@ class EventGate final : public detail::EventSink {
   void hear(const detail::Remark& remark) override {
     if (sink_ != nullptr) sink_->hear(remark);
   }
-  std::uint64_t count() const { return count_; }
+  const std::uint64_t& count() const { return count_; }
   void inform(Priorities* priorities) { priorities_ = priorities; }
   void close() {
     sink_ = pulse_ = nullptr;
@@ -77,8 +77,10 @@ class World final : public Controls {
       : gate(events, probes.pulse),
         scheduler(random_stream(seed, detail::Subsystem::schedule, detail::no_rank)),
         network(options, seed, scheduler, gate),
-        launcher(options, seed, program, network, gate),
-        options_(&options) {
+        launcher(options, seed, program, network, gate,
+                 {detail::patience_of(options), &gate.count(), probes.interruption}),
+        options_(&options),
+        interruption_(probes.interruption) {
     gate.inform(network.priorities());
     if (probes.pulse != nullptr) probes.pulse->begin(options.ranks);
   }
@@ -93,13 +95,15 @@ class World final : public Controls {
   void run_until_over(Injector* injector) {
     const std::uint64_t event_budget = detail::event_budget(*options_);
     Priorities* const priorities = network.priorities();
-    while (!launcher.is_over() && !launcher.refusal()) {
+    while ((!launcher.is_over() || launcher.spinner() != detail::no_rank) && !launcher.refusal()) {
       if (priorities != nullptr) priorities->arbitrate();
       if (const auto reason = reason_to_stop(event_budget)) {
-        network.emit(detail::no_rank, RunStopped{*reason});
+        network.emit(detail::no_rank, RunStopped{*reason, launcher.spinner()});
         break;
       }
+      const std::uint64_t events_before = gate.count();
       scheduler.run_next();
+      silent_tasks_ = gate.count() == events_before ? silent_tasks_ + 1 : 0;
       if (injector != nullptr) injector->after_events(gate.count());
     }
     gate.close();
@@ -112,14 +116,26 @@ class World final : public Controls {
 
  private:
   std::optional<RunStopped::Reason> reason_to_stop(std::uint64_t event_budget) const {
+    const bool is_spinning = launcher.spinner() != detail::no_rank;
+    // Just after an event, where a limit on the events would stop it too, so that it replays.
+    const bool may_stop = silent_tasks_ == 0 || silent_tasks_ > silent_tasks_max || is_spinning;
+    if (may_stop && interruption_ != nullptr && *interruption_ != 0)
+      return RunStopped::Reason::interrupted;
+    if (is_spinning) return RunStopped::Reason::spinning;
     const Duration next_time = scheduler.next_time();
     if (next_time == detail::never) return RunStopped::Reason::nothing_can_move;
     if (next_time > options_->limits.time) return RunStopped::Reason::time_limit;
-    if (gate.count() >= event_budget) return RunStopped::Reason::event_limit;
+    if (gate.count() >= event_budget || silent_tasks_ > std::max(event_budget, silent_tasks_max))
+      return RunStopped::Reason::event_limit;
     return std::nullopt;
   }
 
+  static constexpr std::uint64_t silent_tasks_max = 10'000'000;
+
   const Options* options_;
+  const std::atomic<int>* interruption_;
+  /// Since the last event. They count too, so that no loop of the emulator's escapes the budget.
+  std::uint64_t silent_tasks_ = 0;
 };
 
 std::vector<PlannedFault> plan_faults(const Options& options, std::uint64_t seed,
@@ -156,6 +172,9 @@ std::optional<std::string> run_planned(const Options& options, std::uint64_t see
 }
 
 }  // namespace
+
+void leave_mishaps_alone() { Lifeguard::stand_down(); }
+void hurry() { Lifeguard::hurry(); }
 
 void run(const Options& options, std::uint64_t seed, const detail::Program& program,
          detail::EventSink& events, const Probes& probes) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 #include "core/rank/rank_context.hpp"
 
 namespace ranksim::detail::store {
@@ -28,12 +30,19 @@ class Pulse : public detail::EventSink {
   virtual void begin(int ranks) = 0;
 };
 
-/// Ways to follow a run, which do not change it. Each may be null.
+/// Ways to follow a run, and to stop it. Each may be null.
 struct Probes {
   Pulse* pulse = nullptr;
   /// Points to the run's for as long as there are events.
   Controls** controls = nullptr;
+  /// Once it is not 0, the run stops as interrupted.
+  const std::atomic<int>* interruption = nullptr;
 };
+
+/// From now on, a rank that exits, crashes or spins takes the whole process with it.
+void leave_mishaps_alone();
+/// For a signal handler that has set an `interruption`, in case a rank is spinning.
+void hurry();
 
 /// Runs the program on every rank, on this thread, until all have ended, nothing can move, or a
 /// limit is reached. All that happens goes to `events`. `options` must be valid. Throws UsageError

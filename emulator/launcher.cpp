@@ -18,10 +18,10 @@ constexpr Duration restart_time = 1s;
 }  // namespace
 
 Launcher::Launcher(const Options& options, std::uint64_t seed, const detail::Program& program,
-                   Network& network, detail::EventSink& events)
+                   Network& network, detail::EventSink& events, Vigil vigil)
     : network_(&network),
       stacks_(options.ranks, options.stack_size),
-      crash_reporter_(stacks_),
+      lifeguard_(stacks_, vigil),
       store_(std::make_unique<TcpListener>(network, network.node(detail::no_rank), store_port,
                                            options.cluster.backlog),
              [&network](int rank, const detail::Event::Detail& detail) {
@@ -43,7 +43,7 @@ Launcher::Launcher(const Options& options, std::uint64_t seed, const detail::Pro
                   .program = &program,
                   .network = &network,
                   .stacks = &stacks_,
-                  .crash_reporter = &crash_reporter_,
+                  .lifeguard = &lifeguard_,
                   .on_failure = Callback::to<&Launcher::on_failure>(this)},
       restart_task_(network.scheduler(), {}) {}
 

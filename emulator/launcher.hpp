@@ -14,7 +14,7 @@ namespace ranksim::emulator {
 class Launcher {
  public:
   Launcher(const Options& options, std::uint64_t seed, const detail::Program& program,
-           Network& network, detail::EventSink& events);
+           Network& network, detail::EventSink& events, Vigil vigil);
   Launcher(const Launcher&) = delete;
   Launcher& operator=(const Launcher&) = delete;
   ~Launcher() = default;
@@ -23,6 +23,7 @@ class Launcher {
   void launch(detail::FaultHooks* faults, Callback on_restart);
   bool is_restarting() const { return restart_task_.is_scheduled(); }
   bool is_over() const { return simulation_.ranks_running == 0 && !is_restarting(); }
+  int spinner() const { return simulation_.spinner; }
 
   /// Null if the rank's process has ended.
   Process* running(int rank);
@@ -44,7 +45,7 @@ class Launcher {
 
   Network* network_;
   StackSlab stacks_;
-  CrashReporter crash_reporter_;
+  Lifeguard lifeguard_;
   detail::store::Service store_;
   detail::SharedMembers shared_members_;
   Simulation simulation_;

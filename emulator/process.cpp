@@ -1,5 +1,8 @@
 #include "emulator/process.hpp"
 
+#include <fmt/core.h>
+
+#include <cstring>
 #include <ranksim/errors.hpp>
 
 #include "core/rank/random_streams.hpp"
@@ -74,17 +77,33 @@ void Process::crash() {
   simulation_->on_failure();
 }
 
-void Process::perish(std::string_view accident) {
+void Process::die_of(std::string_view accident) {
   Network& network = *simulation_->network;
-  {
-    // Nothing on this stack is destroyed once it has parked.
-    const Fault stand_in = Fault::crash(node_->rank, {});
-    network.emit(
-        node_->rank,
-        detail::RankLost{network.announce({&stand_in, SIZE_MAX, detail::never, accident})});
-  }
+  const Fault stand_in = Fault::crash(node_->rank, {});
+  network.emit(node_->rank,
+               detail::RankLost{network.announce({&stand_in, SIZE_MAX, detail::never, accident})});
   crash();
+}
+
+void Process::perish(std::string_view accident) {
+  die_of(accident);
   park(detail::never);
+}
+
+void Process::suffer(const Mishap& mishap) {
+  switch (mishap.kind) {
+    case Mishap::Kind::exit: die_of(fmt::format("exited with status {}", mishap.number)); break;
+    case Mishap::Kind::signal:
+      die_of(fmt::format("was killed by SIG{}", sigabbrev_np(mishap.number)));
+      break;
+    case Mishap::Kind::overflow:
+      die_of(fmt::format("had a stack overflow: it has {} KiB, which stack_size sets",
+                         simulation_->stacks->stack(node_->rank).size() / 1024));
+      break;
+    case Mishap::Kind::spin: simulation_->spinner = node_->rank; break;
+  }
+  kill();
+  simulation_->lifeguard->recover();
 }
 
 void Process::kill() {
@@ -102,12 +121,13 @@ void Process::kill() {
 void Process::resume() {
   if (!fiber_ || runner_.must_wait(node_->rank)) return;
   is_parked_ = false;
-  simulation_->crash_reporter->enter(node_->rank);
+  simulation_->lifeguard->enter(node_->rank, &*fiber_);
   RankContext::set_current(&context_);
   fiber_->resume();
   RankContext::set_current(nullptr);
-  simulation_->crash_reporter->leave();
-  if (fiber_->finished()) {
+  if (const std::optional<Mishap> mishap = simulation_->lifeguard->leave()) {
+    suffer(*mishap);
+  } else if (fiber_->finished()) {
     fiber_.reset();
     end();
     if (context_.has_thrown()) simulation_->on_failure();

@@ -3,8 +3,8 @@
 #include <optional>
 
 #include "core/rank/rank_context.hpp"
-#include "emulator/fibers/crash_reporter.hpp"
 #include "emulator/fibers/fiber.hpp"
+#include "emulator/fibers/lifeguard.hpp"
 #include "emulator/network/network.hpp"
 
 namespace ranksim::emulator {
@@ -15,11 +15,13 @@ struct Simulation {
   const detail::Program* program;
   Network* network;
   const StackSlab* stacks;
-  CrashReporter* crash_reporter;
+  Lifeguard* lifeguard;
   /// The processes that have not ended, and may yet go on.
   int ranks_running = 0;
   /// Called when a process has crashed, or an exception has ended it.
   Callback on_failure{};
+  /// One that has had to be stopped. That ends the run, since each of the others may spin as long.
+  int spinner = detail::no_rank;
 };
 
 /// One rank as an emulated process: a fiber for its program, and the virtual platform under it.
@@ -51,11 +53,14 @@ class Process final : public detail::Platform {
   void park(Duration deadline) override;
   void unpark() override;
   void perish(std::string_view accident) override;
+  void excuse_silence() override { simulation_->lifeguard->stop_timing(); }
 
  private:
   void run_program() { context_.run(*simulation_->program); }
   void resume();
   void end();
+  void die_of(std::string_view accident);
+  void suffer(const Mishap& mishap);
 
   Simulation* simulation_;
   Node* node_;

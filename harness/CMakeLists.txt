@@ -5,12 +5,14 @@ ranksim_library(
   checks/call_terms.cpp
   checks/check.cpp
   checks/different_lines.cpp
+  checks/digraph.cpp
   checks/divergence.cpp
   checks/failed_check.cpp
   checks/group_order.cpp
   checks/held_back.cpp
   checks/incidents.cpp
   checks/limit.cpp
+  checks/loans.cpp
   checks/makers.cpp
   checks/mismatch.cpp
   checks/no_group.cpp
@@ -28,16 +30,20 @@ ranksim_library(
   checks/sampler/sampler.cpp
   checks/sampler/tally.cpp
   checks/shared_gpu.cpp
+  checks/serial_run.cpp
+  checks/skips.cpp
   checks/stale_key.cpp
   checks/stall/deadlock.cpp
   checks/stall/inquiry.cpp
   checks/stall/late_rank.cpp
   checks/stall/network.cpp
+  checks/stall/pivots.cpp
   checks/stall/rank_lost.cpp
   checks/stall/stall.cpp
   checks/stall/store_lost.cpp
   checks/stall/tracer.cpp
   checks/stall/unmatched_call.cpp
+  checks/straggler.cpp
   checks/unfired_fault.cpp
   checks/unmatched_collective.cpp
   digest.cpp
@@ -91,7 +97,8 @@ target_link_libraries(
 add_subdirectory(pictures)
 add_subdirectory(reenactment)
 
-ranksim_library(gtest gtest/flags.cpp gtest/recorded_test.cpp gtest/run_test.cpp gtest/staging.cpp)
+ranksim_library(gtest gtest/flags.cpp gtest/rank_reporter.cpp gtest/recorded_test.cpp
+                gtest/run_test.cpp gtest/staging.cpp)
 target_link_libraries(ranksim_gtest PUBLIC ranksim_harness GTest::gtest
                       PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 

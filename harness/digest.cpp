@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <bit>
 #include <ranksim/fault.hpp>
 
@@ -9,6 +10,7 @@
 #include "core/group/call.hpp"
 #include "core/group/layout.hpp"
 #include "core/support/hash.hpp"
+#include "core/tensor/tensor_state.hpp"
 #include "core/training/deal.hpp"
 
 namespace ranksim::harness {
@@ -84,7 +86,14 @@ struct FieldsOf {
   void operator()(const Regrouped& event) const { add(event.group); }
   void operator()(const FailureRaised& event) const { add(event.group); }
   void operator()(const CleaningUp&) const {}
-  void operator()(const DataTaken&) const {}
+  // What a call delivers follows from what all have brought, and from the faults.
+  void operator()(const DataTaken& event) const {
+    const Call& call = *event.call;
+    const auto may_vary = [](const Tensor& tensor) { return Access::state(tensor)->may_vary; };
+    if (std::ranges::any_of(call.read, may_vary)) return;
+    for (const Buffer& buffer : call.sources())
+      add(hash_bytes({buffer.data, static_cast<std::size_t>(buffer.count * size_of(call.dtype))}));
+  }
   void operator()(const DataDelivered&) const {}
   void operator()(const CallDropped& event) const { add(event.number); }
   void operator()(const Synchronized&) const {}
@@ -102,7 +111,10 @@ struct FieldsOf {
   void operator()(const BitFlipped& event) const { add(event.to, event.bit); }
   void operator()(const InputPoisoned& event) const { add(event.fault); }
   void operator()(const JobRestarted&) const {}
-  void operator()(const RunStopped& event) const { add(event.reason); }
+  // An interrupted run is replayed up to a limit.
+  void operator()(const RunStopped& event) const {
+    add(event.reason != RunStopped::Reason::nothing_can_move);
+  }
   void operator()(const SamplesServed& event) const {
     const auto& [size, replicas, options, epoch] = *event.deal;
     add(size, replicas, options.shuffle, options.seed, options.drop_last, options.pad,

@@ -9,8 +9,9 @@
 
 namespace ranksim::harness {
 
-/// A hash of every event of a run. Sites, message text and addresses stay out of it, so it is the
-/// same for one program and seed in any build, and survives an edit that only moves lines.
+/// A hash of every event of a run, and of the values that its calls are given. Sites, message text
+/// and addresses stay out of it, so it is the same for one program and seed in any build, and
+/// survives an edit that only moves lines.
 class Digest {
  public:
   void add(const detail::Event& event);

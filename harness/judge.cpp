@@ -7,10 +7,11 @@
 #include <iterator>
 
 #include "core/events/remark.hpp"
+#include "core/numerics/magnitude.hpp"
 #include "core/support/text.hpp"
 #include "harness/checks/makers.hpp"
+#include "harness/checks/skips.hpp"
 #include "harness/kinds.hpp"
-#include "harness/merging.hpp"
 #include "harness/report/python_wording.hpp"
 
 namespace ranksim::harness {
@@ -38,7 +39,7 @@ bool is_repeat_of(const Finding& earlier, const Finding& later) {
 
 void complete(Verdict& verdict, std::uint64_t events) {
   Finding& finding = verdict.finding;
-  finding.event = verdict.order < events ? verdict.order + 1 : events;
+  if (finding.event == 0) finding.event = verdict.order < events ? verdict.order + 1 : events;
   std::ranges::stable_sort(finding.sites, {}, &FindingSite::rank);
   if (finding.help.empty()) finding.help = usual_help(finding.kind);
   reword_for_python(finding);
@@ -70,8 +71,8 @@ void Judge::ask_for_interests() {
 }
 
 void Judge::observe(const Event& event) {
-  const Moment moment{event, report_.events++, ledger_};
-  report_.virtual_time = event.time;
+  const Moment moment{event, outcome_.report.events++, ledger_};
+  outcome_.report.virtual_time = event.time;
   digest_.add(event);
   for (Check* const check : observers_[event.detail.index()]) check->observe(moment);
   if (moment.changes_interests) ask_for_interests();
@@ -79,22 +80,23 @@ void Judge::observe(const Event& event) {
   if (const auto* restarted = event.as<JobRestarted>())
     restarted->is_next_round ? begin_next_round() : restart();
   ledger_.record(event);
-  for (Watcher* const watcher : watchers_) watcher->watch(event, report_.events, ledger_);
+  for (Watcher* const watcher : watchers_) watcher->watch(event, outcome_.report.events, ledger_);
   switch (event.detail.index()) {
     case index_of<GroupLeft>: forget_if_done(event.as<GroupLeft>()->group); break;
     case index_of<OutputMade>:
     case index_of<CheckFailed>:
     case index_of<TestSkipped>:
+    case index_of<RunStopped>:
     case index_of<Logged>: keep_for_outcome(event); break;
     default: break;
   }
 }
 
 void Judge::hear(const Remark& remark) {
-  for (const auto& check : checks_) check->hear(remark, report_.events, ledger_);
+  for (const auto& check : checks_) check->hear(remark, outcome_.report.events, ledger_);
   if (const auto* peaked = remark.as<GpuMemoryPeaked>()) {
-    report_.gpu_peak_bytes.resize(static_cast<std::size_t>(options_->ranks));
-    std::int64_t& peak = report_.gpu_peak_bytes.at(static_cast<std::size_t>(remark.rank));
+    outcome_.report.gpu_peak_bytes.resize(static_cast<std::size_t>(options_->ranks));
+    std::int64_t& peak = outcome_.report.gpu_peak_bytes.at(static_cast<std::size_t>(remark.rank));
     peak = std::max(peak, peaked->bytes);
   }
 }
@@ -108,18 +110,27 @@ void Judge::forget_if_done(GroupId group) {
 void Judge::keep_for_outcome(const Event& event) {
   if (const auto* output = event.as<OutputMade>()) {
     const TensorValues& values = output->values;
-    report_.outputs.push_back({.rank = event.rank,
-                               .name = std::string(output->name),
-                               .dtype = values.dtype,
-                               .shape = {values.shape.begin(), values.shape.end()},
-                               .bytes = {values.bytes.begin(), values.bytes.end()}});
-  } else if (event.as<CheckFailed>() != nullptr) {
-    has_failed_a_check_ = true;
+    outcome_.report.outputs.push_back({.rank = event.rank,
+                                       .name = std::string(output->name),
+                                       .dtype = values.dtype,
+                                       .shape = {values.shape.begin(), values.shape.end()},
+                                       .bytes = {values.bytes.begin(), values.bytes.end()}});
+    Output& kept = outcome_.report.outputs.back();
+    const Buffer buffer{kept.bytes.data(), std::ssize(kept.bytes) / size_of(kept.dtype)};
+    if (is_floating_point(kept.dtype) && first_non_finite({&buffer, 1}, kept.dtype))
+      spoilt_output_ = {event.rank, kept.name, outcome_.report.events};
+  } else if (const auto* failed = event.as<CheckFailed>()) {
+    outcome_.has_failed_a_check = true;
+    if (failed->is_assertion && !outcome_.failed_assertion)
+      outcome_.failed_assertion =
+          ledger_.site(event.rank, failed->site, std::string(failed->message));
   } else if (const auto* skipped = event.as<TestSkipped>()) {
-    if (!first_skip_) {
-      first_skip_ = {event.rank, skipped->site.file, skipped->site.line,
-                     std::string(skipped->message)};
-    }
+    if (outcome_.first_skip) return;
+    outcome_.first_skip = {event.rank, skipped->site.file, skipped->site.line,
+                           std::string(skipped->message)};
+    first_skip_order_ = outcome_.report.events - 1;
+  } else if (const auto* stopped = event.as<RunStopped>()) {
+    outcome_.was_interrupted = stopped->reason == RunStopped::Reason::interrupted;
   } else if (const auto* logged = event.as<Logged>()) {
     fmt::print(stderr, "[{:.6f} s, rank {}] {}\n",
                std::chrono::duration<double>(event.time).count(), event.rank,
@@ -130,20 +141,33 @@ void Judge::keep_for_outcome(const Event& event) {
 std::vector<Verdict> Judge::conclude_attempt() {
   std::vector<Verdict> verdicts;
   for (const auto& check : checks_) check->conclude(ledger_, verdicts);
+  if (const auto output = std::exchange(spoilt_output_, std::nullopt))
+    promote_spoilers(verdicts, *output);
   merge_verdicts(verdicts, options_->strict);
+  if (!outcome_.has_failed_a_check) {
+    std::erase_if(verdicts, [&](const Verdict& verdict) {
+      // A call that the rank never made shows on others, who may have made theirs before.
+      const bool may_follow = verdict.order >= first_skip_order_ ||
+                              verdict.finding.kind == "unmatched_call" ||
+                              verdict.finding.kind == "sampler";
+      return ledger_.has_any_skipped() && may_follow &&
+             follows_from_a_skip(verdict.finding, ledger_);
+    });
+  }
   if (!verdicts.empty() && verdicts.front().finding.severity == Severity::error) {
     for (const auto& check : checks_) check->add_evidence(verdicts.front());
   }
-  for (Verdict& verdict : verdicts) complete(verdict, report_.events);
+  for (Verdict& verdict : verdicts) complete(verdict, outcome_.report.events);
   return verdicts;
 }
 
 void Judge::restart() {
+  spoilt_output_.reset();
   std::vector<Verdict> verdicts = conclude_attempt();
   auto cause = std::ranges::find_if(verdicts, may_end_an_attempt, &Verdict::finding);
   if (cause == verdicts.end()) cause = verdicts.begin();
-  report_.restarts.push_back(cause == verdicts.end() ? Finding{.kind = "exception"}
-                                                     : cause->finding);
+  outcome_.report.restarts.push_back(cause == verdicts.end() ? Finding{.kind = "exception"}
+                                                             : cause->finding);
   // Restarts are for faults. The other errors are the program's bugs, whether or not it ran again.
   const auto fired = std::span(ledger_.faults().all()).subspan(faults_before_attempt_);
   const bool may_have_noticed = std::ranges::any_of(fired, spoils_values);
@@ -154,7 +178,7 @@ void Judge::restart() {
   });
   faults_before_attempt_ = ledger_.faults().all().size();
   keep(std::move(verdicts));
-  report_.outputs.clear();
+  outcome_.report.outputs.clear();
   begin_checks();
 }
 
@@ -176,21 +200,22 @@ Outcome Judge::conclude() && {
   keep(conclude_attempt());
   if (overall_) overall_->conclude(ledger_, verdicts_);
   sort_verdicts(verdicts_);
-  const bool has_timed_out = !verdicts_.empty() && verdicts_.front().is_timeout;
+  outcome_.has_timed_out = !verdicts_.empty() && verdicts_.front().is_timeout;
   for (Verdict& verdict : verdicts_) {
-    complete(verdict, report_.events);
-    report_.findings.push_back(std::move(verdict.finding));
+    complete(verdict, outcome_.report.events);
+    outcome_.report.findings.push_back(std::move(verdict.finding));
   }
   for (const FiredFault& fired : ledger_.faults().all()) {
-    if (fired.accident.empty()) report_.faults.push_back(fired.fault);
+    if (fired.accident.empty()) outcome_.report.faults.push_back(fired.fault);
   }
-  std::ranges::stable_sort(report_.outputs, {}, &Output::rank);
-  report_.ranks = options_->ranks;
-  report_.digest = digest_.finish();
-  report_.expectation = options_->expect;
-  report_.backend = options_->backend.value_or(Backend::emulator);
-  report_.seed = options_->seed.value_or(0);
-  return {std::move(report_), has_failed_a_check_, std::move(first_skip_), has_timed_out};
+  std::ranges::stable_sort(outcome_.report.outputs, {}, &Output::rank);
+  outcome_.report.ranks = options_->ranks;
+  outcome_.report.digest = digest_.finish();
+  outcome_.report.expectation = options_->expect;
+  outcome_.report.backend = options_->backend.value_or(Backend::emulator);
+  outcome_.report.seed = options_->seed.value_or(0);
+  outcome_.report.unchecked = unchecked_kinds(*options_);
+  return std::move(outcome_);
 }
 
 }  // namespace ranksim::harness

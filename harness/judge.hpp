@@ -6,6 +6,7 @@
 
 #include "harness/checks/check.hpp"
 #include "harness/digest.hpp"
+#include "harness/merging.hpp"
 #include "harness/outcome.hpp"
 
 namespace ranksim::harness {
@@ -32,10 +33,10 @@ class Judge final : public detail::EventSink {
   void keep(std::vector<Verdict> verdicts);
 
   const Options* options_;
-  Report report_;
-  bool has_failed_a_check_ = false;
+  Outcome outcome_;
   std::size_t faults_before_attempt_ = 0;
-  std::optional<FindingSite> first_skip_;
+  std::uint64_t first_skip_order_ = UINT64_MAX;
+  std::optional<SpoiltOutput> spoilt_output_;
   Digest digest_;
   Ledger ledger_;
   std::vector<std::unique_ptr<Check>> checks_;

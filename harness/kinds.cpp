@@ -6,6 +6,7 @@
 
 #include "core/rank/reject.hpp"
 #include "core/support/text.hpp"
+#include "real/real.hpp"
 
 namespace ranksim {
 namespace {
@@ -17,7 +18,7 @@ struct Kind {
   std::string_view help;
 };
 
-constexpr std::array<Kind, 25> kinds{{
+constexpr std::array<Kind, 26> kinds{{
     {"mismatch", false, "make the same calls, with the same arguments, on every rank of the group"},
     {"unmatched_call", false,
      "look for a call under a condition, or a loop whose length differs between ranks"},
@@ -45,9 +46,10 @@ constexpr std::array<Kind, 25> kinds{{
     {"overflow", true, "scale the inputs down first, as avg does, or reduce in float32"},
     {"precision", true, "reduce in a wider dtype; `ranksim precision` compares them"},
     {"pairing", true, "go through the tensors in one order on every rank"},
-    {"group_order", true, "issue the collectives of all groups in one order on every rank"},
+    {"group_order", true, "issue the calls of all groups in one order on every rank"},
     {"stale_key", true, "put attempt(), or a round that all ranks agree on, into the key"},
     {"sampler", true, "give every rank the same size, options and epoch"},
+    {"straggler", true, "look at that rank's machine, or share out the work more evenly"},
     {"unfired_fault", true, "start it sooner, or aim it at ranks that talk to each other"},
 }};
 
@@ -74,7 +76,11 @@ std::span<const std::string_view> finding_kinds() {
 }
 
 std::span<const std::string_view> optional_checks() {
-  static const std::vector<std::string_view> names = names_of(true);
+  static const std::vector<std::string_view> names = [] {
+    std::vector<std::string_view> all = names_of(true);
+    all.push_back(harness::line_order_check);
+    return all;
+  }();
   return names;
 }
 
@@ -83,17 +89,28 @@ std::string_view harness::usual_help(std::string_view kind) {
 }
 
 bool harness::can_find(std::string_view kind, const Options& options) {
-  constexpr std::array<std::string_view, 9> emulated_only{
+  constexpr std::array<std::string_view, 10> emulated_only{
       "buffer_race", "corruption", "nondeterminism", "non_finite", "overflow",
-      "precision",   "stale_key",  "shared_gpu",     "no_group"};
+      "precision",   "stale_key",  "shared_gpu",     "no_group",   "straggler"};
   return !is_real(options) || std::ranges::count(emulated_only, kind) == 0;
+}
+
+std::vector<std::string> harness::unchecked_kinds(const Options& options) {
+  // The others take faults or programs that a real backend refuses, or are off by default.
+  std::vector<std::string> unchecked{"buffer_race", "non_finite", "overflow",
+                                     "precision",   "stale_key",  "straggler"};
+  std::erase_if(unchecked, [&](const std::string& kind) {
+    return can_find(kind, options) || std::ranges::count(options.checks.drop, kind) > 0;
+  });
+  return unchecked;
 }
 
 void harness::validate_kinds(const Options& options) {
   const auto require_findable = [&](std::string_view kind, std::string_view field) {
     if (can_find(kind, options)) return;
-    detail::reject({}, "options: {} names {}, which only the emulator checks for, and not {}",
-                   field, kind, name_of(*options.backend));
+    throw real::Unsupported(
+        fmt::format("options: {} names {}, which only the emulator checks for, and not {}", field,
+                    kind, name_of(*options.backend)));
   };
   if (options.expect) require_findable(options.expect->finding, "expect");
   for (const std::string& name : options.checks.add) require_findable(name, "checks.add");

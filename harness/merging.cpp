@@ -35,6 +35,7 @@ void append_as_effect(Finding& cause, std::string_view effect) {
 /// Its message and its lines are kept, so nothing is lost if it had another cause after all.
 void absorb(Finding& cause, Finding effect) {
   append_as_effect(cause, effect.message);
+  cause.severity = Severity::error;
   for (FindingSite& site : effect.sites) {
     if (!std::ranges::binary_search(effect.culprits, site.rank)) continue;
     site.note = fmt::format("then had a {} here{}{}", effect.kind, site.note.empty() ? "" : ": ",
@@ -82,23 +83,44 @@ void promote_stale_key(std::vector<Verdict>& verdicts) {
 
 void merge_consequences(std::vector<Verdict>& verdicts) {
   std::ranges::stable_sort(verdicts, {}, &Verdict::order);
-  const bool is_any_out_of_step = std::ranges::any_of(verdicts, is_out_of_step, &Verdict::finding);
+  const bool is_any_out_of_step = std::ranges::any_of(verdicts, [](const Verdict& verdict) {
+    return is_out_of_step(verdict.finding) ||
+           (verdict.finding.kind == "pairing" && verdict.finding.severity == Severity::error);
+  });
   std::vector<Verdict> kept;
+  // For a kind, the first of those that it follows from.
+  std::map<std::string_view, std::size_t> causes;
   for (Verdict& verdict : verdicts) {
     const std::string& kind = verdict.finding.kind;
     if (kind == "group_order" && is_any_out_of_step) continue;
-    const auto cause = std::ranges::find_if(
-        kept, [&](const Verdict& each) { return std::ranges::count(each.consequences, kind) > 0; });
-    if (cause == kept.end()) {
+    const auto cause = causes.find(kind);
+    if (cause == causes.end()) {
+      for (const std::string_view effect : verdict.consequences)
+        causes.try_emplace(effect, kept.size());
       kept.push_back(std::move(verdict));
     } else if (verdict.finding.severity == Severity::error) {
-      absorb(cause->finding, std::move(verdict.finding));
+      absorb(kept[cause->second].finding, std::move(verdict.finding));
     }
   }
   verdicts = std::move(kept);
 }
 
 }  // namespace
+
+void promote_spoilers(std::vector<Verdict>& verdicts, const SpoiltOutput& output) {
+  // A run that fails anyway keeps its first error.
+  bool is_told = std::ranges::any_of(
+      verdicts, [](const Verdict& verdict) { return verdict.finding.severity == Severity::error; });
+  std::ranges::stable_sort(verdicts, {}, &Verdict::order);
+  for (Verdict& verdict : verdicts) {
+    Finding& finding = verdict.finding;
+    const bool spoils = finding.kind == "non_finite" || finding.kind == "overflow";
+    if (!spoils || verdict.order > output.order || std::exchange(is_told, true)) continue;
+    finding.severity = Severity::error;
+    append_as_effect(finding, fmt::format("the output {} of rank {} was not finite",
+                                          detail::quote(output.name), output.rank));
+  }
+}
 
 void sort_verdicts(std::vector<Verdict>& verdicts) {
   std::ranges::stable_sort(verdicts, {}, [](const Verdict& verdict) {

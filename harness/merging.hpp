@@ -4,6 +4,17 @@
 
 namespace ranksim::harness {
 
+/// The last output of an attempt that had a NaN or an infinity.
+struct SpoiltOutput {
+  int rank;
+  std::string name;
+  std::uint64_t order;
+};
+
+/// A program may look for those values and skip the step. Once one is in its result, the first
+/// warning of where it came from is an error.
+void promote_spoilers(std::vector<Verdict>& verdicts, const SpoiltOutput& output);
+
 /// Errors before warnings, and the first cause first.
 void sort_verdicts(std::vector<Verdict>& verdicts);
 

@@ -29,9 +29,9 @@ RANKSIM_FIELDS(Output, it.rank, it.name, it.dtype, it.shape, it.bytes);
 RANKSIM_FIELDS(Expectation, it.finding, it.culprits);
 RANKSIM_FIELDS(Report, it.findings, it.outputs, it.backend, it.ranks, it.seed, it.digest,
                it.virtual_time, it.events, it.expectation, it.faults, it.restarts,
-               it.gpu_peak_bytes);
+               it.gpu_peak_bytes, it.unchecked);
 RANKSIM_FIELDS(harness::Outcome, it.report, it.has_failed_a_check, it.first_skip, it.has_timed_out,
-               it.fatal_patience, it.was_excused);
+               it.fatal_patience, it.was_excused, it.failed_assertion, it.was_interrupted);
 
 }  // namespace real
 

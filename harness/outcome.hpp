@@ -22,6 +22,9 @@ struct Outcome {
   std::optional<Duration> fatal_patience{};
   /// It stands in for a run that timed out only because a rank was held back.
   bool was_excused = false;
+  /// The first of a test framework's. Its note is the message.
+  std::optional<FindingSite> failed_assertion{};
+  bool was_interrupted = false;
 };
 
 /// Throws the UsageError that `run` would for these options, if any.
@@ -32,6 +35,13 @@ void require_room_for(const Options& options);
 
 /// Runs do not nest.
 void require_outside_any_rank(std::string_view name);
+
+/// What a test framework does around a call of the public API, so that it hears of assertions on
+/// ranks even if they run in another process. `perform` makes the runs, with the program given it.
+using Perform = std::function<Outcome(const detail::Program&)>;
+using Attendant = Outcome (*)(const detail::Program& program, const Perform& perform);
+void set_attendant(Attendant attendant);
+Outcome attended(const detail::Program& program, const Perform& perform);
 
 /// `run`, with the rest of the outcome.
 Outcome carry_out(const Options& options, const detail::Program& program,

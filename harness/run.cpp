@@ -10,25 +10,29 @@
 #include "harness/checks/nondeterminism.hpp"
 #include "harness/judge.hpp"
 #include "harness/kinds.hpp"
+#include "real/posix/interruption.hpp"
 #include "real/real.hpp"
 
 namespace ranksim {
 namespace harness {
 namespace {
 
+Attendant current_attendant = nullptr;
+
 Outcome run_emulated(const Options& options, const detail::Program& program,
                      const Conduct& conduct) {
   const std::uint64_t seed = options.seed.value_or(0);
   // For the world and the checks, and so made before both.
   const detail::Pool pool;
+  const std::atomic<int>* const interruption = &real::Interruption::signal();
   Trail first_run;
   std::unique_ptr<Check> comparison;
   if (is_added("nondeterminism", options)) {
-    emulator::run(options, seed, program, first_run, {.pulse = conduct.pulse});
+    emulator::run(options, seed, program, first_run, {conduct.pulse, nullptr, interruption});
     comparison = make_nondeterminism_check(first_run);
   }
   Judge judge(options, std::move(comparison), conduct.watchers);
-  emulator::run(options, seed, program, judge, {conduct.pulse, conduct.controls});
+  emulator::run(options, seed, program, judge, {conduct.pulse, conduct.controls, interruption});
   return std::move(judge).conclude();
 }
 
@@ -49,6 +53,14 @@ class RealJudge final : public real::Referee {
 void require_outside_any_rank(std::string_view name) {
   if (detail::RankContext::current() != nullptr)
     detail::reject({}, "{}: expected a call from outside any rank, since runs do not nest", name);
+}
+
+void set_attendant(Attendant attendant) { current_attendant = attendant; }
+
+Outcome attended(const detail::Program& program, const Perform& perform) {
+  const bool is_refused = !program || detail::RankContext::current() != nullptr;
+  return current_attendant == nullptr || is_refused ? perform(program)
+                                                    : current_attendant(program, perform);
 }
 
 void validate_run(const Options& options) {
@@ -76,7 +88,10 @@ Outcome carry_out(const Options& options, const detail::Program& program, const 
 }  // namespace harness
 
 Report run(const Options& options, std::function<void(Rank&)> program) {
-  return harness::carry_out(options, program).report;
+  return harness::attended(
+             program,
+             [&](const detail::Program& attended) { return harness::carry_out(options, attended); })
+      .report;
 }
 
 }  // namespace ranksim

@@ -10,6 +10,7 @@ ranksim_library(
   launch/output_relay.cpp
   launch/rank_main.cpp
   launch/rank_process.cpp
+  launch/roll_call.cpp
   launch/striker.cpp
   launch/supervisor.cpp
   posix/child_process.cpp

@@ -1,8 +1,8 @@
 #include "real/real.hpp"
 
+#include <fmt/core.h>
 #include <sys/resource.h>
 
-#include "core/rank/reject.hpp"
 #include "core/store/service.hpp"
 #include "real/launch/job_member.hpp"
 #include "real/launch/supervisor.hpp"
@@ -19,8 +19,8 @@ void require_injectable(const Fault& fault, const Options& options, bool is_laun
   const auto refuse = [&](std::string_view cause) {
     const std::string place =
         terms.file.empty() ? "" : fmt::format("{}:{}: ", terms.file, terms.line);
-    reject({}, "{}the {} backend cannot inject {}: {}", place, name_of(*options.backend),
-           fault.to_string(), cause);
+    throw Unsupported(fmt::format("{}the {} backend cannot inject {}: {}", place,
+                                  name_of(*options.backend), fault.to_string(), cause));
   };
   using Kind = Fault::Kind;
   if (terms.kind != Kind::crash && terms.kind != Kind::hang && terms.kind != Kind::slow)
@@ -70,8 +70,14 @@ std::string run_alone(const Options& options, const Program& program, Referee& r
 }  // namespace
 
 void validate_faults(const Options& options) {
-  const bool is_launched = read_job_environment().has_value();
-  for (const Fault& fault : options.faults) require_injectable(fault, options, is_launched);
+  const std::optional<JobEnvironment> job = read_job_environment();
+  for (const Fault& fault : options.faults) require_injectable(fault, options, job.has_value());
+  if (job && options.restarts > job->restarts) {
+    throw Unsupported(fmt::format(
+        "restarts is {}, but restarts are the launcher's to make, and this job of {} allows {}; "
+        "leave it out, or give torchrun --max-restarts {}",
+        options.restarts, job->launcher, job->restarts, options.restarts));
+  }
 }
 
 std::string run(const Options& options, const Program& program, Referee& referee) {

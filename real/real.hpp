@@ -12,6 +12,12 @@ class TooFewPlaces : public BackendUnavailableError {
   using BackendUnavailableError::BackendUnavailableError;
 };
 
+/// The run asks for something that only the emulator can do, or only a job without a launcher.
+class Unsupported : public UsageError {
+ public:
+  using UsageError::UsageError;
+};
+
 /// Hears a run's events, in one process of the job.
 class Referee : public detail::EventSink {
  public:
@@ -19,7 +25,8 @@ class Referee : public detail::EventSink {
   virtual std::string conclude() = 0;
 };
 
-/// Throws UsageError for a fault that the backend cannot inject here.
+/// Throws Unsupported for a fault that the backend cannot inject here, or restarts that it cannot
+/// make.
 void validate_faults(const Options& options);
 
 /// Runs the program on the `tcp` or `nccl` backend, with a process for each rank: all of them if

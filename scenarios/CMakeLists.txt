@@ -71,5 +71,5 @@ target_compile_options(ranksim_scenarios PRIVATE -fmacro-prefix-map=${PROJECT_SO
 target_link_libraries(
   ranksim_scenarios
   PUBLIC ranksim_harness
-  PRIVATE $<IF:$<TARGET_EXISTS:yaml-cpp::yaml-cpp>,yaml-cpp::yaml-cpp,yaml-cpp>
+  PRIVATE $<IF:$<TARGET_EXISTS:yaml-cpp::yaml-cpp>,yaml-cpp::yaml-cpp,yaml-cpp> ZLIB::ZLIB
           $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

@@ -7,7 +7,7 @@ function(ranksim_test_settings target)
 endfunction()
 
 add_library(ranksim_test_support STATIC support/came_model.cpp support/command.cpp
-                                        support/expectations.cpp support/recordings.cpp support/vectors.cpp)
+                                        support/expectations.cpp support/job.cpp support/recordings.cpp support/vectors.cpp)
 ranksim_test_settings(ranksim_test_support)
 target_link_libraries(ranksim_test_support PUBLIC ranksim::ranksim ranksim::gtest
                                                   nlohmann_json::nlohmann_json PRIVATE fmt::fmt)
@@ -92,7 +92,7 @@ ranksim_tests(
   faults/regroup_test.cpp
   faults/restart_test.cpp)
 
-ranksim_tests(planted planted/generator.cpp planted/planted_bugs_test.cpp)
+ranksim_tests(planted planted/generator.cpp planted/planted_bugs_test.cpp planted/plants.cpp)
 
 # A program of its own, because it replaces operator new.
 ranksim_tests(memory emulator/memory_test.cpp)
@@ -104,7 +104,8 @@ target_link_libraries(gtest_subjects PRIVATE ranksim::ranksim ranksim::gtest_mai
 ranksim_tests(harness harness/findings_test.cpp harness/gtest_glue_test.cpp harness/report_test.cpp
               harness/stall_test.cpp harness/buffer_race_test.cpp harness/numerics_test.cpp
               harness/warnings_test.cpp harness/blame_test.cpp harness/sampler_check_test.cpp
-              harness/training_blocks_test.cpp harness/overlooked_test.cpp)
+              harness/training_blocks_test.cpp harness/overlooked_test.cpp harness/order_test.cpp
+              harness/digest_test.cpp)
 target_compile_definitions(harness_tests PRIVATE GTEST_SUBJECTS="$<TARGET_FILE:gtest_subjects>")
 add_dependencies(harness_tests gtest_subjects)
 
@@ -134,6 +135,7 @@ foreach(case mpirun torchrun restart torch_store)
 endforeach()
 
 add_subdirectory(docs)
+add_subdirectory(failures)
 add_subdirectory(fuzz)
 add_subdirectory(import)
 add_subdirectory(pictures)

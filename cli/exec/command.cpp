@@ -173,6 +173,7 @@ ExitStatus check_and_execute(const ExecArguments& arguments) {
   // First, so that with --json a launcher and the ranks print to standard error.
   const ReportStream stream(arguments.json);
   const Options options = options_for(arguments, launch);
+  if (!arguments.patience) launch.patience = options.limits.patience.value_or(launch.patience);
   if (search) validate_search(options, *search);
   launch.warm_ranks = search ? options.ranks : 0;
   const Execution execution(arguments, stream, options, launch);

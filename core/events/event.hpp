@@ -5,6 +5,7 @@
 #include <optional>
 #include <ranksim/dtype.hpp>
 #include <ranksim/duration.hpp>
+#include <ranksim/range.hpp>
 #include <ranksim/site.hpp>
 #include <span>
 #include <string>
@@ -159,10 +160,14 @@ struct TensorAccessed {
   Mode mode;
   Extent extent;
   Site site;
+  /// The serials of the calls that a batch has collected by now, and has yet to issue.
+  Range collected{};
 };
 
 /// The program has taken the first raw pointer to some memory.
-struct MemoryExposed {};
+struct MemoryExposed {
+  Extent extent;
+};
 
 /// The program has found the tensor's values bad, and will not use them.
 struct TensorDiscarded {
@@ -185,11 +190,15 @@ struct ReplicaOffered {
   std::string_view label;
   TensorValues values;
   Site site;
+  /// Unless 0, only so many of the members offer it, and `values` are a hash of its own.
+  int holders = 0;
 };
 
 struct CheckFailed {
   std::string_view message;
   Site site;
+  /// It is the test framework's, which has yet to hear of it.
+  bool is_assertion = false;
 };
 
 /// The test framework was told to skip the test.
@@ -286,9 +295,10 @@ struct JobRestarted {
 
 /// The run ends with ranks unfinished.
 struct RunStopped {
-  enum class Reason { nothing_can_move, time_limit, event_limit, interrupted };
+  enum class Reason { nothing_can_move, time_limit, event_limit, interrupted, spinning };
 
   Reason reason;
+  int spinner = no_rank;
 };
 
 /// A sampler has handed its indices to the program.

@@ -60,6 +60,11 @@ struct StarterFailed {
   const Failure* failure;
 };
 
+/// The process has ended well, but by os._exit, and with its default group still there.
+struct ProcessCutShort {
+  Site site;
+};
+
 struct Remark {
   template <class Kind>
   const Kind* as() const {
@@ -68,7 +73,7 @@ struct Remark {
 
   int rank;
   std::variant<ProcessStarted, ProcessDismissed, WorldFormed, StoreUsed, GpuUsed, CpuTensorExcused,
-               GpuMemoryPeaked, GpuShared, GlooGroupUsed, StarterFailed>
+               GpuMemoryPeaked, GpuShared, GlooGroupUsed, StarterFailed, ProcessCutShort>
       detail;
 };
 

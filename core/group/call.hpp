@@ -77,6 +77,12 @@ struct Call {
   /// What that block needs its ranks to agree on, beyond what the call itself shows.
   std::string block_terms{};
   std::int64_t ordinal = 0;  ///< A CallOrdinal.
+  /// Counts all of a rank's calls from 1, in the order in which its program makes them.
+  std::int64_t serial = 0;
+  /// The serial of the first call of its batch, or else its own.
+  std::int64_t batch = 0;
+  /// For a collective: how many its batch has on its group.
+  int fused = 1;
   /// Counts a group's collectives from 1. Sends and receives have none.
   std::int64_t sequence = 0;
   /// Counts a group's sends to one peer, or its receives from one, from 1. They pair by it.

@@ -102,6 +102,8 @@ Work Dispatcher::issue(const Ref<GroupState>& group, Call call, const CallOption
   const Ref<WorkState> work = in_batch() ? batch_ : make_resource<WorkState>(*context_);
   WorkState::Part& part = part_for(*work, group);
   call.is_blocking = is_blocking_ && !in_batch();
+  call.serial = ++calls_made_;
+  call.batch = in_batch() ? batch_start_ : call.serial;
   call.made_by = block_;
   call.block_terms = block_terms_;
   part.operation.calls.push_back(std::move(call));
@@ -114,7 +116,10 @@ Work Dispatcher::batch(const std::function<void()>& calls, const CallOptions& op
   const Duration timeout = RankContext::timeout_of("batch", options, context_->options().timeout);
   if (!calls) reject(options.site, "batch: expected a function that makes the calls, got none");
   const bool is_outermost = !in_batch();
-  if (is_outermost) batch_ = make_resource<WorkState>(*context_);
+  if (is_outermost) {
+    batch_ = make_resource<WorkState>(*context_);
+    batch_start_ = calls_made_ + 1;
+  }
   const Ref<WorkState> work = batch_;
   try {
     calls();
@@ -164,8 +169,11 @@ void Dispatcher::launch(const Ref<WorkState>& work) {
     Operation& operation = part.operation;
     part.number = ++calls_issued_;
     operation.timeout = part.timeout.value_or(context_->options().timeout);
+    const auto collectives = std::ranges::count_if(
+        operation.calls, [](const Call& call) { return !is_point_to_point(call.kind); });
     for (Call& call : operation.calls) {
       call.ordinal = ordinal;
+      if (!is_point_to_point(call.kind)) call.fused = static_cast<int>(collectives);
       group.number(call);
       context_->emit(CallIssued{group.layout.id, part.number, &call, operation.timeout});
     }

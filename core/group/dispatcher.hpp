@@ -25,6 +25,8 @@ class Dispatcher {
   /// Collects the calls that `calls` makes, and issues them together. Batches nest.
   Work batch(const std::function<void()>& calls, const CallOptions& options);
   bool in_batch() const;
+  /// The serials of the calls in the batch that is being collected.
+  Range collected() const { return in_batch() ? Range{batch_start_, calls_made_ + 1} : Range{}; }
 
   void wait(WorkState& work, Site site);
   bool poll(WorkState& work, Site site);
@@ -62,6 +64,8 @@ class Dispatcher {
 
   RankContext* context_;
   Ref<WorkState> batch_;
+  std::int64_t batch_start_ = 0;
+  std::int64_t calls_made_ = 0;
   std::int64_t calls_issued_ = 0;
   CallOrdinal calls_counted_ = 0;
   std::string_view block_;

@@ -62,28 +62,32 @@ struct Identity {
 };
 
 // Statistics. `shift` is close to the mean; `first` and `second` are the sums of the samples'
-// distances from it, and of their squares.
+// distances from it, and of their squares. The distances are taken times `scale`, a power of two,
+// which changes no digit and keeps those sums within range if their means are.
 
 struct ShiftedPowers {
   static constexpr std::size_t inputs = 2;
   template <class T>
   RANKSIM_PORTABLE Two<T> operator()(const T& sample, const T& shift) const {
-    const T distance = sample - shift;
+    const T distance = (sample * scale) - (shift * scale);
     return {distance, distance * distance};
   }
+  double scale = 1;
 };
 
 /// How the variance, or the standard deviation, follows from those sums.
 struct Spread {
   template <class T>
   RANKSIM_PORTABLE T of(const T& first, const T& second) const {
-    const T variance = at_least<T>(second - (first * (first / count)), 0) / degrees_of_freedom;
+    const T variance =
+        at_least<T>(second - (first * (first / count)), 0) / (degrees_of_freedom * scale * scale);
     return is_root ? root<T>(variance + eps) : variance;
   }
   double count;
   double degrees_of_freedom;  ///< NaN if there is none.
   bool is_root;
   double eps;
+  double scale = 1;
 };
 
 struct MeanAndSpread {
@@ -92,7 +96,7 @@ struct MeanAndSpread {
   RANKSIM_PORTABLE Two<T> operator()(const T& shift, const T& first, const T& second) const {
     using std::isfinite;
     // Distances from an infinity are NaN, but the mean is that infinity.
-    return {choose<T>(isfinite(shift), shift + (first / spread.count), shift),
+    return {choose<T>(isfinite(shift), shift + (first / (spread.count * spread.scale)), shift),
             spread.of(first, second)};
   }
   Spread spread;

@@ -10,6 +10,8 @@
 #include <cerrno>
 #include <csignal>
 
+#include "core/support/process.hpp"
+
 namespace ranksim::detail {
 namespace {
 
@@ -55,7 +57,7 @@ long peak_kibibytes() {
   if (const auto end = other_ending.load())
     end(line.substr(prefix.size(), line.size() - prefix.size() - 1));
   [[maybe_unused]] const ssize_t ignored = write(STDERR_FILENO, line.data(), line.size());
-  _exit(2);
+  end_process(2);
 }
 
 }  // namespace

@@ -55,6 +55,8 @@ class RawListener {
   virtual bool yield() { return false; }
   /// Whether the last `accept` left a connection waiting, for want of a descriptor.
   virtual bool lacks_a_descriptor() const { return false; }
+  /// Hangs up on that connection, and says so.
+  virtual void turn_away() {}
 };
 
 /// Destroying a timer cancels it.
@@ -91,6 +93,8 @@ class Platform {
   /// Blocks the program until `unpark` or the deadline. It may return early.
   virtual void park(Duration deadline) = 0;
   virtual void unpark() = 0;
+  /// For a program that waits for something outside the run, and keeps the time for that itself.
+  virtual void excuse_silence() {}
 
   /// For a program that stands in for a process elsewhere: ends the rank as a crash would, and does
   /// not return. `accident` completes "the process ...". Only the emulator has such programs.

@@ -69,12 +69,20 @@ void validate(const Options& options) {
   require_positive("limits.time", options.limits.time);
   if (options.limits.events) require_positive("limits.events", *options.limits.events);
   if (options.limits.memory) require_positive("limits.memory", *options.limits.memory);
+  if (options.limits.patience) require_positive("limits.patience", *options.limits.patience);
   require_between("stack_size", options.stack_size, stack_size_min, stack_size_max);
   if (options.expect && options.expect->culprits) {
     for (const int culprit : *options.expect->culprits) {
       require_between("expect.culprits", culprit, 0, options.ranks - 1);
     }
   }
+}
+
+Duration patience_of(const Options& options) {
+  using namespace std::chrono_literals;
+  const bool is_emulated = options.backend.value_or(Backend::emulator) == Backend::emulator;
+  return options.limits.patience.value_or(is_emulated ? 30s
+                                                      : std::max<Duration>(options.timeout, 1min));
 }
 
 std::uint64_t event_budget(const Options& options) {

@@ -14,6 +14,9 @@ inline constexpr std::int64_t size_max = std::int64_t{1} << 62U;
 /// Throws a UsageError that names the first field out of range.
 void validate(const Options& options);
 
+/// `limits.patience`, or its default for this backend.
+Duration patience_of(const Options& options);
+
 /// `limits.events`, or its default for this many ranks.
 std::uint64_t event_budget(const Options& options);
 

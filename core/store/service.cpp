@@ -27,11 +27,13 @@ void Service::accept_clients() {
       strangers_.insert(strangers_.end(), id);
       client.socket.raw().watch(Callback::to<&Client::on_change>(&client));
       serve(client);
-    } else if (listener_->lacks_a_descriptor() && !strangers_.empty()) {
+    } else if (!listener_->lacks_a_descriptor()) {
+      return;
+    } else if (strangers_.empty()) {
+      listener_->turn_away();
+    } else {
       // A real client validates as soon as it has connected, and dials again if that fails.
       hang_up(clients_.at(*strangers_.begin()));
-    } else {
-      return;
     }
   }
 }

@@ -24,7 +24,7 @@ Ref<TensorState> make_state(Shape shape, DType dtype, Caller caller) {
 void note_access(const TensorState& tensor, TensorAccessed::Mode mode, Site site) {
   if (RankContext* const context = RankContext::current()) {
     context->pace(site);
-    context->emit(TensorAccessed{.mode = mode, .extent = tensor.extent(), .site = site});
+    context->emit(TensorAccessed{mode, tensor.extent(), site, context->dispatcher().collected()});
   }
 }
 
@@ -77,8 +77,10 @@ Extent TensorState::extent() const {
 
 std::byte* TensorState::expose() const {
   const RankContext* const context = RankContext::current();
-  if (!std::exchange(storage->is_exposed, true) && context != nullptr)
-    context->emit(MemoryExposed{});
+  if (!std::exchange(storage->is_exposed, true) && context != nullptr) {
+    const auto begin = reinterpret_cast<std::uintptr_t>(storage->memory);
+    context->emit(MemoryExposed{{0, begin, begin + static_cast<std::uintptr_t>(storage->bytes)}});
+  }
   return data();
 }
 
@@ -139,6 +141,7 @@ Tensor allocate_tensor(const Device& device, Shape shape, DType dtype, Caller ca
     state->storage = std::make_shared<Storage>(device, nullptr, false);
     charge_for(*state, caller);
     state->storage->memory = device.allocate(state->bytes());
+    state->storage->bytes = state->bytes();
   } catch (const std::bad_alloc&) {
     reject(caller.site, "{}: cannot allocate {} bytes for the shape {}; a meta tensor needs none",
            caller.name, state->bytes(), format_list(state->shape));

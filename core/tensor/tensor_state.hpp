@@ -24,6 +24,8 @@ struct Storage {
 
   const Device* device;
   std::byte* memory;
+  /// Of memory that it owns.
+  std::int64_t bytes = 0;
   bool borrowed;
   /// Whether the program may hold a raw pointer to it.
   bool is_exposed = borrowed;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/group/group_state.hpp"
+#include "core/support/hash.hpp"
 #include "core/support/text.hpp"
 #include "core/training/came_state.hpp"
 #include "core/training/pieces.hpp"
@@ -271,6 +273,29 @@ std::string label_of(std::string_view sums, const std::vector<Tensor>& gradients
                      format_ranges(skipped));
 }
 
+/// Replicas that step with different gradients drift apart, and none of their calls shows it.
+void offer_gradient(const CameState& came, std::size_t index, const Tensor& gradient, Site site) {
+  const LayoutState& layout = *came.parameters[index].layout;
+  const Placement& placement = layout.placement;
+  const int holders = placement.grid.line_length(placement.replica_axes) / placement.opt_shard;
+  const TensorState& values = *Access::state(gradient);
+  // On a GPU it would take a download, and a wait, in every step.
+  if (holders == 1 || values.count == 0 || &values.device() != &host_device()) return;
+
+  std::string label = fmt::format("the gradient of Came's parameter {}", index);
+  if (layout.piece != region_of(placement.shape)) {
+    Shape corner;
+    for (const Range& range : layout.piece) corner.push_back(range.begin);
+    label += " from " + format_list(corner) + " on";
+  }
+  const std::uint64_t hash = hash_bytes({values.data(), static_cast<std::size_t>(values.bytes())});
+  came.context->emit(ReplicaOffered{Access::state(came.mesh->group)->layout.id,
+                                    label,
+                                    {DType::uint64, {}, std::as_bytes(std::span(&hash, 1))},
+                                    site,
+                                    holders});
+}
+
 }  // namespace
 
 void step_came(CameState& came, const std::vector<Tensor>& gradients, const CallOptions& options,
@@ -283,6 +308,7 @@ void step_came(CameState& came, const std::vector<Tensor>& gradients, const Call
     if (!gradients[index] || std::ranges::count(parameter.layout->placement.shape, 0) > 0) continue;
     Access::state(gradients[index])->read(caller.site);
     Access::state(parameter.piece)->write(caller.site);
+    offer_gradient(came, index, gradients[index], caller.site);
     updates.emplace_back(parameter, gradients[index], came.options, rounds);
   }
   if (updates.empty()) return;

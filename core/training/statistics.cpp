@@ -90,8 +90,11 @@ double find_shift(MomentsState& state, const Device& device, const CallOptions& 
   const std::int64_t features = volume(state.features());
   state.shift = make_sums(state, features + 1, caller);
   const Operand shift = state.row(state.shift);
-  device.sum({formula::Identity{}, state.box, {operand_of(state.samples, state.box)}, {shift}},
-             sample_axis);
+  // No count of samples is then enough to overflow their sum.
+  constexpr double headroom = 0x1p53;
+  device.sum(
+      {formula::Quotient{headroom}, state.box, {operand_of(state.samples, state.box)}, {shift}},
+      sample_axis);
 
   auto count = static_cast<double>(state.box[sample_axis]);
   if (state.group) {
@@ -101,7 +104,7 @@ double find_shift(MomentsState& state, const Device& device, const CallOptions& 
     add_up(state, state.shift, options);
     holder.download(reinterpret_cast<std::byte*>(&count), last, sizeof count);
   }
-  device.evaluate({formula::Quotient{count}, shift.box, {shift}, {shift}});
+  device.evaluate({formula::Quotient{count / headroom}, shift.box, {shift}, {shift}});
   return count;
 }
 
@@ -137,14 +140,16 @@ Result moments_of(const ProcessGroup& group, const Tensor& samples, const Moment
 
   const double count = find_shift(*state, device, options, caller);
   const double freedom = count - (moments.unbiased ? 1 : 0);
+  // Its square is below 1 / count.
+  const double scale = std::isnormal(count) ? std::ldexp(0.5, -std::ilogb(count) / 2) : 1;
   state->spread = {count, freedom > 0 ? freedom : std::numeric_limits<double>::quiet_NaN(), is_root,
-                   moments.eps};
+                   moments.eps, scale};
 
   state->powers = make_sums(*state, 2 * volume(state->features()), caller);
   const Operand shift = state->row(state->shift);
   const Operand first = state->row(state->powers, 0);
   const Operand second = state->row(state->powers, 1);
-  device.sum({formula::ShiftedPowers{},
+  device.sum({formula::ShiftedPowers{scale},
               state->box,
               {operand_of(samples, state->box), shift},
               {first, second}},
@@ -207,8 +212,10 @@ Tensor sample_gradient(const Ref<MomentsState>& handle, const Tensor& of_mean,
                    {level, slope}});
   // The mean is kept in two parts, since rounding their sum would lose a small spread.
   const Tensor rest = make_sums(state, volume(state.features()), caller);
-  device.evaluate(
-      {formula::Quotient{state.spread.count}, state.features(), {first}, {state.row(rest)}});
+  device.evaluate({formula::Quotient{state.spread.count * state.spread.scale},
+                   state.features(),
+                   {first},
+                   {state.row(rest)}});
   Tensor gradient = allocate_tensor(device, samples.shape, samples.dtype, caller);
   device.evaluate({formula::SampleGradient{},
                    state.box,

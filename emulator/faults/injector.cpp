@@ -31,6 +31,7 @@ Fault::Start start_of(const Fault& fault) {
 
 Injector::Entry::Entry(Injector& owner, const PlannedFault& planned, Random stream)
     : injector(&owner),
+      place(owner.entries_.size()),
       fault(planned.fault),
       origin(planned.origin),
       ranks(ranks_hit_by(fault, *owner.options_)),
@@ -49,12 +50,16 @@ Injector::Injector(const std::vector<PlannedFault>& plan, const Options& options
     : options_(&options), network_(&network), launcher_(&launcher) {
   for (const PlannedFault& planned : plan) {
     const auto index = static_cast<int>(entries_.size());
-    entries_.emplace_back(*this, planned, random_stream(seed, Subsystem::faults, index));
+    Entry& entry =
+        entries_.emplace_back(*this, planned, random_stream(seed, Subsystem::faults, index));
+    if (entry.start.kind == Moment::at_event) {
+      by_event_.emplace(entry.start.value, &entry);
+    } else if (entry.start.kind != Moment::at) {
+      by_call_[{entry.start.kind, entry.start.value}].push_back(&entry);
+    }
   }
   network.on_connection = [this](Connection& connection) {
-    for (Entry& entry : entries_) {
-      if (entry.is_active(Kind::reset)) reset_if_between(entry, connection);
-    }
+    for (Entry* const entry : active(Kind::reset)) reset_if_between(*entry, connection);
   };
   launcher.launch(this, Callback::to<&Injector::on_restart>(this));
   for (Entry& entry : entries_) {
@@ -67,9 +72,32 @@ Injector::Injector(const std::vector<PlannedFault>& plan, const Options& options
   }
 }
 
+std::span<Injector::Entry* const> Injector::waiting_for(Moment moment, CallOrdinal ordinal) const {
+  const auto found = by_call_.find({moment, ordinal});
+  return found == by_call_.end() ? std::span<Entry* const>() : found->second;
+}
+
+std::vector<Injector::Entry*> Injector::active(Kind kind) const {
+  std::vector<Entry*> found;
+  for (auto each = active_.lower_bound({kind, 0});
+       each != active_.end() && each->first.first == kind; ++each)
+    found.push_back(each->second);
+  return found;
+}
+
+void Injector::set_stage(Entry& entry, Entry::Stage stage) {
+  entry.stage = stage;
+  if (stage == Entry::Stage::active) {
+    active_.emplace(std::pair(entry.fault.kind(), entry.place), &entry);
+  } else {
+    active_.erase({entry.fault.kind(), entry.place});
+  }
+}
+
 bool Injector::start_by_call(Moment moment, int rank, CallOrdinal ordinal) {
   bool has_started_any = false;
-  for (Entry& entry : entries_) {
+  for (Entry* const candidate : waiting_for(moment, ordinal)) {
+    Entry& entry = *candidate;
     // Once the rank has crashed, the others are left for its next attempt.
     if (!entry.waits_for(moment, rank, ordinal) || launcher_->running(rank) == nullptr) continue;
     entry.first_call = ordinal;
@@ -80,16 +108,11 @@ bool Injector::start_by_call(Moment moment, int rank, CallOrdinal ordinal) {
 }
 
 void Injector::start_by_events(std::uint64_t events) {
-  next_event_start_ = UINT64_MAX;
-  for (Entry& entry : entries_) {
-    if (entry.stage != Entry::Stage::waiting || entry.start.kind != Moment::at_event) continue;
-    const auto due = static_cast<std::uint64_t>(entry.start.value);
-    if (due <= events) {
-      start(entry);
-    } else {
-      next_event_start_ = std::min(next_event_start_, due);
-    }
-  }
+  std::vector<Entry*> due;
+  while (!by_event_.empty() && by_event_.begin()->first <= events)
+    due.push_back(by_event_.extract(by_event_.begin()).mapped());
+  std::ranges::sort(due, {}, &Entry::place);
+  for (Entry* const entry : due) start(*entry);
 }
 
 bool Injector::before_call(int rank, CallOrdinal ordinal) {
@@ -105,13 +128,14 @@ void Injector::start(Entry& entry) {
   const bool needs_its_process =
       terms.kind == Kind::crash || terms.kind == Kind::hang || terms.kind == Kind::slow;
   if (needs_its_process && launcher_->running(terms.ranks[0]) == nullptr) {
-    entry.stage = launcher_->is_restarting() ? Entry::Stage::deferred : Entry::Stage::over;
+    set_stage(entry, launcher_->is_restarting() ? Entry::Stage::deferred : Entry::Stage::over);
     return;
   }
-  entry.stage = Entry::Stage::active;
+  set_stage(entry, Entry::Stage::active);
   entry.end = after(network_->now(), terms.duration.value_or(never));
   entry.timer.run_at(entry.end);
   Conditions& conditions = network_->conditions();
+  conditions.forget_healed(network_->now());
   switch (terms.kind) {
     case Kind::crash:
       report_lost(entry);
@@ -149,7 +173,7 @@ void Injector::start(Entry& entry) {
 std::size_t Injector::fire(Entry& entry) {
   const Kind kind = entry.fault.kind();
   const bool strikes_once = entry.end == never && (kind == Kind::reset || alters_data(kind));
-  if (strikes_once) entry.stage = Entry::Stage::over;
+  if (strikes_once) set_stage(entry, Entry::Stage::over);
   if (!entry.number) {
     entry.number = network_->announce(
         {&entry.fault, entry.origin, strikes_once ? network_->now() : entry.end});
@@ -168,7 +192,7 @@ void Injector::report_lost(Entry& entry) {
 }
 
 void Injector::heal(Entry& entry) {
-  entry.stage = Entry::Stage::over;
+  set_stage(entry, Entry::Stage::over);
   const Kind kind = entry.fault.kind();
   if (kind != Kind::hang && kind != Kind::host_down && kind != Kind::slow) return;
   for (const int rank : entry.ranks) {
@@ -195,9 +219,10 @@ void Injector::reset_if_between(Entry& entry, Connection& connection) {
 void Injector::on_restart() {
   for (Entry& entry : entries_) {
     entry.first_call = 0;
-    if (entry.is_active(Kind::host_down)) report_lost(entry);
-    if (!entry.is_active(Kind::hang)) continue;
-    entry.stage = Entry::Stage::over;
+    if (entry.stage != Entry::Stage::active) continue;
+    if (entry.fault.kind() == Kind::host_down) report_lost(entry);
+    if (entry.fault.kind() != Kind::hang) continue;
+    set_stage(entry, Entry::Stage::over);
     entry.timer.cancel();
     network_->node(entry.ranks[0]).hold.release();
   }
@@ -208,9 +233,9 @@ void Injector::on_restart() {
 
 void Injector::before_data(int rank, const Call& call) {
   if (!is_floating_point(call.dtype)) return;
-  for (Entry& entry : entries_) {
-    if (!entry.is_active(Kind::nan) || entry.ranks[0] != rank || call.ordinal < entry.first_call)
-      continue;
+  for (Entry* const candidate : active(Kind::nan)) {
+    Entry& entry = *candidate;
+    if (entry.ranks[0] != rank || call.ordinal < entry.first_call) continue;
     const auto count = static_cast<std::uint64_t>(total_count(call.sources()));
     if (count == 0) return;
     const auto element = static_cast<std::int64_t>(entry.random.below(count));
@@ -223,13 +248,15 @@ void Injector::before_data(int rank, const Call& call) {
 Tampering Injector::on_send(const Outgoing& transfer) {
   Tampering tampering;
   const Call& call = *transfer.call;
-  for (Entry& entry : entries_) {
-    if (entry.waits_for(Moment::during_call, transfer.from, call.ordinal))
-      tampering.interruption = entry.random.below(transfer.bytes);
-
+  for (Entry* const entry : waiting_for(Moment::during_call, call.ordinal)) {
+    if (entry->waits_for(Moment::during_call, transfer.from, call.ordinal))
+      tampering.interruption = entry->random.below(transfer.bytes);
+  }
+  for (Entry* const candidate : active(Kind::corrupt)) {
+    Entry& entry = *candidate;
     const std::vector<int>& ends = entry.fault.terms().ranks;
-    if (entry.is_active(Kind::corrupt) && transfer.has_tensor_data && !tampering.flipped_bit &&
-        ends[0] == transfer.from && ends[1] == transfer.to && call.ordinal >= entry.first_call) {
+    if (transfer.has_tensor_data && !tampering.flipped_bit && ends[0] == transfer.from &&
+        ends[1] == transfer.to && call.ordinal >= entry.first_call) {
       const std::uint64_t bit = entry.random.below(8 * transfer.bytes);
       tampering.flipped_bit = bit;
       network_->emit(transfer.from,
@@ -241,8 +268,8 @@ Tampering Injector::on_send(const Outgoing& transfer) {
 
 double Injector::slowdown(int rank) const {
   double factor = 1;
-  for (const Entry& entry : entries_) {
-    if (entry.is_active(Kind::slow) && entry.ranks[0] == rank) factor *= entry.fault.terms().factor;
+  for (const Entry* const entry : active(Kind::slow)) {
+    if (entry->ranks[0] == rank) factor *= entry->fault.terms().factor;
   }
   return factor;
 }

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <deque>
+#include <map>
+#include <span>
 
 #include "core/platform/fault_hooks.hpp"
 #include "emulator/launcher.hpp"
@@ -24,7 +26,7 @@ class Injector final : public detail::FaultHooks {
 
   /// Between tasks, with the number of events so far.
   void after_events(std::uint64_t events) {
-    if (events >= next_event_start_) start_by_events(events);
+    if (!by_event_.empty() && events >= by_event_.begin()->first) start_by_events(events);
   }
 
   bool before_call(int rank, detail::CallOrdinal ordinal) override;
@@ -40,13 +42,11 @@ class Injector final : public detail::FaultHooks {
 
     Entry(Injector& owner, const PlannedFault& planned, Random stream);
     void on_timer() { stage == Stage::waiting ? injector->start(*this) : injector->heal(*this); }
-    bool is_active(Fault::Kind kind) const {
-      return stage == Stage::active && fault.kind() == kind;
-    }
     /// Whether this call of this rank starts it.
     bool waits_for(Fault::Start::Kind moment, int rank, detail::CallOrdinal ordinal) const;
 
     Injector* injector;
+    std::size_t place;  ///< In the plan.
     Fault fault;
     std::size_t origin;
     std::vector<int> ranks;
@@ -62,6 +62,11 @@ class Injector final : public detail::FaultHooks {
   };
 
   bool start_by_call(Fault::Start::Kind moment, int rank, detail::CallOrdinal ordinal);
+  /// The entries that a call with that number may start.
+  std::span<Entry* const> waiting_for(Fault::Start::Kind moment, detail::CallOrdinal ordinal) const;
+  /// Those of that kind that are active, in the plan's order.
+  std::vector<Entry*> active(Fault::Kind kind) const;
+  void set_stage(Entry& entry, Entry::Stage stage);
   void start_by_events(std::uint64_t events);
   void start(Entry& entry);
   void heal(Entry& entry);
@@ -75,7 +80,10 @@ class Injector final : public detail::FaultHooks {
   Network* network_;
   Launcher* launcher_;
   std::deque<Entry> entries_;
-  std::uint64_t next_event_start_ = 0;
+  // So that a call costs nothing for the faults that have no bearing on it.
+  std::map<std::pair<Fault::Start::Kind, std::int64_t>, std::vector<Entry*>> by_call_;
+  std::multimap<std::uint64_t, Entry*> by_event_;
+  std::map<std::pair<Fault::Kind, std::size_t>, Entry*> active_;
 };
 
 }  // namespace ranksim::emulator

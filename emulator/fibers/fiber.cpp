@@ -130,7 +130,10 @@ class Fiber::State : public detail::Pooled {
   /// From the registers that the last switch saved, up to the top.
   std::span<std::byte> used_stack() const {
     constexpr std::ptrdiff_t switch_frames_size = 4096;
-    if (suspended_frame_ == nullptr) return stack_;
+    // A signal handler suspends it from a stack of its own.
+    if (std::less()(suspended_frame_, stack_.data()) ||
+        std::less()(stack_.data() + stack_.size(), suspended_frame_))
+      return stack_;
     const std::ptrdiff_t unused = suspended_frame_ - stack_.data() - switch_frames_size;
     return stack_.subspan(static_cast<std::size_t>(std::max<std::ptrdiff_t>(unused, 0)));
   }

@@ -26,6 +26,13 @@ void Conditions::degrade(int rank, int other, const LinkFault& change, Duration 
   }
 }
 
+void Conditions::forget_healed(Duration now) {
+  const auto has_healed = [now](const auto& condition) { return condition.end <= now; };
+  std::erase_if(cuts_, has_healed);
+  std::erase_if(paths_, has_healed);
+  std::erase_if(closed_, has_healed);
+}
+
 Duration Conditions::next_passage(int from, int to, Duration now) const {
   Duration passage = now;
   for (const Cut& cut : cuts_) {

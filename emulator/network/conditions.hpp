@@ -25,6 +25,7 @@ class Conditions {
   void cut(std::vector<int> ranks, bool one_way, Duration end);
   void degrade(int rank, int other, const LinkFault& change, Duration end);
   void close(Endpoint port, Duration end) { closed_.push_back({port, end}); }
+  void forget_healed(Duration now);
 
   bool has_cuts() const { return !cuts_.empty(); }
   /// When a packet from one rank can next reach another: `now`, unless they are cut off.

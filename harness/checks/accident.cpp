@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include "core/events/remark.hpp"
+#include "core/support/text.hpp"
 #include "harness/checks/makers.hpp"
 #include "harness/kinds.hpp"
 
@@ -34,13 +36,50 @@ class AccidentCheck final : public Check {
     verdict_->finding.sites.push_back(last_seen(rank, ledger));
   }
 
-  void conclude(const Ledger&, std::vector<Verdict>& verdicts) override {
+  void hear(const detail::Remark& remark, std::uint64_t order, const Ledger&) override {
+    if (remark.as<detail::ProcessStarted>() != nullptr) {
+      endings_[remark.rank] = {};
+    } else if (remark.as<detail::ProcessDismissed>() != nullptr) {
+      endings_.erase(remark.rank);
+    } else if (const auto* cut = remark.as<detail::ProcessCutShort>()) {
+      endings_[remark.rank] = cut->site;
+      first_cut_ = std::min(first_cut_, order);
+    }
+  }
+
+  void conclude(const Ledger& ledger, std::vector<Verdict>& verdicts) override {
+    if (first_cut_ != UINT64_MAX && ledger.all_returned()) judge_endings(ledger, verdicts);
     if (!verdict_) return;
     verdict_->finding.culprits = sorted_set(verdict_->finding.culprits);
     verdicts.push_back(*verdict_);
   }
 
  private:
+  /// Some scripts end that way on every rank. If only some do, they have skipped the rest.
+  void judge_endings(const Ledger& ledger, std::vector<Verdict>& verdicts) const {
+    std::map<std::string, std::vector<int>> by_line;
+    bool has_any_run_on = false;
+    Finding finding{.kind = "rank_lost",
+                    .help = "if its work is done there, call destroy_process_group first"};
+    for (const auto& [rank, site] : endings_) {
+      has_any_run_on |= !site;
+      if (!site) continue;
+      by_line[format_site(*site)].push_back(rank);
+      finding.culprits.push_back(rank);
+      finding.sites.push_back(ledger.site(rank, *site, "left here"));
+    }
+    if (!has_any_run_on) {
+      std::vector<std::vector<int>> sides;
+      sides.reserve(by_line.size());
+      for (const auto& [line, ranks] : by_line) sides.push_back(ranks);
+      finding.culprits = outvoted(sides);
+    }
+    if (finding.culprits.empty()) return;
+    finding.message = fmt::format("{} left by os._exit(0), at a line where the others did not",
+                                  detail::format_ranks(finding.culprits));
+    verdicts.push_back({.finding = std::move(finding), .order = first_cut_});
+  }
+
   static std::string help_for(const Options& options) {
     return is_real(options)
                ? "look at that rank's output, or run it in the emulator, under a debugger"
@@ -59,6 +98,9 @@ class AccidentCheck final : public Check {
   std::optional<Verdict> verdict_;
   std::string first_accident_;
   int others_ = 0;
+  /// For each rank that is a process: where it was cut short, if it was.
+  std::map<int, std::optional<Site>> endings_;
+  std::uint64_t first_cut_ = UINT64_MAX;
 };
 
 }  // namespace

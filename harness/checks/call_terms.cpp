@@ -17,6 +17,7 @@ CallTerms::CallTerms(const Call& call)
       op(call.op.kind),
       root(is_point_to_point(call.kind) ? Call::no_peer : call.peer),
       list(call.members.begin(), call.members.end()),
+      fused(call.fused),
       of_block(call.block_terms) {
   // In these, each pair of ranks has a size of its own, which the check compares apart.
   if (kind == CallKind::gather || kind == CallKind::scatter || kind == CallKind::all_to_all) return;
@@ -46,7 +47,8 @@ std::string_view CallTerms::difference_from(const CallTerms& other) const {
   if (count != other.count || list != other.list) return "count";
   if (parts != other.parts) return "tensor sizes";
   if (op != other.op) return "op";
-  return root != other.root ? "root" : "tensors";
+  if (root != other.root) return "root";
+  return fused != other.fused ? "batching" : "tensors";
 }
 
 std::string CallTerms::describe(std::string_view difference) const {
@@ -59,6 +61,8 @@ std::string CallTerms::describe(std::string_view difference) const {
   }
   if (difference == "tensor sizes") return parts.empty() ? "one tensor" : format_list(parts);
   if (difference == "op") return std::string(name_of(ReduceOp{op}));
+  if (difference == "batching")
+    return fused == 1 ? "on its own" : fmt::format("in a batch of {} collectives", fused);
   if (difference == "tensors") return of_block.empty() ? "the program's own" : of_block;
   return fmt::format("root {}", root);
 }

@@ -29,6 +29,8 @@ struct CallTerms {
   std::vector<std::int64_t> list;
   /// The sizes of a coalesced call's tensors.
   std::vector<std::int64_t> parts;
+  /// NCCL plans the collectives of a batch together.
+  int fused;
   std::string of_block;
 };
 

@@ -35,6 +35,18 @@ std::vector<int> outvoted(const std::vector<std::vector<int>>& sides) {
   return sorted_set(std::move(culprits));
 }
 
+std::vector<int> smallest_sides(const std::vector<std::vector<int>>& sides) {
+  std::size_t smallest = SIZE_MAX;
+  for (const auto& side : sides) {
+    if (!side.empty()) smallest = std::min(smallest, side.size());
+  }
+  std::vector<int> culprits;
+  for (const auto& side : sides) {
+    if (side.size() == smallest) culprits.insert(culprits.end(), side.begin(), side.end());
+  }
+  return sorted_set(std::move(culprits));
+}
+
 std::vector<int> sorted_set(std::vector<int> ranks) {
   std::ranges::sort(ranks);
   ranks.erase(std::ranges::unique(ranks).begin(), ranks.end());

@@ -80,6 +80,9 @@ class Check {
 /// Where ranks disagree, the culprits are all but the largest side, or everyone on a tie.
 std::vector<int> outvoted(const std::vector<std::vector<int>>& sides);
 
+/// Where any one side could have avoided the trouble, the culprits are those of the smallest.
+std::vector<int> smallest_sides(const std::vector<std::vector<int>>& sides);
+
 /// Ascending, and each once.
 std::vector<int> sorted_set(std::vector<int> ranks);
 /// For ascending lists.

@@ -26,11 +26,14 @@ class DivergenceCheck final : public Check {
     const std::pair key(series, offers_made_[series][rank]++);
     Comparison& comparison = open_[key];
     if (comparison.sites.empty()) comparison.label = offered->label;
+    comparison.is_of_hashes = offered->holders != 0;
     comparison.add(rank, offered->values, moment.order);
     comparison.sites.push_back(moment.ledger.site(rank, offered->site, ""));
 
-    if (std::ssize(comparison.sites) < moment.ledger.members(offered->group).size()) return;
-    judge(comparison, moment.ledger.group_name(offered->group));
+    const int holders =
+        offered->holders != 0 ? offered->holders : moment.ledger.members(offered->group).size();
+    if (std::ssize(comparison.sites) < holders) return;
+    if (comparison.samples.size() > 1) judge(comparison, moment.ledger.group_name(offered->group));
     open_.erase(key);
     const auto next = open_.lower_bound({series, 0});
     if (next == open_.end() || next->first.first != series) offers_made_.erase(series);
@@ -48,7 +51,9 @@ class DivergenceCheck final : public Check {
   }
 
   void forget(GroupId group) override {
-    std::erase_if(offers_made_, [&](const auto& each) { return each.first.first == group; });
+    auto entry = offers_made_.lower_bound({group, ""});
+    while (entry != offers_made_.end() && entry->first.first == group)
+      entry = offers_made_.erase(entry);
   }
 
  private:
@@ -60,6 +65,7 @@ class DivergenceCheck final : public Check {
                                              hash_bytes(values.bytes));
       std::vector<int>& holders = holders_by_hash[hash];
       holders.push_back(rank);
+      offers.emplace_back(rank, order);
       if (holders.size() > 1 || samples.size() == 2) return;
       samples.push_back({.rank = rank,
                          .dtype = values.dtype,
@@ -69,10 +75,13 @@ class DivergenceCheck final : public Check {
     }
 
     std::string label;
+    bool is_of_hashes = false;
     std::map<std::uint64_t, std::vector<int>> holders_by_hash;
     /// The first two that differ, to show where.
     std::vector<Output> samples;
     std::uint64_t first_differed = 0;
+    /// Each rank and the index of its event, in order.
+    std::vector<std::pair<int, std::uint64_t>> offers;
     std::vector<FindingSite> sites;
   };
 
@@ -121,6 +130,16 @@ class DivergenceCheck final : public Check {
                           .culprits = outvoted(sides),
                           .sites = std::move(comparison.sites)},
               .order = comparison.first_differed};
+    // The culprit may have offered its copy before there was another to differ from.
+    const auto culprits_offer = std::ranges::find_if(comparison.offers, [&](auto offer) {
+      return std::ranges::binary_search(first_->finding.culprits, offer.first);
+    });
+    first_->finding.event = culprits_offer->second + 1;
+    if (!comparison.is_of_hashes) return;
+    first_->finding.message =
+        fmt::format("{} should be the same on its replicas, but differs between ranks {} and {}",
+                    comparison.label, comparison.samples[0].rank, comparison.samples[1].rank);
+    first_->finding.help = "reduce the gradient over its replicas before the step";
   }
 
   /// By rank, since all members were last level.

@@ -6,123 +6,141 @@
 #include "core/events/remark.hpp"
 #include "core/support/text.hpp"
 #include "harness/checks/makers.hpp"
-#include "harness/checks/open_calls.hpp"
+#include "harness/checks/serial_run.hpp"
 
 namespace ranksim::harness {
 namespace {
 
 using namespace detail;
+using Meeting = SerialRun::Meeting;
 
-/// For one collective: the ranks that issued it after so many collectives on another group.
-using Sides = pooled::Map<std::int64_t, pooled::Vector<Issuer>>;
+/// The parts in `first` of the ranks that issued it before `second`.
+std::vector<const SerialRun::Part*> issued_before(const Meeting& first, const Meeting& second) {
+  std::map<int, std::int64_t> batches;
+  for (const auto& part : second.parts) batches[part->rank] = part->batch;
+  std::vector<const SerialRun::Part*> parts;
+  for (const auto& part : first.parts) {
+    const auto later = batches.find(part->rank);
+    if (later != batches.end() && part->batch < later->second) parts.push_back(&*part);
+  }
+  return parts;
+}
 
-/// `group_order`: ranks that share two groups issued collectives on them in different orders. That
-/// passes while the calls are async, but hangs NCCL as soon as anything synchronises the device.
+/// `group_order`: no one order of the calls on several groups fits all ranks. That passes while
+/// their kernels happen to run side by side, but hangs NCCL as soon as anything keeps them apart.
 class GroupOrderCheck final : public Check {
  public:
   EventKinds interests() const override {
-    return event_kinds<GroupJoined, GroupLeft, CallIssued>();
+    return event_kinds<CallIssued, CallFinished, GroupAborted, GroupLeft>();
   }
 
   void observe(const Moment& moment) override {
     const Event& event = moment.event;
-    if (const auto* joined = event.as<GroupJoined>()) {
-      groups_by_rank_.resize(static_cast<std::size_t>(moment.ledger.size()));
-      if (joined->layout->size() > 1) groups_of(event.rank).push_back(joined->layout->id);
+    if (verdict_) return;
+    if (const auto* finished = event.as<CallFinished>()) {
+      if (finished->failure != nullptr) pass_over(finished->group, moment.ledger);
+    } else if (const auto* aborted = event.as<GroupAborted>()) {
+      pass_over(aborted->group, moment.ledger);
     } else if (const auto* left = event.as<GroupLeft>()) {
-      std::erase(groups_of(event.rank), left->group);
+      if (calls_.has_calls_on(left->group) && !names_.contains(left->group))
+        names_[left->group] = moment.ledger.naming_of(left->group);
     } else if (const auto* issued = moment.live_call()) {
-      if (!is_point_to_point(issued->call->kind) && !gloo_groups_.contains(issued->group))
-        note_collective(moment, *issued);
+      if (passed_over_.contains(issued->group)) return;
+      calls_.issue(moment, *issued);
+      // Behind a cycle, calls pile up for the rest of the run.
+      if (calls_.backlog() <
+          backlog_for_a_look_ + (4 * static_cast<std::size_t>(moment.ledger.size())))
+        return;
+      backlog_for_a_look_ = 2 * calls_.backlog();
+      look_for_a_cycle(moment.ledger);
     }
   }
 
   void hear(const Remark& remark, std::uint64_t, const Ledger&) override {
-    if (const auto* used = remark.as<GlooGroupUsed>()) gloo_groups_.insert(used->group);
+    if (const auto* used = remark.as<GlooGroupUsed>()) passed_over_.insert(used->group);
   }
 
-  // The ledger forgets a group only if all of its members have made all of its calls.
   void forget(GroupId group) override {
-    const auto suspects = suspects_.extract(group);
-    if (!suspects || confirmed_) return;
-    confirmed_ = std::move(suspects.mapped().verdict);
+    if (!calls_.has_calls_on(group)) names_.erase(group);
   }
 
-  /// A rank that never made the other call has not taken the two in another order.
   void conclude(const Ledger& ledger, std::vector<Verdict>& verdicts) override {
-    for (auto& [group, suspect] : suspects_) {
-      const bool is_confirmed = std::ranges::all_of(suspect.behind, [&](int rank) {
-        return ledger.membership(rank, group)->collectives.issued >= suspect.sequence;
-      });
-      if (is_confirmed && (!confirmed_ || suspect.verdict.order < confirmed_->order))
-        confirmed_ = std::move(suspect.verdict);
-    }
-    if (confirmed_) verdicts.push_back(*std::move(confirmed_));
+    if (!verdict_) look_for_a_cycle(ledger);
+    if (verdict_) verdicts.push_back(*std::move(verdict_));
   }
 
  private:
-  /// Ranks that issued some call before this collective of the other group, unlike their peers.
-  struct Suspect {
-    Verdict verdict;
-    std::int64_t sequence;
-    std::vector<int> behind;
-  };
-
-  pooled::Vector<GroupId>& groups_of(int rank) {
-    return groups_by_rank_[static_cast<std::size_t>(rank)];
+  void pass_over(GroupId group, const Ledger& ledger) {
+    if (!passed_over_.insert(group).second) return;
+    if (!std::exchange(has_had_a_failure_, true)) look_for_a_cycle(ledger);
+    calls_.drop(group);
   }
 
-  void note_collective(const Moment& moment, const CallIssued& issued) {
-    const Ledger& ledger = moment.ledger;
-    const int rank = moment.event.rank;
-    const CallKey key{issued.group, issued.call->sequence};
-    pooled::Map<GroupId, Sides>& sides_by_group = open_[key];
-    for (const GroupId other : groups_of(rank)) {
-      if (other == key.group || gloo_groups_.contains(other)) continue;
-      const Membership& membership = *ledger.membership(rank, other);
-      if (membership.has_failed) continue;
-      sides_by_group[other][membership.collectives.issued].push_back({rank, issued.call->site});
-    }
-    open_.count(key, ledger, [&](const pooled::Map<GroupId, Sides>& complete) {
-      for (const auto& [other, sides] : complete) {
-        if (sides.size() > 1 && !suspects_.contains(other)) suspect(moment, issued, other, sides);
+  std::string name_for(const Meeting& meeting, const Ledger& ledger) const {
+    const CallKey& key = meeting.key;
+    const auto kept = names_.find(key.group);
+    const Naming naming = kept == names_.end() ? ledger.naming_of(key.group) : kept->second;
+    if (!key.is_transfer()) return naming.collective(name_of(meeting.kind), key.position);
+    return fmt::format("the send from rank {} to rank {} on {}", key.from, key.to, naming.group);
+  }
+
+  void look_for_a_cycle(const Ledger& ledger) {
+    std::vector<const Meeting*> cycle = calls_.find_cycle();
+    const auto is_elsewhere = [&](const Meeting* each) {
+      return each->key.group != cycle.front()->key.group;
+    };
+    // On one group they do wait for each other, which is a deadlock.
+    if (std::ranges::none_of(cycle, is_elsewhere)) return;
+    std::ranges::reverse(cycle);
+    verdict_ = describe(cycle, ledger);
+    calls_.clear();
+  }
+
+  /// Some ranks have issued each of the cycle before the next.
+  Verdict describe(const std::vector<const Meeting*>& cycle, const Ledger& ledger) const {
+    constexpr std::size_t shown_max = 4;
+    Verdict verdict{.finding = {.kind = "group_order"}};
+    Finding& finding = verdict.finding;
+    std::vector<std::pair<std::vector<int>, std::string>> steps;
+    for (std::size_t index = 0; index < cycle.size(); ++index) {
+      const Meeting& next = *cycle[(index + 1) % cycle.size()];
+      const std::string rival = name_for(next, ledger);
+      auto& [ranks, words] = steps.emplace_back();
+      words = fmt::format("{} before {}", name_for(*cycle[index], ledger), rival);
+      for (const SerialRun::Part* const part : issued_before(*cycle[index], next)) {
+        ranks.push_back(part->rank);
+        finding.sites.push_back(Issuer{part->rank, part->site}.at("issued it before " + rival));
+        verdict.order = std::max(verdict.order, part->order);
       }
-    });
+      std::ranges::sort(ranks);
+    }
+    std::ranges::rotate(steps, std::ranges::min_element(steps));
+
+    std::vector<std::vector<int>> sides;
+    sides.reserve(steps.size());
+    for (const auto& [ranks, words] : steps) sides.push_back(ranks);
+    finding.culprits = smallest_sides(sides);
+    if (steps.size() == 2) {
+      finding.message = fmt::format("{} issued {}, and {} after it", format_ranks(sides[0]),
+                                    steps[0].second, format_ranks(sides[1]));
+      return verdict;
+    }
+    finding.message =
+        fmt::format("the orders in which ranks issued {} calls form a cycle", steps.size());
+    for (const auto& [ranks, words] : std::span(steps).first(std::min(steps.size(), shown_max)))
+      finding.message += fmt::format("\n{} issued {}", format_ranks(ranks), words);
+    if (steps.size() > shown_max) finding.message += "\nand so on";
+    return verdict;
   }
 
-  void suspect(const Moment& moment, const CallIssued& issued, GroupId other, const Sides& sides) {
-    const Ledger& ledger = moment.ledger;
-    const std::int64_t sequence = sides.begin()->first + 1;
-    const std::string call = ledger.call_name(*issued.call, issued.group);
-    const std::string rival = ledger.collective_name("collective", sequence, other);
-    Finding finding{.kind = "group_order", .severity = Severity::warning};
-    std::vector<int> behind;
-    std::vector<int> ahead;
-    for (const auto& [count, issuers] : sides) {
-      for (const Issuer& issuer : issuers) {
-        (count < sequence ? behind : ahead).push_back(issuer.rank);
-        finding.sites.push_back(issuer.at(
-            fmt::format("issued it {} {}", count < sequence ? "before" : "after", rival)));
-      }
-    }
-    std::ranges::sort(behind);
-    std::ranges::sort(ahead);
-    finding.message = fmt::format("{} issued {} before {}, and {} after it", format_ranks(behind),
-                                  call, rival, format_ranks(ahead));
-    finding.culprits = outvoted({behind, ahead});
-    Suspect suspect{{.finding = std::move(finding), .order = moment.order}, sequence, behind};
-    if (ledger.knows(other)) {
-      suspects_.emplace(other, std::move(suspect));
-    } else if (!confirmed_) {
-      confirmed_ = std::move(suspect.verdict);
-    }
-  }
-
-  pooled::Vector<pooled::Vector<GroupId>> groups_by_rank_;
-  OpenCalls<pooled::Map<GroupId, Sides>> open_;
-  std::set<GroupId> gloo_groups_;
-  std::map<GroupId, Suspect> suspects_;
-  std::optional<Verdict> confirmed_;
+  SerialRun calls_;
+  std::size_t backlog_for_a_look_ = 1024;
+  /// Gloo's, and those that have failed.
+  std::set<GroupId> passed_over_;
+  bool has_had_a_failure_ = false;
+  /// Of groups that the ledger may have forgotten.
+  std::map<GroupId, Naming> names_;
+  std::optional<Verdict> verdict_;
 };
 
 }  // namespace

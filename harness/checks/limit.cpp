@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "core/rank/options.hpp"
 #include "core/support/text.hpp"
 #include "harness/checks/makers.hpp"
@@ -30,10 +32,35 @@ std::string describe_budget(RunStopped::Reason reason, const Moment& moment) {
   const Options& options = moment.ledger.options();
   if (reason == RunStopped::Reason::interrupted)
     return format_duration(moment.event.time) + ", when the run was interrupted";
+  if (reason == RunStopped::Reason::nothing_can_move)
+    return "292 years of virtual time, the limit of the clock";
   if (reason == RunStopped::Reason::event_limit)
     return fmt::format("{} events (limits.events)", event_budget(options));
   return fmt::format("{}{} (limits.time)", format_duration(options.limits.time),
                      is_real(options) ? "" : " of virtual time");
+}
+
+Finding describe_spin(int spinner, const Standstill& standstill, const Ledger& ledger) {
+  const Options& options = ledger.options();
+  Finding finding{
+      .kind = "limit",
+      .message = fmt::format("rank {} ran for {} of real time without a call to ranksim", spinner,
+                             format_duration(patience_of(options))),
+      .victims = standstill.all_in(Standstill::State::blocked),
+      .help = fmt::format("{}; if it is only slow, raise --patience or limits.patience",
+                          is_real(options) ? "look for a loop or a lock that never ends"
+                                           : "ranks share a thread, so a loop or a lock that waits "
+                                             "for another never ends"),
+      .waits = standstill.wait_graph()};
+  for (FindingSite site : standstill.sites) {
+    if (site.rank == spinner) {
+      finding.culprits = {spinner};
+      if (site.line == 0) site.note = "had made no call";
+    }
+    if (site.rank == spinner || std::ranges::binary_search(finding.victims, site.rank))
+      finding.sites.push_back(std::move(site));
+  }
+  return finding;
 }
 
 /// `limit`: the run was still moving when a budget ran out, or it was interrupted.
@@ -43,10 +70,15 @@ class LimitCheck final : public Check {
 
   void observe(const Moment& moment) override {
     const auto* stopped = moment.event.as<RunStopped>();
-    if (stopped == nullptr || stopped->reason == RunStopped::Reason::nothing_can_move) return;
     const Ledger& ledger = moment.ledger;
+    if (stopped == nullptr || !is_at_a_limit(*stopped, ledger)) return;
     const std::string budget = describe_budget(stopped->reason, moment);
     const Standstill standstill = Standstill::of(ledger, moment.event.time);
+    if (stopped->reason == RunStopped::Reason::spinning) {
+      verdict_ = {.finding = describe_spin(stopped->spinner, standstill, ledger),
+                  .order = moment.order};
+      return;
+    }
     Finding finding{.kind = "limit", .sites = standstill.sites};
     std::vector<int> unfinished;
     for (const FindingSite& site : finding.sites) {
@@ -64,6 +96,8 @@ class LimitCheck final : public Check {
                                   describe_polling(finding.culprits, ledger.keys()));
     if (stopped->reason == RunStopped::Reason::interrupted)
       finding.help = "with a shorter timeout, a hang ends by itself and is diagnosed";
+    if (stopped->reason == RunStopped::Reason::nothing_can_move)
+      finding.help = "look for a duration that is far too long, or in the wrong unit";
     if (std::optional<Finding> cause = diagnose_polling(standstill, ledger)) {
       cause->message += "\nafter it, " + finding.message;
       cause->sites.insert(cause->sites.end(), finding.sites.begin(), finding.sites.end());

@@ -39,6 +39,7 @@ std::vector<std::unique_ptr<Check>> make_checks(const Options& options) {
   add("group_order", make_group_order_check);
   add("stale_key", make_stale_key_check);
   add("sampler", make_sampler_check);
+  add("straggler", make_straggler_check);
   add("no_group", make_no_group_check);
   if (!options.faults.empty()) add("unfired_fault", make_unfired_fault_check);
   checks.push_back(make_held_back_check());

@@ -22,6 +22,7 @@ std::unique_ptr<Check> make_pairing_check();
 std::unique_ptr<Check> make_group_order_check();
 std::unique_ptr<Check> make_stale_key_check();
 std::unique_ptr<Check> make_sampler_check();
+std::unique_ptr<Check> make_straggler_check();
 std::unique_ptr<Check> make_unfired_fault_check();
 std::unique_ptr<Check> make_different_lines_check();
 std::unique_ptr<Check> make_held_back_check();

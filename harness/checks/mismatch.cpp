@@ -112,12 +112,31 @@ std::optional<Finding> compare_terms(const Pairing& pairing, const std::string& 
     finding.help = "agree on the count first, say by an all_reduce with max, and pad to it";
   } else if (difference == "dtype") {
     finding.help = "cast to one dtype before the call";
+  } else if (difference == "batching") {
+    finding.help = "batch the same collectives on every rank, since NCCL plans a batch as a whole";
   } else if (difference == "members") {
     finding.help = "have every rank make every group, in one order; or use subgroup or split";
   }
   note_blocks(pairing, finding);
   return finding;
 }
+
+/// For each group rank, the counts on which it and some other rank agree: sent, and expected.
+struct AgreedCounts {
+  explicit AgreedCounts(const std::map<int, PairCounts>& all) {
+    for (const auto& [from, counts] : all) {
+      for (const auto& [to, count] : counts.sent) {
+        if (to == from || !all.contains(to) || count_for(all.at(to).expected, from) != count)
+          continue;
+        sent.emplace(from, count);
+        expected.emplace(to, count);
+      }
+    }
+  }
+
+  std::set<std::pair<int, std::int64_t>> sent;
+  std::set<std::pair<int, std::int64_t>> expected;
+};
 
 std::optional<Finding> compare_pair_counts(const Pairing& pairing, const std::string& subject) {
   const auto& all = pairing.counts_by_group_rank;
@@ -126,6 +145,7 @@ std::optional<Finding> compare_pair_counts(const Pairing& pairing, const std::st
   std::map<int, std::pair<Issuer, int>> disputes_by_rank;
   constexpr int disputes_shown_max = 4;
   int disputes_found = 0;
+  std::optional<AgreedCounts> agreed;
   const auto compare = [&](int from, int to) {
     if (!all.contains(from) || !all.contains(to)) return;
     const PairCounts& sender = all.at(from);
@@ -133,9 +153,15 @@ std::optional<Finding> compare_pair_counts(const Pairing& pairing, const std::st
     const std::int64_t sent = count_for(sender.sent, to);
     const std::int64_t expected = count_for(receiver.expected, from);
     if (sent == expected) return;
-    for (const Issuer& issuer : {sender.issuer, receiver.issuer}) {
-      ++disputes_by_rank.try_emplace(issuer.rank, issuer, 0).first->second.second;
-    }
+    // A rank whose count suits its other peers is in the right, unless the other's does too.
+    if (!agreed) agreed.emplace(all);
+    const bool is_sender_backed = agreed->sent.contains({from, sent});
+    const bool is_receiver_backed = agreed->expected.contains({to, expected});
+    const auto count = [&](const Issuer& issuer, bool is_right) {
+      disputes_by_rank.try_emplace(issuer.rank, issuer, 0).first->second.second += is_right ? 0 : 1;
+    };
+    count(sender.issuer, is_sender_backed && !is_receiver_backed);
+    count(receiver.issuer, is_receiver_backed && !is_sender_backed);
     if (++disputes_found > disputes_shown_max) return;
     finding.message += fmt::format(
         "{}rank {} sends {} to rank {}, which expects {}",

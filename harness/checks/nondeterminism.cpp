@@ -2,11 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
-#include "core/support/hash.hpp"
 #include "core/support/text.hpp"
-#include "core/tensor/tensor_state.hpp"
 #include "harness/ledger/event_text.hpp"
 
 namespace ranksim::harness {
@@ -19,15 +15,6 @@ constexpr std::size_t marks_max = std::size_t{1} << 16U;
 
 std::uint64_t advance(Digest& digest, const Event& event) {
   digest.add(event);
-  const auto may_vary = [](const Tensor& tensor) { return Access::state(tensor)->may_vary; };
-  const auto* taken = event.as<DataTaken>();
-  if (taken != nullptr && std::ranges::none_of(taken->call->read, may_vary)) {
-    const Call& call = *taken->call;
-    for (const Buffer& buffer : call.sources()) {
-      const auto bytes = static_cast<std::size_t>(buffer.count * size_of(call.dtype));
-      digest.add_words(hash_bytes({buffer.data, bytes}));
-    }
-  }
   return digest.so_far();
 }
 
@@ -45,7 +32,9 @@ class NondeterminismCheck final : public Check {
   explicit NondeterminismCheck(const Trail& first_run) : first_run_(&first_run) {}
 
   void observe(const Moment& moment) override {
-    if (verdict_) return;
+    const auto* stopped = moment.event.as<RunStopped>();
+    is_interrupted_ = stopped != nullptr && stopped->reason == RunStopped::Reason::interrupted;
+    if (verdict_ || is_interrupted_) return;
     const std::uint64_t digest = advance(digest_, moment.event);
     events_ = moment.order + 1;
     if (events_ <= first_run_->events() &&
@@ -69,7 +58,7 @@ class NondeterminismCheck final : public Check {
     if (verdict_) {
       // What else went wrong in a run that cannot be repeated may be its effect, so it goes first.
       verdicts.insert(verdicts.begin(), *std::move(verdict_));
-    } else if (events_ < first_run_->events()) {
+    } else if (events_ < first_run_->events() && !is_interrupted_) {
       verdicts.push_back(
           {.finding = {.kind = "nondeterminism",
                        .message = fmt::format("two runs of one seed had {} and {} events",
@@ -82,6 +71,7 @@ class NondeterminismCheck final : public Check {
   const Trail* first_run_;
   Digest digest_;
   std::uint64_t events_ = 0;
+  bool is_interrupted_ = false;
   std::optional<Verdict> verdict_;
 };
 

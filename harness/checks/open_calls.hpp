@@ -17,6 +17,12 @@ struct CallKey {
     return {group, call.turn, sends ? rank : peer, sends ? peer : rank};
   }
 
+  struct Hash {
+    std::size_t operator()(const CallKey& key) const {
+      return detail::hash_fields(key.group, key.position, key.from, key.to);
+    }
+  };
+
   friend auto operator<=>(const CallKey&, const CallKey&) = default;
 
   bool is_transfer() const { return from != detail::no_rank; }
@@ -87,15 +93,9 @@ class OpenCalls {
   };
   using Item = std::pair<const CallKey, Entry>;
 
-  struct Hash {
-    std::size_t operator()(const CallKey& key) const {
-      return detail::hash_fields(key.group, key.position, key.from, key.to);
-    }
-  };
-
   bool is_recent(const CallKey& key) const { return recent_ != nullptr && recent_->first == key; }
 
-  detail::pooled::HashMap<CallKey, Entry, Hash> entries_;
+  detail::pooled::HashMap<CallKey, Entry, CallKey::Hash> entries_;
   /// The parties of a call tend to come one after another.
   Item* recent_ = nullptr;
 };

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "core/support/text.hpp"
 #include "core/tensor/tensor_state.hpp"
@@ -24,6 +25,9 @@ using Labels = std::map<std::size_t, std::map<std::string, std::vector<Issuer>>>
 
 /// `pairing`: calls that agree in every argument carry tensors with different labels, so they have
 /// paired by accident. Only the first is reported, since ranks that are out of step stay so.
+///
+/// A rank may just name its tensor otherwise. It is an error once some rank passes, in the same
+/// role, what the other side had passed: then they take the same tensors in different orders.
 class PairingCheck final : public Check {
  public:
   EventKinds interests() const override { return event_kinds<CallIssued>(); }
@@ -31,9 +35,13 @@ class PairingCheck final : public Check {
   void observe(const Moment& moment) override {
     const Ledger& ledger = moment.ledger;
     const auto* issued = moment.live_call();
-    if (issued == nullptr || first_) return;
+    if (issued == nullptr) return;
     const Call& call = *issued->call;
     const CallKey key = CallKey::of(moment.event.rank, issued->group, call, ledger);
+    if (first_) {
+      if (role_of(key, call) == role_) note_later_use(moment.event.rank, call);
+      return;
+    }
     Labels& labels = open_[key];
     const std::span<const Tensor> tensors = own_tensors(call);
     for (std::size_t part = 0; part < tensors.size(); ++part) {
@@ -45,6 +53,10 @@ class PairingCheck final : public Check {
         if (sides.size() < 2 || first_) continue;
         first_ = {.finding = describe(sides, ledger.call_name(call, key.group)),
                   .order = moment.order};
+        role_ = role_of(key, call);
+        for (const auto& [label, issuers] : sides) {
+          for (const Issuer& issuer : issuers) sides_[label].insert(issuer.rank);
+        }
       }
     });
   }
@@ -59,6 +71,26 @@ class PairingCheck final : public Check {
   }
 
  private:
+  /// The group, and the ends of a transfer or else the root.
+  using Role = std::tuple<GroupId, int, int>;
+
+  static Role role_of(const CallKey& key, const Call& call) {
+    return {key.group, key.from, key.is_transfer() ? key.to : call.peer};
+  }
+
+  void note_later_use(int rank, const Call& call) {
+    for (const Tensor& tensor : own_tensors(call)) note_label(rank, Access::state(tensor)->label);
+  }
+
+  void note_label(int rank, const std::string& label) {
+    const auto side = sides_.find(label);
+    if (side == sides_.end() || side->second.contains(rank)) return;
+    first_->finding.severity = Severity::error;
+    first_->finding.message +=
+        fmt::format("\nrank {} passed {} to a later call", rank, quote(label));
+    sides_.clear();
+  }
+
   static Finding describe(const Labels::mapped_type& issuers_by_label, const std::string& call) {
     constexpr std::size_t shown_max = 3;
     Finding finding{.kind = "pairing",
@@ -83,6 +115,9 @@ class PairingCheck final : public Check {
 
   OpenCalls<Labels> open_;
   std::optional<Verdict> first_;
+  Role role_;
+  /// By label, the ranks that passed it then.
+  std::map<std::string, std::set<int>> sides_;
 };
 
 }  // namespace

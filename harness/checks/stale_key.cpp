@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "core/support/text.hpp"
 #include "harness/checks/incidents.hpp"
 #include "harness/checks/makers.hpp"
@@ -78,7 +80,10 @@ class StaleKeyCheck final : public Check {
                               KeyBook::name_of(served.key), *served.value, served.number,
                               record->history()));
       read.writer.note = "was the first to add to it";
-      report(std::move(read));
+      // Otherwise it may be meant to wait for only the first few.
+      const bool is_reuse = served.number >= ledger.size() ||
+                            std::ranges::count(record->writes, rank, &KeyWrite::rank) > 0;
+      report(std::move(read), is_reuse ? Severity::error : Severity::warning);
     } else if (served.use != Use::add && record->base.attempt < ledger.attempt()) {
       OldRead read = read_of(
           moment, key, *record,
@@ -116,10 +121,10 @@ class StaleKeyCheck final : public Check {
     }
   }
 
-  void report(OldRead read) {
+  void report(OldRead read, Severity severity = Severity::warning) {
     if (!first_ || read.order < first_->order) first_ = read;
-    incidents_.add("stale_key", Severity::warning, Verdict::Role::cause_of_stall,
-                   std::move(read.site), read.order, std::move(read.writer));
+    incidents_.add("stale_key", severity, Verdict::Role::cause_of_stall, std::move(read.site),
+                   read.order, std::move(read.writer));
   }
 
   /// By key and reader: values from an earlier attempt that may be checkpoints.

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "core/fault/rules.hpp"
@@ -59,8 +60,10 @@ class UnfiredFaultCheck final : public Check {
   void conclude(const Ledger& ledger, std::vector<Verdict>& verdicts) override {
     if (!is_last_attempt_) return;
     const std::vector<Fault>& faults = ledger.options().faults;
+    std::set<std::size_t> fired;
+    for (const FiredFault& each : ledger.faults().all()) fired.insert(each.origin);
     for (std::size_t origin = 0; origin < faults.size(); ++origin) {
-      if (std::ranges::count(ledger.faults().all(), origin, &FiredFault::origin) > 0) continue;
+      if (fired.contains(origin)) continue;
       const Fault& fault = faults[origin];
       Finding finding{.kind = "unfired_fault",
                       .message = fmt::format("{} never fired: {}", fault.to_string(),

@@ -53,8 +53,8 @@ constexpr auto settings = std::to_array<Setting>({
     {"--jobs", "J", "RANKSIM_JOBS", "a search's runs at once (default: one for each core)",
      [](Text text, TestFlags& to) { to.search.jobs = parse_jobs(text); }},
     {"--patience", "TIME", "RANKSIM_PATIENCE",
-     "how long a search lets a rank run without a call (default: 5s)",
-     [](Text text, TestFlags& to) { to.search.patience = parse_timeout(text); }},
+     "how long a rank may run without a call (default: 30s; in a search, 5s)",
+     [](Text text, TestFlags& to) { to.patience = to.search.patience = parse_timeout(text); }},
     {"--record-dir", "DIR", "RANKSIM_RECORD_DIR",
      "where a failure's recording goes (default: ranksim-failures)",
      [](Text text, TestFlags& to) { to.search.record_dir = parse_record_dir(text); }},
@@ -116,6 +116,7 @@ Options with_test_flags(Options options, const TestFlags& flags) {
   if (!options.backend) options.backend = flags.backend;
   if (!options.seed) options.seed = flags.seed;
   options.ranks = flags.ranks.value_or(options.ranks);
+  if (!options.limits.patience) options.limits.patience = flags.patience;
   options.share_gpu |= flags.share_gpu;
   options.strict |= flags.is_strict;
   return options;

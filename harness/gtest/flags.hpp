@@ -10,6 +10,7 @@ struct TestFlags {
   std::optional<Backend> backend;
   std::optional<int> ranks;
   std::optional<std::uint64_t> seed;
+  std::optional<Duration> patience;
   bool share_gpu = false;
   bool is_strict = false;
   /// Whether `search.seeds` was given.

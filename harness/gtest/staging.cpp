@@ -63,18 +63,23 @@ class Stager {
     SearchOptions search = flags_.search;
     // An expectation names ranks and counts on faults, so it would not hold for a smaller case.
     search.shrink = !options_.expect;
+    const real::Interruption interruption;
     Searched searched =
         search_seeds({options_, program_}, Draft::of(options_, program_), search, {is_wrong_});
     const std::string summary = format_search(searched.exploration, false);
     if (!searched.wrong_seed) {
       fmt::print("{}", summary);
-      return inspect();
+      return real::Interruption::is_pending() ? std::nullopt : inspect();
     }
     const Recording recording = Recording::of(searched.exploration.options, run_, searched.outcome);
     Report found = recording.report;
     found.seed = *searched.wrong_seed;
     Staged staged{std::move(searched.outcome), summary + commands(save(recording), found)};
-    if (flags_.stop_at || flags_.traps || !(flags_.trace + flags_.html).empty()) look_at(recording);
+    if (real::Interruption::is_pending()) {
+      fmt::print("{}{}\n", staged.outcome.report.to_text(), staged.footer);
+    } else if (flags_.stop_at || flags_.traps || !(flags_.trace + flags_.html).empty()) {
+      look_at(recording);
+    }
     return staged;
   }
 

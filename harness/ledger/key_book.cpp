@@ -51,12 +51,44 @@ void KeyBook::record(const Event& event, int attempt) {
                                    query == store::Query::multi_set;
     if (is_unacknowledged && queried->key.starts_with(store::client_prefix))
       client.write_under_way = hash;
+    note_provider(event, *queried);
   } else if (const auto* served = event.as<StoreServed>()) {
     record_use(event, *served, attempt);
   } else if (const auto* closed = event.as<StoreClosed>()) {
     auto entry = keys_.lower_bound({closed->server, ""});
     while (entry != keys_.end() && entry->first.first == closed->server) entry = keys_.erase(entry);
   }
+}
+
+bool KeyBook::may_block(const StoreQueried& queried) {
+  using enum store::Query;
+  const auto query = static_cast<store::Query>(queried.query);
+  return (query == wait || query == barrier) && queried.key.starts_with(store::client_prefix);
+}
+
+void KeyBook::note_provider(const Event& event, const StoreQueried& queried) {
+  using enum store::Query;
+  if (!queried.key.starts_with(store::client_prefix)) return;
+  const auto query = static_cast<store::Query>(queried.query);
+  const std::size_t key = hash_text(queried.key);
+  const bool makes_it =
+      query == set || query == multi_set || query == append || query == add || query == compare_set;
+  if (query == delete_key) {
+    providers_.erase(key);
+  } else if ((makes_it && !providers_.contains(key)) ||
+             (has_had_trouble_ && (query == barrier || query == queue_push))) {
+    providers_[key].try_emplace(event.rank, event.time);
+  }
+}
+
+std::vector<int> KeyBook::providers_after(std::size_t key, Duration time) const {
+  std::vector<int> ranks;
+  if (const auto found = providers_.find(key); found != providers_.end()) {
+    for (const auto& [rank, since] : found->second) {
+      if (since > time) ranks.push_back(rank);
+    }
+  }
+  return ranks;
 }
 
 void KeyBook::record_use(const Event& event, const StoreServed& served, int attempt) {

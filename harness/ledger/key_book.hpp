@@ -48,7 +48,14 @@ class KeyBook {
   /// The key as the program spelled it, in quotes.
   static std::string name_of(std::string_view key);
 
+  /// Whether the query is on a key of the program's, and may wait for another rank.
+  static bool may_block(const detail::StoreQueried& queried);
+
   void record(const detail::Event& event, int attempt);
+  /// A wait has failed, so from now on it matters who comes to a barrier or a queue.
+  void note_trouble() { has_had_trouble_ = true; }
+  /// The ranks that, only after `time`, gave the key with this hash what others would wait for.
+  std::vector<int> providers_after(std::size_t key, Duration time) const;
 
   /// Null if the key is absent.
   const KeyRecord* find(const Key& key) const;
@@ -72,10 +79,14 @@ class KeyBook {
     std::optional<std::pair<Key, std::int64_t>> barrier;
   };
 
+  void note_provider(const detail::Event& event, const detail::StoreQueried& queried);
   void record_use(const detail::Event& event, const detail::StoreServed& served, int attempt);
 
   std::map<Key, KeyRecord> keys_;
   std::map<int, Client> clients_;
+  /// By a key's hash: its first writer, and those who came to it late.
+  std::map<std::size_t, std::map<int, Duration>> providers_;
+  bool has_had_trouble_ = false;
 };
 
 }  // namespace ranksim::harness

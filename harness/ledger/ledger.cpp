@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/group/layout.hpp"
+#include "core/support/hash.hpp"
 #include "core/support/text.hpp"
 
 namespace ranksim::harness {
@@ -27,7 +28,11 @@ void Ledger::record(const Event& event) {
     case index_of<CallStarted>: note_started(event); return;
     case index_of<CallFinished>: note_finished(event); return;
     case index_of<WaitBegan>: note_wait(event); return;
-    case index_of<WaitEnded>: record_of(event).wait.reset(); return;
+    case index_of<WaitEnded>:
+      record_of(event).wait.reset();
+      record_of(event).keys_asked.clear();
+      if (event.as<WaitEnded>()->failed) keys_.note_trouble();
+      return;
     case index_of<CallAwaited>:
     case index_of<DataTaken>:
     case index_of<DataDelivered>:
@@ -50,6 +55,10 @@ void Ledger::record_rank_event(const Event& event, RankRecord& rank) {
     rank.handling = {raised->group, rank.last_call->number};
   } else if (const auto* threw = event.as<ProgramThrew>()) {
     rank.uncaught = *threw->failure;
+  } else if (const auto* queried = event.as<StoreQueried>()) {
+    if (KeyBook::may_block(*queried)) rank.keys_asked.push_back(hash_text(queried->key));
+  } else if (event.as<TestSkipped>() != nullptr) {
+    rank.has_skipped = has_any_skipped_ = true;
   } else if (event.as<RankEnded>() != nullptr) {
     rank.has_ended = true;
   } else if (const auto* lost = event.as<RankLost>()) {
@@ -112,6 +121,8 @@ void Ledger::note_issued(const Event& event) {
   PendingCall call = summarise(*issued.call, issued.group);
   call.number = issued.number;
   call.issue_time = event.time;
+  if (const std::optional<PendingCall>& last = rank.last_call)
+    call.after = last->site.line == call.site.line ? last->after : last->site;
   if (call.kind == CallKind::subgroup) groups_.at(call.group).hidden_calls = 1;
   Membership& membership = rank.groups.at(call.group);
   membership.pending.push_back(call);
@@ -219,11 +230,13 @@ std::string Ledger::call_name(const PendingCall& call) const {
   return collective_name(name_of(call.kind), call.sequence, group);
 }
 
-std::string Ledger::collective_name(std::string_view noun, std::int64_t sequence,
-                                    GroupId group) const {
-  const std::int64_t number = sequence - (knows(group) ? groups_.at(group).hidden_calls : 0);
-  if (number == 0) return "the making of " + group_name(group);
-  return fmt::format("{} #{} on {}", noun, number, group_name(group));
+Naming Ledger::naming_of(GroupId group) const {
+  return {group_name(group), knows(group) ? groups_.at(group).hidden_calls : 0};
+}
+
+std::string Naming::collective(std::string_view noun, std::int64_t sequence) const {
+  if (sequence == hidden_calls) return "the making of " + group;
+  return fmt::format("{} #{} on {}", noun, sequence - hidden_calls, group);
 }
 
 bool Ledger::all_returned() const {

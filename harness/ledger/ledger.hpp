@@ -30,6 +30,8 @@ struct PendingCall {
   int peer;  ///< A world rank, for a send or receive.
   Site site;
   Duration issue_time;
+  /// The last other line from which its rank had issued a call.
+  Site after{};
 };
 
 /// How far a rank has come among the calls that pair in order.
@@ -41,6 +43,11 @@ struct Progress {
 
 /// One rank's part in one group.
 struct Membership {
+  std::int64_t transfers_issued(detail::CallKind kind, int peer) const {
+    const auto found = transfers.find({kind, peer});
+    return found == transfers.end() ? 0 : found->second.issued;
+  }
+
   int group_rank = 0;
   Progress collectives;
   /// By send or recv, and the peer's world rank.
@@ -64,7 +71,10 @@ struct Wait {
 struct RankRecord {
   bool has_ended = false;
   std::optional<detail::Failure> uncaught;
+  bool has_skipped = false;
   std::optional<Wait> wait;
+  /// Hashes of the program's keys that it has asked the store for since its last wait ended.
+  std::vector<std::size_t> keys_asked;
   std::vector<std::string> scopes;
   detail::pooled::Map<GroupId, Membership> groups;
   GroupId world = detail::world_id;
@@ -77,6 +87,14 @@ struct RankRecord {
   std::optional<std::pair<GroupId, detail::CallNumber>> handling;
   /// The number of the fault that has stopped it.
   std::optional<std::size_t> lost_to;
+};
+
+/// How reports speak of a group and its collectives.
+struct Naming {
+  std::string collective(std::string_view noun, std::int64_t sequence) const;
+
+  std::string group;
+  std::int64_t hidden_calls = 0;
 };
 
 /// The state of the job, as far as the events so far tell it. The checks share it. It forgets a
@@ -99,6 +117,7 @@ class Ledger {
 
   const Options& options() const { return *options_; }
   int attempt() const { return attempt_; }
+  Duration attempt_start() const { return attempt_start_; }
   const FaultBook& faults() const { return faults_; }
   const KeyBook& keys() const { return keys_; }
   const PortBook& ports() const { return ports_; }
@@ -114,6 +133,7 @@ class Ledger {
   int size() const { return static_cast<int>(ranks_.size()); }
   const RankRecord& rank(int rank) const { return ranks_[static_cast<std::size_t>(rank)]; }
   bool all_returned() const;
+  bool has_any_skipped() const { return has_any_skipped_; }
   /// Null if the rank has not joined the group.
   const Membership* membership(int rank, GroupId group) const;
   const detail::Members& members(GroupId group) const { return groups_.at(group).members; }
@@ -125,7 +145,10 @@ class Ledger {
   std::string call_name(const detail::Call& call, GroupId group) const {
     return call_name(summarise(call, group));
   }
-  std::string collective_name(std::string_view noun, std::int64_t sequence, GroupId group) const;
+  Naming naming_of(GroupId group) const;
+  std::string collective_name(std::string_view noun, std::int64_t sequence, GroupId group) const {
+    return naming_of(group).collective(noun, sequence);
+  }
   /// `note`, with the scopes that the rank is in.
   FindingSite site(int rank, Site site, std::string note) const;
 
@@ -155,6 +178,7 @@ class Ledger {
 
   const Options* options_;
   int attempt_ = 0;
+  bool has_any_skipped_ = false;
   Duration attempt_start_{};
   std::int64_t groups_made_ = 0;
   detail::pooled::Vector<RankRecord> ranks_;

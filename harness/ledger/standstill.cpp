@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "core/support/text.hpp"
 
@@ -13,6 +14,12 @@ using namespace detail;
 using Obstacle = Standstill::Obstacle;
 using State = Standstill::State;
 using Reason = WaitBegan::Reason;
+
+/// A pause of no length only lets a fault strike before a call.
+bool is_computing(const RankRecord& record) {
+  return record.wait && record.wait->reason == Reason::compute &&
+         record.wait->deadline > record.wait->since;
+}
 
 class Surveyor {
  public:
@@ -49,6 +56,7 @@ class Surveyor {
     if (index == result_.obstacles.size()) result_.obstacles.push_back(obstacle_of(rank, call));
     Obstacle& obstacle = result_.obstacles[index];
     obstacle.waiters.push_back(rank);
+    obstacle.calls.push_back(call);
     obstacle.since = std::min(obstacle.since, call.issue_time);
     return index;
   }
@@ -121,17 +129,20 @@ class Surveyor {
     const Wait* const wait = record.wait ? &*record.wait : nullptr;
     std::string activity = wait == nullptr ? "" : survey_wait(rank, record, *wait);
     const bool is_blocked = !result_.waits[static_cast<std::size_t>(rank)].empty();
+    // A rank that was lost between calls is described by its last call, and so is at that line.
+    const bool is_after_last_call =
+        record.lost_to && activity.empty() && record.last_call && !is_computing(record);
     if (record.lost_to) {
       result_.lost_to[rank] = *record.lost_to;
       activity = describe_lost(rank, record, activity);
     } else if (is_blocked) {
       activity = "waiting " + activity;
     } else {
-      activity = describe_busy(wait);
+      activity = describe_busy(rank, wait);
     }
     if (wait != nullptr && wait->unwinding) activity += ", while an exception unwinds its stack";
-    Site site = record.lost_to && record.last_call ? record.last_call->site : Site{};
-    if (wait != nullptr) site = wait->site;
+    Site site = record.last_call ? record.last_call->site : Site{};
+    if (wait != nullptr && !is_after_last_call) site = wait->site;
     result_.sites.push_back(ledger_.site(rank, site, activity));
     if (record.lost_to) return State::lost;
     return is_blocked ? State::blocked : State::busy;
@@ -187,6 +198,7 @@ class Surveyor {
       obstacle.kind = is_socket ? Obstacle::Kind::socket : Obstacle::Kind::store;
       obstacle.name = wait.what;
       obstacle.since = wait.since;
+      if (!is_socket) obstacle.keys = ledger_.rank(rank).keys_asked;
       if (peer != no_rank) obstacle.parties = {peer};
       if (is_socket) obstacle.absent = obstacle.parties;
     }
@@ -196,7 +208,9 @@ class Surveyor {
     result_.waits[static_cast<std::size_t>(rank)] = {entry->second};
   }
 
-  std::string describe_busy(const Wait* wait) const {
+  std::string describe_busy(int rank, const Wait* wait) const {
+    if (wait == nullptr && ledger_.rank(rank).last_call)
+      return "in its own code, after issuing " + ledger_.last_call_name(rank);
     if (wait == nullptr) return "about to run";
     if (wait->reason != Reason::compute) return "about to leave a call";
     // Rounded, so that ranks which differ only by their start skew fold into one line.
@@ -215,6 +229,7 @@ class Surveyor {
                                                               : "went down";
     if (waiting.starts_with("in ")) return fmt::format("{} {}", verb, waiting);
     if (!waiting.empty()) return fmt::format("{} while waiting {}", verb, waiting);
+    if (is_computing(record)) return fmt::format("{} while computing", verb);
     if (record.last_call)
       return fmt::format("{} after issuing {}", verb, ledger_.last_call_name(rank));
     return fmt::format("{} before its first call", verb);
@@ -234,6 +249,21 @@ std::string Standstill::Obstacle::describe(const std::vector<int>& ranks) const 
 
 Standstill Standstill::of(const Ledger& ledger, Duration now) {
   return Surveyor(ledger, now).survey();
+}
+
+void Standstill::add_late_providers(const KeyBook& keys) {
+  for (Obstacle& obstacle : obstacles) {
+    std::set<int> late;
+    for (const std::size_t key : obstacle.keys) {
+      for (const int rank : keys.providers_after(key, time)) {
+        if (!std::ranges::binary_search(obstacle.waiters, rank)) late.insert(rank);
+      }
+    }
+    if (late.empty()) continue;
+    obstacle.absent.assign(late.begin(), late.end());
+    late.insert(obstacle.parties.begin(), obstacle.parties.end());
+    obstacle.parties.assign(late.begin(), late.end());
+  }
 }
 
 std::vector<int> Standstill::select(const std::vector<int>& ranks, State wanted) const {

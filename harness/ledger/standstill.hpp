@@ -18,7 +18,7 @@ struct Standstill {
     bool is_call() const { return kind == Kind::collective || kind == Kind::transfer; }
     /// All are there, so only the network or a lost rank can be holding it up.
     bool is_complete() const { return is_call() && absent.empty() && queued.empty(); }
-    /// Nobody can know who was meant to set a key, or to connect.
+    /// Nobody knows who was meant to set a key, or to connect.
     bool is_open_ended() const { return !is_call() && absent.empty(); }
     /// "ranks 0-2 wait in barrier #1 on world".
     std::string describe(const std::vector<int>& ranks) const;
@@ -36,10 +36,17 @@ struct Standstill {
     /// Those that have issued it, behind the obstacles in `ahead`.
     std::vector<int> queued{};
     std::vector<std::size_t> ahead{};
+    /// Of a wait on the store: hashes of its keys.
+    std::vector<std::size_t> keys{};
+    /// Of a call: each waiter's.
+    std::vector<PendingCall> calls{};
   };
 
   static Standstill of(const Ledger& ledger, Duration now);
   static bool is_ended(State state) { return state == State::returned || state == State::threw; }
+
+  /// With hindsight, those who went on to set a key are absent from the wait for it.
+  void add_late_providers(const KeyBook& keys);
 
   State state(int rank) const { return states[static_cast<std::size_t>(rank)]; }
   /// Those of `ranks` in that state.

@@ -6,6 +6,14 @@
 namespace ranksim::harness {
 namespace {
 
+bool is_own_act(const Cause& cause, const std::vector<Span>& spans) {
+  const auto fails_there = [&](const Span& span) {
+    return span.last_event == cause.finding->event && span.ending == Span::Ending::failed;
+  };
+  return std::ranges::binary_search(cause.finding->culprits, cause.place.rank) &&
+         std::ranges::none_of(spans, fails_there);
+}
+
 Duration onset_of(const Cause& cause, const std::vector<Span>& spans) {
   const Duration noticed = cause.place.time;
   std::map<int, const Span*> latest;
@@ -45,7 +53,10 @@ std::vector<Cause> find_causes(const Report& report, const std::vector<Span>& sp
     causes.push_back({&finding, false, place_of(finding.event)});
   for (const Finding& finding : report.restarts)
     causes.push_back({&finding, true, place_of(finding.event)});
-  for (Cause& cause : causes) cause.onset = onset_of(cause, spans);
+  for (Cause& cause : causes) {
+    cause.is_own_act = is_own_act(cause, spans);
+    cause.onset = cause.is_own_act ? cause.place.time : onset_of(cause, spans);
+  }
   // What brought the job down matters more than a warning.
   std::ranges::stable_sort(causes, {}, [](const Cause& cause) { return cause.finding->severity; });
   return causes;

@@ -25,10 +25,11 @@ class DataWriter {
   DataWriter(const Timeline& timeline, const Sources& sources)
       : timeline_(timeline), sources_(sources) {}
 
-  std::string write(const Report& report, const std::string& title) && {
+  std::string write(const Report& report, const Heading& heading) && {
     // Spans are most of the page, so they go straight to text.
     const std::string spans = write_spans();
-    json data{{"title", printable(title)},
+    json data{{"title", printable(heading.title)},
+              {"description", printable(heading.description)},
               {"summary", first_line(format_summary(report, Painter{false}))},
               {"asExpected", report.as_expected()},
               {"isEmulated", report.backend == Backend::emulator},
@@ -110,7 +111,15 @@ class DataWriter {
             {"time", cause.place.time.count()},
             {"onset", cause.onset.count()},
             {"rank", cause.place.rank},
+            {"isOwnAct", cause.is_own_act},
+            {"place", own_place(cause)},
             {"graph", write_graph(fold_waits(finding, timeline_.ranks))}};
+  }
+
+  /// The line of the rank whose event it is.
+  std::int64_t own_place(const Cause& cause) {
+    const auto site = std::ranges::find(cause.finding->sites, cause.place.rank, &FindingSite::rank);
+    return site == cause.finding->sites.end() ? -1 : place_index(site->file, site->line);
   }
 
   /// The culprits, the victims and the others, each with the lines that they were at.
@@ -175,15 +184,15 @@ class DataWriter {
 
 }  // namespace
 
-std::string write_html_page(const Timeline& timeline, const Report& report,
-                            const std::string& title, const Sources& sources) {
+std::string write_html_page(const Timeline& timeline, const Report& report, const Heading& heading,
+                            const Sources& sources) {
   constexpr std::string_view opening = R"(<script id="run" type="application/json">)";
   const std::string_view blank = blank_page();
   const std::size_t start = blank.find(opening);
   RANKSIM_ASSERT(start != std::string_view::npos);
   std::string page(blank.substr(0, start + opening.size()));
   // Without a '<', nothing in the data can end its element or begin a comment.
-  for (const char letter : DataWriter(timeline, sources).write(report, title)) {
+  for (const char letter : DataWriter(timeline, sources).write(report, heading)) {
     if (letter == '<') {
       page += "\\u003c";
     } else {

@@ -19,9 +19,9 @@ std::string Pictures::chrome_trace(const Report& report) const {
   return write_chrome_trace(recorder_->timeline(report), report);
 }
 
-std::string Pictures::html_page(const Report& report, const std::string& title,
+std::string Pictures::html_page(const Report& report, const Heading& heading,
                                 const Sources& sources) const {
-  return write_html_page(recorder_->timeline(report), report, title, sources);
+  return write_html_page(recorder_->timeline(report), report, heading, sources);
 }
 
 }  // namespace ranksim::harness

@@ -11,6 +11,11 @@ namespace ranksim::harness {
 
 class Recorder;
 
+struct Heading {
+  std::string title{};
+  std::string description{};
+};
+
 /// Follows one run, and then draws it.
 class Pictures final : public Watcher {
  public:
@@ -23,8 +28,7 @@ class Pictures final : public Watcher {
   /// Chrome's trace JSON, which Perfetto opens.
   std::string chrome_trace(const Report& report) const;
   /// One page, which needs no other file.
-  std::string html_page(const Report& report, const std::string& title,
-                        const Sources& sources) const;
+  std::string html_page(const Report& report, const Heading& heading, const Sources& sources) const;
 
  private:
   std::unique_ptr<Recorder> recorder_;

@@ -31,6 +31,7 @@ std::string describe(const FiredFault& fired) {
 std::string_view describe(RunStopped::Reason reason) {
   if (reason == RunStopped::Reason::nothing_can_move) return "stopped: nothing can move";
   if (reason == RunStopped::Reason::interrupted) return "interrupted";
+  if (reason == RunStopped::Reason::spinning) return "stopped: a rank spins";
   return reason == RunStopped::Reason::time_limit ? "stopped at the time limit"
                                                   : "stopped at the event limit";
 }

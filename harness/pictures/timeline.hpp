@@ -29,7 +29,9 @@ struct Cause {
   bool is_restart;
   /// Where it was noticed, which for a hang is a timeout after the fact.
   EventPlace place;
-  /// When the first culprit was lost, or began what it was then doing.
+  /// Whether that event is a culprit's own act, and not merely where the trouble showed.
+  bool is_own_act = false;
+  /// The time of that act. Or else when the first culprit was lost, or began what it was doing.
   Duration onset{};
 };
 

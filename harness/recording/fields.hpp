@@ -120,6 +120,7 @@ struct Stored<Limits> {
     field("time_ns", it.time);
     field("events", it.events);
     field("memory", it.memory);
+    field("patience_ns", it.patience);
   }
 };
 

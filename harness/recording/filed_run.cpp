@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "emulator/emulator.hpp"
 #include "harness/kinds.hpp"
 #include "harness/pictures/pictures.hpp"
 #include "harness/recording/whole_file.hpp"
@@ -14,8 +15,9 @@ namespace harness {
 void write_pictures(const Pictures& pictures, const Report& report, const Provenance& provenance,
                     const std::string& trace, const std::string& html) {
   if (!trace.empty()) write_whole_file(trace, pictures.chrome_trace(report));
-  if (!html.empty())
-    write_whole_file(html, pictures.html_page(report, provenance.title(), provenance.sources()));
+  if (html.empty()) return;
+  const Heading heading{provenance.title(), provenance.description};
+  write_whole_file(html, pictures.html_page(report, heading, provenance.sources()));
 }
 
 FiledRun::FiledRun(Options options, const detail::Program& program, Provenance provenance,
@@ -38,7 +40,7 @@ FiledRun::FiledRun(Options options, const detail::Program& program, Provenance p
     conduct.watchers.push_back(transcriber_.get());
   }
   // A launcher that ends one process ends the others, and nobody is left to judge.
-  if (is_real(options_) && !real::read_job_environment()) interruption_.emplace();
+  if (!is_real(options_) || !real::read_job_environment()) interruption_.emplace(emulator::hurry);
   outcome_ = carry_out(options_, program, conduct);
 }
 
@@ -60,9 +62,12 @@ void FiledRun::write_files() const {
 }  // namespace harness
 
 Report run(const Options& options, std::function<void(Rank&)> program, const RunFiles& files) {
-  harness::FiledRun filed(options, program, {}, files);
-  filed.write_files();
-  return std::move(filed.outcome().report);
+  const auto perform = [&](const detail::Program& attended) {
+    harness::FiledRun filed(options, attended, {}, files);
+    filed.write_files();
+    return std::move(filed.outcome());
+  };
+  return harness::attended(program, perform).report;
 }
 
 }  // namespace ranksim

@@ -33,7 +33,7 @@ class FiledRun final : private Watcher {
  private:
   void watch(const detail::Event&, std::uint64_t, const Ledger&) override { has_heard_ = true; }
 
-  /// Last to go, so that an interrupted run on a real backend is still reported and filed.
+  /// Last to go, so that an interrupted run is still reported and filed.
   std::optional<real::Interruption> interruption_;
   Options options_;
   Provenance provenance_;

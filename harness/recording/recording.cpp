@@ -129,6 +129,7 @@ void transfer(Archive& archive, Recording& it, std::vector<std::string>& lines) 
   archive("test", it.provenance.test);
   archive("run", it.provenance.run);
   archive("file", it.provenance.file);
+  archive("description", it.provenance.description);
   archive("scenario", lines);
   archive("command", it.provenance.command);
   archive("options", it.options);
@@ -161,6 +162,9 @@ Recording Recording::of(Options options, Provenance provenance, const Outcome& o
                       std::move(options), outcome.report};
   recording.report.outputs = {};
   recording.fatal_patience = outcome.fatal_patience;
+  // Its last event is the stop itself.
+  if (outcome.was_interrupted && !is_real(recording.options))
+    recording.options.limits.events = std::max<std::uint64_t>(outcome.report.events, 2) - 1;
   return recording;
 }
 

@@ -31,6 +31,7 @@ struct Provenance {
   std::string test{};  ///< "Suite.Name".
   int run = 0;         ///< Which of the test's runs, counting from 1.
   std::optional<RankCommand> command{};
+  std::string description{};  ///< The scenario's.
 };
 
 /// All that it takes to make a run again, and to tell whether it went the same way.

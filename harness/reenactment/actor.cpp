@@ -156,8 +156,8 @@ class Actor {
   }
 
   void take(const step::Replica& it) const {
-    context_->emit(
-        ReplicaOffered{id_of(it.group), it.label, {it.dtype, it.shape, it.bytes}, it.site});
+    context_->emit(ReplicaOffered{
+        id_of(it.group), it.label, {it.dtype, it.shape, it.bytes}, it.site, it.holders});
   }
   void take(const step::Samples& it) const {
     context_->emit(SamplesServed{&it.deal, it.share, it.sampler, it.made_at, it.site});

@@ -43,7 +43,7 @@ constexpr auto names_of(detail::RemainderAsked::Kind) {
 }
 constexpr auto names_of(detail::RunStopped::Reason) {
   return std::to_array<std::string_view>(
-      {"nothing_can_move", "time_limit", "event_limit", "interrupted"});
+      {"nothing_can_move", "time_limit", "event_limit", "interrupted", "spinning"});
 }
 
 /// `It` is const for writing.
@@ -127,6 +127,7 @@ void fields(auto& io, Is<Replica> auto& it) {
   io.need("bytes", it.bytes);
   io.may("hashed", it.is_hashed);
   io.may("site", it.site);
+  io.may("holders", it.holders);
 }
 
 void fields(auto& io, Is<Samples> auto& it) {
@@ -166,7 +167,10 @@ void fields(auto& io, Is<Group> auto& it) {
   io.need("members", it.members);
 }
 
-void fields(auto& io, Is<detail::RunStopped> auto& it) { io.need("reason", it.reason); }
+void fields(auto& io, Is<detail::RunStopped> auto& it) {
+  io.need("reason", it.reason);
+  io.may("spinner", it.spinner, detail::no_rank);
+}
 
 void fields(auto&, Is<LeaveScope, End, Restart, Overflow> auto&) {}
 

@@ -118,6 +118,7 @@ struct Replica {
   std::vector<std::byte> bytes{};
   bool is_hashed = false;  ///< The bytes are a hash of the tensor's.
   Site site{};
+  int holders = 0;
 };
 
 struct Samples {

@@ -199,8 +199,8 @@ class Transcriber::Notes {
         is_hashed ? std::as_bytes(std::span(&hash, 1)) : values.bytes;
     add(step::Replica{groups_.at(offered.group), keep(offered.label), values.dtype,
                       keep(std::vector(values.shape.begin(), values.shape.end())),
-                      keep(std::vector(bytes.begin(), bytes.end())), is_hashed,
-                      keep(offered.site)});
+                      keep(std::vector(bytes.begin(), bytes.end())), is_hashed, keep(offered.site),
+                      offered.holders});
   }
 
   void note(const ProgramThrew& threw) {

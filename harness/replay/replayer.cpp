@@ -5,6 +5,7 @@
 
 #include "core/rank/reject.hpp"
 #include "core/support/text.hpp"
+#include "emulator/emulator.hpp"
 #include "harness/pictures/pictures.hpp"
 #include "harness/recording/filed_run.hpp"
 #include "harness/recording/whole_file.hpp"
@@ -29,6 +30,8 @@ class Lookout final : public Watcher {
 
   void watch(const Event& event, std::uint64_t number, const Ledger& ledger) override {
     if (number != event_) return;
+    // The time that this takes is not the rank's.
+    emulator::leave_mishaps_alone();
     // An exception must not pass through the rank's program.
     try {
       cell_->finish((*sight_)(event, ledger, controls));
@@ -105,7 +108,9 @@ class Replayer {
 
  private:
   Confinement confinement(bool is_quiet) const {
-    return {.patience = recording_.fatal_patience.value_or(no_timeout), .is_quiet = is_quiet};
+    return {.patience = recording_.fatal_patience.value_or(no_timeout),
+            .is_quiet = is_quiet,
+            .outlives_mishaps = !recording_.fatal_patience};
   }
 
   std::string look_at(std::uint64_t event, std::vector<Watcher*> watchers, bool is_quiet,
@@ -188,7 +193,14 @@ Replayed replay_recording(const Recording& recording, const Program& program,
 Replay replay(const std::string& path, std::function<void(Rank&)> program,
               const ReplayOptions& options) {
   harness::require_outside_any_rank("replay");
-  return harness::replay_recording(harness::Recording::load(path), program, options).replay;
+  const auto recording = harness::Recording::load(path);
+  Replay replay;
+  harness::attended(program, [&](const detail::Program& attended) {
+    harness::Replayed replayed = harness::replay_recording(recording, attended, options);
+    replay = std::move(replayed.replay);
+    return std::move(replayed.outcome);
+  });
+  return replay;
 }
 
 }  // namespace ranksim

@@ -8,27 +8,14 @@
 
 #include "core/rank/rank_context.hpp"
 #include "core/rank/reject.hpp"
+#include "core/support/process.hpp"
 #include "core/support/text.hpp"
 #include "harness/ledger/event_text.hpp"
 #include "harness/report/report.hpp"
 
 namespace ranksim::harness {
-namespace {
 
 using namespace detail;
-
-bool is_traced() {
-  std::ifstream status("/proc/self/status");
-  for (std::string line; std::getline(status, line);) {
-    if (line.starts_with("TracerPid:") && line != "TracerPid:\t0") return true;
-  }
-  // Some containers' kernels always say 0.
-  std::string parent;
-  std::getline(std::ifstream(fmt::format("/proc/{}/comm", getppid())), parent);
-  return parent.starts_with("gdb") || parent.starts_with("lldb");
-}
-
-}  // namespace
 
 CulpritFinder::CulpritFinder(const Finding& finding) : arose_(finding.event) {
   if (const FindingSite* const site = main_site_of(finding)) site_ = *site;

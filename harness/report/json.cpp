@@ -86,6 +86,7 @@ Json report_json(const Report& report) {
   json["faults"] = faults_json(report.faults);
   json["restarts"] = list_json(report.restarts, finding_json);
   json["gpu_peak_bytes"] = report.gpu_peak_bytes;
+  json["unchecked"] = report.unchecked;
   json["outputs"] = list_json(report.outputs, output_json);
   return json;
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <set>
 #include <tuple>
 
 #include "core/numerics/convert.hpp"
@@ -93,11 +94,14 @@ std::string format_history(const Report& report, Painter paint) {
       text += fmt::format("  and {} more, which the JSON report lists\n", count - shown_max);
   };
   // Those behind a finding are shown with it.
-  std::vector<std::string> faults;
-  faults.reserve(report.faults.size());
-  for (const Fault& fault : report.faults) faults.push_back(fault.to_string());
+  std::set<std::string> shown;
   for (const Finding& finding : report.findings) {
-    for (const Fault& fault : finding.faults) std::erase(faults, fault.to_string());
+    for (const Fault& fault : finding.faults) shown.insert(fault.to_string());
+  }
+  std::vector<std::string> faults;
+  for (const Fault& fault : report.faults) {
+    if (std::string line = fault.to_string(); !shown.contains(line))
+      faults.push_back(std::move(line));
   }
   write("fired", faults.size(), [&](std::size_t index) { return faults[index]; });
   write("restarted", report.restarts.size(), [&](std::size_t index) {
@@ -113,8 +117,13 @@ std::string format_summary(const Report& report, Painter paint) {
       count_of(report.ranks, "rank"));
   const std::string time = format_duration(report.virtual_time);
   if (report.backend != Backend::emulator) {
-    return fmt::format("{} on {}, seed {}, {}, {} events\n", start, name_of(report.backend),
-                       report.seed, time, report.events);
+    std::string unchecked;
+    for (const std::string& kind : report.unchecked)
+      unchecked +=
+          (unchecked.empty() ? "not checked, since that takes the emulator: " : ", ") + kind;
+    return fmt::format("{}{}{} on {}, seed {}, {}, {} events\n", unchecked,
+                       unchecked.empty() ? "" : "\n", start, name_of(report.backend), report.seed,
+                       time, report.events);
   }
   return fmt::format("{} on the emulator, seed {}, {} of virtual time, {} events, digest {}\n",
                      start, report.seed, time, report.events, report.digest);

@@ -14,6 +14,7 @@
 #include <ranksim/errors.hpp>
 
 #include "core/memory/memory_watch.hpp"
+#include "core/support/process.hpp"
 #include "core/support/text.hpp"
 #include "real/posix/child_process.hpp"
 
@@ -89,7 +90,7 @@ void Cell::finish(std::string_view bytes) const {
   real::write_all(result_, bytes);
   if (heartbeat_->stage == Heartbeat::Stage::running)
     heartbeat_->stage = Heartbeat::Stage::returned;
-  _exit(0);
+  end_process(0);
 }
 
 void Cell::fail() const {
@@ -102,7 +103,7 @@ void Cell::fail() const {
 void Cell::refuse(std::string_view message) const {
   real::write_all(result_, message);
   heartbeat_->stage = Heartbeat::Stage::refused;
-  _exit(0);
+  end_process(0);
 }
 
 Child::Child(const Errand& errand, const Confinement& confinement)
@@ -134,6 +135,7 @@ void Child::run_errand(const Errand& errand, int result, int errors) const {
     dup2(nowhere, STDOUT_FILENO);
     dup2(errors, STDERR_FILENO);
   }
+  if (!confinement_->outlives_mishaps) emulator::leave_mishaps_alone();
   Heartbeat& heartbeat = heartbeat_[0];
   Pacemaker pacemaker(heartbeat, confinement_->events_max);
   const Cell cell(heartbeat, pacemaker, result);

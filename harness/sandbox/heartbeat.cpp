@@ -1,9 +1,9 @@
 #include "harness/sandbox/heartbeat.hpp"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include "core/support/hash.hpp"
+#include "core/support/process.hpp"
 #include "harness/ledger/event_text.hpp"
 
 namespace ranksim::harness {
@@ -29,6 +29,7 @@ Outcome Heartbeat::outcome_with(Finding finding) const {
 void Pacemaker::begin(int ranks) {
   last_sites_.assign(static_cast<std::size_t>(ranks), {});
   fired_ = {};
+  is_full_ = false;
   heartbeat_->events = heartbeat_->digest = heartbeat_->faults_size = 0;
   heartbeat_->rank = no_rank;
 }
@@ -37,7 +38,7 @@ void Pacemaker::observe(const Event& event) {
   Heartbeat& heartbeat = *heartbeat_;
   if (++heartbeat.events > events_max_) {
     heartbeat.stage = Heartbeat::Stage::gave_up;
-    _exit(0);
+    end_process(0);
   }
   heartbeat.beats.store(heartbeat.beats.load(std::memory_order_relaxed) + 1,
                         std::memory_order_relaxed);
@@ -68,10 +69,11 @@ void Pacemaker::note_place(const Event& event) {
 }
 
 void Pacemaker::note_fault(const Fault& fault) {
+  if (is_full_) return;
   fired_.report.faults.push_back(fault);
   const std::string bytes = to_bytes(fired_);
-  if (bytes.size() <= heartbeat_->faults.size())
-    heartbeat_->faults_size = bytes.copy(heartbeat_->faults.data(), bytes.size());
+  is_full_ = bytes.size() > heartbeat_->faults.size();
+  if (!is_full_) heartbeat_->faults_size = bytes.copy(heartbeat_->faults.data(), bytes.size());
 }
 
 }  // namespace ranksim::harness

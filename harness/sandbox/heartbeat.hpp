@@ -53,6 +53,7 @@ class Pacemaker final : public emulator::Pulse {
   std::vector<Site> last_sites_;
   const char* file_shown_ = nullptr;
   Outcome fired_;
+  bool is_full_ = false;
 };
 
 }  // namespace ranksim::harness

@@ -15,6 +15,9 @@ struct Confinement {
   bool is_quiet = true;
   /// A run with more is given up.
   std::uint64_t events_max = UINT64_MAX;
+  /// Whether the run goes on after a rank has crashed or exited, as it would outside. If not, the
+  /// finding can quote that rank's last words.
+  bool outlives_mishaps = false;
 };
 
 /// An errand's own process.

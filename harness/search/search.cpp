@@ -58,6 +58,7 @@ class Explorer {
     summary_.seeds_left_out = search_.seeds - summary_.seeds;
     Run shown = wrong_ ? *wrong_ : expected_ ? *expected_ : *last_;
     Searched searched;
+    searched.failed_assertion = failed_assertion_;
     if (wrong_) searched.wrong_seed = wrong_->options.seed;
     if (search_.shrink && !real::Interruption::is_pending() && !shown.outcome.report.passed() &&
         (wrong_ || rules_.shrinks_expected)) {
@@ -125,6 +126,7 @@ class Explorer {
     const Report& report = run.outcome.report;
     const bool is_expected = report.expectation && report.as_expected() && !is_wrong(run.outcome);
     ++summary_.seeds;
+    if (!failed_assertion_) failed_assertion_ = run.outcome.failed_assertion;
     if (run.outcome.was_excused) ++summary_.seeds_excused;
     if (is_added("nondeterminism", run.options)) ++summary_.seeds_run_twice;
     for (const Fault& fault : report.faults) ++summary_.faults_fired[fault.kind()];
@@ -149,10 +151,17 @@ class Explorer {
   const SearchRules& rules_;
   Exploration summary_;
   std::uint64_t spins_ = 0;
+  std::optional<FindingSite> failed_assertion_;
   std::optional<Run> wrong_;
   std::optional<Run> expected_;
   std::optional<Run> last_;
 };
+
+/// A program that says how long it may be silent is given that in a search too.
+SearchOptions with_patience_for(const Options& options, SearchOptions search) {
+  search.patience = std::max(search.patience, options.limits.patience.value_or(Duration::zero()));
+  return search;
+}
 
 void validate_call(std::string_view name, const Subject& subject, const SearchOptions& search) {
   require_outside_any_rank(name);
@@ -192,7 +201,8 @@ void validate_search(const Options& options, const SearchOptions& search) {
 Searched search_seeds(const Subject& subject, const Draft::Pointer& draft,
                       const SearchOptions& search, const SearchRules& rules) {
   validate_call("explore", subject, search);
-  return Explorer(subject, search, rules).explore(draft);
+  const SearchOptions patient = with_patience_for(subject.options, search);
+  return Explorer(subject, patient, rules).explore(draft);
 }
 
 std::string save_recording(const Recording& recording, const SearchOptions& search, bool has_failed,
@@ -216,7 +226,13 @@ std::string save_recording(const Recording& recording, const SearchOptions& sear
 Exploration explore(const Options& options, std::function<void(Rank&)> program,
                     const SearchOptions& search) {
   using namespace harness;
-  Searched searched = search_seeds({options, program}, Draft::of(options, program), search);
+  Searched searched;
+  attended(program, [&](const detail::Program& watched) {
+    searched = search_seeds({options, watched}, Draft::of(options, watched), search);
+    return Outcome{.report = {.expectation = options.expect},
+                   .first_skip = searched.outcome.first_skip,
+                   .failed_assertion = searched.failed_assertion};
+  });
   Exploration& exploration = searched.exploration;
   exploration.recording = save_recording(Recording::of(exploration.options, {}, searched.outcome),
                                          search, searched.wrong_seed.has_value(), "search");
@@ -227,13 +243,19 @@ Shrunk shrink(const Options& options, std::function<void(Rank&)> program,
               const SearchOptions& search) {
   using namespace harness;
   validate_call("shrink", {options, program}, {.jobs = search.jobs, .patience = search.patience});
-  const Outcome outcome = carry_out_apart(options, program, search.patience);
-  if (outcome.report.passed())
-    reject({}, "shrink: expected a run that fails, but seed {} passes; explore finds one",
-           outcome.report.seed);
-  Shrinking small = shrink_case(Case::of(Draft::of(options, program), options), outcome, search);
-  return {std::move(small.outcome.report), small.smallest.build().options, small.runs,
-          small.minimal};
+  const SearchOptions patient = with_patience_for(options, search);
+  Shrunk shrunk;
+  attended(program, [&](const detail::Program& watched) {
+    Outcome outcome = carry_out_apart(options, watched, patient.patience);
+    if (outcome.report.passed())
+      reject({}, "shrink: expected a run that fails, but seed {} passes; explore finds one",
+             outcome.report.seed);
+    Shrinking small = shrink_case(Case::of(Draft::of(options, watched), options), outcome, patient);
+    shrunk = {std::move(small.outcome.report), small.smallest.build().options, small.runs,
+              small.minimal};
+    return outcome;
+  });
+  return shrunk;
 }
 
 }  // namespace ranksim

@@ -22,6 +22,8 @@ struct Searched {
   std::optional<Case> shrunk;
   /// The seed of the first run that was wrong.
   std::optional<std::uint64_t> wrong_seed;
+  /// The first in any run, as in `Outcome`.
+  std::optional<FindingSite> failed_assertion;
 };
 
 // For flags. Each throws UsageError.

@@ -34,6 +34,13 @@ std::string gist_of(const Finding& finding) {
   return gist;
 }
 
+/// What a failed check has found, without who found it, or in how many elements.
+std::string_view values_in(const Finding& finding) {
+  const std::string_view message = finding.message;
+  const std::string_view found = message.substr(std::min(message.find(": "), message.size()));
+  return found.substr(0, found.rfind(" ("));
+}
+
 Case without_faults(Case subject) {
   subject.faults.clear();
   return subject;
@@ -150,10 +157,27 @@ void Examiner::measure_rarity() {
   if (is_very_rare_) seeds_each_ = very_rare_seeds;
 }
 
+bool Examiner::needs_a_control() const {
+  const bool is_own_check = target_.kind == "check_failed" || target_.kind == "exception";
+  return is_own_check && !must_pass_without_faults_ && !failures_max_;
+}
+
+bool Examiner::passes(const Case& subject) {
+  try {
+    return !is_spent() && count_failures(subject, 1) == 0;
+  } catch (const UsageError&) {
+    return false;
+  }
+}
+
 bool Examiner::adopts_within(Case candidate, std::uint64_t seeds) {
   std::optional<Outcome> failure = find_failure(candidate, seeds);
   if (!failure) return false;
   candidate.seed = failure->report.seed;
+  const bool is_edit = candidate.draft != best_.draft && candidate.ranks == best_.ranks;
+  if (is_edit && needs_a_control() &&
+      values_in(failure->report.findings.front()) != values_in(finding()))
+    return false;
   if (must_pass_without_faults_ && !passes_without_faults(candidate)) return false;
   if (failures_max_ && !stays_rare(candidate)) return false;
   best_ = std::move(candidate);

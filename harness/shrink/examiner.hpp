@@ -12,7 +12,9 @@ namespace ranksim::harness {
 ///
 /// A smaller case can easily get the same finding from a bug that shrinking has put in. So beyond
 /// the kind and the line, one whose faults were to blame must pass without them, and one that was a
-/// race must stay about as rare.
+/// race must stay about as rare. A program's own check that fails in every run has neither control,
+/// and may hold only for the original's numbers: it must find the same values, or else pass with
+/// still fewer ranks.
 class Examiner {
  public:
   Examiner(Case failing, Outcome outcome, const SearchOptions& search);
@@ -26,6 +28,10 @@ class Examiner {
   /// Whether the candidate, on its own seed or another, has become the best.
   bool adopts(Case candidate);
   void prefer_seed(std::uint64_t seed);
+  /// For a case that has fewer ranks than the best, and that is not on offer.
+  bool passes(const Case& subject);
+  /// Whether a smaller world counts only if one that is smaller still passes.
+  bool needs_a_control() const;
 
   const Case& best() const { return best_; }
   const Outcome& outcome() const { return outcome_; }

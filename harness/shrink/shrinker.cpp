@@ -78,18 +78,28 @@ class Shrinker {
   }
 
   void drop_ranks() {
-    const auto suits = [&](int ranks) {
-      const Case larger = best();
-      const int ranks_per_host = larger.build().options.cluster.ranks_per_host;
-      const auto holds = [&](const RankMap& map) {
-        const auto faults = renumbered(larger.faults, map, ranks_per_host);
-        return faults && offer({larger.draft->renumbered(map), map.ranks, larger.seed, *faults,
-                                larger.runs_twice});
-      };
-      return std::ranges::any_of(rank_maps(larger, examiner_.finding(), ranks), holds);
-    };
-    while (!examiner_.is_spent() && std::ranges::any_of(fewer_than(best().ranks), suits)) {
+    while (!examiner_.is_spent() && drop_some_ranks()) {
     }
+  }
+
+  bool drop_some_ranks() {
+    const Case larger = best();
+    const int ranks_per_host = larger.build().options.cluster.ranks_per_host;
+    bool has_control = !examiner_.needs_a_control();
+    for (const int ranks : fewer_than(larger.ranks)) {
+      const bool may_offer = has_control;
+      for (const RankMap& map : rank_maps(larger, examiner_.finding(), ranks)) {
+        const auto faults = renumbered(larger.faults, map, ranks_per_host);
+        if (!faults) continue;
+        Case smaller{larger.draft->renumbered(map), ranks, larger.seed, *faults, larger.runs_twice};
+        if (!may_offer) {
+          has_control = has_control || examiner_.passes(smaller);
+        } else if (offer(std::move(smaller))) {
+          return true;
+        }
+      }
+    }
+    return false;
   }
 
   void edit_draft() {

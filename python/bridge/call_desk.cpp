@@ -140,6 +140,9 @@ bool CallDesk::serve(const Request& request, Message& reply) {
   } else if (request.op == "poll") {
     const bool is_done = work().done(request.options.site);
     reply.fields["is_done"] = is_done;
+  } else if (request.op == "read") {
+    const Mirror::Loan& loan = flights_.at(request.number("work")).loans.at(request["loan"]);
+    detail::Access::state(loan.tensor)->read(request.options.site);
   } else if (request.op == "limit") {
     context_->dispatcher().limit(*detail::Access::state(work()), request.options);
   } else {

@@ -58,11 +58,6 @@ bool MeetingPlace::has_mark(std::string_view name, int copy) const {
   return std::filesystem::exists(folder_ / fmt::format("{}-{}", name, copy), ignored);
 }
 
-std::optional<int> MeetingPlace::exit_status_of(pid_t worker) const {
-  const int status = std::ifstream(folder_ / fmt::format("status-{}", worker)).get();
-  return status < 0 ? std::nullopt : std::optional(status);
-}
-
 bool MeetingPlace::has_worker() {
   while (real::Descriptor visitor{accept4(door_.get(), nullptr, nullptr, SOCK_CLOEXEC)}) {
     ucred peer{};

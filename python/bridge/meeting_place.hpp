@@ -26,8 +26,6 @@ class MeetingPlace {
   bool is_door_open() const { return is_door_open_; }
   /// Whether the processes have left the mark of that name, which `_posting.py` explains.
   bool has_mark(std::string_view name, int copy) const;
-  /// That with which a worker has exited, unless it was killed.
-  std::optional<int> exit_status_of(pid_t worker) const;
 
   /// Whether a worker has made its claim. It does not block.
   bool has_worker();

@@ -9,6 +9,7 @@
 #include "python/bridge/crew.hpp"
 #include "python/bridge/failures.hpp"
 #include "python/bridge/workspace.hpp"
+#include "real/posix/interruption.hpp"
 
 namespace ranksim::python {
 namespace {
@@ -49,9 +50,11 @@ class Proxy final : public detail::RankResource {
 
   void run() {
     remark(detail::ProcessStarted{process_->claim().has_value()});
+    if (real::Interruption::is_pending()) stop_where_it_is();
     if (process_->state() == State::stuck) stop_as_stuck(crew_->roster().patience_at_start());
     while (process_->state() == State::asking) {
       remark_on_worlds();
+      if (process_->python() != python_ && !follow_to_next_python()) return;
       const Request request(process_->request());
       watch_for_idling(request);
       serve(request);
@@ -88,17 +91,40 @@ class Proxy final : public detail::RankResource {
   bool await_request() {
     constexpr Duration look_interval = std::chrono::milliseconds(20);
     const Duration patience = crew_->patience();
-    const Roster& roster = crew_->roster();
+    constexpr Duration time_to_finish = std::chrono::seconds(1);
     for (Duration taken{}; process_->state() == State::running && taken < patience;) {
-      const Duration turn = process_->listen(roster.is_undecided() ? look_interval : patience);
+      const Duration turn = process_->listen(look_interval);
       idling_.real_time += turn;
       taken += turn;
       if (is_dismissed()) return false;
+      if (real::Interruption::is_pending() && turn >= look_interval && taken >= time_to_finish)
+        stop_where_it_is();
       if (process_->state() == State::running && launcher_->workspace().is_building()) taken = {};
     }
     process_->give_up();
     if (process_->state() == State::stuck) stop_as_stuck(patience);
     return true;
+  }
+
+  /// The run is about to end as interrupted. Unless the process is asking, it does not return.
+  void stop_where_it_is() {
+    if (process_->state() != State::running) return;
+    process_->give_up();
+    context->pause_for(no_timeout, process_->show_last_stack(context->rank()));
+  }
+
+  /// A shell has started another, and may have hidden how the last one ended. False if that failed.
+  bool follow_to_next_python() {
+    const int status = launcher_->workspace().take_exit_status(python_).value_or(0);
+    python_ = process_->python();
+    if (std::exchange(has_made_calls_, false) && !has_said_goodbye_) perish_unseen();
+    end_with_status(status);
+    return status == 0;
+  }
+
+  void perish_unseen() {
+    accident_ = "ended without Python's shutdown, by a signal or an exit in native code";
+    perish(process_->show_last_stack(context->rank()));
   }
 
   template <class Detail>
@@ -116,6 +142,7 @@ class Proxy final : public detail::RankResource {
 
   void serve(const Request& request) {
     has_said_goodbye_ = false;
+    has_made_calls_ |= request.op != "sleep";
     if (process_->has_initialised() ||
         (request.op != "sleep" && request.op != "goodbye" && request.op != "failing"))
       crew_->roster().decide_on_ranks();
@@ -145,7 +172,10 @@ class Proxy final : public detail::RankResource {
     } else if (request.op == "failing") {
       reply_.fields["is_first"] = crew_->note_failure();
       reply_.fields["is_new"] = crew_->note_exception(request.text("type"), site);
+    } else if (request.op == "skip") {
+      context->emit(detail::TestSkipped{request.text("reason"), site});
     } else if (request.op == "goodbye") {
+      if (request.fields.value("is_cut_short", false)) remark(detail::ProcessCutShort{site});
       has_said_goodbye_ = true;
       last_failure_ = request["failure"];
       if (!request["status"].is_null()) final_status_ = request["status"];
@@ -182,11 +212,11 @@ class Proxy final : public detail::RankResource {
                      "it must pass on PYTHONPATH, and the descriptors that it was given");
     }
     std::optional<Ending> ending = process_->ending();
-    // Only its parent hears how a worker ends, so it leaves word.
-    if (const auto status =
-            process_->claim() ? crew_->roster().exit_status_of(python_) : std::nullopt)
-      ending = {CLD_EXITED, *status};
+    // Only its parent hears how a Python ends, and may hide it, so it leaves word.
+    const std::optional<int> status = launcher_->workspace().take_exit_status(process_->python());
+    if (status && (*status != 0 || process_->claim())) ending = {CLD_EXITED, *status};
     if (ending && ending->code == CLD_EXITED && (has_said_goodbye_ || ending->status == 0)) {
+      if (!has_said_goodbye_ && (has_made_calls_ || process_->has_initialised())) perish_unseen();
       end_with_status(ending->status);
       return;
     }
@@ -222,6 +252,7 @@ class Proxy final : public detail::RankResource {
   Message reply_;
   Idling idling_{now()};
 
+  bool has_made_calls_ = false;
   /// Its Python has shut down in good order. A shell may yet start another.
   bool has_said_goodbye_ = false;
   /// Known early of a process that will do nothing more.
@@ -234,6 +265,7 @@ class Proxy final : public detail::RankResource {
 
 void stand_in_for_process(const Launcher& launcher) {
   detail::RankContext& context = detail::RankContext::require("exec", {});
+  context.platform().excuse_silence();
   Crew& crew = Crew::of(context.job(), launcher);
   if (std::unique_ptr<RankProcess> process = crew.take(context))
     detail::make_resource<Proxy>(context, launcher, crew, std::move(process))->run();

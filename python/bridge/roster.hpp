@@ -35,9 +35,6 @@ class Roster {
   bool is_no_rank_after_all(int copy);
   /// The first copy goes on as the starter, and any other is killed.
   void dismiss(int copy, std::unique_ptr<RankProcess> process);
-  std::optional<int> exit_status_of(pid_t worker) const {
-    return meeting_place_->exit_status_of(worker);
-  }
 
   /// For when a worker fails. Or else the starter would end the others, at no fixed moment.
   void freeze_starter();

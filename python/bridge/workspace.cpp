@@ -75,6 +75,14 @@ bool Workspace::is_building() const {
   return sign && flock(sign.get(), LOCK_EX | LOCK_NB) != 0;
 }
 
+std::optional<int> Workspace::take_exit_status(pid_t python) const {
+  const std::filesystem::path file = folder_ / fmt::format("status-{}", python);
+  const int status = std::ifstream(file).get();
+  std::error_code ignored;
+  std::filesystem::remove(file, ignored);
+  return status < 0 ? std::nullopt : std::optional(status);
+}
+
 void Workspace::require_no_complaint() const {
   std::string complaint;
   if (std::getline(std::ifstream(folder_ / "complaint"), complaint, '\0'))

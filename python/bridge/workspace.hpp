@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -35,6 +36,8 @@ class Workspace {
   std::filesystem::path make_folder() const;
   /// Whether a process is compiling the virtual GPUs, which no patience counts.
   bool is_building() const;
+  /// That with which a Python has exited, if it has left word. It is told only once.
+  std::optional<int> take_exit_status(pid_t python) const;
   /// Throws BackendUnavailableError if a process has found that it can have no virtual GPUs.
   void require_no_complaint() const;
   /// The folder stays while any process has this open.

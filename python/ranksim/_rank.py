@@ -27,6 +27,20 @@ def _exit(status: Any = None, /) -> NoReturn:
     raise SystemExit(status)
 
 
+def _hear_of_exits_without_shutdown() -> None:
+    exit_now = os._exit
+
+    def say_goodbye_and_exit(status: int) -> NoReturn:
+        link = _link.active
+        if status == 0 and link and not link.is_broken:
+            dist = sys.modules.get("torch.distributed")
+            is_cut_short = dist is not None and dist.is_initialized()
+            link.ask("goodbye", failure=None, status=None, is_cut_short=is_cut_short)
+        exit_now(status)
+
+    os._exit = say_goodbye_and_exit
+
+
 @contextlib.contextmanager
 def _excused_from_patience() -> Iterator[None]:
     # A test has compiled them before its run.
@@ -63,6 +77,7 @@ def prepare(has_gpus: bool) -> None:
     _hooks.after_import("torch", lambda: _patch_torch(has_gpus))
     _clock.install()
     sys.exit = _exit
+    _hear_of_exits_without_shutdown()
     vars(builtins).update(exit=_exit, quit=_exit)
     os.register_at_fork(after_in_child=_forget_link)
     _seeds.follow_forks()

@@ -20,8 +20,6 @@ from ranksim import _errors, _gpu, _link, _nursery, _rank
 from ranksim._report import Report
 
 _BAD_INPUT = 2
-# A rank that skips excuses these, but not another rank's own failure.
-_CAUSED_BY_LEAVING = {"unmatched_call", "store_lost", "network"}
 
 
 def _find_command() -> str:
@@ -62,6 +60,7 @@ def _be_rank(
             result_file.write_bytes(pickle.dumps(result))
     except _skip_types() as skip:
         (folder / f"skip-{_skip_types().index(type(skip))}").write_text(str(skip))
+        _link.current().ask("skip", reason=str(skip))
     except SystemExit as leaving:
         status = _errors.status_for(leaving.code)
         error = leaving if status else None
@@ -119,9 +118,8 @@ def _nursery_for(be_rank: Callable[[], int], has_gpus: bool) -> Iterator[int]:
 
 def _read_report(folder: Path) -> Report:
     fields = json.loads((folder / "report.json").read_bytes())
-    errors = {each["kind"] for each in fields["findings"] if each["severity"] == "error"}
     for index, kind in enumerate(_skip_types()):
-        if (skip := folder / f"skip-{index}").exists() and errors <= _CAUSED_BY_LEAVING:
+        if (skip := folder / f"skip-{index}").exists() and fields["passed"]:
             raise kind(skip.read_text())
     files = [folder / f"result-{rank}" for rank in range(fields["ranks"])]
     results = [pickle.loads(file.read_bytes()) if file.exists() else None for file in files]

@@ -108,6 +108,13 @@ class Loan:
         """For one of the same storage."""
         return bool(-self._size < self._begin - other._begin < other._size)
 
+    def has_any_of(self, begin: int, end: int) -> bool:
+        """For bytes of the same storage."""
+        return bool(max(begin, self._begin) < min(end, self._begin + self._size))
+
+    def size(self) -> int:
+        return int(self._size)
+
     def take_checksum(self) -> None:
         self._checksum = zlib.crc32(self.memory())
 

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from ranksim import _errors, _gpu, _link, _sites
+from ranksim import _errors, _gpu, _link, _reads, _sites
 from ranksim._tensors import Loan
 
 
@@ -90,6 +90,7 @@ class Lane:
     def abort(self) -> None:
         _link.current().ask("abort", group=self.number)
         self.has_failed = True
+        _overlooked.clear()
 
     def settle(self) -> None:
         """Finishes its calls, as NCCL does when it shuts down."""
@@ -108,6 +109,8 @@ def open_lane(members: list[int], name: str, label: str | None) -> Lane:
 
 
 _in_flight: dict[int, "Flight"] = {}
+# The error of a call that the program has taken for finished, until it learns of some error.
+_overlooked: list[Exception] = []
 # The loans of the calls that the program runs beside, by their storage.
 _watched: dict[int, set[Loan]] = {}
 
@@ -115,6 +118,8 @@ _watched: dict[int, set[Loan]] = {}
 def settle_all() -> None:
     while _in_flight:
         next(iter(_in_flight.values())).lane.settle()
+    if _overlooked:
+        raise _overlooked.pop()
 
 
 def settle_gpu(index: int) -> None:
@@ -158,6 +163,9 @@ class Flight:
         for loan in self._loans:
             loan.take_checksum()
             _watched.setdefault(loan.storage_key, set()).add(loan)
+        for index, loan in enumerate(self._loans):
+            if loan.is_output:
+                _reads.watch(loan, work=self.number, index=index)
 
     def is_abandoned(self) -> bool:
         """Whether it has results, and nothing left by which to wait for them."""
@@ -173,6 +181,7 @@ class Flight:
         watched = self._loans if self._handle else []
         written = [index for index, loan in enumerate(watched) if loan.has_been_written()]
         for loan in watched:
+            _reads.unwatch(loan)
             _watched[loan.storage_key].remove(loan)
             if not _watched[loan.storage_key]:
                 del _watched[loan.storage_key]
@@ -225,8 +234,8 @@ class Work(dist.Work):
         if timeout and timeout > timedelta() and not flight.is_over():
             _link.current().ask("limit", work=flight.number, timeout=_link.nanoseconds(timeout))
         flight.finish()
-        if flight.error:
-            raise flight.error
+        if error := self.exception():
+            raise error
         return True
 
     def synchronize(self) -> None:
@@ -236,12 +245,18 @@ class Work(dist.Work):
 
     def is_completed(self) -> bool:
         flight = self._issued()
+        had_failed = flight.lane.has_failed
         if flight.is_done():
             flight.finish()
+        if flight.error and not had_failed:
+            _overlooked[:] = [flight.error]
         return flight.is_over()
 
     def exception(self) -> Exception | None:
-        return self._issued().error
+        error = self._issued().error
+        if error:
+            _overlooked.clear()
+        return error
 
     def is_success(self) -> bool:
         return self.exception() is None

@@ -57,9 +57,11 @@ def leave_it_to_the_first_copy() -> None:
         threading.Event().wait()
 
 
-def _leave_word_of_the_exit(file: Path) -> None:
+@functools.cache
+def _leave_word_of_the_exit(worker: int) -> None:
     """Python shows a bare SystemExit to no hook, but libc's are called with the status."""
-    libc, worker, exit_now = ctypes.CDLL(None), os.getpid(), os._exit
+    file = Path(_posting.current["workspace"], f"status-{worker}")
+    libc, exit_now = ctypes.CDLL(None), os._exit
     libc.fopen.restype = ctypes.c_void_p
     stream = ctypes.c_void_p(libc.fopen(os.fsencode(file), b"we"))
     libc.setbuf(stream, None)
@@ -89,7 +91,7 @@ def claim(rank: int, size: int) -> _link.Link:
             "script that starts its own workers must do so before it uses a store or a group"
         )
     leave_it_to_the_first_copy()
-    _leave_word_of_the_exit(place / f"status-{os.getpid()}")
+    _leave_word_of_the_exit(os.getpid())
     dumps = os.open(place / f"stack-{os.getpid()}", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
     if _is_under_torchs_spawn and threading.current_thread() is threading.main_thread():
         _outlast_a_sibling()
@@ -117,6 +119,9 @@ def resign_if_a_copy(link: _link.Link, rank: int, size: int) -> None:
 
 def say_goodbye(error: BaseException | None, final_status: int | None = None) -> None:
     was_worker = _link.active is not None and _link.active.is_worker
+    # The shell around it may end well, however this does.
+    if _link.active and _link.active.has_met_others:
+        _leave_word_of_the_exit(os.getpid())
     _rank.say_goodbye(error, final_status)
     if was_worker:
         with open(_posting.mark("workers"), "ab") as tally:

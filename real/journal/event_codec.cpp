@@ -42,9 +42,9 @@ template <>
 struct Fields<Call> {
   template <class Archive>
   static void of(Call& it, Archive& archive) {
-    archive(it.kind, it.site, it.made_by, it.block_terms, it.ordinal, it.sequence, it.turn,
-            it.dtype, it.meta, it.op.kind, it.op.factor, it.peer, it.parts, it.inputs, it.outputs,
-            it.read, it.written, it.color, it.key, it.members);
+    archive(it.kind, it.site, it.made_by, it.block_terms, it.ordinal, it.serial, it.batch, it.fused,
+            it.sequence, it.turn, it.dtype, it.meta, it.op.kind, it.op.factor, it.peer, it.parts,
+            it.inputs, it.outputs, it.read, it.written, it.color, it.key, it.members);
     if constexpr (Archive::decodes) it.made_by = archive.names().keep(it.made_by);
   }
 };
@@ -66,15 +66,15 @@ RANKSIM_FIELDS(CallAwaited, it.number);
 RANKSIM_FIELDS(FailureRaised, it.group, it.site);
 RANKSIM_FIELDS(CallDropped, it.number);
 RANKSIM_FIELDS(OutputMade, it.name, it.values);
-RANKSIM_FIELDS(ReplicaOffered, it.group, it.label, it.values, it.site);
-RANKSIM_FIELDS(CheckFailed, it.message, it.site);
+RANKSIM_FIELDS(ReplicaOffered, it.group, it.label, it.values, it.site, it.holders);
+RANKSIM_FIELDS(CheckFailed, it.message, it.site, it.is_assertion);
 RANKSIM_FIELDS(TestSkipped, it.message, it.site);
 RANKSIM_FIELDS(ScopeEntered, it.name);
 RANKSIM_FIELDS(StoreQueried, it.query, it.key, it.site);
 RANKSIM_FIELDS(FaultFired, it.origin, it.end, it.accident);
 RANKSIM_FIELDS(RankLost, it.fault);
 RANKSIM_FIELDS(JobRestarted, it.is_next_round);
-RANKSIM_FIELDS(RunStopped, it.reason);
+RANKSIM_FIELDS(RunStopped, it.reason, it.spinner);
 RANKSIM_FIELDS(SamplesServed, it.deal, it.share, it.sampler, it.made_at, it.site);
 RANKSIM_FIELDS(RemainderAsked, it.kind, it.size, it.sampler, it.made_at);
 RANKSIM_FIELDS(SamplerGone, it.sampler);

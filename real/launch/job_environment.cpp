@@ -73,9 +73,17 @@ JobEnvironment under_torchrun() {
     if (!env_string(name))
       reject({}, "environment variable {}: expected it beside RANK and WORLD_SIZE", name);
   }
+  // A script under another launcher often sets only the two variables above.
+  for (const char* const name : {"LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID"}) {
+    if (const std::optional<int> local_rank = number_in(name, 0)) {
+      job.local_rank = *local_rank;
+      break;
+    }
+  }
   const std::optional<int> local_size = number_in("LOCAL_WORLD_SIZE", 1);
   job.spans_hosts = local_size ? *local_size < job.size : !is_loopback(*env_string("MASTER_ADDR"));
   job.attempt = number_in("TORCHELASTIC_RESTART_COUNT", 0).value_or(0);
+  job.restarts = number_in("TORCHELASTIC_MAX_RESTARTS", 0).value_or(0);
   job.launcher_serves_store = env_string("TORCHELASTIC_USE_AGENT_STORE") == "True";
   find_store(job, "", "");
   return job;

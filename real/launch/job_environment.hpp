@@ -12,8 +12,9 @@ struct JobEnvironment {
   int rank = 0;
   int size = 1;
   int local_rank = 0;
-  /// How often the launcher has restarted the job.
+  /// How often this host's agent has restarted its workers for a failure of theirs, and may do.
   int attempt = 0;
+  int restarts = 0;
   bool spans_hosts = false;
   Address store{};
   /// Otherwise the process of rank 0 serves it.

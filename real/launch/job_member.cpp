@@ -70,7 +70,7 @@ class Member {
                  .ranks = {job.rank, job.rank + 1},
                  .store = job.store,
                  .epoch = {},
-                 .first_attempt = job.attempt,
+                 .first_attempt = store_->attempt(),
                  .reach = store_->reach(),
                  .run_name = fmt::format("run{}", store_->begin_run()),
                  .local_rank = job.local_rank,
@@ -85,6 +85,7 @@ class Member {
     if (job_->rank == 0) store_->put("outcome", packed(judge(referee)));
     const std::optional<std::string> outcome = store_->get_from(0, "outcome");
     if (!outcome) throw BackendError("the job's first process has gone, and the report with it");
+    store_->end_run();
     leave();
     return unpacked<Parcel>(*outcome);
   }

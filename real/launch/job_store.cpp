@@ -61,7 +61,7 @@ JobStore::JobStore(const JobEnvironment& job)
            .events = this,
            .rendezvous = job.store,
            .rank0_store_port = 0,
-           .attempt = job.attempt,
+           .attempt = 0,
            .faults = nullptr,
            .shared_members = nullptr,
            .join_world = {},
@@ -78,6 +78,7 @@ JobStore::JobStore(const JobEnvironment& job)
   }
   as_rank([&] {
     all_runs_ = open_internal_store(context_, unplaced);
+    roll_ = call_the_roll(all_runs_, job);
     if (job.spans_hosts) {
       const std::string host = routable_host(context_, job.store);
       reach_ = {host, !is_loopback(job.store.host)};
@@ -87,13 +88,17 @@ JobStore::JobStore(const JobEnvironment& job)
   });
 }
 
-// Counted in the store, since a job may run several programs, one after the other.
 std::int64_t JobStore::begin_run() {
   return as_rank([&] {
-    const std::int64_t run = all_runs_.add(fmt::format("runs/{}", rank_), 1, unplaced);
-    run_ = all_runs_.with_prefix(std::to_string(run), {});
+    const std::int64_t run = roll_.runs_before + ++runs_begun_;
+    if (rank_ == 0) note_run_begun(all_runs_);
+    run_ = all_runs_.with_prefix(fmt::format("attempt{}/run{}", roll_.attempt, run), {});
     return run;
   });
+}
+
+void JobStore::end_run() {
+  if (rank_ == 0) as_rank([&] { note_run_ended(all_runs_, roll_.runs_before + runs_begun_); });
 }
 
 std::int64_t JobStore::add(const std::string& key, std::int64_t amount) {

@@ -3,6 +3,7 @@
 #include "core/store/service.hpp"
 #include "real/launch/job_environment.hpp"
 #include "real/launch/posting.hpp"
+#include "real/launch/roll_call.hpp"
 
 namespace ranksim::real {
 
@@ -19,6 +20,8 @@ class JobStore final : private detail::EventSink {
 
   /// Counts this process's runs. The keys below are those of that run.
   std::int64_t begin_run();
+  void end_run();
+  int attempt() const { return roll_.attempt; }
 
   std::int64_t add(const std::string& key, std::int64_t amount);
   /// Values may have any size.
@@ -47,6 +50,8 @@ class JobStore final : private detail::EventSink {
   detail::RankContext context_;
   Reach reach_;
   Store all_runs_;
+  Roll roll_;
+  std::int64_t runs_begun_ = 0;
   Store run_;
 };
 

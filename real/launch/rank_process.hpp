@@ -35,6 +35,7 @@ class RankProcess {
   void stop();
   void resume();
 
+  Duration last_heard() const { return last_time_; }
   /// Takes what it has recorded. False if that is nothing.
   bool collect();
   /// Adds a record about it, at `time` or else just after its own last.

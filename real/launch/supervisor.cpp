@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/rank/options.hpp"
 #include "real/posix/interruption.hpp"
 
 namespace ranksim::real {
@@ -59,8 +60,10 @@ Duration Supervisor::take_round() {
   restart_if_due();
 
   const std::optional<RunStopped::Reason> reason = reason_to_stop();
+  const int spinner = reason == RunStopped::Reason::spinning ? find_spinner() : no_rank;
   if (reason || now > after(loss_time_, time_after_loss)) end_processes();
-  if (reason) records_.push_back(Record::of(posting_->now(), no_rank, RunStopped{*reason}));
+  if (reason)
+    records_.push_back(Record::of(posting_->now(), no_rank, RunStopped{*reason, spinner}));
   if (refusal_ || have_all_finished()) processes_.clear();
   return now;
 }
@@ -131,6 +134,17 @@ void Supervisor::restart_if_due() {
   start_processes();
 }
 
+int Supervisor::find_spinner() const {
+  const auto spinner = std::ranges::find_if(processes_, [&](const RankProcess& process) {
+    const Channel& channel = process.channel();
+    return process.is_alive() && channel.stage == Channel::Stage::running &&
+           channel.activity == Channel::Activity::own_code &&
+           last_round_ - process.last_heard() > patience_of(*posting_->options) &&
+           !striker_.has_stopped(process.rank());
+  });
+  return spinner == processes_.end() ? no_rank : spinner->rank();
+}
+
 std::optional<RunStopped::Reason> Supervisor::reason_to_stop() const {
   const Limits& limits = posting_->options->limits;
   const Duration now = posting_->now();
@@ -138,6 +152,7 @@ std::optional<RunStopped::Reason> Supervisor::reason_to_stop() const {
   if (Interruption::is_pending()) return RunStopped::Reason::interrupted;
   if (now > limits.time) return RunStopped::Reason::time_limit;
   if (limits.events && records_made_ > *limits.events) return RunStopped::Reason::event_limit;
+  if (find_spinner() != no_rank) return RunStopped::Reason::spinning;
 
   if (is_doomed_ && now - last_news_ > doomed_silence && !can_any_move())
     return RunStopped::Reason::nothing_can_move;

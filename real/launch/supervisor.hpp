@@ -37,6 +37,8 @@ class Supervisor {
   void watch(RankProcess& process);
   void restart_if_due();
   std::optional<detail::RunStopped::Reason> reason_to_stop() const;
+  /// A rank that has been in its own code for longer than the run's patience, or else `no_rank`.
+  int find_spinner() const;
   bool can_any_move() const;
   bool have_all_finished() const;
   void note_loss();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <vector>
 
 namespace ranksim::real {
@@ -9,12 +10,14 @@ namespace ranksim::real {
 /// program handles or ignores is left alone.
 class Interruption {
  public:
-  Interruption();
+  /// `on_first`, if not null, is called in the handler.
+  explicit Interruption(void (*on_first)() = nullptr);
   Interruption(const Interruption&) = delete;
   Interruption& operator=(const Interruption&) = delete;
   ~Interruption();
 
-  static bool is_pending();
+  static bool is_pending() { return signal() != 0; }
+  static const std::atomic<int>& signal();
 
  private:
   std::vector<int> signals_taken_;

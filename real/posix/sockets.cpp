@@ -1,9 +1,11 @@
 #include "real/posix/sockets.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -211,7 +213,24 @@ class PosixListener final : public detail::RawListener {
 
   bool lacks_a_descriptor() const override { return lacks_a_descriptor_; }
 
+  void turn_away() override {
+    spare_ = {};
+    if (const int socket = accept4(watch_.descriptor(), nullptr, nullptr, socket_flags);
+        socket >= 0)
+      ::close(socket);
+    spare_ = spare_descriptor();
+    if (std::exchange(has_turned_one_away_, true)) return;
+    fmt::print(stderr,
+               "ranksim: the store at {} is out of descriptors, and turns new clients away until "
+               "others leave; raise ulimit -n\n",
+               address_.to_string());
+  }
+
  private:
+  Descriptor spare_descriptor() const {
+    return Descriptor(fcntl(watch_.descriptor(), F_DUPFD_CLOEXEC, 0));
+  }
+
   void on_event() const {
     if (on_connection_) on_connection_();
   }
@@ -220,8 +239,11 @@ class PosixListener final : public detail::RawListener {
   Address address_;
   Callback on_connection_;
   bool lacks_a_descriptor_ = false;
+  bool has_turned_one_away_ = false;
   std::unique_ptr<detail::Timer> retry_;
   EventLoop::Watch watch_;
+  /// It takes one to hang up on a connection.
+  Descriptor spare_ = spare_descriptor();
 };
 
 }  // namespace

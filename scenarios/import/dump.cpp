@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <ranksim/errors.hpp>
 
 #include "core/rank/options.hpp"
 #include "core/support/text.hpp"
@@ -12,6 +13,7 @@
 #include "scenarios/import/pickle_reader.hpp"
 #include "scenarios/import/plain_text.hpp"
 #include "scenarios/import/user_frames.hpp"
+#include "scenarios/language/source_text.hpp"
 
 namespace ranksim::dumps {
 namespace {
@@ -176,6 +178,15 @@ bool Dump::is_gloo() const {
 }
 
 Dump Dump::read(std::string_view bytes, Catalogue& catalogue) {
+  // A shell on Windows redirects text as UTF-16. No pickle or UTF-8 has a NUL this early.
+  std::string text;
+  if (!bytes.starts_with('\x80') && bytes.substr(0, 4).find('\0') != std::string_view::npos) {
+    try {
+      bytes = text = scenarios::decode_source(bytes, "");
+    } catch (const UsageError&) {
+      throw DumpError("it is neither a JSON object nor a pickle");
+    }
+  }
   const std::size_t first = bytes.find_first_not_of(" \t\r\n\xEF\xBB\xBF");
   if (first == std::string_view::npos) throw DumpError("it is empty", DumpError::Kind::cut_short);
   const bool is_json = bytes[first] == '{';

@@ -1,15 +1,18 @@
 #include "scenarios/import/dump_folder.hpp"
 
+#include <zlib.h>
+
 #include <algorithm>
+#include <cerrno>
 #include <filesystem>
 #include <functional>
 #include <ranksim/errors.hpp>
+#include <regex>
 #include <utility>
 
 #include "core/rank/options.hpp"
 #include "core/rank/reject.hpp"
 #include "core/support/text.hpp"
-#include "harness/recording/whole_file.hpp"
 #include "scenarios/import/data_tree.hpp"
 #include "scenarios/import/plain_text.hpp"
 
@@ -23,7 +26,7 @@ constexpr std::string_view decimal_digits = "0123456789";
 struct FoundFile {
   /// Files whose names differ only in their numbers are taken to be of one kind.
   std::string family() const {
-    std::string letters = name;
+    std::string letters = original;
     std::erase_if(letters, [](char letter) { return letter >= '0' && letter <= '9'; });
     return letters;
   }
@@ -32,6 +35,7 @@ struct FoundFile {
 
   std::string path;
   std::string name;  ///< Within the folder.
+  std::string original{};
   std::optional<int> rank{};
 };
 
@@ -57,6 +61,14 @@ std::vector<FoundFile> list_files(const std::string& folder) {
 
 enum class Reading { after_last_word, after_first_word, last_number };
 
+/// Without what browsers, file managers and compressors add to it, as in "trace_1 (2).gz".
+std::string original_name(const std::string& name) {
+  static const std::regex additions(
+      R"(( ?\(\d+\)| (- )?copy( \d+)?| \((another |\d+\w\w )?copy( \d+)?\)|\.~\d+~|\.gz)(?=\.|/|$| ))",
+      std::regex::icase);
+  return std::regex_replace(name, additions, "");
+}
+
 /// The number after the word "rank", or else the last number. A dump does not hold its own rank.
 std::optional<int> rank_in_name(const std::string& name, Reading reading) {
   const std::size_t last_digit = name.find_last_of(decimal_digits);
@@ -77,33 +89,48 @@ std::optional<int> rank_in_name(const std::string& name, Reading reading) {
 /// Another reading is taken only if the usual one gives two files of a kind the same rank, as in
 /// node_rank_0/trace_1, and the other gives each a small number of its own.
 void read_ranks_from_names(std::vector<FoundFile>& files) {
+  for (FoundFile& file : files) file.original = original_name(file.name);
   const auto tells_apart = [&](Reading reading, std::size_t ranks_max) {
-    std::set<std::pair<std::string, int>> seen;
+    std::map<std::pair<std::string, int>, std::string> seen;
     return std::ranges::all_of(files, [&](const FoundFile& file) {
-      const std::optional<int> rank = rank_in_name(file.name, reading);
-      return !rank ||
-             (std::cmp_less(*rank, ranks_max) && seen.emplace(file.family(), *rank).second);
+      const std::optional<int> rank = rank_in_name(file.original, reading);
+      if (!rank) return true;
+      const auto first = seen.try_emplace({file.family(), *rank}, file.original).first;
+      return std::cmp_less(*rank, ranks_max) && first->second == file.original;
     });
   };
   Reading chosen = Reading::after_last_word;
   for (const Reading other : {Reading::after_first_word, Reading::last_number}) {
     if (!tells_apart(chosen, SIZE_MAX) && tells_apart(other, 2 * files.size())) chosen = other;
   }
-  for (FoundFile& file : files) file.rank = rank_in_name(file.name, chosen);
+  for (FoundFile& file : files) file.rank = rank_in_name(file.original, chosen);
+}
+
+/// zlib passes on a file that is not compressed as it is.
+std::string read_unpacked(const std::string& path) {
+  constexpr std::size_t bytes_max = std::size_t{256} << 20U;
+  constexpr unsigned block = 1U << 16U;
+  const std::string too_large = fmt::format("it is over the limit of {} MiB", bytes_max >> 20U);
+  if (std::error_code error; fs::file_size(path, error) > bytes_max && !error)
+    throw DumpError(too_large);
+  const std::unique_ptr<gzFile_s, decltype(&gzclose)> file(gzopen(path.c_str(), "rbe"), gzclose);
+  if (!file) throw DumpError("cannot read it: " + std::generic_category().message(errno));
+  std::string bytes;
+  std::vector<char> room(block);
+  for (int count = 0; (count = gzread(file.get(), room.data(), block)) > 0;) {
+    bytes.append(room.data(), static_cast<std::size_t>(count));
+    if (bytes.size() > bytes_max) throw DumpError(too_large);
+  }
+  int status = Z_OK;
+  gzerror(file.get(), &status);
+  if (status == Z_BUF_ERROR)
+    throw DumpError("its gzip data is cut short", DumpError::Kind::cut_short);
+  if (status != Z_OK) throw DumpError("it cannot be read, or its gzip data is damaged");
+  return bytes;
 }
 
 Dump read_dump_file(const FoundFile& file, Catalogue& catalogue) {
-  constexpr std::size_t file_bytes_max = std::size_t{256} << 20U;
-  std::error_code ignored;
-  if (fs::file_size(file.path, ignored) > file_bytes_max)
-    throw DumpError(fmt::format("it is over the limit of {} MiB", file_bytes_max >> 20U));
-  std::string bytes;
-  try {
-    bytes = harness::read_whole_file(file.path, file_bytes_max);
-  } catch (const UsageError& error) {
-    throw DumpError(std::string(error.what()).substr(file.path.size() + 2));
-  }
-  Dump dump = Dump::read(bytes, catalogue);
+  Dump dump = Dump::read(read_unpacked(file.path), catalogue);
   if (!file.rank) throw DumpError("its name has no rank, as trace_3 or rank3.json would");
   dump.file = file.shown();
   dump.name = plain_text(file.name);

@@ -262,8 +262,13 @@ std::string write_scenario(const Job& job, const Survey& survey, const WaitGraph
 
   std::string text = "# Imported from Flight Recorder dumps.\n";
   for (const std::string& note : notes) text += with_line_prefix("# ", note);
-  return fmt::format("{}description: {}\nranks: {}\n{}{}{}", text, conclusion_of(standoff),
-                     job.ranks, writer.groups_key(), writer.steps_key(), faults_key(standoff));
+  const std::string_view checks =
+      standoff.cause == Standoff::Cause::cycle
+          ? "checks: {drop: [line_order]}  # The steps need not be in the order of the source.\n"
+          : "";
+  return fmt::format("{}description: {}\nranks: {}\n{}{}{}{}", text, conclusion_of(standoff),
+                     job.ranks, checks, writer.groups_key(), writer.steps_key(),
+                     faults_key(standoff));
 }
 
 }  // namespace ranksim::dumps

@@ -105,11 +105,12 @@ Checks read_checks(Value value) {
 }
 
 Limits read_limits(Value value) {
-  const Fields fields(value, {"time", "events", "memory"});
+  const Fields fields(value, {"time", "events", "memory", "patience"});
   Limits limits;
   if (const auto time = fields.find("time")) limits.time = time->timeout();
   if (const auto events = fields.find("events")) limits.events = events->integer(1);
   if (const auto memory = fields.find("memory")) limits.memory = memory->size(1, detail::size_max);
+  if (const auto patience = fields.find("patience")) limits.patience = patience->timeout();
   return limits;
 }
 

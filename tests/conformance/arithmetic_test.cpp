@@ -53,7 +53,7 @@ RANK_TEST_F(TwoRanks, SumOnBoolIsLogicalOr) {
   EXPECT_EQ(all.to_vector<bool>(), (std::vector{true, false, false}));
 }
 
-RANK_TEST_F(TwoRanks, IntegersWrap) {
+RANK_TEST_F(TwoRanks, IntegersWrap, {.checks = {.drop = {"overflow"}}}) {
   constexpr auto largest = std::numeric_limits<std::int64_t>::max();
   EXPECT_EQ(reduced(DType::int8, ReduceOp::sum, {120, 100}), -36);
   EXPECT_EQ(reduced(DType::uint8, ReduceOp::product, {16, 17}), 16);
@@ -67,7 +67,8 @@ RANK_TEST_F(TwoRanks, IntegerMinAndMaxHonourSignedness) {
   EXPECT_EQ(reduced<std::uint64_t>(DType::uint64, ReduceOp::max, {largest, 1}), largest);
 }
 
-RANK_TEST_F(TwoRanks, AnIntegerAverageWrapsAndThenDividesTowardZero) {
+RANK_TEST_F(TwoRanks, AnIntegerAverageWrapsAndThenDividesTowardZero,
+            {.checks = {.drop = {"overflow"}}}) {
   EXPECT_EQ(reduced(DType::int8, ReduceOp::avg, {100, 100}), -28);
   EXPECT_EQ(reduced(DType::int32, ReduceOp::avg, {-3, -4}), -3);
   EXPECT_EQ(reduced(DType::uint8, ReduceOp::avg, {100, 101}), 100);

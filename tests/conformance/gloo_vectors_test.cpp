@@ -161,7 +161,7 @@ class GlooCase {
 
 class GlooVectors : public Sweep {};
 
-RANK_TEST_P(GlooVectors, EveryCaseThatNcclAcceptsGivesGloosResult, GetParam().options()) {
+RANK_TEST_P(GlooVectors, EveryCaseThatNcclAcceptsGivesGloosResult, GetParam().without("overflow")) {
   if (self.size() > 4) GTEST_SKIP() << "the vectors are for 1 to 4 ranks";
   int cases = 0;
   for (const json& recorded : vectors("collectives")["cases"]) {

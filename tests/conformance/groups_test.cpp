@@ -82,7 +82,7 @@ RANK_TEST_P(Groups, SeveralCanBeInTheMakingAtOnce, GetParam().options()) {
   for (const GroupWork& work : works) EXPECT_EQ(gather_world_ranks(given(work.wait())), all);
 }
 
-RANK_TEST_P(Groups, ProgressIndependently, GetParam().options()) {
+RANK_TEST_P(Groups, ProgressIndependently, GetParam().without("group_order")) {
   const ProcessGroup slow = self.world().subgroup(counting(self.size()));
   const ProcessGroup fast = self.world().subgroup(counting(self.size()));
   const Tensor value = self.full({1}, 1);

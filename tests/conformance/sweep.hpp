@@ -17,6 +17,13 @@ struct World {
     return {.ranks = ranks, .algorithm = algorithm, .cluster = {.ranks_per_host = ranks_per_host}};
   }
 
+  /// For a test that does on purpose what that check looks for.
+  Options without(const std::string& check) const {
+    Options lenient = options();
+    lenient.checks.drop = {check};
+    return lenient;
+  }
+
   friend std::ostream& operator<<(std::ostream& out, const World& world) {
     constexpr std::array names{"auto", "ring", "tree"};
     return out << world.ranks << "_ranks_" << names.at(static_cast<std::size_t>(world.algorithm));

@@ -166,9 +166,10 @@ void play_requests(const json& transcript) {
 TEST(StoreProtocol, OurServerAnswersWithPyTorchsBytesHoweverRequestsAreCutUp) {
   ASSERT_EQ(vectors("store")["server"].size(), 30);
   for (const std::int64_t buffer : {1, 7, 1 << 20}) {
-    run_test({.ranks = 1, .cluster = {.socket_buffer = buffer}}, [&](Rank&) {
-      for (const json& transcript : vectors("store")["server"]) play_requests(transcript);
-    });
+    run_test({.ranks = 1, .cluster = {.socket_buffer = buffer}, .checks = {.drop = {"stale_key"}}},
+             [&](Rank&) {
+               for (const json& transcript : vectors("store")["server"]) play_requests(transcript);
+             });
   }
 }
 

@@ -2,7 +2,7 @@
 #include <csignal>
 #include <cstring>
 
-#include "emulator/fibers/crash_reporter.hpp"
+#include "emulator/fibers/lifeguard.hpp"
 #include "tests/support/expectations.hpp"
 
 namespace ranksim::tests {
@@ -64,40 +64,48 @@ TEST(Fibers, ARunInsideACatchLeavesTheCallersExceptionAlone) {
 
 RANK_TEST(Stack, ItsSizeIsAnOption, {.stack_size = 8 << 20}) { EXPECT_EQ(descend(4000), 4000); }
 
-TEST(StackDeathTest, AnOverflowNamesItsRank) {
-  const auto program = [](Rank& self) { descend(self.rank() == 2 ? 4000 : 10); };
-  EXPECT_DEATH(run({.ranks = 4, .stack_size = 128 << 10}, program),
-               "stack overflow in rank 2, which has 128 KiB.*stack_size");
+::testing::AssertionResult overflows(const Options& options, const Program& program, int rank) {
+  const Report report = run(options, program);
+  if (auto only = has_only(report, "rank_lost", {rank}); !only) return only;
+  return contains(report.findings[0].message, "stack");
 }
 
-TEST(StackDeathTest, StacksThatAnEarlierRunLeftHaveTheRightSizeAndTheirGuards) {
+TEST(Stack, AnOverflowNamesItsRank) {
+  const auto program = [](Rank& self) { descend(self.rank() == 2 ? 4000 : 10); };
+  const Options options{.ranks = 4, .stack_size = 128 << 10};
+  EXPECT_TRUE(overflows(options, program, 2));
+  for (const char* const part : {"128 KiB", "stack_size"})
+    EXPECT_TRUE(contains(run(options, program).to_text(), part));
+}
+
+TEST(Stack, StacksThatAnEarlierRunLeftHaveTheRightSizeAndTheirGuards) {
   const auto program = [](Rank& self) { descend(self.rank() == 1 ? 200 : 10); };
   // These two take equally much address space.
   const Options large{.ranks = 3, .stack_size = 320 << 10};
   const Options small{.ranks = 6, .stack_size = 128 << 10};
   EXPECT_TRUE(run(large, program).passed());
   EXPECT_TRUE(run(small, [](Rank&) {}).passed());
-  EXPECT_DEATH(run(small, program), "stack overflow in rank 1, which has 128 KiB");
+  EXPECT_TRUE(overflows(small, program, 1));
   EXPECT_TRUE(run(large, program).passed());
 }
 
-TEST(StackDeathTest, SoDoesOneFrameThatWouldLeapOverTheGuard) {
+TEST(Stack, SoDoesOneFrameThatWouldLeapOverTheGuard) {
   const auto program = [](Rank& self) {
     if (self.rank() != 3) return;
     static_cast<volatile char*>(
         __builtin_alloca(static_cast<std::size_t>(self.size()) * 200'000))[0] = 1;
   };
-  EXPECT_DEATH(run({.ranks = 4}, program), "stack overflow in rank 3");
+  EXPECT_TRUE(overflows({.ranks = 4}, program, 3));
 }
 
 TEST(StackDeathTest, OlderKernelsGetAProtectedPageOrElseACanary) {
   using emulator::Guard;
   const auto overflow = [](Guard guard) {
     const emulator::StackSlab stacks(3, 64 << 10, guard);
-    emulator::CrashReporter reporter(stacks);
-    reporter.enter(2);
+    emulator::Lifeguard lifeguard(stacks, {});
+    lifeguard.enter(2, nullptr);
     std::memset(stacks.stack(2).data() - 8, 1, 8);
-    reporter.leave();
+    lifeguard.leave();
   };
   EXPECT_DEATH(overflow(Guard::protection), "stack overflow in rank 2");
   EXPECT_EXIT(overflow(Guard::canary), ::testing::KilledBySignal(SIGABRT),

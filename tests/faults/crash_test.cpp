@@ -56,8 +56,13 @@ std::pair<int, int> crash_at_every_event(Options options, int victim, int count)
   for (std::int64_t event = 1; event <= events && !::testing::Test::HasFailure(); ++event) {
     options.faults = {Fault::crash(victim).at_event(event)};
     survivors_ended = 0;
+    const int failed_before = outcomes.second;
     const Report report = run(options, program);
-    EXPECT_TRUE(report.passed()) << "at event " << event << ":\n" << report.to_text();
+    // If all the others got their sums, nobody has noticed that the victim never finished.
+    EXPECT_TRUE(report.passed() ||
+                (outcomes.second == failed_before && has_only(report, "rank_lost", {victim})))
+        << "at event " << event << ":\n"
+        << report.to_text();
     EXPECT_EQ(survivors_ended, 3) << "at event " << event;
   }
   return outcomes;
@@ -81,16 +86,17 @@ TEST(Crash, AtEveryEventOfAnAllReduceLeavesEachSurvivorTheExactResultOrAnError) 
 
 /// Rank 1 crashes at 1 s, inside `blocked`, whose argument would then tell the store.
 void expect_silence_after(const std::function<void(const std::function<void()>&)>& blocked) {
-  const Report report = run_test({.faults = {Fault::crash(1).at(1s)}}, [&](Rank& self) {
-    if (self.rank() == 1) {
-      blocked([&] {
-        self.compute(2s);
-        self.store().set("alive", "");
+  const Report report = run_test(
+      {.faults = {Fault::crash(1).at(1s)}, .expect = Expectation{"rank_lost"}}, [&](Rank& self) {
+        if (self.rank() == 1) {
+          blocked([&] {
+            self.compute(2s);
+            self.store().set("alive", "");
+          });
+        }
+        self.compute(10s);
+        EXPECT_FALSE(self.store().check({"alive"}));
       });
-    }
-    self.compute(10s);
-    EXPECT_FALSE(self.store().check({"alive"}));
-  });
   EXPECT_EQ(report.faults.size(), 1);
 }
 
@@ -136,10 +142,12 @@ RANK_TEST(Crash, ResetsItsSocketsDropsWhatItHadNotSentAndFreesItsPort,
   EXPECT_EQ(self.net().listen(5000).address().port, 5000);
 }
 
-TEST(Crash, ThatNobodyNoticesIsNoErrorUnlessNobodyIsLeft) {
+TEST(Crash, ThatNobodyNoticesIsAnError) {
   const Program idle = [](Rank& self) { self.compute(1s); };
 
-  EXPECT_EQ(expect_none({.faults = {Fault::crash(0).at(1ms)}}, idle).faults.size(), 1);
+  expect_only({.faults = {Fault::crash(0).at(1ms)}}, idle, "rank_lost", {0});
+  expect_only({.faults = {Fault::hang(1).at(1ms)}}, idle, "rank_lost", {1});
+  expect_none({.restarts = 1, .faults = {Fault::crash(0).at(1ms)}}, idle);
   expect_only({.faults = {Fault::crash(0).at(1ms), Fault::hang(1)}}, idle, "rank_lost", {0, 1});
 }
 

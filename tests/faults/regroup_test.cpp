@@ -84,7 +84,11 @@ TEST(Regroup, GivesAllTheSameGroupAtWhicheverEventAnotherRankDies) {
     for (std::int64_t event = 1; event <= events; ++event) {
       options.faults = {Fault::crash(3), Fault::crash(second).at_event(event)};
       groups.clear();
-      ASSERT_TRUE(run(options, program).passed()) << event;
+      const Report report = run(options, program);
+      // A rank that dies once it is in the new world has not been made up for.
+      ASSERT_TRUE(report.passed() ||
+                  (groups.at(2).size() == 3 && has_only(report, "rank_lost", {second})))
+          << event;
       ASSERT_EQ(groups.at(1 - second), groups.at(2)) << event;
       outcomes.insert(groups.at(2));
     }

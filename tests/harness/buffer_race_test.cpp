@@ -141,5 +141,16 @@ TEST(BufferRace, IsFoundWhereABlockingCallTakesAnotherGroupsTensor) {
   EXPECT_EQ(report.findings.front().kind, "buffer_race");
 }
 
+TEST(BufferRace, IsAReadOfAResultInsideItsBatch) {
+  const Program program = [](Rank& self) {
+    const Tensor sum = self.full({1}, 1);
+    self.world().batch([&] {
+      self.world().all_reduce(sum);
+      self.output("sum", sum);
+    });
+  };
+  expect_only({}, program, "buffer_race", {0, 1});
+}
+
 }  // namespace
 }  // namespace ranksim::tests

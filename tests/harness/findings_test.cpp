@@ -61,11 +61,9 @@ TEST(Mismatch, OfSplitsOrOfAGatheredBlock) {
                     world.all_to_all(self.zeros({4}), self.zeros({4}), even,
                                      odd ? ProcessGroup::Splits{2, 1, 0, 1} : even);
                   });
-  expect_mismatch("the splits of gather #1",
-                  [](Rank& self, auto& world, bool odd) {
-                    world.gather(self.zeros({4}), self.zeros({odd ? 2 : 1}), 0);
-                  },
-                  {0, 1});
+  expect_mismatch("the splits of gather #1", [](Rank& self, auto& world, bool odd) {
+    world.gather(self.zeros({4}), self.zeros({odd ? 2 : 1}), 0);
+  });
 }
 
 TEST(Mismatch, OfDtypeThatComesAfterOneOfCountsIsStillTheFirstCause) {

@@ -45,6 +45,18 @@ TEST(RankTest, NoSkipExpectationOrTearDownHidesARealFailure) {
   EXPECT_TRUE(contains(failure_of("SkipsWhileAnotherRankThrows"), "the real bug"));
   EXPECT_TRUE(contains(failure_of("FailsACheckAfterItsExpectedFinding"), "the real bug"));
   EXPECT_TRUE(contains(failure_of("ThrowsBeforeItsTearDown"), "the real bug"));
+  EXPECT_TRUE(contains(failure_of("SkipsWhileTwoRanksDeadlock"), "error[deadlock]"));
+}
+
+TEST(RankTest, AnExpectOnARankFailsATestThatNeverLooksAtTheReport) {
+  EXPECT_TRUE(contains(failure_of("NeverLooksAtItsReport"), "on rank 1: "));
+}
+
+TEST(RankTest, IsSkippedOnABackendThatCannotInjectItsFaults) {
+  const CommandResult result = run_subject("NeedsTheEmulator", {"--backend", "tcp"});
+  EXPECT_EQ(result.status, 0);
+  EXPECT_TRUE(contains(result.out, "the tcp backend cannot inject partition"));
+  EXPECT_TRUE(contains(result.out, "[  SKIPPED ] 1 test"));
 }
 
 TEST(RankTest, HasFatalFailureIsAboutTheCallingRank) {

@@ -84,4 +84,19 @@ class BrokenFixture : public ::testing::Test {
 
 RANK_TEST_F(BrokenFixture, Body) { std::cout << "rank " << self.rank() << " ran\n"; }
 
+RANK_TEST(Subject, SkipsWhileTwoRanksDeadlock, {.ranks = 3}) {
+  if (self.rank() == 2) GTEST_SKIP();
+  self.world().recv(self.zeros({1}), 1 - self.rank());
+}
+
+RANK_TEST(Subject, NeedsTheEmulator,
+          {.faults = {ranksim::Fault::partition({1}).lasting(std::chrono::seconds(1))}}) {
+  self.world().barrier();
+}
+
+TEST(Subject, NeverLooksAtItsReport) {
+  ranksim::run({.backend = ranksim::Backend::tcp},
+               [](ranksim::Rank& self) { EXPECT_EQ(self.rank(), 0); });
+}
+
 }  // namespace

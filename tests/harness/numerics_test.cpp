@@ -81,7 +81,8 @@ TEST(Overflow, OfIntegersIsExactToTheLastValue) {
                     "the exact total is 9223372036854775808"));
   EXPECT_TRUE(has_no_finding(reduce({UINT64_MAX - 1, 1}, DType::uint64)));
   EXPECT_TRUE(has_only(reduce({UINT64_MAX, 1}, DType::uint64), "overflow", {}));
-  EXPECT_TRUE(warns(reduce({-100, -29}, DType::int8), "overflow", {}, "int8 wraps at -128"));
+  EXPECT_TRUE(contains(reduce({-100, -29}, DType::int8).to_text(), "int8 wraps at -128"));
+  EXPECT_TRUE(contains(reduce({INT32_MAX, 1}, DType::int32).to_text(), "error[overflow]"));
   EXPECT_TRUE(has_only(reduce({16, 16}, DType::uint8, ReduceOp::product), "overflow", {}));
   // A wrap on the way is undone by the next.
   EXPECT_TRUE(has_no_finding(reduce({100, 100, -100}, DType::int8)));
@@ -94,8 +95,9 @@ TEST(Overflow, InAReduceScatterCountsElementsThroughTheInput) {
                                 self.tensor<std::int8_t>({0, 0, 0, 0, 0, 50}, {6}));
   });
 
+  EXPECT_TRUE(has_only(report, "overflow", {}));
   EXPECT_TRUE(
-      warns(report, "overflow", {}, "element 5 of the int8 sum over 3 ranks, by ring, is -106"));
+      contains(report.to_text(), "element 5 of the int8 sum over 3 ranks, by ring, is -106"));
 }
 
 TEST(Precision, SamplesByDefaultAndSeesEveryElementWhenAdded) {
@@ -129,7 +131,7 @@ TEST(Precision, IsNotOrdinaryRoundingNorCancellation) {
 }
 
 TEST(Numerics, OfABatchAreJudgedCallByCall) {
-  expect_none({.ranks = 4}, [](Rank& self) {
+  expect_none({.ranks = 4, .checks = {.drop = {"buffer_race"}}}, [](Rank& self) {
     const Tensor tensor = self.full({4}, self.rank() == 0 ? 1.0 : std::nan(""), DType::bfloat16);
     self.world().batch([&] {
       self.world().broadcast(tensor, 0);

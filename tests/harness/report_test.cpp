@@ -28,6 +28,7 @@ TEST(JsonReport, HasTheDocumentedFields) {
                   {"faults", json::array()},
                   {"restarts", json::array()},
                   {"gpu_peak_bytes", json::array()},
+                  {"unchecked", json::array()},
                   {"outputs", json::array()},
                   {"findings",
                    json::parse(R"([{"kind": "check_failed", "severity": "error", "culprits": [1],

@@ -120,6 +120,16 @@ TEST(SamplerCheck, SeesThatSetEpochWasForgotten) {
   expect_none({}, epochs_of([](Rank&) { return DistributedSampler(12, in_order); }, never));
 }
 
+TEST(SamplerCheck, FailsARepeatedOrderOrAnOverlapButNotPadding) {
+  const auto usual = [](Rank&) { return DistributedSampler(12); };
+  const auto own_seed = [](Rank& self) {
+    return DistributedSampler(12, {.seed = self.rank() == 0 ? 0U : 42U});
+  };
+  EXPECT_FALSE(run({}, epochs_of(usual, [](Rank&) { return false; })).passed());
+  EXPECT_FALSE(run({}, epochs_of(own_seed)).passed());
+  EXPECT_TRUE(run({.ranks = 4}, epochs_of(10, {})).passed());
+}
+
 TEST(SamplerCheck, BlamesTheRankThatSkipsAnEpoch) {
   for (const std::uint64_t skipped : {0U, 2U}) {
     const Program program = [&](Rank& self) {

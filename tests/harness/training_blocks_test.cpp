@@ -161,5 +161,19 @@ TEST(FindingsInsideBlocks, IncludeTheUseOfATensorThatACallStillHas) {
   }
 }
 
+TEST(CameCheck, SeesReplicasStepWithDifferentGradients) {
+  const auto stepping = [](double odd_gradient) -> Program {
+    return [=](Rank& self) {
+      const Mesh mesh(self.world(), {3});
+      const Tensor weights = self.full({2, 2}, 1);
+      Came came(mesh, {.lr = 0.1});
+      came.add(weights, Layout(mesh, {2, 2}, {-1, -1}));
+      came.step({self.full({2, 2}, self.rank() == 1 ? odd_gradient : 1)});
+    };
+  };
+  expect_only({.ranks = 3}, stepping(-1), "divergence", {1});
+  expect_none({.ranks = 3}, stepping(1));
+}
+
 }  // namespace
 }  // namespace ranksim::tests

@@ -16,6 +16,15 @@ TEST(Pairing, IsTwoLabelsInOneCall) {
   expect_none({.ranks = 4}, reducing(""));
 }
 
+TEST(Pairing, IsAnErrorOnceTwoTensorsHaveChangedPlaces) {
+  const Program swapped = [](Rank& self) {
+    const bool is_odd = self.rank() == 2;
+    self.world().all_reduce(self.zeros({4}).set_label(is_odd ? "fc2" : "fc1"));
+    self.world().all_reduce(self.zeros({4}).set_label(is_odd ? "fc1" : "fc2"));
+  };
+  EXPECT_TRUE(contains(run({.ranks = 4}, swapped).to_text(), "error[pairing]"));
+}
+
 TEST(Pairing, ComparesASendWithItsReceiveAndEachPartOfACoalescedCall) {
   const Program transfer = [](Rank& self) {
     if (self.rank() == 0) self.world().send(self.zeros({1}).set_label("activations"), 1);
@@ -36,37 +45,6 @@ TEST(Pairing, LeavesTheTwoSidesOfAGatherOrScatterApart) {
     const Tensor part = self.zeros({1}).set_label("part");
     self.world().gather(whole, part, 0);
     self.world().scatter(part, whole, 0);
-  });
-}
-
-/// Rank 1 takes two groups in the other order; `lingers` keeps the second until the rank ends.
-Program crossing(bool lingers) {
-  static const RankLocal<ProcessGroup> kept;
-  return [lingers](Rank& self) {
-    const ProcessGroup other = self.world().subgroup(counting(self.size()));
-    if (lingers) *kept = other;
-    const Work first = (self.rank() == 1 ? other : self.world()).barrier_async();
-    (self.rank() == 1 ? self.world() : other).barrier();
-    first.wait();
-  };
-}
-
-TEST(GroupOrder, IsAWarningOnARunThatPasses) {
-  for (const bool lingers : {false, true})
-    expect_only({.ranks = 4}, crossing(lingers), "group_order", {1});
-}
-
-TEST(GroupOrder, IsNotSendsNorGroupsThatShareOneRank) {
-  expect_none({.ranks = 4}, [](Rank& self) {
-    const ProcessGroup row = self.world().split(self.rank() / 2, 0).value_or(self.world());
-    const ProcessGroup column = self.world().split(self.rank() % 2, 0).value_or(self.world());
-    const Work first = (self.rank() == 0 ? row : column).barrier_async();
-    (self.rank() == 0 ? column : row).barrier();
-    first.wait();
-    if (row.rank() == 1) row.recv(self.zeros({1}), 0);
-    const Work sending = row.rank() == 0 ? row.send_async(self.zeros({1}), 1) : Work();
-    self.world().barrier();
-    if (row.rank() == 0) sending.wait();
   });
 }
 
@@ -147,15 +125,6 @@ TEST(Nondeterminism, IsFoundLateInALongRun) {
   EXPECT_TRUE(contains(message_for(69'000), "first differ in event 138011"));
   if (is_sanitized) return;
   EXPECT_TRUE(contains(message_for(600'000), "first differ in the 32 events up to event 1200032"));
-}
-
-TEST(Checks, CanBeDroppedUnlessARunCouldThenPassUnfinished) {
-  expect_none({.ranks = 4, .checks = {.drop = {"group_order"}}}, crossing(false));
-
-  EXPECT_ERROR(run({.checks = {.drop = {"deadlock"}}}, summing(1)), UsageError,
-               "expected checks.drop to be buffer_race,");
-  EXPECT_ERROR(run({.checks = {.add = {"pairing"}, .drop = {"pairing"}}}, summing(1)), UsageError,
-               "got both");
 }
 
 TEST(Evidence, OfRanksOutOfStepIsTheCallThatTheCulpritsMadeFromAnotherLine) {

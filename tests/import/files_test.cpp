@@ -1,4 +1,5 @@
 #include <gtest/gtest.h>
+#include <zlib.h>
 
 #include <filesystem>
 #include <ranksim/errors.hpp>
@@ -204,6 +205,30 @@ TEST_F(ImportFiles, TextFromDumpsStaysText) {
 TEST(PlainText, KeepsOtherScriptsAndEscapesBrokenUtf8) {
   EXPECT_EQ(dumps::plain_text("训练/é.py"), "训练/é.py");
   EXPECT_EQ(dumps::plain_text("\xC0\x8A\xED\xA0\x80\xE8"), R"(\xc0\x8a\xed\xa0\x80\xe8)");
+}
+
+TEST_F(ImportFiles, ACopyOfADumpDoesNotPassForAnotherRanks) {
+  for (std::size_t rank = 0; rank < texts.size(); ++rank)
+    folder.write("trace_" + std::to_string(rank), texts[rank]);
+  for (const char* const name : {"trace_1 (2)", "trace_1 copy 3", "trace_1 - Copy (2)"}) {
+    folder.write(name, texts[1]);
+    EXPECT_EQ(imported().verdict(), "unmatched_call [1]") << name;
+  }
+}
+
+TEST_F(ImportFiles, MayBeGzippedOrInUtf16) {
+  for (const std::size_t rank : {0U, 1U}) {
+    gzFile file = gzopen(folder.path("trace_" + std::to_string(rank) + ".gz").c_str(), "wb");
+    gzputs(file, texts[rank].c_str());
+    gzclose(file);
+  }
+  std::string wide = "\xFF\xFE";
+  for (const char letter : texts[2]) wide += {letter, '\0'};
+  folder.write("trace_2", wide);
+  folder.write("trace_3", texts[3]);
+
+  EXPECT_EQ(imported().verdict(), "unmatched_call [1]");
+  EXPECT_TRUE(imported().says("from 4 of 4 ranks"));
 }
 
 }  // namespace

@@ -10,7 +10,8 @@ Drawing draw(const Subject& subject, const std::string& title, const harness::So
   harness::Pictures pictures(subject.options, subject.spans_max);
   const Report report =
       harness::carry_out(subject.options, subject.program, {.watchers = {&pictures}}).report;
-  return {report, pictures.chrome_trace(report), pictures.html_page(report, title, sources)};
+  return {report, pictures.chrome_trace(report),
+          pictures.html_page(report, {title, title}, sources)};
 }
 
 Subject training(Options options, int steps) {

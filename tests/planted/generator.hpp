@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <ranksim/ranksim.hpp>
 
 namespace ranksim::tests {
@@ -13,16 +14,26 @@ struct Op {
     reduce_scatter,
     all_to_all,
     barrier,
+    reduce,
+    gather,
+    scatter,
+    /// Two all_reduces in a batch.
+    pair,
     shift,
-    send
+    send,
+    /// One rank sets a key, and another waits for it.
+    key,
   };
 
-  bool is_collective() const { return kind != Kind::shift && kind != Kind::send; }
-  bool has_tensors() const { return kind != Kind::barrier; }
+  bool is_collective() const { return kind < Kind::shift; }
+  bool is_call() const { return kind != Kind::key; }
+  bool has(int rank) const { return std::ranges::count(ranks, rank) > 0; }
+  /// Of an op between two ranks.
+  int giver() const { return ranks[root % 2 == 0 ? 0 : 1]; }
 
   Kind kind;
   std::size_t group;
-  /// World ranks: the group's, or the two ends of a send.
+  /// World ranks: the group's, or the two ends of a send or a key.
   std::vector<int> ranks;
   std::int64_t count;
   int root;
@@ -40,6 +51,8 @@ struct Script {
   int ranks;
   std::vector<std::vector<int>> groups;
   std::vector<Op> ops;
+  /// For which each rank computes after its last call.
+  Duration epilogue{};
 };
 
 /// What one rank does wrong at one op.
@@ -60,6 +73,15 @@ struct Slip {
     leave,
     raise,
     dawdle,
+    /// It issues the op after the two that follow.
+    put_off,
+    unbatch,
+    chain_in_batch,
+    read_in_batch,
+    /// It passes the op by, and all ranks end their calls by `synchronize`.
+    skip_unheard,
+    exit,
+    abort,
   };
 
   Kind kind = Kind::none;

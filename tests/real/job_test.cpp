@@ -1,43 +1,11 @@
-#include <list>
+#include "tests/support/job.hpp"
 
 #include "real/launch/job_environment.hpp"
-#include "real/posix/platform.hpp"
 #include "tests/real/real_support.hpp"
 
 // Jobs whose variables are set by hand. launchers.sh has the launchers themselves.
 namespace ranksim::tests {
 namespace {
-
-using Words = std::vector<std::string>;
-
-/// Nothing if the host has no such address.
-std::optional<std::string> free_port(const std::string& host = "127.0.0.1") try {
-  real::PosixPlatform platform({}, {host}, Random(0, 0));
-  return std::to_string(platform.listen(0, 1)->address().port);
-} catch (const NetworkError&) {
-  return std::nullopt;
-}
-
-/// Rank 0, which serves the store, starts last, so that the others have to dial again.
-std::vector<CommandResult> run_job(
-    int size, const Words& command,
-    const std::function<Words(const std::string& rank)>& variables_of) {
-  std::list<Command> processes;
-  for (int rank = size - 1; rank >= 0; --rank)
-    processes.emplace_front(command, variables_of(std::to_string(rank)));
-  std::vector<CommandResult> results;
-  for (Command& process : processes) results.push_back(process.finish());
-  return results;
-}
-
-std::vector<CommandResult> run_like_torchrun(int size, const Words& command,
-                                             const std::string& host = "127.0.0.1") {
-  const std::string port = free_port(host).value();
-  return run_job(size, command, [&](const std::string& rank) {
-    return Words{"RANK=" + rank, "LOCAL_RANK=1" + rank, "WORLD_SIZE=" + std::to_string(size),
-                 "MASTER_ADDR=" + host, "MASTER_PORT=" + port};
-  });
-}
 
 Words subjects(const std::string& filter) {
   return {REAL_SUBJECTS, "--backend", "tcp", "--gtest_filter=" + filter};
@@ -127,6 +95,29 @@ TEST(Job, RunsUnderSlurmsVariables) {
     EXPECT_TRUE(contains(result.out, R"("backend":"tcp","ranks":3)")) << result.err;
 }
 
+TEST(Job, RefusesRestartsThatItsLauncherWillNotMake) {
+  const ScratchFolder folder;
+  const Words command{RANKSIM_COMMAND, "run",
+                      folder.write("job.yaml", "{ranks: 1, restarts: 1, steps: [barrier]}"),
+                      "--backend", "tcp"};
+  const CommandResult refused = run_like_torchrun(1, command)[0];
+  EXPECT_EQ(refused.status, 2);
+  EXPECT_TRUE(contains(refused.err, "--max-restarts 1"));
+  EXPECT_EQ(run_like_torchrun(1, command, "127.0.0.1", {"TORCHELASTIC_MAX_RESTARTS=1"})[0].status,
+            0);
+}
+
+// Each of torchrun's agents counts only the restarts that began on its own host.
+TEST(Job, MeetsThoughItsProcessesCountRestartsDifferently) {
+  const std::string port = "MASTER_PORT=" + free_port().value();
+  for (const CommandResult& result :
+       run_job(2, subjects("*.RunsTwiceOnTwoRanks"), [&](const std::string& rank) {
+         return Words{"RANK=" + rank, "WORLD_SIZE=2", "MASTER_ADDR=127.0.0.1", port,
+                      "TORCHELASTIC_RESTART_COUNT=" + rank};
+       }))
+    EXPECT_EQ(result.status, 0) << result.out << result.err;
+}
+
 /// These only read variables, and connect to nothing.
 class Variables : public ::testing::Test {
  protected:
@@ -174,6 +165,17 @@ TEST_F(Variables, OfTheInnermostLauncherWin) {
   EXPECT_EQ(job.store, (Address{"node1", 7}));
   EXPECT_EQ(job.attempt, 4);
   EXPECT_TRUE(job.launcher_serves_store && !job.spans_hosts);
+}
+
+TEST_F(Variables, OfSlurmGiveTheLocalRankWhereAScriptHasSetOnlyTheRank) {
+  EXPECT_EQ(read({{"RANK", "9"},
+                  {"WORLD_SIZE", "16"},
+                  {"MASTER_ADDR", "node1"},
+                  {"MASTER_PORT", "7"},
+                  {"SLURM_LOCALID", "1"}})
+                .value()
+                .local_rank,
+            1);
 }
 
 TEST_F(Variables, ThatAreBadOrMissingAreNamed) {

@@ -221,5 +221,25 @@ TEST(RealStore, KeepsAReleaseOutOfTheMiddleOfALongReply) {
   });
 }
 
+TEST(RealStore, TurnsANewClientAwayAtOnceWhenRealOnesHoldAllItsDescriptors) {
+  if (is_sanitized) GTEST_SKIP() << "UBSan needs descriptors of its own to check a virtual call";
+  expect_no_stall(
+      [](const Nuisance& nuisance) {
+        std::vector<Socket> sockets;
+        try {
+          while (sockets.size() < 200) {
+            sockets.push_back(nuisance.say(wire_of(Query::ping, std::uint32_t{7})));
+            recv_value<std::uint32_t>(sockets.back());
+          }
+          this_rank().fail("all were served");
+        } catch (const NetworkError&) {
+          sockets.clear();
+        }
+        std::this_thread::sleep_for(200ms);
+        nuisance.until_the_other_is_served();
+      },
+      [] { cap(RLIMIT_NOFILE, 64); });
+}
+
 }  // namespace
 }  // namespace ranksim::tests

@@ -135,7 +135,7 @@ TEST_F(ExploreCommand, ShrinksAWorkloadsParameters) {
   EXPECT_EQ(shrink("ranks: 8\nworkload: {name: ddp, epochs: 12}\nfaults: [crash: {rank: 5, "
                    "before_call: 9}]"),
             "ranks: 2\nworkload: {name: ddp, epochs: 1}\nfaults:\n  - crash: {rank: 1, "
-            "before_call: 2}\n");
+            "before_call: 3}\n");
 }
 
 // Without its barrier, this fails at the same line on one seed in five.
@@ -265,6 +265,19 @@ TEST_F(ExploreCommand, RefusesBadFlagsAndWritesOverNoInput) {
   EXPECT_TRUE(contains(complaint({"--schedule", "pct"}), "uniform or priority"));
   EXPECT_TRUE(contains(complaint({"--shrunk", folder.path("job.yaml")}), "named twice"));
   EXPECT_TRUE(contains(complaint({"--record", folder.path("no/x")}), "cannot write it"));
+}
+
+TEST_F(ExploreCommand, KeepsTheBugThoughSmallerCasesFailForAnotherReason) {
+  const std::string text = shrink(R"(
+ranks: 4
+steps:
+  - tensor: {name: x, shape: [2], fill: 1}
+  - {fill: {tensor: x, value: 0}, only: 3}
+  - all_reduce: {tensor: x}
+  - check: {tensor: x, equals: 4}
+)");
+  for (const char* const part : {"ranks: 4", "only: 3", "all_reduce"})
+    EXPECT_TRUE(contains(text, part));
 }
 
 }  // namespace

@@ -61,6 +61,7 @@ TEST(Shrink, KeepsTheTwoFaultsAndFiveRanksThatAFailureNeeds) {
 
 TEST(Shrink, KeepsTheLine) {
   const Program program = [](Rank& self) {
+    if (self.size() < 3) return;
     if (self.size() < 4) self.fail("too few ranks");
     if (self.rank() == self.size() - 1) self.fail("the last shard is empty");
   };

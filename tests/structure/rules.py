@@ -38,8 +38,9 @@ LIBRARIES = [
     Library("PyTorch", "ATen/|c10/|torch/", "torch", ["python"]),
     Library("xxHash", "xxh", "xxhash", ["core"]),
     Library("yaml-cpp", "yaml-cpp/", "yaml-cpp", ["scenarios"]),
+    Library("zlib", "zlib", "ZLIB::", ["scenarios"]),
 ]
-SYSTEM_HEADER = r"((arpa|linux|net|netinet|sanitizer|sys)/)?\w+(\.h)?"
+SYSTEM_HEADER = r"((arpa|gnu|linux|net|netinet|sanitizer|sys)/)?[\w-]+(\.h)?"
 SYSTEM_TARGET = r"Threads::Threads|CMAKE_DL_LIBS"
 LINK_KEYWORD = r"PUBLIC|PRIVATE|INTERFACE|IF|TARGET_EXISTS|(BUILD|INSTALL)_INTERFACE"
 # A declaration needs no header.

@@ -93,7 +93,7 @@ struct Checks {
   std::vector<std::string> drop{};
 };
 
-/// `time` and `events` end a run which keeps moving but never finishes, with the finding `limit`.
+/// All but `memory` end a run which keeps moving but never finishes, with the finding `limit`.
 struct Limits {
   Duration time = no_timeout;  ///< Virtual time, or on a real backend the clock's.
   /// Unset: 50 million, and 10,000 more for each rank; on a real backend, none.
@@ -101,6 +101,9 @@ struct Limits {
   /// Bytes of tensors in host memory: of all emulated ranks together, or of each real one. Past it
   /// the emulator gives no report, but a UsageError. Unset: three quarters of the machine's memory.
   std::optional<std::int64_t> memory{};
+  /// The real time for which a rank's own code may run without a call. Unset: 30 s; on a real
+  /// backend, the run's timeout, and at least a minute.
+  std::optional<Duration> patience{};
 };
 
 struct Options {

@@ -86,6 +86,7 @@ class PrecisionCheck final : public ReductionCheck {
                             "{} {}: element {} of {}, is {} and should be {}",
                             results.ledger.call_name(results.call, results.group), problem, index,
                             results.describe(), format_scalar(got), format_exact(wanted)),
+                        .severity = Severity::warning,
                         .help = std::move(help)}};
   }
 

@@ -56,7 +56,6 @@ void ReductionCheck::note_finish(const Moment& moment, GroupId group, const Call
     const Site line =
         verdict ? std::ranges::min(reduction->issuers, {}, &Issuer::rank).site : Site{};
     if (verdict && !first_by_line_.contains({line.file, line.line})) {
-      verdict->finding.severity = Severity::warning;
       verdict->order = moment.order;
       for (const Issuer& issuer : reduction->issuers) verdict->finding.sites.push_back(issuer.at());
       first_by_line_[{line.file, line.line}] = *std::move(verdict);

@@ -9,7 +9,7 @@
 namespace ranksim::harness {
 
 /// The frame of a check that sees all inputs of a sum, product or average, and then its results.
-/// Its findings are warnings without a culprit, one for each line.
+/// Its findings have no culprit, and there is one for each line.
 class ReductionCheck : public Check {
  public:
   EventKinds interests() const final {

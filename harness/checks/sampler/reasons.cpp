@@ -6,16 +6,18 @@
 #include "core/support/text.hpp"
 #include "harness/checks/sampler/tally.hpp"
 
-// The wording of the `sampler` warnings: which samples, and why.
+// The wording of the `sampler` findings: which samples, and why.
 namespace ranksim::harness {
 namespace {
 
 using namespace detail;
 
-Verdict warning(std::span<const Serving> servings, std::string message, std::string help) {
+/// Evening out the shares is a warning, since it is often meant.
+Verdict verdict_on(std::span<const Serving> servings, std::string message, std::string help,
+                   Severity severity = Severity::error) {
   Verdict verdict{.finding = {.kind = "sampler",
                               .message = std::move(message),
-                              .severity = Severity::warning,
+                              .severity = severity,
                               .help = std::move(help)},
                   .order = std::ranges::max(servings, {}, &Serving::order).order};
   for (const Serving& serving : servings) verdict.finding.sites.push_back(serving.site);
@@ -107,7 +109,7 @@ std::optional<Verdict> explain_disagreement(std::span<const Serving> servings) {
                     distinctive_settings(side.front().deal, differs), format_ranks(sides.back()));
   }
   if (sides.size() > sides_shown_max) message += "; and more";
-  Verdict verdict = warning(servings, std::move(message), "");
+  Verdict verdict = verdict_on(servings, std::move(message), "");
   verdict.finding.culprits = outvoted(sides);
   return verdict;
 }
@@ -146,8 +148,8 @@ std::optional<Verdict> explain_takers(std::span<const Serving> servings) {
         describe(deal));
   }
   Verdict verdict =
-      warning(servings, headline + crowding,
-              "give each rank its own share, of as many as there are ranks that read");
+      verdict_on(servings, headline + crowding,
+                 "give each rank its own share, of as many as there are ranks that read");
   verdict.finding.culprits = ranks_of(crowded.empty() ? servings : crowded);
   return verdict;
 }
@@ -162,31 +164,33 @@ Verdict explain_padding(std::span<const Serving> servings) {
       copies.push_back(order[deal.position(serving.share, item)]);
   }
   const std::vector<int> ranks = ranks_of(servings);
-  Verdict verdict = warning(
+  Verdict verdict = verdict_on(
       servings,
       fmt::format("{} served {}, as padding for {}\nthe copies went to {}",
                   Samples::of(std::move(copies)).as_subject(),
                   deal.replicas - deal.size > deal.size ? "more than once" : "twice",
                   describe(deal), format_ranks(ranks)),
-      "leave the last padding() indices out of a metric, or set pad = false and reduce once");
+      "leave the last padding() indices out of a metric, or set pad = false and reduce once",
+      Severity::warning);
   verdict.finding.culprits = ranks;
   return verdict;
 }
 
 Verdict explain_dropping(std::span<const Serving> servings, std::vector<std::int64_t> samples) {
   const Deal& deal = servings.front().deal;
-  return warning(
+  return verdict_on(
       servings,
       fmt::format("{} never served, because drop_last leaves {} of {} out of each epoch "
                   "to make {} even",
                   Samples::of(std::move(samples)).as_subject(), deal.dropped(), deal.size,
                   count_of(deal.replicas, "share")),
-      "shuffle over more epochs, or set pad = false; if this is meant, ask for dropped()");
+      "shuffle over more epochs, or set pad = false; if this is meant, ask for dropped()",
+      Severity::warning);
 }
 
 Verdict explain_same_order(std::span<const Serving> servings) {
   const Deal& deal = servings.front().deal;
-  Verdict verdict = warning(
+  Verdict verdict = verdict_on(
       servings,
       fmt::format("every rank was served the same samples in the same order again, because the "
                   "sampler of {} was still at epoch {}",

@@ -1,9 +1,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
 
 #include "core/support/text.hpp"
+#include "harness/checks/digraph.hpp"
 #include "harness/checks/stall/inquiry.hpp"
+#include "harness/checks/stall/pivots.hpp"
+#include "harness/kinds.hpp"
 
 namespace ranksim::harness {
 namespace {
@@ -12,7 +16,7 @@ using namespace detail;
 using Obstacle = Standstill::Obstacle;
 using State = Standstill::State;
 
-/// One graph over ranks and obstacles, from which all that lies on no cycle has been peeled off.
+/// One graph over ranks and obstacles.
 class Cycles {
  public:
   /// Unless `only_calls`, a wait on the store counts as a wait for every blocked rank.
@@ -20,96 +24,83 @@ class Cycles {
       : standstill_(inquiry.standstill),
         ranks_(standstill_.states.size()),
         anyone_(ranks_ + standstill_.obstacles.size()),
-        forward_(anyone_ + 1),
-        backward_(anyone_ + 1),
-        is_peeled_(anyone_ + 1) {
-    for (std::size_t rank = 0; rank < ranks_; ++rank) {
-      for (const std::size_t index : standstill_.waits[rank]) connect(rank, ranks_ + index);
-      if (standstill_.states[rank] == State::blocked) connect(anyone_, rank);
+        graph_(anyone_ + 1) {
+    // Lost ranks count too, since they may have been caught in the cycle first.
+    for (int rank = 0; rank < std::ssize(standstill_.states); ++rank) {
+      for (const std::size_t index : waits_of(rank))
+        graph_.connect(vertex_of(rank), ranks_ + index);
     }
+    std::vector<int> blocked = standstill_.all_in(State::blocked);
+    // A rank in a call makes a truer cycle than one that waits for a key too.
+    const auto is_in_call = [&](int rank) { return obstacle_of(vertex_of(rank))->is_call(); };
+    if (std::ranges::any_of(blocked, is_in_call)) std::erase_if(blocked, std::not_fn(is_in_call));
+    for (const int rank : blocked) graph_.connect(anyone_, vertex_of(rank));
+
     const bool anyone_is_busy = !standstill_.all_in(State::busy).empty();
     for (const Obstacle* const obstacle : inquiry.obstacles) {
       if (only_calls && !obstacle->is_call()) continue;
-      const std::size_t node =
+      const std::size_t vertex =
           ranks_ + static_cast<std::size_t>(obstacle - standstill_.obstacles.data());
-      for (const int absent : obstacle->absent) connect(node, static_cast<std::size_t>(absent));
-      for (const std::size_t index : obstacle->ahead) connect(node, ranks_ + index);
-      if (obstacle->is_open_ended() && !anyone_is_busy) connect(node, anyone_);
+      for (const int absent : obstacle->absent) graph_.connect(vertex, vertex_of(absent));
+      for (const std::size_t index : obstacle->ahead) graph_.connect(vertex, ranks_ + index);
+      if (obstacle->is_open_ended() && !anyone_is_busy) graph_.connect(vertex, anyone_);
     }
-    peel(forward_, backward_);
-    peel(backward_, forward_);
+    cycle_ = graph_.short_cycle();
   }
 
-  std::vector<const Obstacle*> obstacles() const {
-    std::vector<const Obstacle*> left;
-    for (std::size_t node = ranks_; node < anyone_; ++node) {
-      if (!is_peeled_[node]) left.push_back(obstacle_at(node));
-    }
-    return left;
-  }
-
-  /// The obstacles of one of the cycles, in order. There must be one.
+  /// The obstacles of one of the cycles, in order. Empty if there is none.
   std::vector<const Obstacle*> one() const {
-    std::vector<std::size_t> path;
-    std::vector<bool> is_on_path(forward_.size());
-    auto node = static_cast<std::size_t>(std::ranges::find(is_peeled_, false) - is_peeled_.begin());
-    while (!is_on_path[node]) {
-      is_on_path[node] = true;
-      path.push_back(node);
-      node = next_after(node, is_on_path);
+    std::vector<const Obstacle*> obstacles;
+    for (const std::size_t vertex : cycle_) {
+      if (vertex >= ranks_ && vertex < anyone_) obstacles.push_back(obstacle_of(vertex));
     }
-    std::vector<const Obstacle*> cycle;
-    for (auto step = std::ranges::find(path, node); step != path.end(); ++step) {
-      if (*step >= ranks_ && *step < anyone_) cycle.push_back(obstacle_at(*step));
+    return obstacles;
+  }
+
+  /// Those of all cycles.
+  std::vector<const Obstacle*> obstacles() const {
+    const std::vector<bool> is_tangled = graph_.tangled();
+    std::vector<const Obstacle*> obstacles;
+    for (std::size_t vertex = ranks_; vertex < anyone_; ++vertex) {
+      if (is_tangled[vertex]) obstacles.push_back(obstacle_of(vertex));
     }
-    return cycle;
+    return obstacles;
+  }
+
+  /// The obstacles at which one mistake would explain every cycle, if there are few to try.
+  std::vector<Pivot> pivots() const {
+    constexpr std::size_t tries_max = 32;
+    const std::vector<const Obstacle*> cycle = one();
+    std::vector<Pivot> pivots;
+    for (std::size_t step = 0; step < cycle_.size() && cycle_.size() <= tries_max; ++step) {
+      const std::size_t vertex = cycle_[step];
+      if (vertex == anyone_ || std::ranges::count(graph_.tangled(vertex), true) > 0) continue;
+      const Obstacle* const obstacle =
+          obstacle_of(vertex < ranks_ ? cycle_[(step + 1) % cycle_.size()] : vertex);
+      if (std::ranges::count(pivots, obstacle, &Pivot::obstacle) > 0) continue;
+      const auto place = std::ranges::find(cycle, obstacle);
+      pivots.push_back({obstacle, place == cycle.begin() ? cycle.back() : *(place - 1)});
+    }
+    return pivots;
   }
 
  private:
-  using Edges = std::vector<std::vector<std::size_t>>;
+  static std::size_t vertex_of(int rank) { return static_cast<std::size_t>(rank); }
 
-  const Obstacle* obstacle_at(std::size_t node) const {
-    return &standstill_.obstacles[node - ranks_];
+  const std::vector<std::size_t>& waits_of(int rank) const {
+    return standstill_.waits[vertex_of(rank)];
   }
 
-  void connect(std::size_t from, std::size_t to) {
-    forward_[from].push_back(to);
-    backward_[to].push_back(from);
-  }
-
-  /// From `anyone_`, a rank in a call makes a truer cycle than one that waits for a key too.
-  std::size_t next_after(std::size_t node, const std::vector<bool>& is_on_path) const {
-    const auto merit = [&](std::size_t next) {
-      const bool is_in_call = next < ranks_ && !is_peeled_[next] &&
-                              standstill_.obstacles[standstill_.waits[next][0]].is_call();
-      return std::tuple(!is_peeled_[next], is_in_call, node == anyone_ && !is_on_path[next]);
-    };
-    return std::ranges::max(forward_[node], {}, merit);
-  }
-
-  void peel(const Edges& edges, const Edges& reverse_edges) {
-    std::vector<std::size_t> remaining(edges.size());
-    std::vector<std::size_t> loose;
-    for (std::size_t node = 0; node < edges.size(); ++node) {
-      for (const std::size_t next : edges[node]) remaining[node] += is_peeled_[next] ? 0U : 1U;
-      if (!is_peeled_[node] && remaining[node] == 0) loose.push_back(node);
-    }
-    while (!loose.empty()) {
-      const std::size_t node = loose.back();
-      loose.pop_back();
-      is_peeled_[node] = true;
-      for (const std::size_t previous : reverse_edges[node]) {
-        if (!is_peeled_[previous] && --remaining[previous] == 0) loose.push_back(previous);
-      }
-    }
+  /// For a rank, the first that it is blocked at.
+  const Obstacle* obstacle_of(std::size_t vertex) const {
+    return &standstill_.obstacles[vertex < ranks_ ? standstill_.waits[vertex][0] : vertex - ranks_];
   }
 
   const Standstill& standstill_;
   std::size_t ranks_;
   std::size_t anyone_;
-  Edges forward_;
-  Edges backward_;
-  std::vector<bool> is_peeled_;
+  Digraph graph_;
+  std::vector<std::size_t> cycle_;
 };
 
 std::vector<int> awaited_by(const Obstacle& obstacle) {
@@ -134,25 +125,38 @@ std::string describe_cycle(const std::vector<const Obstacle*>& cycle) {
   return fmt::format("a cycle of waits: {}{}{}", path, format_ranks(cycle[0]->waiters), waits);
 }
 
-Explanation deadlock(const Inquiry& inquiry, bool only_calls) {
-  const Cycles cycles(inquiry, only_calls);
+std::vector<int> blame(const Cycles& cycles, const Inquiry& inquiry) {
+  const Standstill& standstill = inquiry.standstill;
   const std::vector<const Obstacle*> obstacles = cycles.obstacles();
-  if (obstacles.empty()) return std::nullopt;
   // Only a rank that is itself waited for has a say. The others just came to the same call.
-  std::vector<bool> is_awaited(inquiry.standstill.states.size(),
-                               std::ranges::any_of(obstacles, &Obstacle::is_open_ended));
+  const bool is_anyone_awaited = std::ranges::any_of(obstacles, &Obstacle::is_open_ended);
+  std::vector<bool> is_awaited(standstill.states.size(), is_anyone_awaited);
   for (const Obstacle* const obstacle : obstacles) {
     for (const int rank : awaited_by(*obstacle)) is_awaited[static_cast<std::size_t>(rank)] = true;
   }
+  const auto side_of = [&](const Obstacle* obstacle) {
+    std::vector<int> side = obstacle->waiters;
+    std::erase_if(side, [&](int rank) { return !is_awaited[static_cast<std::size_t>(rank)]; });
+    return side;
+  };
+  std::vector<Pivot> pivots = cycles.pivots();
+  for (Pivot& pivot : pivots) pivot.side = side_of(pivot.obstacle);
+  std::erase_if(pivots, [](const Pivot& pivot) { return pivot.side.empty(); });
+  const bool trusts_lines =
+      std::ranges::count(inquiry.ledger.options().checks.drop, line_order_check) == 0;
+  if (!pivots.empty()) return likeliest_culprits(std::move(pivots), trusts_lines);
+
   std::vector<std::vector<int>> sides;
-  for (const Obstacle* const obstacle : obstacles) {
-    std::erase_if(sides.emplace_back(obstacle->waiters),
-                  [&](int rank) { return !is_awaited[static_cast<std::size_t>(rank)]; });
-  }
+  std::ranges::transform(obstacles, std::back_inserter(sides), side_of);
+  return sides.size() == 1 ? sides.front() : outvoted(sides);
+}
+
+Explanation deadlock(const Inquiry& inquiry, bool only_calls) {
+  const Cycles cycles(inquiry, only_calls);
   const std::vector<const Obstacle*> cycle = cycles.one();
-  Finding finding{.kind = "deadlock",
-                  .message = describe_cycle(cycle),
-                  .culprits = sides.size() == 1 ? sides.front() : outvoted(sides)};
+  if (cycle.empty()) return std::nullopt;
+  Finding finding{
+      .kind = "deadlock", .message = describe_cycle(cycle), .culprits = blame(cycles, inquiry)};
   if (std::ranges::count(cycle, Obstacle::Kind::transfer, &Obstacle::kind) == std::ssize(cycle))
     finding.help =
         "check the peers; then batch each rank's sends and receives, or let one side receive first";

@@ -107,6 +107,17 @@ std::vector<const Obstacle*> obstacles_behind(const Origin& origin, const Stands
   return obstacles;
 }
 
+bool is_at_a_limit(const RunStopped& stopped, const Ledger& ledger) {
+  if (stopped.reason != RunStopped::Reason::nothing_can_move) return true;
+  for (int rank = 0; rank < ledger.size(); ++rank) {
+    const RankRecord& record = ledger.rank(rank);
+    if (record.wait && record.wait->reason == WaitBegan::Reason::compute &&
+        record.wait->deadline == no_timeout && !record.lost_to)
+      return true;
+  }
+  return false;
+}
+
 std::optional<Finding> diagnose_polling(const Standstill& standstill, const Ledger& ledger) {
   // What has ended a rank has a finding already.
   if (!standstill.all_in(Standstill::State::threw).empty()) return std::nullopt;
@@ -130,7 +141,10 @@ std::optional<Finding> diagnose_polling(const Standstill& standstill, const Ledg
 
 Finding diagnose(const Origin& origin, const Standstill& standstill, const Ledger& ledger) {
   Inquiry inquiry{origin, standstill, ledger, obstacles_behind(origin, standstill)};
-  Explanation finding;
+  // A rank that has ended would come first, and that is no failure if it has skipped the test.
+  Explanation finding =
+      ledger.has_any_skipped() ? explain_by_cycle_of_calls(inquiry) : std::nullopt;
+  if (finding) return *std::move(finding);
   if (origin.source == Source::abort) {
     finding = explain_abort(inquiry);
   } else if (origin.is_vain_wait()) {

@@ -51,6 +51,9 @@ std::vector<const Standstill::Obstacle*> obstacles_behind(const Origin& origin,
 /// Tries the rules in turn. It leaves the sites of ranks that have not ended to the caller.
 Finding diagnose(const Origin& origin, const Standstill& standstill, const Ledger& ledger);
 
+/// Otherwise the run has come to a stand. A rank may also be computing past the end of the clock.
+bool is_at_a_limit(const detail::RunStopped& stopped, const Ledger& ledger);
+
 /// For a run that has met a limit: what its pollers would have waited for in vain, if that is sure.
 std::optional<Finding> diagnose_polling(const Standstill& standstill, const Ledger& ledger);
 
@@ -81,6 +84,8 @@ Explanation explain_by_lost_store(const Inquiry& inquiry);
 // late_rank.cpp
 Explanation explain_by_late_party(const Inquiry& inquiry);
 Explanation explain_by_anyone_late(const Inquiry& inquiry);
+/// The busy ranks, without those that went on to finish and never gave the store what was missing.
+std::vector<int> may_be_late(const Inquiry& inquiry);
 Finding late_to_regroup(int rank, const Ledger& ledger);
 
 }  // namespace ranksim::harness

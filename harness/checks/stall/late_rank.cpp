@@ -55,9 +55,20 @@ Finding late_to_regroup(int rank, const Ledger& ledger) {
   return finding;
 }
 
+std::vector<int> may_be_late(const Inquiry& inquiry) {
+  std::vector<int> busy = inquiry.standstill.all_in(State::busy);
+  const auto wait = std::ranges::find_if(inquiry.obstacles, &Obstacle::is_open_ended);
+  if (wait == inquiry.obstacles.end() || (*wait)->keys.empty()) return busy;
+  std::erase_if(busy, [&](int rank) {
+    const RankRecord& record = inquiry.ledger.rank(rank);
+    return record.has_ended && !record.uncaught;
+  });
+  return busy;
+}
+
 Explanation explain_by_anyone_late(const Inquiry& inquiry) {
   const auto wait = std::ranges::find_if(inquiry.obstacles, &Obstacle::is_open_ended);
-  std::vector<int> busy = inquiry.standstill.all_in(State::busy);
+  std::vector<int> busy = may_be_late(inquiry);
   if (wait == inquiry.obstacles.end() || busy.empty()) return std::nullopt;
   return late_rank(**wait, std::move(busy), inquiry);
 }

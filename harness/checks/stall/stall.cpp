@@ -4,6 +4,7 @@
 
 #include "core/support/text.hpp"
 #include "harness/checks/makers.hpp"
+#include "harness/checks/skips.hpp"
 #include "harness/checks/stall/tracer.hpp"
 
 namespace ranksim::harness {
@@ -12,7 +13,16 @@ namespace {
 using namespace detail;
 using State = Standstill::State;
 
-/// The run stood still, a rank died of a CommError, or faults left no rank to finish the job. The
+/// One way in which ranks came to grief.
+struct Trouble {
+  /// From a death or the stop, back to the first cause.
+  std::vector<Scene> scenes;
+  std::optional<std::string> death{};
+  /// The rank that died, if that was of coming to regroup too late.
+  std::optional<int> left_out{};
+};
+
+/// The run stood still, a rank died of a CommError, or the job did not make up for a lost rank. The
 /// other files of this folder name the cause.
 class StallCheck final : public Check {
  public:
@@ -22,17 +32,19 @@ class StallCheck final : public Check {
 
   void observe(const Moment& moment) override {
     const Event& event = moment.event;
-    if (scenes_.empty()) {
-      if (const auto* threw = event.as<ProgramThrew>()) {
-        note_death(moment, *threw->failure);
-      } else if (const auto* stopped = event.as<RunStopped>()) {
-        note_stop(moment, stopped->reason);
-      }
+    if (const auto* threw = event.as<ProgramThrew>()) {
+      note_death(moment, *threw->failure);
+    } else if (const auto* stopped = event.as<RunStopped>()) {
+      has_met_a_limit_ = is_at_a_limit(*stopped, moment.ledger);
+      const Origin stand{Origin::Source::standstill, no_rank, moment.order, event.time};
+      if (!has_met_a_limit_ && is_news(stand, moment.ledger))
+        troubles_.push_back({tracer_.trace(stand, moment.ledger)});
+    } else if (const auto* lost = event.as<RankLost>()) {
+      // The accident check reports a death that no fault caused.
+      if (moment.ledger.faults()[lost->fault].accident.empty()) losses_[event.rank] = moment.order;
+    } else if (tells_of_trouble(event)) {
+      last_notice_ = moment.order;
     }
-    // The accident check reports a death that no fault caused.
-    if (const auto* lost = event.as<RankLost>();
-        lost != nullptr && moment.ledger.faults()[lost->fault].accident.empty())
-      last_loss_ = moment.order;
     is_restarted_ |= event.as<JobRestarted>() != nullptr;
     tracer_.observe(moment);
   }
@@ -40,64 +52,96 @@ class StallCheck final : public Check {
   void forget(GroupId group) override { tracer_.forget(group); }
 
   void conclude(const Ledger& ledger, std::vector<Verdict>& verdicts) override {
-    if (!scenes_.empty()) {
-      Verdict verdict{explain(ledger), Verdict::Role::stall, scenes_.back().origin.order};
-      for (const FindingSite& site : scenes_.back().standstill.sites)
+    for (Trouble& trouble : troubles_) {
+      Scene& first = trouble.scenes.back();
+      if (first.origin.is_vain_wait()) first.standstill.add_late_providers(ledger.keys());
+      Verdict verdict{explain(trouble, ledger), Verdict::Role::stall, first.origin.order};
+      if (&trouble != &troubles_.back() && follows_from_a_skip(verdict.finding, ledger)) continue;
+      for (const FindingSite& site : first.standstill.sites)
         verdict.unfinished.push_back(site.rank);
-      verdict.is_timeout = left_out_ || scenes_.back().origin.has_timed_out();
+      verdict.is_timeout = trouble.left_out || first.origin.has_timed_out();
       verdicts.push_back(std::move(verdict));
-    } else if (last_loss_ && !has_met_a_limit_) {
-      conclude_from_losses(ledger, verdicts);
+      return;
     }
+    if (!losses_.empty() && !has_met_a_limit_) conclude_from_losses(ledger, verdicts);
   }
 
  private:
+  /// Whether the program has learnt that something is wrong.
+  static bool tells_of_trouble(const Event& event) {
+    const auto* ended = event.as<WaitEnded>();
+    return (ended != nullptr && ended->failed) || event.as<FailureRaised>() != nullptr ||
+           event.as<GroupAborted>() != nullptr || event.as<Regrouped>() != nullptr;
+  }
+
+  /// The first trouble is the one to explain, unless a skip may turn out to excuse it.
+  bool is_news(const Origin& origin, const Ledger& ledger) const {
+    constexpr std::size_t troubles_max = 32;
+    const auto is_the_same = [&](const Trouble& trouble) {
+      return trouble.scenes.front().origin.order == origin.order;
+    };
+    return troubles_.empty() || (ledger.has_any_skipped() && troubles_.size() < troubles_max &&
+                                 std::ranges::none_of(troubles_, is_the_same));
+  }
+
   void note_death(const Moment& moment, const Failure& error) {
+    if (!troubles_.empty() && !moment.ledger.has_any_skipped()) return;
     const std::optional<Origin> origin = tracer_.origin_of(moment, error);
-    if (!origin) return;
-    death_ = fmt::format("rank {}: {}", moment.event.rank, error.message);
+    if (!origin || !is_news(*origin, moment.ledger)) return;
+    Trouble& trouble = troubles_.emplace_back(Trouble{tracer_.trace(*origin, moment.ledger)});
+    trouble.death = fmt::format("rank {}: {}", moment.event.rank, error.message);
     if (error.kind == ErrorKind::backend && error.message.starts_with("regroup"))
-      left_out_ = moment.event.rank;
-    scenes_ = tracer_.trace(*origin, moment.ledger);
+      trouble.left_out = moment.event.rank;
   }
 
-  void note_stop(const Moment& moment, RunStopped::Reason reason) {
-    has_met_a_limit_ = reason != RunStopped::Reason::nothing_can_move;
-    if (has_met_a_limit_) return;
-    scenes_ = tracer_.trace({Origin::Source::standstill, no_rank, moment.order, moment.event.time},
-                            moment.ledger);
+  /// Of the lost ranks, those that the job has not gone on without, knowing that it did.
+  std::vector<int> missed(const Standstill& standstill, const Ledger& ledger) const {
+    const std::vector<int> survivors = standstill.all_in(State::returned);
+    std::vector<int> lost = is_restarted_ || survivors.empty()
+                                ? standstill.all_in(State::lost)
+                                : lost_in_world_of(survivors.front(), standstill, ledger);
+    if (std::ssize(lost) == ledger.size() && !is_restarted_) return lost;
+    std::erase_if(lost, [&](int rank) {
+      if (is_restarted_)
+        return ledger.faults()[standstill.lost_to.at(rank)].kind() != Fault::Kind::crash;
+      const auto loss = losses_.find(rank);
+      return loss == losses_.end() || loss->second < last_notice_;
+    });
+    return lost;
   }
 
-  /// A loss that nobody has noticed is survived, unless nobody is left or the launcher stepped in.
   void conclude_from_losses(const Ledger& ledger, std::vector<Verdict>& verdicts) const {
     Standstill standstill = Standstill::of(ledger, {});
-    std::vector<int> lost = standstill.all_in(State::lost);
-    if (is_restarted_) {
-      std::erase_if(lost, [&](int rank) {
-        return ledger.faults()[standstill.lost_to.at(rank)].kind() != Fault::Kind::crash;
-      });
-    }
-    if (is_restarted_ ? lost.empty() : std::ssize(lost) < ledger.size()) return;
-    Finding finding =
-        rank_lost(lost, is_restarted_ ? "" : ", and no rank is left", standstill, ledger);
+    const std::vector<int> lost = missed(standstill, ledger);
+    if (lost.empty()) return;
+    const bool is_unnoticed = !is_restarted_ && std::ssize(lost) < ledger.size();
+    const std::string_view effect = is_unnoticed    ? ", unnoticed, and never finished"
+                                    : is_restarted_ ? ""
+                                                    : ", and no rank is left";
+    Finding finding = rank_lost(lost, effect, standstill, ledger);
+    if (is_unnoticed)
+      finding.help = "end with a barrier, so that the others can regroup; or allow restarts";
     std::erase_if(standstill.sites, [&](const FindingSite& site) {
       return !std::ranges::binary_search(lost, site.rank);
     });
     finding.sites = std::move(standstill.sites);
-    verdicts.push_back({std::move(finding), Verdict::Role::independent, *last_loss_});
+    const auto last_loss =
+        std::ranges::max_element(losses_, {}, [](auto each) { return each.second; });
+    verdicts.push_back({std::move(finding), Verdict::Role::independent, last_loss->second});
   }
 
-  Finding explain(const Ledger& ledger) const {
-    const Scene& first = scenes_.back();
+  Finding explain(const Trouble& trouble, const Ledger& ledger) const {
+    const auto& [scenes, death, left_out] = trouble;
+    const Scene& first = scenes.back();
     Finding finding = diagnose(first.origin, first.standstill, ledger);
-    if (left_out_ && finding.faults.empty() && finding.kind != "late_rank")
-      finding = late_to_regroup(*left_out_, ledger);
+    if (left_out && finding.faults.empty() && finding.kind != "late_rank")
+      finding = late_to_regroup(*left_out, ledger);
     if (finding.message.empty()) {
-      finding.message = death_.value_or("a call failed");
-    } else if (death_) {
-      finding.message += "\nthe first uncaught error was on " + *death_;
-    } else if (scenes_.size() > 1) {
-      const Finding last = diagnose(scenes_[0].origin, scenes_[0].standstill, ledger);
+      finding.message = death.value_or("a call failed");
+    } else if (death) {
+      finding.message += "\nthe first uncaught error was on " + *death;
+    } else if (scenes.size() > 1) {
+      const Finding last = diagnose(scenes[0].origin, scenes[0].standstill, ledger);
       finding.message +=
           fmt::format("\nthe error was caught, but then {}", first_line(last.message));
     }
@@ -105,7 +149,7 @@ class StallCheck final : public Check {
       const std::string barrier = ledger.keys().describe_barrier(first.origin.rank);
       if (!barrier.empty()) finding.message += "\n" + barrier;
     }
-    if (left_out_)
+    if (left_out)
       finding.help =
           "catch regroup's BackendError on the rank that is left out, or give regroup longer";
     add_sites(first, ledger, finding);
@@ -145,12 +189,10 @@ class StallCheck final : public Check {
   }
 
   Tracer tracer_;
-  /// From the first death or the stop, back to the first cause.
-  std::vector<Scene> scenes_;
-  std::optional<std::string> death_;
-  std::optional<std::uint64_t> last_loss_;
-  /// The rank that died, if that was of coming to regroup too late.
-  std::optional<int> left_out_;
+  std::vector<Trouble> troubles_;
+  /// When a fault last stopped each rank, and when any rank last learnt of trouble.
+  std::map<int, std::uint64_t> losses_;
+  std::uint64_t last_notice_ = 0;
   bool is_restarted_ = false;
   bool has_met_a_limit_ = false;
 };

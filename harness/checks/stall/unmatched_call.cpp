@@ -99,6 +99,30 @@ Finding unmatched_collective(const Obstacle& obstacle, const std::vector<int>& e
   return finding;
 }
 
+/// Whether, by the end, any rank but `peer` has issued a call that `leaver` has not answered.
+bool is_missed_by_a_third(int leaver, int peer, const Ledger& ledger) {
+  for (const auto& [group, own] : ledger.rank(leaver).groups) {
+    for (const int member : ledger.members(group).expand()) {
+      const Membership* const other = ledger.membership(member, group);
+      if (member == peer || member == leaver || other == nullptr) continue;
+      if (other->collectives.issued > own.collectives.issued) return true;
+      for (const auto& [asked, answer] :
+           {std::pair(CallKind::send, CallKind::recv), std::pair(CallKind::recv, CallKind::send)}) {
+        if (other->transfers_issued(asked, leaver) > own.transfers_issued(answer, member))
+          return true;
+      }
+    }
+  }
+  return false;
+}
+
+/// The two ends tie, unless the one that has gone has let others down too.
+Finding unmatched_transfer(const Obstacle& obstacle, int leaver, const Ledger& ledger) {
+  Finding finding = unmatched_call(obstacle, obstacle.waiters, {leaver}, ledger);
+  if (is_missed_by_a_third(leaver, obstacle.waiters.front(), ledger)) finding.culprits = {leaver};
+  return finding;
+}
+
 }  // namespace
 
 Explanation explain_by_ended_caller(const Inquiry& inquiry) {
@@ -108,7 +132,7 @@ Explanation explain_by_ended_caller(const Inquiry& inquiry) {
     if (ended.empty()) continue;
     if (obstacle->kind == Obstacle::Kind::collective)
       return unmatched_collective(*obstacle, ended, inquiry.ledger);
-    return unmatched_call(*obstacle, obstacle->waiters, ended, inquiry.ledger);
+    return unmatched_transfer(*obstacle, ended.front(), inquiry.ledger);
   }
   return std::nullopt;
 }
@@ -121,10 +145,10 @@ Explanation explain_by_ended_peer(const Inquiry& inquiry) {
   return std::nullopt;
 }
 
-// If no rank that is left can set a key, those that have ended should have.
+// If no rank that is left can set a key, or went on to, those that have ended should have.
 Explanation explain_by_anyone_ended(const Inquiry& inquiry) {
   const Standstill& standstill = inquiry.standstill;
-  if (!standstill.all_in(State::busy).empty()) return std::nullopt;
+  if (!may_be_late(inquiry).empty()) return std::nullopt;
   Obstacle all;
   for (const Obstacle* const obstacle : inquiry.obstacles) {
     if (!obstacle->is_open_ended()) continue;
@@ -133,7 +157,9 @@ Explanation explain_by_anyone_ended(const Inquiry& inquiry) {
   }
   std::vector<int> everyone(standstill.states.size());
   std::iota(everyone.begin(), everyone.end(), 0);
-  const std::vector<int> ended = ended_among(everyone, standstill);
+  std::vector<int> ended = standstill.all_in(State::busy);
+  std::ranges::copy(ended_among(everyone, standstill), std::back_inserter(ended));
+  std::ranges::sort(ended);
   if (all.waiters.empty() || ended.empty()) return std::nullopt;
   return unmatched_call(all, sorted_set(all.waiters), ended, inquiry.ledger);
 }

@@ -10,7 +10,8 @@ namespace ranksim {
 
 /// `run`, as a test: it follows the test binary's flags, such as --seeds and --replay, and fails
 /// the current GoogleTest test unless the report is as expected. An EXPECT that fails in `program`
-/// names its rank. If the job has too few processes or GPUs for it, the test ends here, as skipped.
+/// names its rank. If the job has too few processes or GPUs for it, or the backend of the flags
+/// cannot do what it asks, the test ends here, as skipped.
 Report run_test(const Options& options, std::function<void(Rank&)> program,
                 Site site = Site::here());
 
@@ -24,6 +25,10 @@ bool rank_has_failure();
 bool rank_has_fatal_failure();
 
 namespace detail {
+
+/// From then on, an EXPECT on a rank fails its test under `run`, `explore` and the others too.
+bool hear_assertions_on_ranks();
+inline const bool hears_assertions_on_ranks = hear_assertions_on_ranks();
 
 /// Runs a fixture's steps on the calling rank, with GoogleTest's rules for a step that fails.
 void run_fixture(const std::function<void()>& set_up, const std::function<void()>& body,

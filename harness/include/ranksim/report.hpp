@@ -89,7 +89,8 @@ struct Report {
   Backend backend = Backend::emulator;
   int ranks = 0;
   std::uint64_t seed = 0;
-  /// 16 hex digits: a hash of every event, without sites or message text.
+  /// 16 hex digits: a hash of every event and of the values in calls, without sites or message
+  /// text.
   std::string digest{};
   /// On a real backend, this is the clock's time, and no two runs have one digest.
   Duration virtual_time{};
@@ -101,6 +102,8 @@ struct Report {
   std::vector<Finding> restarts{};
   /// By rank, the most that it had allocated on one virtual GPU. Empty if no rank used one.
   std::vector<std::int64_t> gpu_peak_bytes{};
+  /// The kinds of finding that the emulator would have looked for, and this backend could not.
+  std::vector<std::string> unchecked{};
 };
 
 }  // namespace ranksim

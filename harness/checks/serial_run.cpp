@@ -1,0 +1,99 @@
+#include "harness/checks/serial_run.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "harness/checks/digraph.hpp"
+
+namespace ranksim::harness {
+
+void SerialRun::issue(const Moment& moment, const detail::CallIssued& issued) {
+  const detail::Call& call = *issued.call;
+  const int rank = moment.event.rank;
+  const CallKey key = CallKey::of(rank, issued.group, call, moment.ledger);
+  if (key.is_transfer() && key.from == key.to) return;
+  queues_.resize(static_cast<std::size_t>(moment.ledger.size()));
+  auto entry = meetings_.find(key);
+  if (entry == meetings_.end()) {
+    entry = meetings_.emplace(key, Meeting{key, call.kind, key.parties(moment.ledger)}).first;
+    ++open_by_group_[key.group];
+  }
+
+  Meeting& meeting = entry->second;
+  Queue& queue = queues_[static_cast<std::size_t>(rank)];
+  meeting.parts.push_back(
+      queue.insert(queue.end(), {&meeting, rank, call.batch, call.site, moment.order}));
+  ++backlog_;
+  if (queue.front().batch == call.batch) begin(queue.back());
+  finish_those_ready();
+}
+
+void SerialRun::begin(Part& part) {
+  part.has_begun = true;
+  if (++part.meeting->begun == part.meeting->parties) ready_.push_back(part.meeting);
+}
+
+void SerialRun::finish_those_ready() {
+  while (!ready_.empty()) {
+    const Meeting& meeting = *ready_.back();
+    ready_.pop_back();
+    for (const Queue::iterator& part : meeting.parts) {
+      Queue& queue = queues_[static_cast<std::size_t>(part->rank)];
+      queue.erase(part);
+      for (Part& next : queue) {
+        if (next.has_begun || next.batch != queue.front().batch) break;
+        begin(next);
+      }
+    }
+    backlog_ -= meeting.parts.size();
+    const CallKey key = meeting.key;
+    if (--open_by_group_[key.group] == 0) open_by_group_.erase(key.group);
+    meetings_.erase(key);
+  }
+}
+
+void SerialRun::drop(GroupId group) {
+  if (!has_calls_on(group)) return;
+  for (auto& [key, meeting] : meetings_) {
+    if (key.group != group) continue;
+    meeting.parties = -1;  // So that it cannot become ready a second time.
+    ready_.push_back(&meeting);
+  }
+  finish_those_ready();
+}
+
+void SerialRun::clear() {
+  meetings_.clear();
+  open_by_group_.clear();
+  queues_.clear();
+  backlog_ = 0;
+}
+
+// A rank waits for the meetings that it has begun, and a meeting for the ranks that have not.
+std::vector<const SerialRun::Meeting*> SerialRun::find_cycle() const {
+  std::vector<const Meeting*> begun;
+  std::unordered_map<const Meeting*, std::size_t> vertices;
+  for (const Queue& queue : queues_) {
+    for (auto part = queue.begin(); part != queue.end() && part->has_begun; ++part) {
+      if (vertices.try_emplace(part->meeting, queues_.size() + begun.size()).second)
+        begun.push_back(part->meeting);
+    }
+  }
+  if (begun.empty()) return {};
+
+  Digraph graph(queues_.size() + begun.size());
+  for (const Meeting* const meeting : begun) {
+    const std::size_t vertex = vertices.at(meeting);
+    for (const Queue::iterator& part : meeting->parts) {
+      const auto rank = static_cast<std::size_t>(part->rank);
+      part->has_begun ? graph.connect(rank, vertex) : graph.connect(vertex, rank);
+    }
+  }
+  std::vector<const Meeting*> cycle;
+  for (const std::size_t vertex : graph.short_cycle()) {
+    if (vertex >= queues_.size()) cycle.push_back(begun[vertex - queues_.size()]);
+  }
+  return cycle;
+}
+
+}  // namespace ranksim::harness

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "harness/checks/check.hpp"
+#include "harness/checks/open_calls.hpp"
+
+namespace ranksim::harness {
+
+/// The calls of a run, as they would go if each rank ran one call or batch at a time, in the order
+/// in which it issued them. A call that would have finished is forgotten.
+class SerialRun {
+ public:
+  struct Meeting;
+
+  /// One rank's call.
+  struct Part {
+    Meeting* meeting;
+    int rank;
+    std::int64_t batch;
+    Site site;
+    std::uint64_t order;
+    bool has_begun = false;
+  };
+  using Queue = detail::pooled::List<Part>;
+
+  /// The calls that pair.
+  struct Meeting {
+    CallKey key;
+    detail::CallKind kind;
+    int parties;
+    int begun = 0;
+    detail::pooled::Vector<Queue::iterator> parts{};
+  };
+
+  void issue(const Moment& moment, const detail::CallIssued& issued);
+  /// Takes its calls out of everyone's way.
+  void drop(GroupId group);
+  void clear();
+
+  std::size_t backlog() const { return backlog_; }
+  bool has_calls_on(GroupId group) const { return open_by_group_.contains(group); }
+  /// Meetings that can never take place, since each was issued after the next by some rank, and the
+  /// last after the first. Empty if there are none.
+  std::vector<const Meeting*> find_cycle() const;
+
+ private:
+  void begin(Part& part);
+  void finish_those_ready();
+
+  detail::pooled::HashMap<CallKey, Meeting, CallKey::Hash> meetings_;
+  detail::pooled::HashMap<GroupId, std::int64_t> open_by_group_;
+  detail::pooled::Vector<Queue> queues_;
+  std::vector<Meeting*> ready_;
+  std::size_t backlog_ = 0;
+};
+
+}  // namespace ranksim::harness

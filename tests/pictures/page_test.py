@@ -35,7 +35,7 @@ FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
-    "--window-size=1280,1400",
+    "--window-size=1280,900",
 ]
 HOSTILE = "</script><img src=x onerror=alert(1)><!--\"'&amp;\\\ufffd\ufffd"
 
@@ -51,7 +51,8 @@ const copy = new OffscreenCanvas(canvas.width, canvas.height);
 const probe = copy.getContext("2d", {willReadFrequently: true});
 probe.drawImage(canvas, 0, 0);
 const read = (...size) => new Uint32Array(probe.getImageData(0, 0, ...size).data.buffer);
-const pixels = read(canvas.width, canvas.height);
+const [top, height] = arguments[1] ?? [0, canvas.height];
+const pixels = read(canvas.width, top + height).slice(top * canvas.width);
 probe.fillStyle = getComputedStyle(canvas).getPropertyValue(arguments[0]);
 probe.fillRect(0, 0, 1, 1);
 const [wanted] = read(1, 1);
@@ -129,9 +130,21 @@ class Page(unittest.TestCase):
         first, last = self.in_sight("first-rank", "last-rank")
         return range(int(first), int(last) + 1)
 
-    def pixels(self, colour):
+    def pixels(self, colour, band=None):
         self.find("#plot")
-        return self.browser.execute_script(COUNT_PIXELS, f"--{colour}")
+        return self.browser.execute_script(COUNT_PIXELS, f"--{colour}", band)
+
+    def value(self, expression):
+        self.find("#plot")
+        return self.browser.execute_script(f"return {expression}")
+
+    def band_of(self, rank):
+        band = self.value(f"view.bandOf({{rank: {rank}, lane: rows[{rank}].workLanes[0]}})")
+        return [round(each) for each in band]
+
+    def is_on_screen(self, selector):
+        box = self.value(f"document.querySelector('{selector}').getBoundingClientRect()")
+        return box["top"] >= 0 and box["bottom"] <= self.value("innerHeight") + 1
 
     def point_at(self, rank, name):
         plot = self.find("#plot")
@@ -237,6 +250,84 @@ class Page(unittest.TestCase):
         self.assertEqual(self.ranks(), range(1024))
         self.assertGreater(self.pixels("failed"), 10_000)
 
+    def test_colours_are_in_the_proportions_of_the_time(self):
+        self.open("pipeline")
+        self.value("pen.fillText = () => {}, paint()")  # Letters hide the colour under them.
+        for zooms in range(7):
+            for rank in (1, 2):
+                with self.subTest(zooms=zooms, rank=rank):
+                    colours = ("compute", "transfer", "collective")
+                    painted = [self.pixels(colour, self.band_of(rank)) for colour in colours]
+                    begin, end = self.times()
+                    spans = self.value(f"rows[{rank}].spans.map((s) => [s.kind, s.begin, s.end])")
+                    computing = sum(
+                        max(0, min(to, end) - max(start, begin))
+                        for kind, start, to in spans
+                        if kind == "compute"
+                    )
+                    share = computing / (end - begin)
+                    self.assertAlmostEqual(painted[0] / sum(painted), share, delta=0.03)
+            self.find("#plot").send_keys("++")
+
+    def test_a_slow_rank_shows_among_2048(self):
+        self.open("slow")
+        self.find("#fit").click()
+        width = self.value("view.plotWidth")
+        self.assertGreater(self.pixels("compute", self.band_of(1237)), 3 * width)
+        self.assertLess(self.pixels("compute", self.band_of(1000)), 0.3 * width)
+
+    def test_computing_is_not_squeezed(self):
+        self.open("busy")
+        self.assertFalse(self.find("#squeeze").is_enabled())
+
+    def test_the_mark_is_at_the_cause(self):
+        for name, words in [
+            ("flip", "bit flipped on the way to rank 0 rank 1"),
+            ("two", "divergence rank 33"),
+            ("check", "failed check rank 0"),
+        ]:
+            with self.subTest(name):
+                self.open(name)
+                self.assertIn(words, self.find("#details").text)
+                self.assertEqual(self.value("firstCause.onset"), self.value("view.selected.begin"))
+
+    def test_a_restart_is_flagged_after_its_crash(self):
+        self.open("late_restart")
+        labels = self.value("labelsFor(flagsInSight()).map((each) => [each.left, each.flag.text])")
+        words = [text.split()[0] for _, text in sorted(labels)]
+        self.assertLess(words.index("crash:"), words.index("restart"))
+
+    def test_the_hung_call_and_its_details_are_on_the_first_screen(self):
+        self.open("late_hang")
+        self.assertIn(20, self.ranks())
+        self.assertGreater(self.pixels("unfinished"), 10_000)
+        self.assertTrue(self.is_on_screen("#plot") and self.is_on_screen("#details"))
+
+    def test_a_second_finding_shows_its_own_culprit(self):
+        self.open("two")
+        self.find("summary").click()
+        self.assertIn("buffer_race rank 2", self.find("#details").text)
+        self.assertIn(2, self.ranks())
+        self.assertEqual(self.value("[...view.culprits]"), [2])
+
+    def test_zooming_and_stepping_keep_the_selection_in_sight(self):
+        self.open("crash")
+        self.point_at(5, "compute").click().perform()
+        for keys in ("+" * 8, *"n" * 6, *"p" * 6):
+            self.browser.switch_to.active_element.send_keys(keys)
+            begin, end = self.times()
+            self.assertTrue(self.value(f"view.selected.end >= {begin}"))
+            self.assertTrue(self.value(f"view.selected.begin <= {end}"))
+
+    def test_the_rank_box_holds_any_rank_and_passes_keys_on(self):
+        self.open("slow")
+        self.find("#to-rank").send_keys("99999")
+        self.assertEqual(self.find("#to-rank").get_property("value"), "2047")
+        self.assertTrue(self.value("byId('to-rank').scrollWidth <= byId('to-rank').clientWidth"))
+        before = self.find("#details").text
+        self.find("#to-rank").send_keys("n")
+        self.assertNotEqual(self.find("#details").text, before)
+
     def test_a_ring_of_1024_sends_is_one_box(self):
         self.open("ring")
         self.assertEqual(
@@ -253,7 +344,7 @@ class Page(unittest.TestCase):
     def test_hostile_labels_stay_text(self):
         self.open("hostile")
         self.point_at(1, HOSTILE).click().move_by_offset(1, 0).perform()
-        for selector in ("#title", "#details .name", "#tip .name"):
+        for selector in ("#title", "#description", "#details .name", "#tip .name"):
             self.assertEqual(self.find(selector).text, HOSTILE)
         self.assertIn(HOSTILE, self.browser.title)
         self.assertIn(HOSTILE, self.texts("#findings code"))

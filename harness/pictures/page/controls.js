@@ -27,20 +27,28 @@ function showRange(flowCount) {
   range.ariaBusy = "false";
 }
 
-/** The canvas stays put, and a spacer gives the scroll bar the length of all rows. */
+/**
+ * The canvas takes what is left of the window, and stays put. A spacer gives the scroll bar the
+ * length of all rows.
+ */
 function layOut() {
   const whole = HEAD + run.ranks * ROW_HEIGHT;
-  view.height = Math.min(whole, Math.max(HEAD + 2 * ROW_HEIGHT, 320, Math.round(0.62 * window.innerHeight)));
+  const left = window.innerHeight - (document.body.offsetHeight - scroller.offsetHeight) - 1;
+  const [oldHeight, selected] = [view.height, view.selected];
+  view.height = Math.min(whole, Math.max(HEAD + 3 * ROW_HEIGHT, left));
   scroller.style.height = canvas.style.height = `${view.height}px`;
   byId("spacer").style.height = `${view.fitsAll ? 0 : whole - view.height}px`;
   byId("fit").parentElement.hidden = whole === view.height;
   view.width = scroller.clientWidth;
+  if (selected && view.height !== oldHeight) scrollToRank(selected.rank);
   refresh();
 }
 
 function select(span) {
   view.selected = span;
   showDetails(span);
+  const box = byId("to-rank");
+  if (document.activeElement !== box) box.value = span?.rank >= 0 ? span.rank : "";
   refresh();
 }
 
@@ -55,34 +63,52 @@ function goToRank(rank) {
 }
 
 const rankOf = (cause) => (cause.culprits.includes(cause.rank) ? cause.rank : cause.culprits[0] ?? cause.rank);
+const spanOf = (cause) => cause.span ?? spanAt(rankOf(cause), cause.time);
 
-/** Close enough to show the last few things that the culprit did. */
+/** How much of the axis the last few things take that the culprit did. */
+function runUpTo(cause) {
+  const before = rowOf(Math.max(rankOf(cause), 0)).spans.filter(
+      (span) => span.begin < cause.time && span.kind !== "scope");
+  return view.axis.positionOf(cause.time) - view.axis.positionOf(before.at(-4)?.begin ?? 0) || 1;
+}
+
+function zoomToCause(cause) {
+  const length = runUpTo(cause);
+  view.show(view.axis.positionOf(cause.time) - 1.05 * length, 1.4 * length);
+}
+
 function goToCause(cause) {
   view.cause = cause;
-  if (cause.graph.nodes.length > 0) showGraph(cause.graph, goToRank);
-  const rank = rankOf(cause);
-  const before = rowOf(Math.max(rank, 0)).spans.filter((span) => span.begin < cause.time && span.kind !== "scope");
-  const at = view.axis.positionOf(cause.time);
-  const length = at - view.axis.positionOf(before.at(-4)?.begin ?? 0) || 1;
-  view.show(at - 1.05 * length, 1.4 * length);
-  scrollToRank(rank);
-  select(spanAt(rank, cause.time));
-  byId("timeline").scrollIntoView({block: "nearest"});
+  showGraph(cause.graph, goToRank);
+  zoomToCause(cause);
+  scrollToRank(rankOf(cause));
+  select(spanOf(cause));
+}
+
+/** Whether the whole run leaves too little room to see the calls that ranks were stuck in. */
+function hidesTheWaits(cause) {
+  const waits = cause.graph.nodes.map((node) => spanAt(node.first, cause.time)).filter(Boolean);
+  return waits.length > 0 && waits.every((span) => extentOf(span)[1] < 60) &&
+      (runUpTo(cause) < 0.1 || waits.some((span) => span.hangs && span.kind !== "lost"));
 }
 
 function stepThrough(direction) {
   const row = rowOf(view.selected?.rank ?? view.firstRank);
-  const span = row.spans[view.selected ? row.spans.indexOf(view.selected) + direction : 0];
+  const first = row.spans.findIndex((span) => span.end >= view.timeAt(GUTTER));
+  const span = row.spans[view.selected ? row.spans.indexOf(view.selected) + direction : first];
+  canvas.focus({preventScroll: true});
   if (!span) return;
-  if (view.xOf(span.end) < GUTTER || view.xOf(span.begin) > view.width) view.centre(span.begin);
+  const x = view.xOf(span.begin);
+  if (x < GUTTER || x > view.width - 40) view.centre(span.begin);
+  if (span.rank >= 0 && (span.rank <= view.firstRank || span.rank >= view.lastRank)) scrollToRank(span.rank);
   select(span);
 }
 
 const scrollBy = (pixels) => (scroller.scrollTop += pixels);
 const KEYS = new Map(Object.entries({
-  "+": () => view.zoom(ZOOM_STEP),
-  "=": () => view.zoom(ZOOM_STEP),
-  "-": () => view.zoom(1 / ZOOM_STEP),
+  "+": () => view.zoom(ZOOM_STEP, view.xOfSelection),
+  "=": () => view.zoom(ZOOM_STEP, view.xOfSelection),
+  "-": () => view.zoom(1 / ZOOM_STEP, view.xOfSelection),
   "0": () => view.showAll(),
   "ArrowLeft": () => view.pan(-view.plotWidth / 8),
   "ArrowRight": () => view.pan(view.plotWidth / 8),
@@ -99,7 +125,8 @@ function listenToKeys() {
     const action = KEYS.get(event.key.length === 1 ? event.key.toLowerCase() : event.key);
     const isForPage = event.key.startsWith("Arrow") && event.target !== canvas;
     const isShortcut = event.ctrlKey || event.metaKey || event.altKey;
-    if (!action || isForPage || isShortcut || event.target === byId("to-rank")) return;
+    const isForBox = event.target === byId("to-rank") && event.key === "0";
+    if (!action || isForPage || isShortcut || isForBox) return;
     event.preventDefault();
     action();
     refresh();
@@ -151,7 +178,11 @@ function listenToToolbar() {
   on("zoom-in", "click", KEYS.get("+"));
   on("zoom-out", "click", KEYS.get("-"));
   on("zoom-all", "click", KEYS.get("0"));
-  on("to-rank", "input", (input) => input.value && input.validity.valid && goToRank(input.valueAsNumber));
+  on("to-rank", "focus", (box) => box.select());
+  on("to-rank", "input", (box) => {
+    if (box.validity.rangeOverflow) box.value = box.max;
+    if (box.value && box.validity.valid) goToRank(box.valueAsNumber);
+  });
   on("squeeze", "change", (box) => view.useAxis(box.checked ? axes.squeezed : axes.even));
   on("flows", "change", (box) => (view.showsFlows = box.checked));
   on("fit", "change", (box) => {
@@ -163,11 +194,12 @@ function listenToToolbar() {
 
 function start() {
   showFindings(goToCause);
-  showGraph(run.causes.find((cause) => cause.graph.nodes.length > 0)?.graph, goToRank);
+  showGraph(firstCause?.graph, goToRank);
   showLegend();
   readColours();
   byId("to-cause").hidden = !firstCause;
   byId("to-rank").max = run.ranks - 1;
+  byId("to-rank").style.width = `calc(${String(run.ranks).length + 1}ch + 40px)`;
   byId("fit").checked = false;
   const gaps = axes.squeezed.pieces.filter((piece) => piece.isSqueezed);
   byId("squeeze").disabled = gaps.length === 0;
@@ -184,11 +216,12 @@ function start() {
     readColours();
     refresh();
   });
-  select(firstCause ? spanAt(rankOf(firstCause), firstCause.time) : null);
+  select(firstCause ? spanOf(firstCause) : null);
   layOut();
-  // The page's own scroll bar comes and goes with its content.
-  new ResizeObserver(layOut).observe(scroller);
-  if (firstCause) scrollToRank(rankOf(firstCause));
+  // The findings fold and unfold, and the page's own scroll bar comes and goes with them.
+  const observer = new ResizeObserver(() => requestAnimationFrame(layOut));
+  for (const part of [scroller, byId("top"), byId("toolbar")]) observer.observe(part);
+  if (firstCause && hidesTheWaits(firstCause)) zoomToCause(firstCause);
 }
 
 start();

@@ -14,7 +14,7 @@ function swatch(shade) {
 }
 
 function showLegend() {
-  const shades = new Set(spans.map(shadeOf));
+  const shades = new Set([jobRow, ...rows].flatMap((row) => row.spans.map(shadeOf)));
   byId("legend").append(...Object.entries(SHADE_NAMES).filter(([shade]) => shades.has(shade))
       .map(([shade, name]) => element("li", "", swatch(shade), name)));
 }

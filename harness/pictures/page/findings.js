@@ -34,6 +34,8 @@ function causeBody(cause, onShow) {
 function showFindings(onShow) {
   document.title = `${run.title} · ranksim`;
   byId("title").textContent = run.title;
+  byId("description").textContent = run.description.split("\n")[0];
+  byId("description").title = run.description;
   byId("summary").textContent = run.summary;
   byId("summary").className = run.asExpected ? "passed" : "failed";
 
@@ -48,8 +50,13 @@ function showFindings(onShow) {
                 ...(faults.length > 0 ? [element("dl", "", ...faults)] : []));
   }
   for (const cause of others) {
-    card.append(element("details", "", element("summary", "", ...causeHeading(cause)),
-                        ...causeBody(cause, onShow)));
+    const fold = element("details", "", element("summary", "", ...causeHeading(cause)), ...causeBody(cause, onShow));
+    fold.addEventListener("toggle", () => {
+      if (!fold.open) return onShow(view.cause === cause ? first : view.cause);
+      onShow(cause);
+      fold.scrollIntoView({block: "nearest"});
+    });
+    card.append(fold);
   }
   byId("caveats").append(...run.caveats.map((caveat) => element("li", "", caveat)));
   byId("caveats").hidden = run.caveats.length === 0;

@@ -1,104 +1,7 @@
 // Paints the timeline. It visits only the rows and the time that are in sight.
 
-const canvas = byId("plot");
-const pen = canvas.getContext("2d");
-const FONT = getComputedStyle(document.body).fontFamily;
 const FLOWS_MAX = 2000;
 const LABELLED_ROW_HEIGHT = 14;
-let colours = {};
-
-function readColours() {
-  const style = getComputedStyle(document.body);
-  const names = ["card", "stripe", "line", "ink", "faint", "on-span", "cause", "culprit-row",
-                 "squeezed", "failed", "unfinished", "accent", ...run.kinds];
-  colours = Object.fromEntries(names.map((name) => [name, style.getPropertyValue(`--${name}`)]));
-}
-
-/** The name of a span's colour. */
-function shadeOf(span) {
-  if (span.ending === "failed") return "failed";
-  const isStuck = span.ending !== "finished" &&
-      ["collective", "transfer", "store", "socket"].includes(span.kind);
-  return isStuck ? "unfinished" : span.kind;
-}
-
-function fillBox(colour, x, y, width, height) {
-  pen.fillStyle = colours[colour];
-  pen.fillRect(x, y, width, height);
-}
-
-function setFont(size, weight = 400) { pen.font = `${weight} ${size}px ${FONT}`; }
-
-/** Cut short to fit, or left out. */
-function writeWithin(text, colour, x, y, room, align = "left") {
-  const width = pen.measureText(text).width;
-  if (width > room) {
-    const letters = Math.floor(text.length * room / width) - 2;
-    if (letters < 4) return;
-    text = `${text.slice(0, letters)}…`;
-  }
-  pen.fillStyle = colours[colour];
-  pen.textAlign = align;
-  pen.fillText(text, x, y, room);
-}
-
-function strokeLine(colour, points, dashes = [], width = 1) {
-  pen.strokeStyle = colours[colour];
-  pen.lineWidth = width;
-  pen.setLineDash(dashes);
-  pen.beginPath();
-  for (const [x, y] of points) pen.lineTo(x, y);
-  pen.stroke();
-  pen.setLineDash([]);
-}
-
-function fillShape(colour, points) {
-  pen.fillStyle = colours[colour];
-  pen.beginPath();
-  for (const [x, y] of points) pen.lineTo(x, y);
-  pen.closePath();
-  pen.fill();
-}
-
-/** The left edge and the width of what is in sight of that time. */
-function extentOf({begin, end}) {
-  const left = Math.max(GUTTER - 2, view.xOf(begin));
-  return [left, Math.max(1.5, Math.min(view.width + 2, view.xOf(end)) - left)];
-}
-
-function hatch(colour, x, y, width, height) {
-  pen.save();
-  pen.beginPath();
-  pen.rect(x, y, width, height);
-  pen.clip();
-  pen.beginPath();
-  for (let at = x - height; at < x + width; at += 7) {
-    pen.moveTo(at, y + height);
-    pen.lineTo(at + height, y);
-  }
-  pen.strokeStyle = colours[colour];
-  pen.lineWidth = 1;
-  pen.globalAlpha = 0.45;
-  pen.stroke();
-  pen.restore();
-}
-
-function paintLane(rank, lane, from, to) {
-  const [top, height] = view.bandOf({rank, lane});
-  setFont(lane.isForScopes ? 10 : 11);
-  let paintedTo = -Infinity;
-  lane.forEachBetween(from, to, (span) => {
-    const [left, width] = extentOf(span);
-    // Of many spans on one pixel, only the first and those that went wrong are painted.
-    if (width <= 1.5 && left + 0.5 < paintedTo && span.ending === "finished") return;
-    paintedTo = left + width;
-    fillBox(shadeOf(span), left, top, width > 4 ? width - 1 : width, height);
-    if (width < 36 || height < 11) return;
-    const ending = span.ending === "finished" || span.kind === "in_force" ? "" : ` (${span.ending})`;
-    const inset = span.kind === "in_force" ? 10 : 4;
-    writeWithin(span.name + ending, "on-span", left + inset, top + height / 2 + 0.5, width - inset - 4);
-  });
-}
 
 function paintOverlay(span) {
   const [top, height] = view.bandOf(span);
@@ -124,8 +27,9 @@ function paintMark(mark) {
 }
 
 function paintRow(row, from, to) {
-  if (view.rowHeight >= 6) for (const lane of row.scopeLanes) paintLane(row.rank, lane, from, to);
-  for (const lane of row.workLanes.toReversed()) paintLane(row.rank, lane, from, to);
+  const rank = row.rank;
+  const lanes = [...(view.rowHeight >= 6 ? row.scopeLanes : []), ...row.workLanes.toReversed()];
+  for (const lane of lanes) paintLane(lane, view.bandOf({rank, lane}), from, to);
   for (const span of row.overlays) if (span.begin <= to && span.end >= from) paintOverlay(span);
 }
 
@@ -133,11 +37,11 @@ function paintMarks(row, from, to) {
   for (const mark of row.marks) if (mark.begin >= from && mark.begin <= to) paintMark(mark);
 }
 
-/** Where rows are thinner than a pixel, one stands for its neighbours, and culprits go on top. */
+/** Where rows are thinner than a pixel, one stands for its neighbours. Those of note go on top. */
 function rowsInSight() {
   const stride = Math.max(1, Math.floor(1 / view.rowHeight));
   const inSight = rows.slice(view.firstRank, view.lastRank + 1);
-  const standsOut = (row) => culprits.has(row.rank) || row.overlays.length > 0;
+  const standsOut = (row) => view.culprits.has(row.rank) || notables.has(row.rank) || row.overlays.length > 0;
   return [...inSight.filter((row) => row.rank % stride === 0 && !standsOut(row)),
           ...inSight.filter(standsOut)];
 }
@@ -168,13 +72,18 @@ function paintGutter() {
   const stride = 2 ** Math.max(0, Math.ceil(Math.log2(LABELLED_ROW_HEIGHT * (height < 6 ? 2 : 1) / height)));
   const label = (rank, colour) => {
     const y = clamp(view.topOf(rank) + height / 2, view.fitsAll ? HEAD + 7 : 0, Infinity);
-    fillBox("card", 0, y - 7, GUTTER - 4, 14);
+    const margin = stride > 1 && colour !== "faint" ? 13 : 7;
+    fillBox("card", 0, y - margin, GUTTER - 4, 2 * margin);
     writeWithin(rowName(rank), colour, GUTTER - 10, y + 0.5, GUTTER - 10, "right");
   };
   let labelledTo = -Infinity;
   setFont(11);
   for (let rank = view.firstRank; rank <= view.lastRank; ++rank) if (rank % stride === 0) label(rank, "faint");
   setFont(11, 700);
+  for (const rank of notables) {
+    if (stride > 1 && rank >= view.firstRank && rank <= view.lastRank) label(rank, "ink");
+  }
+  const culprits = view.culprits;
   for (const rank of culprits) {
     if (rank < view.firstRank || rank > view.lastRank) continue;
     fillBox("cause", GUTTER - 4, view.topOf(rank), 3, Math.max(2, height));
@@ -234,38 +143,9 @@ function paintOmissions() {
   }
 }
 
-/** A line through all ranks for the cause, and for each fault and restart. */
-function paintFlags() {
-  const flags = jobRow.marks.filter((mark) => mark.kind !== "error").map(
-      (mark) => ({time: mark.begin, colour: mark.kind, text: mark.name}));
-  if (view.cause) {
-    const text = view.cause === firstCause ? `first cause: ${firstCause.kind}` : view.cause.kind;
-    flags.unshift({time: view.cause.onset, colour: "cause", text, isCause: true});
-    if (view.cause.time > view.cause.onset) flags.push({time: view.cause.time, colour: "cause", text: "noticed"});
-  }
-  setFont(11, 700);
-  const taken = [];
-  for (const flag of flags) {
-    const x = Math.round(view.xOf(flag.time));
-    if (x < GUTTER || x > view.width) continue;
-    strokeLine(flag.colour, [[x, 20], [x, view.height]], flag.isCause ? [] : [4, 3], flag.isCause ? 2 : 1);
-    const width = Math.min(300, pen.measureText(flag.text).width + 13);
-    const isFree = (left) => left >= GUTTER && left + width <= view.width &&
-        taken.every(([from, to]) => left >= to || left + width <= from);
-    // Beside a flag that is already there, it may stand a little off its line.
-    const places = [x - 1, x + 1 - width, ...taken.filter(([from, to]) => x >= from && x <= to)
-        .flatMap(([from, to]) => [from - width - 2, to + 2])];
-    const left = places.find(isFree);
-    if (left === undefined) continue;
-    taken.push([left, left + width]);
-    fillBox(flag.colour, left, 3, width, 18);
-    writeWithin(flag.text, "card", left + 6, 12.5, width - 12);
-  }
-}
-
 function paintSelection() {
   const span = view.selected;
-  if (!span || view.xOf(span.end) < GUTTER) return;
+  if (!span || edgesOf(span)[1] < GUTTER) return;
   const [top, height] = view.bandOf(span);
   const [left, width] = INSTANTS.has(span.kind) ? [view.xOf(span.begin) - 8, 16] : extentOf(span);
   pen.strokeStyle = colours.ink;
@@ -276,7 +156,7 @@ function paintSelection() {
 function paintRanks(ticks, from, to) {
   const inSight = rowsInSight();
   for (const {rank} of inSight) {
-    const isMarked = culprits.has(rank) && culprits.size < run.ranks;
+    const isMarked = view.culprits.has(rank) && view.culprits.size < run.ranks;
     if (isMarked || (rank % 2 === 1 && view.rowHeight >= 6))
       fillBox(isMarked ? "culprit-row" : "stripe", GUTTER, view.topOf(rank), view.width, view.rowHeight);
   }
@@ -306,7 +186,7 @@ function paint() {
 
   fillBox("card", 0, 0, view.width, HEAD);
   paintRuler(ticks);
-  for (const lane of jobRow.workLanes) paintLane(jobRow.rank, lane, from, to);
+  for (const lane of jobRow.workLanes) paintLane(lane, view.bandOf({rank: jobRow.rank, lane}), from, to);
   for (const y of [RULER, HEAD]) fillBox("line", GUTTER, y - 1, view.width, 1);
   paintFlags();
   paintMarks(jobRow, from, to);

@@ -2,14 +2,16 @@
 
 const run = JSON.parse(byId("run").textContent);
 const firstCause = run.causes[0];
-const culprits = new Set(firstCause?.culprits);
+for (const cause of run.causes) cause.culpritSet = new Set(cause.culprits);
 
 const INSTANTS = new Set(["fault", "error", "restart", "log"]);
 const PROGRAM = new Set(["compute", "wait", "store", "socket"]);
+const CALLS = new Set(["collective", "transfer", "store", "socket"]);
 /** These lie over a rank's whole row. */
 const OVERLAYS = new Set(["lost", "held"]);
 const SCOPE_LANES_MAX = 3;
 const WORK_LANES_MAX = 4;
+const NOTABLES_MAX = 8;
 
 function readSpans() {
   const spans = [];
@@ -20,10 +22,37 @@ function readSpans() {
     spans.push({
       rank, kind: run.kinds[kind], ending: run.endings[ending], name, note,
       place: run.places[place], begin, end: begin + length, queued, firstEvent, lastEvent,
-      lane: null,
+      lane: null, hangs: false,
     });
+    const span = spans.at(-1);
+    span.hangs = (CALLS.has(span.kind) || span.kind === "lost") && span.ending === "never finished" && span.end === run.end;
   }
   return spans;
+}
+
+/** Gives each cause that is a culprit's own act its span, which is a new mark if there is none. */
+function markOwnActs(spans) {
+  for (const cause of run.causes.filter((each) => each.isOwnAct)) {
+    cause.span = spans.find((span) => span.firstEvent === cause.event && span.kind !== "held");
+    if (cause.span) continue;
+    cause.span = {
+      rank: cause.rank, kind: "error", ending: "finished", name: cause.kind, note: cause.message.split("\n")[0],
+      place: run.places[cause.place], begin: cause.time, end: cause.time, firstEvent: cause.event, lastEvent: 0,
+    };
+    const row = rowOf(cause.rank).spans;
+    row.splice(bisect(row.length, (index) => row[index].begin > cause.time), 0, cause.span);
+  }
+}
+
+/** The few ranks that must not drown among thousands: those that compute far more than the rest, or have a fault. */
+function findNotables() {
+  const work = rows.map((row) => row.spans.reduce(
+      (sum, span) => sum + (span.kind === "compute" ? span.end - span.begin : 0), 0));
+  const byWork = [...rows.keys()].sort((one, other) => work[other] - work[one]);
+  const usual = work[byWork[Math.floor(rows.length / 10)]];
+  const slow = byWork.filter((rank) => work[rank] > 1.1 * usual);
+  const struck = rows.filter((row) => row.marks.some((mark) => mark.kind === "fault")).map((row) => row.rank);
+  return new Set([...slow.slice(0, NOTABLES_MAX), ...(struck.length <= NOTABLES_MAX ? struck : [])]);
 }
 
 /** Spans in the order in which they begin. They overlap only where a row has run out of lanes. */
@@ -96,7 +125,9 @@ const jobRow = new Row(-1);
 const rows = Array.from({length: run.ranks}, (_, rank) => new Row(rank));
 const rowOf = (rank) => rows[rank] ?? jobRow;
 for (const span of spans) rowOf(span.rank).spans.push(span);
+markOwnActs(spans);
 for (const row of [jobRow, ...rows]) row.arrange();
+const notables = findNotables();
 
 const flows = [];
 for (let at = 0; at < run.flows.length; at += 2)

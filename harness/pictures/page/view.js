@@ -1,10 +1,11 @@
 // Which part of the timeline is in sight, and where on the canvas each thing lies.
 
-const GUTTER = 84;
+const GUTTER = Math.max(84, 52 + 8 * String(run.ranks - 1).length);
 const RULER = 46;
 const SCOPE_HEIGHT = 13;
 const ROW_PADDING = 3;
 const MARGIN = 0.015;
+const NOBODY = new Set();
 
 const mostLanes = (key) => rows.reduce((most, row) => Math.max(most, row[key].length), 0);
 const scopeLaneCount = mostLanes("scopeLanes");
@@ -28,6 +29,7 @@ const view = {
   cause: firstCause,
   selected: null,
 
+  get culprits() { return this.cause?.culpritSet ?? NOBODY; },
   get plotWidth() { return Math.max(1, this.width - GUTTER); },
   get rowHeight() {
     return this.fitsAll ? Math.min(ROW_HEIGHT, (this.height - HEAD) / run.ranks) : ROW_HEIGHT;
@@ -49,7 +51,11 @@ const view = {
   bandOf({rank, lane}) {
     const top = this.topOf(rank);
     const scale = rank < 0 ? 1 : this.rowHeight / ROW_HEIGHT;
-    if (scale * WORK_HEIGHT < 3) return [Math.floor(top), Math.ceil(this.rowHeight)];
+    if (scale * WORK_HEIGHT < 3) {
+      const isOfNote = notables.has(rank) || (this.culprits.size <= NOTABLES_MAX && this.culprits.has(rank));
+      if (isOfNote) return [clamp(Math.floor(top) - 1, HEAD, this.height - 4), 4];
+      return [Math.floor(top), Math.ceil(this.rowHeight)];
+    }
     if (!lane) return [top + scale, (rank < 0 ? JOB_HEIGHT : this.rowHeight) - 2 * scale];
     const above = lane.isForScopes
         ? lane.index * SCOPE_HEIGHT
@@ -76,6 +82,14 @@ const view = {
   zoom(factor, x = GUTTER + this.plotWidth / 2) {
     const length = this.allowedLength((this.to - this.from) / factor);
     this.show(this.positionAt(x) - length * (x - GUTTER) / this.plotWidth, length);
+  },
+  /** Where the selection is, if it is in sight: its middle, or its start if it is wide. */
+  get xOfSelection() {
+    if (!this.selected) return undefined;
+    const [left, right] = [this.xOf(this.selected.begin), this.xOf(this.selected.end)];
+    if (right < GUTTER || left > this.width) return undefined;
+    if (right - left > this.plotWidth / 2 && left >= GUTTER) return left;
+    return (Math.max(left, GUTTER) + Math.min(right, this.width)) / 2;
   },
   centre(time, length = this.to - this.from) {
     this.show(this.axis.positionOf(time) - length / 2, length);

@@ -5,10 +5,12 @@ import functools
 import json
 import os
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from growth import LOADS
 from measure import PEERS, Command, FailedError, Run, best_of_smpi, best_run, run
 
 ROOT = Path(__file__).parent.parent
@@ -149,6 +151,21 @@ def length(build: Path) -> Iterator[Row]:
     yield by_memory(long, "that with 40 more", short.peak_mib, 0.9)
 
 
+def growth(build: Path) -> Iterator[Row]:
+    with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
+
+        def cost_of(scenario: dict[str, object]) -> Run:
+            Path(file.name).write_text(json.dumps(scenario))
+            return best_run([build / "ranksim", "run", file.name])
+
+        for load in LOADS:
+            few, many = (cost_of(load.scenario(times * load.count)) for times in (1, 10))
+            tenfold = f"ten times {load.count:,}"
+            work = f"{10 * load.count:,} {load.noun}"
+            yield by_time(work, many.seconds, tenfold, 10 * few.seconds, 0.6)
+            yield by_memory(many, tenfold, 10 * few.peak_mib, 0.9)
+
+
 BENCHMARKS: dict[str, Callable[[Path], Iterator[Row]]] = {
     each.__name__: each
     for each in (
@@ -163,6 +180,7 @@ BENCHMARKS: dict[str, Callable[[Path], Iterator[Row]]] = {
         explore,
         meta,
         length,
+        growth,
     )
 }
 

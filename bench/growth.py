@@ -12,6 +12,11 @@ def _groups(count: int, **call: str) -> dict[str, object]:
     return {"ranks": 4, "groups": dict.fromkeys(names, "all"), "steps": steps}
 
 
+def _stuck_groups(count: int) -> dict[str, object]:
+    faults = [{"hang": {"rank": 3, "before_call": 1}}]
+    return _groups(count, **{"async": "all"}) | {"faults": faults, "expect": "rank_lost"}
+
+
 def _calls_in_flight(count: int) -> dict[str, object]:
     tensor = {"tensor": {"name": "bucket", "shape": 4}}
     call = {"all_reduce": {"tensor": "bucket", "async": "all"}}
@@ -37,6 +42,7 @@ class Load:
 LOADS = (
     Load("groups", 1000, _groups),
     Load("groups with a call in flight", 1000, lambda count: _groups(count, **{"async": "all"})),
+    Load("groups that hang", 1000, _stuck_groups),
     Load("calls in flight", 10_000, _calls_in_flight),
     Load("faults", 1000, _faults),
 )

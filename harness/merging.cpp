@@ -114,8 +114,8 @@ void promote_spoilers(std::vector<Verdict>& verdicts, const SpoiltOutput& output
   std::ranges::stable_sort(verdicts, {}, &Verdict::order);
   for (Verdict& verdict : verdicts) {
     Finding& finding = verdict.finding;
-    const bool spoils = finding.kind == "non_finite" || finding.kind == "overflow";
-    if (!spoils || verdict.order > output.order || std::exchange(is_told, true)) continue;
+    if (!verdict.spoils_values || verdict.order > output.order || std::exchange(is_told, true))
+      continue;
     finding.severity = Severity::error;
     append_as_effect(finding, fmt::format("the output {} of rank {} was not finite",
                                           detail::quote(output.name), output.rank));

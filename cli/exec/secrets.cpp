@@ -27,8 +27,10 @@ bool is_name_of_a_secret(std::string_view name) {
 
 /// `name` is that of the flag or variable that has this value, if any.
 std::string shown(std::string_view name, const std::string& value) {
-  constexpr std::size_t number_size_max = 8;
-  const bool is_number = value.size() <= number_size_max &&
+  // Four digits could be a PIN.
+  constexpr std::ptrdiff_t digits_max = 3;
+  const auto is_digit = [](unsigned char letter) { return std::isdigit(letter) != 0; };
+  const bool is_number = std::ranges::count_if(value, is_digit) <= digits_max &&
                          value.find_first_not_of("0123456789.-e") == std::string::npos;
   const bool is_module = name == "-m" && is_name(value);
   std::error_code ignored;

@@ -48,8 +48,12 @@ class Dispatcher {
   void retire(const WorkState& work);
   /// For the program's end. Throws the error of a call that it has taken for finished.
   void raise_overlooked_failure();
-  /// The program has been thrown an error, or has aborted a group, and so expects others.
+  /// The program has been thrown an error, and so expects others.
   void note_known_failure();
+  /// It expects errors from now on too, but has not learnt of one that it has overlooked.
+  void note_abort() {
+    if (!has_overlooked_it_) note_known_failure();
+  }
   /// Lets go of all work, as the rank ends.
   void clear();
   /// Names the training block that makes the calls from now on, or none.

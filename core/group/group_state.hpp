@@ -25,7 +25,7 @@ struct GroupState final : RankResource, Pooled {
 
   void abort(Site site) const {
     const Exclusive exclusive(context->platform());
-    context->dispatcher().note_known_failure();
+    context->dispatcher().note_abort();
     context->emit(GroupAborted{layout.id, site});
     communicator->abort();
   }

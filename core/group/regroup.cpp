@@ -121,6 +121,10 @@ ProcessGroup regroup_survivors(const Ref<GroupState>& world, std::int64_t& round
   const Duration patience = patience_for(options, context.options());
   const CallOrdinal ordinal = context.dispatcher().count_call(site);
   const Scope scope = context.facade().scope("regroup");
+  {
+    const Exclusive exclusive(context.platform());
+    context.dispatcher().note_known_failure();
+  }
   world->abort(site);
   const Store store = open_internal_store(context, {patience, site});
 

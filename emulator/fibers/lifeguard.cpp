@@ -32,6 +32,8 @@ constexpr int ticks_put_off_max = 500;
 
 thread_local Lifeguard* on_duty = nullptr;
 std::atomic<bool> has_stood_down = false;
+std::atomic<int> runs_under_way = 0;
+std::atomic<pid_t> process_of_runs = 0;
 struct sigaction earlier_segfault_action;
 bool has_tick_signal = false;
 /// The addresses of the C library's code.
@@ -119,7 +121,8 @@ void install_handlers() {
     sigfillset(&crash.sa_mask);
     sigdelset(&crash.sa_mask, tick_signal);
     sigaction(SIGSEGV, &crash, &earlier_segfault_action);
-    for (const int signal : {SIGABRT, SIGBUS, SIGFPE, SIGILL}) take_if_free(signal, crash);
+    for (const int signal : {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGPIPE, SIGSYS, SIGTRAP})
+      take_if_free(signal, crash);
 
     struct sigaction tick{};
     tick.sa_sigaction = handle_tick;
@@ -142,6 +145,8 @@ Lifeguard::Lifeguard(const StackSlab& stacks, Vigil vigil)
     sigaltstack(&own, nullptr);
   }
   on_duty = this;
+  process_of_runs = process_;
+  ++runs_under_way;
   if (!has_tick_signal || has_stood_down || vigil.progress == nullptr) return;
 
   sigevent event{};
@@ -155,6 +160,7 @@ Lifeguard::Lifeguard(const StackSlab& stacks, Vigil vigil)
 
 Lifeguard::~Lifeguard() {
   on_duty = nullptr;
+  --runs_under_way;
   stop_timing();
   if (signal_stack_) {
     const stack_t disabled{.ss_sp = nullptr, .ss_flags = SS_DISABLE, .ss_size = 0};
@@ -210,12 +216,16 @@ void Lifeguard::save(Mishap mishap) {
 }
 
 void Lifeguard::on_exit(int status) {
-  if (on_duty == nullptr) return;
-  if (on_duty->can_save()) on_duty->save({Mishap::Kind::exit, status & 0xFF});
-  if (!has_stood_down || on_duty->running_rank_ == none || getpid() != on_duty->process_) return;
-  // The destructors of globals would run under ranks that still use them, and may never end.
+  if (on_duty != nullptr && on_duty->can_save()) on_duty->save({Mishap::Kind::exit, status & 0xFF});
+  const bool is_on_a_rank = on_duty != nullptr && on_duty->running_rank_ != none;
+  const bool ends_a_run =
+      on_duty == nullptr && runs_under_way > 0 && process_of_runs == getpid() && !has_stood_down;
+  if (!is_on_a_rank && !ends_a_run) return;
+  // The destructors of globals would run under fibers that still use them, and may never end.
   std::fflush(nullptr);
-  detail::end_process(status);
+  if (ends_a_run)
+    write_error("ranksim: a thread called exit(", status, ") in the middle of a run\n");
+  detail::end_process(ends_a_run && status == 0 ? 1 : status);
 }
 
 void Lifeguard::on_crash(const siginfo_t& info, const ucontext_t& context, bool is_fatal) {

@@ -73,6 +73,7 @@ class AccidentCheck final : public Check {
       sides.reserve(by_line.size());
       for (const auto& [line, ranks] : by_line) sides.push_back(ranks);
       finding.culprits = outvoted(sides);
+      if (finding.culprits.size() == endings_.size()) return;
     }
     if (finding.culprits.empty()) return;
     finding.message = fmt::format("{} left by os._exit(0), at a line where the others did not",

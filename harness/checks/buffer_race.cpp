@@ -18,6 +18,7 @@ struct Borrowing {
   Loans loans{};
   /// The first of each batch's part.
   std::map<CallNumber, PendingCall> unawaited{};
+  std::set<std::pair<GroupId, CallNumber>> unawaited_by_group{};
   std::set<CallNumber> running{};
   /// After an error, a program rightly walks away from its calls.
   CallNumber excused_through = 0;
@@ -118,9 +119,9 @@ class BufferRaceCheck final : public Check {
       end_loans(rank, dropped->number);
     } else if (const auto* finished = event.as<CallFinished>()) {
       rank.running.erase(finished->number);
-      if (finished->failure != nullptr) write_off(moment, rank, finished->group);
+      if (finished->failure != nullptr) write_off(rank, finished->group);
     } else if (const auto* aborted = event.as<GroupAborted>()) {
-      write_off(moment, rank, aborted->group);
+      write_off(rank, aborted->group);
     } else if (event.as<ProgramThrew>() != nullptr) {
       rank = {};
     }
@@ -131,6 +132,7 @@ class BufferRaceCheck final : public Check {
     PendingCall pending = moment.ledger.summarise(call, issued.group);
     pending.number = issued.number;
     rank.unawaited.try_emplace(rank.unawaited.end(), issued.number, pending);
+    rank.unawaited_by_group.emplace(issued.group, issued.number);
     std::vector<Loan> loans;
     const auto add = [&](std::span<const Tensor> tensors, bool is_output) {
       for (const Tensor& tensor : tensors) {
@@ -188,7 +190,8 @@ class BufferRaceCheck final : public Check {
   }
 
   static void end_loans(Borrowing& rank, CallNumber number) {
-    rank.unawaited.erase(number);
+    if (const auto call = rank.unawaited.extract(number))
+      rank.unawaited_by_group.erase({call.mapped().group, number});
     rank.running.erase(number);
     rank.loans.end(number);
   }
@@ -225,12 +228,10 @@ class BufferRaceCheck final : public Check {
   }
 
   /// The calls of a failed group have let go of their tensors.
-  static void write_off(const Moment& moment, Borrowing& rank, GroupId group) {
-    const bool is_news = !moment.ledger.membership(moment.event.rank, group)->has_failed;
-    for (auto entry = rank.unawaited.begin(); is_news && entry != rank.unawaited.end();) {
-      const PendingCall call = entry++->second;
-      if (call.group == group) end_loans(rank, call.number);
-    }
+  static void write_off(Borrowing& rank, GroupId group) {
+    auto entry = rank.unawaited_by_group.lower_bound({group, 0});
+    while (entry != rank.unawaited_by_group.end() && entry->first == group)
+      end_loans(rank, entry++->second);
     excuse(rank);
   }
 

@@ -30,6 +30,8 @@ struct Verdict {
   std::vector<int> unfinished{};
   /// For a stall: it began when a wait ran out of time.
   bool is_timeout = false;
+  /// For a warning: it is an error if an output then is not finite.
+  bool spoils_values = false;
 };
 
 /// An event, and the state of the job just before it.

@@ -26,8 +26,8 @@ using Labels = std::map<std::size_t, std::map<std::string, std::vector<Issuer>>>
 /// `pairing`: calls that agree in every argument carry tensors with different labels, so they have
 /// paired by accident. Only the first is reported, since ranks that are out of step stay so.
 ///
-/// A rank may just name its tensor otherwise. It is an error once some rank passes, in the same
-/// role, what the other side had passed: then they take the same tensors in different orders.
+/// A rank may just name its tensor otherwise. It is an error once both sides of a collective have
+/// passed the other's label too: then they take the same tensors in different orders.
 class PairingCheck final : public Check {
  public:
   EventKinds interests() const override { return event_kinds<CallIssued>(); }
@@ -39,7 +39,8 @@ class PairingCheck final : public Check {
     const Call& call = *issued->call;
     const CallKey key = CallKey::of(moment.event.rank, issued->group, call, ledger);
     if (first_) {
-      if (role_of(key, call) == role_) note_later_use(moment.event.rank, call);
+      if (!key.is_transfer() && role_ == std::pair(key.group, call.peer))
+        note_later_use(moment.event.rank, call);
       return;
     }
     Labels& labels = open_[key];
@@ -53,7 +54,7 @@ class PairingCheck final : public Check {
         if (sides.size() < 2 || first_) continue;
         first_ = {.finding = describe(sides, ledger.call_name(call, key.group)),
                   .order = moment.order};
-        role_ = role_of(key, call);
+        if (!key.is_transfer()) role_ = {key.group, call.peer};
         for (const auto& [label, issuers] : sides) {
           for (const Issuer& issuer : issuers) sides_[label].insert(issuer.rank);
         }
@@ -71,24 +72,17 @@ class PairingCheck final : public Check {
   }
 
  private:
-  /// The group, and the ends of a transfer or else the root.
-  using Role = std::tuple<GroupId, int, int>;
-
-  static Role role_of(const CallKey& key, const Call& call) {
-    return {key.group, key.from, key.is_transfer() ? key.to : call.peer};
-  }
-
+  /// For a later collective with the first one's group and root.
   void note_later_use(int rank, const Call& call) {
-    for (const Tensor& tensor : own_tensors(call)) note_label(rank, Access::state(tensor)->label);
-  }
-
-  void note_label(int rank, const std::string& label) {
-    const auto side = sides_.find(label);
-    if (side == sides_.end() || side->second.contains(rank)) return;
+    for (const Tensor& tensor : own_tensors(call)) {
+      const std::string& label = Access::state(tensor)->label;
+      const auto side = sides_.find(label);
+      if (side != sides_.end() && !side->second.contains(rank)) crossed_over_.insert(label);
+    }
+    if (crossed_over_.size() < 2) return;
     first_->finding.severity = Severity::error;
-    first_->finding.message +=
-        fmt::format("\nrank {} passed {} to a later call", rank, quote(label));
-    sides_.clear();
+    first_->finding.message += "\nlater, each side passed the other's";
+    role_.reset();
   }
 
   static Finding describe(const Labels::mapped_type& issuers_by_label, const std::string& call) {
@@ -115,9 +109,10 @@ class PairingCheck final : public Check {
 
   OpenCalls<Labels> open_;
   std::optional<Verdict> first_;
-  Role role_;
+  std::optional<std::pair<GroupId, int>> role_;
   /// By label, the ranks that passed it then.
   std::map<std::string, std::set<int>> sides_;
+  std::set<std::string> crossed_over_;
 };
 
 }  // namespace

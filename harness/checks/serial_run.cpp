@@ -16,7 +16,8 @@ void SerialRun::issue(const Moment& moment, const detail::CallIssued& issued) {
   auto entry = meetings_.find(key);
   if (entry == meetings_.end()) {
     entry = meetings_.emplace(key, Meeting{key, call.kind, key.parties(moment.ledger)}).first;
-    ++open_by_group_[key.group];
+    auto& open = open_by_group_[key.group];
+    entry->second.place_in_group = open.insert(open.end(), &entry->second);
   }
 
   Meeting& meeting = entry->second;
@@ -47,17 +48,18 @@ void SerialRun::finish_those_ready() {
     }
     backlog_ -= meeting.parts.size();
     const CallKey key = meeting.key;
-    if (--open_by_group_[key.group] == 0) open_by_group_.erase(key.group);
+    auto& open = open_by_group_.at(key.group);
+    open.erase(meeting.place_in_group);
+    if (open.empty()) open_by_group_.erase(key.group);
     meetings_.erase(key);
   }
 }
 
 void SerialRun::drop(GroupId group) {
   if (!has_calls_on(group)) return;
-  for (auto& [key, meeting] : meetings_) {
-    if (key.group != group) continue;
-    meeting.parties = -1;  // So that it cannot become ready a second time.
-    ready_.push_back(&meeting);
+  for (Meeting* const meeting : open_by_group_.at(group)) {
+    meeting->parties = -1;  // So that it cannot become ready a second time.
+    ready_.push_back(meeting);
   }
   finish_those_ready();
 }

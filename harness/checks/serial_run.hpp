@@ -29,6 +29,7 @@ class SerialRun {
     int parties;
     int begun = 0;
     detail::pooled::Vector<Queue::iterator> parts{};
+    detail::pooled::List<Meeting*>::iterator place_in_group{};
   };
 
   void issue(const Moment& moment, const detail::CallIssued& issued);
@@ -47,7 +48,7 @@ class SerialRun {
   void finish_those_ready();
 
   detail::pooled::HashMap<CallKey, Meeting, CallKey::Hash> meetings_;
-  detail::pooled::HashMap<GroupId, std::int64_t> open_by_group_;
+  detail::pooled::HashMap<GroupId, detail::pooled::List<Meeting*>> open_by_group_;
   detail::pooled::Vector<Queue> queues_;
   std::vector<Meeting*> ready_;
   std::size_t backlog_ = 0;

@@ -1,6 +1,7 @@
 #include "harness/gtest/rank_reporter.hpp"
 
 #include <gtest/gtest-spi.h>
+#include <unistd.h>
 
 #include <ranksim/gtest.hpp>
 
@@ -24,18 +25,40 @@ Site site_of(const TestPartResult& result) {
   return file == nullptr ? Site{} : Site{file, result.line_number()};
 }
 
+/// In a forked process, those of a rank's other threads go to a copy of the test's result, which
+/// nobody reads.
+class StrayFailures {
+ public:
+  /// Those since the last call, which are taken for that rank's.
+  void pass_on(const RankContext& context) {
+    for (; seen_ < count(); ++seen_) {
+      const TestPartResult& part = test_->result()->GetTestPartResult(seen_);
+      if (part.failed()) context.emit(detail::CheckFailed{part.message(), site_of(part), true});
+    }
+  }
+
+ private:
+  int count() const { return test_ == nullptr ? 0 : test_->result()->total_part_count(); }
+
+  const ::testing::TestInfo* test_ = ::testing::UnitTest::GetInstance()->current_test_info();
+  int seen_ = count();
+};
+
 /// Turns the failures of one rank into events of the run.
 ///
 /// GoogleTest keeps one reporter for the thread, and ASSERT_NO_FATAL_FAILURE swaps it for a while.
 /// So each rank sets its reporter aside when it parks, and puts it back when it resumes.
 class RankReporter final : public ReporterScope, private detail::ParkObserver {
  public:
-  explicit RankReporter(RankContext& context) : context_(&context) {
+  RankReporter(RankContext& context, StrayFailures* strays) : context_(&context), strays_(strays) {
     context.set_park_observer(this);
   }
   RankReporter(const RankReporter&) = delete;
   RankReporter& operator=(const RankReporter&) = delete;
-  ~RankReporter() override { context_->set_park_observer(nullptr); }
+  ~RankReporter() override {
+    if (strays_ != nullptr) strays_->pass_on(*context_);
+    context_->set_park_observer(nullptr);
+  }
 
   void ReportTestPartResult(const TestPartResult& result) override {
     has_failed |= result.failed();
@@ -51,10 +74,14 @@ class RankReporter final : public ReporterScope, private detail::ParkObserver {
   bool has_skipped = false;
 
  private:
-  void before_park() override { while_parked_.emplace(); }
+  void before_park() override {
+    if (strays_ != nullptr && context_->is_emulated()) strays_->pass_on(*context_);
+    while_parked_.emplace();
+  }
   void after_park() override { while_parked_.reset(); }
 
   RankContext* context_;
+  StrayFailures* strays_;
   std::optional<ReporterScope> while_parked_;
 };
 
@@ -62,28 +89,6 @@ class RankReporter final : public ReporterScope, private detail::ParkObserver {
 const RankLocal<std::optional<RankReporter>> rank_reporter;
 
 bool rank_has(bool RankReporter::* flag) { return *rank_reporter && (**rank_reporter).*flag; }
-
-/// Those of a real rank's other threads go to its own copy of the test's result, which nobody
-/// reads.
-class StrayFailures {
- public:
-  explicit StrayFailures(const RankContext& context) : context_(&context) {}
-  StrayFailures(const StrayFailures&) = delete;
-  StrayFailures& operator=(const StrayFailures&) = delete;
-  ~StrayFailures() {
-    for (int index = before_; index < count(); ++index) {
-      const TestPartResult& part = test_->result()->GetTestPartResult(index);
-      if (part.failed()) context_->emit(detail::CheckFailed{part.message(), site_of(part), true});
-    }
-  }
-
- private:
-  int count() const { return test_ == nullptr ? 0 : test_->result()->total_part_count(); }
-
-  const RankContext* context_;
-  const ::testing::TestInfo* test_ = ::testing::UnitTest::GetInstance()->current_test_info();
-  int before_ = count();
-};
 
 /// The caller may never look at the report, so a failed assertion fails the test as well.
 harness::Outcome attend(const detail::Program& program, const harness::Perform& perform) {
@@ -108,11 +113,12 @@ void harness::with_rank_reporters(const detail::Program& program,
                                   const std::function<void(const detail::Program&)>& use) {
   // Ranks end in any order, or not at all, so only this can restore the test's own reporter.
   const ReporterScope outermost;
-  use([&program](Rank& self) {
+  StrayFailures strays;
+  const pid_t test_process = getpid();
+  use([&](Rank& self) {
     RankContext& context = *RankContext::current();
-    rank_reporter->emplace(context);
-    std::optional<StrayFailures> strays;
-    if (!context.is_emulated()) strays.emplace(context);
+    const bool is_apart = !context.is_emulated() || getpid() != test_process;
+    rank_reporter->emplace(context, is_apart ? &strays : nullptr);
     program(self);
   });
 }

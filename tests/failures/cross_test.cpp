@@ -24,6 +24,8 @@ const std::vector<Failure> failures{
     {"_exit", "rank_lost"},
     {"abort", "rank_lost"},
     {"segfault", "rank_lost"},
+    {"trap", "rank_lost"},
+    {"exit_in_a_child", ""},
     {"overflow", "rank_lost"},
     {"spin", "limit|rank_lost"},
 };
@@ -95,6 +97,16 @@ TEST_P(Failing, ReachesTheVerdictInEveryWayOfRunning) {
     if (failure.kinds.empty()) continue;
     const std::regex verdict("error\\[(" + failure.kinds + ")\\]: .*rank 1");
     EXPECT_TRUE(std::regex_search(result.out, verdict));
+  }
+}
+
+// In one process, nothing tells which rank a thread belongs to.
+TEST(FailingOnAThread, NeverPasses) {
+  for (const char* const name : {"expect_on_a_thread", "exit_on_a_thread"}) {
+    for (const Way& way : ways) {
+      if (way.launch == command || way.name == "shrink") continue;
+      EXPECT_EQ(try_out({name, ""}, way).status, 1) << name << " " << way.name;
+    }
   }
 }
 

@@ -1,5 +1,6 @@
 // A program in which rank 1 fails as the variable FAILURE says, under each way of running it.
 // With `cli` for its first argument, this is the `ranksim` command with the workload `subject`.
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -9,6 +10,7 @@
 #include <ranksim/cli.hpp>
 #include <ranksim/gtest.hpp>
 #include <ranksim/scenario.hpp>
+#include <thread>
 
 namespace {
 
@@ -38,9 +40,20 @@ void work_for_ever(Rank& self) {
 }
 
 // NOLINTBEGIN(concurrency-mt-unsafe): these are the bugs
+void exit_in_a_child(Rank& self) {
+  const pid_t child = fork();
+  if (child == 0) std::exit(3);
+  int status = 0;
+  waitpid(child, &status, 0);
+  if (WEXITSTATUS(status) != 3) self.fail("the child's status is lost");
+}
+
 const std::map<std::string, void (*)(Rank&)> failures{
     {"none", [](Rank&) {}},
     {"expect", [](Rank& self) { EXPECT_EQ(self.rank(), 0); }},
+    {"expect_on_a_thread", [](Rank&) { std::thread([] { ADD_FAILURE(); }).join(); }},
+    {"exit_on_a_thread", [](Rank&) { std::thread([] { std::exit(0); }).join(); }},
+    {"exit_in_a_child", exit_in_a_child},
     {"fail", [](Rank& self) { self.fail("planted"); }},
     {"throw", [](Rank&) { throw std::out_of_range("planted"); }},
     {"wait", [](Rank& self) { self.world().barrier(); }},
@@ -49,6 +62,7 @@ const std::map<std::string, void (*)(Rank&)> failures{
     {"_exit", [](Rank&) { _exit(0); }},
     {"abort", [](Rank&) { std::abort(); }},
     {"segfault", [](Rank&) { static_cast<void>(std::raise(SIGSEGV)); }},
+    {"trap", [](Rank&) { static_cast<void>(std::raise(SIGTRAP)); }},
     {"overflow", [](Rank&) { descend(1'000'000'000); }},
     {"spin", spin},
     {"endless", work_for_ever}};

@@ -31,5 +31,19 @@ TEST(OverlookedError, IsNoneOnceTheProgramHasCaughtOne) {
   });
 }
 
+TEST(OverlookedError, IsNotExcusedByAnAbortThatIsOnlyATeardown) {
+  const Program deadlock = [](Rank& self) {
+    const Work work = self.world().recv_async(self.zeros({1}), 1 - self.rank());
+    self.synchronize();
+    self.world().abort();
+  };
+  const Program late_death = [](Rank& self) {
+    self.compute(2s);
+    self.world().abort();
+  };
+  expect_only({}, deadlock, "deadlock", {0, 1});
+  expect_only({.faults = {Fault::crash(1).at(1s)}}, late_death, "rank_lost", {1});
+}
+
 }  // namespace
 }  // namespace ranksim::tests

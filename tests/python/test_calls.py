@@ -218,7 +218,7 @@ def test_calls_in_flight_on_one_tensor_run_in_order():
     assert mine.tolist() == [4, 8, 4, 8]
 
 
-@rank_test(ranks=RANKS)
+@rank_test(ranks=RANKS, checks={"drop": ["group_order"]})
 def test_sends_and_receives():
     rank = dist.get_rank()
     right, left = (rank + 1) % RANKS, (rank - 1) % RANKS
@@ -259,7 +259,8 @@ def test_a_send_does_not_hold_up_a_collective():
         dist.barrier()
         work.wait() if work else dist.recv(torch.zeros(1), 0)
 
-    clean_run(program, 2)
+    clean_run(program, 2, checks={"drop": ["group_order"]})
+    first_finding(program, 2, "group_order", [0, 1])
 
 
 def test_a_timeout_given_to_wait_counts():
@@ -273,9 +274,10 @@ def test_a_timeout_given_to_wait_counts():
 
 def test_a_write_to_a_tensor_in_flight_is_found():
     def program():
-        work = dist.all_reduce(bucket := torch.ones(4), async_op=True)
+        array = (bucket := torch.ones(4)).numpy()
+        work = dist.all_reduce(bucket, async_op=True)
         if dist.get_rank() == 1:
-            bucket.numpy()[2] = 5
+            array[2] = 5
         work.wait()
 
     assert "work.wait()" in lines_of(first_finding(program, 2, "buffer_race", [1]), 1)

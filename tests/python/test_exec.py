@@ -128,9 +128,10 @@ def test_a_recording_runs_nothing_unasked_and_no_file_has_a_secret():
 
 
 def test_a_search_shrinks():
-    scenario = write("slow.yaml", "ranks: 2\nfaults: [{slow: {rank: 0, factor: 2}}]\n")
-    report = execute(write("throw.py", "1 / 0"), "--scenario", scenario, "--seeds", 1).report
-    assert (report["ranks"], report["faults"]) == (1, [])
+    scenario = write("slow.yaml", "ranks: 3\nfaults: [{slow: {rank: 0, factor: 2}}]\n")
+    script = write("throw.py", "import os; assert os.environ['RANK'] == '0'")
+    report = execute(script, "--scenario", scenario, "--seeds", 1).report
+    assert (report["ranks"], report["faults"]) == (2, [])
 
 
 def test_the_forked_ranks_of_a_search_run_as_fresh_ones_do():

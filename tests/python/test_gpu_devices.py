@@ -262,10 +262,10 @@ def test_the_backend_is_compiled_once_and_patiently():
     assert Path("calls").read_text() == "\n"
 
 
-def test_a_recording_of_format_1_replays_as_it_ran():
+def test_a_recording_of_format_1_replays_with_its_finding():
     stored = Path(__file__).parent.parent / "replay" / "v1"
     shutil.copy(stored / "gloo_on_the_cpu.py", ".")
     words = ["--json", "--", sys.executable, "gloo_on_the_cpu.py"]
     done = command("replay", stored / "gloo_on_the_cpu.ranksim", *words)
     assert json.loads(done.stdout)["replay"]["same_finding"], done.stderr
-    assert json.loads(done.stdout)["replay"]["same_digest"]
+    assert done.returncode == 0

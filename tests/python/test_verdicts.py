@@ -52,6 +52,18 @@ def test_a_result_that_is_read_in_flight_is_a_race(device):
     assert "print(loss.item())" in lines_of(finding, 1)
 
 
+def test_reads_are_seen_in_lists_and_watched_without_a_word(capfd):
+    def program(is_racy):
+        result, other = torch.ones(4), torch.ones(4, requires_grad=True)
+        work = dist.all_reduce(result, async_op=True)
+        torch.cat([other, result if is_racy else other]).sum().backward()
+        work.wait()
+
+    clean_run(lambda: program(False), 2)
+    assert capfd.readouterr().err == ""
+    first_finding(lambda: program(True), 2, "buffer_race", [0, 1])
+
+
 def test_what_lies_beside_a_result_in_flight_may_be_read():
     def program():
         flat = torch.ones(8)

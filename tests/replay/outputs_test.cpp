@@ -97,9 +97,9 @@ TEST_F(Outputs, KeepOnlyThoseOfACommandsWordsThatAreNoSecret) {
   EXPECT_EQ(cli::without_secrets(plain), plain);
   EXPECT_EQ(
       cli::without_secrets({"env", "HF=abc", "--token=abc", "--pin", "1234", "-pabc", "--key", "-a",
-                            "YWJj==", "https://a:b@c/?d=e", "-c", "x = 1", "123456789012"}),
+                            "YWJj==", "https://a:b@c/?d=e", "-c", "x = 1", "--otp=1234"}),
       (Strings{"env", "HF=HIDDEN", "--token=HIDDEN", "--pin", "HIDDEN", "HIDDEN", "--key", "HIDDEN",
-               "HIDDEN", "HIDDEN", "-c", "HIDDEN", "HIDDEN"}));
+               "HIDDEN", "HIDDEN", "-c", "HIDDEN", "--otp=HIDDEN"}));
 }
 
 }  // namespace

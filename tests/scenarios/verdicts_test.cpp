@@ -31,7 +31,7 @@ TEST(ScenarioVerdict, AMaskDoesNotHideANaN) {
   EXPECT_TRUE(
       contains(report_on(start + "-inf" + rest).findings.at(0).message, "rank 1 brought a NaN"));
   EXPECT_TRUE(contains(report_on(start + "-inf, inf" + rest).findings.at(0).message,
-                       "rank 0 brought an infinity"));
+                       "before that, broadcast #1 on world held an infinity"));
 }
 
 TEST(ScenarioVerdict, ComesAfterAPartitionHealsOnAHeldBackConnection) {
@@ -93,6 +93,15 @@ const std::vector<Case> verdict_cases{
      "{repeat: 2, steps: [compute: 100000d, barrier]}"},
     {"nan_in_an_output", "error non_finite 1", "ranks: 2",
      "{fill: {tensor: x, value: nan}, only: 1}, all_reduce: {tensor: x}, output: x"},
+    {"nan_after_a_summed_mask", "warning non_finite 1", "ranks: 2",
+     "fill: {tensor: y, value: -inf}, all_reduce: {tensor: y}, "
+     "{fill: {tensor: x, value: nan}, only: 1}, all_reduce: {tensor: x}"},
+    {"infinity_that_is_only_passed_on", "warning non_finite 0", "ranks: 2",
+     "fill: {tensor: x, value: inf}, broadcast: {tensor: x}, output: x"},
+    {"double_buffers_in_opposite_phase", "warning pairing 0 1", "ranks: 2",
+     "tensor: {name: x, shape: 2, label: even}, tensor: {name: y, shape: 2, label: odd}, "
+     "{steps: [send: {tensor: x, to: 1}, send: {tensor: y, to: 1}], only: 0}, "
+     "{steps: [recv: {tensor: y, from: 0}, recv: {tensor: x, from: 0}], only: 1}"},
     {"variance_near_the_limit", "", "ranks: 2",
      "tensor: {name: z, dtype: float64, values: [1e154, -1e154]}, "
      "mean_var: {tensor: z, mean: m, var: v, unbiased: false}, "

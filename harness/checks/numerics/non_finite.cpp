@@ -51,10 +51,12 @@ class NonFiniteCheck final : public Check {
     }
     headline_ = fmt::format("{} brought {} into {}", format_ranks(finding.culprits),
                             has_nan_ ? "a NaN" : "an infinity", call_name_);
-    finding.message = fmt::format("{}\non rank {}, {}", headline_, finding.culprits.front(),
-                                  finding.sites.front().note);
+    finding.message = fmt::format("{}\non rank {}, {}{}", headline_, finding.culprits.front(),
+                                  finding.sites.front().note, before_);
     finding.victims = without(parties_, finding.culprits);
-    verdicts.push_back({std::move(finding), Verdict::Role::independent, order_});
+    // An infinity that is only passed on is often meant, as the best loss so far is.
+    verdicts.push_back(
+        {.finding = std::move(finding), .order = order_, .spoils_values = has_nan_ || is_reduced_});
   }
 
   void add_evidence(Verdict& error) const override {
@@ -73,8 +75,14 @@ class NonFiniteCheck final : public Check {
     const Ledger& ledger = moment.ledger;
     const int rank = moment.event.rank;
     const CallKey key = CallKey::of(rank, group, call, ledger);
-    if (!bringers_.empty() && key != key_) return;
+    const bool is_later = !bringers_.empty() && key != key_;
+    if (is_later && !may_be_meant_) return;
     const double largest = moment.largest_input();
+    if (is_later && !std::isnan(largest)) return;
+    if (is_later) {
+      before_ = fmt::format("\nbefore that, {} held an infinity", call_name_);
+      bringers_.clear();
+    }
     // An infinity is the usual "nothing" of a min or a max.
     const bool is_extreme = call.op == ReduceOp::min || call.op == ReduceOp::max;
     if (std::isfinite(largest) || (is_extreme && std::isinf(largest))) return;
@@ -83,11 +91,13 @@ class NonFiniteCheck final : public Check {
     if (bringers_.empty()) {
       key_ = key;
       order_ = moment.order;
+      is_reduced_ = is_reduction(call.kind);
       call_name_ = ledger.call_name(call, group);
       parties_ =
           key.is_transfer() ? std::vector{key.to} : sorted_set(ledger.members(group).expand());
     }
     has_nan_ |= std::isnan(largest);
+    may_be_meant_ = may_be_meant_ && !has_nan_ && (!is_reduced_ || is_a_mask(call));
     const std::int64_t index = first_non_finite(call.sources(), call.dtype).value_or(0);
     const std::string& label = Access::state(call.read.front())->label;
     bringers_[rank] = ledger.site(
@@ -103,7 +113,11 @@ class NonFiniteCheck final : public Check {
   std::string call_name_;
   std::string headline_;
   std::vector<int> parties_;
+  std::string before_;
   bool has_nan_ = false;
+  bool is_reduced_ = false;
+  /// A mask, or an infinity that is only passed on, must not hide a later NaN.
+  bool may_be_meant_ = true;
   std::map<int, FindingSite> bringers_;
   std::map<int, std::size_t> poisoned_;
 };

@@ -89,7 +89,7 @@ class OverflowCheck final : public ReductionCheck {
     const bool is_wrong = call.dtype == DType::int8 || call.dtype == DType::int32;
     finding.severity = is_wrong ? Severity::error : Severity::warning;
     if (!is_floating_point(call.dtype)) finding.help = "reduce in a wider integer dtype";
-    return {.finding = std::move(finding)};
+    return {.finding = std::move(finding), .spoils_values = true};
   }
 };
 

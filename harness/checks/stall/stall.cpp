@@ -42,7 +42,7 @@ class StallCheck final : public Check {
     } else if (const auto* lost = event.as<RankLost>()) {
       // The accident check reports a death that no fault caused.
       if (moment.ledger.faults()[lost->fault].accident.empty()) losses_[event.rank] = moment.order;
-    } else if (tells_of_trouble(event)) {
+    } else if (tells_of_trouble(event, moment.ledger)) {
       last_notice_ = moment.order;
     }
     is_restarted_ |= event.as<JobRestarted>() != nullptr;
@@ -68,10 +68,15 @@ class StallCheck final : public Check {
 
  private:
   /// Whether the program has learnt that something is wrong.
-  static bool tells_of_trouble(const Event& event) {
+  static bool tells_of_trouble(const Event& event, const Ledger& ledger) {
     const auto* ended = event.as<WaitEnded>();
+    // A watchdog aborts a group that has a call stuck. Any other abort is just a teardown.
+    if (const auto* aborted = event.as<GroupAborted>()) {
+      const Membership* const membership = ledger.membership(event.rank, aborted->group);
+      return membership != nullptr && !membership->pending.empty();
+    }
     return (ended != nullptr && ended->failed) || event.as<FailureRaised>() != nullptr ||
-           event.as<GroupAborted>() != nullptr || event.as<Regrouped>() != nullptr;
+           event.as<Regrouped>() != nullptr;
   }
 
   /// The first trouble is the one to explain, unless a skip may turn out to excuse it.

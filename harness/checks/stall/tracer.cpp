@@ -90,9 +90,11 @@ void Tracer::note_failed_call(const Moment& moment, const CallFinished& finished
   origin.group = finished.group;
   origin.peer = finished.failure->peer;
   origin.port_trouble = port_trouble(moment, call.issue_time);
-  note_failed_group(moment, origin);
-
   Troubles& troubles = troubles_[rank];
+  // What was in flight beside a failed call shares its trouble. A mark for each would be quadratic.
+  if (troubles.unrecovered && call.number <= troubles.since)
+    group_origins_.try_emplace(origin.group, *unrecovered_origin(rank));
+  note_failed_group(moment, origin);
 
   if (!troubles.unrecovered) troubles.unrecovered = call.group;
   troubles.since = ledger.rank(rank).last_call->number;

@@ -76,6 +76,8 @@ def library_path(while_building: Waiting = contextlib.nullcontext) -> Path:
 
     torch_folder = Path(torch.__file__).parent
     flags = ["-std=c++20", "-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-w"]
+    # Some of PyTorch's classes have more members without this, and its releases are built with it.
+    flags.append("-DNDEBUG")
     flags.append(f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}")
     # Two builds of one release may differ in what the library binds to.
     build = (torch_folder / "lib" / "libtorch_cpu.so").stat().st_size

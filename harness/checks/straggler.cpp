@@ -18,9 +18,13 @@ constexpr int slowness_min = 4;
 struct TimeSheet {
   Duration in_pauses() const { return std::reduce(longest.begin(), longest.end()); }
 
+  Duration mean_step() const { return computing / std::max<std::int64_t>(stretches, 1); }
+
   Duration computing{};
   Duration waiting{};
   std::int64_t stretches = 0;
+  /// By the schedule, in its present wait.
+  Duration held_back{};
   /// Its longest stretches of computing, ascending. They may be pauses or checkpoints, and so do
   /// not count against it.
   std::array<Duration, 3> longest{};
@@ -31,15 +35,21 @@ struct TimeSheet {
 /// spends most of its time waiting for it.
 class StragglerCheck final : public Check {
  public:
-  EventKinds interests() const override { return event_kinds<WaitEnded>(); }
+  EventKinds interests() const override { return event_kinds<WaitEnded, HeldBack>(); }
 
   void observe(const Moment& moment) override {
     const Event& event = moment.event;
+    if (event.rank == no_rank) return;
     const std::optional<Wait>& wait = moment.ledger.rank(event.rank).wait;
     if (!wait) return;
     sheets_.resize(static_cast<std::size_t>(moment.ledger.size()));
     TimeSheet& sheet = sheets_[static_cast<std::size_t>(event.rank)];
-    const Duration length = event.time - wait->since;
+    if (const auto* held = event.as<HeldBack>()) {
+      if (!held->packets_to) sheet.held_back += held->duration;
+      return;
+    }
+    const Duration length =
+        std::max(event.time - wait->since - std::exchange(sheet.held_back, {}), Duration::zero());
     end_ = event.time;
     order_ = moment.order;
     if (wait->reason != WaitBegan::Reason::compute) {
@@ -70,9 +80,10 @@ class StragglerCheck final : public Check {
     for (int rank = 0; rank < ledger.size(); ++rank) {
       const TimeSheet& sheet = sheets_[static_cast<std::size_t>(rank)];
       const Duration work = sheet.computing - sheet.in_pauses();
-      // A rank with many more steps than the others has another job, as a server has.
-      if (sheet.stretches > 3 * usual.stretches || work / slowness_min < usual.computing ||
-          usual.waiting < work / 2 || work < (length - sheet.in_pauses()) / 2)
+      // A rank with more steps, which are no slower, has another job, as a server has.
+      if (sheet.mean_step() / slowness_min < usual.mean_step() ||
+          work / slowness_min < usual.computing || usual.waiting < work / 2 ||
+          work < (length - sheet.in_pauses()) / 2)
         continue;
       slowest = std::max(slowest, sheet.computing);
       finding.culprits.push_back(rank);

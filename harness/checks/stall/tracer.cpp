@@ -41,6 +41,7 @@ void Tracer::observe(const Moment& moment) {
       return each.group == raised->group && is_same_line(each.site, raised->site);
     });
     calls.push_back(*raised);
+    troubles_[event.rank].unseen.reset();
   } else if (const auto* ended = event.as<WaitEnded>()) {
     if (ended->failed) note_failed_wait(moment);
   } else if (const auto* aborted = event.as<GroupAborted>()) {
@@ -75,6 +76,7 @@ void Tracer::note_abort(const Moment& moment, GroupId group, Site site) {
   note_failed_group(moment, origin);
   // A rank that aborts a group which has failed elsewhere has joined in that trouble.
   Troubles& troubles = troubles_[origin.rank];
+  troubles.unseen.reset();
   if (troubles.unrecovered || !moment.ledger.has_failed(group)) return;
   const std::optional<PendingCall>& last_call = moment.ledger.rank(origin.rank).last_call;
   troubles.unrecovered = group;
@@ -96,6 +98,7 @@ void Tracer::note_failed_call(const Moment& moment, const CallFinished& finished
     group_origins_.try_emplace(origin.group, *unrecovered_origin(rank));
   note_failed_group(moment, origin);
 
+  if (!troubles.unrecovered && !troubles.first_call) troubles.unseen = call.group;
   if (!troubles.unrecovered) troubles.unrecovered = call.group;
   troubles.since = ledger.rank(rank).last_call->number;
   if (!troubles.first_call)
@@ -148,7 +151,7 @@ std::optional<Origin> Tracer::origin_of(const Moment& moment, const Failure& err
     origin.port_trouble = trouble;
   }
   if (const auto found = troubles_.find(origin.rank); found != troubles_.end()) {
-    const auto& [last_wait, calls, first_call, group, since] = found->second;
+    const auto& [last_wait, calls, first_call, group, since, unseen] = found->second;
     const auto call = std::ranges::find_if(calls.rbegin(), calls.rend(), [&](const auto& each) {
       return is_same_line(each.site, error.site);
     });
@@ -182,6 +185,11 @@ std::vector<Scene> Tracer::trace(Origin origin, const Ledger& ledger) const {
     const std::uint64_t order = origin.order;
     for (const int suspect : suspects) {
       const Origin* const earlier = unrecovered_origin(suspect);
+      if (earlier != nullptr && earlier->order < origin.order) origin = *earlier;
+    }
+    for (const auto& [rank, troubles] : troubles_) {
+      const Origin* const earlier =
+          troubles.unseen ? &group_origins_.at(*troubles.unseen) : nullptr;
       if (earlier != nullptr && earlier->order < origin.order) origin = *earlier;
     }
     if (origin.order == order) break;

@@ -24,7 +24,7 @@ class Tracer {
   /// Of the error that is ending the event's rank. Nothing if that is the rank's own doing.
   std::optional<Origin> origin_of(const Moment& moment, const detail::Failure& error) const;
   /// The scene at `origin`; then, for as long as a rank that it waits for is itself dealing with a
-  /// failed call, the scene at the origin of that.
+  /// failed call, or any rank has yet to learn of one, the scene at the origin of that.
   std::vector<Scene> trace(Origin origin, const Ledger& ledger) const;
   /// Where the rank was when a call first failed on it. Null if none has.
   const FindingSite* first_failed_call(int rank) const;
@@ -38,6 +38,8 @@ class Tracer {
     /// The group that has failed on it, until a call issued after `since` has succeeded.
     std::optional<GroupId> unrecovered;
     detail::CallNumber since = 0;
+    /// The first group that has failed on it, while the program has learnt of no failure.
+    std::optional<GroupId> unseen;
   };
 
   void note_failed_group(const Moment& moment, Origin origin);

@@ -14,7 +14,10 @@ def _groups(count: int, **call: str) -> dict[str, object]:
 
 def _stuck_groups(count: int) -> dict[str, object]:
     faults = [{"hang": {"rank": 3, "before_call": 1}}]
-    return _groups(count, **{"async": "all"}) | {"faults": faults, "expect": "rank_lost"}
+    return _groups(count, **{"async": "all"}) | {
+        "faults": faults,
+        "expect": {"finding": "rank_lost"},
+    }
 
 
 def _calls_in_flight(count: int) -> dict[str, object]:

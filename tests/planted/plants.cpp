@@ -114,46 +114,50 @@ std::vector<Plant> bugs() {
           {"late_key", {"late_rank"}, dawdle, sets_a_key}};
 }
 
-std::vector<Plant> faults() {
+std::vector<Plant> faults_of_ranks() {
+  constexpr Slip::Kind none = Slip::Kind::none;
+  return {{"crash",
+           {"rank_lost"},
+           none,
+           is_call,
+           [](auto&, auto& at, auto call) { return Fault::crash(at.rank).during_call(call); }},
+          {"hang",
+           {"rank_lost"},
+           none,
+           is_call,
+           [](auto&, auto& at, auto call) { return Fault::hang(at.rank).before_call(call); }},
+          {"late_crash",
+           {"rank_lost"},
+           none,
+           is_call,
+           [](auto&, auto& at, auto) { return Fault::crash(at.rank).at(5min); },
+           nullptr,
+           10min},
+          {"late_hang",
+           {"rank_lost"},
+           none,
+           is_call,
+           [](auto&, auto& at, auto) { return Fault::hang(at.rank).at(5min); },
+           nullptr,
+           10min},
+          {"slow",
+           {"late_rank"},
+           none,
+           is_call,
+           [](auto&, auto& at, auto call) { return Fault::slow(at.rank, 1e9).before_call(call); }},
+          {"straggler",
+           {"straggler", "late_rank"},
+           none,
+           [](const Script& script, const Slip& at) { return script.call_of(at.rank, 20) > 15; },
+           [](auto&, auto& at, auto) { return Fault::slow(at.rank, 2e5); }}};
+}
+
+std::vector<Plant> faults_of_links_and_data() {
   constexpr Slip::Kind none = Slip::Kind::none;
   const auto along_the_ring = of_kind({Kind::all_gather, Kind::shift});
   const auto with_floats =
       of_kind({Kind::all_reduce, Kind::all_gather, Kind::reduce_scatter, Kind::all_to_all});
   return {
-      {"crash",
-       {"rank_lost"},
-       none,
-       is_call,
-       [](auto&, auto& at, auto call) { return Fault::crash(at.rank).during_call(call); }},
-      {"hang",
-       {"rank_lost"},
-       none,
-       is_call,
-       [](auto&, auto& at, auto call) { return Fault::hang(at.rank).before_call(call); }},
-      {"late_crash",
-       {"rank_lost"},
-       none,
-       is_call,
-       [](auto&, auto& at, auto) { return Fault::crash(at.rank).at(5min); },
-       nullptr,
-       10min},
-      {"late_hang",
-       {"rank_lost"},
-       none,
-       is_call,
-       [](auto&, auto& at, auto) { return Fault::hang(at.rank).at(5min); },
-       nullptr,
-       10min},
-      {"slow",
-       {"late_rank"},
-       none,
-       is_call,
-       [](auto&, auto& at, auto call) { return Fault::slow(at.rank, 1e9).before_call(call); }},
-      {"straggler",
-       {"straggler", "late_rank"},
-       none,
-       [](const Script& script, const Slip& at) { return script.call_of(at.rank, 20) > 15; },
-       [](auto&, auto& at, auto) { return Fault::slow(at.rank, 2e5); }},
       {"partition",
        {"network"},
        none,
@@ -196,9 +200,10 @@ std::vector<Plant> faults() {
 
 const std::vector<Plant>& plants() {
   static const std::vector<Plant> all = [] {
-    std::vector<Plant> both = bugs();
-    std::ranges::move(faults(), std::back_inserter(both));
-    return both;
+    std::vector<Plant> joined = bugs();
+    std::ranges::move(faults_of_ranks(), std::back_inserter(joined));
+    std::ranges::move(faults_of_links_and_data(), std::back_inserter(joined));
+    return joined;
   }();
   return all;
 }

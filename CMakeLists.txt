@@ -24,10 +24,13 @@ include(cmake/Cuda.cmake)
 include(cmake/Targets.cmake)
 
 add_subdirectory(core)
+add_subdirectory(posix)
+add_subdirectory(training)
 add_subdirectory(emulator)
 add_subdirectory(real)
 add_subdirectory(harness)
 add_subdirectory(scenarios)
+add_subdirectory(dumps)
 add_subdirectory(python)
 add_subdirectory(cli)
 

@@ -7,11 +7,11 @@
 #include <algorithm>
 #include <ranksim/ranksim.hpp>
 
+#include "core/context/rank_context.hpp"
 #include "core/kernels/kernel.hpp"
-#include "core/rank/rank_context.hpp"
 #include "core/support/text.hpp"
-#include "core/training/block.hpp"
 #include "real/gpu/libraries.hpp"
+#include "training/block.hpp"
 
 namespace {
 

@@ -1,25 +1,5 @@
-ranksim_library(
-  cli
-  bench/command.cpp
-  bench/table.cpp
-  bench/trial.cpp
-  cli.cpp
-  command_line.cpp
-  exec/command.cpp
-  exec/replay.cpp
-  exec/secrets.cpp
-  explore_command.cpp
-  import_command.cpp
-  precision/command.cpp
-  precision/table.cpp
-  precision/trial.cpp
-  replay_command.cpp
-  report_stream.cpp
-  run_command.cpp
-  scenario_input.cpp
-  search_flags.cpp
-  store_command.cpp)
-target_link_libraries(ranksim_cli PUBLIC ranksim_scenarios PRIVATE ranksim_python
+ranksim_library(cli EXCEPT ^main.cpp$)
+target_link_libraries(ranksim_cli PUBLIC ranksim_scenarios PRIVATE ranksim_dumps ranksim_python
                                                                    $<BUILD_INTERFACE:CLI11::CLI11>
                                                                    $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 

@@ -5,13 +5,13 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "cli/report_stream.hpp"
+#include "cli/common/report_stream.hpp"
 #include "harness/recording/whole_file.hpp"
 #include "harness/report/report.hpp"
 #include "harness/report/terminal.hpp"
 #include "harness/sandbox/sandbox.hpp"
 #include "harness/search/search.hpp"
-#include "real/posix/interruption.hpp"
+#include "posix/interruption.hpp"
 #include "scenarios/shrink/scenario_draft.hpp"
 
 namespace ranksim::cli {
@@ -85,7 +85,7 @@ ExitStatus explore_scenario(const ExploreArguments& arguments) {
   const Subject subject{input.scenario.options, input.scenario.program};
   validate_search(subject.options, search);
   require_writable(arguments.shrunk, shrunk_output);
-  const real::Interruption interruption;
+  const posix::Interruption interruption;
   if (!arguments.json) stream.write(input.title());
 
   Searched searched =

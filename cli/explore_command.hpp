@@ -1,8 +1,8 @@
 #pragma once
 
-#include "cli/flags.hpp"
-#include "cli/scenario_input.hpp"
-#include "cli/search_flags.hpp"
+#include "cli/common/flags.hpp"
+#include "cli/common/scenario_input.hpp"
+#include "cli/common/search_flags.hpp"
 
 namespace ranksim::cli {
 

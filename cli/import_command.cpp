@@ -5,11 +5,11 @@
 #include <nlohmann/json.hpp>
 #include <ranksim/run.hpp>
 
-#include "cli/report_stream.hpp"
-#include "cli/scenario_input.hpp"
+#include "cli/common/report_stream.hpp"
+#include "cli/common/scenario_input.hpp"
+#include "dumps/importer.hpp"
 #include "harness/recording/whole_file.hpp"
 #include "harness/report/terminal.hpp"
-#include "scenarios/import/importer.hpp"
 
 namespace ranksim::cli {
 namespace {

@@ -2,13 +2,13 @@
 
 #include <unistd.h>
 
+#include "cli/common/report_stream.hpp"
+#include "cli/common/scenario_input.hpp"
 #include "cli/exec/replay.hpp"
-#include "cli/report_stream.hpp"
-#include "cli/scenario_input.hpp"
-#include "harness/progress_meter.hpp"
 #include "harness/replay/trap.hpp"
 #include "harness/report/terminal.hpp"
-#include "real/posix/interruption.hpp"
+#include "harness/search/progress_meter.hpp"
+#include "posix/interruption.hpp"
 #include "scenarios/replay.hpp"
 
 namespace ranksim::cli {
@@ -31,7 +31,7 @@ ExitStatus replay_file(const ReplayArguments& arguments) {
   if (arguments.traps && !is_of_exec) harness::enter_debugger();
 
   const ReportStream stream(arguments.json);
-  const real::Interruption interruption;
+  const posix::Interruption interruption;
   harness::ProgressMeter progress;
   const Replay replay =
       is_of_exec ? replay_exec(recording, arguments, options)

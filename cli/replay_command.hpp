@@ -1,19 +1,9 @@
 #pragma once
 
-#include "cli/flags.hpp"
+#include "cli/common/flags.hpp"
+#include "cli/common/replay_arguments.hpp"
 
 namespace ranksim::cli {
-
-/// The arguments of `ranksim replay`, as typed.
-struct ReplayArguments {
-  std::string file;
-  std::vector<std::string> words;
-  std::optional<std::string> stop_at;
-  std::string trace;
-  std::string html;
-  bool traps = false;
-  bool json = false;
-};
 
 /// Throws UsageError for bad input.
 ExitStatus replay_file(const ReplayArguments& arguments);

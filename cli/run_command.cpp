@@ -3,13 +3,13 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include "cli/report_stream.hpp"
+#include "cli/common/report_stream.hpp"
 #include "core/support/text.hpp"
-#include "harness/kinds.hpp"
-#include "harness/progress_meter.hpp"
-#include "harness/recording/filed_run.hpp"
+#include "harness/replay/filed_run.hpp"
 #include "harness/report/terminal.hpp"
 #include "harness/report/text.hpp"
+#include "harness/search/progress_meter.hpp"
+#include "harness/state/kinds.hpp"
 
 namespace ranksim::cli {
 

@@ -2,8 +2,8 @@
 
 #include <ranksim/replay.hpp>
 
-#include "cli/flags.hpp"
-#include "cli/scenario_input.hpp"
+#include "cli/common/flags.hpp"
+#include "cli/common/scenario_input.hpp"
 
 namespace ranksim::cli {
 

@@ -1,7 +1,7 @@
 #include "cli/store_command.hpp"
 
-#include "cli/flags.hpp"
-#include "cli/report_stream.hpp"
+#include "cli/common/flags.hpp"
+#include "cli/common/report_stream.hpp"
 #include "core/net/blocking.hpp"
 #include "real/real.hpp"
 

@@ -21,7 +21,7 @@ function(ranksim_compile_settings target)
   endif()
   set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF POSITION_INDEPENDENT_CODE ON)
   target_compile_features(${target} PUBLIC cxx_std_20)
-  # Private headers are included by their paths: "core/group/call.hpp". A project around ranksim may
+  # Private headers are included by their paths: "core/model/call.hpp". A project around ranksim may
   # have a core/ too.
   target_include_directories(${target} BEFORE PRIVATE ${PROJECT_SOURCE_DIR})
   target_compile_options(
@@ -63,10 +63,26 @@ function(ranksim_export target name)
   endif()
 endfunction()
 
-# The library ranksim_<name>, with the public headers under this folder's include/.
+# Lists the C++ sources under this folder. FROM narrows them to a subfolder or a file, and EXCEPT
+# leaves out those whose paths match it.
+function(ranksim_sources result)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "FROM;EXCEPT" "")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+  if(arg_FROM)
+    list(FILTER sources INCLUDE REGEX "^${arg_FROM}(/|$)")
+  endif()
+  if(arg_EXCEPT)
+    list(FILTER sources EXCLUDE REGEX "${arg_EXCEPT}")
+  endif()
+  set(${result} ${sources} PARENT_SCOPE)
+endfunction()
+
+# The library ranksim_<name>, of the sources that the other arguments give to ranksim_sources, and
+# with the public headers under this folder's include/.
 function(ranksim_library name)
   set(target ranksim_${name})
-  add_library(${target} STATIC ${ARGN})
+  ranksim_sources(sources ${ARGN})
+  add_library(${target} STATIC ${sources})
   ranksim_compile_settings(${target})
   target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:fmt::fmt>
                                           $<INSTALL_INTERFACE:ranksim::detail_fmt>)

@@ -1,21 +1,2 @@
-ranksim_library(
-  emulator
-  emulator.cpp
-  faults/injector.cpp
-  faults/survey.cpp
-  fibers/fiber.cpp
-  fibers/lifeguard.cpp
-  fibers/stack_slab.cpp
-  launcher.cpp
-  network/conditions.cpp
-  network/connection.cpp
-  network/flow.cpp
-  network/host.cpp
-  network/listener.cpp
-  network/network.cpp
-  process.cpp
-  scheduler/priorities.cpp
-  scheduler/scheduler.cpp
-  scheduler/timer_wheel.cpp
-  style.cpp)
+ranksim_library(emulator)
 target_link_libraries(ranksim_emulator PUBLIC ranksim_core PRIVATE Boost::context Boost::fiber ${CMAKE_DL_LIBS})

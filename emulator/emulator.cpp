@@ -4,11 +4,11 @@
 #include <cfenv>
 #include <ranksim/errors.hpp>
 
-#include "core/rank/options.hpp"
-#include "core/rank/random_streams.hpp"
+#include "core/model/options.hpp"
+#include "core/support/random_streams.hpp"
 #include "emulator/faults/injector.hpp"
 #include "emulator/faults/survey.hpp"
-#include "emulator/launcher.hpp"
+#include "emulator/processes/launcher.hpp"
 
 namespace ranksim::emulator {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "core/rank/rank_context.hpp"
+#include "core/context/rank_context.hpp"
 
 namespace ranksim::detail::store {
 class Service;

@@ -10,28 +10,7 @@ foreach(module IN LISTS modules)
 endforeach()
 configure_file(bridge/package.cpp.in package.cpp @ONLY)
 
-ranksim_library(
-  python
-  ${CMAKE_CURRENT_BINARY_DIR}/package.cpp
-  bridge/call_desk.cpp
-  bridge/command.cpp
-  bridge/crew.cpp
-  bridge/environment.cpp
-  bridge/failures.cpp
-  bridge/gpu_desk.cpp
-  bridge/group_desk.cpp
-  bridge/keeper.cpp
-  bridge/launched_job.cpp
-  bridge/launcher.cpp
-  bridge/mail_desk.cpp
-  bridge/meeting_place.cpp
-  bridge/mirror.cpp
-  bridge/proxy.cpp
-  bridge/rank_process.cpp
-  bridge/roster.cpp
-  bridge/sites.cpp
-  bridge/store_desk.cpp
-  bridge/wire.cpp
-  bridge/workspace.cpp)
+ranksim_library(python FROM bridge)
+target_sources(ranksim_python PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/package.cpp)
 target_link_libraries(ranksim_python PUBLIC ranksim_harness
-                      PRIVATE ranksim_real $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+                      PRIVATE ranksim_posix $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

@@ -1,29 +1,10 @@
 #pragma once
 
-#include <ranksim/errors.hpp>
-
-#include "core/rank/rank_context.hpp"
+#include "core/context/rank_context.hpp"
+#include "real/launch/referee.hpp"
+#include "real/launch/refusals.hpp"
 
 namespace ranksim::real {
-
-/// The job has fewer processes, or the host fewer GPUs, than the run has ranks.
-class TooFewPlaces : public BackendUnavailableError {
- public:
-  using BackendUnavailableError::BackendUnavailableError;
-};
-
-/// The run asks for something that only the emulator can do, or only a job without a launcher.
-class Unsupported : public UsageError {
- public:
-  using UsageError::UsageError;
-};
-
-/// Hears a run's events, in one process of the job.
-class Referee : public detail::EventSink {
- public:
-  /// What it makes of them, as bytes for all the others.
-  virtual std::string conclude() = 0;
-};
 
 /// Throws Unsupported for a fault that the backend cannot inject here, or restarts that it cannot
 /// make.

@@ -2,7 +2,7 @@
 
 #include <ranksim/scenario.hpp>
 
-#include "core/rank/reject.hpp"
+#include "core/support/reject.hpp"
 #include "harness/replay/replayer.hpp"
 #include "harness/report/terminal.hpp"
 

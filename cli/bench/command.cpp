@@ -4,8 +4,8 @@
 #include <ranksim/run.hpp>
 
 #include "cli/bench/table.hpp"
-#include "cli/report_stream.hpp"
-#include "core/support/quantity.hpp"
+#include "cli/common/report_stream.hpp"
+#include "core/model/quantity.hpp"
 #include "real/launch/job_environment.hpp"
 #include "scenarios/language/value.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cli/flags.hpp"
+#include "cli/common/flags.hpp"
 
 namespace ranksim::cli {
 

@@ -2,7 +2,7 @@
 
 #include <ranksim/rank.hpp>
 
-#include "core/group/call.hpp"
+#include "core/model/call.hpp"
 
 namespace ranksim::cli {
 

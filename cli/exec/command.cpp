@@ -4,11 +4,11 @@
 
 #include <filesystem>
 
+#include "cli/common/report_stream.hpp"
 #include "cli/exec/replay.hpp"
 #include "cli/exec/secrets.hpp"
-#include "cli/report_stream.hpp"
-#include "harness/recording/filed_run.hpp"
 #include "harness/recording/whole_file.hpp"
+#include "harness/replay/filed_run.hpp"
 #include "harness/replay/replayer.hpp"
 #include "harness/report/terminal.hpp"
 #include "harness/search/search.hpp"
@@ -102,7 +102,7 @@ class Execution {
   }
 
   ExitStatus search(const SearchOptions& search) const {
-    const real::Interruption interruption;
+    const posix::Interruption interruption;
     Searched searched =
         search_seeds(subject_, Draft::of(subject_.options, subject_.program), search);
     launcher_.workspace().require_no_complaint();
@@ -119,7 +119,7 @@ class Execution {
     }
     show(exploration, replay_line(exploration.recording, seed));
     const auto& [record, trace, html] = arguments_->outputs;
-    if (!(trace + html).empty() && !real::Interruption::is_pending())
+    if (!(trace + html).empty() && !posix::Interruption::is_pending())
       replay_recording(recording, subject_.program, {.trace = trace, .html = html});
     return exploration.as_expected() ? passed : failed;
   }

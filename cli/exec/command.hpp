@@ -2,9 +2,9 @@
 
 #include <ranksim/replay.hpp>
 
-#include "cli/flags.hpp"
-#include "cli/scenario_input.hpp"
-#include "cli/search_flags.hpp"
+#include "cli/common/flags.hpp"
+#include "cli/common/scenario_input.hpp"
+#include "cli/common/search_flags.hpp"
 
 namespace ranksim::cli {
 

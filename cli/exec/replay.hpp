@@ -2,7 +2,7 @@
 
 #include <ranksim/replay.hpp>
 
-#include "cli/replay_command.hpp"
+#include "cli/common/replay_arguments.hpp"
 #include "harness/recording/recording.hpp"
 
 namespace ranksim::cli {

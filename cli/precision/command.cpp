@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "cli/common/report_stream.hpp"
 #include "cli/precision/table.hpp"
-#include "cli/report_stream.hpp"
+#include "core/model/quantity.hpp"
 #include "core/numerics/convert.hpp"
-#include "core/rank/reject.hpp"
-#include "core/support/quantity.hpp"
+#include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 #include "scenarios/language/value.hpp"
 

@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "core/group/layout.hpp"
-#include "core/group/shared_members.hpp"
+#include "core/model/group_layout.hpp"
+#include "core/model/shared_members.hpp"
 
 namespace ranksim::detail {
 

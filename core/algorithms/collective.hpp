@@ -5,8 +5,8 @@
 #include <span>
 
 #include "core/algorithms/steps.hpp"
-#include "core/group/call.hpp"
-#include "core/group/layout.hpp"
+#include "core/model/call.hpp"
+#include "core/model/group_layout.hpp"
 #include "core/numerics/reduction.hpp"
 
 namespace ranksim::detail {

@@ -2,7 +2,7 @@
 
 #include "core/algorithms/collective.hpp"
 #include "core/algorithms/split.hpp"
-#include "core/rank/rank_context.hpp"
+#include "core/context/rank_context.hpp"
 #include "core/support/assert.hpp"
 #include "core/support/hash.hpp"
 

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "core/events/failure.hpp"
+#include "core/model/failure.hpp"
 #include "core/net/buffered_socket.hpp"
 #include "core/store/protocol.hpp"
 #include "core/support/pooled_containers.hpp"

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "core/group/call.hpp"
+#include "core/model/call.hpp"
 #include "core/net/blocking.hpp"
 
 namespace ranksim::detail {

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "core/algorithms/steps.hpp"
-#include "core/events/event.hpp"
-#include "core/events/failure.hpp"
+#include "core/model/event.hpp"
+#include "core/model/failure.hpp"
 #include "core/platform/fault_hooks.hpp"
 #include "core/platform/platform.hpp"
 #include "core/support/pooled_containers.hpp"

@@ -1,6 +1,7 @@
 #include <ranksim/process_group.hpp>
 
 #include "core/group/call_builder.hpp"
+#include "core/group/dispatcher.hpp"
 
 // What each call's arguments mean. The blocking forms are these and a wait.
 namespace ranksim {

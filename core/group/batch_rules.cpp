@@ -1,7 +1,7 @@
 #include "core/group/batch_rules.hpp"
 
 #include "core/group/overlap.hpp"
-#include "core/rank/reject.hpp"
+#include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 #include "core/tensor/tensor_state.hpp"
 

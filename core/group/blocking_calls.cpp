@@ -1,5 +1,6 @@
 #include <ranksim/process_group.hpp>
 
+#include "core/group/dispatcher.hpp"
 #include "core/group/work_state.hpp"
 
 namespace ranksim {

@@ -1,8 +1,9 @@
 #include "core/group/call_builder.hpp"
 
+#include "core/group/dispatcher.hpp"
 #include "core/group/overlap.hpp"
 #include "core/numerics/reduction.hpp"
-#include "core/rank/reject.hpp"
+#include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 #include "core/tensor/splits.hpp"
 

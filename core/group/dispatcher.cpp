@@ -5,7 +5,7 @@
 #include "core/group/batch_rules.hpp"
 #include "core/group/work_state.hpp"
 #include "core/platform/fault_hooks.hpp"
-#include "core/rank/reject.hpp"
+#include "core/support/reject.hpp"
 
 namespace ranksim {
 namespace detail {

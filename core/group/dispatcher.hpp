@@ -5,7 +5,7 @@
 #include <optional>
 #include <ranksim/process_group.hpp>
 
-#include "core/events/event.hpp"
+#include "core/model/event.hpp"
 #include "core/support/pool.hpp"
 
 namespace ranksim::detail {

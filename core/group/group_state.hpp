@@ -3,8 +3,9 @@
 #include <map>
 #include <memory>
 
+#include "core/context/rank_context.hpp"
+#include "core/group/dispatcher.hpp"
 #include "core/platform/communicator.hpp"
-#include "core/rank/rank_context.hpp"
 
 namespace ranksim::detail {
 

@@ -1,10 +1,11 @@
 #include <algorithm>
 #include <ranksim/process_group.hpp>
 
+#include "core/group/dispatcher.hpp"
 #include "core/group/subgroup.hpp"
 #include "core/group/work_state.hpp"
-#include "core/rank/reject.hpp"
 #include "core/support/hash.hpp"
+#include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 
 // A group's identity, and the calls that make new groups.

@@ -2,8 +2,8 @@
 
 #include <span>
 
+#include "core/numerics/buffer.hpp"
 #include "core/support/pool.hpp"
-#include "core/tensor/buffer.hpp"
 
 namespace ranksim::detail {
 

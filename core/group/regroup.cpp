@@ -11,12 +11,13 @@
 #include <ranges>
 #include <ranksim/errors.hpp>
 
+#include "core/group/dispatcher.hpp"
 #include "core/group/group_state.hpp"
-#include "core/group/shared_members.hpp"
+#include "core/model/shared_members.hpp"
 #include "core/platform/fault_hooks.hpp"
-#include "core/rank/reject.hpp"
 #include "core/store/internal.hpp"
 #include "core/support/hash.hpp"
+#include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 
 namespace ranksim::detail {

@@ -3,7 +3,7 @@
 #include <ranksim/process_group.hpp>
 #include <vector>
 
-#include "core/group/layout.hpp"
+#include "core/model/group_layout.hpp"
 
 namespace ranksim::detail {
 

@@ -9,7 +9,7 @@
 #include <charconv>
 #include <optional>
 
-#include "core/rank/reject.hpp"
+#include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 
 namespace ranksim::detail {

@@ -1,7 +1,7 @@
 #include "core/memory/tensor_budget.hpp"
 
 #include "core/memory/machine_memory.hpp"
-#include "core/rank/reject.hpp"
+#include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 
 namespace ranksim::detail {

@@ -2,7 +2,7 @@
 
 #include <ranksim/errors.hpp>
 
-#include "core/rank/reject.hpp"
+#include "core/support/reject.hpp"
 
 namespace ranksim::detail {
 

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "core/rank/rank_context.hpp"
+#include "core/context/rank_context.hpp"
 
 // Blocking calls, made of a platform's non-blocking ones. The caller reports the wait.
 namespace ranksim::detail {

@@ -3,7 +3,7 @@
 
 #include "core/net/blocking.hpp"
 #include "core/net/io_error.hpp"
-#include "core/rank/reject.hpp"
+#include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 
 namespace ranksim {

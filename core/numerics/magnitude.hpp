@@ -4,7 +4,7 @@
 #include <ranksim/dtype.hpp>
 #include <span>
 
-#include "core/tensor/buffer.hpp"
+#include "core/numerics/buffer.hpp"
 
 namespace ranksim::detail {
 

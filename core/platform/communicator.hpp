@@ -3,9 +3,9 @@
 #include <memory>
 #include <optional>
 
-#include "core/events/failure.hpp"
-#include "core/group/call.hpp"
-#include "core/group/layout.hpp"
+#include "core/model/call.hpp"
+#include "core/model/failure.hpp"
+#include "core/model/group_layout.hpp"
 #include "core/support/callback.hpp"
 #include "core/support/deadline.hpp"
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "core/events/event.hpp"
+#include "core/model/event.hpp"
 
 namespace ranksim::detail {
 

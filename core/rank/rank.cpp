@@ -1,8 +1,9 @@
 #include <ranksim/rank.hpp>
 
+#include "core/context/rank_context.hpp"
+#include "core/group/dispatcher.hpp"
 #include "core/group/group_state.hpp"
-#include "core/rank/rank_context.hpp"
-#include "core/rank/reject.hpp"
+#include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 #include "core/tensor/tensor_state.hpp"
 

@@ -3,7 +3,7 @@
 #include <functional>
 #include <ranksim/net.hpp>
 
-#include "core/events/event.hpp"
+#include "core/model/event.hpp"
 #include "core/store/database.hpp"
 
 namespace ranksim::detail::store {

@@ -4,7 +4,7 @@
 #include <ranksim/errors.hpp>
 
 #include "core/net/blocking.hpp"
-#include "core/rank/reject.hpp"
+#include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 
 namespace ranksim::detail::store {

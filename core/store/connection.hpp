@@ -5,7 +5,7 @@
 #include <span>
 #include <string>
 
-#include "core/rank/rank_context.hpp"
+#include "core/context/rank_context.hpp"
 #include "core/store/protocol.hpp"
 
 namespace ranksim::detail::store {

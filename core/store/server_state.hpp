@@ -2,7 +2,7 @@
 
 #include <ranksim/store.hpp>
 
-#include "core/rank/rank_context.hpp"
+#include "core/context/rank_context.hpp"
 #include "core/store/service.hpp"
 
 namespace ranksim::detail {

@@ -1,9 +1,9 @@
 #include <ranksim/errors.hpp>
 #include <ranksim/store.hpp>
 
-#include "core/rank/reject.hpp"
 #include "core/store/connection.hpp"
 #include "core/store/internal.hpp"
+#include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 
 namespace ranksim {

@@ -1,7 +1,7 @@
 #include <cstdlib>
 #include <ranksim/environment.hpp>
 
-#include "core/rank/reject.hpp"
+#include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 
 namespace ranksim {

@@ -1,6 +1,6 @@
 #include "core/tensor/splits.hpp"
 
-#include "core/rank/reject.hpp"
+#include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 
 namespace ranksim {

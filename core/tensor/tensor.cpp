@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <ranksim/tensor.hpp>
 
-#include "core/rank/reject.hpp"
+#include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 #include "core/tensor/tensor_state.hpp"
 

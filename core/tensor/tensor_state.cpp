@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <new>
 
+#include "core/context/rank_context.hpp"
 #include "core/memory/tensor_budget.hpp"
-#include "core/rank/rank_context.hpp"
-#include "core/rank/reject.hpp"
 #include "core/support/assert.hpp"
+#include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 
 namespace ranksim::detail {
@@ -24,7 +24,7 @@ Ref<TensorState> make_state(Shape shape, DType dtype, Caller caller) {
 void note_access(const TensorState& tensor, TensorAccessed::Mode mode, Site site) {
   if (RankContext* const context = RankContext::current()) {
     context->pace(site);
-    context->emit(TensorAccessed{mode, tensor.extent(), site, context->dispatcher().collected()});
+    context->emit(TensorAccessed{mode, tensor.extent(), site, context->collected_calls()});
   }
 }
 

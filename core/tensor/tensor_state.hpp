@@ -6,9 +6,9 @@
 #include <string>
 #include <string_view>
 
+#include "core/context/resource.hpp"
+#include "core/numerics/buffer.hpp"
 #include "core/platform/device.hpp"
-#include "core/rank/resource.hpp"
-#include "core/tensor/buffer.hpp"
 
 namespace ranksim::detail {
 

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/fault/rules.hpp"
-#include "core/group/call.hpp"
+#include "core/model/call.hpp"
+#include "core/model/fault_rules.hpp"
 #include "core/numerics/magnitude.hpp"
 #include "core/platform/device.hpp"
-#include "core/rank/random_streams.hpp"
+#include "core/support/random_streams.hpp"
 #include "emulator/network/connection.hpp"
 
 namespace ranksim::emulator {

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "core/platform/fault_hooks.hpp"
-#include "emulator/launcher.hpp"
+#include "emulator/processes/launcher.hpp"
 
 namespace ranksim::emulator {
 

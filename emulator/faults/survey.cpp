@@ -1,8 +1,8 @@
 #include "emulator/faults/survey.hpp"
 
-#include "core/fault/rules.hpp"
-#include "core/group/call.hpp"
-#include "core/rank/random_streams.hpp"
+#include "core/model/call.hpp"
+#include "core/model/fault_rules.hpp"
+#include "core/support/random_streams.hpp"
 
 namespace ranksim::emulator {
 namespace {

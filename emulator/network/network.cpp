@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "core/rank/random_streams.hpp"
+#include "core/support/random_streams.hpp"
 #include "core/support/text.hpp"
 #include "emulator/network/listener.hpp"
 

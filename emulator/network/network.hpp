@@ -6,12 +6,12 @@
 #include <ranksim/options.hpp>
 #include <string_view>
 
-#include "core/events/event.hpp"
+#include "core/model/event.hpp"
 #include "core/support/pooled_containers.hpp"
 #include "emulator/network/conditions.hpp"
 #include "emulator/network/host.hpp"
 #include "emulator/scheduler/priorities.hpp"
-#include "emulator/style.hpp"
+#include "emulator/scheduler/style.hpp"
 
 namespace ranksim::emulator {
 

@@ -5,8 +5,8 @@
 #include <bit>
 #include <utility>
 
-#include "core/rank/options.hpp"
-#include "core/rank/random_streams.hpp"
+#include "core/model/options.hpp"
+#include "core/support/random_streams.hpp"
 
 namespace ranksim::emulator {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <ranksim/options.hpp>
 
-#include "core/events/event.hpp"
+#include "core/model/event.hpp"
 #include "emulator/scheduler/scheduler.hpp"
 
 namespace ranksim::emulator {

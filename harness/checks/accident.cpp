@@ -1,9 +1,9 @@
 #include <fmt/core.h>
 
-#include "core/events/remark.hpp"
+#include "core/model/remark.hpp"
 #include "core/support/text.hpp"
 #include "harness/checks/makers.hpp"
-#include "harness/kinds.hpp"
+#include "harness/state/kinds.hpp"
 
 namespace ranksim::harness {
 namespace {

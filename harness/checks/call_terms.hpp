@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/group/call.hpp"
+#include "core/model/call.hpp"
 
 namespace ranksim::harness {
 

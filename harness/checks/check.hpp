@@ -1,11 +1,12 @@
 #pragma once
 
-#include <bitset>
 #include <memory>
 #include <ranksim/report.hpp>
 #include <vector>
 
-#include "harness/ledger/ledger.hpp"
+#include "harness/state/moment.hpp"
+#include "harness/state/rank_sets.hpp"
+#include "harness/state/sites.hpp"
 
 namespace ranksim::harness {
 
@@ -34,34 +35,6 @@ struct Verdict {
   bool spoils_values = false;
 };
 
-/// An event, and the state of the job just before it.
-struct Moment {
-  /// For DataTaken: the largest magnitude among the call's float inputs; NaN if one is. The checks
-  /// share the one pass over the data that it takes.
-  double largest_input() const;
-  /// The call that the event issues, unless its group has failed on that rank: then it sends
-  /// nothing.
-  const detail::CallIssued* live_call() const;
-
-  const detail::Event& event;
-  std::uint64_t order;
-  const Ledger& ledger;
-  mutable std::optional<double> scanned{};
-  mutable std::optional<bool> is_live{};
-  /// A check sets this to be asked for its interests again, before the next event.
-  mutable bool changes_interests = false;
-};
-
-/// By their places in Event::Detail.
-using EventKinds = std::bitset<std::variant_size_v<detail::Event::Detail>>;
-
-template <class... Kinds>
-EventKinds event_kinds() {
-  EventKinds kinds;
-  (kinds.set(detail::index_of<Kinds>), ...);
-  return kinds;
-}
-
 /// One rule, for one attempt of a job. It sees nothing but the events, and so cannot disturb the
 /// run. What it keeps may grow with the calls in flight, but not with those that have finished.
 class Check {
@@ -79,24 +52,9 @@ class Check {
   virtual void add_evidence(Verdict&) const {}
 };
 
-/// Where ranks disagree, the culprits are all but the largest side, or everyone on a tie.
-std::vector<int> outvoted(const std::vector<std::vector<int>>& sides);
-
-/// Where any one side could have avoided the trouble, the culprits are those of the smallest.
-std::vector<int> smallest_sides(const std::vector<std::vector<int>>& sides);
-
-/// Ascending, and each once.
-std::vector<int> sorted_set(std::vector<int> ranks);
-/// For ascending lists.
-std::vector<int> without(const std::vector<int>& ranks, const std::vector<int>& others);
-
 /// Whether the program expects the call's inputs to overflow now and then, as under a GradScaler.
 bool may_overflow(const detail::Call& call);
 
 /// Whether it says that ranks made different calls.
 bool is_out_of_step(const Finding& finding);
-bool is_same_line(Site left, Site right);
-/// "train.cpp:12".
-std::string format_site(Site site);
-
 }  // namespace ranksim::harness

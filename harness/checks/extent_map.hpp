@@ -4,7 +4,7 @@
 #include <map>
 #include <tuple>
 
-#include "core/tensor/buffer.hpp"
+#include "core/numerics/buffer.hpp"
 
 namespace ranksim::harness {
 

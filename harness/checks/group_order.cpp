@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "core/events/remark.hpp"
+#include "core/model/remark.hpp"
 #include "core/support/text.hpp"
 #include "harness/checks/makers.hpp"
 #include "harness/checks/serial_run.hpp"

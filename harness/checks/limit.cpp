@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "core/rank/options.hpp"
+#include "core/model/options.hpp"
 #include "core/support/text.hpp"
 #include "harness/checks/makers.hpp"
-#include "harness/checks/stall/inquiry.hpp"
-#include "harness/kinds.hpp"
+#include "harness/diagnosis/inquiry.hpp"
+#include "harness/state/kinds.hpp"
 
 namespace ranksim::harness {
 namespace {

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "harness/checks/extent_map.hpp"
-#include "harness/ledger/ledger.hpp"
+#include "harness/state/ledger.hpp"
 
 namespace ranksim::detail {
 struct TensorState;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "harness/kinds.hpp"
+#include "harness/state/kinds.hpp"
 
 namespace ranksim::harness {
 namespace {

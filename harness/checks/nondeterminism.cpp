@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "core/support/text.hpp"
-#include "harness/ledger/event_text.hpp"
+#include "harness/state/event_text.hpp"
 
 namespace ranksim::harness {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "harness/checks/check.hpp"
-#include "harness/digest.hpp"
+#include "harness/state/digest.hpp"
 
 namespace ranksim::harness {
 

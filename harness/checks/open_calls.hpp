@@ -4,7 +4,7 @@
 
 #include "core/support/hash.hpp"
 #include "core/support/pooled_containers.hpp"
-#include "harness/ledger/ledger.hpp"
+#include "harness/state/ledger.hpp"
 
 namespace ranksim::harness {
 

@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include "core/events/remark.hpp"
+#include "core/model/remark.hpp"
 #include "harness/checks/incidents.hpp"
 #include "harness/checks/makers.hpp"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "harness/checks/digraph.hpp"
+#include "harness/diagnosis/digraph.hpp"
 
 namespace ranksim::harness {
 

@@ -4,7 +4,7 @@
 #include <set>
 #include <utility>
 
-#include "core/fault/rules.hpp"
+#include "core/model/fault_rules.hpp"
 #include "core/support/text.hpp"
 #include "harness/checks/makers.hpp"
 

@@ -4,8 +4,8 @@
 #include <array>
 #include <ranksim/gtest.hpp>
 
-#include "core/rank/flag_values.hpp"
-#include "core/rank/reject.hpp"
+#include "core/model/flag_values.hpp"
+#include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 #include "harness/gtest/recorded_test.hpp"
 #include "harness/replay/trap.hpp"

@@ -5,7 +5,7 @@
 
 #include <ranksim/gtest.hpp>
 
-#include "core/rank/rank_context.hpp"
+#include "core/context/rank_context.hpp"
 
 namespace ranksim {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/outcome.hpp"
+#include "harness/run/outcome.hpp"
 
 // Carries GoogleTest's assertions from ranks to the test, as events of the run.
 namespace ranksim::harness {

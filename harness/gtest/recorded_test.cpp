@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "core/rank/reject.hpp"
+#include "core/support/reject.hpp"
 #include "harness/report/terminal.hpp"
 
 namespace ranksim::harness {

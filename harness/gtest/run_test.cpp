@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <ranksim/gtest.hpp>
 
-#include "core/rank/reject.hpp"
+#include "core/support/reject.hpp"
 #include "harness/gtest/flags.hpp"
 #include "harness/gtest/rank_reporter.hpp"
 #include "harness/gtest/staging.hpp"

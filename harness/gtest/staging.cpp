@@ -7,14 +7,14 @@
 
 #include "core/support/text.hpp"
 #include "harness/gtest/recorded_test.hpp"
-#include "harness/kinds.hpp"
-#include "harness/recording/filed_run.hpp"
 #include "harness/recording/whole_file.hpp"
+#include "harness/replay/filed_run.hpp"
 #include "harness/replay/replayer.hpp"
 #include "harness/replay/trap.hpp"
 #include "harness/report/text.hpp"
 #include "harness/sandbox/sandbox.hpp"
 #include "harness/search/search.hpp"
+#include "harness/state/kinds.hpp"
 
 namespace ranksim::harness {
 namespace {
@@ -53,7 +53,7 @@ class Stager {
       footer =
           commands(filed.is_the_writer() ? save(filed.recording()) : "", filed.outcome().report);
     // The process ends with `filed`, before GoogleTest could say anything.
-    if (real::Interruption::is_pending())
+    if (posix::Interruption::is_pending())
       fmt::print("{}{}\n", filed.outcome().report.to_text(), footer);
     return {std::move(filed.outcome()), std::move(footer)};
   }
@@ -63,19 +63,19 @@ class Stager {
     SearchOptions search = flags_.search;
     // An expectation names ranks and counts on faults, so it would not hold for a smaller case.
     search.shrink = !options_.expect;
-    const real::Interruption interruption;
+    const posix::Interruption interruption;
     Searched searched =
         search_seeds({options_, program_}, Draft::of(options_, program_), search, {is_wrong_});
     const std::string summary = format_search(searched.exploration, false);
     if (!searched.wrong_seed) {
       fmt::print("{}", summary);
-      return real::Interruption::is_pending() ? std::nullopt : inspect();
+      return posix::Interruption::is_pending() ? std::nullopt : inspect();
     }
     const Recording recording = Recording::of(searched.exploration.options, run_, searched.outcome);
     Report found = recording.report;
     found.seed = *searched.wrong_seed;
     Staged staged{std::move(searched.outcome), summary + commands(save(recording), found)};
-    if (real::Interruption::is_pending()) {
+    if (posix::Interruption::is_pending()) {
       fmt::print("{}{}\n", staged.outcome.report.to_text(), staged.footer);
     } else if (flags_.stop_at || flags_.traps || !(flags_.trace + flags_.html).empty()) {
       look_at(recording);

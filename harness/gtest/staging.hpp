@@ -1,7 +1,7 @@
 #pragma once
 
 #include "harness/gtest/flags.hpp"
-#include "harness/outcome.hpp"
+#include "harness/run/outcome.hpp"
 
 namespace ranksim::harness {
 

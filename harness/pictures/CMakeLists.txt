@@ -35,16 +35,4 @@ ranksim_policy_hash(script_hash "${script}")
 string(CONFIGURE "${page}" page @ONLY)
 configure_file(blank_page.cpp.in blank_page.cpp @ONLY)
 
-target_sources(
-  ranksim_harness
-  PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/blank_page.cpp
-          captions.cpp
-          causes.cpp
-          chrome_trace.cpp
-          event_index.cpp
-          flows.cpp
-          html_page.cpp
-          pictures.cpp
-          recorder.cpp
-          span_store.cpp
-          wait_graph.cpp)
+target_sources(ranksim_harness PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/blank_page.cpp)

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "core/group/call.hpp"
+#include "core/model/call.hpp"
 #include "core/support/text.hpp"
 
 namespace ranksim::harness {

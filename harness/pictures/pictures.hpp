@@ -4,8 +4,8 @@
 #include <ranksim/report.hpp>
 #include <string>
 
-#include "harness/conduct.hpp"
 #include "harness/report/source_line.hpp"
+#include "harness/run/conduct.hpp"
 
 namespace ranksim::harness {
 

@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "core/support/text.hpp"
-#include "harness/ledger/ledger.hpp"
 #include "harness/pictures/causes.hpp"
 #include "harness/pictures/flows.hpp"
+#include "harness/state/ledger.hpp"
 
 namespace ranksim::harness {
 namespace {

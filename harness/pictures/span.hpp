@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "core/events/event.hpp"
+#include "core/model/event.hpp"
 
 namespace ranksim::harness {
 

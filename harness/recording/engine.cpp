@@ -2,8 +2,8 @@
 
 #include "core/support/hash.hpp"
 #include "emulator/emulator.hpp"
-#include "harness/digest.hpp"
 #include "harness/recording/recording.hpp"
+#include "harness/state/digest.hpp"
 
 namespace ranksim::harness {
 namespace {

@@ -3,8 +3,8 @@
 #include <array>
 #include <ranksim/report.hpp>
 
-#include "core/fault/spelling.hpp"
-#include "core/rank/option_names.hpp"
+#include "core/model/fault_spelling.hpp"
+#include "core/model/option_names.hpp"
 #include "harness/recording/archive.hpp"
 
 // The keys and names of a recording. Stored files depend on each, so they are only ever added to.

@@ -5,14 +5,14 @@
 #include <nlohmann/json.hpp>
 #include <ranksim/version.hpp>
 
-#include "core/fault/rules.hpp"
-#include "core/rank/options.hpp"
-#include "core/rank/reject.hpp"
+#include "core/model/fault_rules.hpp"
+#include "core/model/options.hpp"
 #include "core/support/hash.hpp"
+#include "core/support/reject.hpp"
 #include "core/support/text.hpp"
-#include "harness/kinds.hpp"
 #include "harness/recording/fields.hpp"
 #include "harness/recording/whole_file.hpp"
+#include "harness/state/kinds.hpp"
 
 // docs/replay.md has the format. A change that an earlier release would misread takes a new
 // version, and every earlier version must still be read here.

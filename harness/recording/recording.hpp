@@ -2,9 +2,9 @@
 
 #include <memory>
 
-#include "harness/outcome.hpp"
 #include "harness/recording/json_text.hpp"
 #include "harness/report/source_line.hpp"
+#include "harness/run/outcome.hpp"
 
 namespace ranksim::harness {
 

@@ -11,14 +11,14 @@
 #include <filesystem>
 #include <optional>
 
-#include "core/rank/reject.hpp"
-#include "real/posix/descriptor.hpp"
+#include "core/support/reject.hpp"
+#include "posix/descriptor.hpp"
 
 namespace ranksim::harness {
 namespace {
 
 namespace fs = std::filesystem;
-using real::Descriptor;
+using posix::Descriptor;
 
 [[noreturn]] void fail(const std::string& path, std::string_view verb, int error = errno) {
   detail::reject({}, "{}: cannot {} it: {}", path, verb, std::generic_category().message(error));

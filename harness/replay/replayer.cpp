@@ -3,13 +3,13 @@
 #include <ranksim/errors.hpp>
 #include <ranksim/version.hpp>
 
-#include "core/rank/reject.hpp"
+#include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 #include "emulator/emulator.hpp"
 #include "harness/pictures/pictures.hpp"
-#include "harness/recording/filed_run.hpp"
 #include "harness/recording/whole_file.hpp"
-#include "harness/reenactment/reenactment.hpp"
+#include "harness/replay/filed_run.hpp"
+#include "harness/replay/reenactment.hpp"
 #include "harness/replay/snapshot.hpp"
 #include "harness/replay/trap.hpp"
 #include "harness/sandbox/sandbox.hpp"

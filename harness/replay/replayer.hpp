@@ -2,8 +2,8 @@
 
 #include <ranksim/replay.hpp>
 
-#include "harness/conduct.hpp"
 #include "harness/recording/recording.hpp"
+#include "harness/run/conduct.hpp"
 
 namespace ranksim::harness {
 

@@ -8,9 +8,9 @@
 #include "core/support/text.hpp"
 #include "core/tensor/tensor_state.hpp"
 #include "emulator/emulator.hpp"
-#include "harness/ledger/event_text.hpp"
-#include "harness/ledger/standstill.hpp"
 #include "harness/report/text.hpp"
+#include "harness/state/event_text.hpp"
+#include "harness/state/standstill.hpp"
 #include "real/journal/archive.hpp"
 
 namespace ranksim {

@@ -2,7 +2,7 @@
 
 #include <ranksim/replay.hpp>
 
-#include "harness/conduct.hpp"
+#include "harness/run/conduct.hpp"
 
 namespace ranksim::harness {
 

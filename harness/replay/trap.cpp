@@ -6,12 +6,12 @@
 #include <filesystem>
 #include <fstream>
 
-#include "core/rank/rank_context.hpp"
-#include "core/rank/reject.hpp"
+#include "core/context/rank_context.hpp"
 #include "core/support/process.hpp"
+#include "core/support/reject.hpp"
 #include "core/support/text.hpp"
-#include "harness/ledger/event_text.hpp"
 #include "harness/report/report.hpp"
+#include "harness/state/event_text.hpp"
 
 namespace ranksim::harness {
 

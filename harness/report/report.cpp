@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "core/rank/reject.hpp"
+#include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 
 namespace ranksim {

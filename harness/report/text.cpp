@@ -10,9 +10,9 @@
 
 #include "core/numerics/convert.hpp"
 #include "core/support/text.hpp"
-#include "harness/kinds.hpp"
 #include "harness/report/finding_text.hpp"
 #include "harness/report/fold.hpp"
+#include "harness/state/kinds.hpp"
 
 namespace ranksim {
 namespace harness {

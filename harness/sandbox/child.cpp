@@ -16,15 +16,15 @@
 #include "core/memory/memory_watch.hpp"
 #include "core/support/process.hpp"
 #include "core/support/text.hpp"
-#include "real/posix/child_process.hpp"
+#include "posix/child_process.hpp"
 
 namespace ranksim::harness {
 namespace {
 
 using namespace detail;
 using namespace std::chrono_literals;
-using real::checked;
-using real::Descriptor;
+using posix::checked;
+using posix::Descriptor;
 
 constexpr std::size_t error_tail_max = 16384;
 /// The emulator and the checks may be silent for longer than a rank, in a world of many.
@@ -87,7 +87,7 @@ std::string_view last_words(std::string_view text) {
 void Cell::finish(std::string_view bytes) const {
   heartbeat_->is_in_program = false;
   flush_streams();
-  real::write_all(result_, bytes);
+  posix::write_all(result_, bytes);
   if (heartbeat_->stage == Heartbeat::Stage::running)
     heartbeat_->stage = Heartbeat::Stage::returned;
   end_process(0);
@@ -101,7 +101,7 @@ void Cell::fail() const {
 }
 
 void Cell::refuse(std::string_view message) const {
-  real::write_all(result_, message);
+  posix::write_all(result_, message);
   heartbeat_->stage = Heartbeat::Stage::refused;
   end_process(0);
 }
@@ -155,7 +155,7 @@ Child::~Child() {
 
 siginfo_t Child::kill() {
   ::kill(id_, SIGKILL);
-  return real::wait_for(std::exchange(id_, 0), WEXITED);
+  return posix::wait_for(std::exchange(id_, 0), WEXITED);
 }
 
 void Child::add_descriptors(std::vector<pollfd>& descriptors) const {
@@ -193,7 +193,7 @@ Return Child::death_by(Finding finding) const {
 
 std::optional<Return> Child::check() {
   // Asked first, so that all that it wrote is read. Its own children may keep the pipes open.
-  const bool has_ended = real::wait_for(id_, WEXITED | WNOHANG | WNOWAIT).si_pid != 0;
+  const bool has_ended = posix::wait_for(id_, WEXITED | WNOHANG | WNOWAIT).si_pid != 0;
   drain(result_, bytes_);
   drain(errors_, error_tail_);
   if (error_tail_.size() > error_tail_max)
@@ -221,7 +221,7 @@ std::optional<Return> Child::check() {
   }
   return death_by({.kind = "rank_lost",
                    .message = fmt::format("the process {} while {} was running",
-                                          real::describe_death(news), who),
+                                          posix::describe_death(news), who),
                    .help = "replay it with --break, and gdb stops where it dies"});
 }
 

@@ -5,8 +5,8 @@
 
 #include "harness/sandbox/heartbeat.hpp"
 #include "harness/sandbox/sandbox.hpp"
-#include "real/launch/shared_memory.hpp"
-#include "real/posix/descriptor.hpp"
+#include "posix/descriptor.hpp"
+#include "posix/shared_memory.hpp"
 
 namespace ranksim::harness {
 
@@ -32,10 +32,10 @@ class Child {
   Return death_by(Finding finding) const;
 
   const Confinement* confinement_;
-  real::SharedArray<Heartbeat> heartbeat_{1};
+  posix::SharedArray<Heartbeat> heartbeat_{1};
   pid_t id_ = 0;
-  real::Descriptor result_;
-  real::Descriptor errors_;
+  posix::Descriptor result_;
+  posix::Descriptor errors_;
   std::string bytes_;
   std::string error_tail_;
 

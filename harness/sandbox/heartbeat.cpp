@@ -4,7 +4,7 @@
 
 #include "core/support/hash.hpp"
 #include "core/support/process.hpp"
-#include "harness/ledger/event_text.hpp"
+#include "harness/state/event_text.hpp"
 
 namespace ranksim::harness {
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "emulator/emulator.hpp"
-#include "harness/outcome.hpp"
+#include "harness/run/outcome.hpp"
 
 namespace ranksim::harness {
 

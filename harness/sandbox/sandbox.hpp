@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "harness/outcome.hpp"
+#include "harness/run/outcome.hpp"
 
 // Runs in forked processes, where a rank that crashes or spins costs only its own run.
 namespace ranksim::harness {

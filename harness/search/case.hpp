@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "harness/outcome.hpp"
+#include "harness/run/outcome.hpp"
 
 namespace ranksim::harness {
 

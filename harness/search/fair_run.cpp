@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "emulator/style.hpp"
+#include "emulator/scheduler/style.hpp"
 
 namespace ranksim::harness {
 namespace {

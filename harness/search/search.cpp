@@ -3,18 +3,18 @@
 #include <algorithm>
 #include <ranksim/errors.hpp>
 
-#include "core/rank/flag_values.hpp"
-#include "core/rank/options.hpp"
-#include "core/rank/reject.hpp"
+#include "core/model/flag_values.hpp"
+#include "core/model/options.hpp"
+#include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 #include "harness/checks/makers.hpp"
-#include "harness/kinds.hpp"
 #include "harness/recording/whole_file.hpp"
 #include "harness/report/report.hpp"
 #include "harness/search/fair_run.hpp"
+#include "harness/search/shrinker.hpp"
 #include "harness/search/status_line.hpp"
-#include "harness/shrink/shrinker.hpp"
-#include "real/posix/interruption.hpp"
+#include "harness/state/kinds.hpp"
+#include "posix/interruption.hpp"
 
 namespace ranksim {
 namespace harness {
@@ -60,7 +60,7 @@ class Explorer {
     Searched searched;
     searched.failed_assertion = failed_assertion_;
     if (wrong_) searched.wrong_seed = wrong_->options.seed;
-    if (search_.shrink && !real::Interruption::is_pending() && !shown.outcome.report.passed() &&
+    if (search_.shrink && !posix::Interruption::is_pending() && !shown.outcome.report.passed() &&
         (wrong_ || rules_.shrinks_expected)) {
       Shrinking small = shrink_case(Case::of(draft, shown.options), shown.outcome, search_);
       summary_.shrinking_runs = small.runs;
@@ -102,7 +102,7 @@ class Explorer {
     };
     const auto take = [&](std::uint64_t run, const Return& result) {
       // The signal may have been what ended this run.
-      if (last_ && real::Interruption::is_pending()) return false;
+      if (last_ && posix::Interruption::is_pending()) return false;
       Options options = options_of(run);
       Outcome outcome = result.outcome(options);
       if (outcome.was_excused) options = with_nobody_held_back(std::move(options), outcome.report);

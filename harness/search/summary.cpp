@@ -6,7 +6,7 @@
 #include "harness/report/report.hpp"
 #include "harness/report/terminal.hpp"
 #include "harness/search/search.hpp"
-#include "real/posix/interruption.hpp"
+#include "posix/interruption.hpp"
 
 namespace ranksim {
 namespace {
@@ -58,7 +58,7 @@ std::string harness::format_search(const Exploration& exploration, bool color) {
   if (exploration.seeds_left_out > 0) {
     text += fmt::format(
         "left out {}, since {}\n", count(exploration.seeds_left_out, "more seed"),
-        real::Interruption::is_pending() ? "the search was interrupted" : "so many had spun");
+        posix::Interruption::is_pending() ? "the search was interrupted" : "so many had spun");
   }
   std::string fired;
   for (const auto& [kind, times] : exploration.faults_fired)

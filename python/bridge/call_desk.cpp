@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
+#include "core/group/dispatcher.hpp"
 #include "core/group/work_state.hpp"
-#include "core/rank/reject.hpp"
+#include "core/support/reject.hpp"
 #include "core/tensor/tensor_state.hpp"
 
 namespace ranksim::python {

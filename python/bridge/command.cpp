@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <sstream>
 
-#include "core/rank/reject.hpp"
+#include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 
 namespace ranksim::python {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "core/events/remark.hpp"
-#include "core/rank/reject.hpp"
+#include "core/model/remark.hpp"
+#include "core/support/reject.hpp"
 #include "python/bridge/workspace.hpp"
 
 namespace ranksim::python {

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include "posix/child_process.hpp"
 #include "python/bridge/request.hpp"
-#include "real/posix/child_process.hpp"
 
 namespace ranksim::python {
 namespace {
@@ -43,7 +43,7 @@ std::string describe_ending(const std::optional<Ending>& ending) {
     news.si_code = ending->code;
     news.si_status = ending->status;
   }
-  return real::describe_death(news);
+  return posix::describe_death(news);
 }
 
 }  // namespace ranksim::python

@@ -2,7 +2,7 @@
 
 #include <ranksim/errors.hpp>
 
-#include "core/events/failure.hpp"
+#include "core/model/failure.hpp"
 #include "python/bridge/keeper.hpp"
 #include "python/bridge/wire.hpp"
 

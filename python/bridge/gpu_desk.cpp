@@ -4,8 +4,8 @@
 
 #include <ranksim/errors.hpp>
 
-#include "core/events/remark.hpp"
 #include "core/group/group_state.hpp"
+#include "core/model/remark.hpp"
 
 namespace ranksim::python {
 

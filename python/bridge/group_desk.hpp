@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "core/rank/rank_context.hpp"
+#include "core/context/rank_context.hpp"
 #include "python/bridge/request.hpp"
 
 namespace ranksim::python {

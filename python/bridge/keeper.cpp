@@ -17,13 +17,13 @@
 #include <fstream>
 
 #include "core/support/text.hpp"
-#include "real/posix/child_process.hpp"
+#include "posix/child_process.hpp"
 
 namespace ranksim::python {
 namespace {
 
-using real::checked;
-using real::Descriptor;
+using posix::checked;
+using posix::Descriptor;
 
 /// The numbers among the names in a folder of /proc.
 std::vector<int> numbers_in(const char* folder) {
@@ -54,7 +54,7 @@ void kill_orphans() {
     for (const pid_t id : orphans) {
       if (kill(id, SIGKILL) != 0) return;
     }
-    for (const pid_t id : orphans) real::wait_for(id, WEXITED);
+    for (const pid_t id : orphans) posix::wait_for(id, WEXITED);
   }
 }
 
@@ -78,15 +78,15 @@ void kill_orphans() {
   for (const std::string& word : command) words.push_back(const_cast<char*>(word.c_str()));
   words.push_back(nullptr);
   execvp(words[0], words.data());
-  real::write_all(STDERR_FILENO, fmt::format("ranksim: cannot run {}: {}\n",
-                                             detail::quote(command[0]), strerrordesc_np(errno)));
+  posix::write_all(STDERR_FILENO, fmt::format("ranksim: cannot run {}: {}\n",
+                                              detail::quote(command[0]), strerrordesc_np(errno)));
   _exit(127);
 }
 
 /// Until the child has ended, the lifeline has closed, or the keeper is told to end.
 void keep_watch(pid_t child, int lifeline, const sigset_t& signals) {
   const Descriptor news(signalfd(-1, &signals, SFD_NONBLOCK));
-  while (real::wait_for(child, WEXITED | WNOHANG | WNOWAIT).si_pid == 0) {
+  while (posix::wait_for(child, WEXITED | WNOHANG | WNOWAIT).si_pid == 0) {
     std::array<pollfd, 2> watched{{{lifeline, POLLIN, 0}, {news.get(), POLLIN, 0}}};
     poll(watched.data(), watched.size(), -1);
     if (watched[0].revents != 0) return;
@@ -111,7 +111,7 @@ void keep_watch(pid_t child, int lifeline, const sigset_t& signals) {
   close_all_but({lifeline, held});
   keep_watch(child, lifeline, signals);
   kill(child, SIGKILL);
-  const siginfo_t news = real::wait_for(child, WEXITED);
+  const siginfo_t news = posix::wait_for(child, WEXITED);
   kill_orphans();
   const Ending ending{news.si_code, news.si_status};
   send(lifeline, &ending, sizeof ending, MSG_NOSIGNAL);
@@ -161,7 +161,7 @@ std::optional<Ending> Lifeline::cut() {
     count = recv(socket_.get(), &ending, sizeof ending, MSG_WAITALL);
   } while (count < 0 && errno == EINTR);
   socket_ = {};
-  if (keeper_ != 0) real::wait_for(keeper_, WEXITED);
+  if (keeper_ != 0) posix::wait_for(keeper_, WEXITED);
   return count == sizeof ending ? std::optional(ending) : std::nullopt;
 }
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "real/posix/descriptor.hpp"
+#include "posix/descriptor.hpp"
 
 // A keeper is the parent of one process, and heir to its descendants. It holds one end of a socket,
 // the lifeline. When the process ends or the other end closes, it kills them all, writes how the
@@ -29,7 +29,7 @@ struct Ending {
 class Lifeline {
  public:
   /// `keeper` is 0 unless it is a child of this process.
-  Lifeline(real::Descriptor socket, pid_t keeper) : socket_(std::move(socket)), keeper_(keeper) {}
+  Lifeline(posix::Descriptor socket, pid_t keeper) : socket_(std::move(socket)), keeper_(keeper) {}
   /// For a process that another has started, and so alone learns how it ends.
   static Lifeline to_stranger(pid_t process);
   Lifeline(Lifeline&&) = default;
@@ -42,13 +42,13 @@ class Lifeline {
   std::optional<Ending> cut();
 
  private:
-  real::Descriptor socket_;
+  posix::Descriptor socket_;
   pid_t keeper_;
   /// The descriptor is then of the process itself.
   bool is_to_stranger_ = false;
 };
 
-std::pair<real::Descriptor, real::Descriptor> make_socket_pair(int type);
+std::pair<posix::Descriptor, posix::Descriptor> make_socket_pair(int type);
 
 /// Starts the command with this process's environment and `variables`, in a session of its own.
 /// It gets the standard streams and `given`. The keeper holds `held` open.

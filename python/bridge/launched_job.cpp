@@ -4,7 +4,7 @@
 
 #include <fstream>
 
-#include "core/rank/reject.hpp"
+#include "core/support/reject.hpp"
 #include "python/bridge/command.hpp"
 #include "python/bridge/environment.hpp"
 #include "python/bridge/failures.hpp"

@@ -10,8 +10,8 @@
 #include <ranksim/environment.hpp>
 
 #include "core/memory/machine_memory.hpp"
-#include "core/rank/reject.hpp"
 #include "core/support/hash.hpp"
+#include "core/support/reject.hpp"
 #include "python/bridge/command.hpp"
 #include "python/bridge/environment.hpp"
 #include "python/bridge/proxy.hpp"
@@ -24,7 +24,7 @@ namespace {
 /// By this, a process tells the socket from whatever else a descendant may have at that number.
 Json ticket_for(int socket) {
   struct stat status{};
-  real::checked(fstat(socket, &status), "looking at a socket");
+  posix::checked(fstat(socket, &status), "looking at a socket");
   return {{"descriptor", first_given_descriptor}, {"inode", status.st_ino}};
 }
 
@@ -60,7 +60,7 @@ void require_few_enough(int ranks) {
 }
 
 struct Launcher::Nursery {
-  real::Descriptor orders;
+  posix::Descriptor orders;
   Lifeline lifeline;
 };
 
@@ -115,7 +115,7 @@ std::unique_ptr<RankProcess> Launcher::start(const detail::Job& job, const Posti
   const Options& options = *job.options;
   const int rank = posting.rank;
   auto [ours, theirs] = make_socket_pair(SOCK_STREAM);
-  real::Descriptor dumps(real::checked(memfd_create("stacks", MFD_CLOEXEC), "making a file"));
+  posix::Descriptor dumps(posix::checked(memfd_create("stacks", MFD_CLOEXEC), "making a file"));
   std::error_code ignored;
   Json fields{{"socket", ticket_for(theirs.get())},
               {"rank", rank},

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/rank/rank_context.hpp"
+#include "core/context/rank_context.hpp"
 #include "python/bridge/keeper.hpp"
 
 namespace ranksim::python {

@@ -4,7 +4,7 @@
 #include <map>
 #include <memory>
 
-#include "core/rank/rank_context.hpp"
+#include "core/context/rank_context.hpp"
 #include "python/bridge/request.hpp"
 
 namespace ranksim::python {

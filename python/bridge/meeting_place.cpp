@@ -12,10 +12,10 @@
 namespace ranksim::python {
 namespace {
 
-real::Descriptor open_file(const std::filesystem::path& path, int flags) {
+posix::Descriptor open_file(const std::filesystem::path& path, int flags) {
   constexpr mode_t private_mode = 0600;
-  return real::Descriptor(
-      real::checked(open(path.c_str(), flags | O_CLOEXEC, private_mode), "opening a file"));
+  return posix::Descriptor(
+      posix::checked(open(path.c_str(), flags | O_CLOEXEC, private_mode), "opening a file"));
 }
 
 bool has_claim(const std::unique_ptr<RankProcess>& visitor) { return visitor->claim().has_value(); }
@@ -25,16 +25,16 @@ bool has_claim(const std::unique_ptr<RankProcess>& visitor) { return visitor->cl
 MeetingPlace::MeetingPlace(std::filesystem::path folder)
     : folder_(std::move(folder)),
       gate_(open_file(folder_ / "gate", O_RDWR | O_CREAT)),
-      door_(real::checked(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
-                          "making a socket")) {
-  real::checked(flock(gate_.get(), LOCK_EX), "locking a file");
+      door_(posix::checked(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
+                           "making a socket")) {
+  posix::checked(flock(gate_.get(), LOCK_EX), "locking a file");
   // A socket's path has room for only a hundred bytes.
-  const real::Descriptor here = open_file(folder_, O_PATH);
+  const posix::Descriptor here = open_file(folder_, O_PATH);
   sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
   fmt::format_to(address.sun_path, "/proc/self/fd/{}/door", here.get());
-  real::checked(bind(door_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address),
-                "binding a socket");
-  real::checked(listen(door_.get(), SOMAXCONN), "listening at a socket");
+  posix::checked(bind(door_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address),
+                 "binding a socket");
+  posix::checked(listen(door_.get(), SOMAXCONN), "listening at a socket");
 }
 
 MeetingPlace::~MeetingPlace() {
@@ -59,11 +59,11 @@ bool MeetingPlace::has_mark(std::string_view name, int copy) const {
 }
 
 bool MeetingPlace::has_worker() {
-  while (real::Descriptor visitor{accept4(door_.get(), nullptr, nullptr, SOCK_CLOEXEC)}) {
+  while (posix::Descriptor visitor{accept4(door_.get(), nullptr, nullptr, SOCK_CLOEXEC)}) {
     ucred peer{};
     socklen_t size = sizeof peer;
-    real::checked(getsockopt(visitor.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size),
-                  "asking for a socket's peer");
+    posix::checked(getsockopt(visitor.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size),
+                   "asking for a socket's peer");
     visitors_.push_back(std::make_unique<RankProcess>(
         std::move(visitor),
         open_file(folder_ / fmt::format("stack-{}", peer.pid), O_RDONLY | O_CREAT),

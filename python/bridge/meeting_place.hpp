@@ -34,8 +34,8 @@ class MeetingPlace {
 
  private:
   std::filesystem::path folder_;
-  real::Descriptor gate_;
-  real::Descriptor door_;
+  posix::Descriptor gate_;
+  posix::Descriptor door_;
   bool is_door_open_ = true;
   std::vector<std::unique_ptr<RankProcess>> visitors_;
 };

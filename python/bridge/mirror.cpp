@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "core/rank/reject.hpp"
+#include "core/support/reject.hpp"
 #include "core/tensor/tensor_state.hpp"
 
 namespace ranksim::python {

@@ -2,14 +2,14 @@
 
 #include <sys/wait.h>
 
-#include "core/events/remark.hpp"
-#include "core/rank/reject.hpp"
+#include "core/model/remark.hpp"
+#include "core/support/reject.hpp"
 #include "core/support/text.hpp"
+#include "posix/interruption.hpp"
 #include "python/bridge/call_desk.hpp"
 #include "python/bridge/crew.hpp"
 #include "python/bridge/failures.hpp"
 #include "python/bridge/workspace.hpp"
-#include "real/posix/interruption.hpp"
 
 namespace ranksim::python {
 namespace {
@@ -50,7 +50,7 @@ class Proxy final : public detail::RankResource {
 
   void run() {
     remark(detail::ProcessStarted{process_->claim().has_value()});
-    if (real::Interruption::is_pending()) stop_where_it_is();
+    if (posix::Interruption::is_pending()) stop_where_it_is();
     if (process_->state() == State::stuck) stop_as_stuck(crew_->roster().patience_at_start());
     while (process_->state() == State::asking) {
       remark_on_worlds();
@@ -97,7 +97,7 @@ class Proxy final : public detail::RankResource {
       idling_.real_time += turn;
       taken += turn;
       if (is_dismissed()) return false;
-      if (real::Interruption::is_pending() && turn >= look_interval && taken >= time_to_finish)
+      if (posix::Interruption::is_pending() && turn >= look_interval && taken >= time_to_finish)
         stop_where_it_is();
       if (process_->state() == State::running && launcher_->workspace().is_building()) taken = {};
     }

@@ -7,7 +7,7 @@
 #include <csignal>
 #include <thread>
 
-#include "core/rank/reject.hpp"
+#include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 
 namespace ranksim::python {

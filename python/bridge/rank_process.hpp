@@ -22,7 +22,7 @@ class RankProcess {
   enum class State { running, asking, ended, stuck };
 
   /// Python's faulthandler writes to `dumps`.
-  RankProcess(real::Descriptor socket, real::Descriptor dumps, Lifeline lifeline)
+  RankProcess(posix::Descriptor socket, posix::Descriptor dumps, Lifeline lifeline)
       : wire_(std::move(socket)), dumps_(std::move(dumps)), lifeline_(std::move(lifeline)) {}
 
   /// Blocks the whole thread, in real time, while the process is running, or for `longest`. Returns
@@ -59,7 +59,7 @@ class RankProcess {
   std::string read_dumps() const;
 
   Wire wire_;
-  real::Descriptor dumps_;
+  posix::Descriptor dumps_;
   Lifeline lifeline_;
   State state_ = State::running;
   Message request_;

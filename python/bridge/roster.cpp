@@ -7,11 +7,11 @@
 #include <span>
 #include <thread>
 
-#include "core/rank/reject.hpp"
+#include "core/support/reject.hpp"
 #include "core/support/text.hpp"
+#include "posix/interruption.hpp"
 #include "python/bridge/failures.hpp"
 #include "python/bridge/workspace.hpp"
-#include "real/posix/interruption.hpp"
 
 namespace ranksim::python {
 namespace {
@@ -173,7 +173,7 @@ void Roster::await_first_requests() {
   // Counted from when the last of the others was heard from.
   Duration silence{};
   std::tuple<std::int64_t, std::int64_t, std::size_t> progress;
-  for (admit_workers(); !failure_ && !real::Interruption::is_pending(); admit_workers()) {
+  for (admit_workers(); !failure_ && !posix::Interruption::is_pending(); admit_workers()) {
     const std::vector<RankProcess*> awaited = running();
     const std::int64_t importing =
         std::ranges::count(awaited, false, &RankProcess::has_initialised);
@@ -216,7 +216,7 @@ void Roster::follow_starter(bool ends_at_a_knock) {
   Duration silence{};
   while (starter_->state() != RankProcess::State::ended) {
     if (ends_at_a_knock && meeting_place_->has_worker()) return;
-    if (real::Interruption::is_pending()) {
+    if (posix::Interruption::is_pending()) {
       starter_->give_up();
       fail({.message = "it was interrupted", .site = starter_->show_last_stack(0)});
       return;

@@ -1,7 +1,7 @@
 #include "python/bridge/store_desk.hpp"
 
-#include "core/events/remark.hpp"
-#include "core/rank/reject.hpp"
+#include "core/model/remark.hpp"
+#include "core/support/reject.hpp"
 
 namespace ranksim::python {
 namespace {

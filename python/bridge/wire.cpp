@@ -5,7 +5,7 @@
 #include <cerrno>
 #include <cstring>
 
-#include "core/rank/reject.hpp"
+#include "core/support/reject.hpp"
 
 namespace ranksim::python {
 namespace {

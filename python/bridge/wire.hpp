@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "real/posix/descriptor.hpp"
+#include "posix/descriptor.hpp"
 
 namespace ranksim::python {
 
@@ -24,7 +24,7 @@ struct Message {
 /// The emulator's end of a rank's socket. It never blocks, so no process can hold it up.
 class Wire {
  public:
-  explicit Wire(real::Descriptor socket) : socket_(std::move(socket)) {}
+  explicit Wire(posix::Descriptor socket) : socket_(std::move(socket)) {}
 
   /// -1 once the other end has closed.
   int descriptor() const { return socket_.get(); }
@@ -41,7 +41,7 @@ class Wire {
   /// The size of the piece that is coming in, or nothing once the message is whole.
   std::optional<std::size_t> expected_size() const;
 
-  real::Descriptor socket_;
+  posix::Descriptor socket_;
   /// The number of parts, their sizes, and then each of them: apart, so no tensor is copied again.
   std::vector<std::string> pieces_{1};
   std::deque<Message> incoming_;

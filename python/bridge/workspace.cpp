@@ -12,9 +12,9 @@
 #include <ranksim/environment.hpp>
 #include <ranksim/errors.hpp>
 
-#include "core/rank/reject.hpp"
+#include "core/support/reject.hpp"
+#include "posix/child_process.hpp"
 #include "python/bridge/keeper.hpp"
-#include "real/posix/child_process.hpp"
 
 namespace ranksim::python {
 namespace {
@@ -52,7 +52,7 @@ fs::path temporary_root() {
 
 Workspace::Workspace() : folder_(make_unique_folder(temporary_root() / "ranksim")) {
   auto [ours, janitors] = make_socket_pair(SOCK_STREAM);
-  janitor_ = real::checked(fork(), "starting a process");
+  janitor_ = posix::checked(fork(), "starting a process");
   if (janitor_ == 0) clean_up_after(janitors.get(), folder_);
   tether_ = std::move(ours);
 
@@ -67,11 +67,11 @@ Workspace::Workspace() : folder_(make_unique_folder(temporary_root() / "ranksim"
 
 Workspace::~Workspace() {
   shutdown(tether_.get(), SHUT_WR);
-  real::wait_for(janitor_, WEXITED);
+  posix::wait_for(janitor_, WEXITED);
 }
 
 bool Workspace::is_building() const {
-  const real::Descriptor sign(open((folder_ / "building").c_str(), O_RDONLY | O_CLOEXEC));
+  const posix::Descriptor sign(open((folder_ / "building").c_str(), O_RDONLY | O_CLOEXEC));
   return sign && flock(sign.get(), LOCK_EX | LOCK_NB) != 0;
 }
 

@@ -7,7 +7,7 @@
 #include <span>
 #include <string_view>
 
-#include "real/posix/descriptor.hpp"
+#include "posix/descriptor.hpp"
 
 namespace ranksim::python {
 
@@ -45,7 +45,7 @@ class Workspace {
 
  private:
   std::filesystem::path folder_;
-  real::Descriptor tether_;
+  posix::Descriptor tether_;
   pid_t janitor_ = 0;
 };
 

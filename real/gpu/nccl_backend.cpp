@@ -7,8 +7,8 @@
 #include "real/gpu/cuda_device.hpp"
 #include "real/gpu/nccl_rank.hpp"
 #include "real/launch/rank_backend.hpp"
-#include "real/posix/socket_address.hpp"
-#include "real/real.hpp"
+#include "real/launch/refusals.hpp"
+#include "real/sockets/socket_address.hpp"
 
 namespace ranksim::real {
 namespace {

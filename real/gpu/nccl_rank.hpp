@@ -2,7 +2,7 @@
 
 #include <list>
 
-#include "core/rank/rank_context.hpp"
+#include "core/context/rank_context.hpp"
 #include "real/gpu/nccl_comm.hpp"
 
 namespace ranksim::real {

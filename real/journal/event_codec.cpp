@@ -1,10 +1,10 @@
 #include "real/journal/event_codec.hpp"
 
-#include "core/events/failure.hpp"
-#include "core/group/call.hpp"
-#include "core/group/layout.hpp"
+#include "core/model/call.hpp"
+#include "core/model/deal.hpp"
+#include "core/model/failure.hpp"
+#include "core/model/group_layout.hpp"
 #include "core/tensor/tensor_state.hpp"
-#include "core/training/deal.hpp"
 
 namespace ranksim::real {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/events/event.hpp"
+#include "core/model/event.hpp"
 #include "real/journal/archive.hpp"
 
 namespace ranksim::real {

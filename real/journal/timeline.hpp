@@ -4,7 +4,7 @@
 #include <map>
 #include <ranksim/options.hpp>
 
-#include "core/events/event.hpp"
+#include "core/model/event.hpp"
 #include "real/journal/archive.hpp"
 
 namespace ranksim::real {

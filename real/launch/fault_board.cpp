@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/group/call.hpp"
+#include "core/model/call.hpp"
 
 namespace ranksim::real {
 

@@ -5,15 +5,15 @@
 
 #include "core/platform/fault_hooks.hpp"
 #include "core/platform/platform.hpp"
+#include "posix/shared_memory.hpp"
 #include "real/launch/channel.hpp"
-#include "real/launch/shared_memory.hpp"
 
 namespace ranksim::real {
 
 /// The stage of each of `Options::faults`, which ranks and their supervisor share. A rank that
 /// reaches a fault's call makes it `due`, and stands still until the supervisor has struck.
 enum class FaultStage { waiting, due, active, over };
-using FaultBoard = SharedArray<std::atomic<FaultStage>>;
+using FaultBoard = posix::SharedArray<std::atomic<FaultStage>>;
 
 /// Unless told otherwise, a fault starts with the run.
 Fault::Start start_of(const Fault& fault);

@@ -4,9 +4,9 @@
 #include <ranksim/environment.hpp>
 
 #include "core/net/blocking.hpp"
-#include "core/rank/reject.hpp"
 #include "core/support/hash.hpp"
-#include "real/posix/socket_address.hpp"
+#include "core/support/reject.hpp"
+#include "real/sockets/socket_address.hpp"
 
 namespace ranksim::real {
 namespace {

@@ -8,6 +8,7 @@
 
 #include "core/support/text.hpp"
 #include "real/launch/job_store.hpp"
+#include "real/launch/refusals.hpp"
 #include "real/launch/supervisor.hpp"
 
 namespace ranksim::real {

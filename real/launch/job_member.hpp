@@ -1,7 +1,8 @@
 #pragma once
 
+#include "core/context/rank_context.hpp"
 #include "real/launch/job_environment.hpp"
-#include "real/real.hpp"
+#include "real/launch/referee.hpp"
 
 namespace ranksim::real {
 

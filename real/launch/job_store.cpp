@@ -8,7 +8,7 @@
 #include "core/store/connection.hpp"
 #include "core/store/internal.hpp"
 #include "core/support/text.hpp"
-#include "real/posix/socket_address.hpp"
+#include "real/sockets/socket_address.hpp"
 
 namespace ranksim::real {
 

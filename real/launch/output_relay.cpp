@@ -13,10 +13,10 @@ OutputRelay::OutputRelay(EventLoop& loop, int target, std::string label)
       later_(loop.make_timer(Callback::to<&OutputRelay::pass_on>(this))),
       loop_(&loop) {
   std::array<int, 2> ends{};
-  checked(pipe2(ends.data(), O_CLOEXEC), "making a pipe for a rank's output");
-  writing_end_ = Descriptor(ends[1]);
+  posix::checked(pipe2(ends.data(), O_CLOEXEC), "making a pipe for a rank's output");
+  writing_end_ = posix::Descriptor(ends[1]);
   fcntl(ends[0], F_SETFL, O_NONBLOCK);
-  reading_end_.emplace(loop, Descriptor(ends[0]), Callback::to<&OutputRelay::pass_on>(this));
+  reading_end_.emplace(loop, posix::Descriptor(ends[0]), Callback::to<&OutputRelay::pass_on>(this));
 }
 
 OutputRelay::~OutputRelay() {
@@ -48,7 +48,7 @@ void OutputRelay::pass_on() {
 }
 
 void OutputRelay::write_line(std::string_view line) const {
-  write_all(target_, label_ + std::string(line) + "\n");
+  posix::write_all(target_, label_ + std::string(line) + "\n");
 }
 
 }  // namespace ranksim::real

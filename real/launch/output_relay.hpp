@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "real/posix/event_loop.hpp"
+#include "real/sockets/event_loop.hpp"
 
 namespace ranksim::real {
 
@@ -26,7 +26,7 @@ class OutputRelay {
   int target_;
   std::string label_;
   std::string unfinished_;
-  Descriptor writing_end_;
+  posix::Descriptor writing_end_;
   std::unique_ptr<detail::Timer> later_;
   EventLoop* loop_;
   std::optional<EventLoop::Watch> reading_end_;

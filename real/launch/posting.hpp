@@ -2,8 +2,8 @@
 
 #include <ranksim/range.hpp>
 
-#include "core/rank/rank_context.hpp"
-#include "real/posix/platform.hpp"
+#include "core/context/rank_context.hpp"
+#include "real/sockets/platform.hpp"
 
 namespace ranksim::real {
 

@@ -2,8 +2,8 @@
 
 #include <memory>
 
+#include "core/context/rank_context.hpp"
 #include "core/platform/communicator.hpp"
-#include "core/rank/rank_context.hpp"
 
 namespace ranksim::real {
 

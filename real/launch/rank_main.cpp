@@ -10,11 +10,11 @@
 #include "core/memory/memory_watch.hpp"
 #include "core/memory/tensor_budget.hpp"
 #include "core/platform/device.hpp"
-#include "core/rank/random_streams.hpp"
+#include "core/support/random_streams.hpp"
 #include "core/support/text.hpp"
 #include "real/journal/event_codec.hpp"
 #include "real/launch/rank_backend.hpp"
-#include "real/real.hpp"
+#include "real/launch/refusals.hpp"
 
 namespace ranksim::real {
 namespace {

@@ -9,7 +9,7 @@
 #include <iostream>
 
 #include "core/store/protocol.hpp"
-#include "real/posix/child_process.hpp"
+#include "posix/child_process.hpp"
 
 namespace ranksim::real {
 namespace {
@@ -27,7 +27,7 @@ RankProcess::RankProcess(const RankSeat& seat, EventLoop& loop, std::vector<Reco
   std::cout.flush();
   std::fflush(nullptr);
   const pid_t parent = getpid();
-  id_ = checked(fork(), fmt::format("starting the process of rank {}", rank_));
+  id_ = posix::checked(fork(), fmt::format("starting the process of rank {}", rank_));
   if (id_ != 0) {
     standard_output_.let_go_in_parent();
     standard_error_.let_go_in_parent();
@@ -48,7 +48,7 @@ RankProcess::~RankProcess() { kill(); }
 
 bool RankProcess::reap_if_dead() {
   if (!is_alive()) return false;
-  if (!channel().has_life_ended() && wait_for(id_, WEXITED | WNOHANG | WNOWAIT).si_pid == 0)
+  if (!channel().has_life_ended() && posix::wait_for(id_, WEXITED | WNOHANG | WNOWAIT).si_pid == 0)
     return false;
   // A process that is dying keeps its own status; one whose first thread alone has gone gets this.
   kill();
@@ -58,13 +58,13 @@ bool RankProcess::reap_if_dead() {
 void RankProcess::kill() {
   if (!is_alive()) return;
   ::kill(id_, SIGKILL);
-  manner_of_death_ = describe_death(wait_for(std::exchange(id_, 0), WEXITED));
+  manner_of_death_ = posix::describe_death(posix::wait_for(std::exchange(id_, 0), WEXITED));
 }
 
 void RankProcess::stop() {
   if (!is_alive() || stops_++ > 0) return;
   ::kill(id_, SIGSTOP);
-  wait_for(id_, WSTOPPED | WEXITED | WNOWAIT);
+  posix::wait_for(id_, WSTOPPED | WEXITED | WNOWAIT);
 }
 
 void RankProcess::resume() {

@@ -44,7 +44,7 @@ class RankProcess {
  private:
   int rank_;
   std::vector<Record>* records_;
-  SharedArray<Channel> channel_{1};
+  posix::SharedArray<Channel> channel_{1};
   OutputRelay standard_output_;
   OutputRelay standard_error_;
   pid_t id_ = 0;

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "core/rank/options.hpp"
-#include "real/posix/interruption.hpp"
+#include "core/model/options.hpp"
+#include "posix/interruption.hpp"
 
 namespace ranksim::real {
 
@@ -30,7 +30,8 @@ Supervisor::Supervisor(const Posting& posting, EventLoop& loop)
     : posting_(&posting),
       loop_(&loop),
       doorbell_(loop,
-                Descriptor(checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "making an eventfd")),
+                posix::Descriptor(
+                    posix::checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "making an eventfd")),
                 Callback::to<&Supervisor::on_doorbell>(this)),
       striker_(posting, processes_),
       attempt_(posting.first_attempt) {
@@ -149,7 +150,7 @@ std::optional<RunStopped::Reason> Supervisor::reason_to_stop() const {
   const Limits& limits = posting_->options->limits;
   const Duration now = posting_->now();
   if (std::ranges::none_of(processes_, &RankProcess::is_running)) return std::nullopt;
-  if (Interruption::is_pending()) return RunStopped::Reason::interrupted;
+  if (posix::Interruption::is_pending()) return RunStopped::Reason::interrupted;
   if (now > limits.time) return RunStopped::Reason::time_limit;
   if (limits.events && records_made_ > *limits.events) return RunStopped::Reason::event_limit;
   if (find_spinner() != no_rank) return RunStopped::Reason::spinning;

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <climits>
 
-#include "core/group/call.hpp"
+#include "core/model/call.hpp"
 #include "core/numerics/convert.hpp"
 #include "core/support/assert.hpp"
 #include "scenarios/language/script.hpp"

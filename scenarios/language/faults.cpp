@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <ranksim/errors.hpp>
 
-#include "core/fault/rules.hpp"
-#include "core/fault/spelling.hpp"
+#include "core/model/fault_rules.hpp"
+#include "core/model/fault_spelling.hpp"
 #include "core/numerics/convert.hpp"
 #include "core/support/text.hpp"
 #include "scenarios/language/rank_set.hpp"

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "core/model/quantity.hpp"
 #include "core/numerics/convert.hpp"
-#include "core/support/quantity.hpp"
 #include "core/support/text.hpp"
 
 namespace ranksim::scenarios {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/support/quantity.hpp"
+#include "core/model/quantity.hpp"
 #include "core/support/text.hpp"
 
 namespace ranksim::scenarios {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/rank/options.hpp"
+#include "core/model/options.hpp"
 #include "core/support/text.hpp"
 #include "scenarios/language/faults.hpp"
 #include "scenarios/language/rank_set.hpp"

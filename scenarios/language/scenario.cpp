@@ -1,6 +1,6 @@
 #include "scenarios/language/scenario.hpp"
 
-#include "core/rank/options.hpp"
+#include "core/model/options.hpp"
 #include "harness/recording/whole_file.hpp"
 #include "scenarios/language/run_options.hpp"
 #include "scenarios/language/script.hpp"

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
-#include "core/rank/rank_context.hpp"
-#include "core/rank/reject.hpp"
+#include "core/context/rank_context.hpp"
+#include "core/group/dispatcher.hpp"
+#include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 
 namespace ranksim::scenarios {

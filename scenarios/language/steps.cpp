@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <array>
 
-#include "core/rank/rank_context.hpp"
+#include "core/context/rank_context.hpp"
 #include "core/support/text.hpp"
 #include "scenarios/language/script.hpp"
 

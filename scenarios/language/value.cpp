@@ -4,7 +4,7 @@
 #include <array>
 #include <cmath>
 
-#include "core/support/quantity.hpp"
+#include "core/model/quantity.hpp"
 #include "core/support/text.hpp"
 
 namespace ranksim::scenarios {

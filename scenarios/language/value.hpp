@@ -12,7 +12,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/rank/option_names.hpp"
+#include "core/model/option_names.hpp"
 #include "scenarios/language/node.hpp"
 #include "scenarios/language/suggest.hpp"
 

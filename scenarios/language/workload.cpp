@@ -5,9 +5,9 @@
 #include <ranksim/scenario.hpp>
 #include <set>
 
+#include "core/model/options.hpp"
 #include "core/numerics/convert.hpp"
-#include "core/rank/options.hpp"
-#include "core/rank/reject.hpp"
+#include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 #include "scenarios/workloads/built_in.hpp"
 

@@ -1,6 +1,6 @@
 #include <yaml-cpp/emitter.h>
 
-#include "core/fault/spelling.hpp"
+#include "core/model/fault_spelling.hpp"
 #include "scenarios/shrink/rewrites.hpp"
 
 namespace ranksim::scenarios {

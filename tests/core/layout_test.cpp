@@ -1,8 +1,7 @@
-#include "core/group/layout.hpp"
-
 #include <algorithm>
 
 #include "core/algorithms/schedule.hpp"
+#include "core/model/group_layout.hpp"
 #include "tests/support/expectations.hpp"
 
 namespace ranksim::tests {

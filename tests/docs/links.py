@@ -6,7 +6,8 @@ from pages import ROOT, Flaw, Page
 
 _LINK = re.compile(r"\]\(([^)\s]+)\)")
 _PATH = re.compile(
-    r"(\.ci|bench|cli|cmake|core|docs|emulator|harness|python|real|scenarios|tests)/"
+    r"(\.ci|bench|cli|cmake|core|docs|dumps|emulator|harness|posix|python|real|scenarios|tests"
+    r"|training)/"
 )
 
 

@@ -8,7 +8,11 @@ from headers import public_names
 from pages import ROOT, Flaw, Page
 from usage import FLAG
 
-_PRODUCT = ("cli", "core", "emulator", "harness", "python", "real", "scenarios")
+_PRODUCT = [
+    folder.parent.name
+    for folder in ROOT.glob("*/CMakeLists.txt")
+    if folder.parent.name not in ("bench", "tests")
+]
 _HELP_FLAGS = {"-h", "--help"}
 # How ranksim tells a process that it has started what to do.
 _OWN_VARIABLES = {"RANKSIM_POSTING"}

@@ -4,8 +4,8 @@
 #include <ranksim/scenario.hpp>
 #include <set>
 
-#include "scenarios/import/importer.hpp"
-#include "scenarios/import/plain_text.hpp"
+#include "dumps/importer.hpp"
+#include "dumps/plain_text.hpp"
 #include "tests/fuzz/target.hpp"
 #include "tests/import/fake_job.hpp"
 

@@ -1,8 +1,8 @@
 #include <nlohmann/json.hpp>
 #include <ranksim/scenario.hpp>
 
-#include "harness/reenactment/transcriber.hpp"
 #include "harness/replay/replayer.hpp"
+#include "harness/replay/transcriber.hpp"
 #include "tests/fuzz/target.hpp"
 #include "tests/support/expectations.hpp"
 #include "tests/support/recordings.hpp"

@@ -9,7 +9,7 @@ ranksim_tests(
   pickle_test.cpp
   planted_test.cpp)
 target_compile_definitions(import_tests PRIVATE RANKSIM_COMMAND="$<TARGET_FILE:ranksim>")
-target_link_libraries(import_tests PRIVATE ZLIB::ZLIB)
+target_link_libraries(import_tests PRIVATE ranksim_dumps ZLIB::ZLIB)
 add_dependencies(import_tests ranksim)
 
 add_test(NAME pytorch.import COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/fresh_dumps.sh

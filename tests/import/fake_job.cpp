@@ -7,7 +7,7 @@
 #include <ranksim/run.hpp>
 #include <ranksim/scenario.hpp>
 
-#include "scenarios/import/importer.hpp"
+#include "dumps/importer.hpp"
 
 namespace ranksim::tests {
 namespace {

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <ranksim/errors.hpp>
 
-#include "scenarios/import/plain_text.hpp"
+#include "dumps/plain_text.hpp"
 #include "tests/import/fake_job.hpp"
 
 namespace ranksim::tests {

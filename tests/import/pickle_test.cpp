@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "scenarios/import/pickle_reader.hpp"
+#include "dumps/pickle_reader.hpp"
 
 namespace ranksim::tests {
 namespace {

@@ -1,6 +1,6 @@
 #include "tests/pictures/subjects.hpp"
 
-#include "harness/outcome.hpp"
+#include "harness/run/outcome.hpp"
 
 namespace ranksim::tests {
 

@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "core/rank/rank_context.hpp"
+#include "core/context/rank_context.hpp"
 #include "core/store/protocol.hpp"
 #include "tests/real/real_support.hpp"
 #include "tests/support/times.hpp"

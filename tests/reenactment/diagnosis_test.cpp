@@ -4,7 +4,7 @@
 #include <set>
 #include <thread>
 
-#include "harness/reenactment/transcriber.hpp"
+#include "harness/replay/transcriber.hpp"
 #include "tests/reenactment/support.hpp"
 
 // Each test records real processes on tcp, and reenacts them.

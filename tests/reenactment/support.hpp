@@ -2,8 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "harness/outcome.hpp"
-#include "harness/reenactment/reenactment.hpp"
+#include "harness/replay/reenactment.hpp"
+#include "harness/run/outcome.hpp"
 #include "tests/support/expectations.hpp"
 
 namespace ranksim::tests {

@@ -5,8 +5,8 @@
 
 #include <ranksim/scenario.hpp>
 
-#include "harness/progress_meter.hpp"
 #include "harness/report/terminal.hpp"
+#include "harness/search/progress_meter.hpp"
 #include "tests/support/expectations.hpp"
 #include "tests/support/vectors.hpp"
 

@@ -16,22 +16,30 @@ SMALL_TREE = {
     "harness/CMakeLists.txt": "ranksim_library(\n  harness a.cpp)\nranksim_library(gtest b.cpp)",
     "real/CMakeLists.txt": "ranksim_library(real a.cpp)",
     "real/launch.hpp": "",
-    "real/posix/socket.hpp": "",
+    "core/support/text.hpp": "",
+    "core/group/call.hpp": "",
+    "posix/socket.hpp": "",
     "scenarios/value.hpp": "",
     "tests/support.hpp": "",
 }
 PUBLIC = "core/include/ranksim/new.hpp"
 
 ALLOWED = [
-    ("python/a.cpp", '#include "real/posix/socket.hpp"'),
+    ("python/a.cpp", '#include "posix/socket.hpp"'),
+    ("posix/a.cpp", '#include "core/support/text.hpp"'),
+    ("core/group/a.cpp", '#include "core/support/text.hpp"'),
     (PUBLIC, "enum class Backend { nccl };  // Takes a cudaStream_t."),
     ("emulator/a.cpp", "#include <boost/fiber/fiber.hpp>\n#include <sys/mman.h>"),
     ("harness/include/ranksim/new.hpp", "#include <ranksim/rank.hpp>\n#include <vector>"),
     ("core/a.cpp", "// #include <cuda.h>"),
-    ("python/CMakeLists.txt", "target_link_libraries(a PRIVATE ranksim_real) # Boost::fiber"),
+    ("python/CMakeLists.txt", "target_link_libraries(a PRIVATE ranksim_harness) # Boost::fiber"),
 ]
 
 FORBIDDEN = [
+    ("core/support/a.cpp", '#include "core/group/call.hpp"', "comes before core/group/"),
+    ("core/group/a.cpp", '#include "core/text.hpp"', "core/group/ comes before core/"),
+    ("core/new/a.cpp", '#include "core/support/text.hpp"', "no rule knows this folder"),
+    ("posix/a.cpp", '#include "core/group/call.hpp"', "posix/ may not use core/"),
     ("emulator/a.cpp", '#include "real/launch.hpp"', "emulator/ may not use real/"),
     ("emulator/a.cpp", '#include "../real/launch.hpp"', "emulator/ may not use real/"),
     ("real/gpu/a.cu", "  # include <emulator/fiber.hpp>", "real/ may not use emulator/"),

@@ -1,4 +1,4 @@
-"""What each top folder may include and link."""
+"""What each folder may include and link."""
 
 import os
 import re
@@ -8,12 +8,26 @@ from typing import NamedTuple
 
 USES = {
     "core": [],
+    "posix": ["core/include", "core/support"],
+    "training": ["core"],
     "emulator": ["core"],
-    "real": ["core"],
-    "harness": ["core", "emulator", "real"],
-    "scenarios": ["core", "harness"],
-    "python": ["core", "harness", "real/posix"],
-    "cli": ["core", "emulator", "real", "harness", "scenarios", "python"],
+    "real": ["core", "posix"],
+    "harness": ["core", "posix", "training", "emulator", "real"],
+    "scenarios": ["core", "training", "harness"],
+    "dumps": ["core", "harness", "scenarios/language"],
+    "python": ["core", "posix", "harness"],
+    "cli": ["core", "posix", "emulator", "real", "harness", "scenarios", "dumps", "python"],
+}
+# A subfolder may include only those before it. The files beside the subfolders come last.
+LAYERS = {
+    "core": "support numerics model platform kernels context memory tensor net store algorithms "
+    "engine group rank",
+    "emulator": "fibers scheduler network processes faults",
+    "real": "sockets journal launch gpu",
+    "harness": "state diagnosis checks report run pictures sandbox recording replay search gtest",
+    "scenarios": "workloads language shrink",
+    "python": "bridge ranksim",
+    "cli": "common bench exec precision",
 }
 
 
@@ -29,16 +43,21 @@ LIBRARIES = [
     Library("Boost", "boost/", "Boost::", ["emulator"]),
     Library("CLI11", "CLI/", "CLI11::", ["cli"]),
     Library("CUDA", r"cuda|cublas|nvrtc|nvml|cub/|thrust/", "CUDA::", ["real"]),
-    Library("Eigen", "Eigen/", "Eigen3::", ["core", "scenarios"], is_public=True),
+    Library("Eigen", "Eigen/", "Eigen3::", ["core", "training", "scenarios"], is_public=True),
     Library("fmt", "fmt/", "fmt::", list(USES)),
     Library("GoogleTest", "gtest/", "GTest::", ["harness"], is_public=True),
     Library("Highway", "hwy/", "hwy::", ["core"]),
     Library("NCCL", "nccl", "nccl", ["real"]),
-    Library("nlohmann-json", "nlohmann/", "nlohmann_", ["harness", "scenarios", "python", "cli"]),
+    Library(
+        "nlohmann-json",
+        "nlohmann/",
+        "nlohmann_",
+        ["harness", "scenarios", "dumps", "python", "cli"],
+    ),
     Library("PyTorch", "ATen/|c10/|torch/", "torch", ["python"]),
     Library("xxHash", "xxh", "xxhash", ["core"]),
     Library("yaml-cpp", "yaml-cpp/", "yaml-cpp", ["scenarios"]),
-    Library("zlib", "zlib", "ZLIB::", ["scenarios"]),
+    Library("zlib", "zlib", "ZLIB::", ["dumps"]),
 ]
 SYSTEM_HEADER = r"((arpa|gnu|linux|net|netinet|sanitizer|sys)/)?[\w-]+(\.h)?"
 SYSTEM_TARGET = r"Threads::Threads|CMAKE_DL_LIBS"
@@ -69,6 +88,23 @@ def judge_folder(user: str, used: Path) -> str | None:
     return f"{user}/ may not use {used.parts[0]}/"
 
 
+def layer_of(file: Path) -> int | None:
+    top, *folders = file.parent.parts
+    layers = LAYERS.get(top, "").split()
+    if not folders:
+        return len(layers)
+    return layers.index(folders[0]) if folders[0] in layers else None
+
+
+def judge_layers(file: Path, header: Path) -> str | None:
+    if file.parts[0] != header.parts[0] or is_public(header):
+        return None
+    own, used = layer_of(file), layer_of(header)
+    if own is None or used is None:
+        return "no rule knows this folder"
+    return None if used <= own else f"{file.parent}/ comes before {header.parent}/"
+
+
 def judge_library(user: str, library: Library) -> str | None:
     return None if user in library.folders else f"{user}/ may not use {library.name}"
 
@@ -77,7 +113,7 @@ def judge_include(root: Path, file: Path, name: str) -> str | None:
     if header := find_header(root, file, name):
         if is_public(file) and not is_public(header):
             return "a public header may not include a private one"
-        return judge_folder(file.parts[0], header)
+        return judge_folder(file.parts[0], header) or judge_layers(file, header)
     for library in LIBRARIES:
         if re.match(library.headers, name):
             if is_public(file) and not library.is_public:

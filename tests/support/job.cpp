@@ -3,7 +3,7 @@
 #include <list>
 #include <ranksim/errors.hpp>
 
-#include "real/posix/platform.hpp"
+#include "real/sockets/platform.hpp"
 
 namespace ranksim::tests {
 

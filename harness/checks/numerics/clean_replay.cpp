@@ -4,9 +4,9 @@
 #include <deque>
 
 #include "core/algorithms/schedule.hpp"
+#include "core/context/rank_context.hpp"
 #include "core/numerics/magnitude.hpp"
 #include "core/platform/communicator.hpp"
-#include "core/rank/rank_context.hpp"
 
 namespace ranksim::harness {
 namespace {

@@ -3,7 +3,7 @@
 #include <map>
 #include <vector>
 
-#include "harness/ledger/ledger.hpp"
+#include "harness/state/ledger.hpp"
 
 namespace ranksim::harness {
 

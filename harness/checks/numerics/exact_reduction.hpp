@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "core/group/call.hpp"
+#include "core/model/call.hpp"
 
 namespace ranksim::harness {
 

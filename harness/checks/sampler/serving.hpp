@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "core/training/deal.hpp"
+#include "core/model/deal.hpp"
 #include "harness/checks/check.hpp"
 
 namespace ranksim::harness {

@@ -3,7 +3,7 @@
 #include <ranksim/dtype.hpp>
 #include <ranksim/reduce_op.hpp>
 
-#include "core/group/call.hpp"
+#include "core/model/call.hpp"
 #include "tests/gpu/double/wire.hpp"
 
 namespace gpu_double {

@@ -1,0 +1,216 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <ranksim/rank.hpp>
+#include <string_view>
+
+#include "core/context/local_values.hpp"
+#include "core/context/resource.hpp"
+#include "core/model/event.hpp"
+#include "core/model/failure.hpp"
+#include "core/platform/platform.hpp"
+
+namespace ranksim::detail {
+
+class Communicator;
+class Device;
+class Dispatcher;
+class FaultHooks;
+class SharedMembers;
+class TensorBudget;
+struct GroupLayout;
+
+inline constexpr std::string_view shared_variable_hint =
+    "emulated ranks share globals and captured variables, so keep it in a RankLocal";
+
+using Program = std::function<void(Rank&)>;
+
+/// What the ranks of a run have in common. The backend supplies it, and it outlives them.
+struct Job {
+  /// For ranksim's own keys of this attempt.
+  std::string internal_prefix() const;
+
+  const Options* options;
+  Backend backend;
+  std::uint64_t seed;
+  const Device* device;
+  EventSink* events;
+  /// The launcher's store, through which the ranks find each other.
+  Address rendezvous;
+  /// Where rank 0 serves the program's store, if it does. 0 picks a free port.
+  int rank0_store_port;
+  /// How often the job has been restarted.
+  int attempt;
+  /// Null if the run has no faults.
+  FaultHooks* faults;
+  /// Null unless the ranks share a process.
+  SharedMembers* shared_members;
+  /// Called on each rank as it starts. It may block.
+  std::function<std::unique_ptr<Communicator>(RankContext& context, const GroupLayout& world)>
+      join_world;
+  std::shared_ptr<TensorBudget> tensor_budget{};
+  /// Sets this run's keys apart, in a store that serves several. Empty otherwise.
+  std::string run_name{};
+  /// Where a launcher has placed the rank. Otherwise it follows from the cluster.
+  std::optional<int> local_rank{};
+  /// The rendezvous is PyTorch's, and may be too old to know every query.
+  bool has_foreign_store = false;
+  /// For an emulated program whose ranks share something that must go with the run.
+  mutable std::shared_ptr<void> program_state{};
+  /// In the emulator, the last rank to end may call this to have all of them start again.
+  Callback ask_for_next_round{};
+};
+
+/// For code that keeps state in a thread_local, which ranks on one thread must not share.
+class ParkObserver {
+ public:
+  virtual ~ParkObserver() = default;
+  virtual void before_park() = 0;
+  virtual void after_park() = 0;
+};
+
+/// Everything behind one rank's public API, on any backend.
+class RankContext {
+ public:
+  RankContext(const Job& job, int rank, Platform& platform);
+  ~RankContext();
+
+  /// The rank whose program is running on this thread. Null in a callback.
+  static RankContext* current();
+  static void set_current(RankContext* context);
+  /// Rejects the call `name` outside a rank's program.
+  static RankContext& require(std::string_view name, Site site);
+
+  /// Joins the job, runs the program, reports how it ended, and frees the rank's resources.
+  void run(const Program& program) noexcept;
+  /// Reports the exception being handled as the one that ends the program, unless one has already.
+  void note_uncaught_exception() { note_uncaught(Failure::current()); }
+  void note_uncaught(const Failure& failure);
+  /// Frees the resources of a rank that is parked, and will never be resumed.
+  void abandon();
+
+  bool has_thrown() const { return has_thrown_; }
+
+  int rank() const { return rank_; }
+  const Job& job() const { return *job_; }
+  const Options& options() const { return *job_->options; }
+  bool is_emulated() const { return job_->backend == Backend::emulator; }
+  Platform& platform() const { return *platform_; }
+  ResourceRegistry& resources() { return resources_; }
+  const ResourceRegistry& resources() const { return resources_; }
+  bool owns(const Resource& resource) const { return resource.registry() == &resources_; }
+  Dispatcher& dispatcher() { return *dispatcher_; }
+  /// The serials of the calls in the batch that the program is collecting.
+  Range collected_calls() const;
+  LocalValues& local_values() { return local_values_; }
+  Rank& facade() { return facade_; }
+  Net& net() { return net_; }
+  std::int64_t count_sampler() { return ++samplers_made_; }
+  Random& program_random() { return program_random_; }
+  const ProcessGroup& world() const { return world_; }
+  /// Makes the ranks of this one's world that are still there its world.
+  void regroup(const CallOptions& options);
+  Store& store(Site site);
+
+  template <class Detail>
+  void emit(const Detail& detail) const {
+    if (!is_over_) job_->events->observe({rank_, platform_->now(), detail});
+  }
+
+  /// `requested` or else `fallback`. Rejects a timeout that is not positive.
+  static Duration timeout_of(std::string_view name, const CallOptions& requested,
+                             Duration fallback);
+  Duration deadline_in(Duration timeout) const { return after(platform_->now(), timeout); }
+
+  /// Blocks until `done()`, and returns true, or until the deadline. Whatever can make `done` true
+  /// must call `wake`.
+  template <class Done>
+  bool park_until(Duration deadline, Done done) {
+    const Exclusive exclusive(*platform_);
+    while (!done()) {
+      if (platform_->now() >= deadline) return false;
+      park(deadline);
+    }
+    return true;
+  }
+  /// Lets other ranks run, even if the time has come already.
+  void sleep_until(Duration time);
+  /// Stands for work that takes `duration` on a healthy rank.
+  void compute(Duration duration, Site site);
+  /// `sleep_until`, as a wait that the harness hears of.
+  void pause_for(Duration duration, Site site);
+  /// For each call that may return without blocking. Once the program has made very many in a row,
+  /// they begin to take time, so that a loop that polls lets other ranks run and meets the limits.
+  void pace(Site site) {
+    if (++calls_since_park_ > free_calls_max) yield_to_others(site);
+  }
+  void wake() const { platform_->unpark(); }
+  Callback waker() const { return Callback::to<&Platform::unpark>(platform_); }
+
+  void set_park_observer(ParkObserver* observer) { park_observer_ = observer; }
+
+ private:
+  static constexpr int free_calls_max = 10'000;
+
+  void park(Duration deadline);
+  void yield_to_others(Site site);
+  void join_job();
+  void meet_at_store_of_rank0();
+  void drop_handles();
+
+  const Job* job_;
+  int rank_;
+  Platform* platform_;
+  ResourceRegistry resources_;
+  std::unique_ptr<Dispatcher> dispatcher_;
+  LocalValues local_values_;
+  Rank facade_;
+  Net net_;
+  Random program_random_;
+  ProcessGroup world_;
+  std::optional<Store> store_;
+  std::optional<StoreServer> store_server_;
+  bool has_thrown_ = false;
+  /// Its clean-up is no part of the run.
+  bool is_over_ = false;
+  std::int64_t regroup_rounds_ = 0;
+  std::int64_t samplers_made_ = 0;
+  ParkObserver* park_observer_ = nullptr;
+  int calls_since_park_ = 0;
+};
+
+/// Tells the harness why the program is blocked, for as long as it lives. The wait counts as
+/// failed if an exception ends it.
+class WaitScope {
+ public:
+  WaitScope(const RankContext& context, WaitBegan wait);
+  WaitScope(const WaitScope&) = delete;
+  WaitScope& operator=(const WaitScope&) = delete;
+  ~WaitScope();
+
+  void mark_failed() { failed_ = true; }
+
+ private:
+  const RankContext* context_;
+  int exceptions_at_start_;
+  bool failed_ = false;
+};
+
+/// A resource that only the rank which made it may use.
+struct RankResource : Resource {
+  explicit RankResource(RankContext& owner) : context(&owner) {}
+
+  RankContext* context;
+};
+
+/// Rejects a handle that is empty, has outlived its rank, or belongs to another rank.
+void require_usable(const Handle& handle, std::string_view noun, std::string_view name, Site site);
+
+template <class State>
+State& usable(const Ref<State>& handle, std::string_view name, Site site) {
+  require_usable(handle, State::noun, name, site);
+  return *handle;
+}
+
+}  // namespace ranksim::detail

@@ -1,0 +1,110 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <ranksim/reduce_op.hpp>
+#include <ranksim/tensor.hpp>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/numerics/buffer.hpp"
+#include "core/support/pool.hpp"
+
+namespace ranksim::detail {
+
+enum class CallKind {
+  all_reduce,
+  reduce,
+  broadcast,
+  all_gather,
+  reduce_scatter,
+  gather,
+  scatter,
+  all_to_all,
+  send,
+  recv,
+  barrier,
+  split,
+  new_group,
+  subgroup,  ///< The barrier with which a subgroup begins.
+};
+
+std::string_view name_of(CallKind kind);
+
+constexpr bool is_point_to_point(CallKind kind) {
+  return kind == CallKind::send || kind == CallKind::recv;
+}
+
+constexpr bool is_in_place(CallKind kind) {
+  return kind == CallKind::all_reduce || kind == CallKind::reduce || kind == CallKind::broadcast;
+}
+
+constexpr bool is_reduction(CallKind kind) {
+  return kind == CallKind::all_reduce || kind == CallKind::reduce ||
+         kind == CallKind::reduce_scatter;
+}
+
+/// One call on a group, with its arguments checked.
+///
+/// A side with a *block* for each rank lists the blocks by group rank. A coalesced call has
+/// `parts` buffers in a row for each block, one from each tensor. A call that works in place
+/// lists its buffers as outputs only.
+struct Call {
+  static constexpr int no_peer = -1;
+
+  /// The elements in block `block` of `side`, over all parts.
+  std::int64_t block_count(std::span<const Buffer> side, int block) const;
+  int blocks(std::span<const Buffer> side) const { return static_cast<int>(side.size()) / parts; }
+
+  bool has_data() const { return !meta && (!read.empty() || !written.empty()); }
+  /// The buffers that hold this rank's data before the call.
+  std::span<const Buffer> sources() const {
+    if (read.empty()) return {};
+    return is_in_place(kind) ? outputs : inputs;
+  }
+  /// The buffers that the call fills in on this rank.
+  std::span<const Buffer> results() const {
+    if (written.empty()) return {};
+    return outputs;
+  }
+
+  CallKind kind = CallKind::barrier;
+  Site site{};
+  /// The training block that makes it for the program, if any: a name that is never freed.
+  std::string_view made_by{};
+  /// What that block needs its ranks to agree on, beyond what the call itself shows.
+  std::string block_terms{};
+  std::int64_t ordinal = 0;  ///< A CallOrdinal.
+  /// Counts all of a rank's calls from 1, in the order in which its program makes them.
+  std::int64_t serial = 0;
+  /// The serial of the first call of its batch, or else its own.
+  std::int64_t batch = 0;
+  /// For a collective: how many its batch has on its group.
+  int fused = 1;
+  /// Counts a group's collectives from 1. Sends and receives have none.
+  std::int64_t sequence = 0;
+  /// Counts a group's sends to one peer, or its receives from one, from 1. They pair by it.
+  std::int64_t turn = 0;
+  DType dtype = DType::uint8;
+  bool meta = false;
+  /// The program waits for it as it issues it, and so cannot touch its tensors meanwhile.
+  bool is_blocking = false;
+  ReduceOp op{};
+  int peer = no_peer;  ///< The root, or the other end of a send or receive.
+  int parts = 1;
+  pooled::Vector<Buffer> inputs{};
+  pooled::Vector<Buffer> outputs{};
+
+  // The tensors that this rank's call reads and writes. They keep the buffers alive.
+  pooled::Vector<Tensor> read{};
+  pooled::Vector<Tensor> written{};
+
+  // For split and new_group.
+  std::optional<int> color{};
+  int key = 0;
+  std::vector<int> members{};
+};
+
+}  // namespace ranksim::detail

@@ -1,0 +1,89 @@
+#include "core/model/group_layout.hpp"
+
+#include <bit>
+#include <map>
+
+namespace ranksim::detail {
+namespace {
+
+constexpr int none = TreeLinks::none;
+
+/// The binary tree over hosts is in order: a node's height is the position of its lowest set bit.
+/// Host 0 sits above it, with one child.
+TreeLinks links_among_hosts(int host, int hosts) {
+  const auto node = static_cast<unsigned>(host);
+  const auto nodes = static_cast<unsigned>(hosts);
+  const unsigned reach = node == 0 ? std::bit_ceil(nodes) : 1U << std::countr_zero(node);
+
+  TreeLinks links;
+  if (node != 0) {
+    const unsigned is_right_child = node & (2 * reach);
+    links.parent = static_cast<int>(is_right_child != 0 || node + reach >= nodes ? node - reach
+                                                                                 : node + reach);
+    if (reach > 1) links.children[1] = static_cast<int>(node - (reach / 2));
+  }
+  // Where the tree is cut short, the right child is the highest node that is left on that side.
+  unsigned step = reach / 2;
+  while (step > 0 && node + step >= nodes) step /= 2;
+  if (step > 0) links.children[2] = static_cast<int>(node + step);
+  return links;
+}
+
+/// `member(host, position)` is a group rank, or `none` past the end of the host.
+template <class Member>
+TreeLinks links_of(int host, int position, int hosts, Member member) {
+  TreeLinks links;
+  if (position == 0) {
+    links = links_among_hosts(host, hosts);
+    if (links.parent != none) links.parent = member(links.parent, 0);
+    for (int& child : links.children) {
+      if (child != none) child = member(child, 0);
+    }
+  } else {
+    links.parent = member(host, position - 1);
+  }
+  links.children[0] = member(host, position + 1);
+  return links;
+}
+
+}  // namespace
+
+GroupLayout world_layout(int rank, int size, int ranks_per_host) {
+  const int hosts = ((size - 1) / ranks_per_host) + 1;
+  const auto member = [&](int host, int position) {
+    const int candidate = (host * ranks_per_host) + position;
+    return position < ranks_per_host && candidate < size ? candidate : none;
+  };
+  return {.id = world_id,
+          .rank = rank,
+          .members = Members::all(size),
+          .tree = links_of(rank / ranks_per_host, rank % ranks_per_host, hosts, member)};
+}
+
+std::vector<TreeLinks> plan_tree(std::span<const int> world_ranks, int ranks_per_host) {
+  // As in NCCL, hosts are numbered in the order of their first members.
+  std::map<int, std::size_t> index_of_host;
+  std::vector<std::vector<int>> hosts;
+  for (std::size_t rank = 0; rank < world_ranks.size(); ++rank) {
+    const auto [entry, is_new] =
+        index_of_host.try_emplace(world_ranks[rank] / ranks_per_host, hosts.size());
+    if (is_new) hosts.emplace_back();
+    hosts[entry->second].push_back(static_cast<int>(rank));
+  }
+
+  const auto member = [&](int host, int position) {
+    const std::vector<int>& ranks = hosts[static_cast<std::size_t>(host)];
+    return position < std::ssize(ranks) ? ranks[static_cast<std::size_t>(position)] : none;
+  };
+  std::vector<TreeLinks> links(world_ranks.size());
+  const auto host_count = static_cast<int>(hosts.size());
+  for (int host = 0; host < host_count; ++host) {
+    for (int position = 0; member(host, position) != none; ++position) {
+      links[static_cast<std::size_t>(member(host, position))] =
+          links_of(host, position, host_count, member);
+    }
+  }
+  return links;
+}
+
+}  // namespace ranksim::detail

@@ -1,0 +1,274 @@
+#include "dumps/scenario_writer.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "core/support/text.hpp"
+#include "dumps/evidence.hpp"
+
+namespace ranksim::dumps {
+namespace {
+
+/// "3", "0-3" or "[0-3, 8]", for ascending ranks.
+std::string yaml_ranks(const std::vector<int>& ranks) {
+  std::vector<std::string> ranges;
+  for (std::size_t first = 0, last = 0; first < ranks.size(); first = ++last) {
+    while (last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1) ++last;
+    ranges.push_back(last == first ? std::to_string(ranks[first])
+                                   : fmt::format("{}-{}", ranks[first], ranks[last]));
+  }
+  return ranges.size() == 1 ? ranges.front() : fmt::format("[{}]", fmt::join(ranges, ", "));
+}
+
+std::string with_line_prefix(std::string_view prefix, std::string_view lines) {
+  std::string text(prefix);
+  for (const char letter : lines) {
+    text += letter;
+    if (letter == '\n') text += prefix;
+  }
+  return text + "\n";
+}
+
+/// A call that went through is only background, and not worth a long replay.
+bool is_cheap(const Meeting& meeting) {
+  constexpr std::int64_t members_max = 64;
+  constexpr std::int64_t elements_max = std::int64_t{1} << 28U;
+  const std::int64_t members = std::ssize(meeting.group->members);
+  return !meeting.operation().is_transfer() && members <= members_max &&
+         members * meeting.operation().count <= elements_max;
+}
+
+/// The calls that went through on the groups nearest to the trouble, or else on the last used.
+std::vector<const Meeting*> background_of(const Survey& survey, const WaitGraph& graph,
+                                          const Standoff& standoff) {
+  std::vector<const Meeting*> meetings;
+  for (const auto* const list : {&survey.recent, &graph.unhindered()}) {
+    for (const Meeting& meeting : *list) {
+      if (is_cheap(meeting)) meetings.push_back(&meeting);
+    }
+  }
+  std::ranges::stable_sort(meetings, {}, &Meeting::time_ns);
+  constexpr std::size_t groups_max = 2;
+  std::set<const Group*> groups;
+  for (const Blockage& blockage : standoff.blockages) {
+    if (groups.size() < groups_max) groups.insert(blockage.group);
+  }
+  for (auto last = meetings.rbegin(); standoff.blockages.empty() && last != meetings.rend();
+       ++last) {
+    if (groups.size() < groups_max) groups.insert((*last)->group);
+  }
+  std::erase_if(meetings, [&](const Meeting* each) { return !groups.contains(each->group); });
+  return meetings;
+}
+
+/// Dumps have no roots, so the one is chosen that keeps the callers waiting: a rank that has not
+/// come. In a dispute it is the odd rank, since a run holds each block against the root's.
+int root_for(const Blockage& blockage) {
+  const int rank =
+      blockage.is_agreed() ? blockage.awaited().front() : blockage.sides().back().front().rank;
+  return *blockage.group->index_of(rank);
+}
+
+/// A wide all_to_all would take a connection for each pair, and a barrier waits for the same ranks.
+bool becomes_a_barrier(const Blockage& blockage) {
+  constexpr std::size_t members_max = 256;
+  return blockage.operation().kind == CallKind::all_to_all && blockage.is_agreed() &&
+         blockage.group->members.size() > members_max;
+}
+
+/// One rank's part in a meeting.
+struct Part {
+  const Meeting* meeting;
+  const RecordedCall* call;
+  CallKind kind = call->operation->kind;
+  int root = 0;
+};
+
+class StepWriter {
+ public:
+  void add_text(std::string_view text) { steps_ += text; }
+
+  /// Members that are not seen there do as the first caller does.
+  void add_whole(const Meeting& meeting) {
+    std::map<int, std::vector<Part>> parts;
+    for (const auto& [rank, call] : meeting.arrivals) parts[rank] = {{&meeting, call}};
+    for (const int rank : meeting.unseen) parts[rank] = {{&meeting, meeting.arrivals.front().call}};
+    add_folded(parts, meeting.group->members, false);
+  }
+
+  void add_waits(const std::vector<Blockage>& blockages) {
+    std::map<int, std::vector<Part>> parts;
+    std::vector<int> order;
+    for (const Blockage& blockage : blockages) {
+      const int root = root_for(blockage);
+      const bool is_barrier = becomes_a_barrier(blockage);
+      for (const auto& [rank, call] : blockage.arrivals) {
+        if (parts[rank].empty()) order.push_back(rank);
+        parts[rank].push_back(
+            {&blockage, call, is_barrier ? CallKind::barrier : call->operation->kind, root});
+      }
+    }
+    add_folded(parts, order, true);
+  }
+
+  std::string groups_key() const {
+    std::string text;
+    for (const auto& [label, group] : groups_)
+      text += fmt::format("  {}: {}{}\n", label, yaml_ranks(group->members),
+                          group->is_inferred ? "  # Inferred." : "");
+    return text.empty() ? text : "groups:\n" + text;
+  }
+
+  std::string steps_key() const {
+    std::string text;
+    for (const auto& [name, fields] : tensors_)
+      text += fmt::format("  - tensor: {{name: {}, {}, meta: true}}\n", name, fields);
+    return steps_.empty() ? "steps: []\n" : "steps:\n" + text + steps_;
+  }
+
+ private:
+  /// Ranks whose steps read alike share one.
+  void add_folded(const std::map<int, std::vector<Part>>& parts, const std::vector<int>& order,
+                  bool shows_callers) {
+    std::map<std::string, std::vector<int>> ranks_by_step;
+    std::vector<decltype(ranks_by_step)::iterator> steps;
+    for (const int rank : order) {
+      const auto [step, is_new] =
+          ranks_by_step.try_emplace(step_for(parts.at(rank), shows_callers));
+      step->second.push_back(rank);
+      if (is_new) steps.push_back(step);
+    }
+    for (const auto& step : steps) {
+      std::vector<int>& ranks = step->second;
+      std::ranges::sort(ranks);
+      steps_ += step->first;
+      if (ranks != parts.at(ranks.front()).front().meeting->group->members)
+        steps_ += fmt::format("    only: {}\n", yaml_ranks(ranks));
+    }
+  }
+
+  std::string step_for(const std::vector<Part>& parts, bool shows_callers) {
+    const std::string_view stack = *parts.front().call->stack;
+    const std::size_t callers = stack.find('\n');
+    std::string text;
+    if (shows_callers && callers != std::string_view::npos)
+      text = with_line_prefix("  # Called from ", stack.substr(callers + 1));
+    if (parts.size() == 1) return text + "  - " + line_for(parts.front(), "");
+    text += "  - batch:\n";
+    // Each receive of a batch needs a tensor of its own.
+    for (std::size_t index = 0; index < parts.size(); ++index)
+      text += "      - " + line_for(parts[index], fmt::format("_{}", index));
+    return text;
+  }
+
+  std::string line_for(const Part& part, std::string_view suffix) {
+    const Operation& operation = *part.call->operation;
+    const Group& group = *part.meeting->group;
+    std::vector<std::string> fields = arguments_of(part, suffix);
+    if (!group.is_world) {
+      groups_[group.label] = &group;
+      fields.push_back("group: " + group.label);
+    }
+    std::vector<std::string> remarks;
+    if (!part.call->stack->empty()) remarks.emplace_back(detail::first_line(*part.call->stack));
+    if (!operation.is_transfer())
+      remarks.push_back(fmt::format("collective {}", part.meeting->number));
+    if (operation.name != name_of(part.kind)) remarks.push_back("was " + operation.name);
+    return fmt::format("{}: {{{}}}{}{}\n", name_of(part.kind), fmt::join(fields, ", "),
+                       remarks.empty() ? "" : "  # ", fmt::join(remarks, "; "));
+  }
+
+  std::vector<std::string> arguments_of(const Part& part, std::string_view suffix) {
+    const Operation& operation = *part.call->operation;
+    const Group& group = *part.meeting->group;
+    // An empty collective would wait for nobody here, where the real one did.
+    const bool is_padded =
+        operation.count == 0 && !operation.is_transfer() && part.meeting->is_agreed();
+    const Shape block = is_padded ? Shape{1} : operation.shape;
+    const auto own = [&] { return tensor(operation.dtype, block, suffix); };
+    const auto all = [&](std::string_view role) {
+      Shape blocks = block;
+      blocks.insert(blocks.begin(), std::ssize(group.members));
+      return tensor(operation.dtype, blocks, role);
+    };
+    const std::string root = fmt::format("root: {}", part.root);
+    switch (part.kind) {
+      case CallKind::barrier: return {};
+      case CallKind::all_gather: return {"input: " + own(), "output: " + all("")};
+      case CallKind::reduce_scatter: return {"input: " + all(""), "output: " + own()};
+      case CallKind::gather: return {"input: " + own(), "output: " + all(""), root};
+      case CallKind::scatter: return {"input: " + all(""), "output: " + own(), root};
+      case CallKind::all_to_all: return {"input: " + all(""), "output: " + all("_out")};
+      case CallKind::send: return {"tensor: " + own(), "to: " + peer_of(operation, group)};
+      case CallKind::recv: return {"tensor: " + own(), "from: " + peer_of(operation, group)};
+      case CallKind::broadcast:
+      case CallKind::reduce: return {"tensor: " + own(), root};
+      default: return {"tensor: " + own()};
+    }
+  }
+
+  /// A scenario orders a group's members by rank, which PyTorch need not.
+  static std::string peer_of(const Operation& operation, const Group& group) {
+    if (group.recorded_order == nullptr) return std::to_string(operation.peer);
+    return std::to_string(
+        *group.index_of((*group.recorded_order)[static_cast<std::size_t>(operation.peer)]));
+  }
+
+  std::string tensor(DType dtype, const Shape& shape, std::string_view suffix) {
+    std::string name = fmt::format("{}_{}{}", name_of(dtype), fmt::join(shape, "x"), suffix);
+    tensors_[name] = fmt::format("dtype: {}, shape: [{}]", name_of(dtype), fmt::join(shape, ", "));
+    return name;
+  }
+
+  std::map<std::string, const Group*> groups_;
+  std::map<std::string, std::string> tensors_;
+  std::string steps_;
+};
+
+/// Ranks that must not seem to have returned compute until long after the others' timeout.
+std::string idling_step(const std::vector<int>& ranks, std::string_view reason) {
+  if (ranks.empty()) return "";
+  return fmt::format("  - compute: 1h  # {}\n    only: {}\n", reason, yaml_ranks(ranks));
+}
+
+std::string faults_key(const Standoff& standoff) {
+  // A bystander that returned in the end would be counted among the absent.
+  const bool stops_bystanders = standoff.cause == Standoff::Cause::absence;
+  std::string text;
+  for (const int rank : standoff.suspects_hang ? standoff.suspects
+                        : stops_bystanders     ? standoff.bystanders
+                                               : std::vector<int>{})
+    text += fmt::format("  - hang: {{rank: {}, at: 1min}}\n", rank);
+  return text.empty() ? text : "faults:\n" + text;
+}
+
+}  // namespace
+
+std::string write_scenario(const Job& job, const Survey& survey, const WaitGraph& graph,
+                           const Standoff& standoff, std::span<const std::string> notes) {
+  StepWriter writer;
+  for (const Meeting* const meeting : background_of(survey, graph, standoff))
+    writer.add_whole(*meeting);
+  if (!standoff.blockages.empty()) writer.add_text("  # Here each rank stopped.\n");
+  writer.add_waits(standoff.blockages);
+  if (standoff.suspects_hang) {
+    writer.add_text(idling_step(standoff.suspects, standoff.cause == Standoff::Cause::silence
+                                                       ? "No dump."
+                                                       : "Never came to the call."));
+  }
+  writer.add_text(idling_step(standoff.bystanders, "Unknown, or held up elsewhere."));
+
+  std::string text = "# Imported from Flight Recorder dumps.\n";
+  for (const std::string& note : notes) text += with_line_prefix("# ", note);
+  const std::string_view checks =
+      standoff.cause == Standoff::Cause::cycle
+          ? "checks: {drop: [line_order]}  # The steps need not be in the order of the source.\n"
+          : "";
+  return fmt::format("{}description: {}\nranks: {}\n{}{}{}{}", text, conclusion_of(standoff),
+                     job.ranks, checks, writer.groups_key(), writer.steps_key(),
+                     faults_key(standoff));
+}
+
+}  // namespace ranksim::dumps

@@ -1,0 +1,209 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/support/text.hpp"
+#include "harness/checks/makers.hpp"
+#include "harness/checks/skips.hpp"
+#include "harness/diagnosis/tracer.hpp"
+
+namespace ranksim::harness {
+namespace {
+
+using namespace detail;
+using State = Standstill::State;
+
+/// One way in which ranks came to grief.
+struct Trouble {
+  /// From a death or the stop, back to the first cause.
+  std::vector<Scene> scenes;
+  std::optional<std::string> death{};
+  /// The rank that died, if that was of coming to regroup too late.
+  std::optional<int> left_out{};
+};
+
+/// The run stood still, a rank died of a CommError, or the job did not make up for a lost rank. The
+/// other files of this folder name the cause.
+class StallCheck final : public Check {
+ public:
+  EventKinds interests() const override {
+    return tracer_.interests() | event_kinds<ProgramThrew, RunStopped, RankLost, JobRestarted>();
+  }
+
+  void observe(const Moment& moment) override {
+    const Event& event = moment.event;
+    if (const auto* threw = event.as<ProgramThrew>()) {
+      note_death(moment, *threw->failure);
+    } else if (const auto* stopped = event.as<RunStopped>()) {
+      has_met_a_limit_ = is_at_a_limit(*stopped, moment.ledger);
+      const Origin stand{Origin::Source::standstill, no_rank, moment.order, event.time};
+      if (!has_met_a_limit_ && is_news(stand, moment.ledger))
+        troubles_.push_back({tracer_.trace(stand, moment.ledger)});
+    } else if (const auto* lost = event.as<RankLost>()) {
+      // The accident check reports a death that no fault caused.
+      if (moment.ledger.faults()[lost->fault].accident.empty()) losses_[event.rank] = moment.order;
+    } else if (tells_of_trouble(event, moment.ledger)) {
+      last_notice_ = moment.order;
+    }
+    is_restarted_ |= event.as<JobRestarted>() != nullptr;
+    tracer_.observe(moment);
+  }
+
+  void forget(GroupId group) override { tracer_.forget(group); }
+
+  void conclude(const Ledger& ledger, std::vector<Verdict>& verdicts) override {
+    for (Trouble& trouble : troubles_) {
+      Scene& first = trouble.scenes.back();
+      if (first.origin.is_vain_wait()) first.standstill.add_late_providers(ledger.keys());
+      Verdict verdict{explain(trouble, ledger), Verdict::Role::stall, first.origin.order};
+      if (&trouble != &troubles_.back() && follows_from_a_skip(verdict.finding, ledger)) continue;
+      for (const FindingSite& site : first.standstill.sites)
+        verdict.unfinished.push_back(site.rank);
+      verdict.is_timeout = trouble.left_out || first.origin.has_timed_out();
+      verdicts.push_back(std::move(verdict));
+      return;
+    }
+    if (!losses_.empty() && !has_met_a_limit_) conclude_from_losses(ledger, verdicts);
+  }
+
+ private:
+  /// Whether the program has learnt that something is wrong.
+  static bool tells_of_trouble(const Event& event, const Ledger& ledger) {
+    const auto* ended = event.as<WaitEnded>();
+    // A watchdog aborts a group that has a call stuck. Any other abort is just a teardown.
+    if (const auto* aborted = event.as<GroupAborted>()) {
+      const Membership* const membership = ledger.membership(event.rank, aborted->group);
+      return membership != nullptr && !membership->pending.empty();
+    }
+    return (ended != nullptr && ended->failed) || event.as<FailureRaised>() != nullptr ||
+           event.as<Regrouped>() != nullptr;
+  }
+
+  /// The first trouble is the one to explain, unless a skip may turn out to excuse it.
+  bool is_news(const Origin& origin, const Ledger& ledger) const {
+    constexpr std::size_t troubles_max = 32;
+    const auto is_the_same = [&](const Trouble& trouble) {
+      return trouble.scenes.front().origin.order == origin.order;
+    };
+    return troubles_.empty() || (ledger.has_any_skipped() && troubles_.size() < troubles_max &&
+                                 std::ranges::none_of(troubles_, is_the_same));
+  }
+
+  void note_death(const Moment& moment, const Failure& error) {
+    if (!troubles_.empty() && !moment.ledger.has_any_skipped()) return;
+    const std::optional<Origin> origin = tracer_.origin_of(moment, error);
+    if (!origin || !is_news(*origin, moment.ledger)) return;
+    Trouble& trouble = troubles_.emplace_back(Trouble{tracer_.trace(*origin, moment.ledger)});
+    trouble.death = fmt::format("rank {}: {}", moment.event.rank, error.message);
+    if (error.kind == ErrorKind::backend && error.message.starts_with("regroup"))
+      trouble.left_out = moment.event.rank;
+  }
+
+  /// Of the lost ranks, those that the job has not gone on without, knowing that it did.
+  std::vector<int> missed(const Standstill& standstill, const Ledger& ledger) const {
+    const std::vector<int> survivors = standstill.all_in(State::returned);
+    std::vector<int> lost = is_restarted_ || survivors.empty()
+                                ? standstill.all_in(State::lost)
+                                : lost_in_world_of(survivors.front(), standstill, ledger);
+    if (std::ssize(lost) == ledger.size() && !is_restarted_) return lost;
+    std::erase_if(lost, [&](int rank) {
+      if (is_restarted_)
+        return ledger.faults()[standstill.lost_to.at(rank)].kind() != Fault::Kind::crash;
+      const auto loss = losses_.find(rank);
+      return loss == losses_.end() || loss->second < last_notice_;
+    });
+    return lost;
+  }
+
+  void conclude_from_losses(const Ledger& ledger, std::vector<Verdict>& verdicts) const {
+    Standstill standstill = Standstill::of(ledger, {});
+    const std::vector<int> lost = missed(standstill, ledger);
+    if (lost.empty()) return;
+    const bool is_unnoticed = !is_restarted_ && std::ssize(lost) < ledger.size();
+    const std::string_view effect = is_unnoticed    ? ", unnoticed, and never finished"
+                                    : is_restarted_ ? ""
+                                                    : ", and no rank is left";
+    Finding finding = rank_lost(lost, effect, standstill, ledger);
+    if (is_unnoticed)
+      finding.help = "end with a barrier, so that the others can regroup; or allow restarts";
+    std::erase_if(standstill.sites, [&](const FindingSite& site) {
+      return !std::ranges::binary_search(lost, site.rank);
+    });
+    finding.sites = std::move(standstill.sites);
+    const auto last_loss =
+        std::ranges::max_element(losses_, {}, [](auto each) { return each.second; });
+    verdicts.push_back({std::move(finding), Verdict::Role::independent, last_loss->second});
+  }
+
+  Finding explain(const Trouble& trouble, const Ledger& ledger) const {
+    const auto& [scenes, death, left_out] = trouble;
+    const Scene& first = scenes.back();
+    Finding finding = diagnose(first.origin, first.standstill, ledger);
+    if (left_out && finding.faults.empty() && finding.kind != "late_rank")
+      finding = late_to_regroup(*left_out, ledger);
+    if (finding.message.empty()) {
+      finding.message = death.value_or("a call failed");
+    } else if (death) {
+      finding.message += "\nthe first uncaught error was on " + *death;
+    } else if (scenes.size() > 1) {
+      const Finding last = diagnose(scenes[0].origin, scenes[0].standstill, ledger);
+      finding.message +=
+          fmt::format("\nthe error was caught, but then {}", first_line(last.message));
+    }
+    if (first.origin.source == Origin::Source::store && first.origin.is_vain_wait()) {
+      const std::string barrier = ledger.keys().describe_barrier(first.origin.rank);
+      if (!barrier.empty()) finding.message += "\n" + barrier;
+    }
+    if (left_out)
+      finding.help =
+          "catch regroup's BackendError on the rank that is left out, or give regroup longer";
+    add_sites(first, ledger, finding);
+    finding.waits = first.standstill.wait_graph();
+    return finding;
+  }
+
+  void add_sites(const Scene& scene, const Ledger& ledger, Finding& finding) const {
+    std::vector<int> victims;
+    for (FindingSite site : scene.standstill.sites) {
+      if (scene.origin.source == Origin::Source::abort && site.rank == scene.origin.rank &&
+          finding.faults.empty() && finding.kind == "exception")
+        continue;
+      const State state = scene.standstill.state(site.rank);
+      const RankRecord& record = ledger.rank(site.rank);
+      const FindingSite* const failed_call = tracer_.first_failed_call(site.rank);
+      // A closed connection fails a call at once, when other ranks may still be on their way. Where
+      // those ended up says more than where they were.
+      if (!scene.origin.is_vain_wait() && state != State::lost) {
+        if (failed_call != nullptr) {
+          site = *failed_call;
+        } else if (record.uncaught) {
+          site = ledger.site(site.rank, record.uncaught->site,
+                             fmt::format("failed: {}", first_line(record.uncaught->message)));
+        } else if (record.has_ended) {
+          continue;
+        }
+      }
+      const bool has_recovered = record.has_ended && !record.uncaught && record.world != world_id;
+      if (has_recovered) site.note += ", but regrouped and finished";
+      const bool has_suffered =
+          !has_recovered && (state == State::blocked || failed_call != nullptr || record.uncaught);
+      if (has_suffered && state != State::lost) victims.push_back(site.rank);
+      finding.sites.push_back(std::move(site));
+    }
+    finding.victims = without(victims, finding.culprits);
+  }
+
+  Tracer tracer_;
+  std::vector<Trouble> troubles_;
+  /// When a fault last stopped each rank, and when any rank last learnt of trouble.
+  std::map<int, std::uint64_t> losses_;
+  std::uint64_t last_notice_ = 0;
+  bool is_restarted_ = false;
+  bool has_met_a_limit_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Check> make_stall_check() { return std::make_unique<StallCheck>(); }
+
+}  // namespace ranksim::harness

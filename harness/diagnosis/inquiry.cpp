@@ -1,0 +1,159 @@
+#include "harness/diagnosis/inquiry.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/support/text.hpp"
+
+namespace ranksim::harness {
+namespace {
+
+using namespace detail;
+using Obstacle = Standstill::Obstacle;
+using Source = Origin::Source;
+using Rule = Explanation (*)(const Inquiry&);
+
+Explanation first_that_applies(std::initializer_list<Rule> rules, const Inquiry& inquiry) {
+  for (const Rule rule : rules) {
+    if (Explanation finding = rule(inquiry)) return finding;
+  }
+  return std::nullopt;
+}
+
+// In both lists, what would have hung without any fault comes before the faults.
+
+Explanation explain_vain_wait(Inquiry& inquiry) {
+  const auto certain = [&] {
+    return first_that_applies({explain_by_ended_caller, explain_by_cycle_of_calls,
+                               explain_by_lost_party, explain_by_port, explain_by_network_fault,
+                               explain_by_lost_store, explain_by_ended_peer, explain_by_late_party},
+                              inquiry);
+  };
+  if (Explanation finding = certain()) return finding;
+  if (std::ranges::any_of(inquiry.obstacles, &Obstacle::is_open_ended)) {
+    // Any rank might have set the key, so whatever holds any rank up may be the cause.
+    const Origin everywhere{Source::standstill, no_rank, 0, {}};
+    std::vector<const Obstacle*> all = obstacles_behind(everywhere, inquiry.standstill);
+    std::erase_if(all, [&](const Obstacle* each) { return each == inquiry.obstacles.front(); });
+    all.insert(all.begin(), inquiry.obstacles.front());
+    inquiry.obstacles = std::move(all);
+    if (Explanation finding = explain_by_anyone_lost(inquiry)) return finding;
+    if (Explanation finding = certain()) return finding;
+  }
+  return first_that_applies(
+      {explain_by_deaf_port, explain_by_anyone_ended, explain_by_any_cycle, explain_by_anyone_late},
+      inquiry);
+}
+
+Explanation explain_broken_connection(const Inquiry& inquiry) {
+  return first_that_applies(
+      {explain_by_ended_caller, explain_by_cycle_of_calls, explain_by_lost_party, explain_by_port,
+       explain_by_network_fault, explain_by_deaf_port, explain_by_lost_store},
+      inquiry);
+}
+
+/// A watchdog aborts a call that is stuck. A rank that is only busy is no reason, though.
+Explanation explain_abort(const Inquiry& inquiry) {
+  return first_that_applies(
+      {explain_by_ended_caller, explain_by_cycle_of_calls, explain_by_lost_party,
+       explain_by_network_fault, explain_by_lost_store},
+      inquiry);
+}
+
+/// Where no rule applies. An empty message stands for that of the uncaught error.
+Finding unexplained(const Inquiry& inquiry) {
+  const Origin& origin = inquiry.origin;
+  if (origin.source == Source::standstill)
+    return {.kind = "deadlock", .message = "no rank can move"};
+  if (origin.source == Source::abort) {
+    return {.kind = "exception",
+            .message = fmt::format("rank {} aborted {}, which was still needed", origin.rank,
+                                   inquiry.ledger.group_name(origin.group)),
+            .culprits = {origin.rank},
+            .sites = {inquiry.ledger.site(origin.rank, origin.site, "aborted it")},
+            .help = "catch the CommError on every member, and regroup"};
+  }
+  const auto& obstacles = inquiry.obstacles;
+  const auto complete = std::ranges::find_if(obstacles, &Obstacle::is_complete);
+  if (origin.is_vain_wait() && complete != obstacles.end()) {
+    return {.kind = "network",
+            .message = fmt::format("{}; all have come, but the data did not cross in time",
+                                   (*complete)->describe((*complete)->waiters)),
+            .help = "raise the timeout, which counts from when a call is issued"};
+  }
+  const bool is_of_network = origin.kind == ErrorKind::network || origin.kind == ErrorKind::timeout;
+  return {.kind = is_of_network ? "network" : "exception", .culprits = {origin.rank}};
+}
+
+}  // namespace
+
+std::vector<const Obstacle*> obstacles_behind(const Origin& origin, const Standstill& standstill) {
+  std::vector<std::size_t> roots;
+  if (origin.source == Source::standstill) {
+    for (const int rank : standstill.all_in(Standstill::State::blocked)) {
+      const std::vector<std::size_t>& waits = standstill.waits[static_cast<std::size_t>(rank)];
+      roots.insert(roots.end(), waits.begin(), waits.end());
+    }
+  } else if (origin.source == Source::call || origin.source == Source::abort) {
+    const auto front = standstill.fronts.find({origin.rank, origin.group});
+    if (front != standstill.fronts.end()) roots = front->second;
+  } else if (origin.source == Source::store || origin.source == Source::socket) {
+    roots = standstill.waits[static_cast<std::size_t>(origin.rank)];
+  }
+  std::vector<const Obstacle*> obstacles;
+  for (const std::size_t index : standstill.reach(roots))
+    obstacles.push_back(&standstill.obstacles[index]);
+  return obstacles;
+}
+
+bool is_at_a_limit(const RunStopped& stopped, const Ledger& ledger) {
+  if (stopped.reason != RunStopped::Reason::nothing_can_move) return true;
+  for (int rank = 0; rank < ledger.size(); ++rank) {
+    const RankRecord& record = ledger.rank(rank);
+    if (record.wait && record.wait->reason == WaitBegan::Reason::compute &&
+        record.wait->deadline == no_timeout && !record.lost_to)
+      return true;
+  }
+  return false;
+}
+
+std::optional<Finding> diagnose_polling(const Standstill& standstill, const Ledger& ledger) {
+  // What has ended a rank has a finding already.
+  if (!standstill.all_in(Standstill::State::threw).empty()) return std::nullopt;
+  const Origin origin{Source::standstill, no_rank, 0, standstill.time};
+  Inquiry inquiry{origin, standstill, ledger, {}};
+  // A younger call may just be under way.
+  for (const Obstacle& obstacle : standstill.obstacles) {
+    if (obstacle.is_call() && obstacle.since <= standstill.time / 2)
+      inquiry.obstacles.push_back(&obstacle);
+  }
+  if (Explanation finding = explain_abort(inquiry)) return finding;
+  for (int rank = 0; rank < ledger.size() && !standstill.lost_to.empty(); ++rank) {
+    if (standstill.lost_to.contains(rank) || ledger.keys().polling(rank) == nullptr) continue;
+    const std::vector<int> lost = lost_in_world_of(rank, standstill, ledger);
+    if (lost.empty()) break;
+    return rank_lost(lost, fmt::format(", while rank {} polls the store", rank), standstill,
+                     ledger);
+  }
+  return std::nullopt;
+}
+
+Finding diagnose(const Origin& origin, const Standstill& standstill, const Ledger& ledger) {
+  Inquiry inquiry{origin, standstill, ledger, obstacles_behind(origin, standstill)};
+  // A rank that has ended would come first, and that is no failure if it has skipped the test.
+  Explanation finding =
+      ledger.has_any_skipped() ? explain_by_cycle_of_calls(inquiry) : std::nullopt;
+  if (finding) return *std::move(finding);
+  if (origin.source == Source::abort) {
+    finding = explain_abort(inquiry);
+  } else if (origin.is_vain_wait()) {
+    finding = explain_vain_wait(inquiry);
+  } else if (origin.kind == ErrorKind::network ||
+             (origin.kind == ErrorKind::store && origin.source == Source::call)) {
+    finding = explain_broken_connection(inquiry);
+  }
+  return finding ? *std::move(finding) : unexplained(inquiry);
+}
+
+}  // namespace ranksim::harness

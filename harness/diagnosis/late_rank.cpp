@@ -1,0 +1,76 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/support/text.hpp"
+#include "harness/diagnosis/inquiry.hpp"
+
+namespace ranksim::harness {
+namespace {
+
+using namespace detail;
+using Obstacle = Standstill::Obstacle;
+using State = Standstill::State;
+
+/// The faults that have held a culprit up in that time.
+void add_delays(Finding& finding, Duration from, Duration to, const Ledger& ledger) {
+  for (const FiredFault& fired : ledger.faults().all()) {
+    const bool delays = fired.kind() != Fault::Kind::corrupt && fired.kind() != Fault::Kind::nan &&
+                        fired.kind() != Fault::Kind::crash;
+    if (delays && fired.overlaps(from, to) && fired.hits_among(finding.culprits) > 0)
+      finding.faults.push_back(fired.fault);
+  }
+}
+
+Finding late_rank(const Obstacle& obstacle, std::vector<int> busy, const Inquiry& inquiry) {
+  Finding finding{.kind = "late_rank",
+                  .message = fmt::format("{} until the timeout, while {} {} still busy",
+                                         obstacle.describe(obstacle.waiters), format_ranks(busy),
+                                         busy.size() == 1 ? "is" : "are"),
+                  .culprits = std::move(busy)};
+  add_delays(finding, obstacle.since, inquiry.origin.time, inquiry.ledger);
+  return finding;
+}
+
+}  // namespace
+
+Explanation explain_by_late_party(const Inquiry& inquiry) {
+  const Obstacle* nearest = nullptr;
+  std::vector<int> late;
+  for (const Obstacle* const obstacle : inquiry.obstacles) {
+    const std::vector<int> busy = inquiry.standstill.select(obstacle->absent, State::busy);
+    if (nearest == nullptr && !busy.empty()) nearest = obstacle;
+    late.insert(late.end(), busy.begin(), busy.end());
+  }
+  if (nearest == nullptr) return std::nullopt;
+  return late_rank(*nearest, sorted_set(std::move(late)), inquiry);
+}
+
+Finding late_to_regroup(int rank, const Ledger& ledger) {
+  Finding finding{
+      .kind = "late_rank",
+      .message = fmt::format("rank {} came to regroup after the others had gone on", rank),
+      .culprits = {rank}};
+  add_delays(finding, ledger.made_at(ledger.rank(rank).world), no_timeout, ledger);
+  return finding;
+}
+
+std::vector<int> may_be_late(const Inquiry& inquiry) {
+  std::vector<int> busy = inquiry.standstill.all_in(State::busy);
+  const auto wait = std::ranges::find_if(inquiry.obstacles, &Obstacle::is_open_ended);
+  if (wait == inquiry.obstacles.end() || (*wait)->keys.empty()) return busy;
+  std::erase_if(busy, [&](int rank) {
+    const RankRecord& record = inquiry.ledger.rank(rank);
+    return record.has_ended && !record.uncaught;
+  });
+  return busy;
+}
+
+Explanation explain_by_anyone_late(const Inquiry& inquiry) {
+  const auto wait = std::ranges::find_if(inquiry.obstacles, &Obstacle::is_open_ended);
+  std::vector<int> busy = may_be_late(inquiry);
+  if (wait == inquiry.obstacles.end() || busy.empty()) return std::nullopt;
+  return late_rank(**wait, std::move(busy), inquiry);
+}
+
+}  // namespace ranksim::harness

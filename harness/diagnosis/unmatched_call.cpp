@@ -1,0 +1,167 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/support/text.hpp"
+#include "harness/diagnosis/inquiry.hpp"
+
+namespace ranksim::harness {
+namespace {
+
+using namespace detail;
+using Obstacle = Standstill::Obstacle;
+using State = Standstill::State;
+
+std::vector<int> ended_among(const std::vector<int>& ranks, const Standstill& standstill) {
+  std::vector<int> ended;
+  for (const int rank : ranks) {
+    if (Standstill::is_ended(standstill.state(rank))) ended.push_back(rank);
+  }
+  return ended;
+}
+
+FindingSite last_site_of(int rank, const Ledger& ledger) {
+  const RankRecord& record = ledger.rank(rank);
+  const std::string_view verb = record.uncaught ? "threw" : "returned";
+  if (!record.last_call) return {.rank = rank, .note = fmt::format("{} without a call", verb)};
+  return ledger.site(rank, record.last_call->site,
+                     fmt::format("{} after {}", verb, ledger.last_call_name(rank)));
+}
+
+Finding unmatched_call(const Obstacle& obstacle, const std::vector<int>& callers,
+                       const std::vector<int>& leavers, const Ledger& ledger) {
+  Finding finding{.kind = "unmatched_call",
+                  .message = fmt::format("{}, but {} ended without {}", obstacle.describe(callers),
+                                         format_ranks(leavers),
+                                         obstacle.is_call() ? "making that call" : "answering"),
+                  .culprits = outvoted({callers, leavers})};
+  if (!obstacle.is_call()) finding.help = "check the key or address on both sides, and who sets it";
+  for (const int rank : leavers) finding.sites.push_back(last_site_of(rank, ledger));
+  return finding;
+}
+
+/// Whether the last call of `rank` is a collective that one of `callers` has not made.
+class Witnesses {
+ public:
+  Witnesses(const std::vector<int>& callers, const Ledger& ledger)
+      : callers_(&callers), ledger_(&ledger) {}
+
+  bool misses_a_caller(int rank) {
+    const std::optional<PendingCall>& call = ledger_->rank(rank).last_call;
+    if (!call || call->sequence == 0) return false;
+    const auto [entry, is_new] = answers_.try_emplace({call->group, call->sequence});
+    if (!is_new) return entry->second;
+    return entry->second = std::ranges::any_of(*callers_, [&](int caller) {
+             const Membership* const membership = ledger_->membership(caller, call->group);
+             return membership != nullptr && membership->collectives.issued < call->sequence;
+           });
+  }
+
+ private:
+  const std::vector<int>* callers_;
+  const Ledger* ledger_;
+  std::map<std::pair<GroupId, std::int64_t>, bool> answers_;
+};
+
+/// A rank that was still on its way at the first sign of trouble has chosen its side by now. One
+/// that is stuck elsewhere is against the callers only if it is them that it waits for.
+Finding unmatched_collective(const Obstacle& obstacle, const std::vector<int>& ended,
+                             const Ledger& ledger) {
+  std::vector<int> callers;
+  std::vector<int> leavers;
+  std::vector<int> stuck;
+  for (const int member : obstacle.parties) {
+    const Membership* const membership = ledger.membership(member, obstacle.group);
+    const RankRecord& record = ledger.rank(member);
+    const bool came = membership != nullptr && membership->collectives.issued >= obstacle.sequence;
+    const bool returned = record.has_ended && !record.uncaught;
+    const bool gave_up = membership != nullptr && membership->has_failed;
+    if (std::ranges::binary_search(ended, member) || (!came && returned && !gave_up)) {
+      leavers.push_back(member);
+    } else if (came) {
+      callers.push_back(member);
+    } else if (!record.lost_to) {
+      stuck.push_back(member);
+    }
+  }
+  Finding finding = unmatched_call(obstacle, callers, leavers, ledger);
+  Witnesses witnesses(callers, ledger);
+  const auto against = static_cast<std::size_t>(
+      std::ranges::count_if(stuck, [&](int rank) { return witnesses.misses_a_caller(rank); }));
+  const std::size_t for_the_call = callers.size() + stuck.size() - against;
+  const std::size_t for_leaving = leavers.size() + against;
+  finding.culprits = for_the_call < for_leaving ? callers : leavers;
+  if (for_the_call == for_leaving) {
+    callers.insert(callers.end(), leavers.begin(), leavers.end());
+    finding.culprits = sorted_set(std::move(callers));
+  }
+  return finding;
+}
+
+/// Whether, by the end, any rank but `peer` has issued a call that `leaver` has not answered.
+bool is_missed_by_a_third(int leaver, int peer, const Ledger& ledger) {
+  for (const auto& [group, own] : ledger.rank(leaver).groups) {
+    for (const int member : ledger.members(group).expand()) {
+      const Membership* const other = ledger.membership(member, group);
+      if (member == peer || member == leaver || other == nullptr) continue;
+      if (other->collectives.issued > own.collectives.issued) return true;
+      for (const auto& [asked, answer] :
+           {std::pair(CallKind::send, CallKind::recv), std::pair(CallKind::recv, CallKind::send)}) {
+        if (other->transfers_issued(asked, leaver) > own.transfers_issued(answer, member))
+          return true;
+      }
+    }
+  }
+  return false;
+}
+
+/// The two ends tie, unless the one that has gone has let others down too.
+Finding unmatched_transfer(const Obstacle& obstacle, int leaver, const Ledger& ledger) {
+  Finding finding = unmatched_call(obstacle, obstacle.waiters, {leaver}, ledger);
+  if (is_missed_by_a_third(leaver, obstacle.waiters.front(), ledger)) finding.culprits = {leaver};
+  return finding;
+}
+
+}  // namespace
+
+Explanation explain_by_ended_caller(const Inquiry& inquiry) {
+  for (const Obstacle* const obstacle : inquiry.obstacles) {
+    if (!obstacle->is_call()) continue;
+    const std::vector<int> ended = ended_among(obstacle->absent, inquiry.standstill);
+    if (ended.empty()) continue;
+    if (obstacle->kind == Obstacle::Kind::collective)
+      return unmatched_collective(*obstacle, ended, inquiry.ledger);
+    return unmatched_transfer(*obstacle, ended.front(), inquiry.ledger);
+  }
+  return std::nullopt;
+}
+
+Explanation explain_by_ended_peer(const Inquiry& inquiry) {
+  for (const Obstacle* const obstacle : inquiry.obstacles) {
+    const std::vector<int> ended = ended_among(obstacle->absent, inquiry.standstill);
+    if (!ended.empty()) return unmatched_call(*obstacle, obstacle->waiters, ended, inquiry.ledger);
+  }
+  return std::nullopt;
+}
+
+// If no rank that is left can set a key, or went on to, those that have ended should have.
+Explanation explain_by_anyone_ended(const Inquiry& inquiry) {
+  const Standstill& standstill = inquiry.standstill;
+  if (!may_be_late(inquiry).empty()) return std::nullopt;
+  Obstacle all;
+  for (const Obstacle* const obstacle : inquiry.obstacles) {
+    if (!obstacle->is_open_ended()) continue;
+    all.name = all.waiters.empty() ? obstacle->name : "on the store or on sockets";
+    all.waiters.insert(all.waiters.end(), obstacle->waiters.begin(), obstacle->waiters.end());
+  }
+  std::vector<int> everyone(standstill.states.size());
+  std::iota(everyone.begin(), everyone.end(), 0);
+  std::vector<int> ended = standstill.all_in(State::busy);
+  std::ranges::copy(ended_among(everyone, standstill), std::back_inserter(ended));
+  std::ranges::sort(ended);
+  if (all.waiters.empty() || ended.empty()) return std::nullopt;
+  return unmatched_call(all, sorted_set(all.waiters), ended, inquiry.ledger);
+}
+
+}  // namespace ranksim::harness

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <ranksim/replay.hpp>
+
+#include "harness/recording/recording.hpp"
+#include "posix/interruption.hpp"
+
+namespace ranksim::harness {
+
+class Pictures;
+class Transcriber;
+
+/// Writes those of the pictures that have a path.
+void write_pictures(const Pictures& pictures, const Report& report, const Provenance& provenance,
+                    const std::string& trace, const std::string& html);
+
+/// A run in this process, which leaves files behind.
+class FiledRun final : private Watcher {
+ public:
+  /// Checks the paths, and runs. `may_record` readies it for `recording()` even with no path.
+  FiledRun(Options options, const detail::Program& program, Provenance provenance, RunFiles files,
+           bool may_record = false, Conduct conduct = {});
+  FiledRun(const FiledRun&) = delete;
+  FiledRun& operator=(const FiledRun&) = delete;
+  ~FiledRun() override;
+
+  Outcome& outcome() { return outcome_; }
+  /// Under a launcher, only one process hears the events, and so only that one writes.
+  bool is_the_writer() const { return has_heard_; }
+  Recording recording() const;
+  void write_files() const;
+
+ private:
+  void watch(const detail::Event&, std::uint64_t, const Ledger&) override { has_heard_ = true; }
+
+  /// Last to go, so that an interrupted run is still reported and filed.
+  std::optional<posix::Interruption> interruption_;
+  Options options_;
+  Provenance provenance_;
+  RunFiles files_;
+  std::unique_ptr<Pictures> pictures_;
+  std::unique_ptr<Transcriber> transcriber_;
+  Outcome outcome_;
+  bool has_heard_;
+};
+
+}  // namespace ranksim::harness

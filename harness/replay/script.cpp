@@ -1,0 +1,239 @@
+#include "harness/replay/script.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/support/hash.hpp"
+#include "core/support/text.hpp"
+#include "harness/replay/call_rules.hpp"
+#include "harness/replay/transcript_json.hpp"
+
+namespace ranksim::harness {
+namespace {
+
+using namespace detail;
+using step::GroupNumber;
+
+/// Over a century, and far from overflow.
+constexpr Duration time_max{std::int64_t{1} << 62U};
+
+/// Where one rank's tensor is a hash, all of that label must be, or they would differ. The label
+/// then says so, since a finding quotes the values.
+void hash_replicas_alike(Transcript& transcript) {
+  std::set<std::string> labels;
+  for (const Step& each : transcript.steps) {
+    const auto* replica = each.as<step::Replica>();
+    if (replica != nullptr && replica->is_hashed) labels.insert(replica->label);
+  }
+  for (Step& each : transcript.steps) {
+    auto* const replica = std::get_if<step::Replica>(&each.action);
+    if (replica == nullptr || !labels.contains(replica->label)) continue;
+    const std::uint64_t hash =
+        hash_fields(replica->dtype, hash_bytes(std::as_bytes(std::span(replica->shape))),
+                    hash_bytes(replica->bytes));
+    replica->label = "the hash of " + (replica->label.empty() ? "a tensor" : replica->label);
+    replica->dtype = DType::uint64;
+    replica->shape = {1};
+    replica->bytes.resize(sizeof hash);
+    std::memcpy(replica->bytes.data(), &hash, sizeof hash);
+  }
+}
+
+/// Files each step, once it is sure that the emulator and the checks can take it.
+class Editor {
+ public:
+  Editor(const Options& options, std::vector<Script::Attempt>& attempts)
+      : options_(&options), attempts_(&attempts) {
+    begin_attempt({});
+  }
+
+  void take(const Step& each) {
+    step_ = &each;
+    expect_that(attempt().cut == nullptr, "no step after the stop");
+    require_time(each.time, attempt().start);
+    std::visit([this](const auto& action) { this->file(action); }, each.action);
+  }
+
+ private:
+  struct RankState {
+    /// False once the rank has left it.
+    std::map<GroupNumber, bool> groups{{0, true}};
+    CallNumber last_number = 0;
+    int scopes = 0;
+    bool has_ended = false;
+  };
+
+  Script::Attempt& attempt() const { return attempts_->back(); }
+  RankState& rank() { return ranks_[static_cast<std::size_t>(step_->rank)]; }
+
+  void begin_attempt(Duration start) {
+    ranks_.assign(static_cast<std::size_t>(options_->ranks), {});
+    attempts_->push_back({.start = start});
+    attempt().steps_by_rank.resize(ranks_.size());
+  }
+
+  static void require_time(std::optional<Duration> time, Duration earliest) {
+    if (!time) return;
+    expect_that(*time >= earliest && *time <= time_max, "a time from {} to 2^62 ns, got {}",
+                earliest.count(), time->count());
+  }
+
+  void require_rank(int rank) const {
+    expect_that(rank >= 0 && rank < options_->ranks, "a rank from 0 to {}, got {}",
+                options_->ranks - 1, rank);
+  }
+
+  void require_peer(int peer) const {
+    if (peer != no_rank) require_rank(peer);
+  }
+
+  void require_held(GroupNumber group) {
+    const auto entry = rank().groups.find(group);
+    expect_that(entry != rank().groups.end() && entry->second,
+                "a group that rank {} has joined and not left, got {}", step_->rank, group);
+  }
+
+  void file(const step::Group& group) {
+    expect_that(group.group > 0 && !attempt().groups.contains(group.group),
+                "a new group number above 0, got {}", group.group);
+    expect_that(!group.members.empty(), "1 member or more");
+    std::map<int, int> places;
+    for (const int member : group.members) {
+      require_rank(member);
+      const bool is_new = places.try_emplace(member, static_cast<int>(places.size())).second;
+      expect_that(is_new, "each member once, got {} twice", member);
+    }
+    attempt().groups[group.group] = {Members::compress(group.members), std::move(places),
+                                     plan_tree(group.members, options_->cluster.ranks_per_host)};
+  }
+
+  void file(const step::Restart&) {
+    attempt().cut = step_;
+    begin_attempt(step_->time);
+  }
+
+  void file(const RunStopped&) { attempt().cut = step_; }
+
+  void file(const step::Overflow&) {
+    throw std::invalid_argument(
+        fmt::format("the run made too many calls to keep, and was recorded no further after {}; "
+                    "record a shorter one",
+                    format_duration(step_->time)));
+  }
+
+  void file(const step::Strike& strike) {
+    require_rank(step_->rank);
+    require_time(strike.resumed, step_->time);
+    expect_that(strike.fault.has_value() == strike.accident.empty(), "a fault or an accident");
+    if (strike.fault) {
+      const std::vector<Fault>& faults = options_->faults;
+      expect_that(*strike.fault < faults.size(), "a fault below the options' {}, got {}",
+                  faults.size(), *strike.fault);
+      const Fault& fault = faults[*strike.fault];
+      using Kind = Fault::Kind;
+      const bool is_real =
+          fault.kind() == Kind::crash || fault.kind() == Kind::hang || fault.kind() == Kind::slow;
+      expect_that(is_real && fault.terms().ranks[0] == step_->rank,
+                  "a crash, hang or slow of rank {}, got {}", step_->rank, fault.to_string());
+    }
+    attempt().strikes.push_back(step_);
+  }
+
+  template <class Action>
+  void file(const Action& action) {
+    require_rank(step_->rank);
+    expect_that(!rank().has_ended, "no step of rank {} after its end", step_->rank);
+    if constexpr (requires { action.group; } && !std::is_same_v<Action, step::Join>)
+      require_held(action.group);
+    follow(action);
+    attempt().steps_by_rank[static_cast<std::size_t>(step_->rank)].push_back(step_);
+  }
+
+  void follow(const step::Issue& issue) {
+    expect_that(issue.number > rank().last_number, "a number above {}, got {}", rank().last_number,
+                issue.number);
+    rank().last_number = issue.number;
+    expect_that(issue.timeout > Duration::zero(), "a timeout above 0");
+    require_time(issue.finished, step_->time);
+    if (issue.error) {
+      expect_that(issue.finished.has_value(), "a call with an error to have finished");
+      require_peer(issue.error->peer);
+    }
+    if (issue.group == 0) {
+      require_issuable(issue.calls, step_->rank, options_->ranks);
+    } else {
+      const Script::Group& group = attempt().groups.at(issue.group);
+      require_issuable(issue.calls, group.places.at(step_->rank), group.members.size());
+    }
+  }
+
+  void follow(const step::Wait& wait) {
+    require_time(wait.until, step_->time);
+    require_peer(wait.peer);
+    if (wait.reason != WaitBegan::Reason::call && wait.reason != WaitBegan::Reason::poll) return;
+    expect_that(wait.number > 0 && wait.number <= rank().last_number,
+                "the number of a call that has been issued, got {}", wait.number);
+  }
+
+  void follow(const step::Join& join) {
+    const auto group = attempt().groups.find(join.group);
+    expect_that(group != attempt().groups.end() && group->second.places.contains(step_->rank),
+                "a group with rank {} among its members, got {}", step_->rank, join.group);
+    const bool is_new = rank().groups.try_emplace(join.group, true).second;
+    expect_that(is_new, "rank {} to join group {} once", step_->rank, join.group);
+  }
+
+  static void follow(const step::Replica& replica) {
+    if (replica.is_hashed) return;
+    std::int64_t bytes = size_of(replica.dtype);
+    const bool is_empty = std::ranges::count(replica.shape, 0) > 0;
+    bool is_sound = true;
+    for (const std::int64_t length : replica.shape)
+      is_sound &= length >= 0 && !__builtin_mul_overflow(bytes, is_empty ? 0 : length, &bytes);
+    expect_that(is_sound && bytes == std::ssize(replica.bytes), "the bytes of {} {}, got {}",
+                name_of(replica.dtype), format_list(replica.shape), replica.bytes.size());
+  }
+
+  static void follow(const step::Samples& samples) {
+    const Deal& deal = samples.deal;
+    expect_that(deal.size >= 0, "a size of 0 or more, got {}", deal.size);
+    expect_that(samples.share >= 0 && samples.share < deal.replicas,
+                "a share below the {} replicas, got {}", deal.replicas, samples.share);
+  }
+
+  void follow(const step::Leave& leave) { rank().groups[leave.group] = false; }
+  void follow(const step::EnterScope&) { ++rank().scopes; }
+  void follow(const step::LeaveScope&) { expect_that(rank().scopes-- > 0, "a scope to leave"); }
+  void follow(const step::Throw& threw) const { require_peer(threw.error.peer); }
+  void follow(const step::End&) { rank().has_ended = true; }
+  static void follow(const auto&) {}
+
+  const Options* options_;
+  std::vector<Script::Attempt>* attempts_;
+  std::vector<RankState> ranks_;
+  const Step* step_ = nullptr;
+};
+
+}  // namespace
+
+GroupLayout Script::Group::layout_for(GroupNumber number, int rank) const {
+  const int place = places.at(rank);
+  return {static_cast<GroupId>(number), place, members, tree[static_cast<std::size_t>(place)]};
+}
+
+Script Script::of(Transcript transcript, const Options& options) {
+  Script script{std::move(transcript)};
+  Editor editor(options, script.attempts);
+  const std::vector<Step>& steps = script.transcript.steps;
+  for (std::size_t index = 0; index < steps.size(); ++index) {
+    try {
+      editor.take(steps[index]);
+    } catch (const std::invalid_argument& error) {
+      refuse_step(index, error.what());
+    }
+  }
+  hash_replicas_alike(script.transcript);
+  return script;
+}
+
+}  // namespace ranksim::harness

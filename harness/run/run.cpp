@@ -1,0 +1,97 @@
+#include <ranksim/errors.hpp>
+#include <ranksim/run.hpp>
+
+#include "core/memory/memory_watch.hpp"
+#include "core/model/options.hpp"
+#include "core/support/pool.hpp"
+#include "core/support/reject.hpp"
+#include "emulator/emulator.hpp"
+#include "harness/checks/makers.hpp"
+#include "harness/checks/nondeterminism.hpp"
+#include "harness/run/judge.hpp"
+#include "harness/state/kinds.hpp"
+#include "posix/interruption.hpp"
+#include "real/real.hpp"
+
+namespace ranksim {
+namespace harness {
+namespace {
+
+Attendant current_attendant = nullptr;
+
+Outcome run_emulated(const Options& options, const detail::Program& program,
+                     const Conduct& conduct) {
+  const std::uint64_t seed = options.seed.value_or(0);
+  // For the world and the checks, and so made before both.
+  const detail::Pool pool;
+  const std::atomic<int>* const interruption = &posix::Interruption::signal();
+  Trail first_run;
+  std::unique_ptr<Check> comparison;
+  if (is_added("nondeterminism", options)) {
+    emulator::run(options, seed, program, first_run, {conduct.pulse, nullptr, interruption});
+    comparison = make_nondeterminism_check(first_run);
+  }
+  Judge judge(options, std::move(comparison), conduct.watchers);
+  emulator::run(options, seed, program, judge, {conduct.pulse, conduct.controls, interruption});
+  return std::move(judge).conclude();
+}
+
+class RealJudge final : public real::Referee {
+ public:
+  RealJudge(const Options& options, const Conduct& conduct)
+      : judge_(options, nullptr, conduct.watchers) {}
+
+  void observe(const detail::Event& event) override { judge_.observe(event); }
+  std::string conclude() override { return to_bytes(std::move(judge_).conclude()); }
+
+ private:
+  Judge judge_;
+};
+
+}  // namespace
+
+void require_outside_any_rank(std::string_view name) {
+  if (detail::RankContext::current() != nullptr)
+    detail::reject({}, "{}: expected a call from outside any rank, since runs do not nest", name);
+}
+
+void set_attendant(Attendant attendant) { current_attendant = attendant; }
+
+Outcome attended(const detail::Program& program, const Perform& perform) {
+  const bool is_refused = !program || detail::RankContext::current() != nullptr;
+  return current_attendant == nullptr || is_refused ? perform(program)
+                                                    : current_attendant(program, perform);
+}
+
+void validate_run(const Options& options) {
+  detail::validate(options);
+  validate_kinds(options);
+  if (is_real(options)) real::validate_faults(options);
+}
+
+void require_room_for(const Options& options) {
+  if (!is_real(options)) detail::require_room_for_ranks(options.ranks, emulator::bytes_per_rank);
+}
+
+Outcome carry_out(const Options& options, const detail::Program& program, const Conduct& conduct) {
+  require_outside_any_rank("run");
+  if (!program) detail::reject({}, "run: expected a program, got an empty function");
+  validate_run(options);
+  require_room_for(options);
+
+  const detail::MemoryWatch memory_watch;
+  if (!is_real(options)) return run_emulated(options, program, conduct);
+  RealJudge judge(options, conduct);
+  return outcome_from(real::run(options, program, judge));
+}
+
+}  // namespace harness
+
+Report run(const Options& options, std::function<void(Rank&)> program) {
+  return harness::attended(
+             program,
+             [&](const detail::Program& attended) { return harness::carry_out(options, attended); })
+      .report;
+}
+
+}  // namespace ranksim

@@ -1,0 +1,122 @@
+#include "harness/state/event_text.hpp"
+
+#include <fmt/core.h>
+
+#include <array>
+
+#include "core/support/text.hpp"
+
+namespace ranksim::harness {
+namespace {
+
+using namespace detail;
+
+/// In the order of `Event::Detail`.
+constexpr auto phrases = std::to_array<std::string_view>({"started",
+                                                          "threw",
+                                                          "ended",
+                                                          "was refused a call",
+                                                          "began to wait",
+                                                          "ended a wait",
+                                                          "joined a group",
+                                                          "left a group",
+                                                          "aborted a group",
+                                                          "regrouped",
+                                                          "labelled a group",
+                                                          "issued a call",
+                                                          "was cleaning up",
+                                                          "began a call",
+                                                          "gave a call its data",
+                                                          "got a call's results",
+                                                          "finished a call",
+                                                          "saw a call finish",
+                                                          "got a call's error",
+                                                          "dropped a call",
+                                                          "synchronized",
+                                                          "used a tensor",
+                                                          "took a raw pointer",
+                                                          "discarded a tensor",
+                                                          "made an output",
+                                                          "offered a replica",
+                                                          "failed a check",
+                                                          "logged a line",
+                                                          "entered a scope",
+                                                          "left a scope",
+                                                          "queried the store",
+                                                          "was served by the store",
+                                                          "closed a store",
+                                                          "used a port",
+                                                          "received a packet",
+                                                          "had a fault",
+                                                          "was lost",
+                                                          "resumed",
+                                                          "sent a flipped bit",
+                                                          "had an input poisoned",
+                                                          "restarted",
+                                                          "stopped",
+                                                          "took its samples",
+                                                          "asked for a sampler's remainder",
+                                                          "let go of a sampler",
+                                                          "skipped the test",
+                                                          "had been held back"});
+static_assert(phrases.size() == std::variant_size_v<Event::Detail>);
+
+std::string note_of(const Event& event, const Ledger& ledger) {
+  if (const auto* issued = event.as<CallIssued>())
+    return "issued " + ledger.call_name(*issued->call, issued->group);
+  if (const auto* taken = event.as<DataTaken>())
+    return "gave its data to " + ledger.call_name(*taken->call, taken->group);
+  if (const auto* wait = event.as<WaitBegan>()) {
+    if (wait->reason == WaitBegan::Reason::compute) return "began to compute";
+    if (!wait->what.empty()) return fmt::format("began to wait {}", wait->what);
+  }
+  if (const auto* output = event.as<OutputMade>()) return "made the output " + quote(output->name);
+  if (const auto* fired = event.as<FaultFired>())
+    return "had the fault " + fired->fault->to_string();
+  if (const auto* used = event.as<PortUsed>()) {
+    constexpr std::array<std::string_view, 6> verbs{"listened on",    "could not listen on",
+                                                    "closed",         "connected to",
+                                                    "was refused by", "found no room at"};
+    return fmt::format("{} port {}", verbs.at(static_cast<std::size_t>(used->what)), used->port);
+  }
+  if (const auto* served = event.as<StoreServed>())
+    return "was served by the store, on the key " + quote(served->key);
+  if (const auto* packet = event.as<PacketArrived>()) {
+    return fmt::format(
+        "received {} from {}", count_of(packet->bytes, "byte"),
+        packet->from == no_rank ? "the launcher" : fmt::format("rank {}", packet->from));
+  }
+  return std::string(phrase_of(event.detail.index()));
+}
+
+}  // namespace
+
+Site site_in(const Event& event) {
+  return std::visit(
+      [](const auto& kind) -> Site {
+        if constexpr (requires { kind.site; }) {
+          return kind.site;
+        } else if constexpr (requires { kind.call->site; }) {
+          return kind.call->site;
+        } else {
+          return {};
+        }
+      },
+      event.detail);
+}
+
+std::string_view phrase_of(std::size_t kind) { return phrases.at(kind); }
+
+FindingSite describe(const Event& event, const Ledger& ledger) {
+  std::string note = note_of(event, ledger);
+  if (event.rank == no_rank) return {.rank = no_rank, .note = "the job " + note};
+  Site site = site_in(event);
+  const std::optional<PendingCall>& call = ledger.rank(event.rank).last_call;
+  if (site.line == 0 && call) {
+    site = call->site;
+    note += ", after issuing " + ledger.last_call_name(event.rank);
+  }
+  return ledger.site(event.rank, site, std::move(note));
+}
+
+}  // namespace ranksim::harness

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <bitset>
+
+#include "harness/state/ledger.hpp"
+
+namespace ranksim::harness {
+
+/// An event, and the state of the job just before it.
+struct Moment {
+  /// For DataTaken: the largest magnitude among the call's float inputs; NaN if one is. The checks
+  /// share the one pass over the data that it takes.
+  double largest_input() const;
+  /// The call that the event issues, unless its group has failed on that rank: then it sends
+  /// nothing.
+  const detail::CallIssued* live_call() const;
+
+  const detail::Event& event;
+  std::uint64_t order;
+  const Ledger& ledger;
+  mutable std::optional<double> scanned{};
+  mutable std::optional<bool> is_live{};
+  /// A check sets this to be asked for its interests again, before the next event.
+  mutable bool changes_interests = false;
+};
+
+/// By their places in Event::Detail.
+using EventKinds = std::bitset<std::variant_size_v<detail::Event::Detail>>;
+
+template <class... Kinds>
+EventKinds event_kinds() {
+  EventKinds kinds;
+  (kinds.set(detail::index_of<Kinds>), ...);
+  return kinds;
+}
+
+}  // namespace ranksim::harness

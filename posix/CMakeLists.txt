@@ -1,0 +1,2 @@
+ranksim_library(posix)
+target_link_libraries(ranksim_posix PUBLIC ranksim_core)

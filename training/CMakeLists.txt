@@ -1,0 +1,2 @@
+ranksim_library(training)
+target_link_libraries(ranksim_training PUBLIC ranksim_core)

@@ -139,7 +139,8 @@ void add_exec_command(CLI::App& app, ExecArguments& arguments) {
   add_path(command, "--report", arguments.report, "Write the report as JSON");
   command.add_flag("--json", arguments.json, "Print one JSON object, and nothing else");
   // For the Python package alone, and free to change.
-  command.add_option("--internal-nursery", arguments.nursery)->group("");
+  // The name never changes, so that any release's package gets as far as the protocol's check.
+  command.add_option("--internal-nursery", arguments.fork_server)->group("");
   command.add_option("--internal-text", arguments.text)->group("");
   end_help(command,
            {"exec --ranks 8 -- python train.py", "exec -- torchrun --nproc-per-node 4 train.py",

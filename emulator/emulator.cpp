@@ -173,8 +173,8 @@ std::optional<std::string> run_planned(const Options& options, std::uint64_t see
 
 }  // namespace
 
-void leave_mishaps_alone() { Lifeguard::stand_down(); }
-void hurry() { Lifeguard::hurry(); }
+void leave_mishaps_alone() { MishapCatcher::stand_down(); }
+void hurry() { MishapCatcher::hurry(); }
 
 void run(const Options& options, std::uint64_t seed, const detail::Program& program,
          detail::EventSink& events, const Probes& probes) {

@@ -2,7 +2,7 @@
 #include <stdexcept>
 
 #include "core/context/rank_context.hpp"
-#include "core/model/deal.hpp"
+#include "core/model/sample_partition.hpp"
 #include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 
@@ -64,31 +64,31 @@ DistributedSampler::DistributedSampler(std::int64_t size, int replicas, int rank
 }
 
 std::int64_t DistributedSampler::size() const {
-  return Deal{samples_, replicas_, options_, epoch_}.length(rank_);
+  return SamplePartition{samples_, replicas_, options_, epoch_}.length(rank_);
 }
 
 std::vector<std::int64_t> DistributedSampler::indices(Site site) const {
   if (RankContext* const context = RankContext::current()) context->pace(site);
-  const Deal deal{samples_, replicas_, options_, epoch_};
+  const SamplePartition partition{samples_, replicas_, options_, epoch_};
   std::vector<std::int64_t> share;
   try {
-    share = SampleOrder(deal).share(deal, rank_);
+    share = SampleOrder(partition).share(partition, rank_);
   } catch (const std::exception&) {  // bad_alloc, or length_error.
     reject(site, "indices: cannot allocate {} {}", options_.shuffle ? "the order of" : "a share of",
            count_of(options_.shuffle ? samples_ : size(), "sample"));
   }
-  tell_run(SamplesServed{&deal, rank_, serial_of(identity_), made_at_, site});
+  tell_run(SamplesServed{&partition, rank_, serial_of(identity_), made_at_, site});
   return share;
 }
 
 std::int64_t DistributedSampler::padding() const {
   tell_run(RemainderAsked{RemainderAsked::Kind::padding, samples_, serial_of(identity_), made_at_});
-  return Deal{samples_, replicas_, options_, epoch_}.padding(rank_);
+  return SamplePartition{samples_, replicas_, options_, epoch_}.padding(rank_);
 }
 
 std::int64_t DistributedSampler::dropped() const {
   tell_run(RemainderAsked{RemainderAsked::Kind::dropped, samples_, serial_of(identity_), made_at_});
-  return Deal{samples_, replicas_, options_, epoch_}.dropped();
+  return SamplePartition{samples_, replicas_, options_, epoch_}.dropped();
 }
 
 }  // namespace ranksim

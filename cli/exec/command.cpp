@@ -168,7 +168,7 @@ ExitStatus check_and_execute(const ExecArguments& arguments) {
 
   python::Launch launch{.command = arguments.words,
                         .patience = patience_for(arguments),
-                        .nursery = arguments.nursery,
+                        .fork_server = arguments.fork_server,
                         .has_gpus = !arguments.has_no_gpus};
   // First, so that with --json a launcher and the ranks print to standard error.
   const ReportStream stream(arguments.json);

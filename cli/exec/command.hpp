@@ -21,7 +21,7 @@ struct ExecArguments {
   bool json = false;
   bool has_no_gpus = false;
   /// A descriptor, through which the Python package forks the ranks.
-  int nursery = -1;
+  int fork_server = -1;
   /// A file that takes the report's text, or else the complaint about bad input.
   std::string text;
 };

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "core/algorithms/schedule.hpp"
-#include "core/engine/switchboard.hpp"
+#include "core/engine/connector.hpp"
 #include "core/net/blocking.hpp"
 #include "core/store/connection.hpp"
 #include "core/support/assert.hpp"
@@ -22,11 +22,11 @@ using namespace std::chrono_literals;
 class SocketCommunicator final : public Communicator, public Pooled, private PeerLink::Owner {
  public:
   SocketCommunicator(Platform& platform, const Job& job, const GroupLayout& layout,
-                     std::shared_ptr<Switchboard> switchboard)
+                     std::shared_ptr<Connector> connector)
       : platform_(&platform),
         job_(&job),
         layout_(&layout),
-        switchboard_(std::move(switchboard)),
+        connector_(std::move(connector)),
         launch_timer_(platform.make_timer(Callback::to<&SocketCommunicator::advance>(this))),
         deadline_timer_(platform.make_timer(Callback::to<&SocketCommunicator::on_deadline>(this))) {
   }
@@ -47,7 +47,7 @@ class SocketCommunicator final : public Communicator, public Pooled, private Pee
   void abort() override { fail({ErrorKind::backend, "the group was aborted"}); }
 
   std::unique_ptr<Communicator> make_child(const GroupLayout& layout) override {
-    return std::make_unique<SocketCommunicator>(*platform_, *job_, layout, switchboard_);
+    return std::make_unique<SocketCommunicator>(*platform_, *job_, layout, connector_);
   }
 
  private:
@@ -110,7 +110,7 @@ class SocketCommunicator final : public Communicator, public Pooled, private Pee
                          .try_emplace(key, owner, layout_->id, members[layout_->rank],
                                       members[peer], lane, job_->faults)
                          .first->second;
-    switchboard_->connect(link);
+    connector_->connect(link);
     return link;
   }
 
@@ -193,12 +193,12 @@ class SocketCommunicator final : public Communicator, public Pooled, private Pee
     }
     close_links();
     steps_.reset();
-    switchboard_->turn_away(layout_->id);
+    connector_->turn_away(layout_->id);
   }
 
   void close_links() {
     while (!links_.empty()) {
-      switchboard_->forget(links_.begin()->second);
+      connector_->forget(links_.begin()->second);
       links_.erase(links_.begin());
     }
   }
@@ -206,7 +206,7 @@ class SocketCommunicator final : public Communicator, public Pooled, private Pee
   Platform* platform_;
   const Job* job_;
   const GroupLayout* layout_;
-  std::shared_ptr<Switchboard> switchboard_;
+  std::shared_ptr<Connector> connector_;
   std::unique_ptr<Timer> launch_timer_;
   std::unique_ptr<Timer> deadline_timer_;
   Duration watched_deadline_ = never;
@@ -231,11 +231,11 @@ std::unique_ptr<Communicator> join_world_over_sockets(RankContext& context,
   const Duration timeout = std::max<Duration>(options.timeout, Directory::patience);
   const auto store =
       store::Connection::open(context, job.rendezvous, {.timeout = timeout, .site = {}});
-  auto switchboard = std::allocate_shared<Switchboard>(
-      PoolAllocator<Switchboard>(), context.platform(), context.rank(), job.internal_prefix(),
+  auto connector = std::allocate_shared<Connector>(
+      PoolAllocator<Connector>(), context.platform(), context.rank(), job.internal_prefix(),
       open_listener(context, 0, options.cluster.backlog, {}), store->release_socket());
   return std::make_unique<SocketCommunicator>(context.platform(), context.job(), world,
-                                              std::move(switchboard));
+                                              std::move(connector));
 }
 
 }  // namespace ranksim::detail

@@ -25,7 +25,7 @@ class Tensor;
 namespace ranksim::detail {
 
 struct Call;
-struct Deal;
+struct SamplePartition;
 struct Failure;
 struct GroupLayout;
 struct Remark;
@@ -303,7 +303,7 @@ struct RunStopped {
 
 /// A sampler has handed its indices to the program.
 struct SamplesServed {
-  const Deal* deal;
+  const SamplePartition* partition;
   int share;
   std::int64_t sampler;  ///< Tells a rank's samplers apart.
   Site made_at;

@@ -21,7 +21,7 @@ Launcher::Launcher(const Options& options, std::uint64_t seed, const detail::Pro
                    Network& network, detail::EventSink& events, Vigil vigil)
     : network_(&network),
       stacks_(options.ranks, options.stack_size),
-      lifeguard_(stacks_, vigil),
+      catcher_(stacks_, vigil),
       store_(std::make_unique<TcpListener>(network, network.node(detail::no_rank), store_port,
                                            options.cluster.backlog),
              [&network](int rank, const detail::Event::Detail& detail) {
@@ -43,7 +43,7 @@ Launcher::Launcher(const Options& options, std::uint64_t seed, const detail::Pro
                   .program = &program,
                   .network = &network,
                   .stacks = &stacks_,
-                  .lifeguard = &lifeguard_,
+                  .catcher = &catcher_,
                   .on_failure = Callback::to<&Launcher::on_failure>(this)},
       restart_task_(network.scheduler(), {}) {}
 

@@ -45,7 +45,7 @@ class Launcher {
 
   Network* network_;
   StackSlab stacks_;
-  Lifeguard lifeguard_;
+  MishapCatcher catcher_;
   detail::store::Service store_;
   detail::SharedMembers shared_members_;
   Simulation simulation_;

@@ -103,7 +103,7 @@ void Process::suffer(const Mishap& mishap) {
     case Mishap::Kind::spin: simulation_->spinner = node_->rank; break;
   }
   kill();
-  simulation_->lifeguard->recover();
+  simulation_->catcher->recover();
 }
 
 void Process::kill() {
@@ -121,11 +121,11 @@ void Process::kill() {
 void Process::resume() {
   if (!fiber_ || runner_.must_wait(node_->rank)) return;
   is_parked_ = false;
-  simulation_->lifeguard->enter(node_->rank, &*fiber_);
+  simulation_->catcher->enter(node_->rank, &*fiber_);
   RankContext::set_current(&context_);
   fiber_->resume();
   RankContext::set_current(nullptr);
-  if (const std::optional<Mishap> mishap = simulation_->lifeguard->leave()) {
+  if (const std::optional<Mishap> mishap = simulation_->catcher->leave()) {
     suffer(*mishap);
   } else if (fiber_->finished()) {
     fiber_.reset();

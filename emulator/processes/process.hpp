@@ -4,7 +4,7 @@
 
 #include "core/context/rank_context.hpp"
 #include "emulator/fibers/fiber.hpp"
-#include "emulator/fibers/lifeguard.hpp"
+#include "emulator/fibers/mishap_catcher.hpp"
 #include "emulator/network/network.hpp"
 
 namespace ranksim::emulator {
@@ -15,7 +15,7 @@ struct Simulation {
   const detail::Program* program;
   Network* network;
   const StackSlab* stacks;
-  Lifeguard* lifeguard;
+  MishapCatcher* catcher;
   /// The processes that have not ended, and may yet go on.
   int ranks_running = 0;
   /// Called when a process has crashed, or an exception has ended it.
@@ -53,7 +53,7 @@ class Process final : public detail::Platform {
   void park(Duration deadline) override;
   void unpark() override;
   void perish(std::string_view accident) override;
-  void excuse_silence() override { simulation_->lifeguard->stop_timing(); }
+  void excuse_silence() override { simulation_->catcher->stop_timing(); }
 
  private:
   void run_program() { context_.run(*simulation_->program); }

@@ -17,15 +17,15 @@ class AccidentCheck final : public Check {
   void observe(const Moment& moment) override {
     const auto* lost = moment.event.as<detail::RankLost>();
     if (lost == nullptr) return;
-    const Ledger& ledger = moment.ledger;
-    const std::string& accident = ledger.faults()[lost->fault].accident;
+    const JobState& job = moment.job;
+    const std::string& accident = job.faults()[lost->fault].accident;
     if (accident.empty()) return;
 
     const int rank = moment.event.rank;
     if (!verdict_) {
       verdict_ = {{.kind = "rank_lost",
                    .message = fmt::format("the process of rank {} {}", rank, accident),
-                   .help = help_for(ledger.options())},
+                   .help = help_for(job.options())},
                   Verdict::Role::cause_of_stall,
                   moment.order};
     } else if (accident != first_accident_ && ++others_ == 1) {
@@ -33,10 +33,10 @@ class AccidentCheck final : public Check {
     }
     if (first_accident_.empty()) first_accident_ = accident;
     verdict_->finding.culprits.push_back(rank);
-    verdict_->finding.sites.push_back(last_seen(rank, ledger));
+    verdict_->finding.sites.push_back(last_seen(rank, job));
   }
 
-  void hear(const detail::Remark& remark, std::uint64_t order, const Ledger&) override {
+  void hear(const detail::Remark& remark, std::uint64_t order, const JobState&) override {
     if (remark.as<detail::ProcessStarted>() != nullptr) {
       endings_[remark.rank] = {};
     } else if (remark.as<detail::ProcessDismissed>() != nullptr) {
@@ -47,8 +47,8 @@ class AccidentCheck final : public Check {
     }
   }
 
-  void conclude(const Ledger& ledger, std::vector<Verdict>& verdicts) override {
-    if (first_cut_ != UINT64_MAX && ledger.all_returned()) judge_endings(ledger, verdicts);
+  void conclude(const JobState& job, std::vector<Verdict>& verdicts) override {
+    if (first_cut_ != UINT64_MAX && job.all_returned()) judge_endings(job, verdicts);
     if (!verdict_) return;
     verdict_->finding.culprits = sorted_set(verdict_->finding.culprits);
     verdicts.push_back(*verdict_);
@@ -56,7 +56,7 @@ class AccidentCheck final : public Check {
 
  private:
   /// Some scripts end that way on every rank. If only some do, they have skipped the rest.
-  void judge_endings(const Ledger& ledger, std::vector<Verdict>& verdicts) const {
+  void judge_endings(const JobState& job, std::vector<Verdict>& verdicts) const {
     std::map<std::string, std::vector<int>> by_line;
     bool has_any_run_on = false;
     Finding finding{.kind = "rank_lost",
@@ -66,7 +66,7 @@ class AccidentCheck final : public Check {
       if (!site) continue;
       by_line[format_site(*site)].push_back(rank);
       finding.culprits.push_back(rank);
-      finding.sites.push_back(ledger.site(rank, *site, "left here"));
+      finding.sites.push_back(job.site(rank, *site, "left here"));
     }
     if (!has_any_run_on) {
       std::vector<std::vector<int>> sides;
@@ -87,13 +87,12 @@ class AccidentCheck final : public Check {
                : "look at that rank's output, and at what it was doing or waiting for";
   }
 
-  static FindingSite last_seen(int rank, const Ledger& ledger) {
-    const RankRecord& record = ledger.rank(rank);
+  static FindingSite last_seen(int rank, const JobState& job) {
+    const RankRecord& record = job.rank(rank);
     if (record.wait)
-      return ledger.site(rank, record.wait->site,
-                         is_real(ledger.options()) ? "died here" : "was here");
-    if (!record.last_call) return ledger.site(rank, {}, "died before its first call");
-    return ledger.site(rank, record.last_call->site, "died after " + ledger.last_call_name(rank));
+      return job.site(rank, record.wait->site, is_real(job.options()) ? "died here" : "was here");
+    if (!record.last_call) return job.site(rank, {}, "died before its first call");
+    return job.site(rank, record.last_call->site, "died after " + job.last_call_name(rank));
   }
 
   std::optional<Verdict> verdict_;

@@ -57,7 +57,7 @@ class BufferRaceCheck final : public Check {
     if (ranks_.empty() || !ranks_[place]) {
       if (!may_begin_a_race(event)) return;
       moment.changes_interests |= ranks_.empty();
-      ranks_.resize(static_cast<std::size_t>(moment.ledger.size()));
+      ranks_.resize(static_cast<std::size_t>(moment.job.size()));
       ranks_[place] = std::make_unique<Borrowing>();
     }
     Borrowing& rank = *ranks_[place];
@@ -80,7 +80,7 @@ class BufferRaceCheck final : public Check {
     }
   }
 
-  void conclude(const Ledger&, std::vector<Verdict>& verdicts) override {
+  void conclude(const JobState&, std::vector<Verdict>& verdicts) override {
     const std::size_t first = verdicts.size();
     incidents_.conclude(verdicts);
     for (Verdict& verdict : std::span(verdicts).subspan(first))
@@ -129,7 +129,7 @@ class BufferRaceCheck final : public Check {
 
   void lend(const Moment& moment, const CallIssued& issued, Borrowing& rank) {
     const Call& call = *issued.call;
-    PendingCall pending = moment.ledger.summarise(call, issued.group);
+    PendingCall pending = moment.job.summarise(call, issued.group);
     pending.number = issued.number;
     rank.unawaited.try_emplace(rank.unawaited.end(), issued.number, pending);
     rank.unawaited_by_group.emplace(issued.group, issued.number);
@@ -145,8 +145,8 @@ class BufferRaceCheck final : public Check {
 
     for (const Loan& loan : loans) {
       if (const Loan* const rival = rank.loans.find_rival(loan.extent, loan.is_output, &loan)) {
-        const std::string deed = fmt::format("gave {} {}", moment.ledger.call_name(pending),
-                                             bytes_of(loan.extent, *rival));
+        const std::string deed =
+            fmt::format("gave {} {}", moment.job.call_name(pending), bytes_of(loan.extent, *rival));
         report(moment, rank, *rival, deed, call.site, rival->batch == call.batch);
       }
       if (rank.batch == call.batch) check_uses_in_batch(moment, rank, call.serial, loan);
@@ -205,18 +205,18 @@ class BufferRaceCheck final : public Check {
 
   void report(const Moment& moment, Borrowing& rank, const Loan& loan, std::string_view deed,
               Site site, bool is_in_its_batch) {
-    const Ledger& ledger = moment.ledger;
+    const JobState& job = moment.job;
     const std::string& label = loan.tensor->label;
-    const std::string call = ledger.call_name(loan.call);
+    const std::string call = job.call_name(loan.call);
     const std::string note =
         fmt::format("{} {}, {} of {}, {}", deed, label.empty() ? "a tensor" : quote(label),
                     loan.is_output ? "an output" : "an input", call,
                     is_in_its_batch ? "inside that call's batch" : "before waiting for that call");
     std::optional<FindingSite> issue;
     if (!is_same_line(site, loan.call.site))
-      issue = ledger.site(moment.event.rank, loan.call.site, "issued " + call);
+      issue = job.site(moment.event.rank, loan.call.site, "issued " + call);
     incidents_.add("buffer_race", Severity::error, Verdict::Role::independent,
-                   ledger.site(moment.event.rank, site, note), moment.order, std::move(issue));
+                   job.site(moment.event.rank, site, note), moment.order, std::move(issue));
     // One write is one finding, though it may spoil several checksums.
     rank.loans.drop_checksums();
   }
@@ -239,11 +239,10 @@ class BufferRaceCheck final : public Check {
     std::optional<PendingCall> call = rank.first_dropped;
     const auto unexcused = rank.unawaited.upper_bound(rank.excused_through);
     if (!call && unexcused != rank.unawaited.end()) call = unexcused->second;
-    if (call && !rank.may_return_early && !moment.ledger.rank(moment.event.rank).uncaught) {
-      const std::string note =
-          "returned without ever waiting for " + moment.ledger.call_name(*call);
+    if (call && !rank.may_return_early && !moment.job.rank(moment.event.rank).uncaught) {
+      const std::string note = "returned without ever waiting for " + moment.job.call_name(*call);
       incidents_.add("buffer_race", Severity::error, Verdict::Role::cause_of_stall,
-                     moment.ledger.site(moment.event.rank, call->site, note), moment.order);
+                     moment.job.site(moment.event.rank, call->site, note), moment.order);
     }
     rank = {};
   }

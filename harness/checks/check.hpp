@@ -44,9 +44,9 @@ class Check {
   virtual EventKinds interests() const { return EventKinds().set(); }
   virtual void observe(const Moment& moment) = 0;
   /// `order` is the index of the next event.
-  virtual void hear(const detail::Remark&, std::uint64_t /*order*/, const Ledger&) {}
-  virtual void conclude(const Ledger& ledger, std::vector<Verdict>& verdicts) = 0;
-  /// The ledger is about to forget the group.
+  virtual void hear(const detail::Remark&, std::uint64_t /*order*/, const JobState&) {}
+  virtual void conclude(const JobState& job, std::vector<Verdict>& verdicts) = 0;
+  /// The job's state is about to forget the group.
   virtual void forget(GroupId) {}
   /// Adds what it knows of the time before the first error to that error's message.
   virtual void add_evidence(Verdict&) const {}

@@ -32,12 +32,12 @@ class DifferentLinesCheck final : public Check {
         lines, [&](const Line& each) { return is_same_line(each.site, call.site); });
     if (line == lines.end()) line = lines.insert(line, {call.site, {}});
     line->ranks.push_back(moment.event.rank);
-    open_.count(key, moment.ledger, [&](std::vector<Line>& complete) {
+    open_.count(key, moment.job, [&](std::vector<Line>& complete) {
       if (complete.size() > 1) note(moment, *issued, complete);
     });
   }
 
-  void conclude(const Ledger&, std::vector<Verdict>&) override {}
+  void conclude(const JobState&, std::vector<Verdict>&) override {}
 
   void add_evidence(Verdict& error) const override {
     if (!is_out_of_step(error.finding)) return;
@@ -67,7 +67,7 @@ class DifferentLinesCheck final : public Check {
     if (slips_.contains(places)) return;
 
     std::string text = fmt::format("before that, {} came from different lines",
-                                   moment.ledger.call_name(*issued.call, issued.group));
+                                   moment.job.call_name(*issued.call, issued.group));
     std::vector<std::vector<int>> sides;
     for (const Line& line : lines) {
       sides.push_back(line.ranks);

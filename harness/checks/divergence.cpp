@@ -28,21 +28,21 @@ class DivergenceCheck final : public Check {
     if (comparison.sites.empty()) comparison.label = offered->label;
     comparison.is_of_hashes = offered->holders != 0;
     comparison.add(rank, offered->values, moment.order);
-    comparison.sites.push_back(moment.ledger.site(rank, offered->site, ""));
+    comparison.sites.push_back(moment.job.site(rank, offered->site, ""));
 
     const int holders =
-        offered->holders != 0 ? offered->holders : moment.ledger.members(offered->group).size();
+        offered->holders != 0 ? offered->holders : moment.job.members(offered->group).size();
     if (std::ssize(comparison.sites) < holders) return;
-    if (comparison.samples.size() > 1) judge(comparison, moment.ledger.group_name(offered->group));
+    if (comparison.samples.size() > 1) judge(comparison, moment.job.group_name(offered->group));
     open_.erase(key);
     const auto next = open_.lower_bound({series, 0});
     if (next == open_.end() || next->first.first != series) offers_made_.erase(series);
   }
 
-  void conclude(const Ledger& ledger, std::vector<Verdict>& verdicts) override {
-    const bool all_returned = ledger.all_returned() && !ledger.has_any_failed();
+  void conclude(const JobState& job, std::vector<Verdict>& verdicts) override {
+    const bool all_returned = job.all_returned() && !job.has_any_failed();
     for (auto& [key, comparison] : open_) {
-      const std::string& group_name = ledger.group_name(key.first.first);
+      const std::string& group_name = job.group_name(key.first.first);
       if (comparison.sites.size() == 1 && all_returned && !first_)
         note_lone_offer(comparison, group_name);
       judge(comparison, group_name);

@@ -13,13 +13,12 @@ class FailedCheckCheck final : public Check {
     const auto* failed = moment.event.as<detail::CheckFailed>();
     if (failed == nullptr) return;
     // A failed ASSERT makes its rank return early, and leaves the others waiting.
-    incidents_.add(
-        "check_failed", Severity::error, Verdict::Role::cause_of_stall,
-        moment.ledger.site(moment.event.rank, failed->site, std::string(failed->message)),
-        moment.order);
+    incidents_.add("check_failed", Severity::error, Verdict::Role::cause_of_stall,
+                   moment.job.site(moment.event.rank, failed->site, std::string(failed->message)),
+                   moment.order);
   }
 
-  void conclude(const Ledger&, std::vector<Verdict>& verdicts) override {
+  void conclude(const JobState&, std::vector<Verdict>& verdicts) override {
     incidents_.conclude(verdicts);
   }
 

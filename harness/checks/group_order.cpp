@@ -38,25 +38,25 @@ class GroupOrderCheck final : public Check {
     const Event& event = moment.event;
     if (verdict_) return;
     if (const auto* finished = event.as<CallFinished>()) {
-      if (finished->failure != nullptr) pass_over(finished->group, moment.ledger);
+      if (finished->failure != nullptr) pass_over(finished->group, moment.job);
     } else if (const auto* aborted = event.as<GroupAborted>()) {
-      pass_over(aborted->group, moment.ledger);
+      pass_over(aborted->group, moment.job);
     } else if (const auto* left = event.as<GroupLeft>()) {
       if (calls_.has_calls_on(left->group) && !names_.contains(left->group))
-        names_[left->group] = moment.ledger.naming_of(left->group);
+        names_[left->group] = moment.job.naming_of(left->group);
     } else if (const auto* issued = moment.live_call()) {
       if (passed_over_.contains(issued->group)) return;
       calls_.issue(moment, *issued);
       // Behind a cycle, calls pile up for the rest of the run.
       if (calls_.backlog() <
-          backlog_for_a_look_ + (4 * static_cast<std::size_t>(moment.ledger.size())))
+          backlog_for_a_look_ + (4 * static_cast<std::size_t>(moment.job.size())))
         return;
       backlog_for_a_look_ = 2 * calls_.backlog();
-      look_for_a_cycle(moment.ledger);
+      look_for_a_cycle(moment.job);
     }
   }
 
-  void hear(const Remark& remark, std::uint64_t, const Ledger&) override {
+  void hear(const Remark& remark, std::uint64_t, const JobState&) override {
     if (const auto* used = remark.as<GlooGroupUsed>()) passed_over_.insert(used->group);
   }
 
@@ -64,27 +64,27 @@ class GroupOrderCheck final : public Check {
     if (!calls_.has_calls_on(group)) names_.erase(group);
   }
 
-  void conclude(const Ledger& ledger, std::vector<Verdict>& verdicts) override {
-    if (!verdict_) look_for_a_cycle(ledger);
+  void conclude(const JobState& job, std::vector<Verdict>& verdicts) override {
+    if (!verdict_) look_for_a_cycle(job);
     if (verdict_) verdicts.push_back(*std::move(verdict_));
   }
 
  private:
-  void pass_over(GroupId group, const Ledger& ledger) {
+  void pass_over(GroupId group, const JobState& job) {
     if (!passed_over_.insert(group).second) return;
-    if (!std::exchange(has_had_a_failure_, true)) look_for_a_cycle(ledger);
+    if (!std::exchange(has_had_a_failure_, true)) look_for_a_cycle(job);
     calls_.drop(group);
   }
 
-  std::string name_for(const Meeting& meeting, const Ledger& ledger) const {
+  std::string name_for(const Meeting& meeting, const JobState& job) const {
     const CallKey& key = meeting.key;
     const auto kept = names_.find(key.group);
-    const Naming naming = kept == names_.end() ? ledger.naming_of(key.group) : kept->second;
+    const Naming naming = kept == names_.end() ? job.naming_of(key.group) : kept->second;
     if (!key.is_transfer()) return naming.collective(name_of(meeting.kind), key.position);
     return fmt::format("the send from rank {} to rank {} on {}", key.from, key.to, naming.group);
   }
 
-  void look_for_a_cycle(const Ledger& ledger) {
+  void look_for_a_cycle(const JobState& job) {
     std::vector<const Meeting*> cycle = calls_.find_cycle();
     const auto is_elsewhere = [&](const Meeting* each) {
       return each->key.group != cycle.front()->key.group;
@@ -92,21 +92,21 @@ class GroupOrderCheck final : public Check {
     // On one group they do wait for each other, which is a deadlock.
     if (std::ranges::none_of(cycle, is_elsewhere)) return;
     std::ranges::reverse(cycle);
-    verdict_ = describe(cycle, ledger);
+    verdict_ = describe(cycle, job);
     calls_.clear();
   }
 
   /// Some ranks have issued each of the cycle before the next.
-  Verdict describe(const std::vector<const Meeting*>& cycle, const Ledger& ledger) const {
+  Verdict describe(const std::vector<const Meeting*>& cycle, const JobState& job) const {
     constexpr std::size_t shown_max = 4;
     Verdict verdict{.finding = {.kind = "group_order"}};
     Finding& finding = verdict.finding;
     std::vector<std::pair<std::vector<int>, std::string>> steps;
     for (std::size_t index = 0; index < cycle.size(); ++index) {
       const Meeting& next = *cycle[(index + 1) % cycle.size()];
-      const std::string rival = name_for(next, ledger);
+      const std::string rival = name_for(next, job);
       auto& [ranks, words] = steps.emplace_back();
-      words = fmt::format("{} before {}", name_for(*cycle[index], ledger), rival);
+      words = fmt::format("{} before {}", name_for(*cycle[index], job), rival);
       for (const SerialRun::Part* const part : issued_before(*cycle[index], next)) {
         ranks.push_back(part->rank);
         finding.sites.push_back(Issuer{part->rank, part->site}.at("issued it before " + rival));
@@ -138,7 +138,7 @@ class GroupOrderCheck final : public Check {
   /// Gloo's, and those that have failed.
   std::set<GroupId> passed_over_;
   bool has_had_a_failure_ = false;
-  /// Of groups that the ledger may have forgotten.
+  /// Of groups that the job's state may have forgotten.
   std::map<GroupId, Naming> names_;
   std::optional<Verdict> verdict_;
 };

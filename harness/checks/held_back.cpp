@@ -26,7 +26,7 @@ class HeldBackCheck final : public Check {
     lag.total += held->duration;
   }
 
-  void conclude(const Ledger&, std::vector<Verdict>&) override {}
+  void conclude(const JobState&, std::vector<Verdict>&) override {}
 
   void add_evidence(Verdict& error) const override {
     constexpr std::size_t shown_max = 2;

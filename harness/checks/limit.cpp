@@ -14,13 +14,13 @@ namespace {
 using namespace detail;
 
 /// What the first of `ranks` that keeps reading one key finds there. Empty if none does.
-std::string describe_polling(const std::vector<int>& ranks, const KeyBook& keys) {
+std::string describe_polling(const std::vector<int>& ranks, const KeyState& keys) {
   for (const int rank : ranks) {
-    const KeyBook::Polling* const polling = keys.polling(rank);
+    const KeyState::Polling* const polling = keys.polling(rank);
     if (polling == nullptr) continue;
     const KeyRecord* const key = keys.find(polling->key);
     return fmt::format("\nrank {} has read the key {} {} times in a row; {}", rank,
-                       KeyBook::name_of(polling->key.second), polling->reads,
+                       KeyState::name_of(polling->key.second), polling->reads,
                        key == nullptr
                            ? "it is absent"
                            : fmt::format("it holds {}\n{}", key->quoted_value, key->history()));
@@ -29,7 +29,7 @@ std::string describe_polling(const std::vector<int>& ranks, const KeyBook& keys)
 }
 
 std::string describe_budget(RunStopped::Reason reason, const Moment& moment) {
-  const Options& options = moment.ledger.options();
+  const Options& options = moment.job.options();
   if (reason == RunStopped::Reason::interrupted)
     return format_duration(moment.event.time) + ", when the run was interrupted";
   if (reason == RunStopped::Reason::nothing_can_move)
@@ -40,19 +40,19 @@ std::string describe_budget(RunStopped::Reason reason, const Moment& moment) {
                      is_real(options) ? "" : " of virtual time");
 }
 
-Finding describe_spin(int spinner, const Standstill& standstill, const Ledger& ledger) {
-  const Options& options = ledger.options();
+Finding describe_spin(int spinner, const WaitGraph& wait_graph, const JobState& job) {
+  const Options& options = job.options();
   Finding finding{
       .kind = "limit",
       .message = fmt::format("rank {} ran for {} of real time without a call to ranksim", spinner,
                              format_duration(patience_of(options))),
-      .victims = standstill.all_in(Standstill::State::blocked),
+      .victims = wait_graph.all_in(WaitGraph::State::blocked),
       .help = fmt::format("{}; if it is only slow, raise --patience or limits.patience",
                           is_real(options) ? "look for a loop or a lock that never ends"
                                            : "ranks share a thread, so a loop or a lock that waits "
                                              "for another never ends"),
-      .waits = standstill.wait_graph()};
-  for (FindingSite site : standstill.sites) {
+      .waits = wait_graph.waiting_ranks()};
+  for (FindingSite site : wait_graph.sites) {
     if (site.rank == spinner) {
       finding.culprits = {spinner};
       if (site.line == 0) site.note = "had made no call";
@@ -70,45 +70,45 @@ class LimitCheck final : public Check {
 
   void observe(const Moment& moment) override {
     const auto* stopped = moment.event.as<RunStopped>();
-    const Ledger& ledger = moment.ledger;
-    if (stopped == nullptr || !is_at_a_limit(*stopped, ledger)) return;
+    const JobState& job = moment.job;
+    if (stopped == nullptr || !is_at_a_limit(*stopped, job)) return;
     const std::string budget = describe_budget(stopped->reason, moment);
-    const Standstill standstill = Standstill::of(ledger, moment.event.time);
+    const WaitGraph wait_graph = WaitGraph::of(job, moment.event.time);
     if (stopped->reason == RunStopped::Reason::spinning) {
-      verdict_ = {.finding = describe_spin(stopped->spinner, standstill, ledger),
+      verdict_ = {.finding = describe_spin(stopped->spinner, wait_graph, job),
                   .order = moment.order};
       return;
     }
-    Finding finding{.kind = "limit", .sites = standstill.sites};
+    Finding finding{.kind = "limit", .sites = wait_graph.sites};
     std::vector<int> unfinished;
     for (const FindingSite& site : finding.sites) {
-      const RankRecord& record = ledger.rank(site.rank);
+      const RankRecord& record = job.rank(site.rank);
       if (record.lost_to) continue;
       unfinished.push_back(site.rank);
       // A rank that is in a call is most likely waiting for the one that loops.
       if (!record.wait || record.wait->reason != WaitBegan::Reason::call)
         finding.culprits.push_back(site.rank);
     }
-    if (unfinished.empty()) unfinished = standstill.all_in(Standstill::State::lost);
+    if (unfinished.empty()) unfinished = wait_graph.all_in(WaitGraph::State::lost);
     if (finding.culprits.empty()) finding.culprits = unfinished;
     finding.victims = without(unfinished, finding.culprits);
     finding.message = fmt::format("{} had not ended after {}{}", format_ranks(unfinished), budget,
-                                  describe_polling(finding.culprits, ledger.keys()));
+                                  describe_polling(finding.culprits, job.keys()));
     if (stopped->reason == RunStopped::Reason::interrupted)
       finding.help = "with a shorter timeout, a hang ends by itself and is diagnosed";
     if (stopped->reason == RunStopped::Reason::nothing_can_move)
       finding.help = "look for a duration that is far too long, or in the wrong unit";
-    if (std::optional<Finding> cause = diagnose_polling(standstill, ledger)) {
+    if (std::optional<Finding> cause = diagnose_polling(wait_graph, job)) {
       cause->message += "\nafter it, " + finding.message;
       cause->sites.insert(cause->sites.end(), finding.sites.begin(), finding.sites.end());
       cause->victims = without(unfinished, cause->culprits);
       finding = *std::move(cause);
     }
-    finding.waits = standstill.wait_graph();
+    finding.waits = wait_graph.waiting_ranks();
     verdict_ = {.finding = std::move(finding), .order = moment.order};
   }
 
-  void conclude(const Ledger&, std::vector<Verdict>& verdicts) override {
+  void conclude(const JobState&, std::vector<Verdict>& verdicts) override {
     if (verdict_) verdicts.push_back(*std::move(verdict_));
   }
 

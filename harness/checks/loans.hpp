@@ -3,7 +3,7 @@
 #include <set>
 
 #include "harness/checks/extent_map.hpp"
-#include "harness/state/ledger.hpp"
+#include "harness/state/job_state.hpp"
 
 namespace ranksim::detail {
 struct TensorState;

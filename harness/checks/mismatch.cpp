@@ -192,27 +192,26 @@ class MismatchCheck final : public Check {
   EventKinds interests() const override { return event_kinds<CallIssued>(); }
 
   void observe(const Moment& moment) override {
-    const Ledger& ledger = moment.ledger;
+    const JobState& job = moment.job;
     const auto* issued = moment.live_call();
     if (issued == nullptr) return;
     const Call& call = *issued->call;
     const Issuer issuer{moment.event.rank, call.site, call.made_by};
-    const CallKey key = CallKey::of(issuer.rank, issued->group, call, ledger);
+    const CallKey key = CallKey::of(issuer.rank, issued->group, call, job);
     Pairing& pairing = open_[key];
     if (pairing.add(call, issuer) && pairing.sides.size() <= 2 && !compare_pair_counts(pairing, ""))
       pairing.order = moment.order;
     if (call.kind == CallKind::gather || call.kind == CallKind::scatter ||
         call.kind == CallKind::all_to_all) {
-      pairing.counts_by_group_rank[ledger.membership(issuer.rank, key.group)->group_rank] = {
+      pairing.counts_by_group_rank[job.membership(issuer.rank, key.group)->group_rank] = {
           issuer, counts_by_peer(call, call.inputs, call.kind != CallKind::gather),
           counts_by_peer(call, call.outputs, call.kind != CallKind::scatter)};
     }
-    open_.count(key, ledger, [&](const Pairing& complete) { judge(key, complete, ledger); });
+    open_.count(key, job, [&](const Pairing& complete) { judge(key, complete, job); });
   }
 
-  void conclude(const Ledger& ledger, std::vector<Verdict>& verdicts) override {
-    open_.for_each(
-        [&](const CallKey& key, const Pairing& pairing) { judge(key, pairing, ledger); });
+  void conclude(const JobState& job, std::vector<Verdict>& verdicts) override {
+    open_.for_each([&](const CallKey& key, const Pairing& pairing) { judge(key, pairing, job); });
     if (firsts_.empty()) return;
     const auto order_of = [](const auto& each) { return each.second.verdict.order; };
     First first =
@@ -248,7 +247,7 @@ class MismatchCheck final : public Check {
   }
 
   /// After one mismatch the ranks are out of step, and more follow from it.
-  void judge(const CallKey& key, const Pairing& pairing, const Ledger& ledger) {
+  void judge(const CallKey& key, const Pairing& pairing, const JobState& job) {
     if (pairing.sides.size() == 1 && pairing.counts_by_group_rank.empty()) return;
     const auto earlier = firsts_.find(key.group);
     if (earlier != firsts_.end() && earlier->second.verdict.order <= pairing.order) return;
@@ -257,8 +256,8 @@ class MismatchCheck final : public Check {
         kind == pairing.sides.rbegin()->first.kind ? name_of(kind) : "call";
     const std::string subject = key.is_transfer()
                                     ? fmt::format("a send from rank {} to rank {} on {}", key.from,
-                                                  key.to, ledger.group_name(key.group))
-                                    : ledger.collective_name(noun, key.position, key.group);
+                                                  key.to, job.group_name(key.group))
+                                    : job.collective_name(noun, key.position, key.group);
     std::optional<Finding> finding = compare_terms(pairing, subject);
     if (!finding) finding = compare_pair_counts(pairing, subject);
     if (!finding) return;

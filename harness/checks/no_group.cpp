@@ -19,7 +19,7 @@ class NoGroupCheck final : public Check {
   /// Another finding tells why the ranks got no further.
   void observe(const Moment&) override { was_cut_short_ = true; }
 
-  void hear(const Remark& remark, std::uint64_t, const Ledger& ledger) override {
+  void hear(const Remark& remark, std::uint64_t, const JobState& job) override {
     if (const auto* started = remark.as<ProcessStarted>()) {
       processes_.try_emplace(remark.rank);
       are_workers_ |= started->is_worker;
@@ -28,7 +28,7 @@ class NoGroupCheck final : public Check {
       if (formed->members.size() <= process.size) return;
       process.size = formed->members.size();
       process.deed = deed_of(*formed);
-      process.site = ledger.site(remark.rank, formed->site, process.deed);
+      process.site = job.site(remark.rank, formed->site, process.deed);
     } else if (remark.as<ProcessDismissed>() != nullptr) {
       processes_.erase(remark.rank);
     } else if (remark.as<StoreUsed>() != nullptr) {
@@ -36,7 +36,7 @@ class NoGroupCheck final : public Check {
     }
   }
 
-  void conclude(const Ledger&, std::vector<Verdict>& verdicts) override {
+  void conclude(const JobState&, std::vector<Verdict>& verdicts) override {
     if (was_cut_short_ || processes_.size() < 2) return;
     std::map<std::string, std::vector<int>> ranks_by_deed;
     bool is_of_a_store_alone = true;

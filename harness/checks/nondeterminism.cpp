@@ -47,14 +47,14 @@ class NondeterminismCheck final : public Check {
             "two runs of one seed first differ {} event {}, at {}",
             is_exact ? "in" : fmt::format("in the {} events up to", first_run_->stride()), events_,
             format_duration(moment.event.time)),
-        .sites = {describe(moment.event, moment.ledger)}};
+        .sites = {describe(moment.event, moment.job)}};
     if (const Trail::Step* const first = first_run_->step(events_))
       finding.message += "\n" + describe_first(*first, moment.event);
     if (is_exact && moment.event.rank != no_rank) finding.culprits = {moment.event.rank};
     verdict_ = {.finding = std::move(finding), .order = moment.order};
   }
 
-  void conclude(const Ledger&, std::vector<Verdict>& verdicts) override {
+  void conclude(const JobState&, std::vector<Verdict>& verdicts) override {
     if (verdict_) {
       // What else went wrong in a run that cannot be repeated may be its effect, so it goes first.
       verdicts.insert(verdicts.begin(), *std::move(verdict_));

@@ -4,15 +4,15 @@
 
 #include "core/support/hash.hpp"
 #include "core/support/pooled_containers.hpp"
-#include "harness/state/ledger.hpp"
+#include "harness/state/job_state.hpp"
 
 namespace ranksim::harness {
 
 /// Names the calls that pair: one from each member of a group, or a send and its receive.
 struct CallKey {
-  static CallKey of(int rank, GroupId group, const detail::Call& call, const Ledger& ledger) {
+  static CallKey of(int rank, GroupId group, const detail::Call& call, const JobState& job) {
     if (!is_point_to_point(call.kind)) return {group, call.sequence};
-    const int peer = ledger.members(group)[call.peer];
+    const int peer = job.members(group)[call.peer];
     const bool sends = call.kind == detail::CallKind::send;
     return {group, call.turn, sends ? rank : peer, sends ? peer : rank};
   }
@@ -26,9 +26,7 @@ struct CallKey {
   friend auto operator<=>(const CallKey&, const CallKey&) = default;
 
   bool is_transfer() const { return from != detail::no_rank; }
-  int parties(const Ledger& ledger) const {
-    return is_transfer() ? 2 : ledger.members(group).size();
-  }
+  int parties(const JobState& job) const { return is_transfer() ? 2 : job.members(group).size(); }
 
   GroupId group = 0;
   std::int64_t position = 0;
@@ -65,10 +63,10 @@ class OpenCalls {
 
   /// Counts one party. After the last, it calls `on_complete(state)` and forgets the state.
   template <class OnComplete>
-  void count(const CallKey& key, const Ledger& ledger, OnComplete on_complete) {
+  void count(const CallKey& key, const JobState& job, OnComplete on_complete) {
     if (find(key) == nullptr) return;
     Entry& entry = recent_->second;
-    if (entry.counted++ == 0) entry.parties = key.parties(ledger);
+    if (entry.counted++ == 0) entry.parties = key.parties(job);
     if (entry.counted < entry.parties) return;
     on_complete(entry.state);
     recent_ = nullptr;

@@ -33,11 +33,11 @@ class PairingCheck final : public Check {
   EventKinds interests() const override { return event_kinds<CallIssued>(); }
 
   void observe(const Moment& moment) override {
-    const Ledger& ledger = moment.ledger;
+    const JobState& job = moment.job;
     const auto* issued = moment.live_call();
     if (issued == nullptr) return;
     const Call& call = *issued->call;
-    const CallKey key = CallKey::of(moment.event.rank, issued->group, call, ledger);
+    const CallKey key = CallKey::of(moment.event.rank, issued->group, call, job);
     if (first_) {
       if (!key.is_transfer() && role_ == std::pair(key.group, call.peer))
         note_later_use(moment.event.rank, call);
@@ -49,10 +49,10 @@ class PairingCheck final : public Check {
       const std::string& label = Access::state(tensors[part])->label;
       if (!label.empty()) labels[part][label].push_back({moment.event.rank, call.site});
     }
-    open_.count(key, ledger, [&](const Labels& complete) {
+    open_.count(key, job, [&](const Labels& complete) {
       for (const auto& [part, sides] : complete) {
         if (sides.size() < 2 || first_) continue;
-        first_ = {.finding = describe(sides, ledger.call_name(call, key.group)),
+        first_ = {.finding = describe(sides, job.call_name(call, key.group)),
                   .order = moment.order};
         if (!key.is_transfer()) role_ = {key.group, call.peer};
         for (const auto& [label, issuers] : sides) {
@@ -62,7 +62,7 @@ class PairingCheck final : public Check {
     });
   }
 
-  void conclude(const Ledger&, std::vector<Verdict>& verdicts) override {
+  void conclude(const JobState&, std::vector<Verdict>& verdicts) override {
     if (first_) verdicts.push_back(*first_);
   }
 

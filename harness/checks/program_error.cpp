@@ -22,7 +22,7 @@ class ProgramErrorCheck final : public Check {
     if (const auto* rejected = moment.event.as<UsageRejected>()) {
       note_caught(rank);
       last_rejection_[rank] = {
-          moment.ledger.site(rank, rejected->site, std::string(rejected->message)),
+          moment.job.site(rank, rejected->site, std::string(rejected->message)),
           std::string(rejected->message), moment.order};
     } else if (const auto* cleaning = moment.event.as<CleaningUp>()) {
       const std::string message = cleaning->handled != nullptr ? cleaning->handled->message : "";
@@ -35,7 +35,7 @@ class ProgramErrorCheck final : public Check {
     }
   }
 
-  void hear(const Remark& remark, std::uint64_t order, const Ledger&) override {
+  void hear(const Remark& remark, std::uint64_t order, const JobState&) override {
     const auto* failed = remark.as<StarterFailed>();
     if (failed == nullptr) return;
     const Failure& failure = *failed->failure;
@@ -48,7 +48,7 @@ class ProgramErrorCheck final : public Check {
                        order};
   }
 
-  void conclude(const Ledger&, std::vector<Verdict>& verdicts) override {
+  void conclude(const JobState&, std::vector<Verdict>& verdicts) override {
     if (starter_) verdicts.push_back(*starter_);
     while (!last_rejection_.empty()) note_caught(last_rejection_.begin()->first);
     incidents_.conclude(verdicts);
@@ -92,10 +92,10 @@ class ProgramErrorCheck final : public Check {
   void note_uncaught(const Moment& moment, const Failure& failure) {
     if (failure.kind != ErrorKind::usage && failure.kind != ErrorKind::foreign) return;
     const int rank = moment.event.rank;
-    const RankRecord& record = moment.ledger.rank(rank);
+    const RankRecord& record = moment.job.rank(rank);
     // It has only put an error of its own in the place of ours, which the stall check traces.
     if (failure.kind == ErrorKind::foreign && record.handling) return;
-    Rejection error{moment.ledger.site(rank, failure.site, failure.message), failure.message,
+    Rejection error{moment.job.site(rank, failure.site, failure.message), failure.message,
                     moment.order};
     // The rejection knows the scopes that have been unwound since, and when it happened.
     const auto last = last_rejection_.find(rank);
@@ -104,8 +104,8 @@ class ProgramErrorCheck final : public Check {
     }
     std::optional<FindingSite> last_call;
     if (failure.site.line == 0 && record.last_call) {
-      last_call = moment.ledger.site(rank, record.last_call->site,
-                                     "threw after " + moment.ledger.last_call_name(rank));
+      last_call = moment.job.site(rank, record.last_call->site,
+                                  "threw after " + moment.job.last_call_name(rank));
     }
     incidents_.add(failure.kind == ErrorKind::usage ? "usage" : "exception", Severity::error,
                    Verdict::Role::cause_of_stall, std::move(error.site), error.order,

@@ -10,12 +10,12 @@ namespace ranksim::harness {
 void SerialRun::issue(const Moment& moment, const detail::CallIssued& issued) {
   const detail::Call& call = *issued.call;
   const int rank = moment.event.rank;
-  const CallKey key = CallKey::of(rank, issued.group, call, moment.ledger);
+  const CallKey key = CallKey::of(rank, issued.group, call, moment.job);
   if (key.is_transfer() && key.from == key.to) return;
-  queues_.resize(static_cast<std::size_t>(moment.ledger.size()));
+  queues_.resize(static_cast<std::size_t>(moment.job.size()));
   auto entry = meetings_.find(key);
   if (entry == meetings_.end()) {
-    entry = meetings_.emplace(key, Meeting{key, call.kind, key.parties(moment.ledger)}).first;
+    entry = meetings_.emplace(key, Meeting{key, call.kind, key.parties(moment.job)}).first;
     auto& open = open_by_group_[key.group];
     entry->second.place_in_group = open.insert(open.end(), &entry->second);
   }

@@ -17,28 +17,27 @@ class SharedGpuCheck final : public Check {
   EventKinds interests() const override { return {}; }
   void observe(const Moment&) override {}
 
-  void hear(const Remark& remark, std::uint64_t order, const Ledger& ledger) override {
+  void hear(const Remark& remark, std::uint64_t order, const JobState& job) override {
     uses_gpus_ |= remark.as<GpuUsed>() != nullptr;
     if (const auto* excused = remark.as<CpuTensorExcused>()) {
       if (excused_.empty()) excused_order_ = order;
       if (!excused_.contains(remark.rank))
-        excused_[remark.rank] = ledger.site(remark.rank, excused->site, "");
+        excused_[remark.rank] = job.site(remark.rank, excused->site, "");
     }
     const auto* shared = remark.as<GpuShared>();
     if (shared == nullptr) return;
     if (users_.empty()) {
       first_ = *shared;
       order_ = order;
-      group_name_ = ledger.group_name(shared->group);
+      group_name_ = job.group_name(shared->group);
     }
     if (shared->group != first_.group || shared->other_rank != first_.other_rank) return;
     const std::string note = fmt::format("passed a tensor on GPU {}", shared->gpu);
-    users_.try_emplace(remark.rank, ledger.site(remark.rank, shared->site, note));
-    users_.try_emplace(shared->other_rank,
-                       ledger.site(shared->other_rank, shared->other_site, note));
+    users_.try_emplace(remark.rank, job.site(remark.rank, shared->site, note));
+    users_.try_emplace(shared->other_rank, job.site(shared->other_rank, shared->other_site, note));
   }
 
-  void conclude(const Ledger& ledger, std::vector<Verdict>& verdicts) override {
+  void conclude(const JobState& job, std::vector<Verdict>& verdicts) override {
     if (uses_gpus_ && !excused_.empty()) verdicts.push_back(verdict_on_cpu_tensors());
     if (!uses_gpus_ || users_.empty()) return;
     Finding finding{.kind = "shared_gpu"};
@@ -49,7 +48,7 @@ class SharedGpuCheck final : public Check {
     }
     finding.message = fmt::format(
         "{} of {} are on GPU {} of host {}, but NCCL needs a GPU for each", format_ranks(ranks),
-        group_name_, first_.gpu, ranks.front() / ledger.options().cluster.ranks_per_host);
+        group_name_, first_.gpu, ranks.front() / job.options().cluster.ranks_per_host);
     verdicts.push_back({std::move(finding), Verdict::Role::cause_of_stall, order_});
   }
 

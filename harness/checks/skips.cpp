@@ -4,9 +4,9 @@
 
 namespace ranksim::harness {
 
-bool follows_from_a_skip(const Finding& finding, const Ledger& ledger) {
+bool follows_from_a_skip(const Finding& finding, const JobState& job) {
   const auto has_skipped = [&](int rank) {
-    return rank != detail::no_rank && ledger.rank(rank).has_skipped;
+    return rank != detail::no_rank && job.rank(rank).has_skipped;
   };
   const std::string& kind = finding.kind;
   if (finding.severity == Severity::warning) return true;

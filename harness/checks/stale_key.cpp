@@ -41,10 +41,10 @@ class StaleKeyCheck final : public Check {
     }
   }
 
-  void conclude(const Ledger& ledger, std::vector<Verdict>& verdicts) override {
+  void conclude(const JobState& job, std::vector<Verdict>& verdicts) override {
     for (auto& [key, reads] : old_reads_) {
       for (auto& [reader, read] : reads) {
-        if (read.was_news && ledger.rank(reader).uncaught && !has_met_a_fault_)
+        if (read.was_news && job.rank(reader).uncaught && !has_met_a_fault_)
           report(std::move(read));
       }
     }
@@ -66,10 +66,10 @@ class StaleKeyCheck final : public Check {
   };
 
   void note_use(const Moment& moment, const StoreServed& served) {
-    const Ledger& ledger = moment.ledger;
+    const JobState& job = moment.job;
     const int rank = moment.event.rank;
-    const KeyBook::Key key(served.server, served.key);
-    const KeyRecord* const record = ledger.keys().find(key);
+    const KeyState::Key key(served.server, served.key);
+    const KeyRecord* const record = job.keys().find(key);
     if (record == nullptr) return;
     if (served.use == Use::set || served.use == Use::remove) {
       note_overwrite(rank, key);
@@ -77,18 +77,18 @@ class StaleKeyCheck final : public Check {
       OldRead read =
           read_of(moment, key, *record,
                   fmt::format("passed the store barrier {} at once, as arrival {} of {}\n{}",
-                              KeyBook::name_of(served.key), *served.value, served.number,
+                              KeyState::name_of(served.key), *served.value, served.number,
                               record->history()));
       read.writer.note = "was the first to add to it";
       // Otherwise it may be meant to wait for only the first few.
-      const bool is_reuse = served.number >= ledger.size() ||
+      const bool is_reuse = served.number >= job.size() ||
                             std::ranges::count(record->writes, rank, &KeyWrite::rank) > 0;
       report(std::move(read), is_reuse ? Severity::error : Severity::warning);
-    } else if (served.use != Use::add && record->base.attempt < ledger.attempt()) {
+    } else if (served.use != Use::add && record->base.attempt < job.attempt()) {
       OldRead read = read_of(
           moment, key, *record,
           fmt::format("read {} from the key {} in attempt {}, which rank {} wrote in attempt {}",
-                      record->quoted_value, KeyBook::name_of(served.key), ledger.attempt(),
+                      record->quoted_value, KeyState::name_of(served.key), job.attempt(),
                       record->base.rank, record->base.attempt));
       read.was_news = record->passes_news;
       if (read.was_news && record->base.added) {
@@ -101,18 +101,18 @@ class StaleKeyCheck final : public Check {
     }
   }
 
-  static OldRead read_of(const Moment& moment, const KeyBook::Key& key, const KeyRecord& record,
+  static OldRead read_of(const Moment& moment, const KeyState::Key& key, const KeyRecord& record,
                          std::string note) {
-    const Ledger& ledger = moment.ledger;
+    const JobState& job = moment.job;
     const int rank = moment.event.rank;
     const KeyWrite& base = record.base;
-    return {ledger.site(rank, ledger.keys().site_of(rank, key.second), std::move(note)),
+    return {job.site(rank, job.keys().site_of(rank, key.second), std::move(note)),
             {base.rank, base.site.file, base.site.line,
              fmt::format("wrote it, in attempt {}", base.attempt)},
             moment.order};
   }
 
-  void note_overwrite(int writer, const KeyBook::Key& key) {
+  void note_overwrite(int writer, const KeyState::Key& key) {
     const auto reads = old_reads_.extract(key);
     // One that has read the old value itself is updating it, as a checkpoint's writer does.
     if (!reads || reads.mapped().contains(writer)) return;
@@ -128,7 +128,7 @@ class StaleKeyCheck final : public Check {
   }
 
   /// By key and reader: values from an earlier attempt that may be checkpoints.
-  std::map<KeyBook::Key, std::map<int, OldRead>> old_reads_;
+  std::map<KeyState::Key, std::map<int, OldRead>> old_reads_;
   /// When each rank last heard from another.
   std::map<int, std::uint64_t> last_news_;
   std::optional<OldRead> first_;

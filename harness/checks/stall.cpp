@@ -5,13 +5,13 @@
 #include "core/support/text.hpp"
 #include "harness/checks/makers.hpp"
 #include "harness/checks/skips.hpp"
-#include "harness/diagnosis/tracer.hpp"
+#include "harness/diagnosis/error_origins.hpp"
 
 namespace ranksim::harness {
 namespace {
 
 using namespace detail;
-using State = Standstill::State;
+using State = WaitGraph::State;
 
 /// One way in which ranks came to grief.
 struct Trouble {
@@ -27,7 +27,7 @@ struct Trouble {
 class StallCheck final : public Check {
  public:
   EventKinds interests() const override {
-    return tracer_.interests() | event_kinds<ProgramThrew, RunStopped, RankLost, JobRestarted>();
+    return origins_.interests() | event_kinds<ProgramThrew, RunStopped, RankLost, JobRestarted>();
   }
 
   void observe(const Moment& moment) override {
@@ -35,44 +35,44 @@ class StallCheck final : public Check {
     if (const auto* threw = event.as<ProgramThrew>()) {
       note_death(moment, *threw->failure);
     } else if (const auto* stopped = event.as<RunStopped>()) {
-      has_met_a_limit_ = is_at_a_limit(*stopped, moment.ledger);
-      const Origin stand{Origin::Source::standstill, no_rank, moment.order, event.time};
-      if (!has_met_a_limit_ && is_news(stand, moment.ledger))
-        troubles_.push_back({tracer_.trace(stand, moment.ledger)});
+      has_met_a_limit_ = is_at_a_limit(*stopped, moment.job);
+      const Origin stand{Origin::Source::nothing_moves, no_rank, moment.order, event.time};
+      if (!has_met_a_limit_ && is_news(stand, moment.job))
+        troubles_.push_back({origins_.trace(stand, moment.job)});
     } else if (const auto* lost = event.as<RankLost>()) {
       // The accident check reports a death that no fault caused.
-      if (moment.ledger.faults()[lost->fault].accident.empty()) losses_[event.rank] = moment.order;
-    } else if (tells_of_trouble(event, moment.ledger)) {
+      if (moment.job.faults()[lost->fault].accident.empty()) losses_[event.rank] = moment.order;
+    } else if (tells_of_trouble(event, moment.job)) {
       last_notice_ = moment.order;
     }
     is_restarted_ |= event.as<JobRestarted>() != nullptr;
-    tracer_.observe(moment);
+    origins_.observe(moment);
   }
 
-  void forget(GroupId group) override { tracer_.forget(group); }
+  void forget(GroupId group) override { origins_.forget(group); }
 
-  void conclude(const Ledger& ledger, std::vector<Verdict>& verdicts) override {
+  void conclude(const JobState& job, std::vector<Verdict>& verdicts) override {
     for (Trouble& trouble : troubles_) {
       Scene& first = trouble.scenes.back();
-      if (first.origin.is_vain_wait()) first.standstill.add_late_providers(ledger.keys());
-      Verdict verdict{explain(trouble, ledger), Verdict::Role::stall, first.origin.order};
-      if (&trouble != &troubles_.back() && follows_from_a_skip(verdict.finding, ledger)) continue;
-      for (const FindingSite& site : first.standstill.sites)
+      if (first.origin.is_vain_wait()) first.wait_graph.add_late_providers(job.keys());
+      Verdict verdict{explain(trouble, job), Verdict::Role::stall, first.origin.order};
+      if (&trouble != &troubles_.back() && follows_from_a_skip(verdict.finding, job)) continue;
+      for (const FindingSite& site : first.wait_graph.sites)
         verdict.unfinished.push_back(site.rank);
       verdict.is_timeout = trouble.left_out || first.origin.has_timed_out();
       verdicts.push_back(std::move(verdict));
       return;
     }
-    if (!losses_.empty() && !has_met_a_limit_) conclude_from_losses(ledger, verdicts);
+    if (!losses_.empty() && !has_met_a_limit_) conclude_from_losses(job, verdicts);
   }
 
  private:
   /// Whether the program has learnt that something is wrong.
-  static bool tells_of_trouble(const Event& event, const Ledger& ledger) {
+  static bool tells_of_trouble(const Event& event, const JobState& job) {
     const auto* ended = event.as<WaitEnded>();
     // A watchdog aborts a group that has a call stuck. Any other abort is just a teardown.
     if (const auto* aborted = event.as<GroupAborted>()) {
-      const Membership* const membership = ledger.membership(event.rank, aborted->group);
+      const Membership* const membership = job.membership(event.rank, aborted->group);
       return membership != nullptr && !membership->pending.empty();
     }
     return (ended != nullptr && ended->failed) || event.as<FailureRaised>() != nullptr ||
@@ -80,105 +80,105 @@ class StallCheck final : public Check {
   }
 
   /// The first trouble is the one to explain, unless a skip may turn out to excuse it.
-  bool is_news(const Origin& origin, const Ledger& ledger) const {
+  bool is_news(const Origin& origin, const JobState& job) const {
     constexpr std::size_t troubles_max = 32;
     const auto is_the_same = [&](const Trouble& trouble) {
       return trouble.scenes.front().origin.order == origin.order;
     };
-    return troubles_.empty() || (ledger.has_any_skipped() && troubles_.size() < troubles_max &&
+    return troubles_.empty() || (job.has_any_skipped() && troubles_.size() < troubles_max &&
                                  std::ranges::none_of(troubles_, is_the_same));
   }
 
   void note_death(const Moment& moment, const Failure& error) {
-    if (!troubles_.empty() && !moment.ledger.has_any_skipped()) return;
-    const std::optional<Origin> origin = tracer_.origin_of(moment, error);
-    if (!origin || !is_news(*origin, moment.ledger)) return;
-    Trouble& trouble = troubles_.emplace_back(Trouble{tracer_.trace(*origin, moment.ledger)});
+    if (!troubles_.empty() && !moment.job.has_any_skipped()) return;
+    const std::optional<Origin> origin = origins_.origin_of(moment, error);
+    if (!origin || !is_news(*origin, moment.job)) return;
+    Trouble& trouble = troubles_.emplace_back(Trouble{origins_.trace(*origin, moment.job)});
     trouble.death = fmt::format("rank {}: {}", moment.event.rank, error.message);
     if (error.kind == ErrorKind::backend && error.message.starts_with("regroup"))
       trouble.left_out = moment.event.rank;
   }
 
   /// Of the lost ranks, those that the job has not gone on without, knowing that it did.
-  std::vector<int> missed(const Standstill& standstill, const Ledger& ledger) const {
-    const std::vector<int> survivors = standstill.all_in(State::returned);
+  std::vector<int> missed(const WaitGraph& wait_graph, const JobState& job) const {
+    const std::vector<int> survivors = wait_graph.all_in(State::returned);
     std::vector<int> lost = is_restarted_ || survivors.empty()
-                                ? standstill.all_in(State::lost)
-                                : lost_in_world_of(survivors.front(), standstill, ledger);
-    if (std::ssize(lost) == ledger.size() && !is_restarted_) return lost;
+                                ? wait_graph.all_in(State::lost)
+                                : lost_in_world_of(survivors.front(), wait_graph, job);
+    if (std::ssize(lost) == job.size() && !is_restarted_) return lost;
     std::erase_if(lost, [&](int rank) {
       if (is_restarted_)
-        return ledger.faults()[standstill.lost_to.at(rank)].kind() != Fault::Kind::crash;
+        return job.faults()[wait_graph.lost_to.at(rank)].kind() != Fault::Kind::crash;
       const auto loss = losses_.find(rank);
       return loss == losses_.end() || loss->second < last_notice_;
     });
     return lost;
   }
 
-  void conclude_from_losses(const Ledger& ledger, std::vector<Verdict>& verdicts) const {
-    Standstill standstill = Standstill::of(ledger, {});
-    const std::vector<int> lost = missed(standstill, ledger);
+  void conclude_from_losses(const JobState& job, std::vector<Verdict>& verdicts) const {
+    WaitGraph wait_graph = WaitGraph::of(job, {});
+    const std::vector<int> lost = missed(wait_graph, job);
     if (lost.empty()) return;
-    const bool is_unnoticed = !is_restarted_ && std::ssize(lost) < ledger.size();
+    const bool is_unnoticed = !is_restarted_ && std::ssize(lost) < job.size();
     const std::string_view effect = is_unnoticed    ? ", unnoticed, and never finished"
                                     : is_restarted_ ? ""
                                                     : ", and no rank is left";
-    Finding finding = rank_lost(lost, effect, standstill, ledger);
+    Finding finding = rank_lost(lost, effect, wait_graph, job);
     if (is_unnoticed)
       finding.help = "end with a barrier, so that the others can regroup; or allow restarts";
-    std::erase_if(standstill.sites, [&](const FindingSite& site) {
+    std::erase_if(wait_graph.sites, [&](const FindingSite& site) {
       return !std::ranges::binary_search(lost, site.rank);
     });
-    finding.sites = std::move(standstill.sites);
+    finding.sites = std::move(wait_graph.sites);
     const auto last_loss =
         std::ranges::max_element(losses_, {}, [](auto each) { return each.second; });
     verdicts.push_back({std::move(finding), Verdict::Role::independent, last_loss->second});
   }
 
-  Finding explain(const Trouble& trouble, const Ledger& ledger) const {
+  Finding explain(const Trouble& trouble, const JobState& job) const {
     const auto& [scenes, death, left_out] = trouble;
     const Scene& first = scenes.back();
-    Finding finding = diagnose(first.origin, first.standstill, ledger);
+    Finding finding = diagnose(first.origin, first.wait_graph, job);
     if (left_out && finding.faults.empty() && finding.kind != "late_rank")
-      finding = late_to_regroup(*left_out, ledger);
+      finding = late_to_regroup(*left_out, job);
     if (finding.message.empty()) {
       finding.message = death.value_or("a call failed");
     } else if (death) {
       finding.message += "\nthe first uncaught error was on " + *death;
     } else if (scenes.size() > 1) {
-      const Finding last = diagnose(scenes[0].origin, scenes[0].standstill, ledger);
+      const Finding last = diagnose(scenes[0].origin, scenes[0].wait_graph, job);
       finding.message +=
           fmt::format("\nthe error was caught, but then {}", first_line(last.message));
     }
     if (first.origin.source == Origin::Source::store && first.origin.is_vain_wait()) {
-      const std::string barrier = ledger.keys().describe_barrier(first.origin.rank);
+      const std::string barrier = job.keys().describe_barrier(first.origin.rank);
       if (!barrier.empty()) finding.message += "\n" + barrier;
     }
     if (left_out)
       finding.help =
           "catch regroup's BackendError on the rank that is left out, or give regroup longer";
-    add_sites(first, ledger, finding);
-    finding.waits = first.standstill.wait_graph();
+    add_sites(first, job, finding);
+    finding.waits = first.wait_graph.waiting_ranks();
     return finding;
   }
 
-  void add_sites(const Scene& scene, const Ledger& ledger, Finding& finding) const {
+  void add_sites(const Scene& scene, const JobState& job, Finding& finding) const {
     std::vector<int> victims;
-    for (FindingSite site : scene.standstill.sites) {
+    for (FindingSite site : scene.wait_graph.sites) {
       if (scene.origin.source == Origin::Source::abort && site.rank == scene.origin.rank &&
           finding.faults.empty() && finding.kind == "exception")
         continue;
-      const State state = scene.standstill.state(site.rank);
-      const RankRecord& record = ledger.rank(site.rank);
-      const FindingSite* const failed_call = tracer_.first_failed_call(site.rank);
+      const State state = scene.wait_graph.state(site.rank);
+      const RankRecord& record = job.rank(site.rank);
+      const FindingSite* const failed_call = origins_.first_failed_call(site.rank);
       // A closed connection fails a call at once, when other ranks may still be on their way. Where
       // those ended up says more than where they were.
       if (!scene.origin.is_vain_wait() && state != State::lost) {
         if (failed_call != nullptr) {
           site = *failed_call;
         } else if (record.uncaught) {
-          site = ledger.site(site.rank, record.uncaught->site,
-                             fmt::format("failed: {}", first_line(record.uncaught->message)));
+          site = job.site(site.rank, record.uncaught->site,
+                          fmt::format("failed: {}", first_line(record.uncaught->message)));
         } else if (record.has_ended) {
           continue;
         }
@@ -193,7 +193,7 @@ class StallCheck final : public Check {
     finding.victims = without(victims, finding.culprits);
   }
 
-  Tracer tracer_;
+  ErrorOrigins origins_;
   std::vector<Trouble> troubles_;
   /// When a fault last stopped each rank, and when any rank last learnt of trouble.
   std::map<int, std::uint64_t> losses_;

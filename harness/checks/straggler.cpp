@@ -40,9 +40,9 @@ class StragglerCheck final : public Check {
   void observe(const Moment& moment) override {
     const Event& event = moment.event;
     if (event.rank == no_rank) return;
-    const std::optional<Wait>& wait = moment.ledger.rank(event.rank).wait;
+    const std::optional<Wait>& wait = moment.job.rank(event.rank).wait;
     if (!wait) return;
-    sheets_.resize(static_cast<std::size_t>(moment.ledger.size()));
+    sheets_.resize(static_cast<std::size_t>(moment.job.size()));
     TimeSheet& sheet = sheets_[static_cast<std::size_t>(event.rank)];
     if (const auto* held = event.as<HeldBack>()) {
       if (!held->packets_to) sheet.held_back += held->duration;
@@ -64,8 +64,8 @@ class StragglerCheck final : public Check {
     std::ranges::sort(sheet.longest);
   }
 
-  void conclude(const Ledger& ledger, std::vector<Verdict>& verdicts) override {
-    if (sheets_.size() < 2 || !ledger.all_returned()) return;
+  void conclude(const JobState& job, std::vector<Verdict>& verdicts) override {
+    if (sheets_.size() < 2 || !job.all_returned()) return;
     std::vector<TimeSheet> ranked = sheets_;
     const auto middle = ranked.begin() + ((std::ssize(ranked) - 1) / 2);
     std::ranges::nth_element(ranked, middle, {}, [](const TimeSheet& sheet) {
@@ -75,9 +75,9 @@ class StragglerCheck final : public Check {
     if (usual.computing == Duration::zero()) return;
 
     Finding finding{.kind = "straggler", .severity = Severity::warning};
-    const Duration length = end_ - ledger.attempt_start();
+    const Duration length = end_ - job.attempt_start();
     Duration slowest{};
-    for (int rank = 0; rank < ledger.size(); ++rank) {
+    for (int rank = 0; rank < job.size(); ++rank) {
       const TimeSheet& sheet = sheets_[static_cast<std::size_t>(rank)];
       const Duration work = sheet.computing - sheet.in_pauses();
       // A rank with more steps, which are no slower, has another job, as a server has.
@@ -87,14 +87,14 @@ class StragglerCheck final : public Check {
         continue;
       slowest = std::max(slowest, sheet.computing);
       finding.culprits.push_back(rank);
-      finding.sites.push_back(ledger.site(rank, sheet.longest_site, "took longest here"));
+      finding.sites.push_back(job.site(rank, sheet.longest_site, "took longest here"));
     }
     if (finding.culprits.empty()) return;
     finding.message =
         fmt::format("{} held the job up, by computing for {} of its {}, where most ranks took {}",
                     format_ranks(finding.culprits), format_duration(slowest),
                     format_duration(length), format_duration(usual.computing));
-    for (const FiredFault& fired : ledger.faults().all()) {
+    for (const FiredFault& fired : job.faults().all()) {
       if (fired.kind() == Fault::Kind::slow && fired.hits_among(finding.culprits) > 0)
         finding.faults.push_back(fired.fault);
     }

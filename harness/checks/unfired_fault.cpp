@@ -14,7 +14,7 @@ namespace {
 using namespace detail;
 using Start = Fault::Start;
 
-std::string why_unfired(const Fault& fault, const Ledger& ledger, Duration end,
+std::string why_unfired(const Fault& fault, const JobState& job, Duration end,
                         std::uint64_t events) {
   const Fault::Terms& terms = fault.terms();
   if (terms.kind == Fault::Kind::random) return "the run gave none of its picks a chance";
@@ -24,12 +24,12 @@ std::string why_unfired(const Fault& fault, const Ledger& ledger, Duration end,
   } else if (start.kind == Start::Kind::at_event) {
     if (std::cmp_greater(start.value, events)) return fmt::format("the run had {} events", events);
   } else {
-    std::vector<int> ranks = ranks_hit_by(fault, ledger.options());
+    std::vector<int> ranks = ranks_hit_by(fault, job.options());
     if (terms.kind == Fault::Kind::corrupt) ranks = {terms.ranks[0]};
     std::int64_t calls = 0;
-    for (int rank = 0; rank < ledger.size(); ++rank) {
+    for (int rank = 0; rank < job.size(); ++rank) {
       if (ranks.empty() || std::ranges::binary_search(ranks, rank))
-        calls = std::max(calls, ledger.rank(rank).calls_made);
+        calls = std::max(calls, job.rank(rank).calls_made);
     }
     if (calls < start.value) {
       if (calls == 0) return "no call was made by its ranks";
@@ -57,17 +57,17 @@ class UnfiredFaultCheck final : public Check {
     is_last_attempt_ = moment.event.as<JobRestarted>() == nullptr;
   }
 
-  void conclude(const Ledger& ledger, std::vector<Verdict>& verdicts) override {
+  void conclude(const JobState& job, std::vector<Verdict>& verdicts) override {
     if (!is_last_attempt_) return;
-    const std::vector<Fault>& faults = ledger.options().faults;
+    const std::vector<Fault>& faults = job.options().faults;
     std::set<std::size_t> fired;
-    for (const FiredFault& each : ledger.faults().all()) fired.insert(each.origin);
+    for (const FiredFault& each : job.faults().all()) fired.insert(each.origin);
     for (std::size_t origin = 0; origin < faults.size(); ++origin) {
       if (fired.contains(origin)) continue;
       const Fault& fault = faults[origin];
       Finding finding{.kind = "unfired_fault",
                       .message = fmt::format("{} never fired: {}", fault.to_string(),
-                                             why_unfired(fault, ledger, end_, events_)),
+                                             why_unfired(fault, job, end_, events_)),
                       .severity = Severity::warning,
                       .sites = {{no_rank, fault.terms().file, fault.terms().line}}};
       verdicts.push_back({.finding = std::move(finding), .order = events_ + origin});

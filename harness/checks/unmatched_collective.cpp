@@ -23,7 +23,7 @@ class UnmatchedCollectiveCheck final : public Check {
       const Call& call = *issued->call;
       Latest& latest = latest_[issued->group];
       if (call.sequence <= latest.call.sequence) return;
-      latest.call = moment.ledger.summarise(call, issued->group);
+      latest.call = moment.job.summarise(call, issued->group);
       latest.first_rank = event.rank;
       latest.order = moment.order;
     } else if (const auto* aborted = event.as<GroupAborted>()) {
@@ -31,17 +31,17 @@ class UnmatchedCollectiveCheck final : public Check {
     }
   }
 
-  void conclude(const Ledger& ledger, std::vector<Verdict>& verdicts) override {
+  void conclude(const JobState& job, std::vector<Verdict>& verdicts) override {
     // Otherwise a finding, or an error that the program has caught, explains the missing calls.
-    if (!ledger.all_returned() || ledger.has_any_failed()) return;
+    if (!job.all_returned() || job.has_any_failed()) return;
     for (const auto& [group, latest] : std::map(latest_.begin(), latest_.end())) {
       if (latest.has_failed) continue;
       std::vector<int> came;
       std::vector<int> absent;
-      std::vector<int> members = ledger.members(group).expand();
+      std::vector<int> members = job.members(group).expand();
       std::ranges::sort(members);
       for (const int member : members) {
-        const Membership* const membership = ledger.membership(member, group);
+        const Membership* const membership = job.membership(member, group);
         const std::int64_t issued = membership == nullptr ? 0 : membership->collectives.issued;
         (issued == latest.call.sequence ? came : absent).push_back(member);
       }
@@ -49,10 +49,10 @@ class UnmatchedCollectiveCheck final : public Check {
 
       Finding finding{.kind = "unmatched_call",
                       .message = fmt::format("{} issued {}, but {} ended without making that call",
-                                             format_ranks(came), ledger.call_name(latest.call),
+                                             format_ranks(came), job.call_name(latest.call),
                                              format_ranks(absent)),
                       .culprits = outvoted({came, absent})};
-      finding.sites.push_back(ledger.site(latest.first_rank, latest.call.site, ""));
+      finding.sites.push_back(job.site(latest.first_rank, latest.call.site, ""));
       verdicts.push_back({std::move(finding), Verdict::Role::stall, latest.order, {"buffer_race"}});
     }
   }

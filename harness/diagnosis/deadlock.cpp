@@ -13,34 +13,34 @@ namespace ranksim::harness {
 namespace {
 
 using namespace detail;
-using Obstacle = Standstill::Obstacle;
-using State = Standstill::State;
+using Obstacle = WaitGraph::Obstacle;
+using State = WaitGraph::State;
 
 /// One graph over ranks and obstacles.
 class Cycles {
  public:
   /// Unless `only_calls`, a wait on the store counts as a wait for every blocked rank.
   Cycles(const Inquiry& inquiry, bool only_calls)
-      : standstill_(inquiry.standstill),
-        ranks_(standstill_.states.size()),
-        anyone_(ranks_ + standstill_.obstacles.size()),
+      : wait_graph_(inquiry.wait_graph),
+        ranks_(wait_graph_.states.size()),
+        anyone_(ranks_ + wait_graph_.obstacles.size()),
         graph_(anyone_ + 1) {
     // Lost ranks count too, since they may have been caught in the cycle first.
-    for (int rank = 0; rank < std::ssize(standstill_.states); ++rank) {
+    for (int rank = 0; rank < std::ssize(wait_graph_.states); ++rank) {
       for (const std::size_t index : waits_of(rank))
         graph_.connect(vertex_of(rank), ranks_ + index);
     }
-    std::vector<int> blocked = standstill_.all_in(State::blocked);
+    std::vector<int> blocked = wait_graph_.all_in(State::blocked);
     // A rank in a call makes a truer cycle than one that waits for a key too.
     const auto is_in_call = [&](int rank) { return obstacle_of(vertex_of(rank))->is_call(); };
     if (std::ranges::any_of(blocked, is_in_call)) std::erase_if(blocked, std::not_fn(is_in_call));
     for (const int rank : blocked) graph_.connect(anyone_, vertex_of(rank));
 
-    const bool anyone_is_busy = !standstill_.all_in(State::busy).empty();
+    const bool anyone_is_busy = !wait_graph_.all_in(State::busy).empty();
     for (const Obstacle* const obstacle : inquiry.obstacles) {
       if (only_calls && !obstacle->is_call()) continue;
       const std::size_t vertex =
-          ranks_ + static_cast<std::size_t>(obstacle - standstill_.obstacles.data());
+          ranks_ + static_cast<std::size_t>(obstacle - wait_graph_.obstacles.data());
       for (const int absent : obstacle->absent) graph_.connect(vertex, vertex_of(absent));
       for (const std::size_t index : obstacle->ahead) graph_.connect(vertex, ranks_ + index);
       if (obstacle->is_open_ended() && !anyone_is_busy) graph_.connect(vertex, anyone_);
@@ -88,15 +88,15 @@ class Cycles {
   static std::size_t vertex_of(int rank) { return static_cast<std::size_t>(rank); }
 
   const std::vector<std::size_t>& waits_of(int rank) const {
-    return standstill_.waits[vertex_of(rank)];
+    return wait_graph_.waits[vertex_of(rank)];
   }
 
   /// For a rank, the first that it is blocked at.
   const Obstacle* obstacle_of(std::size_t vertex) const {
-    return &standstill_.obstacles[vertex < ranks_ ? standstill_.waits[vertex][0] : vertex - ranks_];
+    return &wait_graph_.obstacles[vertex < ranks_ ? wait_graph_.waits[vertex][0] : vertex - ranks_];
   }
 
-  const Standstill& standstill_;
+  const WaitGraph& wait_graph_;
   std::size_t ranks_;
   std::size_t anyone_;
   Digraph graph_;
@@ -126,11 +126,11 @@ std::string describe_cycle(const std::vector<const Obstacle*>& cycle) {
 }
 
 std::vector<int> blame(const Cycles& cycles, const Inquiry& inquiry) {
-  const Standstill& standstill = inquiry.standstill;
+  const WaitGraph& wait_graph = inquiry.wait_graph;
   const std::vector<const Obstacle*> obstacles = cycles.obstacles();
   // Only a rank that is itself waited for has a say. The others just came to the same call.
   const bool is_anyone_awaited = std::ranges::any_of(obstacles, &Obstacle::is_open_ended);
-  std::vector<bool> is_awaited(standstill.states.size(), is_anyone_awaited);
+  std::vector<bool> is_awaited(wait_graph.states.size(), is_anyone_awaited);
   for (const Obstacle* const obstacle : obstacles) {
     for (const int rank : awaited_by(*obstacle)) is_awaited[static_cast<std::size_t>(rank)] = true;
   }
@@ -143,7 +143,7 @@ std::vector<int> blame(const Cycles& cycles, const Inquiry& inquiry) {
   for (Pivot& pivot : pivots) pivot.side = side_of(pivot.obstacle);
   std::erase_if(pivots, [](const Pivot& pivot) { return pivot.side.empty(); });
   const bool trusts_lines =
-      std::ranges::count(inquiry.ledger.options().checks.drop, line_order_check) == 0;
+      std::ranges::count(inquiry.job.options().checks.drop, line_order_check) == 0;
   if (!pivots.empty()) return likeliest_culprits(std::move(pivots), trusts_lines);
 
   std::vector<std::vector<int>> sides;

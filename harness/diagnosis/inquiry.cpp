@@ -10,7 +10,7 @@ namespace ranksim::harness {
 namespace {
 
 using namespace detail;
-using Obstacle = Standstill::Obstacle;
+using Obstacle = WaitGraph::Obstacle;
 using Source = Origin::Source;
 using Rule = Explanation (*)(const Inquiry&);
 
@@ -33,8 +33,8 @@ Explanation explain_vain_wait(Inquiry& inquiry) {
   if (Explanation finding = certain()) return finding;
   if (std::ranges::any_of(inquiry.obstacles, &Obstacle::is_open_ended)) {
     // Any rank might have set the key, so whatever holds any rank up may be the cause.
-    const Origin everywhere{Source::standstill, no_rank, 0, {}};
-    std::vector<const Obstacle*> all = obstacles_behind(everywhere, inquiry.standstill);
+    const Origin everywhere{Source::nothing_moves, no_rank, 0, {}};
+    std::vector<const Obstacle*> all = obstacles_behind(everywhere, inquiry.wait_graph);
     std::erase_if(all, [&](const Obstacle* each) { return each == inquiry.obstacles.front(); });
     all.insert(all.begin(), inquiry.obstacles.front());
     inquiry.obstacles = std::move(all);
@@ -64,14 +64,14 @@ Explanation explain_abort(const Inquiry& inquiry) {
 /// Where no rule applies. An empty message stands for that of the uncaught error.
 Finding unexplained(const Inquiry& inquiry) {
   const Origin& origin = inquiry.origin;
-  if (origin.source == Source::standstill)
+  if (origin.source == Source::nothing_moves)
     return {.kind = "deadlock", .message = "no rank can move"};
   if (origin.source == Source::abort) {
     return {.kind = "exception",
             .message = fmt::format("rank {} aborted {}, which was still needed", origin.rank,
-                                   inquiry.ledger.group_name(origin.group)),
+                                   inquiry.job.group_name(origin.group)),
             .culprits = {origin.rank},
-            .sites = {inquiry.ledger.site(origin.rank, origin.site, "aborted it")},
+            .sites = {inquiry.job.site(origin.rank, origin.site, "aborted it")},
             .help = "catch the CommError on every member, and regroup"};
   }
   const auto& obstacles = inquiry.obstacles;
@@ -88,29 +88,29 @@ Finding unexplained(const Inquiry& inquiry) {
 
 }  // namespace
 
-std::vector<const Obstacle*> obstacles_behind(const Origin& origin, const Standstill& standstill) {
+std::vector<const Obstacle*> obstacles_behind(const Origin& origin, const WaitGraph& wait_graph) {
   std::vector<std::size_t> roots;
-  if (origin.source == Source::standstill) {
-    for (const int rank : standstill.all_in(Standstill::State::blocked)) {
-      const std::vector<std::size_t>& waits = standstill.waits[static_cast<std::size_t>(rank)];
+  if (origin.source == Source::nothing_moves) {
+    for (const int rank : wait_graph.all_in(WaitGraph::State::blocked)) {
+      const std::vector<std::size_t>& waits = wait_graph.waits[static_cast<std::size_t>(rank)];
       roots.insert(roots.end(), waits.begin(), waits.end());
     }
   } else if (origin.source == Source::call || origin.source == Source::abort) {
-    const auto front = standstill.fronts.find({origin.rank, origin.group});
-    if (front != standstill.fronts.end()) roots = front->second;
+    const auto front = wait_graph.fronts.find({origin.rank, origin.group});
+    if (front != wait_graph.fronts.end()) roots = front->second;
   } else if (origin.source == Source::store || origin.source == Source::socket) {
-    roots = standstill.waits[static_cast<std::size_t>(origin.rank)];
+    roots = wait_graph.waits[static_cast<std::size_t>(origin.rank)];
   }
   std::vector<const Obstacle*> obstacles;
-  for (const std::size_t index : standstill.reach(roots))
-    obstacles.push_back(&standstill.obstacles[index]);
+  for (const std::size_t index : wait_graph.reach(roots))
+    obstacles.push_back(&wait_graph.obstacles[index]);
   return obstacles;
 }
 
-bool is_at_a_limit(const RunStopped& stopped, const Ledger& ledger) {
+bool is_at_a_limit(const RunStopped& stopped, const JobState& job) {
   if (stopped.reason != RunStopped::Reason::nothing_can_move) return true;
-  for (int rank = 0; rank < ledger.size(); ++rank) {
-    const RankRecord& record = ledger.rank(rank);
+  for (int rank = 0; rank < job.size(); ++rank) {
+    const RankRecord& record = job.rank(rank);
     if (record.wait && record.wait->reason == WaitBegan::Reason::compute &&
         record.wait->deadline == no_timeout && !record.lost_to)
       return true;
@@ -118,32 +118,30 @@ bool is_at_a_limit(const RunStopped& stopped, const Ledger& ledger) {
   return false;
 }
 
-std::optional<Finding> diagnose_polling(const Standstill& standstill, const Ledger& ledger) {
+std::optional<Finding> diagnose_polling(const WaitGraph& wait_graph, const JobState& job) {
   // What has ended a rank has a finding already.
-  if (!standstill.all_in(Standstill::State::threw).empty()) return std::nullopt;
-  const Origin origin{Source::standstill, no_rank, 0, standstill.time};
-  Inquiry inquiry{origin, standstill, ledger, {}};
+  if (!wait_graph.all_in(WaitGraph::State::threw).empty()) return std::nullopt;
+  const Origin origin{Source::nothing_moves, no_rank, 0, wait_graph.time};
+  Inquiry inquiry{origin, wait_graph, job, {}};
   // A younger call may just be under way.
-  for (const Obstacle& obstacle : standstill.obstacles) {
-    if (obstacle.is_call() && obstacle.since <= standstill.time / 2)
+  for (const Obstacle& obstacle : wait_graph.obstacles) {
+    if (obstacle.is_call() && obstacle.since <= wait_graph.time / 2)
       inquiry.obstacles.push_back(&obstacle);
   }
   if (Explanation finding = explain_abort(inquiry)) return finding;
-  for (int rank = 0; rank < ledger.size() && !standstill.lost_to.empty(); ++rank) {
-    if (standstill.lost_to.contains(rank) || ledger.keys().polling(rank) == nullptr) continue;
-    const std::vector<int> lost = lost_in_world_of(rank, standstill, ledger);
+  for (int rank = 0; rank < job.size() && !wait_graph.lost_to.empty(); ++rank) {
+    if (wait_graph.lost_to.contains(rank) || job.keys().polling(rank) == nullptr) continue;
+    const std::vector<int> lost = lost_in_world_of(rank, wait_graph, job);
     if (lost.empty()) break;
-    return rank_lost(lost, fmt::format(", while rank {} polls the store", rank), standstill,
-                     ledger);
+    return rank_lost(lost, fmt::format(", while rank {} polls the store", rank), wait_graph, job);
   }
   return std::nullopt;
 }
 
-Finding diagnose(const Origin& origin, const Standstill& standstill, const Ledger& ledger) {
-  Inquiry inquiry{origin, standstill, ledger, obstacles_behind(origin, standstill)};
+Finding diagnose(const Origin& origin, const WaitGraph& wait_graph, const JobState& job) {
+  Inquiry inquiry{origin, wait_graph, job, obstacles_behind(origin, wait_graph)};
   // A rank that has ended would come first, and that is no failure if it has skipped the test.
-  Explanation finding =
-      ledger.has_any_skipped() ? explain_by_cycle_of_calls(inquiry) : std::nullopt;
+  Explanation finding = job.has_any_skipped() ? explain_by_cycle_of_calls(inquiry) : std::nullopt;
   if (finding) return *std::move(finding);
   if (origin.source == Source::abort) {
     finding = explain_abort(inquiry);

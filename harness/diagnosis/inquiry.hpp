@@ -4,17 +4,17 @@
 
 #include "harness/state/rank_sets.hpp"
 #include "harness/state/sites.hpp"
-#include "harness/state/standstill.hpp"
+#include "harness/state/wait_graph.hpp"
 
 namespace ranksim::harness {
 
 /// Where trouble began: the first failure on a group, a failed wait on the store or a socket, or
 /// the moment at which nothing could move.
 struct Origin {
-  enum class Source { call, abort, store, socket, program, standstill };
+  enum class Source { call, abort, store, socket, program, nothing_moves };
 
   /// Whether it is a wait that ran out, was given up on, or never would have ended.
-  bool is_vain_wait() const { return has_timed_out() || source == Source::standstill; }
+  bool is_vain_wait() const { return has_timed_out() || source == Source::nothing_moves; }
 
   /// A watchdog's abort counts.
   bool has_timed_out() const {
@@ -34,29 +34,29 @@ struct Origin {
 
 /// What the rules have to go on.
 struct Inquiry {
-  using Obstacle = Standstill::Obstacle;
+  using Obstacle = WaitGraph::Obstacle;
 
   const Origin& origin;
   /// At the origin.
-  const Standstill& standstill;
+  const WaitGraph& wait_graph;
   /// At the end of the run, when every rank has had its chance.
-  const Ledger& ledger;
+  const JobState& job;
   /// What the origin was waiting for, directly or not; nearest first.
   std::vector<const Obstacle*> obstacles;
 };
 
 /// The obstacles of `Inquiry`.
-std::vector<const Standstill::Obstacle*> obstacles_behind(const Origin& origin,
-                                                          const Standstill& standstill);
+std::vector<const WaitGraph::Obstacle*> obstacles_behind(const Origin& origin,
+                                                         const WaitGraph& wait_graph);
 
 /// Tries the rules in turn. It leaves the sites of ranks that have not ended to the caller.
-Finding diagnose(const Origin& origin, const Standstill& standstill, const Ledger& ledger);
+Finding diagnose(const Origin& origin, const WaitGraph& wait_graph, const JobState& job);
 
 /// Otherwise the run has come to a stand. A rank may also be computing past the end of the clock.
-bool is_at_a_limit(const detail::RunStopped& stopped, const Ledger& ledger);
+bool is_at_a_limit(const detail::RunStopped& stopped, const JobState& job);
 
 /// For a run that has met a limit: what its pollers would have waited for in vain, if that is sure.
-std::optional<Finding> diagnose_polling(const Standstill& standstill, const Ledger& ledger);
+std::optional<Finding> diagnose_polling(const WaitGraph& wait_graph, const JobState& job);
 
 // The rules, each in the file of its kind. Each gives nothing if it does not apply.
 using Explanation = std::optional<Finding>;
@@ -72,10 +72,10 @@ Explanation explain_by_any_cycle(const Inquiry& inquiry);
 Explanation explain_by_lost_party(const Inquiry& inquiry);
 Explanation explain_by_anyone_lost(const Inquiry& inquiry);
 /// A lost rank that `rank`'s world has gone on without is no longer missed.
-std::vector<int> lost_in_world_of(int rank, const Standstill& standstill, const Ledger& ledger);
-/// `ranks` are lost at that standstill. `effect` completes the first line.
+std::vector<int> lost_in_world_of(int rank, const WaitGraph& wait_graph, const JobState& job);
+/// `ranks` are lost in that graph. `effect` completes the first line.
 Finding rank_lost(const std::vector<int>& ranks, std::string_view effect,
-                  const Standstill& standstill, const Ledger& ledger);
+                  const WaitGraph& wait_graph, const JobState& job);
 // network.cpp
 Explanation explain_by_port(const Inquiry& inquiry);
 Explanation explain_by_deaf_port(const Inquiry& inquiry);
@@ -87,6 +87,6 @@ Explanation explain_by_late_party(const Inquiry& inquiry);
 Explanation explain_by_anyone_late(const Inquiry& inquiry);
 /// The busy ranks, without those that went on to finish and never gave the store what was missing.
 std::vector<int> may_be_late(const Inquiry& inquiry);
-Finding late_to_regroup(int rank, const Ledger& ledger);
+Finding late_to_regroup(int rank, const JobState& job);
 
 }  // namespace ranksim::harness

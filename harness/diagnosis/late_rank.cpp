@@ -9,12 +9,12 @@ namespace ranksim::harness {
 namespace {
 
 using namespace detail;
-using Obstacle = Standstill::Obstacle;
-using State = Standstill::State;
+using Obstacle = WaitGraph::Obstacle;
+using State = WaitGraph::State;
 
 /// The faults that have held a culprit up in that time.
-void add_delays(Finding& finding, Duration from, Duration to, const Ledger& ledger) {
-  for (const FiredFault& fired : ledger.faults().all()) {
+void add_delays(Finding& finding, Duration from, Duration to, const JobState& job) {
+  for (const FiredFault& fired : job.faults().all()) {
     const bool delays = fired.kind() != Fault::Kind::corrupt && fired.kind() != Fault::Kind::nan &&
                         fired.kind() != Fault::Kind::crash;
     if (delays && fired.overlaps(from, to) && fired.hits_among(finding.culprits) > 0)
@@ -28,7 +28,7 @@ Finding late_rank(const Obstacle& obstacle, std::vector<int> busy, const Inquiry
                                          obstacle.describe(obstacle.waiters), format_ranks(busy),
                                          busy.size() == 1 ? "is" : "are"),
                   .culprits = std::move(busy)};
-  add_delays(finding, obstacle.since, inquiry.origin.time, inquiry.ledger);
+  add_delays(finding, obstacle.since, inquiry.origin.time, inquiry.job);
   return finding;
 }
 
@@ -38,7 +38,7 @@ Explanation explain_by_late_party(const Inquiry& inquiry) {
   const Obstacle* nearest = nullptr;
   std::vector<int> late;
   for (const Obstacle* const obstacle : inquiry.obstacles) {
-    const std::vector<int> busy = inquiry.standstill.select(obstacle->absent, State::busy);
+    const std::vector<int> busy = inquiry.wait_graph.select(obstacle->absent, State::busy);
     if (nearest == nullptr && !busy.empty()) nearest = obstacle;
     late.insert(late.end(), busy.begin(), busy.end());
   }
@@ -46,21 +46,21 @@ Explanation explain_by_late_party(const Inquiry& inquiry) {
   return late_rank(*nearest, sorted_set(std::move(late)), inquiry);
 }
 
-Finding late_to_regroup(int rank, const Ledger& ledger) {
+Finding late_to_regroup(int rank, const JobState& job) {
   Finding finding{
       .kind = "late_rank",
       .message = fmt::format("rank {} came to regroup after the others had gone on", rank),
       .culprits = {rank}};
-  add_delays(finding, ledger.made_at(ledger.rank(rank).world), no_timeout, ledger);
+  add_delays(finding, job.made_at(job.rank(rank).world), no_timeout, job);
   return finding;
 }
 
 std::vector<int> may_be_late(const Inquiry& inquiry) {
-  std::vector<int> busy = inquiry.standstill.all_in(State::busy);
+  std::vector<int> busy = inquiry.wait_graph.all_in(State::busy);
   const auto wait = std::ranges::find_if(inquiry.obstacles, &Obstacle::is_open_ended);
   if (wait == inquiry.obstacles.end() || (*wait)->keys.empty()) return busy;
   std::erase_if(busy, [&](int rank) {
-    const RankRecord& record = inquiry.ledger.rank(rank);
+    const RankRecord& record = inquiry.job.rank(rank);
     return record.has_ended && !record.uncaught;
   });
   return busy;

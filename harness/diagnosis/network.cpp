@@ -11,7 +11,7 @@ namespace ranksim::harness {
 namespace {
 
 using namespace detail;
-using Obstacle = Standstill::Obstacle;
+using Obstacle = WaitGraph::Obstacle;
 using Kind = Fault::Kind;
 
 Finding overflowed(const PortRecord& port, const PortTrouble& trouble) {
@@ -113,7 +113,7 @@ Explanation explain_by_port(const Inquiry& inquiry) {
   const Origin& origin = inquiry.origin;
   if (!origin.port_trouble) return std::nullopt;
   const PortTrouble& trouble = *origin.port_trouble;
-  const PortRecord* const port = inquiry.ledger.ports().find(trouble.host, trouble.port);
+  const PortRecord* const port = inquiry.job.ports().find(trouble.host, trouble.port);
   if (trouble.what == PortUsed::What::overflowed) return overflowed(*port, trouble);
   if (trouble.what == PortUsed::What::in_use) return in_use(origin.rank, port, trouble);
   if (origin.source == Origin::Source::socket) return refused(origin.rank, port, trouble);
@@ -122,13 +122,13 @@ Explanation explain_by_port(const Inquiry& inquiry) {
 
 // A store's client dials again and again, so it is still waiting when others give up.
 Explanation explain_by_deaf_port(const Inquiry& inquiry) {
-  const Standstill& standstill = inquiry.standstill;
-  const PortBook& ports = inquiry.ledger.ports();
-  if (!standstill.all_in(Standstill::State::busy).empty()) return std::nullopt;
+  const WaitGraph& wait_graph = inquiry.wait_graph;
+  const PortState& ports = inquiry.job.ports();
+  if (!wait_graph.all_in(WaitGraph::State::busy).empty()) return std::nullopt;
   Explanation finding;
-  for (const int rank : standstill.all_in(Standstill::State::blocked)) {
+  for (const int rank : wait_graph.all_in(WaitGraph::State::blocked)) {
     const Obstacle& wait =
-        standstill.obstacles[standstill.waits[static_cast<std::size_t>(rank)][0]];
+        wait_graph.obstacles[wait_graph.waits[static_cast<std::size_t>(rank)][0]];
     const std::optional<PortTrouble> trouble = ports.trouble_of(rank);
     if (wait.kind != Obstacle::Kind::store || !trouble || trouble->time < wait.since ||
         trouble->what != PortUsed::What::refused ||
@@ -146,12 +146,11 @@ Explanation explain_by_deaf_port(const Inquiry& inquiry) {
 
 Explanation explain_by_network_fault(const Inquiry& inquiry) {
   const Origin& origin = inquiry.origin;
-  const std::vector<FiredFault>& faults = inquiry.ledger.faults().all();
+  const std::vector<FiredFault>& faults = inquiry.job.faults().all();
   // A connection that has been reset stays dead, however long it is until its next use.
   for (const FiredFault& fired : std::views::reverse(faults)) {
     if (fired.kind() == Kind::reset && !origin.is_vain_wait() && fired.hits(origin.rank) &&
-        fired.hits(origin.peer) &&
-        fired.overlaps(inquiry.ledger.made_at(origin.group), origin.time)) {
+        fired.hits(origin.peer) && fired.overlaps(inquiry.job.made_at(origin.group), origin.time)) {
       return blame(fired, "");
     }
   }
@@ -159,7 +158,7 @@ Explanation explain_by_network_fault(const Inquiry& inquiry) {
   // Of the other errors, only a connect that gave up on a live store has waited.
   const bool has_waited =
       origin.is_vain_wait() || (origin.source == Origin::Source::store && origin.peer != no_rank &&
-                                !Standstill::is_ended(inquiry.standstill.state(origin.peer)));
+                                !WaitGraph::is_ended(inquiry.wait_graph.state(origin.peer)));
   std::pair best(has_waited ? Weight::none : Weight::reset, never);
   for (const Obstacle* const obstacle : inquiry.obstacles) {
     if (obstacle->is_call() && (!obstacle->is_complete() || !origin.is_vain_wait())) continue;

@@ -8,7 +8,7 @@
 namespace ranksim::harness {
 namespace {
 
-using Obstacle = Standstill::Obstacle;
+using Obstacle = WaitGraph::Obstacle;
 
 bool is_among(int rank, const std::vector<int>& ranks) {
   return std::ranges::binary_search(ranks, rank);

@@ -1,14 +1,14 @@
 #pragma once
 
-#include "harness/state/standstill.hpp"
+#include "harness/state/wait_graph.hpp"
 
 namespace ranksim::harness {
 
 /// A place in a cycle of waits at which one mistake would explain all of it.
 struct Pivot {
-  const Standstill::Obstacle* obstacle;
+  const WaitGraph::Obstacle* obstacle;
   /// The one before it in the cycle, which waits for its side.
-  const Standstill::Obstacle* rival;
+  const WaitGraph::Obstacle* rival;
   /// The waiters that would have made that mistake.
   std::vector<int> side{};
 };

@@ -10,8 +10,8 @@ namespace ranksim::harness {
 namespace {
 
 using namespace detail;
-using Obstacle = Standstill::Obstacle;
-using State = Standstill::State;
+using Obstacle = WaitGraph::Obstacle;
+using State = WaitGraph::State;
 
 std::string effect_on(const Obstacle& obstacle) {
   if (obstacle.is_call())
@@ -28,7 +28,7 @@ Explanation explain_by_healed_loss(const Inquiry& inquiry) {
     // A wait for a key has many other ways to time out, so it must do so just after the rank wakes.
     const Duration since =
         obstacle->is_call() ? obstacle->since : inquiry.origin.time - std::chrono::seconds(1);
-    for (const FiredFault& fired : inquiry.ledger.faults().all()) {
+    for (const FiredFault& fired : inquiry.job.faults().all()) {
       const bool stops =
           fired.kind() == Fault::Kind::hang || fired.kind() == Fault::Kind::host_down;
       if (!stops || fired.end > inquiry.origin.time || fired.end < since) continue;
@@ -48,19 +48,19 @@ Explanation explain_by_healed_loss(const Inquiry& inquiry) {
 }  // namespace
 
 Finding rank_lost(const std::vector<int>& ranks, std::string_view effect,
-                  const Standstill& standstill, const Ledger& ledger) {
+                  const WaitGraph& wait_graph, const JobState& job) {
   std::set<std::size_t> faults;
-  for (const int rank : ranks) faults.insert(standstill.lost_to.at(rank));
+  for (const int rank : ranks) faults.insert(wait_graph.lost_to.at(rank));
   Finding finding{.kind = "rank_lost"};
-  for (const auto& [rank, fault] : standstill.lost_to) {
+  for (const auto& [rank, fault] : wait_graph.lost_to) {
     if (faults.contains(fault)) finding.culprits.push_back(rank);
   }
   for (const std::size_t fault : faults) {
-    const FiredFault& fired = ledger.faults()[fault];
+    const FiredFault& fired = job.faults()[fault];
     if (fired.accident.empty()) finding.faults.push_back(fired.fault);
   }
 
-  const FiredFault& first = ledger.faults()[*faults.begin()];
+  const FiredFault& first = job.faults()[*faults.begin()];
   const std::string subject = format_ranks(finding.culprits);
   const std::string what =
       faults.size() > 1                    ? subject + " were lost, the first"
@@ -69,17 +69,17 @@ Finding rank_lost(const std::vector<int>& ranks, std::string_view effect,
           ? subject + " hung"
           : fmt::format("host{} went down with {}", first.fault.terms().host, subject);
   finding.message = fmt::format("{} at {}{}", what, format_duration(first.began), effect);
-  if (ledger.options().timeout == no_timeout)
+  if (job.options().timeout == no_timeout)
     finding.help = "give calls a timeout, catch CommError and call regroup(); or allow restarts";
   return finding;
 }
 
 Explanation explain_by_lost_party(const Inquiry& inquiry) {
-  const Standstill& standstill = inquiry.standstill;
+  const WaitGraph& wait_graph = inquiry.wait_graph;
   std::vector<int> lost;
   std::string effect;
   for (const Obstacle* const obstacle : inquiry.obstacles) {
-    const std::vector<int> parties = standstill.select(obstacle->parties, State::lost);
+    const std::vector<int> parties = wait_graph.select(obstacle->parties, State::lost);
     if (!parties.empty() && lost.empty()) effect = effect_on(*obstacle);
     lost.insert(lost.end(), parties.begin(), parties.end());
   }
@@ -88,32 +88,32 @@ Explanation explain_by_lost_party(const Inquiry& inquiry) {
   int server = origin.peer;
   if (const auto& trouble = origin.port_trouble;
       trouble && trouble->what == PortUsed::What::refused) {
-    if (const PortRecord* const port = inquiry.ledger.ports().find(trouble->host, trouble->port))
+    if (const PortRecord* const port = inquiry.job.ports().find(trouble->host, trouble->port))
       server = port->owner;
   }
-  if (lost.empty() && standstill.lost_to.contains(server)) {
+  if (lost.empty() && wait_graph.lost_to.contains(server)) {
     lost = {server};
     effect = fmt::format(", so rank {} cannot reach it", origin.rank);
   }
   if (lost.empty()) return explain_by_healed_loss(inquiry);
-  Finding finding = rank_lost(lost, effect, standstill, inquiry.ledger);
+  Finding finding = rank_lost(lost, effect, wait_graph, inquiry.job);
   if (origin.source == Origin::Source::store && origin.peer != no_rank)
     finding.help = "keep the store outside the ranks, as `store: external` does";
   return finding;
 }
 
-std::vector<int> lost_in_world_of(int rank, const Standstill& standstill, const Ledger& ledger) {
-  const GroupId world = standstill.worlds[static_cast<std::size_t>(rank)];
-  if (world == world_id || !ledger.knows(world)) return standstill.all_in(State::lost);
-  return standstill.select(ledger.members(world).expand(), State::lost);
+std::vector<int> lost_in_world_of(int rank, const WaitGraph& wait_graph, const JobState& job) {
+  const GroupId world = wait_graph.worlds[static_cast<std::size_t>(rank)];
+  if (world == world_id || !job.knows(world)) return wait_graph.all_in(State::lost);
+  return wait_graph.select(job.members(world).expand(), State::lost);
 }
 
 Explanation explain_by_anyone_lost(const Inquiry& inquiry) {
-  const Standstill& standstill = inquiry.standstill;
+  const WaitGraph& wait_graph = inquiry.wait_graph;
   const Obstacle& wait = **std::ranges::find_if(inquiry.obstacles, &Obstacle::is_open_ended);
-  const std::vector<int> lost = lost_in_world_of(wait.waiters.front(), standstill, inquiry.ledger);
+  const std::vector<int> lost = lost_in_world_of(wait.waiters.front(), wait_graph, inquiry.job);
   if (lost.empty()) return std::nullopt;
-  return rank_lost(lost, effect_on(wait), standstill, inquiry.ledger);
+  return rank_lost(lost, effect_on(wait), wait_graph, inquiry.job);
 }
 
 }  // namespace ranksim::harness

@@ -9,7 +9,7 @@ namespace ranksim::harness {
 namespace {
 
 using namespace detail;
-using Obstacle = Standstill::Obstacle;
+using Obstacle = WaitGraph::Obstacle;
 
 /// A call needs the launcher's store for the address of a peer that it has not talked to before.
 bool may_need_the_store(const Obstacle& obstacle, const FiredFault& outage,
@@ -17,7 +17,7 @@ bool may_need_the_store(const Obstacle& obstacle, const FiredFault& outage,
   // What was on its way to the store when it went down is lost for good.
   if (obstacle.kind == Obstacle::Kind::store)
     return outage.met_writes || outage.end >= obstacle.since;
-  return obstacle.is_complete() && inquiry.ledger.options().store == StoreHost::external &&
+  return obstacle.is_complete() && inquiry.job.options().store == StoreHost::external &&
          outage.end >= obstacle.since;
 }
 
@@ -28,7 +28,7 @@ Explanation explain_by_lost_store(const Inquiry& inquiry) {
   const bool has_lost_it = origin.source == Origin::Source::store
                                ? origin.kind == ErrorKind::network
                                : origin.kind == ErrorKind::store;
-  for (const FiredFault& fired : inquiry.ledger.faults().all()) {
+  for (const FiredFault& fired : inquiry.job.faults().all()) {
     if (fired.kind() != Fault::Kind::store_down || fired.began > origin.time) continue;
     const auto needs_it = [&](const Obstacle* each) {
       return origin.is_vain_wait() && may_need_the_store(*each, fired, inquiry);
@@ -50,9 +50,9 @@ Explanation explain_by_lost_store(const Inquiry& inquiry) {
   }
   if (!has_lost_it) return std::nullopt;
 
-  const bool is_rank0s = inquiry.ledger.options().store == StoreHost::rank0;
+  const bool is_rank0s = inquiry.job.options().store == StoreHost::rank0;
   const int host = origin.peer == no_rank && is_rank0s ? 0 : origin.peer;
-  if (host == no_rank || !Standstill::is_ended(inquiry.standstill.state(host)))
+  if (host == no_rank || !WaitGraph::is_ended(inquiry.wait_graph.state(host)))
     return Finding{.kind = "store_lost"};
   return Finding{
       .kind = "store_lost",

@@ -8,8 +8,8 @@
 
 #include "core/support/assert.hpp"
 #include "core/support/text.hpp"
+#include "harness/pictures/folded_graph.hpp"
 #include "harness/pictures/lenient_dump.hpp"
-#include "harness/pictures/wait_graph.hpp"
 #include "harness/report/site_lines.hpp"
 #include "harness/report/text.hpp"
 
@@ -162,9 +162,9 @@ class DataWriter {
     return lines;
   }
 
-  static json write_graph(const WaitGraph& graph) {
+  static json write_graph(const FoldedGraph& graph) {
     json nodes = json::array();
-    for (const WaitGraph::Node& node : graph.nodes) {
+    for (const FoldedGraph::Node& node : graph.nodes) {
       nodes.push_back({{"name", format_ranks(node.ranks)},
                        {"first", node.ranks.front()},
                        {"count", node.ranks.size()},

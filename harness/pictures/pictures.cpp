@@ -11,8 +11,8 @@ Pictures::Pictures(const Options& options, std::size_t spans_max)
 
 Pictures::~Pictures() = default;
 
-void Pictures::watch(const detail::Event& event, std::uint64_t number, const Ledger& ledger) {
-  recorder_->record(event, number, ledger);
+void Pictures::watch(const detail::Event& event, std::uint64_t number, const JobState& job) {
+  recorder_->record(event, number, job);
 }
 
 std::string Pictures::chrome_trace(const Report& report) const {

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "harness/report/source_line.hpp"
-#include "harness/run/conduct.hpp"
+#include "harness/run/run_hooks.hpp"
 
 namespace ranksim::harness {
 
@@ -23,7 +23,7 @@ class Pictures final : public Watcher {
   explicit Pictures(const Options& options, std::size_t spans_max = 500'000);
   ~Pictures() override;
 
-  void watch(const detail::Event& event, std::uint64_t number, const Ledger& ledger) override;
+  void watch(const detail::Event& event, std::uint64_t number, const JobState& job) override;
 
   /// Chrome's trace JSON, which Perfetto opens.
   std::string chrome_trace(const Report& report) const;

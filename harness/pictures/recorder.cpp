@@ -9,7 +9,7 @@
 #include "core/support/text.hpp"
 #include "harness/pictures/causes.hpp"
 #include "harness/pictures/flows.hpp"
-#include "harness/state/ledger.hpp"
+#include "harness/state/job_state.hpp"
 
 namespace ranksim::harness {
 namespace {
@@ -56,23 +56,23 @@ Recorder::Recorder(int ranks, std::size_t spans_max)
       marks_(spans_max / spans_per_mark),
       events_(spans_max * events_per_span) {}
 
-void Recorder::record(const Event& event, std::uint64_t number, const Ledger& ledger) {
+void Recorder::record(const Event& event, std::uint64_t number, const JobState& job) {
   event_ = &event;
   number_ = number;
   latest_ = std::max(latest_, event.time);
   events_.add(event);
   if (event.as<PacketArrived>() != nullptr) return;
-  record_job(ledger);
+  record_job(job);
   if (event.rank == no_rank) return;
   Activity& activity = activities_[static_cast<std::size_t>(event.rank)];
-  record_program(activity, ledger);
-  record_call(activity, ledger);
-  record_trouble(activity, ledger);
+  record_program(activity, job);
+  record_call(activity, job);
+  record_trouble(activity, job);
 }
 
-void Recorder::record_job(const Ledger& ledger) {
+void Recorder::record_job(const JobState& job) {
   if (event_->as<FaultFired>() != nullptr) {
-    const FiredFault& fired = ledger.faults().all().back();
+    const FiredFault& fired = job.faults().all().back();
     const Fault::Terms& terms = fired.fault.terms();
     Span span = open(Kind::fault, captions_.make(describe(fired), faults_lane,
                                                  {terms.file.c_str(), terms.line}));
@@ -91,14 +91,14 @@ void Recorder::record_job(const Ledger& ledger) {
     for (Activity& activity : activities_) cut_off(activity);
     mark(Kind::restart,
          captions_.make(
-             restarted->is_next_round ? "new workers" : fmt::format("restart {}", ledger.attempt()),
+             restarted->is_next_round ? "new workers" : fmt::format("restart {}", job.attempt()),
              faults_lane));
   } else if (const auto* stopped = event_->as<RunStopped>()) {
     mark(Kind::error, captions_.make(describe(stopped->reason), faults_lane));
   }
 }
 
-void Recorder::record_program(Activity& activity, const Ledger& ledger) {
+void Recorder::record_program(Activity& activity, const JobState& job) {
   if (const auto* wait = event_->as<WaitBegan>()) {
     begin_wait(activity, *wait);
   } else if (const auto* ended = event_->as<WaitEnded>(); ended != nullptr && activity.wait) {
@@ -120,7 +120,7 @@ void Recorder::record_program(Activity& activity, const Ledger& ledger) {
   } else if (const auto* logged = event_->as<Logged>()) {
     spans_.add(open(Kind::log, captions_.make(logged->text, program_lane)));
   } else if (event_->as<Regrouped>() != nullptr) {
-    const int size = ledger.members(ledger.rank(event_->rank).world).size();
+    const int size = job.members(job.rank(event_->rank).world).size();
     mark(Kind::restart, captions_.make("regrouped, as " + count_of(size, "rank"), faults_lane));
   } else if (const auto* held = event_->as<HeldBack>()) {
     const std::string name = held->packets_to
@@ -161,9 +161,9 @@ void Recorder::end_poll(Activity& activity) {
   if (activity.poll) spans_.add(*std::exchange(activity.poll, {}));
 }
 
-void Recorder::record_call(Activity& activity, const Ledger& ledger) {
+void Recorder::record_call(Activity& activity, const JobState& job) {
   if (const auto* issued = event_->as<CallIssued>()) {
-    issue(activity, *issued, ledger);
+    issue(activity, *issued, job);
   } else if (const auto* started = event_->as<CallStarted>()) {
     const auto call = activity.calls.find(started->number);
     if (call == activity.calls.end() || std::exchange(call->second.has_started, true)) return;
@@ -176,30 +176,29 @@ void Recorder::record_call(Activity& activity, const Ledger& ledger) {
   }
 }
 
-void Recorder::issue(Activity& activity, const CallIssued& issued, const Ledger& ledger) {
+void Recorder::issue(Activity& activity, const CallIssued& issued, const JobState& job) {
   constexpr int listed_max = 8;
-  const PendingCall call = ledger.summarise(*issued.call, issued.group);
-  const Membership& membership = *ledger.membership(event_->rank, issued.group);
-  const std::string& group = ledger.group_name(issued.group);
+  const PendingCall call = job.summarise(*issued.call, issued.group);
+  const Membership& membership = *job.membership(event_->rank, issued.group);
+  const std::string& group = job.group_name(issued.group);
   const auto [entry, is_new] = activity.calls.try_emplace(issued.number);
   OpenCall& open_call = entry->second;
   Span& span = open_call.span;
   if (is_new) {
-    span =
-        open(is_point_to_point(call.kind) ? Kind::transfer : Kind::collective,
-             captions_.make(ledger.call_name(call), group, call.site, describe_data(*issued.call)));
+    span = open(is_point_to_point(call.kind) ? Kind::transfer : Kind::collective,
+                captions_.make(job.call_name(call), group, call.site, describe_data(*issued.call)));
     // With nothing ahead of it, the time that a call takes to launch is its own.
     open_call.has_started = membership.pending.size() == 1;
   } else {
     const Caption& so_far = *span.caption;
     std::string list = open_call.calls_in_batch == 1 ? so_far.name : so_far.note;
-    if (++open_call.calls_in_batch <= listed_max) list += "\n" + ledger.call_name(call);
+    if (++open_call.calls_in_batch <= listed_max) list += "\n" + job.call_name(call);
     if (open_call.calls_in_batch == listed_max + 1) list += "\n...";
     span.caption = captions_.make(fmt::format("batch of {} on {}", open_call.calls_in_batch, group),
                                   group, site_of(so_far), list);
   }
   if (!membership.has_failed)
-    span.meetings.push_back(meeting_of(call, event_->rank, ledger.attempt()));
+    span.meetings.push_back(meeting_of(call, event_->rank, job.attempt()));
   activity.just_issued = issued.number;
 }
 
@@ -216,14 +215,14 @@ void Recorder::finish(OpenCall call, const Failure* failure) {
   spans_.add(closed(std::move(span), failure != nullptr));
 }
 
-void Recorder::record_trouble(Activity& activity, const Ledger& ledger) {
+void Recorder::record_trouble(Activity& activity, const JobState& job) {
   const auto error = [&](std::string_view name, Site site, std::string_view note) {
     note_trouble();
     mark(Kind::error, captions_.make(name, faults_lane, site, note));
   };
   const auto strike = [&](std::string_view name, std::size_t fault) {
     note_trouble();
-    mark(Kind::fault, captions_.make(name, faults_lane, {}, describe(ledger.faults()[fault])));
+    mark(Kind::fault, captions_.make(name, faults_lane, {}, describe(job.faults()[fault])));
   };
   if (const auto* threw = event_->as<ProgramThrew>()) {
     error("uncaught exception", threw->failure->site, threw->failure->message);
@@ -232,14 +231,14 @@ void Recorder::record_trouble(Activity& activity, const Ledger& ledger) {
   } else if (const auto* rejected = event_->as<UsageRejected>()) {
     error("usage error", rejected->site, rejected->message);
   } else if (const auto* aborted = event_->as<GroupAborted>()) {
-    error("abort of " + ledger.group_name(aborted->group), aborted->site, {});
+    error("abort of " + job.group_name(aborted->group), aborted->site, {});
   } else if (const auto* flipped = event_->as<BitFlipped>()) {
     strike(fmt::format("bit flipped on the way to rank {}", flipped->to), flipped->fault);
   } else if (const auto* poisoned = event_->as<InputPoisoned>()) {
     strike("NaN put into an input", poisoned->fault);
   } else if (const auto* lost = event_->as<RankLost>()) {
     note_trouble();
-    const FiredFault& fired = ledger.faults()[lost->fault];
+    const FiredFault& fired = job.faults()[lost->fault];
     if (fired.kind() == Fault::Kind::crash) cut_off(activity);
     if (!activity.loss) {
       activity.loss = open(

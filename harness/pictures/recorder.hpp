@@ -10,14 +10,14 @@
 
 namespace ranksim::harness {
 
-class Ledger;
+class JobState;
 
 /// Turns events into spans, in one pass and in bounded memory.
 class Recorder {
  public:
   Recorder(int ranks, std::size_t spans_max);
 
-  void record(const detail::Event& event, std::uint64_t number, const Ledger& ledger);
+  void record(const detail::Event& event, std::uint64_t number, const JobState& job);
   /// Spans that are still open end with it.
   Timeline timeline(const Report& report) const;
 
@@ -44,12 +44,12 @@ class Recorder {
     std::optional<Span> loss;
   };
 
-  void record_job(const Ledger& ledger);
-  void record_program(Activity& activity, const Ledger& ledger);
-  void record_call(Activity& activity, const Ledger& ledger);
-  void record_trouble(Activity& activity, const Ledger& ledger);
+  void record_job(const JobState& job);
+  void record_program(Activity& activity, const JobState& job);
+  void record_call(Activity& activity, const JobState& job);
+  void record_trouble(Activity& activity, const JobState& job);
   void begin_wait(Activity& activity, const detail::WaitBegan& wait);
-  void issue(Activity& activity, const detail::CallIssued& issued, const Ledger& ledger);
+  void issue(Activity& activity, const detail::CallIssued& issued, const JobState& job);
   void finish(OpenCall call, const detail::Failure* failure);
   void end_poll(Activity& activity);
   void cut_off(Activity& activity);

@@ -64,11 +64,11 @@ bool is_empty_or_of_kind(const std::string& path, const OutputKind& kind) {
 }
 
 /// A file beside its target, which is removed unless it has taken the target's place.
-class Understudy {
+class TemporaryFile {
  public:
-  explicit Understudy(const std::string& path) : Understudy(path, path) {}
+  explicit TemporaryFile(const std::string& path) : TemporaryFile(path, path) {}
   /// Errors name `path`.
-  Understudy(const fs::path& target, const std::string& path) : path_(path) {
+  TemporaryFile(const fs::path& target, const std::string& path) : path_(path) {
     static std::atomic<int> count = 0;
     std::error_code error;
     target_ = fs::weakly_canonical(target, error);
@@ -81,9 +81,9 @@ class Understudy {
     } while (!file_ && errno == EEXIST);
     if (!file_) fail(path, "write");
   }
-  Understudy(const Understudy&) = delete;
-  Understudy& operator=(const Understudy&) = delete;
-  ~Understudy() { unlink(own_.c_str()); }
+  TemporaryFile(const TemporaryFile&) = delete;
+  TemporaryFile& operator=(const TemporaryFile&) = delete;
+  ~TemporaryFile() { unlink(own_.c_str()); }
 
   void step_in(std::string_view text) const {
     write_to(file_, text, path_);
@@ -108,14 +108,14 @@ void write_whole_file(const std::string& path, std::string_view text) {
   } else if (is_stream(path)) {
     write_to(Descriptor(open(path.c_str(), O_WRONLY | O_CLOEXEC)), text, path);
   } else {
-    Understudy(path).step_in(text);
+    TemporaryFile(path).step_in(text);
   }
 }
 
 void require_writable(const std::string& path, const OutputKind& kind) {
   if (path.empty() || standard_stream_at(path)) return;
   if (!is_stream(path)) {
-    const Understudy trial(path);
+    const TemporaryFile trial(path);
     if (!is_empty_or_of_kind(path, kind)) {
       detail::reject({},
                      "{}: it is not {}, and would be written over; delete it, or give another path",
@@ -132,7 +132,7 @@ void require_writable_folder(const std::string& folder) {
   fs::path nearest = fs::absolute(folder, error);
   while (nearest.has_relative_path() && !fs::exists(fs::symlink_status(nearest, error)))
     nearest = nearest.parent_path();
-  const Understudy trial(nearest / ".ranksim-trial", folder);
+  const TemporaryFile trial(nearest / ".ranksim-trial", folder);
 }
 
 std::string read_whole_file(const std::string& path, std::size_t bytes_max) {

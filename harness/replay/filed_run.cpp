@@ -5,7 +5,7 @@
 #include "emulator/emulator.hpp"
 #include "harness/pictures/pictures.hpp"
 #include "harness/recording/whole_file.hpp"
-#include "harness/replay/transcriber.hpp"
+#include "harness/replay/call_recorder.hpp"
 #include "harness/state/kinds.hpp"
 #include "real/launch/job_environment.hpp"
 
@@ -21,7 +21,7 @@ void write_pictures(const Pictures& pictures, const Report& report, const Proven
 }
 
 FiledRun::FiledRun(Options options, const detail::Program& program, Provenance provenance,
-                   RunFiles files, bool may_record, Conduct conduct)
+                   RunFiles files, bool may_record, RunHooks hooks)
     : options_(std::move(options)),
       provenance_(std::move(provenance)),
       files_(std::move(files)),
@@ -30,25 +30,26 @@ FiledRun::FiledRun(Options options, const detail::Program& program, Provenance p
   require_writable(files_.record, recording_output);
   require_writable(files_.trace, trace_output);
   require_writable(files_.html, page_output);
-  if (!has_heard_) conduct.watchers.push_back(this);
+  if (!has_heard_) hooks.watchers.push_back(this);
   if (!files_.trace.empty() || !files_.html.empty()) {
     pictures_ = std::make_unique<Pictures>(options_);
-    conduct.watchers.push_back(pictures_.get());
+    hooks.watchers.push_back(pictures_.get());
   }
   if (is_real(options_) && (may_record || !files_.record.empty())) {
-    transcriber_ = std::make_unique<Transcriber>(options_);
-    conduct.watchers.push_back(transcriber_.get());
+    call_recorder_ = std::make_unique<CallRecorder>(options_);
+    hooks.watchers.push_back(call_recorder_.get());
   }
   // A launcher that ends one process ends the others, and nobody is left to judge.
   if (!is_real(options_) || !real::read_job_environment()) interruption_.emplace(emulator::hurry);
-  outcome_ = carry_out(options_, program, conduct);
+  outcome_ = carry_out(options_, program, hooks);
 }
 
 FiledRun::~FiledRun() = default;
 
 Recording FiledRun::recording() const {
   Recording recording = Recording::of(options_, provenance_, outcome_);
-  if (transcriber_) recording.transcript = std::make_shared<const Json>(transcriber_->to_json());
+  if (call_recorder_)
+    recording.transcript = std::make_shared<const Json>(call_recorder_->to_json());
   return recording;
 }
 

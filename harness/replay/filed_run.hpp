@@ -8,7 +8,7 @@
 namespace ranksim::harness {
 
 class Pictures;
-class Transcriber;
+class CallRecorder;
 
 /// Writes those of the pictures that have a path.
 void write_pictures(const Pictures& pictures, const Report& report, const Provenance& provenance,
@@ -19,7 +19,7 @@ class FiledRun final : private Watcher {
  public:
   /// Checks the paths, and runs. `may_record` readies it for `recording()` even with no path.
   FiledRun(Options options, const detail::Program& program, Provenance provenance, RunFiles files,
-           bool may_record = false, Conduct conduct = {});
+           bool may_record = false, RunHooks hooks = {});
   FiledRun(const FiledRun&) = delete;
   FiledRun& operator=(const FiledRun&) = delete;
   ~FiledRun() override;
@@ -31,7 +31,7 @@ class FiledRun final : private Watcher {
   void write_files() const;
 
  private:
-  void watch(const detail::Event&, std::uint64_t, const Ledger&) override { has_heard_ = true; }
+  void watch(const detail::Event&, std::uint64_t, const JobState&) override { has_heard_ = true; }
 
   /// Last to go, so that an interrupted run is still reported and filed.
   std::optional<posix::Interruption> interruption_;
@@ -39,7 +39,7 @@ class FiledRun final : private Watcher {
   Provenance provenance_;
   RunFiles files_;
   std::unique_ptr<Pictures> pictures_;
-  std::unique_ptr<Transcriber> transcriber_;
+  std::unique_ptr<CallRecorder> call_recorder_;
   Outcome outcome_;
   bool has_heard_;
 };

@@ -5,10 +5,10 @@
 #include "core/model/options.hpp"
 #include "core/support/deadline.hpp"
 #include "emulator/emulator.hpp"
-#include "harness/replay/actor.hpp"
+#include "harness/replay/recorded_rank.hpp"
 #include "harness/replay/stand_ins.hpp"
 #include "harness/replay/transcript_json.hpp"
-#include "harness/run/judge.hpp"
+#include "harness/run/report_builder.hpp"
 #include "harness/state/kinds.hpp"
 
 namespace ranksim::harness {
@@ -18,27 +18,23 @@ using namespace detail;
 
 /// One performance. Each attempt is a run of the emulator of its own, so that it can begin and end
 /// when the real one did. The judge hears them as one run, with the real faults for the stand-ins.
-class Director final : private EventSink, private emulator::Controls {
+class RecordedJob final : private EventSink, private emulator::Controls {
  public:
-  Director(const Options& real, const Script& script, const Conduct& conduct)
-      : real_(&real),
-        script_(&script),
-        conduct_(&conduct),
-        judge_(real, nullptr, conduct.watchers) {}
+  RecordedJob(const Options& real, const Script& script, const RunHooks& hooks)
+      : real_(&real), script_(&script), hooks_(&hooks), builder_(real, nullptr, hooks.watchers) {}
 
   Outcome perform() && {
     const Program program = [this](Rank&) { act(*RankContext::current(), *attempt_, stuck_); };
-    if (conduct_->controls != nullptr) *conduct_->controls = this;
+    if (hooks_->controls != nullptr) *hooks_->controls = this;
     for (const Script::Attempt& attempt : script_->attempts) {
       owes_a_restart_ = attempt_ != nullptr;
       attempt_ = &attempt;
       earlier_faults_ = faults_;
       stuck_ = 0;
-      emulator::run(stand_in_options(attempt, *real_), 0, program, *this,
-                    {conduct_->pulse, &world_});
+      emulator::run(stand_in_options(attempt, *real_), 0, program, *this, {hooks_->pulse, &world_});
     }
-    if (conduct_->controls != nullptr) *conduct_->controls = nullptr;
-    Outcome outcome = std::move(judge_).conclude();
+    if (hooks_->controls != nullptr) *hooks_->controls = nullptr;
+    Outcome outcome = std::move(builder_).conclude();
     outcome.report.backend = Backend::emulator;
     return outcome;
   }
@@ -78,13 +74,13 @@ class Director final : private EventSink, private emulator::Controls {
   // Each attempt's clock starts at 0, where its ranks start up.
   void pass_on(Event event) {
     event.time = time_ = std::max(time_, event.time);
-    judge_.observe(event);
+    builder_.observe(event);
   }
 
   const Options* real_;
   const Script* script_;
-  const Conduct* conduct_;
-  Judge judge_;
+  const RunHooks* hooks_;
+  ReportBuilder builder_;
   const Script::Attempt* attempt_ = nullptr;
   emulator::Controls* world_ = nullptr;
   Duration time_{};
@@ -105,8 +101,8 @@ Performance reenactment_of(const Options& real_options, const Json& transcript) 
   validate_kinds(options);
   const auto script =
       std::make_shared<const Script>(Script::of(transcript_from_json(transcript), options));
-  return [options, script](const Conduct& conduct) {
-    return Director(options, *script, conduct).perform();
+  return [options, script](const RunHooks& hooks) {
+    return RecordedJob(options, *script, hooks).perform();
   };
 }
 

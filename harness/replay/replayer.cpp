@@ -20,23 +20,23 @@ namespace {
 
 using namespace detail;
 
-using Sight = std::function<std::string(const Event&, const Ledger&, emulator::Controls*)>;
+using Sight = std::function<std::string(const Event&, const JobState&, emulator::Controls*)>;
 
-/// Ends its errand at one event, with what is to be seen there.
+/// Ends its task at one event, with what is to be seen there.
 class Lookout final : public Watcher {
  public:
-  Lookout(std::uint64_t event, const Sight& sight, const Cell& cell)
-      : event_(event), sight_(&sight), cell_(&cell) {}
+  Lookout(std::uint64_t event, const Sight& sight, const ChildHandle& child)
+      : event_(event), sight_(&sight), child_(&child) {}
 
-  void watch(const Event& event, std::uint64_t number, const Ledger& ledger) override {
+  void watch(const Event& event, std::uint64_t number, const JobState& job) override {
     if (number != event_) return;
     // The time that this takes is not the rank's.
     emulator::leave_mishaps_alone();
     // An exception must not pass through the rank's program.
     try {
-      cell_->finish((*sight_)(event, ledger, controls));
+      child_->finish((*sight_)(event, job, controls));
     } catch (...) {
-      cell_->fail();
+      child_->fail();
     }
   }
 
@@ -45,7 +45,7 @@ class Lookout final : public Watcher {
  private:
   std::uint64_t event_;
   const Sight* sight_;
-  const Cell* cell_;
+  const ChildHandle* child_;
 };
 
 /// Makes the run as often as it takes. All but the last pass are forked, so that the program finds
@@ -73,10 +73,10 @@ class Replayer {
       paint();
       return outcome;
     }
-    const Errand whole = [&](const Cell& cell) {
-      return to_bytes(perform_({.pulse = cell.pulse()}));
+    const ChildTask whole = [&](const ChildHandle& child) {
+      return to_bytes(perform_({.pulse = child.pulse()}));
     };
-    outcome = run_apart(whole, confinement(is_inspected)).outcome(recording_.options);
+    outcome = run_apart(whole, limits(is_inspected)).outcome(recording_.options);
     if (wants_pictures)
       look_at(outcome.report.events, painters, true, [&](auto&&...) { return paint(); });
     return outcome;
@@ -107,7 +107,7 @@ class Replayer {
   }
 
  private:
-  Confinement confinement(bool is_quiet) const {
+  ChildLimits limits(bool is_quiet) const {
     return {.patience = recording_.fatal_patience.value_or(no_timeout),
             .is_quiet = is_quiet,
             .outlives_mishaps = !recording_.fatal_patience};
@@ -115,13 +115,13 @@ class Replayer {
 
   std::string look_at(std::uint64_t event, std::vector<Watcher*> watchers, bool is_quiet,
                       const Sight& sight) const {
-    const Errand errand = [&](const Cell& cell) -> std::string {
-      Lookout lookout(event, sight, cell);
+    const ChildTask task = [&](const ChildHandle& child) -> std::string {
+      Lookout lookout(event, sight, child);
       watchers.push_back(&lookout);
-      perform_({watchers, cell.pulse(), &lookout.controls});
+      perform_({watchers, child.pulse(), &lookout.controls});
       reject({}, "the run ended before event {} this time, so it is not deterministic", event);
     };
-    Return result = run_apart(errand, confinement(is_quiet));
+    Return result = run_apart(task, limits(is_quiet));
     if (result.kind != Return::Kind::returned) {
       throw Error(fmt::format("cannot look at event {}: {}", event,
                               outcome_from(result.bytes).report.findings.at(0).message));
@@ -138,7 +138,7 @@ Performance performance_of(const Recording& recording, const Program& program) {
   if (!recording.transcript) {
     if (!program)
       reject({}, "replay: expected the program that was recorded, got an empty function");
-    return [&](const Conduct& conduct) { return carry_out(recording.options, program, conduct); };
+    return [&](const RunHooks& hooks) { return carry_out(recording.options, program, hooks); };
   }
   try {
     return reenactment_of(recording.options, *recording.transcript);

@@ -3,7 +3,7 @@
 #include <ranksim/replay.hpp>
 
 #include "harness/recording/recording.hpp"
-#include "harness/run/conduct.hpp"
+#include "harness/run/run_hooks.hpp"
 
 namespace ranksim::harness {
 

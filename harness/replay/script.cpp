@@ -195,10 +195,10 @@ class Editor {
   }
 
   static void follow(const step::Samples& samples) {
-    const Deal& deal = samples.deal;
-    expect_that(deal.size >= 0, "a size of 0 or more, got {}", deal.size);
-    expect_that(samples.share >= 0 && samples.share < deal.replicas,
-                "a share below the {} replicas, got {}", deal.replicas, samples.share);
+    const SamplePartition& partition = samples.partition;
+    expect_that(partition.size >= 0, "a size of 0 or more, got {}", partition.size);
+    expect_that(samples.share >= 0 && samples.share < partition.replicas,
+                "a share below the {} replicas, got {}", partition.replicas, samples.share);
   }
 
   void follow(const step::Leave& leave) { rank().groups[leave.group] = false; }

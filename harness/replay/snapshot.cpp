@@ -10,7 +10,7 @@
 #include "emulator/emulator.hpp"
 #include "harness/report/text.hpp"
 #include "harness/state/event_text.hpp"
-#include "harness/state/standstill.hpp"
+#include "harness/state/wait_graph.hpp"
 #include "real/journal/archive.hpp"
 
 namespace ranksim {
@@ -33,14 +33,13 @@ std::string place_of(Site site) {
   return site.line == 0 ? "" : fmt::format("{}:{}", site.file, site.line);
 }
 
-std::vector<std::string> pending_calls_of(const RankRecord& record, const Ledger& ledger) {
+std::vector<std::string> pending_calls_of(const RankRecord& record, const JobState& job) {
   std::multimap<CallNumber, std::string> in_order;
   for (const auto& [group, membership] : record.groups) {
-    if (!ledger.knows(group)) continue;
+    if (!job.knows(group)) continue;
     for (const PendingCall& call : membership.pending) {
       const std::string place = place_of(call.site);
-      in_order.emplace(call.number,
-                       ledger.call_name(call) + (place.empty() ? "" : ", from " + place));
+      in_order.emplace(call.number, job.call_name(call) + (place.empty() ? "" : ", from " + place));
     }
   }
   std::vector<std::string> names;
@@ -80,23 +79,23 @@ void add_keys(const store::Service& service, const std::string& server, Snapshot
 
 }  // namespace
 
-Snapshot snapshot_of(std::uint64_t number, const Event& event, const Ledger& ledger,
+Snapshot snapshot_of(std::uint64_t number, const Event& event, const JobState& job,
                      emulator::Controls* controls) {
   constexpr std::array<std::string_view, 5> states{"blocked", "busy", "lost", "returned", "threw"};
-  const FindingSite what = describe(event, ledger);
+  const FindingSite what = describe(event, job);
   Snapshot snapshot{
       number, event.time,
       what.rank == no_rank ? what.note : fmt::format("rank {} {}", what.rank, what.note)};
   if (controls != nullptr) add_keys(controls->launcher_store(), "the launcher", snapshot);
-  const Standstill standstill = Standstill::of(ledger, event.time);
-  for (int rank = 0; rank < ledger.size(); ++rank) {
-    const RankRecord& record = ledger.rank(rank);
+  const WaitGraph wait_graph = WaitGraph::of(job, event.time);
+  for (int rank = 0; rank < job.size(); ++rank) {
+    const RankRecord& record = job.rank(rank);
     Snapshot::RankView& view = snapshot.ranks.emplace_back();
-    view.state = states.at(static_cast<std::size_t>(standstill.state(rank)));
+    view.state = states.at(static_cast<std::size_t>(wait_graph.state(rank)));
     view.site.rank = rank;
     if (record.has_ended && record.uncaught)
-      view.site = ledger.site(rank, record.uncaught->site, record.uncaught->message);
-    if (!record.has_ended) view.pending_calls = pending_calls_of(record, ledger);
+      view.site = job.site(rank, record.uncaught->site, record.uncaught->message);
+    if (!record.has_ended) view.pending_calls = pending_calls_of(record, job);
     const RankContext* const context = controls == nullptr ? nullptr : controls->context_of(rank);
     if (context == nullptr || record.has_ended) continue;
     view.tensors = tensors_of(*context);
@@ -104,11 +103,11 @@ Snapshot snapshot_of(std::uint64_t number, const Event& event, const Ledger& led
       if (server.service) add_keys(*server.service, fmt::format("rank {}", rank), snapshot);
     });
   }
-  for (const FindingSite& site : standstill.sites)
+  for (const FindingSite& site : wait_graph.sites)
     snapshot.ranks[static_cast<std::size_t>(site.rank)].site = site;
 
   const RankContext* const running = RankContext::current();
-  if (running != nullptr && running->rank() == event.rank && !ledger.rank(event.rank).wait) {
+  if (running != nullptr && running->rank() == event.rank && !job.rank(event.rank).wait) {
     Snapshot::RankView& view = snapshot.ranks[static_cast<std::size_t>(event.rank)];
     if (view.state == "busy") {
       view.state = "running";

@@ -2,12 +2,12 @@
 
 #include <ranksim/replay.hpp>
 
-#include "harness/run/conduct.hpp"
+#include "harness/run/run_hooks.hpp"
 
 namespace ranksim::harness {
 
 /// For a Watcher, at its event. It disturbs nothing. `controls` is null while the world is made.
-Snapshot snapshot_of(std::uint64_t number, const detail::Event& event, const Ledger& ledger,
+Snapshot snapshot_of(std::uint64_t number, const detail::Event& event, const JobState& job,
                      emulator::Controls* controls);
 
 // For other processes of this build.

@@ -132,15 +132,15 @@ void fields(auto& io, Is<Replica> auto& it) {
 
 void fields(auto& io, Is<Samples> auto& it) {
   io.need("sampler", it.sampler);
-  io.need("size", it.deal.size);
-  io.need("replicas", it.deal.replicas);
+  io.need("size", it.partition.size);
+  io.need("replicas", it.partition.replicas);
   io.need("share", it.share);
-  io.need("epoch", it.deal.epoch);
-  io.need("shuffle", it.deal.options.shuffle);
-  io.need("seed", it.deal.options.seed);
-  io.need("drop_last", it.deal.options.drop_last);
-  io.need("pad", it.deal.options.pad);
-  io.need("contiguous", it.deal.options.contiguous);
+  io.need("epoch", it.partition.epoch);
+  io.need("shuffle", it.partition.options.shuffle);
+  io.need("seed", it.partition.options.seed);
+  io.need("drop_last", it.partition.options.drop_last);
+  io.need("pad", it.partition.options.pad);
+  io.need("contiguous", it.partition.options.contiguous);
   io.may("made_at", it.made_at);
   io.may("site", it.site);
 }

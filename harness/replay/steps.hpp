@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "core/model/call.hpp"
-#include "core/model/deal.hpp"
 #include "core/model/event.hpp"
 #include "core/model/failure.hpp"
+#include "core/model/sample_partition.hpp"
 
 // What the ranks of a real job did, and when. docs/real-recordings.md gives the stored form.
 namespace ranksim::harness {
@@ -122,7 +122,7 @@ struct Replica {
 };
 
 struct Samples {
-  detail::Deal deal{};
+  detail::SamplePartition partition{};
   int share = 0;
   std::int64_t sampler = 0;
   Site made_at{};

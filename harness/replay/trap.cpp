@@ -23,7 +23,7 @@ CulpritFinder::CulpritFinder(const Finding& finding) : arose_(finding.event) {
     site_ = {finding.culprits.empty() ? 0 : finding.culprits.front()};
 }
 
-void CulpritFinder::watch(const Event& event, std::uint64_t number, const Ledger&) {
+void CulpritFinder::watch(const Event& event, std::uint64_t number, const JobState&) {
   const RankContext* const running = RankContext::current();
   if (running == nullptr || running->rank() != site_.rank || event.rank != site_.rank) return;
   const Site site = site_in(event);
@@ -45,9 +45,9 @@ std::uint64_t CulpritFinder::event() const {
   return anywhere_ != 0 ? anywhere_ : arose_;
 }
 
-void Trap::watch(const Event& event, std::uint64_t number, const Ledger& ledger) {
+void Trap::watch(const Event& event, std::uint64_t number, const JobState& job) {
   if (number != event_) return;
-  const FindingSite site = describe(event, ledger);
+  const FindingSite site = describe(event, job);
   std::string text = fmt::format("ranksim: trapping at event {}: ", number);
   if (site.line != 0) text += fmt::format("{}:{}: ", site.file, site.line);
   if (site.rank != no_rank) text += fmt::format("rank {} ", site.rank);

@@ -2,7 +2,7 @@
 
 #include <ranksim/report.hpp>
 
-#include "harness/run/conduct.hpp"
+#include "harness/run/run_hooks.hpp"
 
 namespace ranksim::harness {
 
@@ -12,7 +12,7 @@ class CulpritFinder final : public Watcher {
  public:
   explicit CulpritFinder(const Finding& finding);
 
-  void watch(const detail::Event& event, std::uint64_t number, const Ledger& ledger) override;
+  void watch(const detail::Event& event, std::uint64_t number, const JobState& job) override;
   /// The finding's own, if the culprit never had one.
   std::uint64_t event() const;
 
@@ -29,7 +29,7 @@ class Trap final : public Watcher {
  public:
   Trap(std::uint64_t event, const Report& report) : event_(event), report_(&report) {}
 
-  void watch(const detail::Event& event, std::uint64_t number, const Ledger& ledger) override;
+  void watch(const detail::Event& event, std::uint64_t number, const JobState& job) override;
 
  private:
   std::uint64_t event_;

@@ -4,7 +4,7 @@
 #include <ranksim/report.hpp>
 
 #include "core/context/rank_context.hpp"
-#include "harness/run/conduct.hpp"
+#include "harness/run/run_hooks.hpp"
 
 namespace ranksim::harness {
 
@@ -45,7 +45,7 @@ Outcome attended(const detail::Program& program, const Perform& perform);
 
 /// `run`, with the rest of the outcome.
 Outcome carry_out(const Options& options, const detail::Program& program,
-                  const Conduct& conduct = {});
+                  const RunHooks& hooks = {});
 
 // For other processes of this build.
 std::string to_bytes(const Outcome& outcome);

@@ -8,7 +8,7 @@
 #include "emulator/emulator.hpp"
 #include "harness/checks/makers.hpp"
 #include "harness/checks/nondeterminism.hpp"
-#include "harness/run/judge.hpp"
+#include "harness/run/report_builder.hpp"
 #include "harness/state/kinds.hpp"
 #include "posix/interruption.hpp"
 #include "real/real.hpp"
@@ -20,7 +20,7 @@ namespace {
 Attendant current_attendant = nullptr;
 
 Outcome run_emulated(const Options& options, const detail::Program& program,
-                     const Conduct& conduct) {
+                     const RunHooks& hooks) {
   const std::uint64_t seed = options.seed.value_or(0);
   // For the world and the checks, and so made before both.
   const detail::Pool pool;
@@ -28,24 +28,24 @@ Outcome run_emulated(const Options& options, const detail::Program& program,
   Trail first_run;
   std::unique_ptr<Check> comparison;
   if (is_added("nondeterminism", options)) {
-    emulator::run(options, seed, program, first_run, {conduct.pulse, nullptr, interruption});
+    emulator::run(options, seed, program, first_run, {hooks.pulse, nullptr, interruption});
     comparison = make_nondeterminism_check(first_run);
   }
-  Judge judge(options, std::move(comparison), conduct.watchers);
-  emulator::run(options, seed, program, judge, {conduct.pulse, conduct.controls, interruption});
-  return std::move(judge).conclude();
+  ReportBuilder builder(options, std::move(comparison), hooks.watchers);
+  emulator::run(options, seed, program, builder, {hooks.pulse, hooks.controls, interruption});
+  return std::move(builder).conclude();
 }
 
-class RealJudge final : public real::Referee {
+class RealReportBuilder final : public real::Referee {
  public:
-  RealJudge(const Options& options, const Conduct& conduct)
-      : judge_(options, nullptr, conduct.watchers) {}
+  RealReportBuilder(const Options& options, const RunHooks& hooks)
+      : builder_(options, nullptr, hooks.watchers) {}
 
-  void observe(const detail::Event& event) override { judge_.observe(event); }
-  std::string conclude() override { return to_bytes(std::move(judge_).conclude()); }
+  void observe(const detail::Event& event) override { builder_.observe(event); }
+  std::string conclude() override { return to_bytes(std::move(builder_).conclude()); }
 
  private:
-  Judge judge_;
+  ReportBuilder builder_;
 };
 
 }  // namespace
@@ -73,16 +73,16 @@ void require_room_for(const Options& options) {
   if (!is_real(options)) detail::require_room_for_ranks(options.ranks, emulator::bytes_per_rank);
 }
 
-Outcome carry_out(const Options& options, const detail::Program& program, const Conduct& conduct) {
+Outcome carry_out(const Options& options, const detail::Program& program, const RunHooks& hooks) {
   require_outside_any_rank("run");
   if (!program) detail::reject({}, "run: expected a program, got an empty function");
   validate_run(options);
   require_room_for(options);
 
   const detail::MemoryWatch memory_watch;
-  if (!is_real(options)) return run_emulated(options, program, conduct);
-  RealJudge judge(options, conduct);
-  return outcome_from(real::run(options, program, judge));
+  if (!is_real(options)) return run_emulated(options, program, hooks);
+  RealReportBuilder builder(options, hooks);
+  return outcome_from(real::run(options, program, builder));
 }
 
 }  // namespace harness

@@ -31,7 +31,7 @@ constexpr std::size_t error_tail_max = 16384;
 constexpr int own_patience_factor = 60;
 
 /// In a child.
-const Cell* own_cell = nullptr;
+const ChildHandle* own_handle = nullptr;
 
 /// The end to read from does not block.
 std::pair<Descriptor, Descriptor> make_pipe() {
@@ -84,7 +84,7 @@ std::string_view last_words(std::string_view text) {
 
 }  // namespace
 
-void Cell::finish(std::string_view bytes) const {
+void ChildHandle::finish(std::string_view bytes) const {
   heartbeat_->is_in_program = false;
   flush_streams();
   posix::write_all(result_, bytes);
@@ -93,21 +93,21 @@ void Cell::finish(std::string_view bytes) const {
   end_process(0);
 }
 
-void Cell::fail() const {
+void ChildHandle::fail() const {
   const Failure failure = Failure::current();
   heartbeat_->stage =
       failure.kind == ErrorKind::usage ? Heartbeat::Stage::refused : Heartbeat::Stage::threw;
   finish(failure.message);
 }
 
-void Cell::refuse(std::string_view message) const {
+void ChildHandle::refuse(std::string_view message) const {
   posix::write_all(result_, message);
   heartbeat_->stage = Heartbeat::Stage::refused;
   end_process(0);
 }
 
-Child::Child(const Errand& errand, const Confinement& confinement)
-    : confinement_(&confinement), last_check_(time_on(CLOCK_MONOTONIC)) {
+Child::Child(const ChildTask& task, const ChildLimits& limits)
+    : limits_(&limits), last_check_(time_on(CLOCK_MONOTONIC)) {
   auto [result, result_in_child] = make_pipe();
   auto [errors, errors_in_child] = make_pipe();
   // What is still buffered would be printed by the child too.
@@ -117,35 +117,35 @@ Child::Child(const Errand& errand, const Confinement& confinement)
   if (id_ == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent) _exit(1);
-    run_errand(errand, result_in_child.get(), errors_in_child.get());
+    run_task(task, result_in_child.get(), errors_in_child.get());
   }
   result_ = std::move(result);
   errors_ = std::move(errors);
 }
 
-void Child::run_errand(const Errand& errand, int result, int errors) const {
+void Child::run_task(const ChildTask& task, int result, int errors) const {
   // With a limit of one byte, Linux does not even start a program that collects core files.
   rlimit core{};
   getrlimit(RLIMIT_CORE, &core);
   core.rlim_cur = std::min<rlim_t>(1, core.rlim_max);
   setrlimit(RLIMIT_CORE, &core);
-  if (confinement_->is_quiet) {
+  if (limits_->is_quiet) {
     const int nowhere = open("/dev/null", O_RDWR);
     dup2(nowhere, STDIN_FILENO);
     dup2(nowhere, STDOUT_FILENO);
     dup2(errors, STDERR_FILENO);
   }
-  if (!confinement_->outlives_mishaps) emulator::leave_mishaps_alone();
+  if (!limits_->outlives_mishaps) emulator::leave_mishaps_alone();
   Heartbeat& heartbeat = heartbeat_[0];
-  Pacemaker pacemaker(heartbeat, confinement_->events_max);
-  const Cell cell(heartbeat, pacemaker, result);
-  own_cell = &cell;
-  set_ending_for_lack_of_memory([](std::string_view message) { own_cell->refuse(message); });
+  HeartbeatWriter heartbeat_writer(heartbeat, limits_->events_max);
+  const ChildHandle child(heartbeat, heartbeat_writer, result);
+  own_handle = &child;
+  set_ending_for_lack_of_memory([](std::string_view message) { own_handle->refuse(message); });
   const MemoryWatch memory_watch;
   try {
-    cell.finish(errand(cell));
+    child.finish(task(child));
   } catch (...) {
-    cell.fail();
+    child.fail();
   }
 }
 
@@ -180,14 +180,14 @@ bool Child::is_stuck() {
     return false;
   }
   silence_ += is_asleep(id_) ? passed : used;
-  return silence_ / (heartbeat.is_in_program ? 1 : own_patience_factor) > confinement_->patience;
+  return silence_ / (heartbeat.is_in_program ? 1 : own_patience_factor) > limits_->patience;
 }
 
 Return Child::death_by(Finding finding) const {
   if (const std::string_view words = last_words(error_tail_); !words.empty())
     finding.message += "\non standard error: " + shorten(words, 300);
   Outcome outcome = heartbeat_[0].outcome_with(std::move(finding));
-  outcome.fatal_patience = confinement_->patience;
+  outcome.fatal_patience = limits_->patience;
   return {Return::Kind::died, to_bytes(outcome)};
 }
 
@@ -215,7 +215,7 @@ std::optional<Return> Child::check() {
   if (!is_over) {
     return death_by({.kind = "limit",
                      .message = fmt::format("{} ran for {} of real time without a call to ranksim",
-                                            who, format_duration(confinement_->patience)),
+                                            who, format_duration(limits_->patience)),
                      .help = "ranks share a thread, so a loop or a lock that waits for another "
                              "never ends; if it is only slow, raise --patience"});
   }

@@ -10,12 +10,12 @@
 
 namespace ranksim::harness {
 
-/// A forked process on one errand. It dies with this object, or with the thread that made it.
+/// A forked process on one task. It dies with this object, or with the thread that made it.
 class Child {
  public:
   static constexpr std::chrono::milliseconds check_interval{50};
 
-  Child(const Errand& errand, const Confinement& confinement);
+  Child(const ChildTask& task, const ChildLimits& limits);
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
   ~Child();
@@ -26,12 +26,12 @@ class Child {
   std::optional<Return> check();
 
  private:
-  [[noreturn]] void run_errand(const Errand& errand, int result, int errors) const;
+  [[noreturn]] void run_task(const ChildTask& task, int result, int errors) const;
   bool is_stuck();
   siginfo_t kill();
   Return death_by(Finding finding) const;
 
-  const Confinement* confinement_;
+  const ChildLimits* limits_;
   posix::SharedArray<Heartbeat> heartbeat_{1};
   pid_t id_ = 0;
   posix::Descriptor result_;

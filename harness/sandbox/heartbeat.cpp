@@ -26,7 +26,7 @@ Outcome Heartbeat::outcome_with(Finding finding) const {
   return outcome;
 }
 
-void Pacemaker::begin(int ranks) {
+void HeartbeatWriter::begin(int ranks) {
   last_sites_.assign(static_cast<std::size_t>(ranks), {});
   fired_ = {};
   is_full_ = false;
@@ -34,7 +34,7 @@ void Pacemaker::begin(int ranks) {
   heartbeat_->rank = no_rank;
 }
 
-void Pacemaker::observe(const Event& event) {
+void HeartbeatWriter::observe(const Event& event) {
   Heartbeat& heartbeat = *heartbeat_;
   if (++heartbeat.events > events_max_) {
     heartbeat.stage = Heartbeat::Stage::gave_up;
@@ -49,7 +49,7 @@ void Pacemaker::observe(const Event& event) {
   note_place(event);
 }
 
-void Pacemaker::note_place(const Event& event) {
+void HeartbeatWriter::note_place(const Event& event) {
   const RankContext* const running = RankContext::current();
   const bool hands_over = event.as<WaitBegan>() != nullptr || event.as<RankEnded>() != nullptr;
   heartbeat_->is_in_program.store(running != nullptr && !hands_over, std::memory_order_relaxed);
@@ -68,7 +68,7 @@ void Pacemaker::note_place(const Event& event) {
   file.at(std::string_view(last.file).copy(file.data(), file.size() - 1)) = '\0';
 }
 
-void Pacemaker::note_fault(const Fault& fault) {
+void HeartbeatWriter::note_fault(const Fault& fault) {
   if (is_full_) return;
   fired_.report.faults.push_back(fault);
   const std::string bytes = to_bytes(fired_);

@@ -35,10 +35,10 @@ struct Heartbeat {
 };
 
 /// Keeps a Heartbeat, in the child.
-class Pacemaker final : public emulator::Pulse {
+class HeartbeatWriter final : public emulator::Pulse {
  public:
   /// After `events_max` events in one emulation, it ends the process.
-  Pacemaker(Heartbeat& heartbeat, std::uint64_t events_max)
+  HeartbeatWriter(Heartbeat& heartbeat, std::uint64_t events_max)
       : heartbeat_(&heartbeat), events_max_(events_max) {}
 
   void begin(int ranks) override;

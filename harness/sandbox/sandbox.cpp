@@ -12,7 +12,7 @@
 namespace ranksim::harness {
 namespace {
 
-/// Bounds the returns that are kept while an earlier errand is still out.
+/// Bounds the returns that are kept while an earlier task is still out.
 constexpr std::uint64_t lead_max = 4096;
 
 int count_cores() {
@@ -44,11 +44,9 @@ Outcome Return::outcome(const Options& options) const {
 }
 
 void run_apart(std::uint64_t count,
-               const std::function<std::string(std::uint64_t, const Cell&)>& errand,
-               const std::function<bool(std::uint64_t, Return)>& take,
-               const Confinement& confinement) {
-  const int jobs =
-      std::min(confinement.jobs == 0 ? count_cores() : confinement.jobs, children_max());
+               const std::function<std::string(std::uint64_t, const ChildHandle&)>& task,
+               const std::function<bool(std::uint64_t, Return)>& take, const ChildLimits& limits) {
+  const int jobs = std::min(limits.jobs == 0 ? count_cores() : limits.jobs, children_max());
   std::map<std::uint64_t, Child> children;
   std::map<std::uint64_t, Return> returns;
   std::uint64_t started = 0;
@@ -57,7 +55,7 @@ void run_apart(std::uint64_t count,
     for (; started < count && std::ssize(children) < jobs && started - taken < lead_max;
          ++started) {
       children.try_emplace(
-          started, [&](const Cell& cell) { return errand(started, cell); }, confinement);
+          started, [&](const ChildHandle& child) { return task(started, child); }, limits);
     }
     await_any(children);
     for (auto child = children.begin(); child != children.end();) {
@@ -76,23 +74,23 @@ void run_apart(std::uint64_t count,
   }
 }
 
-Return run_apart(const Errand& errand, const Confinement& confinement) {
+Return run_apart(const ChildTask& task, const ChildLimits& limits) {
   Return only{Return::Kind::gave_up};
   run_apart(
-      1, [&](std::uint64_t, const Cell& cell) { return errand(cell); },
+      1, [&](std::uint64_t, const ChildHandle& child) { return task(child); },
       [&](std::uint64_t, Return result) {
         only = std::move(result);
         return true;
       },
-      confinement);
+      limits);
   return only;
 }
 
 Outcome carry_out_apart(const Options& options, const detail::Program& program, Duration patience) {
-  const Errand errand = [&](const Cell& cell) {
-    return to_bytes(carry_out(options, program, {.pulse = cell.pulse()}));
+  const ChildTask task = [&](const ChildHandle& child) {
+    return to_bytes(carry_out(options, program, {.pulse = child.pulse()}));
   };
-  return run_apart(errand, {.patience = patience}).outcome(options);
+  return run_apart(task, {.patience = patience}).outcome(options);
 }
 
 }  // namespace ranksim::harness

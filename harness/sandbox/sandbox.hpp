@@ -9,7 +9,7 @@ namespace ranksim::harness {
 
 struct Heartbeat;
 
-struct Confinement {
+struct ChildLimits {
   int jobs = 1;  ///< 0 takes every core.
   Duration patience = std::chrono::seconds(5);
   bool is_quiet = true;
@@ -20,15 +20,15 @@ struct Confinement {
   bool outlives_mishaps = false;
 };
 
-/// An errand's own process.
-class Cell {
+/// A task's own process.
+class ChildHandle {
  public:
-  Cell(Heartbeat& heartbeat, emulator::Pulse& pulse, int result)
+  ChildHandle(Heartbeat& heartbeat, emulator::Pulse& pulse, int result)
       : heartbeat_(&heartbeat), pulse_(&pulse), result_(result) {}
 
-  /// Every run in the cell must report to it, or be taken for stuck.
+  /// Every run in the child must report to it, or be taken for stuck.
   emulator::Pulse* pulse() const { return pulse_; }
-  /// Returns from the errand, from any depth and any rank's stack.
+  /// Returns from the task, from any depth and any rank's stack.
   [[noreturn]] void finish(std::string_view bytes) const;
   /// Likewise, with the exception that is being handled.
   [[noreturn]] void fail() const;
@@ -41,12 +41,12 @@ class Cell {
   int result_;
 };
 
-using Errand = std::function<std::string(const Cell&)>;
+using ChildTask = std::function<std::string(const ChildHandle&)>;
 
 struct Return {
   enum class Kind { returned, died, threw, refused, gave_up };
 
-  /// For an errand that returns an Outcome of a run with these options, and did not give up.
+  /// For a task that returns an Outcome of a run with these options, and did not give up.
   Outcome outcome(const Options& options) const;
 
   Kind kind;
@@ -54,15 +54,14 @@ struct Return {
   std::string bytes{};
 };
 
-/// Runs the errands numbered from 0 to `count` - 1, several at a time, and hands their returns to
-/// `take` in that order, until it answers false. An errand's exception comes out as a UsageError
+/// Runs the tasks numbered from 0 to `count` - 1, several at a time, and hands their returns to
+/// `take` in that order, until it answers false. A task's exception comes out as a UsageError
 /// if it was one, and otherwise as an Error.
 void run_apart(std::uint64_t count,
-               const std::function<std::string(std::uint64_t, const Cell&)>& errand,
-               const std::function<bool(std::uint64_t, Return)>& take,
-               const Confinement& confinement);
+               const std::function<std::string(std::uint64_t, const ChildHandle&)>& task,
+               const std::function<bool(std::uint64_t, Return)>& take, const ChildLimits& limits);
 
-Return run_apart(const Errand& errand, const Confinement& confinement);
+Return run_apart(const ChildTask& task, const ChildLimits& limits);
 
 /// `carry_out`, quietly, in a process of its own.
 Outcome carry_out_apart(const Options& options, const detail::Program& program, Duration patience);

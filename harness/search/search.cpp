@@ -94,8 +94,8 @@ class Explorer {
 
   void run_seeds() {
     StatusLine progress;
-    const auto errand = [&](std::uint64_t run, const Cell& cell) {
-      Outcome outcome = carry_out_fairly(options_of(run), subject_.program, cell.pulse());
+    const auto task = [&](std::uint64_t run, const ChildHandle& child) {
+      Outcome outcome = carry_out_fairly(options_of(run), subject_.program, child.pulse());
       const bool may_be_shown = run + 1 == search_.seeds || !outcome.report.findings.empty();
       if (!may_be_shown && !is_wrong(outcome)) outcome.report.outputs = {};
       return to_bytes(outcome);
@@ -114,7 +114,7 @@ class Explorer {
       }
       return spins_ < spins_max;
     };
-    run_apart(search_.seeds, errand, take, {.jobs = search_.jobs, .patience = search_.patience});
+    run_apart(search_.seeds, task, take, {.jobs = search_.jobs, .patience = search_.patience});
   }
 
   bool is_wrong(const Outcome& outcome) const {

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "core/support/text.hpp"
-#include "harness/search/examiner.hpp"
+#include "harness/search/candidate_tester.hpp"
 #include "harness/search/smaller.hpp"
 #include "harness/search/status_line.hpp"
 
@@ -15,11 +15,11 @@ namespace {
 /// Offers smaller and smaller cases to the examiner, until a whole round of them has been refused.
 class Shrinker {
  public:
-  explicit Shrinker(Examiner& examiner) : examiner_(examiner) {}
+  explicit Shrinker(CandidateTester& tester) : tester_(tester) {}
 
   void shrink() {
     bool has_shrunk = true;
-    while (has_shrunk && !examiner_.is_spent()) {
+    while (has_shrunk && !tester_.is_spent()) {
       has_shrunk = false;
       for (const auto pass : {&Shrinker::drop_faults, &Shrinker::simplify_faults,
                               &Shrinker::drop_ranks, &Shrinker::edit_draft}) {
@@ -27,21 +27,21 @@ class Shrinker {
         (this->*pass)();
         if (best().hash() == before) continue;
         has_shrunk = true;
-        examiner_.gauge();
+        tester_.gauge();
       }
     }
   }
 
  private:
-  const Case& best() const { return examiner_.best(); }
+  const Case& best() const { return tester_.best(); }
 
   bool offer(Case candidate) {
     if (progress_.is_due()) {
       progress_.show(
           fmt::format("shrinking: {} and {}, after {} runs", detail::count_of(best().ranks, "rank"),
-                      detail::count_of(std::ssize(best().faults), "fault"), examiner_.runs()));
+                      detail::count_of(std::ssize(best().faults), "fault"), tester_.runs()));
     }
-    return examiner_.adopts(std::move(candidate));
+    return tester_.adopts(std::move(candidate));
   }
 
   bool offer_faults(std::vector<Fault> faults) {
@@ -52,7 +52,7 @@ class Shrinker {
 
   void drop_faults() {
     // Most often the finding names all that it needs.
-    const std::vector<Fault>& named = examiner_.finding().faults;
+    const std::vector<Fault>& named = tester_.finding().faults;
     if (!named.empty() && named.size() < best().faults.size()) offer_faults(named);
     for (auto width = std::ssize(best().faults) / 2; width > 0; width /= 2) {
       for (auto end = std::ssize(best().faults); end > 0; end -= width) {
@@ -78,22 +78,22 @@ class Shrinker {
   }
 
   void drop_ranks() {
-    while (!examiner_.is_spent() && drop_some_ranks()) {
+    while (!tester_.is_spent() && drop_some_ranks()) {
     }
   }
 
   bool drop_some_ranks() {
     const Case larger = best();
     const int ranks_per_host = larger.build().options.cluster.ranks_per_host;
-    bool has_control = !examiner_.needs_a_control();
+    bool has_control = !tester_.needs_a_control();
     for (const int ranks : fewer_than(larger.ranks)) {
       const bool may_offer = has_control;
-      for (const RankMap& map : rank_maps(larger, examiner_.finding(), ranks)) {
+      for (const RankMap& map : rank_maps(larger, tester_.finding(), ranks)) {
         const auto faults = renumbered(larger.faults, map, ranks_per_host);
         if (!faults) continue;
         Case smaller{larger.draft->renumbered(map), ranks, larger.seed, *faults, larger.runs_twice};
         if (!may_offer) {
-          has_control = has_control || examiner_.passes(smaller);
+          has_control = has_control || tester_.passes(smaller);
         } else if (offer(std::move(smaller))) {
           return true;
         }
@@ -104,7 +104,7 @@ class Shrinker {
 
   void edit_draft() {
     std::vector<Draft::Edit> edits = best().draft->edits(best().ranks);
-    for (std::size_t index = 0; index < edits.size() && !examiner_.is_spent();) {
+    for (std::size_t index = 0; index < edits.size() && !tester_.is_spent();) {
       Case candidate = best();
       candidate.draft = edits[index]();
       // With calls gone before a fault's own, that one has a lower number.
@@ -118,7 +118,7 @@ class Shrinker {
     }
   }
 
-  Examiner& examiner_;
+  CandidateTester& tester_;
   StatusLine progress_;
 };
 
@@ -126,15 +126,14 @@ class Shrinker {
 
 Shrinking shrink_case(Case failing, Outcome outcome, const SearchOptions& search) {
   outcome.report.expectation.reset();
-  Examiner examiner(std::move(failing), std::move(outcome), search);
-  const bool is_repeatable = examiner.study();
+  CandidateTester tester(std::move(failing), std::move(outcome), search);
+  const bool is_repeatable = tester.study();
   if (is_repeatable) {
-    examiner.prefer_seed(0);
-    Shrinker(examiner).shrink();
-    examiner.prefer_seed(0);
+    tester.prefer_seed(0);
+    Shrinker(tester).shrink();
+    tester.prefer_seed(0);
   }
-  return {examiner.best(), examiner.outcome(), examiner.runs(),
-          is_repeatable && !examiner.is_spent()};
+  return {tester.best(), tester.outcome(), tester.runs(), is_repeatable && !tester.is_spent()};
 }
 
 }  // namespace ranksim::harness

@@ -7,9 +7,9 @@
 #include <ranksim/fault.hpp>
 
 #include "core/model/call.hpp"
-#include "core/model/deal.hpp"
 #include "core/model/failure.hpp"
 #include "core/model/group_layout.hpp"
+#include "core/model/sample_partition.hpp"
 #include "core/support/hash.hpp"
 #include "core/tensor/tensor_state.hpp"
 
@@ -116,7 +116,7 @@ struct FieldsOf {
     add(event.reason != RunStopped::Reason::nothing_can_move);
   }
   void operator()(const SamplesServed& event) const {
-    const auto& [size, replicas, options, epoch] = *event.deal;
+    const auto& [size, replicas, options, epoch] = *event.partition;
     add(size, replicas, options.shuffle, options.seed, options.drop_last, options.pad,
         options.contiguous, epoch, event.share);
   }

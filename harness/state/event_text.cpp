@@ -61,11 +61,11 @@ constexpr auto phrases = std::to_array<std::string_view>({"started",
                                                           "had been held back"});
 static_assert(phrases.size() == std::variant_size_v<Event::Detail>);
 
-std::string note_of(const Event& event, const Ledger& ledger) {
+std::string note_of(const Event& event, const JobState& job) {
   if (const auto* issued = event.as<CallIssued>())
-    return "issued " + ledger.call_name(*issued->call, issued->group);
+    return "issued " + job.call_name(*issued->call, issued->group);
   if (const auto* taken = event.as<DataTaken>())
-    return "gave its data to " + ledger.call_name(*taken->call, taken->group);
+    return "gave its data to " + job.call_name(*taken->call, taken->group);
   if (const auto* wait = event.as<WaitBegan>()) {
     if (wait->reason == WaitBegan::Reason::compute) return "began to compute";
     if (!wait->what.empty()) return fmt::format("began to wait {}", wait->what);
@@ -107,16 +107,16 @@ Site site_in(const Event& event) {
 
 std::string_view phrase_of(std::size_t kind) { return phrases.at(kind); }
 
-FindingSite describe(const Event& event, const Ledger& ledger) {
-  std::string note = note_of(event, ledger);
+FindingSite describe(const Event& event, const JobState& job) {
+  std::string note = note_of(event, job);
   if (event.rank == no_rank) return {.rank = no_rank, .note = "the job " + note};
   Site site = site_in(event);
-  const std::optional<PendingCall>& call = ledger.rank(event.rank).last_call;
+  const std::optional<PendingCall>& call = job.rank(event.rank).last_call;
   if (site.line == 0 && call) {
     site = call->site;
-    note += ", after issuing " + ledger.last_call_name(event.rank);
+    note += ", after issuing " + job.last_call_name(event.rank);
   }
-  return ledger.site(event.rank, site, std::move(note));
+  return job.site(event.rank, site, std::move(note));
 }
 
 }  // namespace ranksim::harness

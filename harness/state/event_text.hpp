@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/state/ledger.hpp"
+#include "harness/state/job_state.hpp"
 
 namespace ranksim::harness {
 
@@ -11,6 +11,6 @@ Site site_in(const detail::Event& event);
 std::string_view phrase_of(std::size_t kind);
 
 /// What happened and where. An event without a line gets that of the rank's last call.
-FindingSite describe(const detail::Event& event, const Ledger& ledger);
+FindingSite describe(const detail::Event& event, const JobState& job);
 
 }  // namespace ranksim::harness

@@ -9,8 +9,8 @@ bool History::has_mark_in(std::uint64_t begin, std::uint64_t end) const {
   return mark != marks_.end() && *mark < end;
 }
 
-void History::save_if_marked(int rank, std::uint64_t moment, const Ledger& ledger) {
-  by_rank_.resize(static_cast<std::size_t>(ledger.size()));
+void History::save_if_marked(int rank, std::uint64_t moment, const JobState& job) {
+  by_rank_.resize(static_cast<std::size_t>(job.size()));
   Versions& versions = by_rank_[static_cast<std::size_t>(rank)];
   if (*marks_.rbegin() < versions.saved_until) return;
 
@@ -20,12 +20,12 @@ void History::save_if_marked(int rank, std::uint64_t moment, const Ledger& ledge
     });
     versions.prune_size = 2 * (versions.saved.size() + 1);
   }
-  versions.saved.push_back({versions.saved_until, moment + 1, ledger.rank(rank)});
+  versions.saved.push_back({versions.saved_until, moment + 1, job.rank(rank)});
   versions.saved_until = moment + 1;
 }
 
-Ledger History::rewind(const Ledger& ledger, std::uint64_t marked_moment) const {
-  Ledger past = ledger;
+JobState History::rewind(const JobState& job, std::uint64_t marked_moment) const {
+  JobState past = job;
   for (std::size_t rank = 0; rank < by_rank_.size(); ++rank) {
     const std::vector<Version>& saved = by_rank_[rank].saved;
     const auto version = std::ranges::upper_bound(saved, marked_moment, {}, &Version::end);

@@ -4,15 +4,15 @@
 #include <set>
 #include <vector>
 
-#include "harness/state/ledger.hpp"
+#include "harness/state/job_state.hpp"
 
 namespace ranksim::harness {
 
-/// Lets a check look back at the ledger as it was at moments that it has marked.
+/// Lets a check look back at the job's state as it was at moments that it has marked.
 ///
-/// Any failure may turn out to be the first cause, but most are caught, and copying the ledger at
-/// each would cost O(ranks²). So a mark copies nothing, and a rank's record is saved only when it
-/// is about to change with a mark since its last saving.
+/// Any failure may turn out to be the first cause, but most are caught, and copying the job's state
+/// at each would cost O(ranks²). So a mark copies nothing, and a rank's record is saved only when
+/// it is about to change with a mark since its last saving.
 class History {
  public:
   /// Moments are event indices, and stand for the state just before that event.
@@ -21,12 +21,12 @@ class History {
 
   bool has_marks() const { return !marks_.empty(); }
 
-  /// For each event of a rank, after any mark at it and before the ledger records it.
-  void before_event(int rank, std::uint64_t moment, const Ledger& ledger) {
-    if (!marks_.empty()) save_if_marked(rank, moment, ledger);
+  /// For each event of a rank, after any mark at it and before the job's state records it.
+  void before_event(int rank, std::uint64_t moment, const JobState& job) {
+    if (!marks_.empty()) save_if_marked(rank, moment, job);
   }
 
-  Ledger rewind(const Ledger& ledger, std::uint64_t marked_moment) const;
+  JobState rewind(const JobState& job, std::uint64_t marked_moment) const;
 
  private:
   /// A rank's record from moment `begin` up to `end`.
@@ -42,7 +42,7 @@ class History {
     std::size_t prune_size = 0;
   };
 
-  void save_if_marked(int rank, std::uint64_t moment, const Ledger& ledger);
+  void save_if_marked(int rank, std::uint64_t moment, const JobState& job);
   bool has_mark_in(std::uint64_t begin, std::uint64_t end) const;
 
   std::set<std::uint64_t> marks_;

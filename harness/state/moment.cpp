@@ -7,7 +7,7 @@ namespace ranksim::harness {
 const detail::CallIssued* Moment::live_call() const {
   const auto* issued = event.as<detail::CallIssued>();
   if (issued != nullptr && !is_live)
-    is_live = !ledger.membership(event.rank, issued->group)->has_failed;
+    is_live = !job.membership(event.rank, issued->group)->has_failed;
   return issued != nullptr && *is_live ? issued : nullptr;
 }
 

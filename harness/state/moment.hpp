@@ -2,7 +2,7 @@
 
 #include <bitset>
 
-#include "harness/state/ledger.hpp"
+#include "harness/state/job_state.hpp"
 
 namespace ranksim::harness {
 
@@ -17,7 +17,7 @@ struct Moment {
 
   const detail::Event& event;
   std::uint64_t order;
-  const Ledger& ledger;
+  const JobState& job;
   mutable std::optional<double> scanned{};
   mutable std::optional<bool> is_live{};
   /// A check sets this to be asked for its interests again, before the next event.

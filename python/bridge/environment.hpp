@@ -2,7 +2,7 @@
 
 #include <ranksim/options.hpp>
 
-#include "python/bridge/keeper.hpp"
+#include "python/bridge/reaper.hpp"
 
 namespace ranksim::python {
 

@@ -3,7 +3,7 @@
 #include <ranksim/errors.hpp>
 
 #include "core/model/failure.hpp"
-#include "python/bridge/keeper.hpp"
+#include "python/bridge/reaper.hpp"
 #include "python/bridge/wire.hpp"
 
 // An error goes to the process to be raised there, and comes back if nothing catches it.

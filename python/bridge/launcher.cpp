@@ -28,8 +28,8 @@ Json ticket_for(int socket) {
   return {{"descriptor", first_given_descriptor}, {"inode", status.st_ino}};
 }
 
-/// If the nursery has gone, so do the descriptors, and the rank is seen to end.
-void send_order(int nursery, std::string text, const std::array<int, 5>& descriptors) {
+/// If the fork server has gone, so do the descriptors, and the rank is seen to end.
+void send_order(int fork_server, std::string text, const std::array<int, 5>& descriptors) {
   iovec body{text.data(), text.size()};
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof descriptors)> control{};
   msghdr message{};
@@ -42,7 +42,7 @@ void send_order(int nursery, std::string text, const std::array<int, 5>& descrip
   header->cmsg_type = SCM_RIGHTS;
   header->cmsg_len = CMSG_LEN(sizeof descriptors);
   std::memcpy(CMSG_DATA(header), descriptors.data(), sizeof descriptors);
-  while (sendmsg(nursery, &message, MSG_NOSIGNAL) < 0 && errno == EINTR) {
+  while (sendmsg(fork_server, &message, MSG_NOSIGNAL) < 0 && errno == EINTR) {
   }
 }
 
@@ -59,22 +59,22 @@ void require_few_enough(int ranks) {
   detail::require_room_for_ranks(ranks, bytes_per_process);
 }
 
-struct Launcher::Nursery {
+struct Launcher::ForkServer {
   posix::Descriptor orders;
   Lifeline lifeline;
 };
 
 Launcher::Launcher(Launch launch, const Options& options)
     : launch_(std::move(launch)), ranks_per_host_(options.cluster.ranks_per_host) {
-  if (launch_.nursery < 0) require_usable_command(launch_.command);
-  if (launch_.nursery < 0 && launch_.has_gpus)
+  if (launch_.fork_server < 0) require_usable_command(launch_.command);
+  if (launch_.fork_server < 0 && launch_.has_gpus)
     disregard_the_machines_gpus(ranks_on_host_of(0, options));
   workspace_ = std::make_unique<Workspace>();
-  if (launch_.nursery >= 0 || !is_python(launch_.command.front())) return;
+  if (launch_.fork_server >= 0 || !is_python(launch_.command.front())) return;
   for (int rank = 0; rank < launch_.warm_ranks; ++rank) {
     auto [ours, theirs] = make_socket_pair(SOCK_SEQPACKET);
     Variables variables = variables_for_python(rank);
-    variables[posting_variable] = dump({{"nursery", ticket_for(theirs.get())},
+    variables[posting_variable] = dump({{"fork_server", ticket_for(theirs.get())},
                                         {"has_gpus", launch_.has_gpus},
                                         {"workspace", workspace_->folder().native()}});
     nurseries_.push_back({std::move(ours), start_kept(command_for(rank), variables, {theirs.get()},
@@ -88,8 +88,8 @@ detail::Program Launcher::program() const {
   return [this](Rank&) { stand_in_for_process(*this); };
 }
 
-int Launcher::nursery_for(int rank) const {
-  if (rank >= std::ssize(nurseries_)) return launch_.nursery;
+int Launcher::fork_server_for(int rank) const {
+  if (rank >= std::ssize(nurseries_)) return launch_.fork_server;
   return nurseries_[static_cast<std::size_t>(rank)].orders.get();
 }
 
@@ -142,10 +142,10 @@ std::unique_ptr<RankProcess> Launcher::start(const detail::Job& job, const Posti
   variables["RANKSIM_RUN_DIR"] = posting.run_folder;
   variables[posting_variable] = dump(fields);
 
-  if (const int nursery = nursery_for(rank); nursery >= 0) {
-    auto [lifeline, keepers] = make_socket_pair(SOCK_STREAM);
-    send_order(nursery, dump(variables),
-               {keepers.get(), theirs.get(), dumps.get(), STDOUT_FILENO, STDERR_FILENO});
+  if (const int fork_server = fork_server_for(rank); fork_server >= 0) {
+    auto [lifeline, reapers] = make_socket_pair(SOCK_STREAM);
+    send_order(fork_server, dump(variables),
+               {reapers.get(), theirs.get(), dumps.get(), STDOUT_FILENO, STDERR_FILENO});
     return std::make_unique<RankProcess>(std::move(ours), std::move(dumps),
                                          Lifeline(std::move(lifeline), 0));
   }

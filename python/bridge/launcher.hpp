@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/context/rank_context.hpp"
-#include "python/bridge/keeper.hpp"
+#include "python/bridge/reaper.hpp"
 
 namespace ranksim::python {
 
@@ -19,7 +19,7 @@ inline constexpr int processes_max = 256;
 void require_few_enough(int ranks);
 
 struct Launch {
-  /// Empty if a nursery is given.
+  /// Empty if a fork server is given.
   std::vector<std::string> command{};
   /// How long a rank may run, in real time, without a call.
   Duration patience = std::chrono::seconds(30);
@@ -27,7 +27,7 @@ struct Launch {
   /// and forks that rank for each run.
   int warm_ranks = 0;
   /// A socket to a Python process that forks every rank, as under pytest.
-  int nursery = -1;
+  int fork_server = -1;
   bool has_gpus = true;
   /// Otherwise a group that is named gloo follows NCCL's rules too.
   bool has_gloo = true;
@@ -61,13 +61,13 @@ class Launcher {
 
   Duration patience() const { return launch_.patience; }
   const Workspace& workspace() const { return *workspace_; }
-  bool may_start_workers() const { return launch_.nursery < 0 && !launch_.launchers_variables; }
+  bool may_start_workers() const { return launch_.fork_server < 0 && !launch_.launchers_variables; }
   std::unique_ptr<RankProcess> start(const detail::Job& job, const Posting& posting) const;
 
  private:
-  struct Nursery;
+  struct ForkServer;
 
-  int nursery_for(int rank) const;
+  int fork_server_for(int rank) const;
   Variables variables_for_python(int rank) const;
   std::vector<std::string> command_for(int rank) const;
 
@@ -77,7 +77,7 @@ class Launcher {
   Duration epoch_ = std::chrono::system_clock::now().time_since_epoch();
   Duration uptime_ = std::chrono::steady_clock::now().time_since_epoch();
   std::unique_ptr<Workspace> workspace_;
-  std::vector<Nursery> nurseries_;
+  std::vector<ForkServer> nurseries_;
 };
 
 }  // namespace ranksim::python

@@ -7,8 +7,8 @@
 #include "core/support/text.hpp"
 #include "posix/interruption.hpp"
 #include "python/bridge/call_desk.hpp"
-#include "python/bridge/crew.hpp"
 #include "python/bridge/failures.hpp"
+#include "python/bridge/process_set.hpp"
 #include "python/bridge/workspace.hpp"
 
 namespace ranksim::python {
@@ -30,28 +30,29 @@ struct Idling {
 /// A Resource, so that the process is killed when a fault stops its rank.
 class Proxy final : public detail::RankResource {
  public:
-  Proxy(detail::RankContext& owner, const Launcher& launcher, Crew& crew,
+  Proxy(detail::RankContext& owner, const Launcher& launcher, ProcessSet& process_set,
         std::unique_ptr<RankProcess> process)
       : RankResource(owner),
         launcher_(&launcher),
-        crew_(&crew),
+        process_set_(&process_set),
         process_(std::move(process)),
         groups_(owner),
         calls_(owner, groups_),
-        stores_(owner, crew.files()),
-        mail_(owner, crew.mail()),
-        gpus_(owner, crew.gpus()) {}
+        stores_(owner, process_set.files()),
+        mail_(owner, process_set.mail()),
+        gpus_(owner, process_set.gpus()) {}
   Proxy(const Proxy&) = delete;
   Proxy& operator=(const Proxy&) = delete;
   ~Proxy() override {
-    crew_->workers().erase(python_);
-    if (process_ && process_->state() != State::ended) crew_->roster().freeze_starter();
+    process_set_->workers().erase(python_);
+    if (process_ && process_->state() != State::ended) process_set_->roster().freeze_starter();
   }
 
   void run() {
     remark(detail::ProcessStarted{process_->claim().has_value()});
     if (posix::Interruption::is_pending()) stop_where_it_is();
-    if (process_->state() == State::stuck) stop_as_stuck(crew_->roster().patience_at_start());
+    if (process_->state() == State::stuck)
+      stop_as_stuck(process_set_->roster().patience_at_start());
     while (process_->state() == State::asking) {
       remark_on_worlds();
       if (process_->python() != python_ && !follow_to_next_python()) return;
@@ -61,13 +62,13 @@ class Proxy final : public detail::RankResource {
       if (is_dismissed()) return;
       process_->answer(std::exchange(reply_, {}));
       if (final_status_) {
-        crew_->roster().give_back(context->rank(), std::move(process_));
+        process_set_->roster().give_back(context->rank(), std::move(process_));
         end_with_status(*final_status_);
         return;
       }
       // Its shell may be waiting for the other ranks, which it has started too.
-      if (has_said_goodbye_ && !process_->claim() && !crew_->workers().empty()) {
-        crew_->roster().dismiss(context->rank(), std::move(process_));
+      if (has_said_goodbye_ && !process_->claim() && !process_set_->workers().empty()) {
+        process_set_->roster().dismiss(context->rank(), std::move(process_));
         end_with_status(last_failure_.is_null() ? 0 : last_failure_.value("status", 1));
         return;
       }
@@ -81,16 +82,16 @@ class Proxy final : public detail::RankResource {
   Duration now() const { return context->platform().now(); }
 
   bool is_dismissed() {
-    if (!crew_->roster().is_no_rank_after_all(context->rank())) return false;
+    if (!process_set_->roster().is_no_rank_after_all(context->rank())) return false;
     remark(detail::ProcessDismissed{});
-    crew_->roster().dismiss(context->rank(), std::move(process_));
+    process_set_->roster().dismiss(context->rank(), std::move(process_));
     return true;
   }
 
   /// False if the process has turned out to start workers.
   bool await_request() {
     constexpr Duration look_interval = std::chrono::milliseconds(20);
-    const Duration patience = crew_->patience();
+    const Duration patience = process_set_->patience();
     constexpr Duration time_to_finish = std::chrono::seconds(1);
     for (Duration taken{}; process_->state() == State::running && taken < patience;) {
       const Duration turn = process_->listen(look_interval);
@@ -145,7 +146,7 @@ class Proxy final : public detail::RankResource {
     has_made_calls_ |= request.op != "sleep";
     if (process_->has_initialised() ||
         (request.op != "sleep" && request.op != "goodbye" && request.op != "failing"))
-      crew_->roster().decide_on_ranks();
+      process_set_->roster().decide_on_ranks();
     for (const std::int64_t store : request["closed_stores"]) stores_.close(store);
     gpus_.note_memory(request);
     try {
@@ -166,12 +167,12 @@ class Proxy final : public detail::RankResource {
     if (request.op == "sleep") {
       context->compute(Duration(request.number("duration")), site);
     } else if (request.op == "look_for_worker") {
-      reply_.fields["is_running"] = crew_->workers().contains(request["pid"]);
+      reply_.fields["is_running"] = process_set_->workers().contains(request["pid"]);
     } else if (request.op == "misuse") {
       detail::reject(site, "{}", request.text("message"));
     } else if (request.op == "failing") {
-      reply_.fields["is_first"] = crew_->note_failure();
-      reply_.fields["is_new"] = crew_->note_exception(request.text("type"), site);
+      reply_.fields["is_first"] = process_set_->note_failure();
+      reply_.fields["is_new"] = process_set_->note_exception(request.text("type"), site);
     } else if (request.op == "skip") {
       context->emit(detail::TestSkipped{request.text("reason"), site});
     } else if (request.op == "goodbye") {
@@ -179,7 +180,7 @@ class Proxy final : public detail::RankResource {
       has_said_goodbye_ = true;
       last_failure_ = request["failure"];
       if (!request["status"].is_null()) final_status_ = request["status"];
-      if (!last_failure_.is_null()) crew_->roster().freeze_starter();
+      if (!last_failure_.is_null()) process_set_->roster().freeze_starter();
     } else if (request.op != "muster") {
       detail::reject(site, "there is no request {}", request.op);
     }
@@ -191,15 +192,15 @@ class Proxy final : public detail::RankResource {
     const Duration timeout = std::min<Duration>(context->options().timeout, std::chrono::hours(24));
     const bool is_past_all_hope =
         ++idling_.requests > Idling::requests_min && now() - idling_.since > 2 * timeout;
-    if (!is_past_all_hope && idling_.real_time <= crew_->patience()) return;
-    crew_->note_stuck();
+    if (!is_past_all_hope && idling_.real_time <= process_set_->patience()) return;
+    process_set_->note_stuck();
     accident_ = fmt::format("did nothing but sleep or poll for {} of virtual time",
                             format_duration(now() - idling_.since));
     perish(request.options.site);
   }
 
   void stop_as_stuck(Duration patience) {
-    crew_->note_stuck();
+    process_set_->note_stuck();
     accident_ = fmt::format("made no call for {} of real time, which --patience sets",
                             format_duration(patience));
     perish(process_->show_last_stack(context->rank()));
@@ -226,13 +227,13 @@ class Proxy final : public detail::RankResource {
 
   void end_with_status(int status) {
     if (status == 0) return;
-    crew_->note_failure();
+    process_set_->note_failure();
     context->note_uncaught(failure_for_status(status, last_failure_));
   }
 
   /// It does not return.
   void perish(Site site) {
-    crew_->note_failure();
+    process_set_->note_failure();
     process_.reset();
     std::optional<detail::WaitScope> place;
     if (site.line != 0)
@@ -241,7 +242,7 @@ class Proxy final : public detail::RankResource {
   }
 
   const Launcher* launcher_;
-  Crew* crew_;
+  ProcessSet* process_set_;
   std::unique_ptr<RankProcess> process_;
   pid_t python_ = process_->python();
   GroupDesk groups_;
@@ -266,10 +267,10 @@ class Proxy final : public detail::RankResource {
 void stand_in_for_process(const Launcher& launcher) {
   detail::RankContext& context = detail::RankContext::require("exec", {});
   context.platform().excuse_silence();
-  Crew& crew = Crew::of(context.job(), launcher);
-  if (std::unique_ptr<RankProcess> process = crew.take(context))
-    detail::make_resource<Proxy>(context, launcher, crew, std::move(process))->run();
-  crew.note_end(context);
+  ProcessSet& process_set = ProcessSet::of(context.job(), launcher);
+  if (std::unique_ptr<RankProcess> process = process_set.take(context))
+    detail::make_resource<Proxy>(context, launcher, process_set, std::move(process))->run();
+  process_set.note_end(context);
 }
 
 }  // namespace ranksim::python

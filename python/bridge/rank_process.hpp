@@ -2,7 +2,7 @@
 
 #include <ranksim/duration.hpp>
 
-#include "python/bridge/keeper.hpp"
+#include "python/bridge/reaper.hpp"
 #include "python/bridge/sites.hpp"
 #include "python/bridge/wire.hpp"
 

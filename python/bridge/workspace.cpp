@@ -14,7 +14,7 @@
 
 #include "core/support/reject.hpp"
 #include "posix/child_process.hpp"
-#include "python/bridge/keeper.hpp"
+#include "python/bridge/reaper.hpp"
 
 namespace ranksim::python {
 namespace {

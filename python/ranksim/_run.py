@@ -16,7 +16,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, NoReturn
 
-from ranksim import _errors, _gpu, _link, _nursery, _rank
+from ranksim import _errors, _fork_server, _gpu, _link, _rank
 from ranksim._report import Report
 
 _BAD_INPUT = 2
@@ -73,7 +73,7 @@ def _be_rank(
     return status
 
 
-def _be_nursery(orders: socket.socket, be_rank: Callable[[], int], has_gpus: bool) -> NoReturn:
+def _be_fork_server(orders: socket.socket, be_rank: Callable[[], int], has_gpus: bool) -> NoReturn:
     """Nothing may return or be raised from here, into a second copy of the caller."""
     status = 1
     try:
@@ -87,7 +87,7 @@ def _be_nursery(orders: socket.socket, be_rank: Callable[[], int], has_gpus: boo
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
         sys.stdout, sys.stderr = (open(each, "w", buffering=1, closefd=False) for each in (1, 2))
         _rank.prepare(has_gpus)
-        _nursery.fork_ranks(orders)
+        _fork_server.fork_ranks(orders)
         status = be_rank()
     except BaseException:
         traceback.print_exc()
@@ -96,7 +96,7 @@ def _be_nursery(orders: socket.socket, be_rank: Callable[[], int], has_gpus: boo
 
 
 @contextlib.contextmanager
-def _nursery_for(be_rank: Callable[[], int], has_gpus: bool) -> Iterator[int]:
+def _fork_server_for(be_rank: Callable[[], int], has_gpus: bool) -> Iterator[int]:
     """Yields the descriptor for its orders."""
     ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
     sys.stdout.flush()
@@ -104,16 +104,16 @@ def _nursery_for(be_rank: Callable[[], int], has_gpus: bool) -> Iterator[int]:
     with theirs, warnings.catch_warnings():
         # Of PyTorch's idle threads.
         warnings.filterwarnings("ignore", ".*multi-threaded", DeprecationWarning)
-        nursery = os.fork()
-        if nursery == 0:
+        fork_server = os.fork()
+        if fork_server == 0:
             ours.close()
-            _be_nursery(theirs, be_rank, has_gpus)
+            _be_fork_server(theirs, be_rank, has_gpus)
     try:
         yield ours.fileno()
     finally:
         ours.shutdown(socket.SHUT_WR)
         ours.close()
-        os.waitpid(nursery, 0)
+        os.waitpid(fork_server, 0)
 
 
 def _read_report(folder: Path) -> Report:
@@ -155,7 +155,7 @@ def run(
     if isinstance(settings.get("expect"), str):
         settings["expect"] = {"finding": settings["expect"]}
     command = [_find_command(), "exec"]
-    _nursery.preload()
+    _fork_server.preload()
     if gpus:
         _gpu.library_path()
     else:
@@ -174,7 +174,9 @@ def run(
         if seeds is not None:
             command += ["--no-shrink", "--record-dir", ""]
 
-        with _nursery_for(lambda: _be_rank(function, init, folder, seeds is None), gpus) as orders:
+        with _fork_server_for(
+            lambda: _be_rank(function, init, folder, seeds is None), gpus
+        ) as orders:
             done = subprocess.run([*command, f"--internal-nursery={orders}"], pass_fds=[orders])
         if (folder / "report.json").exists():
             return _read_report(folder)

@@ -8,7 +8,7 @@ import socket
 import sys
 from typing import Any
 
-from ranksim import _launchers, _nursery, _posting, _rank, _seeds, _variables, _workers
+from ranksim import _fork_server, _launchers, _posting, _rank, _seeds, _variables, _workers
 
 
 def _is_inherited(ticket: dict[str, Any]) -> bool:
@@ -38,23 +38,23 @@ def begin() -> None:
         _launchers.describe_the_job()
         return
     _workers.prepare()
-    ticket = posting.get("nursery") or posting["socket"]
+    ticket = posting.get("fork_server") or posting["socket"]
     # A shell may start several ranks side by side.
     rank = os.environ.get("RANK")
     is_another_rank = "meeting_place" in posting and rank not in (None, posting["given"]["RANK"])
     if is_another_rank or not _is_inherited(ticket):
-        if "nursery" in posting:
+        if "fork_server" in posting:
             return
         _workers.begin_as_a_child()
         _rank.take_place(posting, _seeds.derive(posting["seed"], rank))
-    elif "nursery" in posting:
+    elif "fork_server" in posting:
         own_modules, preloaded = set(sys.modules), set[str]()
         atexit.register(_skip_teardown_of, preloaded)
         # If that fails, so will the script, at a line of its own.
         with contextlib.suppress(Exception):
-            _nursery.preload()
+            _fork_server.preload()
         preloaded |= set(sys.modules) - own_modules
-        _nursery.fork_ranks(socket.socket(fileno=ticket["descriptor"]))
+        _fork_server.fork_ranks(socket.socket(fileno=ticket["descriptor"]))
     else:
         _rank.attach(ticket["descriptor"], ticket["descriptor"] + 1, posting)
     _variables.watch()

@@ -25,14 +25,14 @@ bool involves(const Operation& operation, int peer) {
 
 }  // namespace
 
-AbortPact::AbortPact(Noticeboard& board, const GroupLayout& group)
+AbortPact::AbortPact(SharedNotes& board, const GroupLayout& group)
     : board_(&board),
       key_(fmt::format("nccl/{:x}/quitters", group.id)),
       rank_(group.rank),
       is_alone_(group.size() == 1) {}
 
-const Noticeboard::Notice& AbortPact::look(Duration interval) {
-  const Noticeboard::Notice& notice = board_->look(key_, interval);
+const SharedNotes::Notice& AbortPact::look(Duration interval) {
+  const SharedNotes::Notice& notice = board_->look(key_, interval);
   if (notice.text.empty()) clean_as_of_ = notice.as_of;
   if (const std::size_t count = notice.text.size() / sizeof(int); count > quitters_.size()) {
     quitters_.resize(count);

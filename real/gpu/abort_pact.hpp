@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/platform/communicator.hpp"
-#include "real/gpu/noticeboard.hpp"
+#include "real/gpu/shared_notes.hpp"
 
 namespace ranksim::real {
 
@@ -22,7 +22,7 @@ class AbortPact {
     std::optional<int> quitter{};
   };
 
-  AbortPact(Noticeboard& board, const detail::GroupLayout& group);
+  AbortPact(SharedNotes& board, const detail::GroupLayout& group);
   AbortPact(const AbortPact&) = delete;
   AbortPact& operator=(const AbortPact&) = delete;
   ~AbortPact() { board_->forget(key_); }
@@ -34,9 +34,9 @@ class AbortPact {
   bool may_abort();
 
  private:
-  const Noticeboard::Notice& look(Duration interval);
+  const SharedNotes::Notice& look(Duration interval);
 
-  Noticeboard* board_;
+  SharedNotes* board_;
   std::string key_;
   int rank_;
   bool is_alone_;

@@ -56,7 +56,7 @@ std::chrono::seconds abort_patience() {
       std::clamp<std::int64_t>(env_integer("RANKSIM_ABORT_SECONDS", 60), 1, 1'000'000));
 }
 
-NcclComm::NcclComm(const NcclLibrary& nccl, const Gpu& gpu, Noticeboard& board,
+NcclComm::NcclComm(const NcclLibrary& nccl, const Gpu& gpu, SharedNotes& board,
                    const GroupLayout& group)
     : nccl_(&nccl),
       gpu_(&gpu),

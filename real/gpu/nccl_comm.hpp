@@ -3,7 +3,7 @@
 #include <future>
 
 #include "real/gpu/abort_pact.hpp"
-#include "real/gpu/plan.hpp"
+#include "real/gpu/nccl_calls.hpp"
 
 namespace ranksim::real {
 
@@ -14,7 +14,7 @@ std::chrono::seconds abort_patience();
 /// NCCL's rules: nothing is said to it, or put on its stream, until `is_ready` after the last call.
 class NcclComm {
  public:
-  NcclComm(const NcclLibrary& nccl, const Gpu& gpu, Noticeboard& board,
+  NcclComm(const NcclLibrary& nccl, const Gpu& gpu, SharedNotes& board,
            const detail::GroupLayout& group);
   NcclComm(const NcclComm&) = delete;
   NcclComm& operator=(const NcclComm&) = delete;
@@ -51,7 +51,7 @@ class NcclComm {
 
   const NcclLibrary* nccl_;
   const Gpu* gpu_;
-  Noticeboard* board_;
+  SharedNotes* board_;
   std::string id_key_;
   int rank_;
   int size_;

@@ -17,7 +17,7 @@ using namespace std::chrono_literals;
 /// An operation, on its way through the group's stream.
 struct Flight {
   Operation* operation;
-  Plan plan{};
+  NcclCalls plan{};
   /// It marks the place of the call in the tensors' stream, and then its end in the group's.
   CUevent event = nullptr;
   std::size_t stages_launched = 0;
@@ -53,7 +53,7 @@ class NcclCommunicator final : public Communicator, private NcclRank::Polled {
     if (failure_) return;
     comm_->pact().standing_of(operation);  // So that the store has answered when the call ends.
     const std::optional<Failure> failure = failure_of([&] {
-      flight.plan = Plan::of(operation, *group_, *rank_->job->options, *rank_->gpu);
+      flight.plan = NcclCalls::of(operation, *group_, *rank_->job->options, *rank_->gpu);
       flight.event = rank_->take_event();
       record(flight.event, rank_->gpu->stream());
       launch_waiting();

@@ -39,7 +39,7 @@ class NcclRank {
   detail::Platform* platform;
   const detail::Job* job;
   int world_rank;
-  Noticeboard board;
+  SharedNotes board;
   /// Nothing on it ever waits, so the background can copy a split's outcome through it.
   Gpu::Stream side_stream;
 

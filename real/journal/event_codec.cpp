@@ -1,9 +1,9 @@
 #include "real/journal/event_codec.hpp"
 
 #include "core/model/call.hpp"
-#include "core/model/deal.hpp"
 #include "core/model/failure.hpp"
 #include "core/model/group_layout.hpp"
+#include "core/model/sample_partition.hpp"
 #include "core/tensor/tensor_state.hpp"
 
 namespace ranksim::real {
@@ -14,7 +14,7 @@ RANKSIM_FIELDS(Failure, it.kind, it.message, it.site, it.peer);
 RANKSIM_FIELDS(Buffer, it.count);
 RANKSIM_FIELDS(Members::Block, it.first, it.count, it.stride, it.repeats, it.repeat_stride);
 RANKSIM_FIELDS(TensorValues, it.dtype, it.shape, it.bytes);
-RANKSIM_FIELDS(Deal, it.size, it.replicas, it.options.shuffle, it.options.seed,
+RANKSIM_FIELDS(SamplePartition, it.size, it.replicas, it.options.shuffle, it.options.seed,
                it.options.drop_last, it.options.pad, it.options.contiguous, it.epoch);
 
 template <>
@@ -75,7 +75,7 @@ RANKSIM_FIELDS(FaultFired, it.origin, it.end, it.accident);
 RANKSIM_FIELDS(RankLost, it.fault);
 RANKSIM_FIELDS(JobRestarted, it.is_next_round);
 RANKSIM_FIELDS(RunStopped, it.reason, it.spinner);
-RANKSIM_FIELDS(SamplesServed, it.deal, it.share, it.sampler, it.made_at, it.site);
+RANKSIM_FIELDS(SamplesServed, it.partition, it.share, it.sampler, it.made_at, it.site);
 RANKSIM_FIELDS(RemainderAsked, it.kind, it.size, it.sampler, it.made_at);
 RANKSIM_FIELDS(SamplerGone, it.sampler);
 

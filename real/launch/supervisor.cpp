@@ -33,7 +33,7 @@ Supervisor::Supervisor(const Posting& posting, EventLoop& loop)
                 posix::Descriptor(
                     posix::checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "making an eventfd")),
                 Callback::to<&Supervisor::on_doorbell>(this)),
-      striker_(posting, processes_),
+      injector_(posting, processes_),
       attempt_(posting.first_attempt) {
   start_processes();
 }
@@ -43,9 +43,9 @@ void Supervisor::start_processes() {
     processes_.emplace_back(RankSeat{.posting = posting_,
                                      .rank = rank,
                                      .attempt = attempt_,
-                                     .faults = &striker_.board(),
+                                     .faults = &injector_.board(),
                                      .doorbell = {doorbell_.descriptor()},
-                                     .waits_at_gate = striker_.keeps_ranks_at_gate()},
+                                     .waits_at_gate = injector_.keeps_ranks_at_gate()},
                             *loop_, records_);
   }
 }
@@ -55,7 +55,7 @@ Duration Supervisor::take_round() {
   const Duration now = posting_->now();
   const std::size_t records_before = records_.size();
   for (RankProcess& process : processes_) watch(process);
-  next_strike_ = striker_.act();
+  next_strike_ = injector_.act();
   records_made_ += records_.size() - records_before;
   last_round_ = now;
   restart_if_due();
@@ -82,8 +82,8 @@ void Supervisor::note_loss() {
 
 bool Supervisor::can_any_move() const {
   return std::ranges::any_of(processes_, [&](const RankProcess& process) {
-    if (!process.is_running() || striker_.has_stopped_for_good(process.rank())) return false;
-    return striker_.has_stopped(process.rank()) ||
+    if (!process.is_running() || injector_.has_stopped_for_good(process.rank())) return false;
+    return injector_.has_stopped(process.rank()) ||
            process.channel().activity != Channel::Activity::blocked;
   });
 }
@@ -125,7 +125,7 @@ void Supervisor::restart_if_due() {
   if (posting_->now() < restart_time_) return;
 
   end_processes();
-  striker_.forget_processes();
+  injector_.forget_processes();
   last_round_ = last_own_news_ = last_news_ = posting_->now();
   records_.push_back(Record::of(last_round_, no_rank, JobRestarted{}));
   restart_time_ = never;
@@ -141,7 +141,7 @@ int Supervisor::find_spinner() const {
     return process.is_alive() && channel.stage == Channel::Stage::running &&
            channel.activity == Channel::Activity::own_code &&
            last_round_ - process.last_heard() > patience_of(*posting_->options) &&
-           !striker_.has_stopped(process.rank());
+           !injector_.has_stopped(process.rank());
   });
   return spinner == processes_.end() ? no_rank : spinner->rank();
 }
@@ -165,7 +165,7 @@ bool Supervisor::have_all_finished() const {
   const bool is_patient = posting_->now() - last_own_news_ < shutdown_time_max;
   return std::ranges::none_of(processes_, [&](const RankProcess& process) {
     return (is_patient ? process.is_alive() : process.is_running()) &&
-           !striker_.has_stopped_for_good(process.rank());
+           !injector_.has_stopped_for_good(process.rank());
   });
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "real/launch/striker.hpp"
+#include "real/launch/signal_injector.hpp"
 
 namespace ranksim::real {
 
@@ -50,7 +50,7 @@ class Supervisor {
   EventLoop::Watch doorbell_;
   std::vector<Record> records_;
   std::deque<RankProcess> processes_;
-  Striker striker_;
+  SignalInjector injector_;
 
   int attempt_;
   /// When the last round began. All processes that were alive in it were so then.

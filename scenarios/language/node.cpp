@@ -9,8 +9,8 @@
 #include <sstream>
 
 #include "core/support/text.hpp"
-#include "scenarios/language/slips.hpp"
 #include "scenarios/language/source_text.hpp"
+#include "scenarios/language/typo_checks.hpp"
 
 namespace ranksim::scenarios {
 namespace {
@@ -26,7 +26,7 @@ constexpr std::size_t text_bytes_max = std::size_t{64} << 20U;
 /// second document, and does not merge.
 class TreeBuilder final : public YAML::EventHandler {
  public:
-  TreeBuilder(const char* file, const Slips& slips) : file_(file), slips_(&slips) {}
+  TreeBuilder(const char* file, const TypoChecks& typos) : file_(file), typos_(&typos) {}
 
   Node::Pointer root() const { return root_; }
   /// As a clause, the innermost one that has not been closed.
@@ -48,11 +48,11 @@ class TreeBuilder final : public YAML::EventHandler {
   void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                 const std::string& text) override {
     require_no_tag(mark, tag);
-    Slips::require_closed_quote(text, site_of(mark));
+    TypoChecks::require_closed_quote(text, site_of(mark));
     require_plain_indentation(mark);
     if (!open_.empty() && open_.back().is_in_brackets && tag == "?") {
       const bool is_key = open_.back().node.is(Node::Kind::map) && !open_.back().key;
-      slips_->require_whole_number(static_cast<std::size_t>(mark.pos), text, is_key, site_of(mark));
+      typos_->require_whole_number(static_cast<std::size_t>(mark.pos), text, is_key, site_of(mark));
     }
     add_leaf({.kind = Node::Kind::scalar, .site = site_of(mark), .text = text}, anchor);
   }
@@ -92,7 +92,7 @@ class TreeBuilder final : public YAML::EventHandler {
     std::vector<Node::Pointer> merged{};
   };
 
-  Site site_of(const YAML::Mark& mark) const { return {file_, slips_->line_within(mark.line + 1)}; }
+  Site site_of(const YAML::Mark& mark) const { return {file_, typos_->line_within(mark.line + 1)}; }
 
   void require_no_tag(const YAML::Mark& mark, const std::string& tag) const {
     // "?" and "!" are what plain and quoted nodes get.
@@ -102,7 +102,7 @@ class TreeBuilder final : public YAML::EventHandler {
   // Once for each line, which may be very long.
   void require_plain_indentation(const YAML::Mark& mark) {
     if (open_.empty() || std::exchange(last_line_, mark.line) == mark.line) return;
-    if (!open_.back().is_in_brackets) slips_->require_no_tab(site_of(mark));
+    if (!open_.back().is_in_brackets) typos_->require_no_tab(site_of(mark));
   }
 
   void open(Node::Kind kind, const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
@@ -188,7 +188,7 @@ class TreeBuilder final : public YAML::EventHandler {
   }
 
   const char* file_;
-  const Slips* slips_;
+  const TypoChecks* typos_;
   int last_line_ = -1;
   std::vector<Open> open_;
   std::map<YAML::anchor_t, Subtree> anchors_;
@@ -212,19 +212,19 @@ std::string Node::describe() const {
 
 Node::Pointer parse_document(std::string_view bytes, const char* file) {
   const std::string text = join_surrogate_escapes(decode_source(bytes, file));
-  const Slips slips(text);
-  slips.require_scannable(depth_max, nodes_max, file);
-  std::istringstream input(slips.marked_text());
-  TreeBuilder builder(file, slips);
+  const TypoChecks typos(text);
+  typos.require_scannable(depth_max, nodes_max, file);
+  std::istringstream input(typos.marked_text());
+  TreeBuilder builder(file, typos);
   try {
     YAML::Parser parser(input);
     if (!parser.HandleNextDocument(builder))
       refuse({file, 1}, "the file is empty; a scenario has keys such as 'ranks'");
     parser.HandleNextDocument(builder);
   } catch (const YAML::Exception& error) {
-    const int line = slips.line_within(error.mark.line + 1);
+    const int line = typos.line_within(error.mark.line + 1);
     refuse({file, line}, "this is not valid YAML: {}{}{}", error.msg, builder.open_bracket(),
-           slips.likely_cause(line));
+           typos.likely_cause(line));
   }
   return builder.root();
 }

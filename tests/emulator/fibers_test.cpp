@@ -2,7 +2,7 @@
 #include <csignal>
 #include <cstring>
 
-#include "emulator/fibers/lifeguard.hpp"
+#include "emulator/fibers/mishap_catcher.hpp"
 #include "tests/support/expectations.hpp"
 
 namespace ranksim::tests {
@@ -102,10 +102,10 @@ TEST(StackDeathTest, OlderKernelsGetAProtectedPageOrElseACanary) {
   using emulator::Guard;
   const auto overflow = [](Guard guard) {
     const emulator::StackSlab stacks(3, 64 << 10, guard);
-    emulator::Lifeguard lifeguard(stacks, {});
-    lifeguard.enter(2, nullptr);
+    emulator::MishapCatcher catcher(stacks, {});
+    catcher.enter(2, nullptr);
     std::memset(stacks.stack(2).data() - 8, 1, 8);
-    lifeguard.leave();
+    catcher.leave();
   };
   EXPECT_DEATH(overflow(Guard::protection), "stack overflow in rank 2");
   EXPECT_EXIT(overflow(Guard::canary), ::testing::KilledBySignal(SIGABRT),

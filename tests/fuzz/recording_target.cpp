@@ -1,8 +1,8 @@
 #include <nlohmann/json.hpp>
 #include <ranksim/scenario.hpp>
 
+#include "harness/replay/call_recorder.hpp"
 #include "harness/replay/replayer.hpp"
-#include "harness/replay/transcriber.hpp"
 #include "tests/fuzz/target.hpp"
 #include "tests/support/expectations.hpp"
 #include "tests/support/recordings.hpp"
@@ -94,11 +94,11 @@ void survive_a_crash(Rank& self) {
 
 /// The emulator stands in for the real backend, so that the seeds are the same each time.
 std::string record_as_real(Options options, const detail::Program& program) {
-  harness::Transcriber transcriber(options);
-  const harness::Outcome outcome = harness::carry_out(options, program, {{&transcriber}});
+  harness::CallRecorder call_recorder(options);
+  const harness::Outcome outcome = harness::carry_out(options, program, {{&call_recorder}});
   options.backend = Backend::tcp;
   Recording recording = Recording::of(options, {}, outcome);
-  recording.transcript = std::make_shared<const harness::Json>(transcriber.to_json());
+  recording.transcript = std::make_shared<const harness::Json>(call_recorder.to_json());
   return recording.to_text();
 }
 

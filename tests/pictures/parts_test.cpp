@@ -1,40 +1,40 @@
 #include <nlohmann/json.hpp>
 
 #include "harness/pictures/event_index.hpp"
+#include "harness/pictures/folded_graph.hpp"
 #include "harness/pictures/html_page.hpp"
-#include "harness/pictures/wait_graph.hpp"
 #include "tests/pictures/subjects.hpp"
 #include "tests/support/expectations.hpp"
 
 namespace ranksim::tests {
 namespace {
 
-using harness::WaitGraph;
-using Edges = decltype(WaitGraph::edges);
+using harness::FoldedGraph;
+using Edges = decltype(FoldedGraph::edges);
 using Lines = std::vector<std::string>;
 
-WaitGraph graph_of(const Subject& subject) {
+FoldedGraph graph_of(const Subject& subject) {
   return harness::fold_waits(run(subject.options, subject.program).findings.at(0),
                              subject.options.ranks);
 }
 
-TEST(WaitGraph, AFewRanksKeepTheirOwnWords) {
-  const WaitGraph graph = graph_of(ring_of_sends(3));
+TEST(FoldedGraph, AFewRanksKeepTheirOwnWords) {
+  const FoldedGraph graph = graph_of(ring_of_sends(3));
   ASSERT_EQ(graph.nodes.size(), 3U);
   EXPECT_EQ(graph.nodes[2].lines, Lines{"waits in send to rank 0 on world"});
   EXPECT_EQ(graph.edges, (Edges{{0, 1}, {1, 2}, {2, 0}}));
 }
 
-TEST(WaitGraph, ARingFoldsIntoOneNode) {
-  const WaitGraph graph = graph_of(ring_of_sends(100));
+TEST(FoldedGraph, ARingFoldsIntoOneNode) {
+  const FoldedGraph graph = graph_of(ring_of_sends(100));
   ASSERT_EQ(graph.nodes.size(), 1U);
   EXPECT_EQ(graph.nodes[0].ranks, counting(100));
   EXPECT_EQ(graph.nodes[0].lines, Lines{"wait in send to the next rank on world"});
   EXPECT_EQ(graph.edges, (Edges{{0, 0}}));
 }
 
-TEST(WaitGraph, ALostRankSaysWhatItWasDoing) {
-  const WaitGraph graph =
+TEST(FoldedGraph, ALostRankSaysWhatItWasDoing) {
+  const FoldedGraph graph =
       graph_of(training({.ranks = 4, .faults = {Fault::crash(1).during_call(1)}}, 1));
   ASSERT_EQ(graph.nodes.size(), 2U);
   EXPECT_EQ(graph.nodes[0].ranks, (Ints{0, 2, 3}));
@@ -43,25 +43,25 @@ TEST(WaitGraph, ALostRankSaysWhatItWasDoing) {
   EXPECT_EQ(graph.edges, (Edges{{0, 1}}));
 }
 
-TEST(WaitGraph, WaitsThatDifferInNumbersFoldIfTheyMust) {
+TEST(FoldedGraph, WaitsThatDifferInNumbersFoldIfTheyMust) {
   Finding finding;
   for (int rank = 0; rank < 40; rank += 2) {
     const std::string group = std::to_string(rank) + "-" + std::to_string(rank + 1);
     finding.waits.push_back({{rank}, "in barrier #7 on ranks " + group + ", late", {rank + 1}});
   }
-  const WaitGraph graph = harness::fold_waits(finding, 40);
+  const FoldedGraph graph = harness::fold_waits(finding, 40);
   ASSERT_EQ(graph.nodes.size(), 2U);
   EXPECT_EQ(graph.nodes[0].lines, Lines{"wait in barrier #N on ranks N, late"});
 }
 
-TEST(WaitGraph, UnlikeWaitsShareTheLastNodeAndTheCulpritKeepsItsOwn) {
+TEST(FoldedGraph, UnlikeWaitsShareTheLastNodeAndTheCulpritKeepsItsOwn) {
   Finding finding{.culprits = {50}};
   for (int rank = 0; rank < 50; ++rank)
     finding.waits.push_back({{rank}, std::string(static_cast<std::size_t>(rank) + 1, 'x'), {50}});
-  const WaitGraph graph = harness::fold_waits(finding, 51);
-  ASSERT_EQ(graph.nodes.size(), WaitGraph::nodes_max);
+  const FoldedGraph graph = harness::fold_waits(finding, 51);
+  ASSERT_EQ(graph.nodes.size(), FoldedGraph::nodes_max);
   EXPECT_EQ(graph.nodes.front().ranks, Ints{50});
-  EXPECT_EQ(graph.nodes.back().ranks.size(), 51 - (WaitGraph::nodes_max - 1));
+  EXPECT_EQ(graph.nodes.back().ranks.size(), 51 - (FoldedGraph::nodes_max - 1));
   EXPECT_EQ(graph.nodes.back().lines.back(), "and 40 more");
 }
 

@@ -4,7 +4,7 @@
 #include <set>
 #include <thread>
 
-#include "harness/replay/transcriber.hpp"
+#include "harness/replay/call_recorder.hpp"
 #include "tests/reenactment/support.hpp"
 
 // Each test records real processes on tcp, and reenacts them.
@@ -24,9 +24,9 @@ struct Runs {
 Runs record_and_reenact(Options options, const Program& program) {
   options.backend = Backend::tcp;
   options.timeout = 60s;
-  harness::Transcriber transcriber(options);
-  Runs runs{options, harness::carry_out(options, program, {.watchers = {&transcriber}}).report};
-  runs.transcript = transcriber.to_json();
+  harness::CallRecorder call_recorder(options);
+  Runs runs{options, harness::carry_out(options, program, {.watchers = {&call_recorder}}).report};
+  runs.transcript = call_recorder.to_json();
   runs.reenacted = reenact(options, runs.transcript);
   return runs;
 }
@@ -94,7 +94,7 @@ TEST(Reenactment, MakesEveryCallOfARunThatPassed) {
   EXPECT_TRUE(has_no_finding(runs.reenacted));
   EXPECT_EQ(runs.reenacted.backend, Backend::emulator);
 
-  harness::Transcriber again(runs.options);
+  harness::CallRecorder again(runs.options);
   EXPECT_EQ(reenact(runs.options, runs.transcript, {.watchers = {&again}}).digest,
             runs.reenacted.digest);
   EXPECT_EQ(calls_in(again.to_json()), calls_in(runs.transcript));
@@ -338,12 +338,12 @@ TEST(Reenactment, EndsAtTheSameLimit) {
   EXPECT_TRUE(agree_on(busy, "limit", busy.real.findings.at(0).culprits));
 }
 
-TEST(Transcriber, GivesUpOnARunThatIsTooLong) {
+TEST(CallRecorder, GivesUpOnARunThatIsTooLong) {
   const Options options{.backend = Backend::tcp};
-  harness::Transcriber transcriber(options, 10'000);
-  harness::carry_out(options, summing(50), {.watchers = {&transcriber}});
-  EXPECT_EQ(transcriber.to_json().size(), 1U);
-  EXPECT_ERROR(reenact(options, transcriber.to_json()), std::exception, "too many calls to keep");
+  harness::CallRecorder call_recorder(options, 10'000);
+  harness::carry_out(options, summing(50), {.watchers = {&call_recorder}});
+  EXPECT_EQ(call_recorder.to_json().size(), 1U);
+  EXPECT_ERROR(reenact(options, call_recorder.to_json()), std::exception, "too many calls to keep");
 }
 
 }  // namespace

@@ -11,8 +11,8 @@ namespace ranksim::tests {
 using harness::Json;
 
 inline Report reenact(const Options& options, const Json& transcript,
-                      const harness::Conduct& conduct = {}) {
-  return harness::reenactment_of(options, Json::parse(transcript.dump()))(conduct).report;
+                      const harness::RunHooks& hooks = {}) {
+  return harness::reenactment_of(options, Json::parse(transcript.dump()))(hooks).report;
 }
 
 }  // namespace ranksim::tests

@@ -64,7 +64,7 @@ TEST(Transcripts, KeepACallOpenUntilAKillCutsItShort) {
 TEST(Transcripts, CanBeLookedIntoAtAnyEventOfAnyAttempt) {
   class Onlooker final : public harness::Watcher {
    public:
-    void watch(const detail::Event&, std::uint64_t, const harness::Ledger&) override {
+    void watch(const detail::Event&, std::uint64_t, const harness::JobState&) override {
       sightings += controls->context_of(0) != nullptr ? 1 : 0;
     }
     int sightings = 0;

@@ -15,14 +15,14 @@ using namespace detail;
 
 class Replay {
  public:
-  explicit Replay(const Options& options) { job_.options = &options; }
+  explicit Replay(const Options& options) { emulated_job_.options = &options; }
 
   void add(const Call& call, GroupLayout layout) {
     const int rank = layout.rank;
     Party& party = parties_[rank];
     party.layout = std::move(layout);
     party.operation.calls = {call};
-    party.steps.emplace(schedule(party.operation, party.layout, job_));
+    party.steps.emplace(schedule(party.operation, party.layout, emulated_job_));
     runnable_.push_back(rank);
   }
 
@@ -72,7 +72,7 @@ class Replay {
     return true;
   }
 
-  Job job_{};
+  Job emulated_job_{};
   std::map<int, Party> parties_;
   std::map<std::tuple<int, int, Lane>, std::deque<std::vector<std::byte>>> in_transit_;
   std::vector<int> runnable_;
@@ -99,11 +99,11 @@ CallCopy::CallCopy(const Call& original) : call_(original) {
 }
 
 void replay_cleanly(std::map<int, CallCopy>& copies_by_group_rank, GroupId group,
-                    const Ledger& ledger) {
-  const Members& members = ledger.members(group);
+                    const JobState& job) {
+  const Members& members = job.members(group);
   const std::vector<TreeLinks> tree =
-      plan_tree(members.expand(), ledger.options().cluster.ranks_per_host);
-  Replay replay(ledger.options());
+      plan_tree(members.expand(), job.options().cluster.ranks_per_host);
+  Replay replay(job.options());
   for (const auto& [rank, copy] : copies_by_group_rank)
     replay.add(copy.call(), {group, rank, members, tree[static_cast<std::size_t>(rank)]});
   replay.run();

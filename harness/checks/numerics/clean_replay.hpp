@@ -3,7 +3,7 @@
 #include <map>
 #include <vector>
 
-#include "harness/state/ledger.hpp"
+#include "harness/state/job_state.hpp"
 
 namespace ranksim::harness {
 
@@ -25,6 +25,6 @@ class CallCopy {
 /// Runs calls that pair once more, by the same algorithms, but with no network between them. Each
 /// copy then holds the results that its rank should have got, unless that needs a missing party.
 void replay_cleanly(std::map<int, CallCopy>& copies_by_group_rank, GroupId group,
-                    const Ledger& ledger);
+                    const JobState& job);
 
 }  // namespace ranksim::harness

@@ -54,8 +54,8 @@ std::vector<std::byte> bytes_of(const Call& call) {
 }
 
 /// Keeps only the results that differ from those of a clean replay.
-void find_damage(Pairing& pairing, GroupId group, const Ledger& ledger) {
-  replay_cleanly(pairing.copies, group, ledger);
+void find_damage(Pairing& pairing, GroupId group, const JobState& job) {
+  replay_cleanly(pairing.copies, group, job);
   for (Result& result : pairing.results) {
     const Call& clean_call = pairing.copies.at(result.group_rank).call();
     const std::vector<std::byte> clean = bytes_of(clean_call);
@@ -87,15 +87,15 @@ class CorruptionCheck final : public Check {
 
   void observe(const Moment& moment) override {
     const Event& event = moment.event;
-    const Ledger& ledger = moment.ledger;
+    const JobState& job = moment.job;
     if (const auto* taken = event.as<DataTaken>()) {
       copy(moment, taken->group, *taken->call);
     } else if (const auto* flipped = event.as<BitFlipped>()) {
       const Call& call = *flipped->call;
-      std::optional<Flip>& flip = open_[CallKey::of(event.rank, flipped->group, call, ledger)].flip;
+      std::optional<Flip>& flip = open_[CallKey::of(event.rank, flipped->group, call, job)].flip;
       if (flip) return;
       flip = {{event.rank, call.site}, flipped->to,  flipped->bit,
-              flipped->fault,          moment.order, ledger.call_name(call, flipped->group)};
+              flipped->fault,          moment.order, job.call_name(call, flipped->group)};
     } else if (const auto* delivered = event.as<DataDelivered>()) {
       note_finish(moment, delivered->group, *delivered->call);
     } else if (const auto* discarded = event.as<TensorDiscarded>()) {
@@ -103,12 +103,12 @@ class CorruptionCheck final : public Check {
     }
   }
 
-  void conclude(const Ledger& ledger, std::vector<Verdict>& verdicts) override {
-    open_.for_each([&](const CallKey& key, Pairing& pairing) { judge(key, pairing, ledger); });
+  void conclude(const JobState& job, std::vector<Verdict>& verdicts) override {
+    open_.for_each([&](const CallKey& key, Pairing& pairing) { judge(key, pairing, job); });
     if (damaged_.empty()) return;
     const Pairing& first = *std::ranges::min_element(
         damaged_, {}, [](const Pairing& each) { return each.flip->order; });
-    verdicts.push_back({describe(first, ledger),
+    verdicts.push_back({describe(first, job),
                         Verdict::Role::independent,
                         first.flip->order,
                         {"check_failed", "divergence", "non_finite", "overflow", "precision"}});
@@ -118,30 +118,30 @@ class CorruptionCheck final : public Check {
   void copy(const Moment& moment, GroupId group, const Call& call) {
     const int rank = moment.event.rank;
 
-    open_[CallKey::of(rank, group, call, moment.ledger)].copies.try_emplace(
-        moment.ledger.membership(rank, group)->group_rank, call);
+    open_[CallKey::of(rank, group, call, moment.job)].copies.try_emplace(
+        moment.job.membership(rank, group)->group_rank, call);
   }
 
   void note_finish(const Moment& moment, GroupId group, const Call& call) {
-    const Ledger& ledger = moment.ledger;
+    const JobState& job = moment.job;
     const int rank = moment.event.rank;
-    const CallKey key = CallKey::of(rank, group, call, ledger);
+    const CallKey key = CallKey::of(rank, group, call, job);
     Pairing* const pairing = open_.find(key);
     if (pairing == nullptr) return;
     if (pairing->flip && !call.written.empty()) {
       Result& result = pairing->results.emplace_back(Result{
-          {rank, call.site}, ledger.membership(rank, key.group)->group_rank, bytes_of(call), {}});
+          {rank, call.site}, job.membership(rank, key.group)->group_rank, bytes_of(call), {}});
       for (const Tensor& tensor : call.written)
         result.outputs.push_back({Access::state(tensor)->storage, Access::state(tensor)->extent()});
     }
-    open_.count(key, ledger, [&](Pairing& complete) { judge(key, complete, ledger); });
+    open_.count(key, job, [&](Pairing& complete) { judge(key, complete, job); });
   }
 
-  void judge(const CallKey& key, Pairing& pairing, const Ledger& ledger) {
+  void judge(const CallKey& key, Pairing& pairing, const JobState& job) {
     // A program that has let this many go by is not going to discard the first.
     constexpr std::size_t damaged_max = 64;
     if (!pairing.flip || damaged_.size() == damaged_max) return;
-    find_damage(pairing, key.group, ledger);
+    find_damage(pairing, key.group, job);
     damaged_.push_back(std::move(pairing));
     drop_discarded();
   }
@@ -167,14 +167,14 @@ class CorruptionCheck final : public Check {
     damaged_.remove_if([](const Pairing& pairing) { return pairing.results.empty(); });
   }
 
-  static Finding describe(const Pairing& pairing, const Ledger& ledger) {
+  static Finding describe(const Pairing& pairing, const JobState& job) {
     const Flip& flip = *pairing.flip;
     Finding finding{.kind = "corruption",
                     .culprits = sorted_set({flip.sender.rank, flip.to}),
                     .sites = {flip.sender.at(
                         fmt::format("sent it, and bit {} of byte {} of that transfer flipped",
                                     flip.bit % 8, flip.bit / 8))},
-                    .faults = {ledger.faults()[flip.fault].fault}};
+                    .faults = {job.faults()[flip.fault].fault}};
     std::vector<int> reached;
     for (const Result& result : pairing.results) {
       reached.push_back(result.issuer.rank);

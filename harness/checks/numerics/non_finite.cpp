@@ -40,14 +40,14 @@ class NonFiniteCheck final : public Check {
     }
   }
 
-  void conclude(const Ledger& ledger, std::vector<Verdict>& verdicts) override {
+  void conclude(const JobState& job, std::vector<Verdict>& verdicts) override {
     if (bringers_.empty()) return;
     Finding finding{.kind = "non_finite", .severity = Severity::warning};
     for (const auto& [rank, site] : bringers_) {
       finding.culprits.push_back(rank);
       finding.sites.push_back(site);
       if (const auto fault = poisoned_.find(rank); fault != poisoned_.end())
-        finding.faults.push_back(ledger.faults()[fault->second].fault);
+        finding.faults.push_back(job.faults()[fault->second].fault);
     }
     headline_ = fmt::format("{} brought {} into {}", format_ranks(finding.culprits),
                             has_nan_ ? "a NaN" : "an infinity", call_name_);
@@ -72,9 +72,9 @@ class NonFiniteCheck final : public Check {
  private:
   void inspect(const Moment& moment, GroupId group, const Call& call) {
     if (!is_floating_point(call.dtype) || may_overflow(call)) return;
-    const Ledger& ledger = moment.ledger;
+    const JobState& job = moment.job;
     const int rank = moment.event.rank;
-    const CallKey key = CallKey::of(rank, group, call, ledger);
+    const CallKey key = CallKey::of(rank, group, call, job);
     const bool is_later = !bringers_.empty() && key != key_;
     if (is_later && !may_be_meant_) return;
     const double largest = moment.largest_input();
@@ -92,15 +92,14 @@ class NonFiniteCheck final : public Check {
       key_ = key;
       order_ = moment.order;
       is_reduced_ = is_reduction(call.kind);
-      call_name_ = ledger.call_name(call, group);
-      parties_ =
-          key.is_transfer() ? std::vector{key.to} : sorted_set(ledger.members(group).expand());
+      call_name_ = job.call_name(call, group);
+      parties_ = key.is_transfer() ? std::vector{key.to} : sorted_set(job.members(group).expand());
     }
     has_nan_ |= std::isnan(largest);
     may_be_meant_ = may_be_meant_ && !has_nan_ && (!is_reduced_ || is_a_mask(call));
     const std::int64_t index = first_non_finite(call.sources(), call.dtype).value_or(0);
     const std::string& label = Access::state(call.read.front())->label;
-    bringers_[rank] = ledger.site(
+    bringers_[rank] = job.site(
         rank, call.site,
         fmt::format(
             "element {} of {} is {}", index,

@@ -62,7 +62,7 @@ class OverflowCheck final : public ReductionCheck {
     const Call& call = results.call;
     const bool is_float = is_floating_point(call.dtype);
     const bool scales_first =
-        call.op == ReduceOp::avg && is_float && results.ledger.options().numerics == Numerics::nccl;
+        call.op == ReduceOp::avg && is_float && results.job.options().numerics == Numerics::nccl;
     if (scales_first) return std::nullopt;
     const auto [lowest, highest] = range_of(call.dtype);
     const long double slack = 1 + unit_roundoff(call.dtype);
@@ -83,7 +83,7 @@ class OverflowCheck final : public ReductionCheck {
     Finding finding{
         .kind = "overflow",
         .message = fmt::format("{} overflowed: element {} of {} is {}\n{}",
-                               results.ledger.call_name(call, results.group), results.first + index,
+                               results.job.call_name(call, results.group), results.first + index,
                                results.describe() + ",", format_scalar(value), evidence)};
     // A program can see an infinity. Checksums are meant to wrap, and are unsigned or int64.
     const bool is_wrong = call.dtype == DType::int8 || call.dtype == DType::int32;

@@ -82,10 +82,10 @@ class PrecisionCheck final : public ReductionCheck {
   static Verdict imprecise(const Results& results, std::int64_t index, Scalar got,
                            long double wanted, std::string_view problem, std::string help) {
     return {.finding = {.kind = "precision",
-                        .message = fmt::format(
-                            "{} {}: element {} of {}, is {} and should be {}",
-                            results.ledger.call_name(results.call, results.group), problem, index,
-                            results.describe(), format_scalar(got), format_exact(wanted)),
+                        .message = fmt::format("{} {}: element {} of {}, is {} and should be {}",
+                                               results.job.call_name(results.call, results.group),
+                                               problem, index, results.describe(),
+                                               format_scalar(got), format_exact(wanted)),
                         .severity = Severity::warning,
                         .help = std::move(help)}};
   }

@@ -22,7 +22,7 @@ void ReductionCheck::observe(const Moment& moment) {
   }
 }
 
-void ReductionCheck::conclude(const Ledger&, std::vector<Verdict>& verdicts) {
+void ReductionCheck::conclude(const JobState&, std::vector<Verdict>& verdicts) {
   for (auto& [line, verdict] : first_by_line_) verdicts.push_back(std::move(verdict));
 }
 
@@ -42,15 +42,15 @@ void ReductionCheck::note_start(const Moment& moment, GroupId group, const Call&
 }
 
 void ReductionCheck::note_finish(const Moment& moment, GroupId group, const Call& call) {
-  const Ledger& ledger = moment.ledger;
+  const JobState& job = moment.job;
   const CallKey key{group, call.sequence};
   Reduction* const reduction = open_.find(key);
   if (reduction == nullptr) return;
   const std::int64_t count = total_count(call.results());
-  if (!reduction->is_void && count > 0 && std::ssize(reduction->issuers) == key.parties(ledger)) {
-    const int group_rank = ledger.membership(moment.event.rank, key.group)->group_rank;
+  if (!reduction->is_void && count > 0 && std::ssize(reduction->issuers) == key.parties(job)) {
+    const int group_rank = job.membership(moment.event.rank, key.group)->group_rank;
     std::optional<Verdict> verdict =
-        judge(*reduction, {call, key.group, ledger, first_result_of(call, group_rank), count});
+        judge(*reduction, {call, key.group, job, first_result_of(call, group_rank), count});
     // The ranks of an all_reduce all have the same results.
     reduction->is_void = verdict || call.kind == CallKind::all_reduce;
     const Site line =
@@ -61,19 +61,18 @@ void ReductionCheck::note_finish(const Moment& moment, GroupId group, const Call
       first_by_line_[{line.file, line.line}] = *std::move(verdict);
     }
   }
-  open_.count(key, ledger, [](const Reduction&) {});
+  open_.count(key, job, [](const Reduction&) {});
 }
 
 bool ReductionCheck::Results::is_by_tree() const {
   return call.kind == CallKind::all_reduce &&
-         choose_algorithm(call, ledger.members(group).size(), ledger.options().algorithm) ==
+         choose_algorithm(call, job.members(group).size(), job.options().algorithm) ==
              Algorithm::tree;
 }
 
 std::string ReductionCheck::Results::describe() const {
   return fmt::format("the {} {} over {}, by {}", name_of(call.dtype), name_of(call.op),
-                     count_of(ledger.members(group).size(), "rank"),
-                     is_by_tree() ? "tree" : "ring");
+                     count_of(job.members(group).size(), "rank"), is_by_tree() ? "tree" : "ring");
 }
 
 }  // namespace ranksim::harness

@@ -16,7 +16,7 @@ class ReductionCheck : public Check {
     return event_kinds<detail::DataTaken, detail::DataDelivered>();
   }
   void observe(const Moment& moment) final;
-  void conclude(const Ledger& ledger, std::vector<Verdict>& verdicts) final;
+  void conclude(const JobState& job, std::vector<Verdict>& verdicts) final;
 
  protected:
   struct Reduction {
@@ -38,7 +38,7 @@ class ReductionCheck : public Check {
 
     const detail::Call& call;
     GroupId group;
-    const Ledger& ledger;
+    const JobState& job;
     std::int64_t first;
     std::int64_t count;
   };

@@ -30,10 +30,10 @@ std::vector<int> ranks_of(std::span<const Serving> servings) {
   return sorted_set(std::move(ranks));
 }
 
-std::string describe(const Deal& deal) {
-  return fmt::format("{} over {}{}", count_of(deal.size, "sample"),
-                     count_of(deal.replicas, "replica"),
-                     deal.options.shuffle ? fmt::format(", in epoch {}", deal.epoch) : "");
+std::string describe(const SamplePartition& partition) {
+  return fmt::format(
+      "{} over {}{}", count_of(partition.size, "sample"), count_of(partition.replicas, "replica"),
+      partition.options.shuffle ? fmt::format(", in epoch {}", partition.epoch) : "");
 }
 
 std::string describe(const std::optional<Tally>& counted) {
@@ -45,21 +45,22 @@ std::string describe(const std::optional<Tally>& counted) {
   return text;
 }
 
-std::vector<std::string> settings_of(const Deal& deal) {
-  const SamplerOptions& options = deal.options;
-  return {fmt::format("size {}", deal.size),
-          count_of(deal.replicas, "replica"),
+std::vector<std::string> settings_of(const SamplePartition& partition) {
+  const SamplerOptions& options = partition.options;
+  return {fmt::format("size {}", partition.size),
+          count_of(partition.replicas, "replica"),
           fmt::format("shuffle = {}", options.shuffle),
           fmt::format("seed {}", options.seed),
-          fmt::format("epoch {}", deal.epoch),
+          fmt::format("epoch {}", partition.epoch),
           fmt::format("drop_last = {}", options.drop_last),
           fmt::format("pad = {}", options.pad),
           fmt::format("contiguous = {}", options.contiguous)};
 }
 
 /// Those of its settings that not all of the servings share.
-std::string distinctive_settings(const Deal& deal, const std::vector<bool>& differs) {
-  const std::vector<std::string> settings = settings_of(deal);
+std::string distinctive_settings(const SamplePartition& partition,
+                                 const std::vector<bool>& differs) {
+  const std::vector<std::string> settings = settings_of(partition);
   std::string text;
   for (std::size_t index = 0; index < settings.size(); ++index) {
     if (differs[index]) text += (text.empty() ? "" : ", ") + settings[index];
@@ -88,12 +89,12 @@ std::optional<Verdict> explain_disagreement(std::span<const Serving> servings) {
   const std::optional<Tally> counted = tally(servings);
   if (counted && counted->repeated.count == 0 && counted->lost.count == 0) return std::nullopt;
 
-  const std::vector<std::string> first = settings_of(servings.front().deal);
+  const std::vector<std::string> first = settings_of(servings.front().partition);
   std::vector<bool> differs(first.size());
-  std::map<DealKey, std::vector<Serving>> by_deal;
+  std::map<PartitionKey, std::vector<Serving>> by_partition;
   for (const Serving& serving : servings) {
-    by_deal[key_of(serving.deal)].push_back(serving);
-    const std::vector<std::string> own = settings_of(serving.deal);
+    by_partition[key_of(serving.partition)].push_back(serving);
+    const std::vector<std::string> own = settings_of(serving.partition);
     for (std::size_t index = 0; index < own.size(); ++index)
       differs[index] = differs[index] || own[index] != first[index];
   }
@@ -101,12 +102,12 @@ std::optional<Verdict> explain_disagreement(std::span<const Serving> servings) {
   constexpr std::size_t sides_shown_max = 3;
   std::string message = describe(counted) + ", because the ranks' samplers differ\n";
   std::vector<std::vector<int>> sides;
-  for (const auto& [key, side] : by_deal) {
+  for (const auto& [key, side] : by_partition) {
     sides.push_back(ranks_of(side));
     if (sides.size() > sides_shown_max) continue;
-    message +=
-        fmt::format("{}{} on {}", sides.size() == 1 ? "" : "; ",
-                    distinctive_settings(side.front().deal, differs), format_ranks(sides.back()));
+    message += fmt::format("{}{} on {}", sides.size() == 1 ? "" : "; ",
+                           distinctive_settings(side.front().partition, differs),
+                           format_ranks(sides.back()));
   }
   if (sides.size() > sides_shown_max) message += "; and more";
   Verdict verdict = verdict_on(servings, std::move(message), "");
@@ -115,10 +116,10 @@ std::optional<Verdict> explain_disagreement(std::span<const Serving> servings) {
 }
 
 std::optional<Verdict> explain_takers(std::span<const Serving> servings) {
-  const Deal& deal = servings.front().deal;
+  const SamplePartition& partition = servings.front().partition;
   std::map<int, std::vector<int>> takers;
   for (const Serving& serving : servings) takers[serving.share].push_back(serving.rank);
-  const bool is_any_untaken = std::ssize(takers) < deal.replicas;
+  const bool is_any_untaken = std::ssize(takers) < partition.replicas;
   std::size_t fewest = is_any_untaken ? 1 : SIZE_MAX;
   for (auto& [share, ranks] : takers) {
     ranks = sorted_set(std::move(ranks));
@@ -136,16 +137,16 @@ std::optional<Verdict> explain_takers(std::span<const Serving> servings) {
   std::optional<Tally> counted = tally(is_any_untaken ? servings : crowded);
   std::string headline;
   if (is_any_untaken) {
-    if (counted && counted->lost.count == deal.dropped()) return std::nullopt;
+    if (counted && counted->lost.count == partition.dropped()) return std::nullopt;
     headline = fmt::format("{} never served, because no rank took {} of {}",
                            counted ? counted->lost.as_subject() : "samples were",
-                           format_untaken(takers, deal.replicas), describe(deal));
+                           format_untaken(takers, partition.replicas), describe(partition));
   } else {
-    if (crowded.empty() || (counted && counted->lost.count == deal.size)) return std::nullopt;
+    if (crowded.empty() || (counted && counted->lost.count == partition.size)) return std::nullopt;
     headline = fmt::format(
         "some samples were served more often than the rest, because not equally many ranks took "
         "each share of {}",
-        describe(deal));
+        describe(partition));
   }
   Verdict verdict =
       verdict_on(servings, headline + crowding,
@@ -155,21 +156,21 @@ std::optional<Verdict> explain_takers(std::span<const Serving> servings) {
 }
 
 Verdict explain_padding(std::span<const Serving> servings) {
-  const Deal& deal = servings.front().deal;
-  const SampleOrder order(deal);
+  const SamplePartition& partition = servings.front().partition;
+  const SampleOrder order(partition);
   std::vector<std::int64_t> copies;
   for (const Serving& serving : servings) {
-    const std::int64_t length = deal.length(serving.share);
-    for (std::int64_t item = length - deal.padding(serving.share); item < length; ++item)
-      copies.push_back(order[deal.position(serving.share, item)]);
+    const std::int64_t length = partition.length(serving.share);
+    for (std::int64_t item = length - partition.padding(serving.share); item < length; ++item)
+      copies.push_back(order[partition.position(serving.share, item)]);
   }
   const std::vector<int> ranks = ranks_of(servings);
   Verdict verdict = verdict_on(
       servings,
       fmt::format("{} served {}, as padding for {}\nthe copies went to {}",
                   Samples::of(std::move(copies)).as_subject(),
-                  deal.replicas - deal.size > deal.size ? "more than once" : "twice",
-                  describe(deal), format_ranks(ranks)),
+                  partition.replicas - partition.size > partition.size ? "more than once" : "twice",
+                  describe(partition), format_ranks(ranks)),
       "leave the last padding() indices out of a metric, or set pad = false and reduce once",
       Severity::warning);
   verdict.finding.culprits = ranks;
@@ -177,24 +178,24 @@ Verdict explain_padding(std::span<const Serving> servings) {
 }
 
 Verdict explain_dropping(std::span<const Serving> servings, std::vector<std::int64_t> samples) {
-  const Deal& deal = servings.front().deal;
+  const SamplePartition& partition = servings.front().partition;
   return verdict_on(
       servings,
       fmt::format("{} never served, because drop_last leaves {} of {} out of each epoch "
                   "to make {} even",
-                  Samples::of(std::move(samples)).as_subject(), deal.dropped(), deal.size,
-                  count_of(deal.replicas, "share")),
+                  Samples::of(std::move(samples)).as_subject(), partition.dropped(), partition.size,
+                  count_of(partition.replicas, "share")),
       "shuffle over more epochs, or set pad = false; if this is meant, ask for dropped()",
       Severity::warning);
 }
 
 Verdict explain_same_order(std::span<const Serving> servings) {
-  const Deal& deal = servings.front().deal;
+  const SamplePartition& partition = servings.front().partition;
   Verdict verdict = verdict_on(
       servings,
       fmt::format("every rank was served the same samples in the same order again, because the "
                   "sampler of {} was still at epoch {}",
-                  count_of(deal.size, "sample"), deal.epoch),
+                  count_of(partition.size, "sample"), partition.epoch),
       "call set_epoch before each epoch, and indices() once in it");
   verdict.finding.culprits = ranks_of(servings);
   return verdict;

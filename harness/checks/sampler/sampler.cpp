@@ -28,7 +28,7 @@ struct Sampler {
 
 /// The samples that drop_last has left out of every epoch so far.
 struct Dropping {
-  Deal latest;
+  SamplePartition latest;
   std::vector<std::int64_t> samples;
 };
 
@@ -64,8 +64,8 @@ class SamplerCheck final : public Check {
     }
   }
 
-  void conclude(const Ledger& ledger, std::vector<Verdict>& verdicts) override {
-    if (auto verdict = judge_leftovers(ledger)) verdicts.push_back(*std::move(verdict));
+  void conclude(const JobState& job, std::vector<Verdict>& verdicts) override {
+    if (auto verdict = judge_leftovers(job)) verdicts.push_back(*std::move(verdict));
     if (same_order_) verdicts.push_back(*same_order_);
     judge_padding(verdicts);
     judge_dropping(verdicts);
@@ -73,10 +73,10 @@ class SamplerCheck final : public Check {
 
   void add_evidence(Verdict& error) const override {
     if (!uneven_ || uneven_->order > error.order || !is_out_of_step(error.finding)) return;
-    const Deal& deal = uneven_->deal;
+    const SamplePartition& partition = uneven_->partition;
     error.finding.message += fmt::format(
         "\nbefore that, a sampler without padding served shares of {} and of {} samples",
-        deal.length(0), deal.length(deal.replicas - 1));
+        partition.length(0), partition.length(partition.replicas - 1));
   }
 
  private:
@@ -104,9 +104,9 @@ class SamplerCheck final : public Check {
     for (auto& [origin, sampler] : samplers_[rank]) sampler.is_undisturbed = false;
   }
 
-  bool have_survivors_returned(const Ledger& ledger) const {
-    for (int rank = 0; rank < ledger.size(); ++rank) {
-      const RankRecord& record = ledger.rank(rank);
+  bool have_survivors_returned(const JobState& job) const {
+    for (int rank = 0; rank < job.size(); ++rank) {
+      const RankRecord& record = job.rank(rank);
       const bool is_left_behind = record.lost_to && record.world != world_;
       if (!is_left_behind && (!record.has_ended || record.uncaught)) return false;
     }
@@ -115,26 +115,28 @@ class SamplerCheck final : public Check {
 
   void note_serving(const Moment& moment, const SamplesServed& served) {
     const int rank = moment.event.rank;
-    const Deal& deal = *served.deal;
-    if (deal.size == 0) return;
-    Serving serving{rank, deal, served.share, moment.ledger.site(rank, served.site, ""),
+    const SamplePartition& partition = *served.partition;
+    if (partition.size == 0) return;
+    Serving serving{rank, partition, served.share, moment.job.site(rank, served.site, ""),
                     moment.order};
-    Sampler& sampler = sampler_of(rank, served.sampler, served.made_at, deal.size);
-    if (sampler.is_undisturbed && key_of(sampler.last->deal) == key_of(deal) &&
+    Sampler& sampler = sampler_of(rank, served.sampler, served.made_at, partition.size);
+    if (sampler.is_undisturbed && key_of(sampler.last->partition) == key_of(partition) &&
         sampler.last->share == served.share) {
-      if (!deal.options.shuffle || deal.size == 1) return;
+      if (!partition.options.shuffle || partition.size == 1) return;
       serving.repeats = sampler.last->repeats + 1;
     }
     sampler.last = serving;
     sampler.is_undisturbed = true;
-    if (!sampler.first_padded && deal.padding(served.share) > 0) sampler.first_padded = serving;
-    if (!uneven_ && !deal.options.pad && deal.size % deal.replicas != 0) uneven_ = serving;
+    if (!sampler.first_padded && partition.padding(served.share) > 0)
+      sampler.first_padded = serving;
+    if (!uneven_ && !partition.options.pad && partition.size % partition.replicas != 0)
+      uneven_ = serving;
 
     const auto entry =
-        open_.try_emplace({key_of(deal), serving.repeats}, OpenPass{moment.order}).first;
+        open_.try_emplace({key_of(partition), serving.repeats}, OpenPass{moment.order}).first;
     auto& open = entry->second.by_share;
     open[served.share].push_back(std::move(serving));
-    if (std::ssize(open) < deal.replicas) return;
+    if (std::ssize(open) < partition.replicas) return;
     std::vector<Serving> pass;
     for (auto& [share, waiting] : open) {
       pass.push_back(std::move(waiting.front()));
@@ -149,44 +151,47 @@ class SamplerCheck final : public Check {
 
   void note_pass(std::vector<Serving> pass) {
     std::ranges::stable_sort(pass, {}, &Serving::rank);
-    const Deal& deal = pass.front().deal;
-    completed_.emplace(deal.size, deal.replicas);
-    const auto epoch = static_cast<std::int64_t>(deal.epoch);
-    Range& epochs = whole_epochs_.try_emplace(at_epoch_0(deal), Range{epoch, epoch}).first->second;
+    const SamplePartition& partition = pass.front().partition;
+    completed_.emplace(partition.size, partition.replicas);
+    const auto epoch = static_cast<std::int64_t>(partition.epoch);
+    Range& epochs =
+        whole_epochs_.try_emplace(at_epoch_0(partition), Range{epoch, epoch}).first->second;
     if (epochs.end == epoch && epoch < INT64_MAX) ++epochs.end;
     if (pass.front().repeats > 0 && !same_order_) same_order_ = explain_same_order(pass);
-    if (deal.dropped() == 0) return;
+    if (partition.dropped() == 0) return;
 
     const auto [entry, is_new] =
-        droppings_.try_emplace(but_for_the_epoch(deal), Dropping{deal, {}});
+        droppings_.try_emplace(but_for_the_epoch(partition), Dropping{partition, {}});
     Dropping& dropping = entry->second;
-    if (!is_new && (dropping.samples.empty() || dropping.latest.order_key() == deal.order_key()))
+    if (!is_new &&
+        (dropping.samples.empty() || dropping.latest.order_key() == partition.order_key()))
       return;
-    const SampleOrder order(deal);
+    const SampleOrder order(partition);
     std::set<std::int64_t> left_out;
-    for (std::int64_t place = deal.size - deal.dropped(); place < deal.size; ++place)
+    for (std::int64_t place = partition.size - partition.dropped(); place < partition.size; ++place)
       left_out.insert(order[static_cast<std::uint64_t>(place)]);
     if (is_new) dropping.samples.assign(left_out.begin(), left_out.end());
     std::erase_if(dropping.samples, [&](auto sample) { return !left_out.contains(sample); });
-    dropping.latest = deal;
+    dropping.latest = partition;
   }
 
-  static DealKey at_epoch_0(Deal deal) {
-    deal.epoch = 0;
-    return key_of(deal);
+  static PartitionKey at_epoch_0(SamplePartition partition) {
+    partition.epoch = 0;
+    return key_of(partition);
   }
 
-  bool has_had_a_whole_pass(const Deal& deal) const {
-    const auto epochs = whole_epochs_.find(at_epoch_0(deal));
+  bool has_had_a_whole_pass(const SamplePartition& partition) const {
+    const auto epochs = whole_epochs_.find(at_epoch_0(partition));
     if (epochs == whole_epochs_.end()) return false;
-    const auto epoch = static_cast<std::int64_t>(deal.epoch);
-    return !deal.options.shuffle || (epoch >= epochs->second.begin && epoch < epochs->second.end);
+    const auto epoch = static_cast<std::int64_t>(partition.epoch);
+    return !partition.options.shuffle ||
+           (epoch >= epochs->second.begin && epoch < epochs->second.end);
   }
 
   /// Some programs change the seed, and not the epoch.
-  static DealKey but_for_the_epoch(Deal deal) {
-    deal.epoch = deal.options.seed = 0;
-    return key_of(deal);
+  static PartitionKey but_for_the_epoch(SamplePartition partition) {
+    partition.epoch = partition.options.seed = 0;
+    return key_of(partition);
   }
 
   /// For each rank, the first since the last regroup that is in no pass. One that was asked for
@@ -224,38 +229,39 @@ class SamplerCheck final : public Check {
 
   /// Unless all ranks ran to their end, and no error cut the pass short, a share that is missing
   /// proves nothing.
-  std::optional<Verdict> judge_leftovers(const Ledger& ledger) const {
-    bool is_complete = have_survivors_returned(ledger);
+  std::optional<Verdict> judge_leftovers(const JobState& job) const {
+    bool is_complete = have_survivors_returned(job);
     const std::vector<Serving> leftovers = first_leftovers();
     if (std::ranges::count(leftovers, 0, &Serving::repeats) == 0) return std::nullopt;
-    const Deal& deal = leftovers.front().deal;
+    const SamplePartition& partition = leftovers.front().partition;
     std::set<int> shares;
-    bool do_deals_differ = false;
+    bool do_partitions_differ = false;
     for (const Serving& serving : leftovers) {
       shares.insert(serving.share);
-      do_deals_differ |= key_of(serving.deal) != key_of(deal);
-      is_complete &= open_.at({key_of(serving.deal), serving.repeats}).begun_at > last_failure_;
+      do_partitions_differ |= key_of(serving.partition) != key_of(partition);
+      is_complete &=
+          open_.at({key_of(serving.partition), serving.repeats}).begun_at > last_failure_;
     }
-    if (!is_complete && std::ssize(shares) < deal.replicas) return std::nullopt;
-    if (do_deals_differ) return explain_disagreement(leftovers);
+    if (!is_complete && std::ssize(shares) < partition.replicas) return std::nullopt;
+    if (do_partitions_differ) return explain_disagreement(leftovers);
 
     // Where some shares have more takers than others, whole passes were made too. The last epoch
     // shows that, since each sampler's last serving is kept.
     const std::vector<Serving> latest = last_servings([&](const Sampler& each) {
-      return but_for_the_epoch(each.last->deal) == but_for_the_epoch(deal);
+      return but_for_the_epoch(each.last->partition) == but_for_the_epoch(partition);
     });
-    std::set<std::pair<DealKey, int>> taken;
-    for (const Serving& serving : latest) taken.emplace(key_of(serving.deal), serving.share);
+    std::set<std::pair<PartitionKey, int>> taken;
+    for (const Serving& serving : latest) taken.emplace(key_of(serving.partition), serving.share);
     const bool is_whole =
-        std::ssize(taken) == deal.replicas && taken.begin()->first == taken.rbegin()->first;
-    if (is_whole && has_had_a_whole_pass(deal)) return explain_takers(latest);
+        std::ssize(taken) == partition.replicas && taken.begin()->first == taken.rbegin()->first;
+    if (is_whole && has_had_a_whole_pass(partition)) return explain_takers(latest);
 
     std::optional<Verdict> verdict = explain_takers(leftovers);
     if (!verdict) return std::nullopt;
     // Ranks that hold the missing shares have skipped this epoch.
     std::vector<int> skippers;
     for (const Serving& serving : latest) {
-      if (!shares.contains(serving.share) && !ledger.rank(serving.rank).lost_to)
+      if (!shares.contains(serving.share) && !job.rank(serving.rank).lost_to)
         skippers.push_back(serving.rank);
     }
     if (!skippers.empty()) verdict->finding.culprits = sorted_set(std::move(skippers));
@@ -263,13 +269,13 @@ class SamplerCheck final : public Check {
   }
 
   void judge_padding(std::vector<Verdict>& verdicts) const {
-    std::map<DealKey, std::vector<Serving>> unmasked;
+    std::map<PartitionKey, std::vector<Serving>> unmasked;
     for (const auto& [rank, samplers] : samplers_) {
       for (const auto& [origin, sampler] : samplers) {
         if (!sampler.first_padded || sampler.knows_padding) continue;
-        const Deal& deal = sampler.first_padded->deal;
-        if (completed_.contains({deal.size, deal.replicas}))
-          unmasked[key_of(deal)].push_back(*sampler.first_padded);
+        const SamplePartition& partition = sampler.first_padded->partition;
+        if (completed_.contains({partition.size, partition.replicas}))
+          unmasked[key_of(partition)].push_back(*sampler.first_padded);
       }
     }
     for (const auto& [key, servings] : unmasked) verdicts.push_back(explain_padding(servings));
@@ -279,7 +285,7 @@ class SamplerCheck final : public Check {
     for (const auto& [key, dropping] : droppings_) {
       bool is_known = false;
       const std::vector<Serving> servings = last_servings([&](const Sampler& each) {
-        const bool is_of_it = but_for_the_epoch(each.last->deal) == key;
+        const bool is_of_it = but_for_the_epoch(each.last->partition) == key;
         is_known |= is_of_it && each.knows_dropped;
         return is_of_it;
       });
@@ -292,12 +298,12 @@ class SamplerCheck final : public Check {
   /// By rank and serial.
   std::map<std::pair<int, std::int64_t>, Sampler*> alive_;
   /// By deal, and by how often its samplers had served it before.
-  std::map<std::pair<DealKey, std::int64_t>, OpenPass> open_;
+  std::map<std::pair<PartitionKey, std::int64_t>, OpenPass> open_;
   /// The sizes and numbers of replicas that have had a whole pass.
   std::set<std::pair<std::int64_t, int>> completed_;
   /// The first consecutive epochs that have had one, so that it does not grow with the run.
-  std::map<DealKey, Range> whole_epochs_;
-  std::map<DealKey, Dropping> droppings_;
+  std::map<PartitionKey, Range> whole_epochs_;
+  std::map<PartitionKey, Dropping> droppings_;
   std::optional<Verdict> same_order_;
   std::optional<Serving> uneven_;
   std::uint64_t last_failure_ = 0;

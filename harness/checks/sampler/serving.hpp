@@ -2,24 +2,24 @@
 
 #include <span>
 
-#include "core/model/deal.hpp"
+#include "core/model/sample_partition.hpp"
 #include "harness/checks/check.hpp"
 
 namespace ranksim::harness {
 
 /// Deals with equal keys are the same to the last index.
-inline auto key_of(const detail::Deal& deal) {
-  const SamplerOptions& options = deal.options;
-  return std::tuple(deal.size, deal.replicas, options.shuffle, options.shuffle ? options.seed : 0,
-                    options.shuffle ? deal.epoch : 0, options.drop_last, options.pad,
-                    options.contiguous);
+inline auto key_of(const detail::SamplePartition& partition) {
+  const SamplerOptions& options = partition.options;
+  return std::tuple(partition.size, partition.replicas, options.shuffle,
+                    options.shuffle ? options.seed : 0, options.shuffle ? partition.epoch : 0,
+                    options.drop_last, options.pad, options.contiguous);
 }
-using DealKey = decltype(key_of(std::declval<detail::Deal>()));
+using PartitionKey = decltype(key_of(std::declval<detail::SamplePartition>()));
 
 /// One rank's share of one epoch.
 struct Serving {
   int rank;
-  detail::Deal deal;
+  detail::SamplePartition partition;
   int share;
   FindingSite site;
   std::uint64_t order;

@@ -42,24 +42,24 @@ std::string Samples::as_subject() const {
 }
 
 std::optional<Tally> tally(std::span<const Serving> servings) {
-  std::map<DealKey, std::pair<Deal, std::set<int>>> shares_by_deal;
+  std::map<PartitionKey, std::pair<SamplePartition, std::set<int>>> shares_by_partition;
   std::int64_t size = 0;
   for (const Serving& serving : servings) {
-    const auto entry =
-        shares_by_deal.try_emplace(key_of(serving.deal), serving.deal, std::set<int>());
+    const auto entry = shares_by_partition.try_emplace(key_of(serving.partition), serving.partition,
+                                                       std::set<int>());
     entry.first->second.second.insert(serving.share);
-    size = std::max(size, serving.deal.size);
+    size = std::max(size, serving.partition.size);
   }
 
   std::vector<std::int64_t> served;
-  for (const auto& [key, dealt] : shares_by_deal) {
-    const auto& [deal, shares] = dealt;
-    if (deal.size > samples_tallied_max || std::ssize(served) > samples_tallied_max)
+  for (const auto& [key, dealt] : shares_by_partition) {
+    const auto& [partition, shares] = dealt;
+    if (partition.size > samples_tallied_max || std::ssize(served) > samples_tallied_max)
       return std::nullopt;
-    const SampleOrder order(deal);
+    const SampleOrder order(partition);
     for (const int share : shares) {
-      const std::vector<std::int64_t> samples = order.share(deal, share);
-      served.insert(served.end(), samples.begin(), samples.end() - deal.padding(share));
+      const std::vector<std::int64_t> samples = order.share(partition, share);
+      served.insert(served.end(), samples.begin(), samples.end() - partition.padding(share));
     }
   }
 

@@ -84,12 +84,12 @@ Batch Task::batch_of(const Indices& indices) const {
 }
 
 std::vector<double> Task::train(const ProcessGroup& replicas, const Step& take_step) const {
-  DistributedSampler dealer = sampler(replicas);
+  DistributedSampler server = sampler(replicas);
   std::vector<double> losses;
   for (std::int64_t epoch = 0; epoch < epochs; ++epoch) {
     const Scope scope = this_rank().scope("epoch " + std::to_string(epoch));
-    dealer.set_epoch(static_cast<std::uint64_t>(epoch));
-    const Indices share = dealer.indices();
+    server.set_epoch(static_cast<std::uint64_t>(epoch));
+    const Indices share = server.indices();
     double squares = 0;
     for (std::int64_t step = 0; step < steps_per_epoch(); ++step) squares += take_step(share, step);
     losses.push_back(epoch_loss(replicas, squares));

@@ -1,0 +1,220 @@
+#include "harness/run/report_builder.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <iterator>
+
+#include "core/model/remark.hpp"
+#include "core/numerics/magnitude.hpp"
+#include "core/support/text.hpp"
+#include "harness/checks/makers.hpp"
+#include "harness/checks/skips.hpp"
+#include "harness/report/python_wording.hpp"
+#include "harness/state/kinds.hpp"
+
+namespace ranksim::harness {
+namespace {
+
+using namespace detail;
+
+bool may_end_an_attempt(const Finding& finding) {
+  constexpr std::array<std::string_view, 5> kinds{"rank_lost", "network", "store_lost", "late_rank",
+                                                  "exception"};
+  return std::ranges::count(kinds, finding.kind) > 0;
+}
+
+bool spoils_values(const FiredFault& fired) {
+  return fired.kind() == Fault::Kind::corrupt || fired.kind() == Fault::Kind::nan;
+}
+
+bool is_repeat_of(const Finding& earlier, const Finding& later) {
+  const auto line_of = [](const FindingSite& site) {
+    return std::tie(site.rank, site.file, site.line);
+  };
+  return earlier.kind == later.kind && earlier.culprits == later.culprits &&
+         std::ranges::equal(earlier.sites, later.sites, {}, line_of, line_of);
+}
+
+void complete(Verdict& verdict, std::uint64_t events) {
+  Finding& finding = verdict.finding;
+  if (finding.event == 0) finding.event = verdict.order < events ? verdict.order + 1 : events;
+  std::ranges::stable_sort(finding.sites, {}, &FindingSite::rank);
+  if (finding.help.empty()) finding.help = usual_help(finding.kind);
+  reword_for_python(finding);
+}
+
+}  // namespace
+
+ReportBuilder::ReportBuilder(const Options& options, std::unique_ptr<Check> overall,
+                             std::vector<Watcher*> watchers)
+    : options_(&options),
+      job_(options),
+      overall_(std::move(overall)),
+      watchers_(std::move(watchers)) {
+  begin_checks();
+}
+
+void ReportBuilder::begin_checks() {
+  checks_ = make_checks(*options_);
+  ask_for_interests();
+}
+
+void ReportBuilder::ask_for_interests() {
+  observers_ = {};
+  for (const auto& check : checks_) {
+    const EventKinds kinds = check->interests();
+    for (std::size_t kind = 0; kind < kinds.size(); ++kind) {
+      if (kinds[kind]) observers_.at(kind).push_back(check.get());
+    }
+  }
+}
+
+void ReportBuilder::observe(const Event& event) {
+  const Moment moment{event, outcome_.report.events++, job_};
+  outcome_.report.virtual_time = event.time;
+  digest_.add(event);
+  for (Check* const check : observers_[event.detail.index()]) check->observe(moment);
+  if (moment.changes_interests) ask_for_interests();
+  if (overall_) overall_->observe(moment);
+  if (const auto* restarted = event.as<JobRestarted>())
+    restarted->is_next_round ? begin_next_round() : restart();
+  job_.record(event);
+  for (Watcher* const watcher : watchers_) watcher->watch(event, outcome_.report.events, job_);
+  switch (event.detail.index()) {
+    case index_of<GroupLeft>: forget_if_done(event.as<GroupLeft>()->group); break;
+    case index_of<OutputMade>:
+    case index_of<CheckFailed>:
+    case index_of<TestSkipped>:
+    case index_of<RunStopped>:
+    case index_of<Logged>: keep_for_outcome(event); break;
+    default: break;
+  }
+}
+
+void ReportBuilder::hear(const Remark& remark) {
+  for (const auto& check : checks_) check->hear(remark, outcome_.report.events, job_);
+  if (const auto* peaked = remark.as<GpuMemoryPeaked>()) {
+    outcome_.report.gpu_peak_bytes.resize(static_cast<std::size_t>(options_->ranks));
+    std::int64_t& peak = outcome_.report.gpu_peak_bytes.at(static_cast<std::size_t>(remark.rank));
+    peak = std::max(peak, peaked->bytes);
+  }
+}
+
+void ReportBuilder::forget_if_done(GroupId group) {
+  if (!job_.is_done_with(group)) return;
+  for (const auto& check : checks_) check->forget(group);
+  job_.forget(group);
+}
+
+void ReportBuilder::keep_for_outcome(const Event& event) {
+  if (const auto* output = event.as<OutputMade>()) {
+    const TensorValues& values = output->values;
+    outcome_.report.outputs.push_back({.rank = event.rank,
+                                       .name = std::string(output->name),
+                                       .dtype = values.dtype,
+                                       .shape = {values.shape.begin(), values.shape.end()},
+                                       .bytes = {values.bytes.begin(), values.bytes.end()}});
+    Output& kept = outcome_.report.outputs.back();
+    const Buffer buffer{kept.bytes.data(), std::ssize(kept.bytes) / size_of(kept.dtype)};
+    if (is_floating_point(kept.dtype) && first_non_finite({&buffer, 1}, kept.dtype))
+      spoilt_output_ = {event.rank, kept.name, outcome_.report.events};
+  } else if (const auto* failed = event.as<CheckFailed>()) {
+    outcome_.has_failed_a_check = true;
+    if (failed->is_assertion && !outcome_.failed_assertion)
+      outcome_.failed_assertion = job_.site(event.rank, failed->site, std::string(failed->message));
+  } else if (const auto* skipped = event.as<TestSkipped>()) {
+    if (outcome_.first_skip) return;
+    outcome_.first_skip = {event.rank, skipped->site.file, skipped->site.line,
+                           std::string(skipped->message)};
+    first_skip_order_ = outcome_.report.events - 1;
+  } else if (const auto* stopped = event.as<RunStopped>()) {
+    outcome_.was_interrupted = stopped->reason == RunStopped::Reason::interrupted;
+  } else if (const auto* logged = event.as<Logged>()) {
+    fmt::print(stderr, "[{:.6f} s, rank {}] {}\n",
+               std::chrono::duration<double>(event.time).count(), event.rank,
+               printable(logged->text));
+  }
+}
+
+std::vector<Verdict> ReportBuilder::conclude_attempt() {
+  std::vector<Verdict> verdicts;
+  for (const auto& check : checks_) check->conclude(job_, verdicts);
+  if (const auto output = std::exchange(spoilt_output_, std::nullopt))
+    promote_spoilers(verdicts, *output);
+  merge_verdicts(verdicts, options_->strict);
+  if (!outcome_.has_failed_a_check) {
+    std::erase_if(verdicts, [&](const Verdict& verdict) {
+      // A call that the rank never made shows on others, who may have made theirs before.
+      const bool may_follow = verdict.order >= first_skip_order_ ||
+                              verdict.finding.kind == "unmatched_call" ||
+                              verdict.finding.kind == "sampler";
+      return job_.has_any_skipped() && may_follow && follows_from_a_skip(verdict.finding, job_);
+    });
+  }
+  if (!verdicts.empty() && verdicts.front().finding.severity == Severity::error) {
+    for (const auto& check : checks_) check->add_evidence(verdicts.front());
+  }
+  for (Verdict& verdict : verdicts) complete(verdict, outcome_.report.events);
+  return verdicts;
+}
+
+void ReportBuilder::restart() {
+  spoilt_output_.reset();
+  std::vector<Verdict> verdicts = conclude_attempt();
+  auto cause = std::ranges::find_if(verdicts, may_end_an_attempt, &Verdict::finding);
+  if (cause == verdicts.end()) cause = verdicts.begin();
+  outcome_.report.restarts.push_back(cause == verdicts.end() ? Finding{.kind = "exception"}
+                                                             : cause->finding);
+  // Restarts are for faults. The other errors are the program's bugs, whether or not it ran again.
+  const auto fired = std::span(job_.faults().all()).subspan(faults_before_attempt_);
+  const bool may_have_noticed = std::ranges::any_of(fired, spoils_values);
+  std::erase_if(verdicts, [&](const Verdict& each) {
+    const Finding& finding = each.finding;
+    return may_end_an_attempt(finding) &&
+           (!finding.faults.empty() || (finding.kind == "exception" && may_have_noticed));
+  });
+  faults_before_attempt_ = job_.faults().all().size();
+  keep(std::move(verdicts));
+  outcome_.report.outputs.clear();
+  begin_checks();
+}
+
+void ReportBuilder::begin_next_round() {
+  keep(conclude_attempt());
+  begin_checks();
+}
+
+void ReportBuilder::keep(std::vector<Verdict> verdicts) {
+  std::erase_if(verdicts, [&](const Verdict& verdict) {
+    return std::ranges::any_of(verdicts_, [&](const Verdict& earlier) {
+      return is_repeat_of(earlier.finding, verdict.finding);
+    });
+  });
+  std::ranges::move(verdicts, std::back_inserter(verdicts_));
+}
+
+Outcome ReportBuilder::conclude() && {
+  keep(conclude_attempt());
+  if (overall_) overall_->conclude(job_, verdicts_);
+  sort_verdicts(verdicts_);
+  outcome_.has_timed_out = !verdicts_.empty() && verdicts_.front().is_timeout;
+  for (Verdict& verdict : verdicts_) {
+    complete(verdict, outcome_.report.events);
+    outcome_.report.findings.push_back(std::move(verdict.finding));
+  }
+  for (const FiredFault& fired : job_.faults().all()) {
+    if (fired.accident.empty()) outcome_.report.faults.push_back(fired.fault);
+  }
+  std::ranges::stable_sort(outcome_.report.outputs, {}, &Output::rank);
+  outcome_.report.ranks = options_->ranks;
+  outcome_.report.digest = digest_.finish();
+  outcome_.report.expectation = options_->expect;
+  outcome_.report.backend = options_->backend.value_or(Backend::emulator);
+  outcome_.report.seed = options_->seed.value_or(0);
+  outcome_.report.unchecked = unchecked_kinds(*options_);
+  return std::move(outcome_);
+}
+
+}  // namespace ranksim::harness

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <vector>
+
+#include "harness/checks/check.hpp"
+#include "harness/run/merging.hpp"
+#include "harness/run/outcome.hpp"
+#include "harness/state/digest.hpp"
+
+namespace ranksim::harness {
+
+/// Turns a run's events into its Report.
+class ReportBuilder final : public detail::EventSink {
+ public:
+  /// `options` must outlive it. `overall`, which may be null, is a check that spans all attempts.
+  ReportBuilder(const Options& options, std::unique_ptr<Check> overall,
+                std::vector<Watcher*> watchers);
+
+  void observe(const detail::Event& event) override;
+  void hear(const detail::Remark& remark) override;
+  Outcome conclude() &&;
+
+ private:
+  void begin_checks();
+  void ask_for_interests();
+  void forget_if_done(GroupId group);
+  void keep_for_outcome(const detail::Event& event);
+  std::vector<Verdict> conclude_attempt();
+  void restart();
+  void begin_next_round();
+  /// Leaves out what an earlier attempt has found too.
+  void keep(std::vector<Verdict> verdicts);
+
+  const Options* options_;
+  Outcome outcome_;
+  std::size_t faults_before_attempt_ = 0;
+  std::uint64_t first_skip_order_ = UINT64_MAX;
+  std::optional<SpoiltOutput> spoilt_output_;
+  Digest digest_;
+  JobState job_;
+  std::vector<std::unique_ptr<Check>> checks_;
+  /// For each kind of event, those of them that observe it.
+  std::array<std::vector<Check*>, EventKinds().size()> observers_;
+  std::unique_ptr<Check> overall_;
+  std::vector<Watcher*> watchers_;
+  std::vector<Verdict> verdicts_;
+};
+
+}  // namespace ranksim::harness

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "core/model/event.hpp"
+
+namespace ranksim::emulator {
+class Controls;
+class Pulse;
+}  // namespace ranksim::emulator
+
+namespace ranksim::harness {
+
+class JobState;
+struct Outcome;
+
+/// Follows a run for some other purpose than judging it.
+class Watcher {
+ public:
+  virtual ~Watcher() = default;
+  /// `number` counts from 1. The job's state has just recorded the event.
+  virtual void watch(const detail::Event& event, std::uint64_t number, const JobState& job) = 0;
+};
+
+/// How to carry out a run, beyond its options. None of it changes the run.
+struct RunHooks {
+  std::vector<Watcher*> watchers{};
+  /// In the emulator, it also hears the rehearsals that random faults and `nondeterminism` take.
+  emulator::Pulse* pulse = nullptr;
+  /// In the emulator, it points to the run's for as long as there are events.
+  emulator::Controls** controls = nullptr;
+};
+
+/// A run that can be made any number of times.
+using Performance = std::function<Outcome(const RunHooks&)>;
+
+}  // namespace ranksim::harness

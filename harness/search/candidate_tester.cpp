@@ -1,0 +1,255 @@
+#include "harness/search/candidate_tester.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <ranksim/errors.hpp>
+
+#include "core/support/text.hpp"
+#include "emulator/emulator.hpp"
+#include "harness/report/report.hpp"
+#include "harness/search/fair_run.hpp"
+#include "posix/interruption.hpp"
+
+namespace ranksim::harness {
+namespace {
+
+// The budget is in runs and events, and not in time, so that the result is the same everywhere.
+constexpr std::uint64_t runs_max = 20'000;
+constexpr std::uint64_t events_max = 200'000'000;
+constexpr std::uint64_t events_for_a_spin = events_max / 10;
+
+constexpr std::uint64_t gauge_seeds = 16;
+constexpr std::uint64_t rare_seeds = 96;
+constexpr std::uint64_t very_rare_seeds = 384;
+/// A candidate that has some other error on this many seeds in a row, or a fault that does not
+/// fire, is simply broken.
+constexpr std::uint64_t broken_seeds = 4;
+
+/// The words of the site's note, without the ranks and sizes in them.
+std::string gist_of(const Finding& finding) {
+  const FindingSite* const site = finding.sites.empty() ? nullptr : &finding.sites.front();
+  std::string gist(detail::first_line(site == nullptr ? finding.message : site->note));
+  std::erase_if(gist,
+                [](unsigned char letter) { return std::isalpha(letter) == 0 || letter == 's'; });
+  return gist;
+}
+
+/// What a failed check has found, without who found it, or in how many elements.
+std::string_view values_in(const Finding& finding) {
+  const std::string_view message = finding.message;
+  const std::string_view found = message.substr(std::min(message.find(": "), message.size()));
+  return found.substr(0, found.rfind(" ("));
+}
+
+Case without_faults(Case subject) {
+  subject.faults.clear();
+  return subject;
+}
+
+}  // namespace
+
+CandidateTester::CandidateTester(Case failing, Outcome outcome, const SearchOptions& search)
+    : best_(std::move(failing)),
+      outcome_(std::move(outcome)),
+      target_(finding()),
+      // Taking a step out can turn a program into an endless loop.
+      limits_{.jobs = search.jobs,
+              .patience = search.patience,
+              .events_max = (10 * outcome_.report.events) + 1'000'000} {}
+
+bool CandidateTester::is_spent() const {
+  return runs_ >= runs_max || events_ >= events_max || posix::Interruption::is_pending();
+}
+
+bool CandidateTester::is_alike(const Report& report) const {
+  if (report.passed()) return false;
+  const Finding& first = report.findings.front();
+  if (first.kind != target_.kind || (first.victims.empty() && !target_.victims.empty()))
+    return false;
+  // One line can be refused, or throw, for many reasons.
+  if ((first.kind == "usage" || first.kind == "exception") && gist_of(first) != gist_of(target_))
+    return false;
+  const FindingSite* const wanted = main_site_of(target_);
+  const FindingSite* const main = main_site_of(first);
+  if (wanted == nullptr || main == nullptr) return wanted == main;
+  const auto is_culprit = [&](int rank) {
+    return std::ranges::binary_search(first.culprits, rank);
+  };
+  return std::ranges::any_of(first.sites, [&](const FindingSite& site) {
+    return site.line == wanted->line && site.file == wanted->file &&
+           is_culprit(site.rank) == is_culprit(main->rank);
+  });
+}
+
+void CandidateTester::run_seeds(const Case& subject, std::uint64_t seeds,
+                                const std::function<bool(Outcome)>& take) {
+  const Subject built = subject.build();
+  const auto options_of = [&](std::uint64_t run) {
+    Options options = built.options;
+    if (run > 0) options.seed = seed_of_run(0, run - 1);
+    return options;
+  };
+  const auto task = [&](std::uint64_t run, const ChildHandle& child) {
+    return to_bytes(carry_out_fairly(options_of(run), built.program, child.pulse()));
+  };
+  const auto count = [&](std::uint64_t run, const Return& result) {
+    ++runs_;
+    if (result.kind == Return::Kind::gave_up) {
+      events_ += limits_.events_max;
+      return false;
+    }
+    Outcome outcome = result.outcome(options_of(run));
+    const bool has_spun = outcome.fatal_patience && outcome.report.findings.front().kind == "limit";
+    events_ += has_spun ? events_for_a_spin : outcome.report.events;
+    return take(std::move(outcome)) && !is_spent();
+  };
+  run_apart(seeds, task, count, limits_);
+}
+
+std::optional<Outcome> CandidateTester::find_failure(const Case& candidate, std::uint64_t seeds) {
+  std::optional<Outcome> found;
+  std::uint64_t misses = 0;
+  bool has_a_chance = false;
+  const std::size_t faults_needed =
+      std::min(candidate.faults.size(), outcome_.report.faults.size());
+  run_seeds(candidate, seeds, [&](Outcome outcome) {
+    has_a_chance |= outcome.report.passed() && outcome.report.faults.size() >= faults_needed;
+    if (is_alike(outcome.report)) found = std::move(outcome);
+    return !found && (has_a_chance || ++misses < broken_seeds);
+  });
+  return found;
+}
+
+std::uint64_t CandidateTester::count_failures(const Case& candidate, std::uint64_t seeds) {
+  std::uint64_t passes = 0;
+  run_seeds(candidate, seeds, [&](const Outcome& outcome) {
+    if (outcome.report.passed()) ++passes;
+    return true;
+  });
+  return seeds - passes;
+}
+
+bool CandidateTester::passes_without_faults(const Case& candidate) {
+  return count_failures(without_faults(candidate), 1) == 0;
+}
+
+bool CandidateTester::stays_rare(const Case& candidate) {
+  std::uint64_t runs = 0;
+  std::uint64_t failures = 0;
+  run_seeds(candidate, very_rare_seeds, [&](const Outcome& outcome) {
+    if (!outcome.report.passed()) ++failures;
+    const bool is_settled =
+        failures > *failures_max_ || failures + (very_rare_seeds - ++runs) <= *failures_max_;
+    const bool is_far_below =
+        runs >= rare_seeds && 2 * failures * very_rare_seeds <= *failures_max_ * runs;
+    return !is_settled && !is_far_below;
+  });
+  return failures <= *failures_max_;
+}
+
+void CandidateTester::measure_rarity() {
+  std::uint64_t failures = count_failures(best_, rare_seeds) * (very_rare_seeds / rare_seeds);
+  // A handful of failures says little about their rate.
+  if (failures < very_rare_seeds / 4) failures = count_failures(best_, very_rare_seeds);
+  // A race is somewhat likelier in a shorter program.
+  failures_max_ = std::min((3 * failures) + 8, very_rare_seeds - 1);
+  is_very_rare_ = failures <= very_rare_seeds / 32;
+  if (is_very_rare_) seeds_each_ = very_rare_seeds;
+}
+
+bool CandidateTester::needs_a_control() const {
+  const bool is_own_check = target_.kind == "check_failed" || target_.kind == "exception";
+  return is_own_check && !must_pass_without_faults_ && !failures_max_;
+}
+
+bool CandidateTester::passes(const Case& subject) {
+  try {
+    return !is_spent() && count_failures(subject, 1) == 0;
+  } catch (const UsageError&) {
+    return false;
+  }
+}
+
+bool CandidateTester::adopts_within(Case candidate, std::uint64_t seeds) {
+  std::optional<Outcome> failure = find_failure(candidate, seeds);
+  if (!failure) return false;
+  candidate.seed = failure->report.seed;
+  const bool is_edit = candidate.draft != best_.draft && candidate.ranks == best_.ranks;
+  if (is_edit && needs_a_control() &&
+      values_in(failure->report.findings.front()) != values_in(finding()))
+    return false;
+  if (must_pass_without_faults_ && !passes_without_faults(candidate)) return false;
+  if (failures_max_ && !stays_rare(candidate)) return false;
+  best_ = std::move(candidate);
+  outcome_ = *std::move(failure);
+  return true;
+}
+
+bool CandidateTester::adopts(Case candidate) {
+  if (is_spent() || !examined_.insert(candidate.hash()).second) return false;
+  try {
+    candidate.build();
+  } catch (const UsageError&) {
+    return false;
+  }
+  return adopts_within(std::move(candidate), seeds_each_);
+}
+
+void CandidateTester::prefer_seed(std::uint64_t seed) {
+  Case candidate = best_;
+  if (std::exchange(candidate.seed, seed) != seed && !is_spent())
+    adopts_within(std::move(candidate), 1);
+}
+
+void CandidateTester::gauge() {
+  if (is_very_rare_) return;
+  // Each spin takes seconds.
+  if (outcome_.fatal_patience && target_.kind == "limit") return;
+  std::uint64_t hits = 0;
+  run_seeds(best_, gauge_seeds, [&](const Outcome& outcome) {
+    passed_when_gauged_ |= outcome.report.passed();
+    if (is_alike(outcome.report)) ++hits;
+    return true;
+  });
+  seeds_each_ = hits == gauge_seeds ? 2 : hits > gauge_seeds / 3 ? gauge_seeds : rare_seeds;
+}
+
+void CandidateTester::pin_faults() {
+  if (std::ranges::count(best_.faults, Fault::Kind::random, &Fault::kind) == 0) return;
+  const Subject subject = best_.build();
+  const ChildTask task = [&](const ChildHandle& child) {
+    Outcome picked;
+    picked.report.faults =
+        emulator::pick_faults(subject.options, best_.seed, subject.program, {child.pulse()});
+    return to_bytes(picked);
+  };
+  // If the run without faults dies, that is the failure, and none fired.
+  const Return result = run_apart(task, {.patience = limits_.patience});
+  Case pinned = best_;
+  pinned.faults = outcome_from(result.bytes).report.faults;
+  adopts_within(std::move(pinned), 1);
+}
+
+bool CandidateTester::study() {
+  Case once = best_;
+  once.runs_twice &= target_.kind == "nondeterminism";
+  // The clock need not differ at the same event each time.
+  const std::uint64_t tries = target_.kind == "nondeterminism" ? gauge_seeds : 1;
+  if (!adopts_within(once, tries) && !(best_.runs_twice && adopts_within(best_, 1))) return false;
+  pin_faults();
+  gauge();
+  if (!best_.faults.empty()) {
+    if (adopts(without_faults(best_))) {
+      passed_when_gauged_ = false;
+      gauge();
+    } else {
+      must_pass_without_faults_ = passes_without_faults(best_);
+    }
+  }
+  if (best_.faults.empty() && passed_when_gauged_ && target_.kind != "nondeterminism")
+    measure_rarity();
+  examined_.insert(best_.hash());
+  return true;
+}
+
+}  // namespace ranksim::harness

@@ -1,0 +1,256 @@
+#include "harness/state/job_state.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/model/group_layout.hpp"
+#include "core/support/hash.hpp"
+#include "core/support/text.hpp"
+
+namespace ranksim::harness {
+
+using namespace detail;
+
+namespace {
+
+Progress& progress_of(const PendingCall& call, Membership& membership) {
+  return is_point_to_point(call.kind) ? membership.transfers[{call.kind, call.peer}]
+                                      : membership.collectives;
+}
+
+}  // namespace
+
+// What every call brings has a case of its own, so as not to go through the chains of the rest.
+void JobState::record(const Event& event) {
+  switch (event.detail.index()) {
+    case index_of<CallIssued>: note_issued(event); return;
+    case index_of<CallStarted>: note_started(event); return;
+    case index_of<CallFinished>: note_finished(event); return;
+    case index_of<WaitBegan>: note_wait(event); return;
+    case index_of<WaitEnded>:
+      record_of(event).wait.reset();
+      record_of(event).keys_asked.clear();
+      if (event.as<WaitEnded>()->failed) keys_.note_trouble();
+      return;
+    case index_of<CallAwaited>:
+    case index_of<DataTaken>:
+    case index_of<DataDelivered>:
+    case index_of<PacketArrived>:
+    case index_of<TensorAccessed>: return;
+    default: break;
+  }
+  record_job_event(event);
+  if (event.rank != no_rank) record_rank_event(event, record_of(event));
+}
+
+void JobState::note_wait(const Event& event) {
+  const WaitBegan& wait = *event.as<WaitBegan>();
+  record_of(event).wait.emplace(Wait{wait.reason, wait.site, event.time, wait.deadline, wait.call,
+                                     std::string(wait.what), wait.peer, wait.unwinding});
+}
+
+void JobState::record_rank_event(const Event& event, RankRecord& rank) {
+  if (const auto* raised = event.as<FailureRaised>()) {
+    rank.handling = {raised->group, rank.last_call->number};
+  } else if (const auto* threw = event.as<ProgramThrew>()) {
+    rank.uncaught = *threw->failure;
+  } else if (const auto* queried = event.as<StoreQueried>()) {
+    if (KeyState::may_block(*queried)) rank.keys_asked.push_back(hash_text(queried->key));
+  } else if (event.as<TestSkipped>() != nullptr) {
+    rank.has_skipped = has_any_skipped_ = true;
+  } else if (event.as<RankEnded>() != nullptr) {
+    rank.has_ended = true;
+  } else if (const auto* lost = event.as<RankLost>()) {
+    rank.lost_to = lost->fault;
+  } else if (event.as<RankResumed>() != nullptr) {
+    rank.lost_to.reset();
+  } else if (const auto* scope = event.as<ScopeEntered>()) {
+    rank.scopes.emplace_back(scope->name);
+  } else if (event.as<ScopeLeft>() != nullptr) {
+    rank.scopes.pop_back();
+  } else {
+    record_group_event(event, rank);
+  }
+}
+
+void JobState::record_job_event(const Event& event) {
+  if (const auto* fired = event.as<FaultFired>()) {
+    faults_.record(*fired, event.time, *options_, keys_.has_writes_under_way());
+  } else if (const auto* use = event.as<PortUsed>()) {
+    ports_.record(event.rank, *use, event.time);
+  } else if (event.as<JobRestarted>() != nullptr) {
+    ++attempt_;
+    attempt_start_ = event.time;
+    for (RankRecord& rank : ranks_) {
+      const CallOrdinal calls_made = std::exchange(rank, {}).calls_made;
+      rank.calls_made = calls_made;
+    }
+    groups_.clear();
+    ports_.forget_troubles();
+  } else {
+    keys_.record(event, attempt_);
+  }
+}
+
+void JobState::record_group_event(const Event& event, RankRecord& rank) {
+  if (const auto* joined = event.as<GroupJoined>()) {
+    const GroupLayout& layout = *joined->layout;
+    if (const auto [entry, is_new] = groups_.try_emplace(layout.id); is_new) {
+      entry->second.members = layout.members;
+      entry->second.made_at = event.time;
+      entry->second.serial = groups_made_++;
+    }
+    rank.groups[layout.id].group_rank = layout.rank;
+  } else if (const auto* left = event.as<GroupLeft>()) {
+    ++groups_.at(left->group).members_gone;
+  } else if (const auto* aborted = event.as<GroupAborted>()) {
+    rank.groups.at(aborted->group).has_failed = true;
+  } else if (const auto* regrouped = event.as<Regrouped>()) {
+    rank.world = regrouped->group;
+    rank.handling.reset();
+    groups_.at(rank.world).name = "the regrouped world";
+  } else if (const auto* labelled = event.as<GroupLabelled>()) {
+    groups_.at(labelled->group).name = "group " + quote(labelled->label);
+  }
+}
+
+void JobState::note_issued(const Event& event) {
+  const CallIssued& issued = *event.as<CallIssued>();
+  RankRecord& rank = record_of(event);
+  PendingCall call = summarise(*issued.call, issued.group);
+  call.number = issued.number;
+  call.issue_time = event.time;
+  if (const std::optional<PendingCall>& last = rank.last_call)
+    call.after = last->site.line == call.site.line ? last->after : last->site;
+  if (call.kind == CallKind::subgroup) groups_.at(call.group).hidden_calls = 1;
+  Membership& membership = rank.groups.at(call.group);
+  membership.pending.push_back(call);
+  if (!membership.has_failed) ++progress_of(call, membership).issued;
+  rank.last_call = call;
+  rank.calls_made = std::max(rank.calls_made, issued.call->ordinal);
+}
+
+void JobState::note_started(const Event& event) {
+  const CallStarted& started = *event.as<CallStarted>();
+  Membership& membership = record_of(event).groups.at(started.group);
+  for (const PendingCall& call : membership.pending) {
+    if (call.number != started.number) break;
+    ++progress_of(call, membership).started;
+  }
+}
+
+void JobState::note_finished(const Event& event) {
+  const CallFinished& finished = *event.as<CallFinished>();
+  RankRecord& rank = record_of(event);
+  Membership& membership = rank.groups.at(finished.group);
+  auto& pending = membership.pending;
+  while (!pending.empty() && pending.front().number == finished.number) pending.pop_front();
+  if (finished.failure != nullptr) {
+    membership.has_failed = groups_.at(finished.group).has_failed = true;
+  } else if (rank.handling && finished.number > rank.handling->second) {
+    rank.handling.reset();
+  }
+}
+
+bool JobState::has_any_failed() const {
+  return std::ranges::any_of(groups_, [](const auto& each) { return each.second.has_failed; });
+}
+
+Duration JobState::made_at(GroupId group) const {
+  return knows(group) ? groups_.at(group).made_at : attempt_start_;
+}
+
+std::string JobState::last_call_name(int rank) const {
+  const RankRecord& record = this->rank(rank);
+  return knows(record.last_call->group) || record.last_call_name.empty()
+             ? call_name(*record.last_call)
+             : record.last_call_name;
+}
+
+PendingCall JobState::summarise(const Call& call, GroupId group) const {
+  const int peer = is_point_to_point(call.kind) ? members(group)[call.peer] : no_rank;
+  return {0, call.kind, group, call.sequence, call.turn, peer, call.site, {}};
+}
+
+bool JobState::is_done_with(GroupId group) const {
+  const Group& record = groups_.at(group);
+  if (record.has_failed || record.members_gone < record.members.size()) return false;
+  const auto issued_by = [&](int member) { return membership(member, group)->collectives.issued; };
+  return std::ranges::all_of(record.members.expand(), [&](int member) {
+    return issued_by(member) == issued_by(record.members[0]);
+  });
+}
+
+void JobState::forget(GroupId group) {
+  for (const int member : members(group).expand()) {
+    RankRecord& rank = ranks_[static_cast<std::size_t>(member)];
+    if (rank.last_call && rank.last_call->group == group)
+      rank.last_call_name = call_name(*rank.last_call);
+    rank.groups.erase(group);
+  }
+  groups_.erase(group);
+}
+
+const Membership* JobState::membership(int rank, GroupId group) const {
+  const auto& groups = this->rank(rank).groups;
+  const auto found = groups.find(group);
+  return found == groups.end() ? nullptr : &found->second;
+}
+
+const std::string& JobState::group_name(GroupId group) const {
+  static const std::string forgotten = "a group that is gone";
+  if (!knows(group)) return forgotten;
+  const Group& record = groups_.at(group);
+  if (record.name.empty()) record.name = group == world_id ? "world" : name_by_members(group);
+  return record.name;
+}
+
+std::string JobState::name_by_members(GroupId group) const {
+  const Group& record = groups_.at(group);
+  int twins_before = 0;
+  for (const auto& [other, membership] : rank(record.members[0]).groups) {
+    const auto twin = groups_.find(other);
+    if (other == world_id || twin == groups_.end() || twin->second.serial >= record.serial)
+      continue;
+    twins_before += twin->second.members.blocks() == record.members.blocks() ? 1 : 0;
+  }
+  std::vector<int> ranks = record.members.expand();
+  std::ranges::sort(ranks);
+  if (twins_before == 0) return "the group of " + format_ranks(ranks);
+  return fmt::format("group no. {} of {}", twins_before + 1, format_ranks(ranks));
+}
+
+std::string JobState::call_name(const PendingCall& call) const {
+  const GroupId group = call.group;
+  if (is_point_to_point(call.kind)) {
+    return fmt::format("{} {} rank {} on {}", name_of(call.kind),
+                       call.kind == CallKind::send ? "to" : "from", call.peer, group_name(group));
+  }
+  return collective_name(name_of(call.kind), call.sequence, group);
+}
+
+Naming JobState::naming_of(GroupId group) const {
+  return {group_name(group), knows(group) ? groups_.at(group).hidden_calls : 0};
+}
+
+std::string Naming::collective(std::string_view noun, std::int64_t sequence) const {
+  if (sequence == hidden_calls) return "the making of " + group;
+  return fmt::format("{} #{} on {}", noun, sequence - hidden_calls, group);
+}
+
+bool JobState::all_returned() const {
+  return std::ranges::all_of(
+      ranks_, [](const RankRecord& rank) { return rank.has_ended && !rank.uncaught; });
+}
+
+FindingSite JobState::site(int rank, Site site, std::string note) const {
+  std::string_view separator = ", in ";
+  for (const std::string& scope : this->rank(rank).scopes) {
+    if (note.empty()) separator = "in ";
+    note.append(std::exchange(separator, " > ")).append(quote(scope));
+  }
+  return {.rank = rank, .file = site.file, .line = site.line, .note = std::move(note)};
+}
+
+}  // namespace ranksim::harness

@@ -83,6 +83,8 @@ INSTANTIATE_TEST_SUITE_P(, Failing, ::testing::Range(std::size_t{0}, failures.si
 
 TEST_P(Failing, ReachesTheVerdictInEveryWayOfRunning) {
   const Failure& failure = failures[GetParam()];
+  if (is_sanitized && failure.name == "segfault")
+    GTEST_SKIP() << "ASan reports it, and ends the process";
   for (const Way& way : ways) {
     // A command has no test for an EXPECT to fail, and there is nothing to shrink in a pass.
     if (failure.name == "expect" && way.launch == command) continue;

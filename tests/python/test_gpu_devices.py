@@ -268,4 +268,4 @@ def test_a_recording_of_format_1_replays_with_its_finding():
     words = ["--json", "--", sys.executable, "gloo_on_the_cpu.py"]
     done = command("replay", stored / "gloo_on_the_cpu.ranksim", *words)
     assert json.loads(done.stdout)["replay"]["same_finding"], done.stderr
-    assert done.returncode == 0
+    assert not json.loads(done.stdout)["replay"]["same_engine"]

@@ -37,7 +37,9 @@ check_prefix "$scratch/unpacked/usr"
 configure "$here" trainer -DCMAKE_PREFIX_PATH="$scratch/unpacked/usr"
 mapfile -t direct < <(dpkg-deb --field "$deb" Depends | tr , '\n' | awk '{ print $1 }')
 brought=$(apt-cache depends --recurse --installed --important "${direct[@]}")
-found=$(grep -oP '^(?!CMAKE_)[\w-]+_(DIR|LIBRARY):(FILE)?PATH=\K/(usr|lib)/.*' trainer/CMakeCache.txt)
+# Every package with a header owns /usr/include itself.
+found=$(grep -oP '^(?!CMAKE_)[\w-]+_(DIR|LIBRARY\w*):(FILE)?PATH=\K(?!/usr/include$)/(usr|lib)/.*' \
+  trainer/CMakeCache.txt)
 for path in $found; do
   owner=$(dpkg-query --search "$(realpath "$path")" | cut -d: -f1)
   grep -qxF "$owner" <<<"$brought" || fail "Depends lacks $owner, which has $path"

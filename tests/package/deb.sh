@@ -41,6 +41,6 @@ brought=$(apt-cache depends --recurse --installed --important "${direct[@]}")
 found=$(grep -oP '^(?!CMAKE_)[\w-]+_(DIR|LIBRARY\w*):(FILE)?PATH=\K(?!/usr/include$)/(usr|lib)/.*' \
   trainer/CMakeCache.txt)
 for path in $found; do
-  owner=$(dpkg-query --search "$(realpath "$path")" | cut -d: -f1)
+  owner=$(dpkg-query --search "$(realpath "$(dirname "$path")")/${path##*/}" | cut -d: -f1)
   grep -qxF "$owner" <<<"$brought" || fail "Depends lacks $owner, which has $path"
 done

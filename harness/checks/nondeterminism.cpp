@@ -23,7 +23,7 @@ std::string describe_first(const Trail::Step& first, const Event& second) {
     return "the first run had that event too, but with other values";
   return fmt::format("in the first run, {} {} instead, at {}",
                      first.rank == no_rank ? "the job" : fmt::format("rank {}", first.rank),
-                     phrase_of(first.kind), format_duration(first.time));
+                     event_types.at(first.kind).phrase, format_duration(first.time));
 }
 
 /// `nondeterminism`: one seed gave two runs, so the program has an input that ranksim cannot see.

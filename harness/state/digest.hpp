@@ -3,7 +3,6 @@
 #include <array>
 #include <cstdint>
 #include <string>
-#include <utility>
 
 #include "core/model/event.hpp"
 
@@ -20,21 +19,12 @@ class Digest {
   /// 16 hex digits.
   std::string finish();
 
-  template <class... Words>
-  void add_words(Words... words) {
-    if (used_ + sizeof...(words) <= words_.size()) {
-      std::size_t place = std::exchange(used_, used_ + sizeof...(words));
-      ((words_[place++] = words), ...);
-    } else {
-      (add_word(words), ...);
-    }
-  }
-
- private:
   void add_word(std::uint64_t word) {
     if (used_ == words_.size()) flush();
     words_[used_++] = word;
   }
+
+ private:
   void flush();
 
   std::array<std::uint64_t, 512> words_{};

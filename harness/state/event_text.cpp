@@ -11,56 +11,6 @@ namespace {
 
 using namespace detail;
 
-/// In the order of `Event::Detail`.
-constexpr auto phrases = std::to_array<std::string_view>({"started",
-                                                          "threw",
-                                                          "ended",
-                                                          "was refused a call",
-                                                          "began to wait",
-                                                          "ended a wait",
-                                                          "joined a group",
-                                                          "left a group",
-                                                          "aborted a group",
-                                                          "regrouped",
-                                                          "labelled a group",
-                                                          "issued a call",
-                                                          "was cleaning up",
-                                                          "began a call",
-                                                          "gave a call its data",
-                                                          "got a call's results",
-                                                          "finished a call",
-                                                          "saw a call finish",
-                                                          "got a call's error",
-                                                          "dropped a call",
-                                                          "synchronized",
-                                                          "used a tensor",
-                                                          "took a raw pointer",
-                                                          "discarded a tensor",
-                                                          "made an output",
-                                                          "offered a replica",
-                                                          "failed a check",
-                                                          "logged a line",
-                                                          "entered a scope",
-                                                          "left a scope",
-                                                          "queried the store",
-                                                          "was served by the store",
-                                                          "closed a store",
-                                                          "used a port",
-                                                          "received a packet",
-                                                          "had a fault",
-                                                          "was lost",
-                                                          "resumed",
-                                                          "sent a flipped bit",
-                                                          "had an input poisoned",
-                                                          "restarted",
-                                                          "stopped",
-                                                          "took its samples",
-                                                          "asked for a sampler's remainder",
-                                                          "let go of a sampler",
-                                                          "skipped the test",
-                                                          "had been held back"});
-static_assert(phrases.size() == std::variant_size_v<Event::Detail>);
-
 std::string note_of(const Event& event, const JobState& job) {
   if (const auto* issued = event.as<CallIssued>())
     return "issued " + job.call_name(*issued->call, issued->group);
@@ -86,7 +36,7 @@ std::string note_of(const Event& event, const JobState& job) {
         "received {} from {}", count_of(packet->bytes, "byte"),
         packet->from == no_rank ? "the launcher" : fmt::format("rank {}", packet->from));
   }
-  return std::string(phrase_of(event.detail.index()));
+  return std::string(event_types.at(event.detail.index()).phrase);
 }
 
 }  // namespace
@@ -104,8 +54,6 @@ Site site_in(const Event& event) {
       },
       event.detail);
 }
-
-std::string_view phrase_of(std::size_t kind) { return phrases.at(kind); }
 
 FindingSite describe(const Event& event, const JobState& job) {
   std::string note = note_of(event, job);

@@ -49,46 +49,23 @@ struct Fields<Call> {
   }
 };
 
-RANKSIM_FIELDS(ProgramThrew, it.failure);
-RANKSIM_FIELDS(UsageRejected, it.message, it.site);
-RANKSIM_FIELDS(WaitBegan, it.reason, it.site, it.deadline, it.call, it.what, it.peer, it.unwinding);
-RANKSIM_FIELDS(WaitEnded, it.failed);
-RANKSIM_FIELDS(GroupJoined, it.layout);
-RANKSIM_FIELDS(GroupLeft, it.group);
-RANKSIM_FIELDS(GroupAborted, it.group, it.site);
-RANKSIM_FIELDS(Regrouped, it.group);
-RANKSIM_FIELDS(GroupLabelled, it.group, it.label);
-RANKSIM_FIELDS(CallIssued, it.group, it.number, it.call, it.timeout);
-RANKSIM_FIELDS(CleaningUp, it.handled);
-RANKSIM_FIELDS(CallStarted, it.group, it.number);
-RANKSIM_FIELDS(CallFinished, it.group, it.number, it.failure);
-RANKSIM_FIELDS(CallAwaited, it.number);
-RANKSIM_FIELDS(FailureRaised, it.group, it.site);
-RANKSIM_FIELDS(CallDropped, it.number);
-RANKSIM_FIELDS(OutputMade, it.name, it.values);
-RANKSIM_FIELDS(ReplicaOffered, it.group, it.label, it.values, it.site, it.holders);
-RANKSIM_FIELDS(CheckFailed, it.message, it.site, it.is_assertion);
-RANKSIM_FIELDS(TestSkipped, it.message, it.site);
-RANKSIM_FIELDS(ScopeEntered, it.name);
-RANKSIM_FIELDS(StoreQueried, it.query, it.key, it.site);
-RANKSIM_FIELDS(FaultFired, it.origin, it.end, it.accident);
-RANKSIM_FIELDS(RankLost, it.fault);
-RANKSIM_FIELDS(JobRestarted, it.is_next_round);
-RANKSIM_FIELDS(RunStopped, it.reason, it.spinner);
-RANKSIM_FIELDS(SamplesServed, it.partition, it.share, it.sampler, it.made_at, it.site);
-RANKSIM_FIELDS(RemainderAsked, it.kind, it.size, it.sampler, it.made_at);
-RANKSIM_FIELDS(SamplerGone, it.sampler);
-
 namespace {
 
-template <class Kind, class... Others>
-constexpr bool is_among = (std::is_same_v<Kind, Others> || ...);
+template <class Archive>
+struct Transfer {
+  Transfer& hashed(auto&... fields) {
+    (field(fields), ...);
+    return *this;
+  }
+  Transfer& unhashed(auto&... fields) { return hashed(fields...); }
+  Transfer& derived(const auto&) { return *this; }
 
-/// A new kind of event does not compile until it has its fields above, or is listed here.
-template <class Kind>
-constexpr bool stays = is_among<Kind, DataTaken, DataDelivered, TensorAccessed, MemoryExposed,
-                                TensorDiscarded, Logged, StoreServed, StoreClosed, PortUsed,
-                                PacketArrived, BitFlipped, InputPoisoned, HeldBack>;
+  void field(auto& value) { archive(value); }
+  /// Both sides have the options, in which the reader finds it.
+  void field(const Fault*&) {}
+
+  Archive& archive;
+};
 
 template <std::size_t... Index>
 Event::Detail blank(std::size_t index, std::index_sequence<Index...>) {
@@ -97,14 +74,15 @@ Event::Detail blank(std::size_t index, std::index_sequence<Index...>) {
   return detail;
 }
 
-template <class Detail, class Archive>
-void transfer(Detail& detail, Archive& archive) {
+template <class Archive>
+void transfer(Event::Detail& detail, Archive& archive) {
   std::visit(
       [&]<class Kind>(Kind& event) {
-        if constexpr (stays<std::remove_const_t<Kind>>) {
+        if constexpr (Kind::type.reach == EventType::local) {
           Decoder::fail();
-        } else {
-          archive(event);
+        } else if constexpr (!std::is_empty_v<Kind>) {
+          Transfer<Archive> fields{archive};
+          event.fields(fields);
         }
       },
       detail);
@@ -113,13 +91,13 @@ void transfer(Detail& detail, Archive& archive) {
 }  // namespace
 
 bool travels(const Event::Detail& detail) {
-  return std::visit([]<class Kind>(const Kind&) { return !stays<Kind>; }, detail);
+  return event_types.at(detail.index()).reach != EventType::local;
 }
 
 void encode(const Event::Detail& detail, std::string& bytes) {
   Encoder encoder(bytes);
   encoder(static_cast<std::uint8_t>(detail.index()));
-  transfer(detail, encoder);
+  transfer(const_cast<Event::Detail&>(detail), encoder);
 }
 
 Event::Detail decode(Decoder& decoder) {

@@ -90,7 +90,7 @@ CallKind parse_collective(std::string_view text) {
 std::vector<BenchRow> plan_rows(const BenchArguments& arguments, int ranks) {
   const CallKind kind = parse_flag("COLLECTIVE", arguments.collective, parse_collective);
   std::vector<ReduceOp> ops = parse_flag("-o", arguments.op, parse_ops);
-  if (!is_reduction(kind)) ops = {ReduceOp::sum};
+  if (!type_of(kind).reduces) ops = {ReduceOp::sum};
   const int root = parse_flag("-r", arguments.root, between(0, ranks - 1));
   const std::vector<std::int64_t> sizes = parse_sizes(arguments);
 

@@ -18,7 +18,7 @@ std::string_view collective_of(const BenchTrial& trial) {
 }
 
 std::string_view op_of(const BenchTrial& trial) {
-  return is_reduction(trial.kind) ? name_of(trial.op) : "none";
+  return type_of(trial.kind).reduces ? name_of(trial.op) : "none";
 }
 
 }  // namespace

@@ -2,20 +2,16 @@
 
 #include <cmath>
 
+#include "core/group/call_builder.hpp"
+
 namespace ranksim::cli {
 
 using detail::CallKind;
 
 namespace {
 
-bool has_wide_input(CallKind kind) {
-  return kind == CallKind::reduce_scatter || kind == CallKind::scatter ||
-         kind == CallKind::all_to_all;
-}
-
-bool has_wide_output(CallKind kind) {
-  return kind == CallKind::all_gather || kind == CallKind::gather || kind == CallKind::all_to_all;
-}
+bool has_wide_input(CallKind kind) { return is_wide(type_of(kind).input); }
+bool has_wide_output(CallKind kind) { return is_wide(type_of(kind).output); }
 
 int blocks_of(CallKind kind, int ranks) {
   return has_wide_input(kind) || has_wide_output(kind) ? ranks : 1;
@@ -30,25 +26,19 @@ class Bench {
       return is_meta ? self.meta(shape, trial.dtype) : self.zeros(shape, trial.dtype);
     };
     input_ = make(has_wide_input(trial.kind));
-    output_ = is_in_place(trial.kind) ? input_ : make(has_wide_output(trial.kind));
+    output_ = type_of(trial.kind).is_in_place() ? input_ : make(has_wide_output(trial.kind));
   }
 
   Work issue() const {
-    switch (trial_.kind) {
-      case CallKind::all_reduce: return world_.all_reduce_async(input_, trial_.op);
-      case CallKind::reduce: return world_.reduce_async(input_, trial_.root, trial_.op);
-      case CallKind::broadcast: return world_.broadcast_async(input_, trial_.root);
-      case CallKind::all_gather: return world_.all_gather_async(output_, input_);
-      case CallKind::reduce_scatter: return world_.reduce_scatter_async(output_, input_, trial_.op);
-      case CallKind::gather: return world_.gather_async(output_, input_, trial_.root);
-      case CallKind::scatter: return world_.scatter_async(output_, input_, trial_.root);
-      case CallKind::all_to_all: return world_.all_to_all_async(output_, input_);
-      default:
-        return world_.batch_async([&] {
-          world_.send(input_, neighbour(1));
-          world_.recv(output_, neighbour(-1));
-        });
+    if (!is_point_to_point(trial_.kind)) {
+      return issue_call(
+          world_, trial_.kind,
+          {.outputs = output_, .inputs = input_, .peer = trial_.root, .op = trial_.op}, {});
     }
+    return world_.batch_async([&] {
+      world_.send(input_, neighbour(1));
+      world_.recv(output_, neighbour(-1));
+    });
   }
 
   std::int64_t count_wrong(Rank& self) const {
@@ -57,8 +47,8 @@ class Bench {
       values[static_cast<std::size_t>(index)] = input_at(world_.rank(), index);
     input_.copy_from(self.tensor(values, input_.shape()));
     issue().wait();
-    const bool is_only_for_root =
-        trial_.kind == CallKind::reduce || trial_.kind == CallKind::gather;
+    const bool is_only_for_root = type_of(trial_.kind).in_place == detail::InPlace::all_to_root ||
+                                  type_of(trial_.kind).output == detail::Blocks::per_rank_at_root;
     if (is_only_for_root && world_.rank() != trial_.root) return 0;
 
     // Only the scaling of an average rounds: twice, to 2 bits of mantissa at the least.
@@ -88,7 +78,7 @@ class Bench {
 
   /// In a reduction the ranks take turns to bring a mark, so every order gives the exact result.
   std::uint8_t input_at(int rank, std::int64_t index) const {
-    if (!is_reduction(trial_.kind)) return mark(rank, index);
+    if (!type_of(trial_.kind).reduces) return mark(rank, index);
     if (index % world_.size() == rank) return mark(0, index / world_.size());
     return trial_.op == ReduceOp::product ? 1 : trial_.op == ReduceOp::min ? 8 : 0;
   }
@@ -96,7 +86,7 @@ class Bench {
   double output_at(std::int64_t index) const {
     const std::int64_t own_first = has_wide_input(trial_.kind) ? world_.rank() * count_ : 0;
     if (has_wide_output(trial_.kind)) return mark(index / count_, own_first + (index % count_));
-    if (!is_reduction(trial_.kind))
+    if (!type_of(trial_.kind).reduces)
       return mark(trial_.kind == CallKind::send ? neighbour(-1) : trial_.root, own_first + index);
     const double value = mark(0, (own_first + index) / world_.size());
     if (trial_.op == ReduceOp::avg)
@@ -128,10 +118,7 @@ double BenchTrial::bus_factor(int ranks) const {
   return has_wide_input(kind) || has_wide_output(kind) ? others : 1;
 }
 
-bool BenchTrial::has_root() const {
-  return kind == CallKind::reduce || kind == CallKind::broadcast || kind == CallKind::gather ||
-         kind == CallKind::scatter;
-}
+bool BenchTrial::has_root() const { return type_of(kind).has_root(); }
 
 BenchResult measure(const BenchTrial& trial, const BenchMethod& method, Rank& self) {
   const Bench bench(trial, method.is_meta, self);

@@ -89,23 +89,13 @@ struct Collective {
 // Each algorithm ends with all of its transfers finished. Those that reduce or move data skip
 // empty transfers, so that, as in NCCL, a call without elements waits for nobody.
 
-// ring.cpp
-Steps ring_all_reduce(const Collective& call);
-Steps ring_reduce_scatter(const Collective& call);
-Steps ring_all_gather(const Collective& call);
-Steps ring_reduce(const Collective& call);
-Steps ring_broadcast(const Collective& call);
-
-// tree.cpp
-Steps tree_all_reduce(const Collective& call);
-Steps tree_barrier(const Collective& call);
-
-// direct.cpp: as in NCCL, these are sends and receives between each pair.
-Steps direct_gather(const Collective& call);
-Steps direct_scatter(const Collective& call);
-Steps direct_all_to_all(const Collective& call);
-
 using CollectiveAlgorithm = Steps (*)(const Collective&);
+
+// Each family's algorithm for a kind of call, or null if it has none.
+CollectiveAlgorithm ring_algorithm(CallKind kind);
+CollectiveAlgorithm tree_algorithm(CallKind kind);
+/// As in NCCL, these are sends and receives between each pair.
+CollectiveAlgorithm direct_algorithm(CallKind kind);
 
 /// Packs the parts of each block together, runs `algorithm`, and unpacks the results.
 Steps coalesced(const Collective& call, CollectiveAlgorithm algorithm);

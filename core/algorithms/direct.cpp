@@ -30,8 +30,6 @@ Steps trade_at_root(const Collective& call, BlocksFor blocks_for) {
   return trade(call, root, root == call.rank() ? call.size() : 1, blocks_for);
 }
 
-}  // namespace
-
 Steps direct_gather(const Collective& call) {
   return trade_at_root(call, [&call, root = call.call.peer](int peer) {
     return std::pair(peer == root ? call.input(0) : Buffer{},
@@ -50,6 +48,15 @@ Steps direct_scatter(const Collective& call) {
 Steps direct_all_to_all(const Collective& call) {
   return trade(call, call.rank(), call.size(),
                [&call](int peer) { return std::pair(call.input(peer), call.output(peer)); });
+}
+
+}  // namespace
+
+CollectiveAlgorithm direct_algorithm(CallKind kind) {
+  if (kind == CallKind::gather) return direct_gather;
+  if (kind == CallKind::scatter) return direct_scatter;
+  if (kind == CallKind::all_to_all) return direct_all_to_all;
+  return nullptr;
 }
 
 }  // namespace ranksim::detail

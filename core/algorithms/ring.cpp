@@ -37,8 +37,6 @@ void reduce_hop(const Collective& call, int last_rank, std::byte* out, Buffer ow
   if (last_rank == call.rank()) call.reduction.finish(out, own.count);
 }
 
-}  // namespace
-
 Steps ring_all_reduce(const Collective& call) {
   const Buffer tensor = call.output(0);
   const int previous = call.group.along_ring(-1);
@@ -153,6 +151,17 @@ Steps ring_broadcast(const Collective& call) {
     if (root != next) co_yield call.send(next, piece);
   }
   co_yield await_transfers;
+}
+
+}  // namespace
+
+CollectiveAlgorithm ring_algorithm(CallKind kind) {
+  if (kind == CallKind::all_reduce) return ring_all_reduce;
+  if (kind == CallKind::reduce_scatter) return ring_reduce_scatter;
+  if (kind == CallKind::all_gather) return ring_all_gather;
+  if (kind == CallKind::reduce) return ring_reduce;
+  if (kind == CallKind::broadcast) return ring_broadcast;
+  return nullptr;
 }
 
 }  // namespace ranksim::detail

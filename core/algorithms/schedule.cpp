@@ -15,42 +15,30 @@ constexpr int ring_ranks_max = 512;
 
 /// What every rank of a collective must agree on, so that no transfer is taken for another call's.
 std::uint64_t signature_of(const Call& call) {
-  const std::int64_t count = is_in_place(call.kind) ? call.block_count(call.outputs, 0) : 0;
+  const std::int64_t count = call.type().is_in_place() ? call.block_count(call.outputs, 0) : 0;
   return hash_fields(call.sequence, call.kind, call.dtype, call.meta, call.op.kind, call.peer,
                      count);
 }
 
 CollectiveAlgorithm algorithm_for(const Call& call, int ranks, Algorithm preference) {
-  switch (call.kind) {
-    case CallKind::all_reduce:
-      return choose_algorithm(call, ranks, preference) == Algorithm::ring ? ring_all_reduce
-                                                                          : tree_all_reduce;
-    case CallKind::reduce: return ring_reduce;
-    case CallKind::broadcast: return ring_broadcast;
-    case CallKind::all_gather: return ring_all_gather;
-    case CallKind::reduce_scatter: return ring_reduce_scatter;
-    case CallKind::gather: return direct_gather;
-    case CallKind::scatter: return direct_scatter;
-    case CallKind::all_to_all: return direct_all_to_all;
-    case CallKind::barrier:
-    case CallKind::subgroup: return tree_barrier;
-    case CallKind::send:
-    case CallKind::recv:
-    case CallKind::split:
-    case CallKind::new_group: break;
+  const CollectiveAlgorithm ring = ring_algorithm(call.kind);
+  const CollectiveAlgorithm tree = tree_algorithm(call.kind);
+  if (ring != nullptr && tree != nullptr)
+    return choose_algorithm(call, ranks, preference) == Algorithm::ring ? ring : tree;
+  for (const CollectiveAlgorithm only : {ring, tree, direct_algorithm(call.kind)}) {
+    if (only != nullptr) return only;
   }
-  broken_invariant("this call has no plain collective algorithm");
+  broken_invariant("no family of algorithms has this call");
 }
 
 /// Whether the data flows only one way along the ring, so that a rank could leave it in a buffer
 /// and finish before its peers had come. NCCL may wait for them, so these begin with a barrier, and
 /// a program that counts on the buffer deadlocks here as it can on GPUs.
 bool could_finish_alone(const Call& call) {
-  if (call.kind == CallKind::broadcast || call.kind == CallKind::reduce)
-    return call.block_count(call.outputs, 0) > 0;
-  if (call.kind != CallKind::all_gather && call.kind != CallKind::reduce_scatter) return false;
-  const std::span<const Buffer> side =
-      call.kind == CallKind::all_gather ? call.outputs : call.inputs;
+  const CallType& type = call.type();
+  if (type.is_in_place()) return type.has_root() && call.block_count(call.outputs, 0) > 0;
+  if (type.is_pairwise()) return false;
+  const std::span<const Buffer> side = is_wide(type.output) ? call.outputs : call.inputs;
   int empty_blocks = 0;
   for (int block = 0; block < call.blocks(side); ++block)
     empty_blocks += call.block_count(side, block) == 0 ? 1 : 0;
@@ -150,7 +138,7 @@ Steps schedule(Operation& operation, const GroupLayout& group, const Job& job) {
         .outputs = call.outputs};
     tell(&DataObserver::before_data, call);
     if (could_finish_alone(call)) {
-      Steps meeting = tree_barrier(collective);
+      Steps meeting = tree_algorithm(CallKind::barrier)(collective);
       co_yield meeting;
     }
     Steps steps = steps_of(collective, operation, job);

@@ -5,8 +5,6 @@ namespace {
 
 constexpr int none = TreeLinks::none;
 
-}  // namespace
-
 // Each rank folds its own input into its first child's partial, and then adds the other children's
 // in order. The root's result goes back down.
 Steps tree_all_reduce(const Collective& call) {
@@ -58,6 +56,14 @@ Steps tree_barrier(const Collective& call) {
     if (child != none) co_yield call.send(child, token);
   }
   co_yield await_transfers;
+}
+
+}  // namespace
+
+CollectiveAlgorithm tree_algorithm(CallKind kind) {
+  if (kind == CallKind::all_reduce) return tree_all_reduce;
+  if (kind == CallKind::barrier || kind == CallKind::subgroup) return tree_barrier;
+  return nullptr;
 }
 
 }  // namespace ranksim::detail

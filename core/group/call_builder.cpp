@@ -2,15 +2,67 @@
 
 #include "core/group/dispatcher.hpp"
 #include "core/group/overlap.hpp"
+#include "core/group/work_state.hpp"
 #include "core/numerics/reduction.hpp"
 #include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 #include "core/tensor/splits.hpp"
 
-namespace ranksim::detail {
+namespace ranksim {
+namespace detail {
 namespace {
 
-std::string_view name_of(CallBuilder::Side side) {
+class CallBuilder {
+ public:
+  enum Side { input, output };
+  using Tensors = std::span<const Tensor>;
+
+  CallBuilder(const Ref<GroupState>& group, CallKind kind, const CallOptions& options)
+      : group_(group),
+        type_(type_of(kind)),
+        caller_{type_.name, options.site},
+        options_(options),
+        call_{.kind = kind, .site = options.site} {
+    usable(group, caller_.name, caller_.site);
+  }
+
+  Work issue(const CallArguments& arguments, bool is_blocking);
+
+ private:
+  int rank() const { return group_->layout.rank; }
+  bool is_root() const { return call_.peer == rank(); }
+  pooled::Vector<Buffer>& buffers(Side side) {
+    return side == input ? call_.inputs : call_.outputs;
+  }
+
+  void peer(int peer);
+  void op(ReduceOp op);
+  void in_place();
+  /// One tensor, or several to coalesce.
+  void own_block(Side side, Tensors tensors);
+  void wide_side(Side side, Blocks blocks, const CallArguments& arguments);
+  /// Equal parts of each tensor, as large as the other side's.
+  void equal_blocks(Side side, Tensors tensors);
+  void listed_blocks(Side side, Tensors tensors);
+  void row_blocks(Side side, const Tensor& tensor, std::span<const std::int64_t> splits);
+  const TensorState& take(Side side, const Tensor& tensor);
+  void require_some(Tensors tensors) const;
+  void add_block(Side side, const TensorState& tensor, std::int64_t first, std::int64_t count);
+  void require_own_blocks_agree();
+  void require_legal_overlap();
+
+  const Ref<GroupState>& group_;
+  const CallType& type_;
+  Caller caller_;
+  const CallOptions& options_;
+  Call call_;
+  const TensorState* first_tensor_ = nullptr;
+  /// Parallel to the call's buffers, since a meta buffer has no address.
+  std::array<pooled::Vector<Extent>, 2> extents_;
+  std::int64_t total_bytes_ = 0;
+};
+
+std::string_view side_name(CallBuilder::Side side) {
   return side == CallBuilder::input ? "input" : "output";
 }
 
@@ -18,17 +70,7 @@ std::string_view role_of(CallBuilder::Side side) {
   return side == CallBuilder::input ? "the input" : "the output";
 }
 
-}  // namespace
-
-CallBuilder::CallBuilder(const Ref<GroupState>& group, CallKind kind, const CallOptions& options)
-    : group_(group),
-      caller_{name_of(kind), options.site},
-      options_(options),
-      call_{.kind = kind, .site = options.site} {
-  usable(group, caller_.name, caller_.site);
-}
-
-CallBuilder& CallBuilder::peer(int peer) {
+void CallBuilder::peer(int peer) {
   const GroupLayout& layout = group_->layout;
   const bool is_transfer = is_point_to_point(call_.kind);
   if (peer < 0 || peer >= layout.size()) {
@@ -43,10 +85,9 @@ CallBuilder& CallBuilder::peer(int peer) {
            caller_.name, peer);
   }
   call_.peer = peer;
-  return *this;
 }
 
-CallBuilder& CallBuilder::op(ReduceOp op) {
+void CallBuilder::op(ReduceOp op) {
   const DType dtype = call_.dtype;
   if (op.kind == ReduceOp::Kind::premul_sum && (!is_floating_point(dtype) || size_of(dtype) == 1)) {
     reject(caller_.site, "{}: premul_sum expects float16, bfloat16, float32 or float64, got {}",
@@ -62,7 +103,6 @@ CallBuilder& CallBuilder::op(ReduceOp op) {
            name_of(dtype));
   }
   call_.op = op;
-  return *this;
 }
 
 const TensorState& CallBuilder::take(Side side, const Tensor& tensor) {
@@ -103,29 +143,26 @@ void CallBuilder::add_block(Side side, const TensorState& tensor, std::int64_t f
   extents_[side].push_back(extent);
 }
 
-CallBuilder& CallBuilder::in_place(Tensors tensors) {
-  own_block(output, tensors);
-  const bool is_broadcast = call_.kind == CallKind::broadcast;
-  if (!is_broadcast || is_root()) call_.read = call_.written;
-  if (call_.kind != CallKind::all_reduce && is_broadcast == is_root()) call_.written.clear();
-  return *this;
+void CallBuilder::in_place() {
+  const bool is_from_root = type_.in_place == InPlace::root_to_others;
+  if (!is_from_root || is_root()) call_.read = call_.written;
+  if (type_.in_place != InPlace::all_to_all && is_from_root == is_root()) call_.written.clear();
 }
 
-CallBuilder& CallBuilder::own_block(Side side, Tensors tensors) {
+void CallBuilder::own_block(Side side, Tensors tensors) {
   require_some(tensors);
   call_.parts = static_cast<int>(tensors.size());
   for (const Tensor& tensor : tensors) {
     const TensorState& state = take(side, tensor);
     add_block(side, state, 0, state.count);
   }
-  return *this;
 }
 
-CallBuilder& CallBuilder::equal_blocks(Side side, Tensors tensors) {
+void CallBuilder::equal_blocks(Side side, Tensors tensors) {
   const Side other = side == input ? output : input;
   if (std::ssize(tensors) != call_.parts) {
     reject(caller_.site, "{}: expected {}, one for each {}, got {}", caller_.name,
-           count_of(call_.parts, name_of(side)), name_of(other), tensors.size());
+           count_of(call_.parts, side_name(side)), side_name(other), tensors.size());
   }
   const int ranks = group_->layout.size();
   for (std::size_t part = 0; part < tensors.size(); ++part) {
@@ -135,9 +172,9 @@ CallBuilder& CallBuilder::equal_blocks(Side side, Tensors tensors) {
       std::int64_t expected = 0;
       const bool overflows = __builtin_mul_overflow(block, ranks, &expected);
       reject(caller_.site, "{}: expected an {} of {}, the {}'s {} for each of {}, got {}",
-             caller_.name, name_of(side),
+             caller_.name, side_name(side),
              overflows ? "a size that overflows 64 bits" : count_of(expected, "element"),
-             name_of(other), block, count_of(ranks, "rank"), count);
+             side_name(other), block, count_of(ranks, "rank"), count);
     }
   }
   for (int block = 0; block < ranks; ++block) {
@@ -146,17 +183,16 @@ CallBuilder& CallBuilder::equal_blocks(Side side, Tensors tensors) {
       add_block(side, state, state.count / ranks * block, state.count / ranks);
     }
   }
-  return *this;
 }
 
-CallBuilder& CallBuilder::listed_blocks(Side side, Tensors tensors) {
+void CallBuilder::listed_blocks(Side side, Tensors tensors) {
   const int ranks = group_->layout.size();
   if (std::ssize(tensors) != ranks) {
     reject(caller_.site, "{}: expected a list of {}, one for each rank, got {}", caller_.name,
-           count_of(ranks, name_of(side)),
+           count_of(ranks, side_name(side)),
            tensors.empty() ? "an empty list" : std::to_string(tensors.size()));
   }
-  const TensorState* const own = call_.kind == CallKind::all_to_all ? nullptr : first_tensor_;
+  const TensorState* const own = type_.takes_splits() ? nullptr : first_tensor_;
   for (const Tensor& tensor : tensors) {
     const TensorState& state = take(side, tensor);
     add_block(side, state, 0, state.count);
@@ -164,33 +200,39 @@ CallBuilder& CallBuilder::listed_blocks(Side side, Tensors tensors) {
   const Shape& listed = tensors[static_cast<std::size_t>(rank())].shape();
   if (own != nullptr && listed != own->shape) {
     reject(caller_.site, "{}: expected {} {}, this rank's own, to have the shape {}, got {}",
-           caller_.name, name_of(side), rank(), format_list(own->shape), format_list(listed));
+           caller_.name, side_name(side), rank(), format_list(own->shape), format_list(listed));
   }
-  return *this;
 }
 
-CallBuilder& CallBuilder::row_blocks(Side side, const Tensor& tensor,
-                                     const std::vector<std::int64_t>& splits) {
+void CallBuilder::row_blocks(Side side, const Tensor& tensor,
+                             std::span<const std::int64_t> splits) {
   const TensorState& state = take(side, tensor);
   const SplitOffsets blocks =
       split_rows(state.shape, splits, group_->layout.size(), caller_, role_of(side));
   for (std::size_t block = 0; block < blocks.offsets.size(); ++block) {
     add_block(side, state, blocks.offsets[block], blocks.lengths[block]);
   }
-  return *this;
 }
 
-CallBuilder& CallBuilder::root_list(Side side, Tensors tensors) {
-  if (is_root()) return listed_blocks(side, tensors);
-  if (!tensors.empty()) {
+void CallBuilder::wide_side(Side side, Blocks blocks, const CallArguments& arguments) {
+  const Tensors tensors = side == input ? arguments.inputs : arguments.outputs;
+  if (blocks == Blocks::per_rank_at_root && !is_root()) {
+    if (!arguments.is_listed || tensors.empty()) return;
     reject(caller_.site, "{}: expected no {}s on rank {}, since the root is {}, got {}",
-           caller_.name, name_of(side), rank(), call_.peer, tensors.size());
+           caller_.name, side_name(side), rank(), call_.peer, tensors.size());
   }
-  return *this;
+  if (arguments.is_listed) {
+    listed_blocks(side, tensors);
+  } else if (type_.takes_splits()) {
+    require_some(tensors);
+    row_blocks(side, tensors[0], side == input ? arguments.input_splits : arguments.output_splits);
+  } else {
+    equal_blocks(side, tensors);
+  }
 }
 
 void CallBuilder::require_own_blocks_agree() {
-  if (call_.kind != CallKind::all_to_all) return;
+  if (!type_.takes_splits()) return;
   const std::int64_t sent = call_.block_count(call_.inputs, rank());
   const std::int64_t received = call_.block_count(call_.outputs, rank());
   if (sent != received) {
@@ -205,7 +247,7 @@ void CallBuilder::require_legal_overlap() {
   if (outputs.size() + inputs.size() < 2) return;
 
   // In the in-place form, this rank's block is the same on both sides. It then counts as output.
-  if (call_.kind != CallKind::all_to_all && !inputs.empty() && !outputs.empty()) {
+  if (!type_.takes_splits() && !inputs.empty() && !outputs.empty()) {
     const auto parts = static_cast<std::size_t>(call_.parts);
     const auto own = [&](pooled::Vector<Extent>& side) {
       return std::span(side).subspan(
@@ -224,18 +266,59 @@ void CallBuilder::require_legal_overlap() {
   if (overlap == Overlap::input_and_output) {
     reject(caller_.site, "{}: expected an input and an output that are apart{}, but they overlap",
            caller_.name,
-           call_.kind == CallKind::all_to_all
+           type_.takes_splits()
                ? ", since it has no in-place form"
                : fmt::format(", or that share exactly the block of rank {}", rank()));
   }
 }
 
-Work CallBuilder::issue() {
+Work CallBuilder::issue(const CallArguments& arguments, bool is_blocking) {
+  if (type_.peer != PeerRole::none) peer(arguments.peer);
+  if (type_.input == Blocks::one) own_block(input, arguments.inputs);
+  if (type_.output == Blocks::one) own_block(output, arguments.outputs);
+  if (is_wide(type_.input)) wide_side(input, type_.input, arguments);
+  if (is_wide(type_.output)) wide_side(output, type_.output, arguments);
+  if (type_.is_in_place()) in_place();
+  if (type_.reduces) op(arguments.op);
   require_own_blocks_agree();
   require_legal_overlap();
   for (const Tensor& tensor : call_.written) ++Access::state(tensor)->storage->version;
   extents_ = {};  // A fault may stop the rank before this call, and no destructor would free them.
-  return group_->context->dispatcher().issue(group_, std::move(call_), options_);
+
+  Dispatcher& dispatcher = group_->context->dispatcher();
+  // Inside a batch the call is only collected, and the batch does the waiting.
+  const bool waits = call_.is_blocking = is_blocking && !dispatcher.in_batch();
+  Work work = dispatcher.issue(group_, std::move(call_), options_);
+  if (waits) work.wait(options_.site);
+  return work;
 }
 
-}  // namespace ranksim::detail
+}  // namespace
+
+Work issue_call(const ProcessGroup& group, CallKind kind, const CallArguments& arguments,
+                const CallOptions& options) {
+  return CallBuilder(Access::state(group), kind, options).issue(arguments, false);
+}
+
+}  // namespace detail
+
+Work ProcessGroup::issue(Kind kind, const detail::CallArguments& arguments,
+                         const CallOptions& options) const {
+  return issue_call(*this, kind, arguments, options);
+}
+
+void ProcessGroup::call(Kind kind, const detail::CallArguments& arguments,
+                        const CallOptions& options) const {
+  detail::CallBuilder(state_, kind, options).issue(arguments, true);
+}
+
+Work ProcessGroup::batch_async(const std::function<void()>& calls, CallOptions options) const {
+  return usable(state_, "batch", options.site).context->dispatcher().batch(calls, options);
+}
+
+void ProcessGroup::batch(const std::function<void()>& calls, CallOptions options) const {
+  const Work work = batch_async(calls, options);
+  if (!detail::Access::state(work)->context->dispatcher().in_batch()) work.wait(options.site);
+}
+
+}  // namespace ranksim

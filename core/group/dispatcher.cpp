@@ -101,7 +101,6 @@ Work Dispatcher::issue(const Ref<GroupState>& group, Call call, const CallOption
       RankContext::timeout_of(name_of(call.kind), options, context_->options().timeout);
   const Ref<WorkState> work = in_batch() ? batch_ : make_resource<WorkState>(*context_);
   WorkState::Part& part = part_for(*work, group);
-  call.is_blocking = is_blocking_ && !in_batch();
   call.serial = ++calls_made_;
   call.batch = in_batch() ? batch_start_ : call.serial;
   call.made_by = block_;

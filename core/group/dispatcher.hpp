@@ -41,9 +41,6 @@ class Dispatcher {
   /// Off for the calls that ranksim makes on the program's behalf.
   void set_counts_calls(bool counts) { counts_calls_ = counts; }
 
-  /// While it is on, the caller waits for each call that it issues outside a batch, at once.
-  void set_blocking(bool is_blocking) { is_blocking_ = is_blocking; }
-
   /// Called, in the background, when all of a work's operations have finished.
   void retire(const WorkState& work);
   /// For the program's end. Throws the error of a call that it has taken for finished.
@@ -75,7 +72,7 @@ class Dispatcher {
   std::string_view block_;
   std::string block_terms_;
   bool counts_calls_ = true;
-  bool is_blocking_ = false;
+
   /// Keeps a call's tensors and group alive even if the program drops its Work.
   WorkList in_flight_;
   /// Dropped later, by the program: in the background it could destroy the very communicator

@@ -1,15 +1,17 @@
 #include "core/model/call.hpp"
 
-#include <array>
+#include <algorithm>
 #include <span>
 
 namespace ranksim::detail {
 
-std::string_view name_of(CallKind kind) {
-  static constexpr std::array<std::string_view, 14> names{
-      "all_reduce", "reduce", "broadcast", "all_gather", "reduce_scatter", "gather",    "scatter",
-      "all_to_all", "send",   "recv",      "barrier",    "split",          "new_group", "subgroup"};
-  return names.at(static_cast<std::size_t>(kind));
+static_assert(std::ranges::all_of(call_types, [](const CallType& type) {
+  return &type_of(type.kind) == &type;
+}));
+
+const CallType* find_call_type(std::string_view name) {
+  const auto* const type = std::ranges::find(call_types, name, &CallType::name);
+  return type == call_types.end() || type->makes_group ? nullptr : type;
 }
 
 std::int64_t Call::block_count(std::span<const Buffer> side, int block) const {

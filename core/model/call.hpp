@@ -2,8 +2,7 @@
 
 #include <cstdint>
 #include <optional>
-#include <ranksim/reduce_op.hpp>
-#include <ranksim/tensor.hpp>
+#include <ranksim/detail/calls.hpp>
 #include <span>
 #include <string>
 #include <string_view>
@@ -14,37 +13,10 @@
 
 namespace ranksim::detail {
 
-enum class CallKind {
-  all_reduce,
-  reduce,
-  broadcast,
-  all_gather,
-  reduce_scatter,
-  gather,
-  scatter,
-  all_to_all,
-  send,
-  recv,
-  barrier,
-  split,
-  new_group,
-  subgroup,  ///< The barrier with which a subgroup begins.
-};
-
-std::string_view name_of(CallKind kind);
-
-constexpr bool is_point_to_point(CallKind kind) {
-  return kind == CallKind::send || kind == CallKind::recv;
-}
-
-constexpr bool is_in_place(CallKind kind) {
-  return kind == CallKind::all_reduce || kind == CallKind::reduce || kind == CallKind::broadcast;
-}
-
-constexpr bool is_reduction(CallKind kind) {
-  return kind == CallKind::all_reduce || kind == CallKind::reduce ||
-         kind == CallKind::reduce_scatter;
-}
+constexpr std::string_view name_of(CallKind kind) { return type_of(kind).name; }
+constexpr bool is_point_to_point(CallKind kind) { return type_of(kind).is_point_to_point(); }
+/// Null if no call that moves data or waits has that name.
+const CallType* find_call_type(std::string_view name);
 
 /// One call on a group, with its arguments checked.
 ///
@@ -54,6 +26,7 @@ constexpr bool is_reduction(CallKind kind) {
 struct Call {
   static constexpr int no_peer = -1;
 
+  const CallType& type() const { return type_of(kind); }
   /// The elements in block `block` of `side`, over all parts.
   std::int64_t block_count(std::span<const Buffer> side, int block) const;
   int blocks(std::span<const Buffer> side) const { return static_cast<int>(side.size()) / parts; }
@@ -62,7 +35,7 @@ struct Call {
   /// The buffers that hold this rank's data before the call.
   std::span<const Buffer> sources() const {
     if (read.empty()) return {};
-    return is_in_place(kind) ? outputs : inputs;
+    return type().is_in_place() ? outputs : inputs;
   }
   /// The buffers that the call fills in on this rank.
   std::span<const Buffer> results() const {

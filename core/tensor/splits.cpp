@@ -7,7 +7,7 @@ namespace ranksim {
 namespace detail {
 namespace {
 
-void require_splits_cover(std::int64_t rows, const std::vector<std::int64_t>& splits, int parts,
+void require_splits_cover(std::int64_t rows, std::span<const std::int64_t> splits, int parts,
                           Caller caller, std::string_view role) {
   if (std::ssize(splits) != parts) {
     reject(caller.site, "{}: expected {} for {}, one for each rank, got {}", caller.name,
@@ -33,7 +33,7 @@ void require_splits_cover(std::int64_t rows, const std::vector<std::int64_t>& sp
 
 }  // namespace
 
-SplitOffsets split_rows(const Shape& shape, const std::vector<std::int64_t>& splits, int parts,
+SplitOffsets split_rows(const Shape& shape, std::span<const std::int64_t> splits, int parts,
                         Caller caller, std::string_view role) {
   if (parts < 1) reject(caller.site, "{}: expected 1 part or more, got {}", caller.name, parts);
   if (shape.empty()) {

@@ -7,7 +7,7 @@
 namespace ranksim::detail {
 
 /// `ranksim::split_offsets`, for a call whose errors name its own argument, `role`.
-SplitOffsets split_rows(const Shape& shape, const std::vector<std::int64_t>& splits, int parts,
+SplitOffsets split_rows(const Shape& shape, std::span<const std::int64_t> splits, int parts,
                         Caller caller, std::string_view role);
 
 }  // namespace ranksim::detail

@@ -141,7 +141,7 @@ class BufferRaceCheck final : public Check {
       }
     };
     add(call.written, true);
-    if (!is_in_place(call.kind) || call.written.empty()) add(call.read, false);
+    if (!call.type().is_in_place() || call.written.empty()) add(call.read, false);
 
     for (const Loan& loan : loans) {
       if (const Loan* const rival = rank.loans.find_rival(loan.extent, loan.is_output, &loan)) {

@@ -19,10 +19,10 @@ CallTerms::CallTerms(const Call& call)
       list(call.members.begin(), call.members.end()),
       fused(call.fused),
       of_block(call.block_terms) {
-  // In these, each pair of ranks has a size of its own, which the check compares apart.
-  if (kind == CallKind::gather || kind == CallKind::scatter || kind == CallKind::all_to_all) return;
+  // The check compares those sizes apart.
+  if (call.type().is_pairwise()) return;
 
-  const bool by_inputs = call.kind == CallKind::send || call.kind == CallKind::reduce_scatter;
+  const bool by_inputs = call.outputs.empty() || is_wide(call.type().input);
   const std::span<const Buffer> side = by_inputs ? call.inputs : call.outputs;
   if (side.empty()) return;
   count = call.block_count(side, 0);

@@ -201,11 +201,10 @@ class MismatchCheck final : public Check {
     Pairing& pairing = open_[key];
     if (pairing.add(call, issuer) && pairing.sides.size() <= 2 && !compare_pair_counts(pairing, ""))
       pairing.order = moment.order;
-    if (call.kind == CallKind::gather || call.kind == CallKind::scatter ||
-        call.kind == CallKind::all_to_all) {
+    if (call.type().is_pairwise()) {
       pairing.counts_by_group_rank[job.membership(issuer.rank, key.group)->group_rank] = {
-          issuer, counts_by_peer(call, call.inputs, call.kind != CallKind::gather),
-          counts_by_peer(call, call.outputs, call.kind != CallKind::scatter)};
+          issuer, counts_by_peer(call, call.inputs, is_wide(call.type().input)),
+          counts_by_peer(call, call.outputs, is_wide(call.type().output))};
     }
     open_.count(key, job, [&](const Pairing& complete) { judge(key, complete, job); });
   }

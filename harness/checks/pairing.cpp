@@ -15,8 +15,8 @@ using namespace detail;
 
 /// The tensors that stand for this rank's own part, and so should mean the same on every rank.
 std::span<const Tensor> own_tensors(const Call& call) {
-  if (call.kind == CallKind::all_to_all && call.read.size() != 1) return {};
-  const bool is_received = call.kind == CallKind::reduce_scatter || call.kind == CallKind::scatter;
+  if (call.type().takes_splits() && call.read.size() != 1) return {};
+  const bool is_received = is_wide(call.type().input) && !is_wide(call.type().output);
   return is_received || call.read.empty() ? call.written : call.read;
 }
 

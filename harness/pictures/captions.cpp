@@ -29,7 +29,7 @@ std::string describe_data(const Call& call) {
   for (const Buffer& buffer : call.inputs.empty() ? call.outputs : call.inputs)
     count += buffer.count;
   std::string text = fmt::format("{} of {}", count_of(count, "element"), name_of(call.dtype));
-  if (is_reduction(call.kind)) text += fmt::format(", {}", name_of(call.op));
+  if (type_of(call.kind).reduces) text += fmt::format(", {}", name_of(call.op));
   if (!tensors.front().label().empty()) text += ", " + quote(tensors.front().label());
   return text;
 }

@@ -10,35 +10,18 @@ using namespace detail;
 /// Far beyond any memory, and far from overflow.
 constexpr std::int64_t call_bytes_max = std::int64_t{1} << 50U;
 
-/// How many blocks the inputs and the outputs have.
-std::pair<int, int> blocks_of(const step::Call& call, int place, int size) {
-  const int at_root = call.peer == place ? size : 0;
-  switch (call.kind) {
-    case CallKind::all_reduce:
-    case CallKind::reduce:
-    case CallKind::broadcast:
-    case CallKind::recv: return {0, 1};
-    case CallKind::send: return {1, 0};
-    case CallKind::all_gather: return {1, size};
-    case CallKind::reduce_scatter: return {size, 1};
-    case CallKind::gather: return {1, at_root};
-    case CallKind::scatter: return {at_root, 1};
-    case CallKind::all_to_all: return {size, size};
-    case CallKind::barrier:
-    case CallKind::split:
-    case CallKind::new_group:
-    case CallKind::subgroup: break;
-  }
-  return {0, 0};
+int count_of_blocks(Blocks blocks, bool is_root, int size) {
+  if (blocks == Blocks::per_rank || (blocks == Blocks::per_rank_at_root && is_root)) return size;
+  return blocks == Blocks::one ? 1 : 0;
 }
 
 void require_counts(const step::Call& call, int place, int size) {
   const CallKind kind = call.kind;
-  const bool coalesces = kind == CallKind::all_reduce || kind == CallKind::broadcast ||
-                         kind == CallKind::all_gather || kind == CallKind::reduce_scatter;
+  const bool coalesces = type_of(kind).coalesces;
   expect_that(call.parts == 1 || (coalesces && call.parts > 1), "{} to have 1 part{}, got {}",
               name_of(kind), coalesces ? " or more" : "", call.parts);
-  const auto [inputs, outputs] = blocks_of(call, place, size);
+  const int inputs = count_of_blocks(type_of(kind).input, call.peer == place, size);
+  const int outputs = count_of_blocks(type_of(kind).output, call.peer == place, size);
   const std::int64_t parts = call.parts;
   expect_that(
       std::ssize(call.inputs) == inputs * parts && std::ssize(call.outputs) == outputs * parts,
@@ -56,8 +39,7 @@ void require_counts(const step::Call& call, int place, int size) {
 
 void require_arguments(const step::Call& call, int size) {
   const CallKind kind = call.kind;
-  if (is_point_to_point(kind) || kind == CallKind::reduce || kind == CallKind::broadcast ||
-      kind == CallKind::gather || kind == CallKind::scatter) {
+  if (type_of(kind).peer != PeerRole::none) {
     expect_that(call.peer >= 0 && call.peer < size, "{} to have a peer from 0 to {}, got {}",
                 name_of(kind), size - 1, call.peer);
   }

@@ -3,6 +3,7 @@
 #include <array>
 #include <string_view>
 
+#include "core/support/tables.hpp"
 #include "harness/replay/steps.hpp"
 
 // The stored names of steps and of their fields, once for both reading and writing.
@@ -18,11 +19,7 @@ inline constexpr std::array<std::string_view, std::variant_size_v<Step::Action>>
     "group",   "restart",     "stop",        "overflow"};
 
 // Each in the order of its enum.
-constexpr auto names_of(detail::CallKind) {
-  return std::to_array<std::string_view>(
-      {"all_reduce", "reduce", "broadcast", "all_gather", "reduce_scatter", "gather", "scatter",
-       "all_to_all", "send", "recv", "barrier", "split", "new_group", "subgroup"});
-}
+constexpr auto names_of(detail::CallKind) { return detail::names_in(detail::call_types); }
 constexpr auto names_of(DType) {
   return std::to_array<std::string_view>({"bool", "int8", "uint8", "int32", "uint32", "int64",
                                           "uint64", "float8_e4m3", "float8_e5m2", "float16",

@@ -23,7 +23,7 @@ class Planner {
         op_(call.op) {}
 
   void add_call(Numerics numerics) {
-    if (is_reduction(call_->kind)) choose_op(numerics);
+    if (type_of(call_->kind).reduces) choose_op(numerics);
     switch (call_->kind) {
       case CallKind::all_reduce:
       case CallKind::reduce:
@@ -91,7 +91,7 @@ class Planner {
     std::byte* const packed =
         packs && !side.empty() ? scratch(total_count(side) * width_) : nullptr;
     const bool is_output = &side == &call_->outputs;
-    const bool is_read = !call_->read.empty() && (!is_output || is_in_place(call_->kind));
+    const bool is_read = !call_->read.empty() && (!is_output || type_of(call_->kind).is_in_place());
     const bool is_written = !call_->written.empty() && is_output;
 
     std::vector<Buffer> blocks;
@@ -156,8 +156,8 @@ class Planner {
       return side[is_for_root ? 0 : static_cast<std::size_t>(peer)];
     };
     for (int peer = 0; peer < size_; ++peer) {
-      const Buffer leaving = block_for(inputs, call_->kind == CallKind::gather, peer);
-      const Buffer arriving = block_for(outputs, call_->kind == CallKind::scatter, peer);
+      const Buffer leaving = block_for(inputs, call_->type().input == Blocks::one, peer);
+      const Buffer arriving = block_for(outputs, call_->type().output == Blocks::one, peer);
       if (peer == rank_) {
         stage_->before.push_back({arriving.data, leaving.data, leaving.count * width_});
         continue;

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <climits>
 
+#include "core/group/call_builder.hpp"
 #include "core/model/call.hpp"
 #include "core/numerics/convert.hpp"
-#include "core/support/assert.hpp"
 #include "scenarios/language/script.hpp"
 
 // The arguments of a call are the program's to get wrong, so a root outside its group or a dtype
@@ -11,7 +11,9 @@
 namespace ranksim::scenarios {
 namespace {
 
-using detail::CallKind;
+using detail::Blocks;
+using detail::CallType;
+using detail::PeerRole;
 using Splits = ProcessGroup::Splits;
 
 /// `group`, `timeout` and `async`.
@@ -108,65 +110,31 @@ Splits read_splits(const std::optional<Value>& value) {
   return splits;
 }
 
-CallKind kind_named(std::string_view verb) {
-  auto kind = CallKind::all_reduce;
-  while (name_of(kind) != verb) kind = static_cast<CallKind>(static_cast<int>(kind) + 1);
-  return kind;
-}
-
-std::vector<std::string_view> keys_of(CallKind kind) {
-  switch (kind) {
-    case CallKind::all_reduce: return {"tensor", "op", "factor"};
-    case CallKind::reduce: return {"tensor", "root", "op", "factor"};
-    case CallKind::broadcast: return {"tensor", "root"};
-    case CallKind::all_gather: return {"input", "output"};
-    case CallKind::reduce_scatter: return {"input", "output", "op", "factor"};
-    case CallKind::gather:
-    case CallKind::scatter: return {"input", "output", "root"};
-    case CallKind::all_to_all: return {"input", "output", "input_splits", "output_splits"};
-    case CallKind::send: return {"tensor", "to"};
-    case CallKind::recv: return {"tensor", "from"};
-    default: return {};
-  }
+/// The key of one side's tensor.
+std::string_view key_of(const CallType& type, std::string_view side) {
+  return type.input == Blocks::none || type.output == Blocks::none ? "tensor" : side;
 }
 
 struct CallStep {
   void operator()(Frame& frame) const {
     settings.run(frame, [&](const ProcessGroup& group, const CallOptions& options) {
-      return issue(frame, group, options);
+      const int other = peer.in(group);
+      // Off the root, the root's tensor need not exist.
+      const auto tensor = [&](const std::optional<Symbol>& symbol, Blocks blocks) {
+        const bool is_needed = blocks != Blocks::per_rank_at_root || other == group.rank();
+        return symbol && is_needed ? frame.tensor(*symbol, options.site) : Tensor();
+      };
+      const Tensor in = tensor(input, type->input);
+      const Tensor out = tensor(output, type->output);
+      return issue_call(group, type->kind, {out, in, false, other, op, output_splits, input_splits},
+                        options);
     });
   }
 
-  Work issue(const Frame& frame, const ProcessGroup& group, const CallOptions& options) const {
-    const int other = peer.in(group);
-    // Off the root, the root's tensor of a gather or scatter need not exist.
-    const auto tensor = [&](const std::optional<Symbol>& symbol, CallKind only_at_root_of) {
-      const bool is_needed = symbol && (kind != only_at_root_of || other == group.rank());
-      return is_needed ? frame.tensor(*symbol, options.site) : Tensor();
-    };
-    const Tensor in = tensor(input, CallKind::scatter);
-    const Tensor out = tensor(output, CallKind::gather);
-    switch (kind) {
-      case CallKind::all_reduce: return group.all_reduce_async(in, op, options);
-      case CallKind::reduce: return group.reduce_async(in, other, op, options);
-      case CallKind::broadcast: return group.broadcast_async(in, other, options);
-      case CallKind::all_gather: return group.all_gather_async(out, in, options);
-      case CallKind::reduce_scatter: return group.reduce_scatter_async(out, in, op, options);
-      case CallKind::gather: return group.gather_async(out, in, other, options);
-      case CallKind::scatter: return group.scatter_async(out, in, other, options);
-      case CallKind::all_to_all:
-        return group.all_to_all_async(out, in, output_splits, input_splits, options);
-      case CallKind::send: return group.send_async(in, other, options);
-      case CallKind::recv: return group.recv_async(in, other, options);
-      case CallKind::barrier: return group.barrier_async(options);
-      default: detail::broken_invariant("no verb makes this call");
-    }
-  }
-
-  CallKind kind;
+  const CallType* type;
   CallSettings settings;
   ReduceOp op;
-  std::optional<Symbol> input{};  // Or the call's only tensor.
+  std::optional<Symbol> input{};
   std::optional<Symbol> output{};
   Peer peer{};
   Splits input_splits{};
@@ -175,28 +143,34 @@ struct CallStep {
 
 }  // namespace
 
-Action read_call(const StepSource& source) {
-  const CallKind kind = kind_named(source.arguments.name());
-  std::vector<std::string_view> keys = keys_of(kind);
-  const auto takes = [&keys](std::string_view key) { return std::ranges::count(keys, key) > 0; };
-  std::ranges::copy(call_setting_keys, std::back_inserter(keys));
-  const Fields fields(source.arguments, keys);
-  const Symbols& tensors = source.declarations.tensors;
+std::vector<std::string_view> keys_of(const CallType& type) {
+  std::vector<std::string_view> keys;
+  if (type.input != Blocks::none) keys.push_back(key_of(type, "input"));
+  if (type.output != Blocks::none) keys.push_back(key_of(type, "output"));
+  if (type.has_root()) keys.emplace_back("root");
+  if (type.is_point_to_point()) keys.emplace_back(type.peer == PeerRole::receiver ? "to" : "from");
+  if (type.reduces) keys.insert(keys.end(), {"op", "factor"});
+  if (type.takes_splits()) keys.insert(keys.end(), {"input_splits", "output_splits"});
+  keys.insert(keys.end(), call_setting_keys.begin(), call_setting_keys.end());
+  return keys;
+}
 
-  CallStep step{kind, CallSettings(fields, source), read_op(fields)};
-  if (takes("tensor")) step.input = tensors.find(fields.require("tensor"));
-  if (takes("input")) {
+Action read_call(const StepSource& source) {
+  const CallType& type = *detail::find_call_type(source.arguments.name());
+  const Fields fields(source.arguments, keys_of(type));
+  const auto side = [&](std::string_view key, Blocks blocks) -> std::optional<Symbol> {
     // The root's side may be left out of a step that `only` keeps from the root.
-    const auto side = [&](std::string_view key, CallKind optional_in) -> std::optional<Symbol> {
-      if (kind == optional_in && !fields.find(key)) return std::nullopt;
-      return tensors.find(fields.require(key));
-    };
-    step.input = side("input", CallKind::scatter);
-    step.output = side("output", CallKind::gather);
-  }
+    if (blocks == Blocks::none || (blocks == Blocks::per_rank_at_root && !fields.find(key)))
+      return std::nullopt;
+    return source.declarations.tensors.find(fields.require(key_of(type, key)));
+  };
+  CallStep step{&type, CallSettings(fields, source), read_op(fields), side("input", type.input),
+                side("output", type.output)};
   if (const auto root = fields.find("root")) step.peer.rank = read_rank(*root, source.declarations);
-  if (takes("to")) step.peer = Peer::read(fields.require("to"), source.declarations);
-  if (takes("from")) step.peer = Peer::read(fields.require("from"), source.declarations);
+  if (type.is_point_to_point()) {
+    step.peer = Peer::read(fields.require(type.peer == PeerRole::receiver ? "to" : "from"),
+                           source.declarations);
+  }
   step.input_splits = read_splits(fields.find("input_splits"));
   step.output_splits = read_splits(fields.find("output_splits"));
   return step;

@@ -138,6 +138,8 @@ Action read_check(const StepSource& source);
 
 // call_steps.cpp
 inline constexpr std::array<std::string_view, 3> call_setting_keys{"group", "timeout", "async"};
+/// Those of that call's verb.
+std::vector<std::string_view> keys_of(const detail::CallType& type);
 Action read_call(const StepSource& source);
 Action read_batch(const StepSource& source);
 Action read_wait(const StepSource& source);

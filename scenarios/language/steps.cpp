@@ -45,45 +45,43 @@ struct Verb {
   Kind kind = Kind::other;
 };
 
-// `repeat` comes before `steps`, which is its argument where a step has both.
-constexpr std::array<Verb, 25> verbs{{
-    {"tensor", read_tensor},
-    {"fill", read_fill},
-    {"check", read_check},
-    {"output", read_output},
-    {"all_reduce", read_call, Verb::Kind::call},
-    {"reduce", read_call, Verb::Kind::call},
-    {"broadcast", read_call, Verb::Kind::call},
-    {"all_gather", read_call, Verb::Kind::call},
-    {"reduce_scatter", read_call, Verb::Kind::call},
-    {"gather", read_call, Verb::Kind::call},
-    {"scatter", read_call, Verb::Kind::call},
-    {"all_to_all", read_call, Verb::Kind::call},
-    {"send", read_call, Verb::Kind::call},
-    {"recv", read_call, Verb::Kind::call},
-    {"barrier", read_call, Verb::Kind::call},
-    {"batch", read_batch},
-    {"wait", read_wait},
-    {"compute", read_compute},
-    {"repeat", read_repeat, Verb::Kind::block},
-    {"steps", read_block, Verb::Kind::block},
-    {"mean_var", read_mean_var},
-    {"store_set", read_store_set},
-    {"store_get", read_store_get},
-    {"store_add", read_store_add},
-    {"store_wait", read_store_wait},
-}};
+std::vector<Verb> list_verbs() {
+  // `repeat` comes before `steps`, which is its argument where a step has both.
+  std::vector<Verb> all{{"tensor", read_tensor},
+                        {"fill", read_fill},
+                        {"check", read_check},
+                        {"output", read_output},
+                        {"batch", read_batch},
+                        {"wait", read_wait},
+                        {"compute", read_compute},
+                        {"repeat", read_repeat, Verb::Kind::block},
+                        {"steps", read_block, Verb::Kind::block},
+                        {"mean_var", read_mean_var},
+                        {"store_set", read_store_set},
+                        {"store_get", read_store_get},
+                        {"store_add", read_store_add},
+                        {"store_wait", read_store_wait}};
+  for (const detail::CallType& type : detail::call_types) {
+    if (!type.makes_group) all.push_back({type.name, read_call, Verb::Kind::call});
+  }
+  return all;
+}
+
+const std::vector<Verb>& verbs() {
+  static const std::vector<Verb> all = list_verbs();
+  return all;
+}
 
 const Verb& verb_of(const Node& step) {
-  for (const Verb& verb : verbs) {
+  for (const Verb& verb : verbs()) {
     if (step.find(verb.name) != nullptr) return verb;
   }
   const auto stranger = std::ranges::find_if(
       step.entries, [](const Node::Entry& entry) { return entry.key->text != "only"; });
   if (stranger == step.entries.end()) refuse(step.site, "a step needs a verb, such as all_reduce");
   std::vector<std::string_view> names;
-  names.reserve(verbs.size());
-  for (const Verb& verb : verbs) names.push_back(verb.name);
+  names.reserve(verbs().size());
+  for (const Verb& verb : verbs()) names.push_back(verb.name);
   const Node& key = *stranger->key;
   refuse(key.site, "there is no step {}{}", quote(key.text), suggest(key.text, names));
 }
@@ -95,7 +93,7 @@ std::vector<std::string_view> keys_of_step(const Node& step, const Verb& verb) {
   if (verb.name == "batch") std::ranges::copy(call_setting_keys, std::back_inserter(keys));
   for (const auto& [key, value] : step.entries) {
     if (std::ranges::count(keys, key->text) > 0) continue;
-    const bool is_verb = std::ranges::count(verbs, key->text, &Verb::name) > 0;
+    const bool is_verb = std::ranges::count(verbs(), key->text, &Verb::name) > 0;
     refuse(key->site, "{} cannot stand beside '{}': a step is one verb, and perhaps 'only'; {}",
            quote(key->text), verb.name,
            is_verb ? "begin another step with '-', or indent an argument"

@@ -3,6 +3,7 @@
 #include <ranksim/scenario.hpp>
 #include <set>
 
+#include "core/model/call.hpp"
 #include "harness/checks/check.hpp"
 #include "scenarios/language/rank_set.hpp"
 #include "scenarios/shrink/rewrites.hpp"
@@ -13,15 +14,18 @@ namespace {
 
 using harness::RankMap;
 
-constexpr std::array<std::string_view, 13> call_verbs{
-    "all_reduce", "reduce", "broadcast", "all_gather", "reduce_scatter", "gather",  "scatter",
-    "all_to_all", "send",   "recv",      "barrier",    "batch",          "mean_var"};
 constexpr std::array<std::string_view, 3> peer_keys{"root", "to", "from"};
 
 /// Empty for a step that makes no call.
 std::string_view call_verb_of(const Pointer& step) {
-  for (const std::string_view verb : call_verbs) {
-    if (child(step, verb) || Value(*step, "a step").is_word(verb)) return verb;
+  const auto is_the_verb = [&](std::string_view verb) {
+    return child(step, verb) || Value(*step, "a step").is_word(verb);
+  };
+  for (const std::string_view verb : {"batch", "mean_var"}) {
+    if (is_the_verb(verb)) return verb;
+  }
+  for (const detail::CallType& type : detail::call_types) {
+    if (is_the_verb(type.name)) return type.name;
   }
   return {};
 }
@@ -89,10 +93,10 @@ class Renumbering {
       if (place == RankMap::gone && key != "root") return nullptr;
       call = with(call, key, scalar(std::to_string(std::max(place, 0)), call->site));
     }
-    if (verb == "all_gather" || verb == "gather" || verb == "all_to_all")
-      note_blocks(child(call, "output"), map);
-    if (verb == "reduce_scatter" || verb == "scatter" || verb == "all_to_all")
-      note_blocks(child(call, "input"), map);
+    if (const detail::CallType* const type = detail::find_call_type(verb)) {
+      if (is_wide(type->output)) note_blocks(child(call, "output"), map);
+      if (is_wide(type->input)) note_blocks(child(call, "input"), map);
+    }
     return with(step, verb, call);
   }
 

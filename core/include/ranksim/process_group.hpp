@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 #include <ranksim/call_options.hpp>
+#include <ranksim/detail/calls.hpp>
 #include <ranksim/reduce_op.hpp>
 #include <ranksim/tensor.hpp>
 #include <string_view>
@@ -52,45 +53,94 @@ class ProcessGroup {
   ProcessGroup& set_label(std::string_view label);
 
   // In place.
-  void all_reduce(Tensor tensor, ReduceOp op = ReduceOp::sum, CallOptions options = {}) const;
+  void all_reduce(Tensor tensor, ReduceOp op = ReduceOp::sum, CallOptions options = {}) const {
+    call(Kind::all_reduce, {.outputs = tensor, .op = op}, options);
+  }
   /// Only the root's tensor changes.
-  void reduce(Tensor tensor, int root, ReduceOp op = ReduceOp::sum, CallOptions options = {}) const;
-  void broadcast(Tensor tensor, int root, CallOptions options = {}) const;
+  void reduce(Tensor tensor, int root, ReduceOp op = ReduceOp::sum,
+              CallOptions options = {}) const {
+    call(Kind::reduce, {.outputs = tensor, .peer = root, .op = op}, options);
+  }
+  void broadcast(Tensor tensor, int root, CallOptions options = {}) const {
+    call(Kind::broadcast, {.outputs = tensor, .peer = root}, options);
+  }
 
   // One side of each call below has a block per rank: equal parts of one tensor, or a list whose
   // sizes may differ. The other side may be exactly this rank's block (the in-place form), except
   // in all_to_all. No other overlap is allowed.
-  void all_gather(Tensor output, Tensor input, CallOptions options = {}) const;
-  void all_gather(const Tensors& outputs, Tensor input, CallOptions options = {}) const;
+  void all_gather(Tensor output, Tensor input, CallOptions options = {}) const {
+    call(Kind::all_gather, {.outputs = output, .inputs = input}, options);
+  }
+  void all_gather(const Tensors& outputs, Tensor input, CallOptions options = {}) const {
+    call(Kind::all_gather, {.outputs = outputs, .inputs = input, .is_listed = true}, options);
+  }
   void reduce_scatter(Tensor output, Tensor input, ReduceOp op = ReduceOp::sum,
-                      CallOptions options = {}) const;
+                      CallOptions options = {}) const {
+    call(Kind::reduce_scatter, {.outputs = output, .inputs = input, .op = op}, options);
+  }
   void reduce_scatter(Tensor output, const Tensors& inputs, ReduceOp op = ReduceOp::sum,
-                      CallOptions options = {}) const;
+                      CallOptions options = {}) const {
+    call(Kind::reduce_scatter, {.outputs = output, .inputs = inputs, .is_listed = true, .op = op},
+         options);
+  }
   /// Off the root, `output` is ignored and may be null, and `outputs` must be empty.
-  void gather(Tensor output, Tensor input, int root, CallOptions options = {}) const;
-  void gather(const Tensors& outputs, Tensor input, int root, CallOptions options = {}) const;
+  void gather(Tensor output, Tensor input, int root, CallOptions options = {}) const {
+    call(Kind::gather, {.outputs = output, .inputs = input, .peer = root}, options);
+  }
+  void gather(const Tensors& outputs, Tensor input, int root, CallOptions options = {}) const {
+    call(Kind::gather, {.outputs = outputs, .inputs = input, .is_listed = true, .peer = root},
+         options);
+  }
   /// Off the root, `input` is ignored and may be null, and `inputs` must be empty.
-  void scatter(Tensor output, Tensor input, int root, CallOptions options = {}) const;
-  void scatter(Tensor output, const Tensors& inputs, int root, CallOptions options = {}) const;
-  void all_to_all(Tensor output, Tensor input, CallOptions options = {}) const;
+  void scatter(Tensor output, Tensor input, int root, CallOptions options = {}) const {
+    call(Kind::scatter, {.outputs = output, .inputs = input, .peer = root}, options);
+  }
+  void scatter(Tensor output, const Tensors& inputs, int root, CallOptions options = {}) const {
+    call(Kind::scatter, {.outputs = output, .inputs = inputs, .is_listed = true, .peer = root},
+         options);
+  }
+  void all_to_all(Tensor output, Tensor input, CallOptions options = {}) const {
+    call(Kind::all_to_all, {.outputs = output, .inputs = input}, options);
+  }
   /// Splits count rows of dimension 0. An empty list means equal parts.
   void all_to_all(Tensor output, Tensor input, const Splits& output_splits,
-                  const Splits& input_splits, CallOptions options = {}) const;
-  void all_to_all(const Tensors& outputs, const Tensors& inputs, CallOptions options = {}) const;
+                  const Splits& input_splits, CallOptions options = {}) const {
+    call(Kind::all_to_all,
+         {.outputs = output,
+          .inputs = input,
+          .output_splits = output_splits,
+          .input_splits = input_splits},
+         options);
+  }
+  void all_to_all(const Tensors& outputs, const Tensors& inputs, CallOptions options = {}) const {
+    call(Kind::all_to_all, {.outputs = outputs, .inputs = inputs, .is_listed = true}, options);
+  }
 
   // Many tensors of one dtype, packed into one call. `outputs[i]` pairs with `inputs[i]`.
   void all_reduce_coalesced(const Tensors& tensors, ReduceOp op = ReduceOp::sum,
-                            CallOptions options = {}) const;
-  void broadcast_coalesced(const Tensors& tensors, int root, CallOptions options = {}) const;
+                            CallOptions options = {}) const {
+    call(Kind::all_reduce, {.outputs = tensors, .op = op}, options);
+  }
+  void broadcast_coalesced(const Tensors& tensors, int root, CallOptions options = {}) const {
+    call(Kind::broadcast, {.outputs = tensors, .peer = root}, options);
+  }
   void all_gather_coalesced(const Tensors& outputs, const Tensors& inputs,
-                            CallOptions options = {}) const;
+                            CallOptions options = {}) const {
+    call(Kind::all_gather, {.outputs = outputs, .inputs = inputs}, options);
+  }
   void reduce_scatter_coalesced(const Tensors& outputs, const Tensors& inputs,
-                                ReduceOp op = ReduceOp::sum, CallOptions options = {}) const;
+                                ReduceOp op = ReduceOp::sum, CallOptions options = {}) const {
+    call(Kind::reduce_scatter, {.outputs = outputs, .inputs = inputs, .op = op}, options);
+  }
 
   /// A send finishes only once its receive is posted. They pair in order; there are no tags.
-  void send(Tensor tensor, int to, CallOptions options = {}) const;
-  void recv(Tensor tensor, int from, CallOptions options = {}) const;
-  void barrier(CallOptions options = {}) const;
+  void send(Tensor tensor, int to, CallOptions options = {}) const {
+    call(Kind::send, {.inputs = tensor, .peer = to}, options);
+  }
+  void recv(Tensor tensor, int from, CallOptions options = {}) const {
+    call(Kind::recv, {.outputs = tensor, .peer = from}, options);
+  }
+  void barrier(CallOptions options = {}) const { call(Kind::barrier, {}, options); }
 
   /// Like ncclGroupStart and ncclGroupEnd: the calls that `calls` makes, on any group, return at
   /// once and are issued together when it ends. Sends and receives then run side by side, after
@@ -112,43 +162,95 @@ class ProcessGroup {
   void abort(Site site = Site::here()) const;
 
   [[nodiscard]] Work all_reduce_async(Tensor tensor, ReduceOp op = ReduceOp::sum,
-                                      CallOptions options = {}) const;
+                                      CallOptions options = {}) const {
+    return issue(Kind::all_reduce, {.outputs = tensor, .op = op}, options);
+  }
   [[nodiscard]] Work reduce_async(Tensor tensor, int root, ReduceOp op = ReduceOp::sum,
-                                  CallOptions options = {}) const;
-  [[nodiscard]] Work broadcast_async(Tensor tensor, int root, CallOptions options = {}) const;
-  [[nodiscard]] Work all_gather_async(Tensor output, Tensor input, CallOptions options = {}) const;
+                                  CallOptions options = {}) const {
+    return issue(Kind::reduce, {.outputs = tensor, .peer = root, .op = op}, options);
+  }
+  [[nodiscard]] Work broadcast_async(Tensor tensor, int root, CallOptions options = {}) const {
+    return issue(Kind::broadcast, {.outputs = tensor, .peer = root}, options);
+  }
+  [[nodiscard]] Work all_gather_async(Tensor output, Tensor input, CallOptions options = {}) const {
+    return issue(Kind::all_gather, {.outputs = output, .inputs = input}, options);
+  }
   [[nodiscard]] Work all_gather_async(const Tensors& outputs, Tensor input,
-                                      CallOptions options = {}) const;
+                                      CallOptions options = {}) const {
+    return issue(Kind::all_gather, {.outputs = outputs, .inputs = input, .is_listed = true},
+                 options);
+  }
   [[nodiscard]] Work reduce_scatter_async(Tensor output, Tensor input, ReduceOp op = ReduceOp::sum,
-                                          CallOptions options = {}) const;
+                                          CallOptions options = {}) const {
+    return issue(Kind::reduce_scatter, {.outputs = output, .inputs = input, .op = op}, options);
+  }
   [[nodiscard]] Work reduce_scatter_async(Tensor output, const Tensors& inputs,
                                           ReduceOp op = ReduceOp::sum,
-                                          CallOptions options = {}) const;
+                                          CallOptions options = {}) const {
+    return issue(Kind::reduce_scatter,
+                 {.outputs = output, .inputs = inputs, .is_listed = true, .op = op}, options);
+  }
   [[nodiscard]] Work gather_async(Tensor output, Tensor input, int root,
-                                  CallOptions options = {}) const;
+                                  CallOptions options = {}) const {
+    return issue(Kind::gather, {.outputs = output, .inputs = input, .peer = root}, options);
+  }
   [[nodiscard]] Work gather_async(const Tensors& outputs, Tensor input, int root,
-                                  CallOptions options = {}) const;
+                                  CallOptions options = {}) const {
+    return issue(Kind::gather,
+                 {.outputs = outputs, .inputs = input, .is_listed = true, .peer = root}, options);
+  }
   [[nodiscard]] Work scatter_async(Tensor output, Tensor input, int root,
-                                   CallOptions options = {}) const;
+                                   CallOptions options = {}) const {
+    return issue(Kind::scatter, {.outputs = output, .inputs = input, .peer = root}, options);
+  }
   [[nodiscard]] Work scatter_async(Tensor output, const Tensors& inputs, int root,
-                                   CallOptions options = {}) const;
-  [[nodiscard]] Work all_to_all_async(Tensor output, Tensor input, CallOptions options = {}) const;
+                                   CallOptions options = {}) const {
+    return issue(Kind::scatter,
+                 {.outputs = output, .inputs = inputs, .is_listed = true, .peer = root}, options);
+  }
+  [[nodiscard]] Work all_to_all_async(Tensor output, Tensor input, CallOptions options = {}) const {
+    return issue(Kind::all_to_all, {.outputs = output, .inputs = input}, options);
+  }
   [[nodiscard]] Work all_to_all_async(Tensor output, Tensor input, const Splits& output_splits,
-                                      const Splits& input_splits, CallOptions options = {}) const;
+                                      const Splits& input_splits, CallOptions options = {}) const {
+    return issue(Kind::all_to_all,
+                 {.outputs = output,
+                  .inputs = input,
+                  .output_splits = output_splits,
+                  .input_splits = input_splits},
+                 options);
+  }
   [[nodiscard]] Work all_to_all_async(const Tensors& outputs, const Tensors& inputs,
-                                      CallOptions options = {}) const;
+                                      CallOptions options = {}) const {
+    return issue(Kind::all_to_all, {.outputs = outputs, .inputs = inputs, .is_listed = true},
+                 options);
+  }
   [[nodiscard]] Work all_reduce_coalesced_async(const Tensors& tensors, ReduceOp op = ReduceOp::sum,
-                                                CallOptions options = {}) const;
+                                                CallOptions options = {}) const {
+    return issue(Kind::all_reduce, {.outputs = tensors, .op = op}, options);
+  }
   [[nodiscard]] Work broadcast_coalesced_async(const Tensors& tensors, int root,
-                                               CallOptions options = {}) const;
+                                               CallOptions options = {}) const {
+    return issue(Kind::broadcast, {.outputs = tensors, .peer = root}, options);
+  }
   [[nodiscard]] Work all_gather_coalesced_async(const Tensors& outputs, const Tensors& inputs,
-                                                CallOptions options = {}) const;
+                                                CallOptions options = {}) const {
+    return issue(Kind::all_gather, {.outputs = outputs, .inputs = inputs}, options);
+  }
   [[nodiscard]] Work reduce_scatter_coalesced_async(const Tensors& outputs, const Tensors& inputs,
                                                     ReduceOp op = ReduceOp::sum,
-                                                    CallOptions options = {}) const;
-  [[nodiscard]] Work send_async(Tensor tensor, int to, CallOptions options = {}) const;
-  [[nodiscard]] Work recv_async(Tensor tensor, int from, CallOptions options = {}) const;
-  [[nodiscard]] Work barrier_async(CallOptions options = {}) const;
+                                                    CallOptions options = {}) const {
+    return issue(Kind::reduce_scatter, {.outputs = outputs, .inputs = inputs, .op = op}, options);
+  }
+  [[nodiscard]] Work send_async(Tensor tensor, int to, CallOptions options = {}) const {
+    return issue(Kind::send, {.inputs = tensor, .peer = to}, options);
+  }
+  [[nodiscard]] Work recv_async(Tensor tensor, int from, CallOptions options = {}) const {
+    return issue(Kind::recv, {.outputs = tensor, .peer = from}, options);
+  }
+  [[nodiscard]] Work barrier_async(CallOptions options = {}) const {
+    return issue(Kind::barrier, {}, options);
+  }
   [[nodiscard]] Work batch_async(const std::function<void()>& calls,
                                  CallOptions options = {}) const;
   [[nodiscard]] GroupWork split_async(std::optional<int> color, int key,
@@ -159,6 +261,12 @@ class ProcessGroup {
                                          CallOptions options = {}) const;
 
  private:
+  using Kind = detail::CallKind;
+
+  Work issue(Kind kind, const detail::CallArguments& arguments, const CallOptions& options) const;
+  /// Issues it and waits.
+  void call(Kind kind, const detail::CallArguments& arguments, const CallOptions& options) const;
+
   friend struct detail::Access;
   detail::Ref<detail::GroupState> state_;
 };

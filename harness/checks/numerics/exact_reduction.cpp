@@ -39,7 +39,7 @@ void ExactReduction::add(const Call& call) {
 }
 
 std::int64_t first_result_of(const Call& call, int group_rank) {
-  if (call.kind != CallKind::reduce_scatter) return 0;
+  if (!is_wide(call.type().input)) return 0;
   return total_count(call.sources().first(static_cast<std::size_t>(group_rank) *
                                           static_cast<std::size_t>(call.parts)));
 }

@@ -86,12 +86,12 @@ class NonFiniteCheck final : public Check {
     // An infinity is the usual "nothing" of a min or a max.
     const bool is_extreme = call.op == ReduceOp::min || call.op == ReduceOp::max;
     if (std::isfinite(largest) || (is_extreme && std::isinf(largest))) return;
-    if (std::isinf(largest) && !is_reduction(call.kind) && is_a_mask(call)) return;
+    if (std::isinf(largest) && !call.type().reduces && is_a_mask(call)) return;
 
     if (bringers_.empty()) {
       key_ = key;
       order_ = moment.order;
-      is_reduced_ = is_reduction(call.kind);
+      is_reduced_ = call.type().reduces;
       call_name_ = job.call_name(call, group);
       parties_ = key.is_transfer() ? std::vector{key.to} : sorted_set(job.members(group).expand());
     }

@@ -27,7 +27,7 @@ void ReductionCheck::conclude(const JobState&, std::vector<Verdict>& verdicts) {
 }
 
 bool ReductionCheck::applies_to(const Call& call) const {
-  return is_reduction(call.kind) && call.dtype != DType::boolean && call.op != ReduceOp::min &&
+  return call.type().reduces && call.dtype != DType::boolean && call.op != ReduceOp::min &&
          call.op != ReduceOp::max && !is_bitwise(call.op.kind) && concerns(call);
 }
 

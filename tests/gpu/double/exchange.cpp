@@ -124,7 +124,7 @@ bool Exchange::deliver(const Request& request, Wire& wire) const {
   if (out == nullptr) return true;
   if (request.kind == CallKind::all_reduce) {
     all_reduce(request, all, out);
-  } else if (is_reduction(request.kind)) {
+  } else if (type_of(request.kind).reduces) {
     const bool scatters = request.kind == CallKind::reduce_scatter;
     fold(request, all, scatters ? request.count * static_cast<std::size_t>(rank_) : 0,
          request.count, rank_, 1, out);

@@ -5,7 +5,7 @@
 #include <ranksim/cli.hpp>
 #include <ranksim/errors.hpp>
 
-#include "cli/command_line.hpp"
+#include "cli/common/command.hpp"
 #include "core/memory/memory_watch.hpp"
 #include "core/support/text.hpp"
 
@@ -14,17 +14,26 @@ namespace {
 
 using namespace cli;
 
-struct Answer {
-  ExitStatus operator()(ExitStatus status) const { return status; }
-  ExitStatus operator()(const RunArguments& given) const { return run_scenarios(given); }
-  ExitStatus operator()(const ExploreArguments& given) const { return explore_scenario(given); }
-  ExitStatus operator()(const ExecArguments& given) const { return exec_ranks(given); }
-  ExitStatus operator()(const ReplayArguments& given) const { return replay_file(given); }
-  ExitStatus operator()(const ImportArguments& given) const { return import_dumps(given); }
-  ExitStatus operator()(const PrecisionArguments& given) const { return print_precision(given); }
-  ExitStatus operator()(const BenchArguments& given) const { return run_bench(given); }
-  ExitStatus operator()(const StoreArguments& given) const { serve_store(given); }
-};
+ExitStatus run_command(std::span<char*> argv) {
+  const std::array commands{make_run_command(),    make_explore_command(), make_exec_command(),
+                            make_replay_command(), make_import_command(),  make_precision_command(),
+                            make_bench_command(),  make_store_command()};
+  std::vector<Syntax> syntaxes;
+  for (const auto& command : commands) {
+    command->program = argv.empty() ? "ranksim" : argv.front();
+    syntaxes.push_back(command->syntax());
+  }
+  const Syntax program{
+      "ranksim",
+      "Deterministic simulation testing for distributed GPU training",
+      {},
+      {"run crash.yaml", "explore race.yaml --record race.ranksim",
+       "replay race.ranksim --html race.html", "exec --ranks 8 -- python train.py"},
+      "'ranksim SUBCOMMAND --help' has each one's flags. An install has scenario files to try in\n"
+      "share/ranksim/scenarios."};
+  const std::optional<std::size_t> chosen = parse_command(program, syntaxes, argv);
+  return chosen ? commands.at(*chosen)->run() : passed;
+}
 
 int complain(const std::exception& error, ExitStatus status) {
   fmt::print(stderr, "error: {}\n", detail::printable(error.what()));
@@ -33,7 +42,7 @@ int complain(const std::exception& error, ExitStatus status) {
 
 int answer(std::span<char*> argv) {
   try {
-    return std::visit(Answer{}, read_command_line(argv));
+    return run_command(argv);
   } catch (const UsageError& error) {
     return complain(error, bad_input);
   } catch (const BackendUnavailableError& error) {

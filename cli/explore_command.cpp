@@ -1,11 +1,11 @@
-#include "cli/explore_command.hpp"
-
 #include <unistd.h>
 
 #include <algorithm>
 #include <filesystem>
 
+#include "cli/common/command.hpp"
 #include "cli/common/report_stream.hpp"
+#include "cli/common/scenario_input.hpp"
 #include "harness/recording/whole_file.hpp"
 #include "harness/report/report.hpp"
 #include "harness/report/terminal.hpp"
@@ -19,13 +19,32 @@ namespace {
 
 using namespace harness;
 
-SearchOptions search_options(const ExploreArguments& arguments) {
-  SearchOptions search = arguments.search.read();
-  search.record = arguments.record;
-  search.patience =
-      parse_flag("--patience", arguments.patience, detail::parse_timeout).value_or(search.patience);
-  return search;
-}
+struct ExploreCommand final : Command {
+  Syntax syntax() override {
+    Flags all{{"FILE", "", "A scenario file", as_typed(file), Flag::Count::one}};
+    searching.add_to(all, "How many, from the file's on (default: 1000)", false);
+    all.push_back(switch_flag("--no-shrink", "Show the first failure as it is", skips_shrinking));
+    all.back().excludes = "--shrunk";
+    flags.add_to(all, OptionFlags::Use::search);
+    all.push_back(path_flag("--record", "Write a recording of the run that is shown",
+                            searching.options.record));
+    all.push_back(path_flag("--shrunk", "Write the shrunk scenario here", shrunk));
+    all.push_back(json_flag());
+    return {"explore",
+            "Run a scenario on many seeds, and shrink the first failure",
+            all,
+            {"explore race.yaml",
+             "explore race.yaml --seeds 200 --record race.ranksim --shrunk small.yaml"},
+            exit_statuses};
+  }
+  ExitStatus run() const override;
+
+  std::string file;
+  OptionFlags flags;
+  SearchFlags searching;
+  bool skips_shrinking = false;
+  std::string shrunk;
+};
 
 std::string header_for(const Provenance& original, const Finding& finding) {
   const FindingSite* const site = main_site_of(finding);
@@ -37,14 +56,14 @@ std::string header_for(const Provenance& original, const Finding& finding) {
 }
 
 /// Where the shrunk scenario goes: where it is asked for, or else beside its recording.
-std::string place_for_scenario(const ExploreArguments& arguments, const SearchOptions& search,
+std::string place_for_scenario(const ExploreCommand& arguments, const SearchOptions& search,
                                const Provenance& original, const Report& report) {
   if (!arguments.shrunk.empty() || search.record_dir.empty()) return arguments.shrunk;
   return place_in(search.record_dir, original.title(), fmt::format("-{:.8}.yaml", report.digest));
 }
 
 /// Writes the shrunk scenario, and returns the recording of that file, which has lines of its own.
-Recording file_shrunk(const ExploreArguments& arguments, const SearchOptions& search,
+Recording file_shrunk(const ExploreCommand& arguments, const SearchOptions& search,
                       const Provenance& original, Searched& searched) {
   Exploration& exploration = searched.exploration;
   Provenance shrunk{.text = header_for(original, exploration.findings.front()) +
@@ -65,37 +84,37 @@ Recording file_shrunk(const ExploreArguments& arguments, const SearchOptions& se
                        carry_out_apart(scenario.options, scenario.program, search.patience));
 }
 
-std::string replay_command(const ExploreArguments& arguments, const Searched& searched) {
+std::string replay_command(const ExploreCommand& arguments, const Searched& searched) {
   const Exploration& exploration = searched.exploration;
   if (!exploration.recording.empty())
-    return replay_command_for(arguments.command, exploration.recording);
+    return replay_command_for(arguments.program, exploration.recording);
   if (!exploration.scenario.empty())
-    return run_command_for(arguments.command, exploration.scenario, {}, exploration.seed);
-  return run_command_for(arguments.command, arguments.file, arguments.flags,
+    return run_command_for(arguments.program, exploration.scenario, {}, exploration.seed);
+  return run_command_for(arguments.program, arguments.file, arguments.flags,
                          searched.wrong_seed.value_or(exploration.seed));
 }
 
-}  // namespace
-
-ExitStatus explore_scenario(const ExploreArguments& arguments) {
-  const SearchOptions search = search_options(arguments);
-  require_distinct({arguments.file, arguments.record, arguments.shrunk});
-  const ReportStream stream(arguments.json);
-  const ScenarioInput input(arguments.file, arguments.flags, std::nullopt);
+ExitStatus ExploreCommand::run() const {
+  SearchOptions search = searching.options;
+  search.shrink = !skips_shrinking;
+  search.patience = flags.values().limits.patience.value_or(search.patience);
+  require_distinct({file, search.record, shrunk});
+  const ReportStream stream(json);
+  const ScenarioInput input(file, flags);
   const Subject subject{input.scenario.options, input.scenario.program};
   validate_search(subject.options, search);
-  require_writable(arguments.shrunk, shrunk_output);
+  require_writable(shrunk, shrunk_output);
   const posix::Interruption interruption;
-  if (!arguments.json) stream.write(input.title());
+  if (!json) stream.write(input.title());
 
   Searched searched =
       search_seeds(subject, std::make_shared<scenarios::ScenarioDraft>(input.document), search,
-                   {.shrinks_expected = !arguments.shrunk.empty()});
+                   {.shrinks_expected = !shrunk.empty()});
   Exploration& exploration = searched.exploration;
   const Recording recording =
-      searched.shrunk ? file_shrunk(arguments, search, input.provenance, searched)
+      searched.shrunk ? file_shrunk(*this, search, input.provenance, searched)
                       : Recording::of(exploration.options, input.provenance, searched.outcome);
-  if (!arguments.shrunk.empty() && !searched.shrunk && exploration.passed()) {
+  if (!shrunk.empty() && !searched.shrunk && exploration.passed()) {
     fmt::print(stderr, "warning: no run had an error, so nothing was shrunk{}\n",
                exploration.warnings.empty() ? "" : "; `strict: true` makes errors of warnings");
   }
@@ -109,11 +128,15 @@ ExitStatus explore_scenario(const ExploreArguments& arguments) {
   }
 
   const TextOptions style{.color = takes_color(STDOUT_FILENO),
-                          .replay_command = replay_command(arguments, searched),
+                          .replay_command = replay_command(*this, searched),
                           .sources = input.provenance.sources()};
-  stream.write(arguments.json ? exploration.to_json() + "\n" : exploration.to_text(style));
+  stream.write(json ? exploration.to_json() + "\n" : exploration.to_text(style));
   if (unsaved) std::rethrow_exception(unsaved);
   return exploration.as_expected() ? passed : failed;
 }
+
+}  // namespace
+
+std::unique_ptr<Command> make_explore_command() { return std::make_unique<ExploreCommand>(); }
 
 }  // namespace ranksim::cli

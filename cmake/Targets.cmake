@@ -7,10 +7,28 @@ function(ranksim_unite_folders target)
     cmake_path(ABSOLUTE_PATH source NORMALIZE)
     cmake_path(GET source PARENT_PATH folder)
     cmake_path(GET folder FILENAME group)
+    if(DEFINED unit_of_${target}_${group})
+      set(group ${unit_of_${target}_${group}})
+    endif()
     set_property(SOURCE ${source} PROPERTY UNITY_GROUP ${group})
   endforeach()
-  # GCC takes an included source for a header, whose unnamed namespace would be a mistake.
-  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+  # GCC takes an included source for a header, whose unnamed namespace would be a mistake. And it
+  # would spend a tenth of its time collecting garbage, to stay under a gigabyte.
+  target_compile_options(${target} PRIVATE "$<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage;--param=ggc-min-heapsize=1048576>")
+endfunction()
+
+# Compiles these folders of ranksim_<library> as the one file `unit`. LIGHT ones take no part in a
+# run's inner loops, and a release optimises them only lightly, which takes half the time.
+function(ranksim_unit library unit)
+  cmake_parse_arguments(PARSE_ARGV 2 arg LIGHT "" "")
+  foreach(folder IN LISTS arg_UNPARSED_ARGUMENTS)
+    set(unit_of_ranksim_${library}_${folder} ${unit} PARENT_SCOPE)
+  endforeach()
+  if(arg_LIGHT)
+    set_property(
+      SOURCE ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/ranksim_${library}.dir/Unity/unity_${unit}_cxx.cxx
+      PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
+  endif()
 endfunction()
 
 # The settings of every target that is built from ranksim's own sources.

@@ -1,4 +1,6 @@
 ranksim_library(core)
+ranksim_unit(core values support numerics model kernels context memory tensor)
+ranksim_unit(core calls net store algorithms engine group rank)
 target_include_directories(ranksim_core SYSTEM PRIVATE ${RANKSIM_XXHASH_INCLUDE_DIR})
 target_link_libraries(ranksim_core PUBLIC Eigen3::Eigen PRIVATE hwy::hwy)
 set_property(SOURCE support/version.cpp PROPERTY COMPILE_DEFINITIONS

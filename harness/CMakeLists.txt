@@ -1,8 +1,12 @@
 ranksim_library(harness EXCEPT ^gtest/)
+ranksim_unit(harness checks state run numerics sampler)
+ranksim_unit(harness reports LIGHT diagnosis report pictures recording replay)
+ranksim_unit(harness search LIGHT sandbox flags)
 target_link_libraries(
   ranksim_harness
   PUBLIC ranksim_training
-  PRIVATE ranksim_emulator ranksim_posix ranksim_real $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+  PRIVATE ranksim_emulator ranksim_posix ranksim_real $<BUILD_INTERFACE:CLI11::CLI11>
+          $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 add_subdirectory(pictures)
 
 ranksim_library(gtest FROM gtest EXCEPT main.cpp$)

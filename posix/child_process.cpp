@@ -1,11 +1,33 @@
 #include "posix/child_process.hpp"
 
 #include <fmt/core.h>
+#include <sys/prctl.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <cstring>
+#include <iostream>
+
+#include "posix/descriptor.hpp"
 
 namespace ranksim::posix {
+
+pid_t start_process(std::string_view what, Tie tie, const std::function<void()>& body) {
+  // What is still buffered would be printed by the child too.
+  std::cout.flush();
+  std::fflush(nullptr);
+  const pid_t parent = getpid();
+  const pid_t child = checked(fork(), fmt::format("starting {}", what));
+  if (child != 0) return child;
+  if (tie == Tie::own_session) {
+    setsid();
+  } else if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent) {
+    _exit(1);
+  }
+  // No exception may take the child back into its parent's code.
+  [&]() noexcept { body(); }();
+  _exit(0);
+}
 
 siginfo_t wait_for(pid_t id, int changes) {
   siginfo_t news{};

@@ -1,4 +1,6 @@
 ranksim_library(real EXCEPT ^gpu/)
+ranksim_unit(real sockets journal)
+ranksim_unit(real launch LIGHT gpu real)
 target_link_libraries(ranksim_real PUBLIC ranksim_core PRIVATE ranksim_posix Threads::Threads)
 
 if(NOT RANKSIM_HAS_CUDA)

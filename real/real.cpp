@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 #include <sys/resource.h>
 
+#include "core/model/faults.hpp"
 #include "core/store/service.hpp"
+#include "core/support/text.hpp"
 #include "real/launch/job_member.hpp"
 #include "real/launch/supervisor.hpp"
 
@@ -20,14 +22,20 @@ void require_injectable(const Fault& fault, const Options& options, bool is_laun
     const std::string place =
         terms.file.empty() ? "" : fmt::format("{}:{}: ", terms.file, terms.line);
     throw Unsupported(fmt::format("{}the {} backend cannot inject {}: {}", place,
-                                  name_of(*options.backend), fault.to_string(), cause));
+                                  name_of(*options.backend), fault.to_string(), cause),
+                      {"", terms.line});
   };
-  using Kind = Fault::Kind;
-  if (terms.kind != Kind::crash && terms.kind != Kind::hang && terms.kind != Kind::slow)
-    refuse("real processes take only crash, hang and slow; the emulator takes all");
+  if (!type_of(fault).has_signal) {
+    std::vector<std::string_view> names;
+    for (const FaultType& type : fault_types) {
+      if (type.has_signal) names.push_back(type.name);
+    }
+    refuse(
+        fmt::format("real processes take only {}; the emulator takes all", format_choices(names)));
+  }
   if (terms.start && terms.start->kind == Fault::Start::Kind::at_event)
     refuse("real events have no fixed order; start it at a time or a call");
-  if (is_launched && terms.kind != Kind::slow && !terms.duration)
+  if (is_launched && type_of(fault).stops_ranks() && !terms.duration)
     refuse("it ends in a kill, which is not for one rank of a launcher's job to do; run it alone");
 }
 

@@ -1,9 +1,11 @@
 ranksim_library(scenarios)
+ranksim_unit(scenarios language scenarios shrink)
+ranksim_unit(scenarios workloads training)
 # Findings then name the built-in workloads' lines alike in every build.
 target_compile_options(ranksim_scenarios PRIVATE -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
 # yaml-cpp's target gained its namespace in 0.8.
 target_link_libraries(
   ranksim_scenarios
   PUBLIC ranksim_harness
-  PRIVATE $<IF:$<TARGET_EXISTS:yaml-cpp::yaml-cpp>,yaml-cpp::yaml-cpp,yaml-cpp>
+  PRIVATE ICU::i18n ICU::uc $<IF:$<TARGET_EXISTS:yaml-cpp::yaml-cpp>,yaml-cpp::yaml-cpp,yaml-cpp>
           $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

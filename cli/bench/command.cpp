@@ -1,4 +1,4 @@
-#include "cli/bench/command.hpp"
+#include "cli/common/command.hpp"
 
 #include <algorithm>
 #include <ranksim/run.hpp>
@@ -25,24 +25,6 @@ std::int64_t parse_bytes(std::string_view text) {
   if (!bytes || *bytes > 0x1p50)
     reject({}, "expected a size such as 8, 64K or 1G, got {}", quote(text));
   return static_cast<std::int64_t>(*bytes);
-}
-
-std::vector<std::int64_t> parse_sizes(const BenchArguments& arguments) {
-  const std::int64_t first = parse_flag("-b", arguments.min_bytes, parse_bytes);
-  const std::int64_t last = parse_flag("-e", arguments.max_bytes, parse_bytes)
-                                .value_or(std::max(first, parse_bytes("32M")));
-  const std::int64_t step = parse_flag("-i", arguments.step_bytes, parse_bytes);
-  const std::int64_t factor = parse_flag("-f", arguments.step_factor, between(1, 1024));
-  if (first > last) reject({}, "-b: expected at most the {} bytes of -e, got {}", last, first);
-  if (factor == 1 && step == 0) reject({}, "-i: expected 1 byte or more, got 0");
-  std::vector<std::int64_t> sizes;
-  for (std::int64_t size = first; size <= last;) {
-    if (sizes.size() == rows_max)
-      reject({}, "expected at most {} sizes; use -f 2, or a larger -i", rows_max);
-    sizes.push_back(size);
-    size = factor > 1 ? std::max(size * factor, size + 1) : size + step;
-  }
-  return sizes;
 }
 
 std::vector<DType> parse_dtypes(std::string_view text) {
@@ -87,55 +69,129 @@ CallKind parse_collective(std::string_view text) {
                           {"sendrecv", CallKind::send}})(text);
 }
 
-std::vector<BenchRow> plan_rows(const BenchArguments& arguments, int ranks) {
-  const CallKind kind = parse_flag("COLLECTIVE", arguments.collective, parse_collective);
-  std::vector<ReduceOp> ops = parse_flag("-o", arguments.op, parse_ops);
-  if (!type_of(kind).reduces) ops = {ReduceOp::sum};
-  const int root = parse_flag("-r", arguments.root, between(0, ranks - 1));
-  const std::vector<std::int64_t> sizes = parse_sizes(arguments);
+/// The flags with a short form, and their defaults, are those of nccl-tests.
+struct BenchCommand final : Command {
+  Syntax syntax() override;
+  ExitStatus run() const override;
+  Options run_options() const;
+  std::vector<std::int64_t> sizes() const;
+  std::vector<BenchRow> plan_rows(int size) const;
 
+  CallKind kind = CallKind::all_reduce;
+  OptionFlags backend;
+  std::optional<int> ranks;
+  Algorithm algorithm{};
+  std::int64_t first_size = 0;
+  std::optional<std::int64_t> last_size;
+  std::int64_t step = 0;
+  int factor = 0;
+  std::vector<DType> dtypes;
+  std::vector<ReduceOp> ops;
+  int root = 0;
+  std::optional<int> checks;
+  BenchMethod timing{};
+};
+
+Syntax BenchCommand::syntax() {
+  constexpr int calls_max = 1'000'000;
+  const auto is_one = [](std::string_view text) { return between(0, 1)(text) == 1; };
+  Flags all{
+      {"COLLECTIVE", "NAME",
+       "all_reduce (the default), all_gather, reduce_scatter, broadcast, reduce, alltoall, gather, "
+       "scatter or sendrecv",
+       into(kind, parse_collective)},
+      {"-g,--ngpus,--ranks", "N", "Default: the launcher's job, or else 2",
+       into(ranks, parse_ranks)},
+      flag_with_default("-b,--minbytes", "SIZE", "The first size", "32M", first_size, parse_bytes),
+      {"-e,--maxbytes", "SIZE", "The last size (default: 32M, or -b)",
+       into(last_size, parse_bytes)},
+      flag_with_default("-i,--stepbytes", "SIZE", "Added from one size to the next", "1M", step,
+                        parse_bytes),
+      flag_with_default("-f,--stepfactor", "N", "Multiplies them instead, if above 1", "1", factor,
+                        between(1, 1024)),
+      flag_with_default("-d,--datatype", "NAME", "A dtype, or all", "float", dtypes, parse_dtypes),
+      flag_with_default("-o,--op", "NAME", "sum, prod, max, min, avg, mulsum or all", "sum", ops,
+                        parse_ops),
+      flag_with_default("-r,--root", "RANK", "For the calls that have one", "0", root,
+                        between(0, ranks_max - 1)),
+      flag_with_default("-n,--iters", "N", "Timed calls for each size", "20", timing.iterations,
+                        between(1, calls_max)),
+      flag_with_default("-w,--warmup_iters", "N", "Calls before those", "1", timing.warm_ups,
+                        between(0, calls_max)),
+      {"-c,--check", "N", "0 leaves the results unchecked (default: 1)",
+       into(checks, between(0, calls_max))},
+      flag_with_default("-z,--blocking", "0|1", "1 waits for each call before the next", "0",
+                        timing.blocks, is_one),
+      flag_with_default("--algorithm", "NAME", "auto, ring or tree", "auto", algorithm,
+                        parse_name<Algorithm>),
+      switch_flag("--meta", "Use meta tensors, which have no values to check", timing.is_meta),
+      json_flag("Print one JSON object for each row")};
+  backend.add_to(all, OptionFlags::Use::backend_only);
+  // Command lines for nccl-tests often spell these defaults out.
+  for (const auto& [names, only] : {std::pair{"-t,--nthreads", "1"},
+                                    {"-m,--agg_iters", "1"},
+                                    {"-a,--average", "1"},
+                                    {"-G,--cudagraph", "0"}})
+    all.push_back({names, "N", fmt::format("Only {}", only), among<bool>({{only, true}})});
+  return {"bench",
+          "Time a collective, as nccl-tests does",
+          all,
+          {"bench all_gather -b 1K -e 1M -f 4 -g 16",
+           "bench all_reduce -b 8 -e 128M -f 2 -g 8 --backend nccl"},
+          exit_statuses};
+}
+
+std::vector<std::int64_t> BenchCommand::sizes() const {
+  const std::int64_t last = last_size.value_or(std::max(first_size, parse_bytes("32M")));
+  if (first_size > last)
+    reject({}, "-b: expected at most the {} bytes of -e, got {}", last, first_size);
+  if (factor == 1 && step == 0) reject({}, "-i: expected 1 byte or more, got 0");
+  std::vector<std::int64_t> all;
+  for (std::int64_t size = first_size; size <= last;) {
+    if (all.size() == rows_max)
+      reject({}, "expected at most {} sizes; use -f 2, or a larger -i", rows_max);
+    all.push_back(size);
+    size = factor > 1 ? std::max(size * factor, size + 1) : size + step;
+  }
+  return all;
+}
+
+std::vector<BenchRow> BenchCommand::plan_rows(int size) const {
+  if (root >= size) reject({}, "-r: expected a rank from 0 to {}, got {}", size - 1, root);
   std::vector<BenchRow> rows;
-  for (const DType dtype : parse_flag("-d", arguments.dtype, parse_dtypes)) {
+  for (const DType dtype : dtypes) {
     const bool takes_mulsum = is_floating_point(dtype) && size_of(dtype) > 1;
-    for (const ReduceOp op : ops) {
+    for (const ReduceOp op : type_of(kind).reduces ? ops : std::vector{ReduceOp::sum}) {
       if (op.kind == ReduceOp::Kind::premul_sum && !takes_mulsum) continue;
-      for (const std::int64_t size : sizes) rows.push_back({{kind, size, dtype, op, root}, {}});
+      for (const std::int64_t bytes : sizes()) rows.push_back({{kind, bytes, dtype, op, root}, {}});
     }
   }
   if (rows.empty()) reject({}, "-o: mulsum expects -d half, bfloat16, float or double");
   return rows;
 }
 
-Options options_of(const BenchArguments& arguments) {
-  Options options{
-      .backend = parse_flag("--backend", arguments.backend, detail::parse_name<Backend>),
-      .algorithm = parse_flag("--algorithm", arguments.algorithm, detail::parse_name<Algorithm>),
-      // They would warn of the formats themselves, and take longer than the calls.
-      .checks = {.drop = {"buffer_race", "non_finite", "overflow", "precision"}},
-      .limits = {.events = UINT64_MAX},
-      .share_gpu = arguments.share_gpu};
-  const std::optional<int> ranks = parse_flag("-g", arguments.ranks, parse_ranks);
-  const bool is_real = options.backend.value_or(Backend::emulator) != Backend::emulator;
-  const auto job = is_real ? real::read_job_environment() : std::nullopt;
+Options BenchCommand::run_options() const {
+  Options options{.algorithm = algorithm,
+                  // They would warn of the formats themselves, and take longer than the calls.
+                  .checks = {.drop = {"buffer_race", "non_finite", "overflow", "precision"}},
+                  .limits = {.events = UINT64_MAX}};
+  backend.apply(options);
+  const auto job = is_real(options) ? real::read_job_environment() : std::nullopt;
   // Under a launcher, nccl-tests' "-g 1" means a GPU for each process.
   options.ranks = job && ranks.value_or(1) == 1 ? job->size : ranks.value_or(2);
   return options;
 }
 
-}  // namespace
+ExitStatus BenchCommand::run() const {
+  if (timing.is_meta && checks.value_or(0) > 0)
+    reject({}, "--check and --meta: expected one of them, since meta tensors have no values");
+  const Options options = run_options();
+  std::vector<BenchRow> rows = plan_rows(options.ranks);
+  BenchMethod method = timing;
+  method.checks = checks != 0 && !method.is_meta;
 
-ExitStatus run_bench(const BenchArguments& arguments) {
-  const Options options = options_of(arguments);
-  std::vector<BenchRow> rows = plan_rows(arguments, options.ranks);
-  const BenchMethod method{
-      .iterations = parse_flag("-n", arguments.iterations, between(1, 1'000'000)),
-      .warm_ups = parse_flag("-w", arguments.warm_ups, between(0, 1'000'000)),
-      .blocks = parse_flag("-z", arguments.blocks, between(0, 1)) == 1,
-      .checks = parse_flag("-c", arguments.checks, between(0, 1'000'000)) > 0 && !arguments.is_meta,
-      .is_meta = arguments.is_meta};
-
-  const ReportStream out(arguments.json);
-  const Report report = run(options, [&](Rank& self) {
+  const ReportStream out(json);
+  const Report report = ranksim::run(options, [&](Rank& self) {
     for (const BenchRow& row : rows) {
       const BenchResult result = measure(row.trial, method, self);
       self.output("row", self.tensor({result.microseconds, result.wrong}, {2}));
@@ -153,10 +209,14 @@ ExitStatus run_bench(const BenchArguments& arguments) {
     result.microseconds += values[0] / options.ranks;
     result.wrong += values[1];
   }
-  if (arguments.json || !repeats_another_process(options.backend))
-    out.write((arguments.json ? format_bench_json : format_bench_table)(rows, method, report));
+  if (json || !repeats_another_process(options.backend))
+    out.write((json ? format_bench_json : format_bench_table)(rows, method, report));
   const auto is_wrong = [](const BenchRow& row) { return row.result.wrong > 0; };
   return std::ranges::any_of(rows, is_wrong) ? failed : passed;
 }
+
+}  // namespace
+
+std::unique_ptr<Command> make_bench_command() { return std::make_unique<BenchCommand>(); }
 
 }  // namespace ranksim::cli

@@ -1,10 +1,14 @@
-#include "cli/exec/command.hpp"
+#include "cli/common/command.hpp"
 
 #include <unistd.h>
 
+#include <climits>
 #include <filesystem>
 
+#include "bridge/processes/launched_job.hpp"
+#include "bridge/processes/workspace.hpp"
 #include "cli/common/report_stream.hpp"
+#include "cli/common/scenario_input.hpp"
 #include "cli/exec/replay.hpp"
 #include "cli/exec/secrets.hpp"
 #include "harness/recording/whole_file.hpp"
@@ -12,8 +16,7 @@
 #include "harness/replay/replayer.hpp"
 #include "harness/report/terminal.hpp"
 #include "harness/search/search.hpp"
-#include "python/bridge/launched_job.hpp"
-#include "python/bridge/workspace.hpp"
+#include "python/host/client.hpp"
 #include "scenarios/shrink/tree.hpp"
 
 namespace ranksim::cli {
@@ -21,27 +24,55 @@ namespace {
 
 using namespace harness;
 
-/// Its faults may name hosts, so it must be read with the right ones.
-scenarios::Document on_hosts_of(scenarios::Document scenario, int ranks_per_host) {
-  using namespace scenarios;
-  const auto cluster = child(scenario.root, "cluster");
-  if (!scenario.root->is(Node::Kind::map) || (cluster && !cluster->is(Node::Kind::map)))
-    return scenario;
-  scenario.root = with(scenario.root, "cluster",
-                       with(cluster ? cluster : empty_map(), "ranks_per_host",
-                            scalar(std::to_string(ranks_per_host))));
-  return scenario;
-}
+struct ExecCommand final : Command {
+  Syntax syntax() override {
+    Flags all{{"COMMAND", "", "What each rank runs, or torchrun's command, after --",
+               appended_to(words), Flag::Count::after_dashes},
+              path_flag("--scenario", "Its faults, cluster and other settings", scenario)};
+    flags.add_to(all, OptionFlags::Use::search);
+    all.push_back(switch_flag("--no-gpus", "Give the hosts no virtual GPUs", has_no_gpus));
+    searching.add_to(all, "Search so many, and shrink the first failure", true);
+    all.push_back(switch_flag("--no-shrink", "Show the first failure as it is", skips_shrinking));
+    all.back().needs = "--seeds";
+    all.push_back(path_flag("--record", "Write a recording, for 'replay'", outputs.record));
+    add_picture_flags(all, outputs.trace, outputs.html);
+    all.push_back(path_flag("--report", "Write the report as JSON", report));
+    all.push_back(json_flag());
+    // For the Python package alone. The first keeps its name, so that any release's package gets as
+    // far as the check of the protocol's version.
+    all.push_back({"--internal-nursery", "N", "", into(fork_server, between(0, INT_MAX))});
+    all.push_back({"--internal-text", "FILE", "", as_typed(text)});
+    return {"exec",
+            "Run a PyTorch program in the emulator, on virtual GPUs",
+            all,
+            {"exec --ranks 8 -- python train.py", "exec -- torchrun --nproc-per-node 4 train.py",
+             "exec --scenario faults.yaml --seeds 20 -- python train.py"},
+            exit_statuses};
+  }
+  ExitStatus run() const override;
+
+  std::vector<std::string> words;
+  std::string scenario;
+  OptionFlags flags;
+  SearchFlags searching;
+  bool skips_shrinking = false;
+  RunFiles outputs;
+  std::string report;
+  bool has_no_gpus = false;
+  /// A descriptor, through which the Python package forks the ranks.
+  int fork_server = -1;
+  /// A file that takes the report's text, or else the complaint about bad input.
+  std::string text;
+};
 
 /// Also puts a rank's command in the place of a launcher's.
-Options options_for(const ExecArguments& arguments, python::Launch& launch) {
-  const Overrides overrides(arguments.flags);
+Options options_for(const ExecCommand& arguments, bridge::Launch& launch) {
   const std::string& file = arguments.scenario;
   std::optional<scenarios::Document> scenario;
   if (!file.empty())
     scenario = scenarios::Document::parse(scenarios::read_scenario_file(file), file);
-  std::optional<int> ranks = overrides.ranks;
-  const auto launched = python::ask_launcher(launch, ranks.value_or(Cluster{}.ranks_per_host));
+  std::optional<int> ranks = arguments.flags.ranks();
+  const auto launched = bridge::ask_launcher(launch, ranks.value_or(Cluster{}.ranks_per_host));
   if (launched && ranks && ranks != launched->ranks()) {
     detail::reject({}, "--ranks is {}, but the launcher would start {}; leave --ranks out", *ranks,
                    launched->ranks());
@@ -50,7 +81,15 @@ Options options_for(const ExecArguments& arguments, python::Launch& launch) {
   if (!scenario && !ranks)
     detail::reject({},
                    "expected --ranks N, a --scenario with `ranks`, or a launcher such as torchrun");
-  if (launched && scenario) *scenario = on_hosts_of(*scenario, launched->ranks_per_host);
+  // Its faults may name hosts, so it must be read with the right ones.
+  if (launched && scenario && scenario->root->is(scenarios::Node::Kind::map)) {
+    const auto cluster = scenarios::child(scenario->root, "cluster");
+    if (!cluster || cluster->is(scenarios::Node::Kind::map)) {
+      scenario->root =
+          scenarios::with_nested(scenario->root, "cluster.ranks_per_host",
+                                 scenarios::scalar(std::to_string(launched->ranks_per_host)));
+    }
+  }
 
   Options options =
       scenario ? scenario->read_settings({.ranks = ranks}).options : Options{.ranks = *ranks};
@@ -59,19 +98,15 @@ Options options_for(const ExecArguments& arguments, python::Launch& launch) {
     options.cluster.ranks_per_host = launched->ranks_per_host;
     if (launched->restarts != 0) options.restarts = launched->restarts;
   }
-  overrides.apply(options, file);
-  python::require_few_enough(options.ranks);
+  apply_flags(arguments.flags, options, file);
+  bridge::require_few_enough(options.ranks);
   return options;
 }
 
-Duration patience_for(const ExecArguments& arguments) {
-  return parse_flag("--patience", arguments.patience, detail::parse_timeout)
-      .value_or(python::Launch{}.patience);
-}
-
-std::optional<SearchOptions> search_for(const ExecArguments& arguments) {
-  if (!arguments.search.seeds) return std::nullopt;
-  SearchOptions search = arguments.search.read();
+std::optional<SearchOptions> search_for(const ExecCommand& arguments) {
+  if (!arguments.searching.has_seeds) return std::nullopt;
+  SearchOptions search = arguments.searching.options;
+  search.shrink = !arguments.skips_shrinking;
   // The ranks' own watchdog can say which of them is stuck, and where.
   search.patience = no_timeout;
   search.record = arguments.outputs.record;
@@ -81,8 +116,8 @@ std::optional<SearchOptions> search_for(const ExecArguments& arguments) {
 /// One `ranksim exec`, once its arguments have been found good.
 class Execution {
  public:
-  Execution(const ExecArguments& arguments, const ReportStream& stream, Options options,
-            const python::Launch& launch)
+  Execution(const ExecCommand& arguments, const ReportStream& stream, Options options,
+            const bridge::Launch& launch)
       : arguments_(&arguments),
         stream_(&stream),
         launcher_(launch, options),
@@ -126,14 +161,12 @@ class Execution {
 
  private:
   std::string replay_line(const std::string& recording, std::uint64_t seed) const {
-    const ExecArguments& given = *arguments_;
+    const ExecCommand& given = *arguments_;
     if (given.words.empty()) return {};
     if (!recording.empty())
-      return replay_command_for(given.command, recording) + " -- " + command_line(given.words);
-    return fmt::format("{} exec{}{}{}{} -- {}", shell_word(given.command),
-                       flag_words(given.flags, seed),
+      return replay_command_for(given.program, recording) + " -- " + command_line(given.words);
+    return fmt::format("{} exec{}{}{} -- {}", shell_word(given.program), given.flags.words(seed),
                        given.scenario.empty() ? "" : " --scenario " + file_word(given.scenario),
-                       given.patience ? " --patience " + shell_word(*given.patience) : "",
                        given.has_no_gpus ? " --no-gpus" : "", command_line(given.words));
   }
 
@@ -150,14 +183,14 @@ class Execution {
     if (!arguments_->report.empty()) write_whole_file(arguments_->report, result.to_json() + "\n");
   }
 
-  const ExecArguments* arguments_;
+  const ExecCommand* arguments_;
   const ReportStream* stream_;
-  python::Launcher launcher_;
+  bridge::Launcher launcher_;
   Subject subject_;
   Provenance provenance_;
 };
 
-ExitStatus check_and_execute(const ExecArguments& arguments) {
+ExitStatus check_and_execute(const ExecCommand& arguments) {
   const std::optional<SearchOptions> search = search_for(arguments);
   const auto& [record, trace, html] = arguments.outputs;
   require_distinct({arguments.scenario, record, trace, html, arguments.report});
@@ -166,30 +199,34 @@ ExitStatus check_and_execute(const ExecArguments& arguments) {
   require_writable(html, page_output);
   require_writable(arguments.report, report_output);
 
-  python::Launch launch{.command = arguments.words,
-                        .patience = patience_for(arguments),
-                        .fork_server = arguments.fork_server,
-                        .has_gpus = !arguments.has_no_gpus};
+  bridge::Launch launch{
+      .client = &python::client(),
+      .command = arguments.words,
+      .patience = arguments.flags.values().limits.patience.value_or(bridge::Launch{}.patience),
+      .fork_server = arguments.fork_server,
+      .has_gpus = !arguments.has_no_gpus};
   // First, so that with --json a launcher and the ranks print to standard error.
   const ReportStream stream(arguments.json);
   const Options options = options_for(arguments, launch);
-  if (!arguments.patience) launch.patience = options.limits.patience.value_or(launch.patience);
+  launch.patience = options.limits.patience.value_or(launch.patience);
   if (search) validate_search(options, *search);
   launch.warm_ranks = search ? options.ranks : 0;
   const Execution execution(arguments, stream, options, launch);
   return search ? execution.search(*search) : execution.run_once();
 }
 
-}  // namespace
-
-ExitStatus exec_ranks(const ExecArguments& arguments) {
+ExitStatus ExecCommand::run() const {
   try {
-    return check_and_execute(arguments);
+    return check_and_execute(*this);
   } catch (const UsageError& error) {
-    if (arguments.text.empty()) throw;
-    write_whole_file(arguments.text, error.what());
+    if (text.empty()) throw;
+    write_whole_file(text, error.what());
     return bad_input;
   }
 }
+
+}  // namespace
+
+std::unique_ptr<Command> make_exec_command() { return std::make_unique<ExecCommand>(); }
 
 }  // namespace ranksim::cli

@@ -1,9 +1,10 @@
 #include "cli/exec/replay.hpp"
 
+#include "bridge/processes/launched_job.hpp"
+#include "bridge/processes/workspace.hpp"
 #include "harness/replay/replayer.hpp"
 #include "harness/report/terminal.hpp"
-#include "python/bridge/launched_job.hpp"
-#include "python/bridge/workspace.hpp"
+#include "python/host/client.hpp"
 
 namespace ranksim::cli {
 namespace {
@@ -28,8 +29,8 @@ std::string command_line(const std::vector<std::string>& words) {
   return line;
 }
 
-Replay replay_exec(const harness::Recording& recording, const ReplayArguments& arguments,
-                   const ReplayOptions& options) {
+Replay replay_exec(const harness::Recording& recording, const std::string& file,
+                   const std::vector<std::string>& words, const ReplayOptions& options) {
   if (options.trap) {
     detail::reject({},
                    "--break: gdb cannot stop in a Python rank; put breakpoint() in the script, "
@@ -37,15 +38,16 @@ Replay replay_exec(const harness::Recording& recording, const ReplayArguments& a
   }
   const harness::RankCommand recorded =
       recording.provenance.command.value_or(harness::RankCommand{});
-  python::require_few_enough(recording.options.ranks);
-  if (arguments.words.empty()) ask_for_the_command(recorded, arguments.file);
-  python::Launch launch{.command = arguments.words,
+  bridge::require_few_enough(recording.options.ranks);
+  if (words.empty()) ask_for_the_command(recorded, file);
+  bridge::Launch launch{.client = &python::client(),
+                        .command = words,
                         .patience = recorded.patience,
                         .has_gpus = recorded.has_gpus,
                         .has_gloo = recorded.has_gloo};
-  if (const auto launched = python::ask_launcher(launch, recording.options.cluster.ranks_per_host))
+  if (const auto launched = bridge::ask_launcher(launch, recording.options.cluster.ranks_per_host))
     launched->apply(launch);
-  const python::Launcher launcher(launch, recording.options);
+  const bridge::Launcher launcher(launch, recording.options);
   Replay replay = harness::replay_recording(recording, launcher.program(), options).replay;
   launcher.workspace().require_no_complaint();
   return replay;

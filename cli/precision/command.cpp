@@ -1,4 +1,6 @@
-#include "cli/precision/command.hpp"
+#include "cli/common/command.hpp"
+
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
@@ -35,40 +37,71 @@ Values parse_values(std::string_view text) {
   return values;
 }
 
-template <class Parse>
-auto parse_list(std::string_view flag, const std::vector<std::string>& texts, Parse parse) {
-  std::vector<decltype(parse(""))> items;
-  items.reserve(texts.size());
-  for (const std::string& text : texts) items.push_back(parse_flag(flag, text, parse));
-  return items;
+int parse_listed_ranks(std::string_view text) {
+  const int ranks = parse_ranks(text);
+  if (text.starts_with('0'))
+    reject({}, "a comma separates the numbers here, so write 1024 or 1_024");
+  return ranks;
 }
 
-std::vector<Trial> plan_trials(const PrecisionArguments& arguments) {
-  const auto dtypes = parse_list("--dtypes", arguments.dtypes, parse_float_dtype);
-  const auto algorithms =
-      parse_list("--algorithms", arguments.algorithms, detail::parse_name<Algorithm>);
-  const auto rank_counts = parse_list("--ranks", arguments.ranks, [](std::string_view text) {
-    const int ranks = parse_ranks(text);
-    if (text.starts_with('0'))
-      reject({}, "a comma separates the numbers here, so write 1024 or 1_024");
-    return ranks;
-  });
-  Trial trial{};
-  trial.op = parse_flag(
-      "--op", arguments.op,
-      among<ReduceOp>({{"sum", ReduceOp::sum}, {"avg", ReduceOp::avg}, {"mean", ReduceOp::avg}}));
-  trial.numerics = parse_flag("--numerics", arguments.numerics, parse_name<Numerics>);
-  trial.ranks_per_host = parse_flag("--ranks-per-host", arguments.ranks_per_host, parse_ranks);
-  trial.elements = parse_flag("--elements", arguments.elements, between(1, 1 << 24));
-  trial.seed = parse_flag("--seed", arguments.seed, parse_seed);
+/// The first item that it is given takes the place of those in `usual`.
+template <class Item, class Parse>
+Flag list_flag(std::string names, std::string_view help, const std::vector<std::string_view>& usual,
+               std::vector<Item>& items, Parse parse) {
+  std::ranges::transform(usual, std::back_inserter(items), parse);
+  const auto take = [&items, parse, is_first = true](const std::string& text) mutable {
+    if (std::exchange(is_first, false)) items.clear();
+    items.push_back(parse(text));
+  };
+  return {std::move(names), "LIST", fmt::format("{} (default: {})", help, fmt::join(usual, ",")),
+          take, Flag::Count::list};
+}
+
+struct PrecisionCommand final : Command {
+  Syntax syntax() override {
+    const auto op =
+        among<ReduceOp>({{"sum", ReduceOp::sum}, {"avg", ReduceOp::avg}, {"mean", ReduceOp::avg}});
+    return {"precision",
+            "Show the error of an all_reduce, and where it overflows",
+            {list_flag("--dtypes,--dtype", "Dtypes of floats", {"float32", "float16", "bfloat16"},
+                       dtypes, parse_float_dtype),
+             list_flag("--algorithms,--algorithm", "ring, tree or auto", {"ring", "tree"},
+                       algorithms, parse_name<Algorithm>),
+             list_flag("--ranks", "Numbers of ranks", {"8", "64", "512"}, rank_counts,
+                       parse_listed_ranks),
+             list_flag("--values", "Each LOW:HIGH, or one value for all", {"-1:1", "0:1000"},
+                       ranges, parse_values),
+             flag_with_default("--op", "NAME", "sum or avg", "sum", common.op, op),
+             flag_with_default("--numerics", "NAME", "nccl or hccl", "nccl", common.numerics,
+                               parse_name<Numerics>),
+             flag_with_default("--ranks-per-host", "N", "It shapes the tree", "8",
+                               common.ranks_per_host, parse_ranks),
+             flag_with_default("--elements", "N", "The samples in each reduction", "128",
+                               common.elements, between(1, 1 << 24)),
+             flag_with_default("--seed", "S", "Of the values", "0", common.seed, parse_seed),
+             json_flag("Print one JSON object for each row")},
+            {"precision --dtypes bf16,fp16 --ranks 64,1024 --values=-1e-3:1e-3"},
+            "Exit status: 0, or 2 for bad input."};
+  }
+  ExitStatus run() const override;
+  std::vector<Trial> plan_trials() const;
+
+  std::vector<DType> dtypes;
+  std::vector<Algorithm> algorithms;
+  std::vector<int> rank_counts;
+  std::vector<Values> ranges;
+  Trial common{};
+};
+
+std::vector<Trial> PrecisionCommand::plan_trials() const {
+  Trial trial = common;
   constexpr std::int64_t inputs_max = std::int64_t{1} << 28U;
   if (const int most = std::ranges::max(rank_counts); trial.elements * most > inputs_max) {
     reject({}, "--elements: expected at most {} on {} ranks, which all share this process, got {}",
            inputs_max / most, most, trial.elements);
   }
-
   std::vector<Trial> trials;
-  for (const Values& values : parse_list("--values", arguments.values, parse_values)) {
+  for (const Values& values : ranges) {
     trial.values = values;
     for (const DType dtype : dtypes) {
       trial.dtype = dtype;
@@ -81,21 +114,23 @@ std::vector<Trial> plan_trials(const PrecisionArguments& arguments) {
   return trials;
 }
 
-}  // namespace
-
-ExitStatus print_precision(const PrecisionArguments& arguments) {
-  const std::vector<Trial> trials = plan_trials(arguments);
-  const ReportStream out(arguments.json);
+ExitStatus PrecisionCommand::run() const {
+  const std::vector<Trial> trials = plan_trials();
+  const ReportStream out(json);
   const Trial* previous = nullptr;
   for (const Trial& trial : trials) {
     const bool begins_a_table = previous == nullptr || previous->values != trial.values;
-    if (!arguments.json && begins_a_table)
+    if (!json && begins_a_table)
       out.write((previous != nullptr ? "\n" : "") + table_heading(trial));
     const Outcome outcome = measure(trial);
-    out.write(arguments.json ? json_row(trial, outcome) : table_row(trial, outcome));
+    out.write(json ? json_row(trial, outcome) : table_row(trial, outcome));
     previous = &trial;
   }
   return passed;
 }
+
+}  // namespace
+
+std::unique_ptr<Command> make_precision_command() { return std::make_unique<PrecisionCommand>(); }
 
 }  // namespace ranksim::cli

@@ -72,8 +72,9 @@ void RankContext::yield_to_others(Site site) {
   // 100 ns for each call, which is less than it would take on any real backend.
   constexpr Duration pause = std::chrono::microseconds(1);
   constexpr int calls_per_pause = 10;
-  if (!is_emulated()) calls_since_park_ = 0;
-  if (current_context != this || !is_emulated()) return;
+  const bool needs_pauses = platform().pacing().needs_pauses;
+  if (!needs_pauses) calls_since_park_ = 0;
+  if (current_context != this || !needs_pauses) return;
   pause_for(pause, site);
   calls_since_park_ = free_calls_max - calls_per_pause;
 }

@@ -95,7 +95,7 @@ class RankContext {
   int rank() const { return rank_; }
   const Job& job() const { return *job_; }
   const Options& options() const { return *job_->options; }
-  bool is_emulated() const { return job_->backend == Backend::emulator; }
+
   Platform& platform() const { return *platform_; }
   ResourceRegistry& resources() { return resources_; }
   const ResourceRegistry& resources() const { return resources_; }

@@ -55,11 +55,7 @@ class SocketCommunicator final : public Communicator, public Pooled, private Pee
     if (pump(link) && steps_) advance();
   }
 
-  void plan_launch() {
-    const bool is_emulated = job_->backend == Backend::emulator;
-    launch_timer_->set(
-        after(platform_->now(), is_emulated ? job_->options->cluster.call_overhead : Duration{}));
-  }
+  void plan_launch() { launch_timer_->set(after(platform_->now(), platform_->pacing().launch)); }
 
   void advance() {
     if (failure_) {

@@ -21,10 +21,8 @@ using namespace std::chrono_literals;
 // A poll sleeps for a share of the time that the call has taken so far. It sees the end soon
 // enough, yet a loop that polls into a ten-minute timeout takes few turns.
 constexpr Duration poll_interval_min = 1us;
-constexpr Duration poll_interval_max = 1s;
+
 constexpr int poll_interval_divisor = 16;
-/// Real time is the program's to use, so there a poll only lets the engine run.
-constexpr Duration real_poll_interval_max = 50us;
 
 void require_issued(const WorkState& work, std::string_view name, Site site) {
   if (work.stage == WorkState::Stage::issued) return;
@@ -252,7 +250,7 @@ bool Dispatcher::poll(WorkState& work, Site site) {
   const auto pending = std::ranges::find(work.parts, false, &WorkState::Part::finished);
   if (pending != work.parts.end()) {
     const Duration age = context_->platform().now() - work.issue_time;
-    const Duration longest = context_->is_emulated() ? poll_interval_max : real_poll_interval_max;
+    const Duration longest = context_->platform().pacing().poll_max;
     const Duration deadline =
         context_->deadline_in(std::clamp(age / poll_interval_divisor, poll_interval_min, longest));
     const WaitScope wait(*context_, {.reason = WaitBegan::Reason::poll,

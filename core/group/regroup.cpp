@@ -13,6 +13,7 @@
 
 #include "core/group/dispatcher.hpp"
 #include "core/group/group_state.hpp"
+#include "core/model/failure.hpp"
 #include "core/model/shared_members.hpp"
 #include "core/platform/fault_hooks.hpp"
 #include "core/store/internal.hpp"
@@ -141,9 +142,9 @@ ProcessGroup regroup_survivors(const Ref<GroupState>& world, std::int64_t& round
     call.await_roll(patience);
     members = call.roll();
     if (place_of(rank, members) < 0) {
-      throw BackendError(fmt::format("regroup: rank {} came too late, and {} went on without it",
-                                     rank, format_ranks(members.expand())),
-                         site);
+      throw LateToRegroup(fmt::format("regroup: rank {} came too late, and {} went on without it",
+                                      rank, format_ranks(members.expand())),
+                          site);
     }
   }
   rounds = round;

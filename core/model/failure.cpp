@@ -27,17 +27,26 @@ ErrorKind kind_of(const Error& error) {
   return ErrorKind::foreign;
 }
 
+Failure::Cause cause_of(const Error& error) {
+  if (dynamic_cast<const CannotListen*>(&error) != nullptr) return Failure::Cause::cannot_listen;
+  if (dynamic_cast<const LateToRegroup*>(&error) != nullptr) return Failure::Cause::late_to_regroup;
+  return Failure::Cause::other;
+}
+
 }  // namespace
 
 Failure Failure::current() {
   try {
     throw;
   } catch (const Error& error) {
-    return {.kind = kind_of(error), .message = error.what(), .site = error.site()};
+    return {.kind = kind_of(error),
+            .message = error.what(),
+            .site = error.site(),
+            .cause = cause_of(error)};
   } catch (const std::exception& error) {
-    return {.message = current_type_name() + ": " + error.what()};
+    return {.message = current_type_name() + ": " + error.what(), .type = current_type_name()};
   } catch (...) {
-    return {.message = current_type_name()};
+    return {.message = current_type_name(), .type = current_type_name()};
   }
 }
 

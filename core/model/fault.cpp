@@ -1,53 +1,25 @@
 #include <algorithm>
 #include <ranksim/fault.hpp>
 
+#include "core/model/faults.hpp"
 #include "core/support/reject.hpp"
 
 namespace ranksim {
 
+static_assert(std::ranges::all_of(detail::fault_types, [](const detail::FaultType& type) {
+  return &detail::type_of(type.kind) == &type;
+}));
+
 Fault::Fault(Site site, Terms terms) : terms_(std::move(terms)) {
+  if (detail::type_of(kind()).takes(detail::FaultKey::ranks)) std::ranges::sort(terms_.ranks);
   terms_.file = site.file;
   terms_.line = site.line;
 }
 
-Fault Fault::crash(int rank, Site site) { return {site, {Kind::crash, {rank}}}; }
-
-Fault Fault::hang(int rank, Site site) { return {site, {Kind::hang, {rank}}}; }
-
-Fault Fault::host_down(int host, Site site) {
-  return {site, {.kind = Kind::host_down, .host = host}};
-}
-
-Fault Fault::slow(int rank, double factor, Site site) {
-  return {site, {.kind = Kind::slow, .ranks = {rank}, .factor = factor}};
-}
-
-Fault Fault::partition(std::vector<int> ranks, bool one_way, Site site) {
-  std::ranges::sort(ranks);
-  return {site, {.kind = Kind::partition, .ranks = std::move(ranks), .one_way = one_way}};
-}
-
-Fault Fault::reset(int rank, int other, Site site) { return {site, {Kind::reset, {rank, other}}}; }
-
-Fault Fault::link(int rank, int other, LinkFault change, Site site) {
-  return {site, {.kind = Kind::link, .ranks = {rank, other}, .link = change}};
-}
-
-Fault Fault::corrupt(int from, int to, Site site) { return {site, {Kind::corrupt, {from, to}}}; }
-
-Fault Fault::nan(int rank, Site site) { return {site, {Kind::nan, {rank}}}; }
-
-Fault Fault::store_down(Site site) { return {site, {Kind::store_down}}; }
-
-Fault Fault::random(int count, std::vector<Kind> kinds, Site site) {
-  return {site, {.kind = Kind::random, .count = count, .kinds = std::move(kinds)}};
-}
-
 Fault Fault::from_terms(Terms terms) {
-  if (terms.kind == Kind::partition) std::ranges::sort(terms.ranks);
-  Fault fault = store_down();
-  fault.terms_ = std::move(terms);
-  return fault;
+  const std::string file = std::move(terms.file);
+  const Site site{file.c_str(), terms.line};
+  return {site, std::move(terms)};
 }
 
 Fault Fault::starting(Start start) const {

@@ -1,15 +1,12 @@
-#include "core/model/fault_rules.hpp"
-
 #include <algorithm>
 #include <cmath>
 
+#include "core/model/faults.hpp"
 #include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 
 namespace ranksim::detail {
 namespace {
-
-using Kind = Fault::Kind;
 
 template <class Actual>
 void require(bool holds, const Fault& fault, std::string_view expected, const Actual& actual) {
@@ -31,12 +28,12 @@ void validate_random(const Fault& fault, const Options& options) {
   const Fault::Terms& terms = fault.terms();
   require(terms.count >= 1 && terms.count <= random_faults_max, fault,
           fmt::format("a count from 1 to {}", random_faults_max), terms.count);
-  for (const Kind kind : terms.kinds) {
-    require(kind != Kind::random, fault, "kinds other than itself", "random");
-    require(!is_between_two(kind) || options.ranks > 1, fault,
+  for (const Fault::Kind kind : terms.kinds) {
+    require(kind != Fault::Kind::random, fault, "kinds other than itself", "random");
+    require(!type_of(kind).is_between_two() || options.ranks > 1, fault,
             fmt::format("2 ranks or more for the kind {}", name_of(kind)), options.ranks);
-    require(kind != Kind::crash || !terms.duration, fault, "kinds that can heal, since it lasts",
-            "crash");
+    require(type_of(kind).can_heal || !terms.duration, fault, "kinds that can heal, since it lasts",
+            name_of(kind));
   }
 }
 
@@ -52,9 +49,9 @@ void validate_timing(const Fault& fault) {
   if (!terms.duration) return;
   require(*terms.duration > Duration::zero(), fault, "a duration above 0",
           format_duration(*terms.duration));
-  if (terms.kind == Kind::crash) {
-    reject({},
-           "crash: a dead process cannot heal; a hang can, and 'restarts' starts the job again");
+  if (!type_of(fault).can_heal) {
+    reject({}, "{}: a dead process cannot heal; a hang can, and 'restarts' starts the job again",
+           name_of(terms.kind));
   }
 }
 
@@ -62,10 +59,9 @@ void validate_timing(const Fault& fault) {
 
 void validate_ranks(const Fault& fault, const Options& options) {
   const Fault::Terms& terms = fault.terms();
-  const bool has_none =
-      terms.kind == Kind::host_down || terms.kind == Kind::store_down || terms.kind == Kind::random;
-  const int count = has_none ? 0 : is_between_two(terms.kind) ? 2 : 1;
-  require(terms.kind == Kind::partition || std::ssize(terms.ranks) == count, fault,
+  const FaultType& type = type_of(fault);
+  const int count = type.is_between_two() ? 2 : type.takes(FaultKey::rank) ? 1 : 0;
+  require(type.takes(FaultKey::ranks) || std::ssize(terms.ranks) == count, fault,
           count_of(count, "rank"), terms.ranks.size());
   for (const int rank : terms.ranks) {
     require(rank >= 0 && rank < options.ranks, fault,
@@ -73,7 +69,7 @@ void validate_ranks(const Fault& fault, const Options& options) {
   }
   if (const auto twice = std::ranges::adjacent_find(terms.ranks); twice != terms.ranks.end())
     require(false, fault, "different ranks", fmt::format("rank {} twice", *twice));
-  if (terms.kind == Kind::partition) require(!terms.ranks.empty(), fault, "1 rank or more", "none");
+  if (type.takes(FaultKey::ranks)) require(!terms.ranks.empty(), fault, "1 rank or more", "none");
   const int last_host = (options.ranks - 1) / options.cluster.ranks_per_host;
   require(terms.host >= 0 && terms.host <= last_host, fault,
           fmt::format("a host from 0 to {}, at {} each", last_host,
@@ -86,8 +82,8 @@ void validate(const Fault& fault, const Options& options) {
   validate_timing(fault);
   const double factor = fault.terms().factor;
   require(factor >= 1 && std::isfinite(factor), fault, "a finite factor of 1 or more", factor);
-  if (fault.kind() == Kind::link) validate_link(fault);
-  if (fault.kind() == Kind::random) {
+  if (type_of(fault).takes(FaultKey::loss)) validate_link(fault);
+  if (fault.kind() == Fault::Kind::random) {
     validate_random(fault, options);
   } else {
     require(fault.terms().count == 0, fault, "no count", fault.terms().count);
@@ -96,7 +92,7 @@ void validate(const Fault& fault, const Options& options) {
 
 std::vector<int> ranks_hit_by(const Fault& fault, const Options& options) {
   std::vector<int> ranks = fault.terms().ranks;
-  if (fault.kind() == Kind::host_down) {
+  if (type_of(fault).takes(FaultKey::host)) {
     const int width = options.cluster.ranks_per_host;
     for (int rank = fault.terms().host * width; rank < options.ranks && std::ssize(ranks) < width;)
       ranks.push_back(rank++);

@@ -1,56 +1,41 @@
-#include "core/model/fault_spelling.hpp"
-
 #include <fmt/format.h>
 
+#include <algorithm>
+
+#include "core/model/faults.hpp"
 #include "core/support/text.hpp"
 
 namespace ranksim {
 namespace detail {
 namespace {
 
-using Kind = Fault::Kind;
-
-/// In the largest unit that loses nothing.
-std::string exact_duration(Duration duration) {
-  constexpr std::array<std::pair<std::int64_t, std::string_view>, 3> units{
-      {{1'000'000'000, "s"}, {1'000'000, "ms"}, {1000, "us"}}};
-  for (const auto& [scale, unit] : units) {
-    if (duration.count() % scale == 0) return fmt::format("{}{}", duration.count() / scale, unit);
-  }
-  return fmt::format("{}ns", duration.count());
-}
-
-std::vector<FaultArgument> link_arguments(const Fault::Terms& terms) {
-  std::vector<FaultArgument> arguments{{"between", terms.ranks}};
+/// Nothing for one that is left out.
+std::optional<decltype(FaultArgument::value)> value_for(FaultKey key, const Fault::Terms& terms) {
   const auto& [latency, bandwidth, loss] = terms.link;
-  if (latency) arguments.push_back({"latency", exact_duration(*latency)});
-  if (bandwidth) arguments.push_back({"bandwidth", fmt::format("{}B/s", *bandwidth)});
-  if (loss != 0) arguments.push_back({"loss", loss});
-  return arguments;
-}
-
-std::vector<FaultArgument> own_arguments(const Fault::Terms& terms) {
-  const auto rank = [&](std::size_t index) { return std::int64_t{terms.ranks.at(index)}; };
-  switch (terms.kind) {
-    case Kind::crash:
-    case Kind::hang:
-    case Kind::nan: return {{"rank", rank(0)}};
-    case Kind::host_down: return {{"host", std::int64_t{terms.host}}};
-    case Kind::slow: return {{"rank", rank(0)}, {"factor", terms.factor}};
-    case Kind::partition:
-      if (terms.one_way) return {{"ranks", terms.ranks}, {"one_way", true}};
-      return {{"ranks", terms.ranks}};
-    case Kind::reset: return {{"between", terms.ranks}};
-    case Kind::link: return link_arguments(terms);
-    case Kind::corrupt: return {{"from", rank(0)}, {"to", rank(1)}};
-    case Kind::store_down: return {};
-    case Kind::random: break;
+  std::vector<std::string_view> kinds(terms.kinds.size());
+  std::ranges::transform(terms.kinds, kinds.begin(),
+                         [](Fault::Kind kind) { return name_of(kind); });
+  const auto only_if = [](bool is_set, auto value) {
+    return is_set ? std::optional<decltype(FaultArgument::value)>(value) : std::nullopt;
+  };
+  switch (key) {
+    case FaultKey::rank:
+    case FaultKey::from: return std::int64_t{terms.ranks.at(0)};
+    case FaultKey::to: return std::int64_t{terms.ranks.at(1)};
+    case FaultKey::ranks:
+    case FaultKey::between: return terms.ranks;
+    case FaultKey::host: return std::int64_t{terms.host};
+    case FaultKey::factor: return terms.factor;
+    case FaultKey::one_way: return only_if(terms.one_way, true);
+    case FaultKey::latency:
+      return only_if(latency.has_value(), exact_duration(latency.value_or(Duration())));
+    case FaultKey::bandwidth:
+      return only_if(bandwidth.has_value(), fmt::format("{}B/s", bandwidth.value_or(0)));
+    case FaultKey::loss: return only_if(loss != 0, loss);
+    case FaultKey::count: return std::int64_t{terms.count};
+    case FaultKey::kinds: break;
   }
-  std::vector<std::string_view> names;
-  names.reserve(terms.kinds.size());
-  for (const Kind kind : terms.kinds) names.push_back(name_of(kind));
-  if (names.empty()) return {{"count", std::int64_t{terms.count}}};
-  return {{"count", std::int64_t{terms.count}}, {"kinds", names}};
+  return only_if(!kinds.empty(), kinds);
 }
 
 struct Spell {
@@ -71,7 +56,11 @@ struct Spell {
 
 std::vector<FaultArgument> arguments_of(const Fault& fault) {
   const Fault::Terms& terms = fault.terms();
-  std::vector<FaultArgument> arguments = own_arguments(terms);
+  std::vector<FaultArgument> arguments;
+  for (const auto& [key, name, is_required] : fault_keys) {
+    if (auto value = type_of(fault).takes(key) ? value_for(key, terms) : std::nullopt)
+      arguments.push_back({name, *std::move(value)});
+  }
   if (const auto& start = terms.start) {
     const std::string_view key = fault_start_names.at(static_cast<std::size_t>(start->kind));
     if (start->kind == Fault::Start::Kind::at) {
@@ -86,9 +75,7 @@ std::vector<FaultArgument> arguments_of(const Fault& fault) {
 
 }  // namespace detail
 
-std::string_view name_of(Fault::Kind kind) {
-  return detail::fault_names.at(static_cast<std::size_t>(kind));
-}
+std::string_view name_of(Fault::Kind kind) { return detail::type_of(kind).name; }
 
 std::string Fault::to_string() const {
   std::string text;

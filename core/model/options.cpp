@@ -1,8 +1,10 @@
 #include "core/model/options.hpp"
 
+#include <climits>
 #include <cmath>
+#include <utility>
 
-#include "core/model/fault_rules.hpp"
+#include "core/model/faults.hpp"
 #include "core/model/option_names.hpp"
 #include "core/support/reject.hpp"
 #include "core/support/text.hpp"
@@ -16,73 +18,103 @@ std::string_view name_of(Backend backend) {
 namespace detail {
 namespace {
 
-template <class Value>
-void require(bool holds, std::string_view field, std::string_view rule, const Value& value) {
-  if (holds) return;
-  if constexpr (std::is_same_v<Value, Duration>) {
-    reject({}, "options: expected {} to be {}, got {}", field, rule, format_duration(value));
-  } else {
-    reject({}, "options: expected {} to be {}, got {}", field, rule, value);
+/// In the largest unit that loses nothing.
+std::string exact_size(std::int64_t bytes) {
+  for (const auto& [shift, unit] : {std::pair{30, "GiB"}, {20, "MiB"}, {10, "KiB"}}) {
+    if (bytes != 0 && bytes % (1 << shift) == 0) return fmt::format("{}{}", bytes >> shift, unit);
   }
+  return fmt::format("{}", bytes);
 }
 
-template <class Value>
-void require_positive(std::string_view field, Value value) {
-  require(value > Value{}, field, "above 0", value);
-}
+/// The rule that the value breaks, if any, and the value.
+struct BrokenRule {
+  using Result = std::optional<std::pair<std::string, std::string>>;
 
-template <class Value>
-void require_not_negative(std::string_view field, Value value) {
-  require(value >= Value{}, field, "0 or more", value);
-}
+  Result operator()(bool) const { return {}; }
+  Result operator()(std::integral auto value) const {
+    if (option.type != Option::Type::integer && option.type != Option::Type::size) return {};
+    const bool is_bounded = option.high < INT_MAX;
+    const bool is_over = option.high != integer_max && std::cmp_greater(value, option.high);
+    if (!is_over && std::cmp_greater_equal(value, option.low)) return {};
+    return {
+        {is_bounded || is_over ? fmt::format("from {} to {}", option.low, option.high) : "above 0",
+         std::to_string(value)}};
+  }
+  Result operator()(double value) const {
+    return value > 0 ? Result() : Result({"above 0", fmt::format("{}", value)});
+  }
+  Result operator()(Duration value) const {
+    const bool may_be_zero = option.type != Option::Type::timeout;
+    if (value >= Duration(may_be_zero ? 0 : 1)) return {};
+    return {{may_be_zero ? "0 or more" : "above 0", format_duration(value)}};
+  }
+  Result operator()(Jitter value) const {
+    if (value.share >= 0 && std::isfinite(value.share)) return (*this)(value.time);
+    return {{"finite, and 0 or more", fmt::format("{}", value.share)}};
+  }
 
-template <class Value>
-void require_between(std::string_view field, Value value, Value low, Value high) {
-  if (value >= low && value <= high) return;
-  require(false, field, fmt::format("from {} to {}", low, high), value);
-}
-
-void validate(const Cluster& cluster) {
-  require_positive("cluster.ranks_per_host", cluster.ranks_per_host);
-  require_not_negative("cluster.intra_host.latency", cluster.intra_host.latency);
-  require_positive("cluster.intra_host.bandwidth", cluster.intra_host.bandwidth);
-  require_not_negative("cluster.inter_host.latency", cluster.inter_host.latency);
-  require_positive("cluster.inter_host.bandwidth", cluster.inter_host.bandwidth);
-  require(cluster.jitter.share >= 0 && std::isfinite(cluster.jitter.share), "cluster.jitter",
-          "finite, and 0 or more", cluster.jitter.share);
-  require_not_negative("cluster.jitter", cluster.jitter.time);
-  require_positive("cluster.backlog", cluster.backlog);
-  require_not_negative("cluster.start_skew", cluster.start_skew);
-  require_positive("cluster.socket_buffer", cluster.socket_buffer);
-  require_not_negative("cluster.call_overhead", cluster.call_overhead);
-  require_positive("cluster.gpu_memory", cluster.gpu_memory);
-}
+  const Option& option;
+};
 
 }  // namespace
 
+Setting Option::parse(std::string_view text) const {
+  switch (type) {
+    case Type::flag: return parse_switch(text);
+    case Type::integer: return parse_integer(text, low, high);
+    case Type::seed: return parse_seed(text);
+    case Type::size: return parse_size(text, low, high);
+    case Type::duration: return parse_duration(text);
+    case Type::timeout: return parse_timeout(text);
+    case Type::bandwidth: return parse_bandwidth(text);
+    case Type::jitter: return parse_jitter(text);
+    case Type::choice: break;
+  }
+  return static_cast<std::int64_t>(parse_choice(text, words));
+}
+
+std::string Option::spell(const Setting& setting) const {
+  return std::visit(
+      [this]<class Value>(const Value& value) -> std::string {
+        if constexpr (std::is_same_v<Value, Duration>) {
+          return value == no_timeout ? "none" : exact_duration(value);
+        } else if constexpr (std::is_same_v<Value, Jitter>) {
+          return value.share == 0 ? exact_duration(value.time)
+                                  : fmt::format("{}%", 100 * value.share);
+        } else if constexpr (std::is_same_v<Value, double>) {
+          return fmt::format("{}GB/s", value / 1e9);
+        } else {
+          if (type == Type::choice) return std::string(words[static_cast<std::size_t>(value)]);
+          return type == Type::size ? exact_size(static_cast<std::int64_t>(value))
+                                    : fmt::format("{}", value);
+        }
+      },
+      setting);
+}
+
+void Option::require_valid(const Setting& setting, std::string_view prefix) const {
+  if (const auto broken = std::visit(BrokenRule{*this}, setting))
+    reject({}, "{}expected {} to be {}, got {}", prefix, key, broken->first, broken->second);
+}
+
 void validate(const Options& options) {
-  require_between("ranks", options.ranks, 1, ranks_max);
-  require_positive("timeout", options.timeout);
-  validate(options.cluster);
-  require_between("restarts", options.restarts, 0, restarts_max);
+  for (const Option& option : all_options()) {
+    if (const auto setting = option.get(options)) option.require_valid(*setting, "options: ");
+  }
   for (const Fault& fault : options.faults) validate(fault, options);
-  require_positive("limits.time", options.limits.time);
-  if (options.limits.events) require_positive("limits.events", *options.limits.events);
-  if (options.limits.memory) require_positive("limits.memory", *options.limits.memory);
-  if (options.limits.patience) require_positive("limits.patience", *options.limits.patience);
-  require_between("stack_size", options.stack_size, stack_size_min, stack_size_max);
-  if (options.expect && options.expect->culprits) {
-    for (const int culprit : *options.expect->culprits) {
-      require_between("expect.culprits", culprit, 0, options.ranks - 1);
+  if (!options.expect || !options.expect->culprits) return;
+  for (const int culprit : *options.expect->culprits) {
+    if (culprit < 0 || culprit >= options.ranks) {
+      reject({}, "options: expected expect.culprits to be from 0 to {}, got {}", options.ranks - 1,
+             culprit);
     }
   }
 }
 
 Duration patience_of(const Options& options) {
   using namespace std::chrono_literals;
-  const bool is_emulated = options.backend.value_or(Backend::emulator) == Backend::emulator;
-  return options.limits.patience.value_or(is_emulated ? 30s
-                                                      : std::max<Duration>(options.timeout, 1min));
+  return options.limits.patience.value_or(
+      is_real(options) ? std::max<Duration>(options.timeout, 1min) : 30s);
 }
 
 std::uint64_t event_budget(const Options& options) {

@@ -7,10 +7,13 @@
 // one seed, such as a figure that depends on a garbage collector.
 namespace ranksim::detail {
 
+enum class Language { cpp, python };
+
 /// The rank is a process, which has yet to join the others.
 struct ProcessStarted {
   /// It is one of the workers that a script has started.
   bool is_worker;
+  Language language;
 };
 
 /// It has turned out to start workers, and so is no rank.

@@ -2,6 +2,7 @@
 
 #include <ranksim/errors.hpp>
 
+#include "core/model/failure.hpp"
 #include "core/support/reject.hpp"
 
 namespace ranksim::detail {
@@ -34,7 +35,7 @@ std::unique_ptr<RawListener> open_listener(RankContext& context, int port, int b
   try {
     return context.platform().listen(port, backlog);
   } catch (const NetworkError& error) {
-    throw NetworkError(error.what(), site);
+    throw CannotListen(error.what(), site);
   }
 }
 

@@ -68,6 +68,16 @@ class Timer {
   virtual void set(Duration time) = 0;
 };
 
+/// What time costs on a platform.
+struct Pacing {
+  /// What a call takes before it sends anything.
+  Duration launch;
+  /// The longest that a poll may sleep.
+  Duration poll_max;
+  /// The clock stands still while the program runs, so a loop of calls must be made to pause.
+  bool needs_pauses;
+};
+
 /// What a process gets from its operating system: a clock, sockets, waiting and random numbers.
 ///
 /// Callbacks run in the background of the rank's program, one at a time, and must not block. Where
@@ -77,6 +87,8 @@ class Platform {
   virtual ~Platform() = default;
 
   virtual Duration now() const = 0;
+  /// Real time is the program's to use, so by default a poll only lets the engine run.
+  virtual Pacing pacing() const { return {{}, std::chrono::microseconds(50), false}; }
   /// For ranksim's own decisions, such as a backoff. The program has another stream.
   virtual Random& random() = 0;
 

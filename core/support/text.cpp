@@ -46,6 +46,15 @@ std::string format_duration(Duration duration) {
   return fmt::format("{} ns", duration.count());
 }
 
+std::string exact_duration(Duration duration) {
+  constexpr std::array<std::pair<std::int64_t, std::string_view>, 3> units{
+      {{1'000'000'000, "s"}, {1'000'000, "ms"}, {1000, "us"}}};
+  for (const auto& [scale, unit] : units) {
+    if (duration.count() % scale == 0) return fmt::format("{}{}", duration.count() / scale, unit);
+  }
+  return fmt::format("{}ns", duration.count());
+}
+
 std::string format_bytes(double bytes) {
   if (bytes < 1024) return count_of(static_cast<std::int64_t>(bytes), "byte");
   constexpr std::string_view prefixes = "KMGTPE";

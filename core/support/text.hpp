@@ -13,6 +13,8 @@ namespace ranksim::detail {
 
 /// "1.5 ms", "10 min".
 std::string format_duration(Duration duration);
+/// "1500us": in the largest unit that loses nothing, as a scenario takes it.
+std::string exact_duration(Duration duration);
 /// "512 bytes", "1.5 GiB".
 std::string format_bytes(double bytes);
 /// "[2, 3]".

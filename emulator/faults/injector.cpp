@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "core/model/call.hpp"
-#include "core/model/fault_rules.hpp"
+#include "core/model/faults.hpp"
 #include "core/numerics/magnitude.hpp"
 #include "core/platform/device.hpp"
 #include "core/support/random_streams.hpp"
@@ -14,11 +14,10 @@ namespace ranksim::emulator {
 namespace {
 
 using namespace detail;
-using Kind = Fault::Kind;
 using Moment = Fault::Start::Kind;
 
 /// These act on a call's data, so they must be ready before any of it moves.
-bool alters_data(Kind kind) { return kind == Kind::corrupt || kind == Kind::nan; }
+bool alters_data(Fault::Kind kind) { return type_of(kind).target == FaultType::Target::data; }
 
 Fault::Start start_of(const Fault& fault) {
   Fault::Start start = fault.terms().start.value_or(Fault::Start{Moment::at, 0});
@@ -41,7 +40,7 @@ Injector::Entry::Entry(Injector& owner, const PlannedFault& planned, Random stre
 
 bool Injector::Entry::waits_for(Moment moment, int rank, CallOrdinal ordinal) const {
   if (stage != Stage::waiting || start.kind != moment || start.value != ordinal) return false;
-  if (fault.kind() == Kind::corrupt) return rank == fault.terms().ranks[0];
+  if (type_of(fault).takes(FaultKey::from)) return rank == fault.terms().ranks[0];
   return ranks.empty() || std::ranges::binary_search(ranks, rank);
 }
 
@@ -59,7 +58,7 @@ Injector::Injector(const std::vector<PlannedFault>& plan, const Options& options
     }
   }
   network.on_connection = [this](Connection& connection) {
-    for (Entry* const entry : active(Kind::reset)) reset_if_between(*entry, connection);
+    for (Entry* const entry : active(Fault::Kind::reset)) reset_if_between(*entry, connection);
   };
   launcher.launch(this, Callback::to<&Injector::on_restart>(this));
   for (Entry& entry : entries_) {
@@ -77,7 +76,7 @@ std::span<Injector::Entry* const> Injector::waiting_for(Moment moment, CallOrdin
   return found == by_call_.end() ? std::span<Entry* const>() : found->second;
 }
 
-std::vector<Injector::Entry*> Injector::active(Kind kind) const {
+std::vector<Injector::Entry*> Injector::active(Fault::Kind kind) const {
   std::vector<Entry*> found;
   for (auto each = active_.lower_bound({kind, 0});
        each != active_.end() && each->first.first == kind; ++each)
@@ -125,9 +124,8 @@ void Injector::in_call(int rank, CallOrdinal ordinal) {
 
 void Injector::start(Entry& entry) {
   const Fault::Terms& terms = entry.fault.terms();
-  const bool needs_its_process =
-      terms.kind == Kind::crash || terms.kind == Kind::hang || terms.kind == Kind::slow;
-  if (needs_its_process && launcher_->running(terms.ranks[0]) == nullptr) {
+  if (type_of(entry.fault).target == FaultType::Target::process &&
+      launcher_->running(terms.ranks[0]) == nullptr) {
     set_stage(entry, launcher_->is_restarting() ? Entry::Stage::deferred : Entry::Stage::over);
     return;
   }
@@ -137,21 +135,21 @@ void Injector::start(Entry& entry) {
   Conditions& conditions = network_->conditions();
   conditions.forget_healed(network_->now());
   switch (terms.kind) {
-    case Kind::crash:
+    case Fault::Kind::crash:
       report_lost(entry);
       launcher_->running(terms.ranks[0])->crash();
       break;
-    case Kind::host_down: conditions.cut(entry.ranks, false, entry.end); [[fallthrough]];
-    case Kind::hang:
+    case Fault::Kind::host_down: conditions.cut(entry.ranks, false, entry.end); [[fallthrough]];
+    case Fault::Kind::hang:
       for (const int rank : entry.ranks) network_->node(rank).hold.acquire();
       report_lost(entry);
       break;
-    case Kind::slow: launcher_->running(terms.ranks[0])->unpark(); break;
-    case Kind::partition: conditions.cut(entry.ranks, terms.one_way, entry.end); break;
-    case Kind::link:
+    case Fault::Kind::slow: launcher_->running(terms.ranks[0])->unpark(); break;
+    case Fault::Kind::partition: conditions.cut(entry.ranks, terms.one_way, entry.end); break;
+    case Fault::Kind::link:
       conditions.degrade(terms.ranks[0], terms.ranks[1], terms.link, entry.end);
       break;
-    case Kind::store_down:
+    case Fault::Kind::store_down:
       conditions.close(launcher_->program_store(), entry.end);
       for (Connection* const connection : network_->connections()) {
         if (connection->is_open() && connection->server() == launcher_->program_store())
@@ -159,20 +157,19 @@ void Injector::start(Entry& entry) {
       }
       break;
     // These fire only when they find something to act on.
-    case Kind::reset:
+    case Fault::Kind::reset:
       for (Connection* const connection : network_->connections())
         reset_if_between(entry, *connection);
       return;
-    case Kind::corrupt:
-    case Kind::nan:
-    case Kind::random: return;
+    case Fault::Kind::corrupt:
+    case Fault::Kind::nan:
+    case Fault::Kind::random: return;
   }
   fire(entry);
 }
 
 std::size_t Injector::fire(Entry& entry) {
-  const Kind kind = entry.fault.kind();
-  const bool strikes_once = entry.end == never && (kind == Kind::reset || alters_data(kind));
+  const bool strikes_once = entry.end == never && type_of(entry.fault).strikes_once;
   if (strikes_once) set_stage(entry, Entry::Stage::over);
   if (!entry.number) {
     entry.number = network_->announce(
@@ -187,23 +184,23 @@ void Injector::report_lost(Entry& entry) {
     Process* const process = launcher_->running(rank);
     if (process == nullptr) continue;
     network_->emit(rank, RankLost{number});
-    if (entry.end == never && entry.fault.kind() != Kind::crash) process->give_up_on();
+    if (entry.end == never && type_of(entry.fault).holds_ranks()) process->give_up_on();
   }
 }
 
 void Injector::heal(Entry& entry) {
   set_stage(entry, Entry::Stage::over);
-  const Kind kind = entry.fault.kind();
-  if (kind != Kind::hang && kind != Kind::host_down && kind != Kind::slow) return;
+  const bool has_held = type_of(entry.fault).holds_ranks();
+  if (!has_held && entry.fault.kind() != Fault::Kind::slow) return;
   for (const int rank : entry.ranks) {
     Process* const process = launcher_->running(rank);
     Hold& hold = network_->node(rank).hold;
-    if (kind != Kind::slow) hold.release();
+    if (has_held) hold.release();
     if (process == nullptr || hold.is_held()) continue;
-    if (kind == Kind::slow) {
-      process->unpark();
-    } else {
+    if (has_held) {
       network_->emit(rank, RankResumed{});
+    } else {
+      process->unpark();
     }
   }
 }
@@ -219,12 +216,14 @@ void Injector::reset_if_between(Entry& entry, Connection& connection) {
 void Injector::on_restart() {
   for (Entry& entry : entries_) {
     entry.first_call = 0;
-    if (entry.stage != Entry::Stage::active) continue;
-    if (entry.fault.kind() == Kind::host_down) report_lost(entry);
-    if (entry.fault.kind() != Kind::hang) continue;
+    if (entry.stage != Entry::Stage::active || !type_of(entry.fault).holds_ranks()) continue;
+    if (type_of(entry.fault).target != FaultType::Target::process) {
+      report_lost(entry);
+      continue;
+    }
     set_stage(entry, Entry::Stage::over);
     entry.timer.cancel();
-    network_->node(entry.ranks[0]).hold.release();
+    for (const int rank : entry.ranks) network_->node(rank).hold.release();
   }
   for (Entry& entry : entries_) {
     if (entry.stage == Entry::Stage::deferred) start(entry);
@@ -233,7 +232,7 @@ void Injector::on_restart() {
 
 void Injector::before_data(int rank, const Call& call) {
   if (!is_floating_point(call.dtype)) return;
-  for (Entry* const candidate : active(Kind::nan)) {
+  for (Entry* const candidate : active(Fault::Kind::nan)) {
     Entry& entry = *candidate;
     if (entry.ranks[0] != rank || call.ordinal < entry.first_call) continue;
     const auto count = static_cast<std::uint64_t>(total_count(call.sources()));
@@ -252,7 +251,7 @@ Tampering Injector::on_send(const Outgoing& transfer) {
     if (entry->waits_for(Moment::during_call, transfer.from, call.ordinal))
       tampering.interruption = entry->random.below(transfer.bytes);
   }
-  for (Entry* const candidate : active(Kind::corrupt)) {
+  for (Entry* const candidate : active(Fault::Kind::corrupt)) {
     Entry& entry = *candidate;
     const std::vector<int>& ends = entry.fault.terms().ranks;
     if (transfer.has_tensor_data && !tampering.flipped_bit && ends[0] == transfer.from &&
@@ -268,7 +267,7 @@ Tampering Injector::on_send(const Outgoing& transfer) {
 
 double Injector::slowdown(int rank) const {
   double factor = 1;
-  for (const Entry* const entry : active(Kind::slow)) {
+  for (const Entry* const entry : active(Fault::Kind::slow)) {
     if (entry->ranks[0] == rank) factor *= entry->fault.terms().factor;
   }
   return factor;

@@ -1,26 +1,17 @@
 #include "emulator/faults/survey.hpp"
 
+#include <algorithm>
+
 #include "core/model/call.hpp"
-#include "core/model/fault_rules.hpp"
+#include "core/model/faults.hpp"
 #include "core/support/random_streams.hpp"
 
 namespace ranksim::emulator {
 namespace {
 
 using namespace detail;
-using Kind = Fault::Kind;
 
 constexpr std::size_t chances_kept = 1024;
-
-/// In thousandths: a blend of the published failure counts of large training jobs.
-constexpr std::array<std::pair<Kind, std::uint64_t>, 8> default_mix{{{Kind::crash, 750},
-                                                                     {Kind::hang, 120},
-                                                                     {Kind::link, 40},
-                                                                     {Kind::partition, 30},
-                                                                     {Kind::reset, 30},
-                                                                     {Kind::corrupt, 15},
-                                                                     {Kind::slow, 10},
-                                                                     {Kind::nan, 5}}};
 
 }  // namespace
 
@@ -59,11 +50,14 @@ Tampering Survey::on_send(const Outgoing& transfer) {
 
 Survey::Mix Survey::mix_for(const Fault::Terms& request) {
   Mix mix;
-  for (const Kind kind : request.kinds) mix.emplace_back(kind, 1);
-  for (const auto& [kind, weight] : default_mix) {
-    const bool fits = (options_->ranks > 1 || !is_between_two(kind)) &&
-                      (kind != Kind::crash || !request.duration);
-    if (request.kinds.empty() && fits) mix.emplace_back(kind, weight);
+  for (const Fault::Kind kind : request.kinds) mix.emplace_back(kind, 1);
+  if (mix.empty()) {
+    for (const FaultType& type : fault_types) {
+      const bool fits =
+          (options_->ranks > 1 || !type.is_between_two()) && (type.can_heal || !request.duration);
+      if (type.weight > 0 && fits) mix.emplace_back(type.kind, type.weight);
+    }
+    std::ranges::stable_sort(mix, std::greater(), &Mix::value_type::second);
   }
   if (!has_own_mix_) return mix;
   // Swarm testing: with crashes in every run, few would live to meet the rarer faults.
@@ -72,7 +66,7 @@ Survey::Mix Survey::mix_for(const Fault::Terms& request) {
   return mix;
 }
 
-Kind Survey::pick_kind(const Mix& mix) {
+Fault::Kind Survey::pick_kind(const Mix& mix) {
   std::uint64_t total = 0;
   for (const auto& [kind, weight] : mix) total += weight;
   std::uint64_t draw = random_.below(total);
@@ -81,11 +75,11 @@ Kind Survey::pick_kind(const Mix& mix) {
   return entry->first;
 }
 
-Survey::Chance Survey::pick_chance(Kind kind) {
-  const Reservoir& reservoir = kind == Kind::corrupt  ? tensor_sends_
-                               : is_between_two(kind) ? sends_
-                               : kind == Kind::nan    ? float_calls_
-                                                      : calls_;
+Survey::Chance Survey::pick_chance(Fault::Kind kind) {
+  const bool needs_data = type_of(kind).target == FaultType::Target::data;
+  const Reservoir& reservoir = type_of(kind).is_between_two()
+                                   ? (needs_data ? tensor_sends_ : sends_)
+                                   : (needs_data ? float_calls_ : calls_);
   if (!reservoir.chances.empty()) return reservoir.chances[random_.below(reservoir.chances.size())];
   // The program makes no such call, but may still compute, or use the store or sockets.
   const auto ranks = static_cast<std::uint64_t>(options_->ranks);
@@ -94,29 +88,23 @@ Survey::Chance Survey::pick_chance(Kind kind) {
   return {static_cast<int>(rank), static_cast<int>(peer), 0, scheduler_->now()};
 }
 
-Fault Survey::aim(Kind kind, const Chance& chance, Site site) {
+Fault Survey::aim(Fault::Kind kind, const Chance& chance, Site site) {
   const auto from_to = [this](std::uint64_t low, std::uint64_t high) {
     return static_cast<double>(low + random_.below(high - low + 1));
   };
-  const int rank = chance.rank;
-  switch (kind) {
-    case Kind::crash: return Fault::crash(rank, site);
-    case Kind::hang: return Fault::hang(rank, site);
-    case Kind::host_down: return Fault::host_down(rank / options_->cluster.ranks_per_host, site);
-    case Kind::slow: return Fault::slow(rank, from_to(11, 100) / 10, site);
-    case Kind::partition: return Fault::partition({rank}, random_.below(2) == 0, site);
-    case Kind::reset: return Fault::reset(rank, chance.peer, site);
-    case Kind::link: return Fault::link(rank, chance.peer, {.loss = from_to(1, 50) / 100}, site);
-    case Kind::corrupt: return Fault::corrupt(rank, chance.peer, site);
-    case Kind::nan: return Fault::nan(rank, site);
-    case Kind::store_down:
-    case Kind::random: break;
-  }
-  return Fault::store_down(site);
+  const FaultType& type = type_of(kind);
+  Fault::Terms terms{.kind = kind, .file = site.file, .line = site.line};
+  if (type.takes(FaultKey::rank) || type.takes(FaultKey::ranks)) terms.ranks = {chance.rank};
+  if (type.is_between_two()) terms.ranks = {chance.rank, chance.peer};
+  if (type.takes(FaultKey::host)) terms.host = chance.rank / options_->cluster.ranks_per_host;
+  if (type.takes(FaultKey::factor)) terms.factor = from_to(11, 100) / 10;
+  if (type.takes(FaultKey::one_way)) terms.one_way = random_.below(2) == 0;
+  if (type.takes(FaultKey::loss)) terms.link.loss = from_to(1, 50) / 100;
+  return Fault::from_terms(std::move(terms));
 }
 
 Fault Survey::pick(const Fault::Terms& request, const Mix& mix) {
-  const Kind kind = pick_kind(mix);
+  const Fault::Kind kind = pick_kind(mix);
   const Chance chance = pick_chance(kind);
   Fault fault = aim(kind, chance, {request.file.c_str(), request.line});
   if (request.duration) fault = fault.lasting(*request.duration);
@@ -135,7 +123,7 @@ std::vector<PlannedFault> Survey::plan() {
   std::vector<PlannedFault> planned;
   for (std::size_t origin = 0; origin < options_->faults.size(); ++origin) {
     const Fault& fault = options_->faults[origin];
-    if (fault.kind() != Kind::random) {
+    if (fault.kind() != Fault::Kind::random) {
       planned.push_back({fault, origin});
       continue;
     }

@@ -44,6 +44,9 @@ class Process final : public detail::Platform {
   void kill();
 
   Duration now() const override { return simulation_->network->now(); }
+  detail::Pacing pacing() const override {
+    return {simulation_->network->cluster().call_overhead, std::chrono::seconds(1), true};
+  }
   Random& random() override { return random_; }
   std::string host_name() const override;
   int rank_at(const Address& address) const override;

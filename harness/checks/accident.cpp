@@ -2,8 +2,8 @@
 
 #include "core/model/remark.hpp"
 #include "core/support/text.hpp"
-#include "harness/checks/makers.hpp"
-#include "harness/state/kinds.hpp"
+#include "harness/checks/table.hpp"
+#include "harness/state/settings.hpp"
 
 namespace ranksim::harness {
 namespace {
@@ -105,6 +105,8 @@ class AccidentCheck final : public Check {
 
 }  // namespace
 
-std::unique_ptr<Check> make_accident_check() { return std::make_unique<AccidentCheck>(); }
+std::unique_ptr<Check> make_accident_check(const Options&) {
+  return std::make_unique<AccidentCheck>();
+}
 
 }  // namespace ranksim::harness

@@ -6,7 +6,7 @@
 #include "core/tensor/tensor_state.hpp"
 #include "harness/checks/incidents.hpp"
 #include "harness/checks/loans.hpp"
-#include "harness/checks/makers.hpp"
+#include "harness/checks/table.hpp"
 
 namespace ranksim::harness {
 namespace {
@@ -254,6 +254,8 @@ class BufferRaceCheck final : public Check {
 
 }  // namespace
 
-std::unique_ptr<Check> make_buffer_race_check() { return std::make_unique<BufferRaceCheck>(); }
+std::unique_ptr<Check> make_buffer_race_check(const Options&) {
+  return std::make_unique<BufferRaceCheck>();
+}
 
 }  // namespace ranksim::harness

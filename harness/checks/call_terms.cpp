@@ -39,31 +39,40 @@ CallTerms::CallTerms(const Call& call)
   }
 }
 
-std::string_view CallTerms::difference_from(const CallTerms& other) const {
-  if (kind != other.kind) return "collective";
-  if (dtype != other.dtype) return "dtype";
-  if (meta != other.meta) return "device";
-  if (kind == CallKind::new_group && list != other.list) return "members";
-  if (count != other.count || list != other.list) return "count";
-  if (parts != other.parts) return "tensor sizes";
-  if (op != other.op) return "op";
-  if (root != other.root) return "root";
-  return fused != other.fused ? "batching" : "tensors";
+CallTerms::Respect CallTerms::difference_from(const CallTerms& other) const {
+  if (kind != other.kind) return Respect::collective;
+  if (dtype != other.dtype) return Respect::dtype;
+  if (meta != other.meta) return Respect::device;
+  if (kind == CallKind::new_group && list != other.list) return Respect::members;
+  if (count != other.count || list != other.list) return Respect::count;
+  if (parts != other.parts) return Respect::tensor_sizes;
+  if (op != other.op) return Respect::op;
+  if (root != other.root) return Respect::root;
+  return fused != other.fused ? Respect::batching : Respect::tensors;
 }
 
-std::string CallTerms::describe(std::string_view difference) const {
-  if (difference == "collective") return std::string(name_of(kind));
-  if (difference == "dtype") return std::string(name_of(dtype));
-  if (difference == "device") return meta ? "a meta tensor" : "a real tensor";
-  if (difference == "members") return format_list(list);
-  if (difference == "count") {
-    return list.empty() ? count_of(count, "element") : "blocks of " + format_list(list);
+std::string_view CallTerms::noun_for(Respect difference) {
+  constexpr auto nouns =
+      std::to_array<std::string_view>({"collective", "dtype", "device", "members", "count",
+                                       "tensor sizes", "op", "root", "batching", "tensors"});
+  return nouns.at(static_cast<std::size_t>(difference));
+}
+
+std::string CallTerms::describe(Respect difference) const {
+  switch (difference) {
+    case Respect::collective: return std::string(name_of(kind));
+    case Respect::dtype: return std::string(name_of(dtype));
+    case Respect::device: return meta ? "a meta tensor" : "a real tensor";
+    case Respect::members: return format_list(list);
+    case Respect::count:
+      return list.empty() ? count_of(count, "element") : "blocks of " + format_list(list);
+    case Respect::tensor_sizes: return parts.empty() ? "one tensor" : format_list(parts);
+    case Respect::op: return std::string(name_of(ReduceOp{op}));
+    case Respect::batching:
+      return fused == 1 ? "on its own" : fmt::format("in a batch of {} collectives", fused);
+    case Respect::tensors: return of_block.empty() ? "the program's own" : of_block;
+    case Respect::root: break;
   }
-  if (difference == "tensor sizes") return parts.empty() ? "one tensor" : format_list(parts);
-  if (difference == "op") return std::string(name_of(ReduceOp{op}));
-  if (difference == "batching")
-    return fused == 1 ? "on its own" : fmt::format("in a batch of {} collectives", fused);
-  if (difference == "tensors") return of_block.empty() ? "the program's own" : of_block;
   return fmt::format("root {}", root);
 }
 

@@ -10,13 +10,27 @@ namespace ranksim::harness {
 
 /// The arguments of a call that the ranks which pair in it must agree on.
 struct CallTerms {
+  enum class Respect {
+    collective,
+    dtype,
+    device,
+    members,
+    count,
+    tensor_sizes,
+    op,
+    root,
+    batching,
+    tensors
+  };
+
   explicit CallTerms(const detail::Call& call);
   friend auto operator<=>(const CallTerms&, const CallTerms&) = default;
 
-  /// The first respect in which they differ: "dtype".
-  std::string_view difference_from(const CallTerms& other) const;
+  /// The first in which they differ.
+  Respect difference_from(const CallTerms& other) const;
   /// This call's side of that difference: "bfloat16".
-  std::string describe(std::string_view difference) const;
+  std::string describe(Respect difference) const;
+  static std::string_view noun_for(Respect difference);
 
   detail::CallKind kind;  ///< A receive counts as the send that it pairs with.
   DType dtype;

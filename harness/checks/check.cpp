@@ -11,9 +11,4 @@ bool may_overflow(const detail::Call& call) {
       call.read, [](const Tensor& tensor) { return detail::Access::state(tensor)->may_overflow; });
 }
 
-bool is_out_of_step(const Finding& finding) {
-  return finding.kind == "mismatch" || finding.kind == "unmatched_call" ||
-         finding.kind == "deadlock";
-}
-
 }  // namespace ranksim::harness

@@ -45,6 +45,8 @@ class Check {
   virtual void observe(const Moment& moment) = 0;
   /// `order` is the index of the next event.
   virtual void hear(const detail::Remark&, std::uint64_t /*order*/, const JobState&) {}
+  /// For each pairing that is still open, just before `conclude`.
+  virtual void close(Pairing&, const JobState&) {}
   virtual void conclude(const JobState& job, std::vector<Verdict>& verdicts) = 0;
   /// The job's state is about to forget the group.
   virtual void forget(GroupId) {}
@@ -55,6 +57,4 @@ class Check {
 /// Whether the program expects the call's inputs to overflow now and then, as under a GradScaler.
 bool may_overflow(const detail::Call& call);
 
-/// Whether it says that ranks made different calls.
-bool is_out_of_step(const Finding& finding);
 }  // namespace ranksim::harness

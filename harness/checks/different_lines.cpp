@@ -3,8 +3,7 @@
 #include <algorithm>
 
 #include "core/support/text.hpp"
-#include "harness/checks/makers.hpp"
-#include "harness/checks/open_calls.hpp"
+#include "harness/checks/table.hpp"
 
 namespace ranksim::harness {
 namespace {
@@ -24,17 +23,21 @@ class DifferentLinesCheck final : public Check {
 
   void observe(const Moment& moment) override {
     const auto* issued = moment.live_call();
-    if (issued == nullptr || is_point_to_point(issued->call->kind)) return;
-    const Call& call = *issued->call;
-    const CallKey key{issued->group, call.sequence};
-    std::vector<Line>& lines = open_[key];
-    auto line = std::ranges::find_if(
-        lines, [&](const Line& each) { return is_same_line(each.site, call.site); });
-    if (line == lines.end()) line = lines.insert(line, {call.site, {}});
-    line->ranks.push_back(moment.event.rank);
-    open_.count(key, moment.job, [&](std::vector<Line>& complete) {
-      if (complete.size() > 1) note(moment, *issued, complete);
-    });
+    if (issued == nullptr || moment.pairing->key.is_transfer() || !moment.pairing->is_complete())
+      return;
+    const auto& issuers = moment.pairing->issuers;
+    const auto is_like_the_first = [&](const Issuer& issuer) {
+      return is_same_line(issuer.site, issuers[0].site);
+    };
+    if (std::ranges::all_of(issuers, is_like_the_first)) return;
+    std::vector<Line> lines;
+    for (const Issuer& issuer : issuers) {
+      auto line = std::ranges::find_if(
+          lines, [&](const Line& each) { return is_same_line(each.site, issuer.site); });
+      if (line == lines.end()) line = lines.insert(line, {issuer.site, {}});
+      line->ranks.push_back(issuer.rank);
+    }
+    note(moment, *issued, lines);
   }
 
   void conclude(const JobState&, std::vector<Verdict>&) override {}
@@ -79,14 +82,13 @@ class DifferentLinesCheck final : public Check {
       slips_[places] = {outvoted(sides), moment.order, std::move(text)};
   }
 
-  OpenCalls<std::vector<Line>> open_;
   /// The first for each set of lines.
   std::map<std::string, Slip> slips_;
 };
 
 }  // namespace
 
-std::unique_ptr<Check> make_different_lines_check() {
+std::unique_ptr<Check> make_different_lines_check(const Options&) {
   return std::make_unique<DifferentLinesCheck>();
 }
 

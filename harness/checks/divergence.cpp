@@ -5,7 +5,7 @@
 #include "core/numerics/convert.hpp"
 #include "core/support/hash.hpp"
 #include "core/support/text.hpp"
-#include "harness/checks/makers.hpp"
+#include "harness/checks/table.hpp"
 
 namespace ranksim::harness {
 namespace {
@@ -150,6 +150,8 @@ class DivergenceCheck final : public Check {
 
 }  // namespace
 
-std::unique_ptr<Check> make_divergence_check() { return std::make_unique<DivergenceCheck>(); }
+std::unique_ptr<Check> make_divergence_check(const Options&) {
+  return std::make_unique<DivergenceCheck>();
+}
 
 }  // namespace ranksim::harness

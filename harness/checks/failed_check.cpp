@@ -1,5 +1,5 @@
 #include "harness/checks/incidents.hpp"
-#include "harness/checks/makers.hpp"
+#include "harness/checks/table.hpp"
 
 namespace ranksim::harness {
 namespace {
@@ -28,6 +28,8 @@ class FailedCheckCheck final : public Check {
 
 }  // namespace
 
-std::unique_ptr<Check> make_failed_check_check() { return std::make_unique<FailedCheckCheck>(); }
+std::unique_ptr<Check> make_failed_check_check(const Options&) {
+  return std::make_unique<FailedCheckCheck>();
+}
 
 }  // namespace ranksim::harness

@@ -5,8 +5,8 @@
 
 #include "core/model/remark.hpp"
 #include "core/support/text.hpp"
-#include "harness/checks/makers.hpp"
 #include "harness/checks/serial_run.hpp"
+#include "harness/checks/table.hpp"
 
 namespace ranksim::harness {
 namespace {
@@ -145,6 +145,8 @@ class GroupOrderCheck final : public Check {
 
 }  // namespace
 
-std::unique_ptr<Check> make_group_order_check() { return std::make_unique<GroupOrderCheck>(); }
+std::unique_ptr<Check> make_group_order_check(const Options&) {
+  return std::make_unique<GroupOrderCheck>();
+}
 
 }  // namespace ranksim::harness

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "core/support/text.hpp"
-#include "harness/checks/makers.hpp"
+#include "harness/checks/table.hpp"
 
 namespace ranksim::harness {
 namespace {
@@ -68,6 +68,8 @@ class HeldBackCheck final : public Check {
 
 }  // namespace
 
-std::unique_ptr<Check> make_held_back_check() { return std::make_unique<HeldBackCheck>(); }
+std::unique_ptr<Check> make_held_back_check(const Options&) {
+  return std::make_unique<HeldBackCheck>();
+}
 
 }  // namespace ranksim::harness

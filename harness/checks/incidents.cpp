@@ -7,10 +7,9 @@
 namespace ranksim::harness {
 
 void Incidents::add(std::string_view kind, Severity severity, Verdict::Role role, FindingSite site,
-                    std::uint64_t order, std::optional<FindingSite> related) {
-  // An exception has no line, so its type, which begins the message, stands in for one.
-  const std::string place =
-      site.file.empty() ? site.note.substr(0, site.note.find(": ")) : site.file;
+                    std::uint64_t order, std::optional<FindingSite> related,
+                    std::string_view type) {
+  const std::string place(site.file.empty() ? type : site.file);
   const auto [entry, is_new] =
       entries_.try_emplace({std::string(kind), severity, place, site.line});
   if (is_new) {

@@ -13,9 +13,12 @@ namespace ranksim::harness {
 class Incidents {
  public:
   /// `site.note` is the rank's message. Only a rank's first at each line is kept.
-  /// `related` is another line of that rank's that had a part in it.
+  /// `related` is another line of that rank's that had a part in it. An exception may have no line,
+  /// and
+  /// then its `type` stands in for one.
   void add(std::string_view kind, Severity severity, Verdict::Role role, FindingSite site,
-           std::uint64_t order, std::optional<FindingSite> related = {});
+           std::uint64_t order, std::optional<FindingSite> related = {},
+           std::string_view type = {});
   void conclude(std::vector<Verdict>& verdicts);
 
  private:

@@ -4,9 +4,9 @@
 
 #include "core/model/options.hpp"
 #include "core/support/text.hpp"
-#include "harness/checks/makers.hpp"
+#include "harness/checks/table.hpp"
 #include "harness/diagnosis/inquiry.hpp"
-#include "harness/state/kinds.hpp"
+#include "harness/state/settings.hpp"
 
 namespace ranksim::harness {
 namespace {
@@ -118,6 +118,6 @@ class LimitCheck final : public Check {
 
 }  // namespace
 
-std::unique_ptr<Check> make_limit_check() { return std::make_unique<LimitCheck>(); }
+std::unique_ptr<Check> make_limit_check(const Options&) { return std::make_unique<LimitCheck>(); }
 
 }  // namespace ranksim::harness

@@ -7,13 +7,13 @@
 
 #include "core/support/text.hpp"
 #include "harness/checks/call_terms.hpp"
-#include "harness/checks/makers.hpp"
-#include "harness/checks/open_calls.hpp"
+#include "harness/checks/table.hpp"
 
 namespace ranksim::harness {
 namespace {
 
 using namespace detail;
+using Respect = CallTerms::Respect;
 
 /// How many elements a rank sends to, and expects from, each group rank that it has a block for.
 struct PairCounts {
@@ -22,8 +22,8 @@ struct PairCounts {
   std::map<int, std::int64_t> expected;
 };
 
-/// The calls that pair: one from each member of a group, or a send and its receive.
-struct Pairing {
+/// Those of the calls that pair.
+struct Arguments {
   /// Whether no earlier call had its terms.
   bool add(const Call& call, Issuer issuer) {
     const auto [side, is_new] = sides.try_emplace(CallTerms(call));
@@ -56,9 +56,9 @@ std::int64_t count_for(const std::map<int, std::int64_t>& counts, int peer) {
 }
 
 /// The counts and dtypes of a training block's calls are not those that the program gave it.
-void note_blocks(const Pairing& pairing, Finding& finding) {
+void note_blocks(const Arguments& arguments, Finding& finding) {
   std::map<std::string_view, std::vector<int>> ranks_by_block;
-  for (const auto& [terms, issuers] : pairing.sides) {
+  for (const auto& [terms, issuers] : arguments.sides) {
     for (const Issuer& issuer : issuers) ranks_by_block[issuer.made_by].push_back(issuer.rank);
   }
   for (const auto& [block, ranks] : ranks_by_block) {
@@ -69,19 +69,20 @@ void note_blocks(const Pairing& pairing, Finding& finding) {
   }
 }
 
-std::optional<Finding> compare_terms(const Pairing& pairing, const std::string& subject) {
-  if (pairing.sides.size() < 2) return std::nullopt;
+std::optional<Finding> compare_terms(const Arguments& arguments, const std::string& subject,
+                                     const JobState& job) {
+  if (arguments.sides.size() < 2) return std::nullopt;
   // The first and last terms in order differ in the first respect in which any do.
-  const std::string_view difference =
-      pairing.sides.begin()->first.difference_from(pairing.sides.rbegin()->first);
+  const Respect difference =
+      arguments.sides.begin()->first.difference_from(arguments.sides.rbegin()->first);
   // A rank may make a block's calls by hand.
-  if (difference == "tensors" && pairing.sides.size() == 2 &&
-      pairing.sides.begin()->first.of_block.empty())
+  if (difference == Respect::tensors && arguments.sides.size() == 2 &&
+      arguments.sides.begin()->first.of_block.empty())
     return std::nullopt;
 
   Finding finding{.kind = "mismatch"};
   std::map<std::string, std::vector<int>> ranks_by_value;
-  for (const auto& [terms, issuers] : pairing.sides) {
+  for (const auto& [terms, issuers] : arguments.sides) {
     const std::string value = terms.describe(difference);
     for (const Issuer& issuer : issuers) {
       ranks_by_value[value].push_back(issuer.rank);
@@ -94,30 +95,33 @@ std::optional<Finding> compare_terms(const Pairing& pairing, const std::string& 
     std::ranges::sort(ranks);
     values.emplace_back(ranks, value);
   }
-  for (const auto& [terms, issuers] : pairing.sides) {
+  for (const auto& [terms, issuers] : arguments.sides) {
     std::vector<int>& side = sides.emplace_back();
     for (const Issuer& issuer : issuers) side.push_back(issuer.rank);
   }
   std::ranges::sort(values);
 
   constexpr std::size_t values_shown_max = 3;
-  finding.message = fmt::format("ranks disagree on the {} of {}", difference, subject);
+  finding.message =
+      fmt::format("ranks disagree on the {} of {}", CallTerms::noun_for(difference), subject);
   for (std::size_t index = 0; index < std::min(values.size(), values_shown_max); ++index) {
     finding.message += fmt::format("{} {} on {}", index == 0 ? ":" : ";", values[index].second,
                                    format_ranks(values[index].first));
   }
   if (values.size() > values_shown_max) finding.message += "; and more";
   finding.culprits = outvoted(sides);
-  if (difference == "count") {
+  if (difference == Respect::count) {
     finding.help = "agree on the count first, say by an all_reduce with max, and pad to it";
-  } else if (difference == "dtype") {
+  } else if (difference == Respect::dtype) {
     finding.help = "cast to one dtype before the call";
-  } else if (difference == "batching") {
+  } else if (difference == Respect::batching) {
     finding.help = "batch the same collectives on every rank, since NCCL plans a batch as a whole";
-  } else if (difference == "members") {
-    finding.help = "have every rank make every group, in one order; or use subgroup or split";
+  } else if (difference == Respect::members) {
+    finding.help = job.words(
+        {"have every rank make every group, in one order; or use subgroup or split",
+         "have every rank make every group, in one order; or pass use_local_synchronization=True"});
   }
-  note_blocks(pairing, finding);
+  note_blocks(arguments, finding);
   return finding;
 }
 
@@ -138,8 +142,8 @@ struct AgreedCounts {
   std::set<std::pair<int, std::int64_t>> expected;
 };
 
-std::optional<Finding> compare_pair_counts(const Pairing& pairing, const std::string& subject) {
-  const auto& all = pairing.counts_by_group_rank;
+std::optional<Finding> compare_pair_counts(const Arguments& arguments, const std::string& subject) {
+  const auto& all = arguments.counts_by_group_rank;
   Finding finding{.kind = "mismatch",
                   .help = "exchange the counts first, and take the receiving sizes from them"};
   std::map<int, std::pair<Issuer, int>> disputes_by_rank;
@@ -196,21 +200,27 @@ class MismatchCheck final : public Check {
     const auto* issued = moment.live_call();
     if (issued == nullptr) return;
     const Call& call = *issued->call;
-    const Issuer issuer{moment.event.rank, call.site, call.made_by};
-    const CallKey key = CallKey::of(issuer.rank, issued->group, call, job);
-    Pairing& pairing = open_[key];
-    if (pairing.add(call, issuer) && pairing.sides.size() <= 2 && !compare_pair_counts(pairing, ""))
-      pairing.order = moment.order;
+    const Issuer& issuer = moment.pairing->issuers.back();
+    const CallKey& key = moment.pairing->key;
+    auto& arguments = moment.pairing->slot<Arguments>(this);
+    if (arguments.add(call, issuer) && arguments.sides.size() <= 2 &&
+        !compare_pair_counts(arguments, ""))
+      arguments.order = moment.order;
     if (call.type().is_pairwise()) {
-      pairing.counts_by_group_rank[job.membership(issuer.rank, key.group)->group_rank] = {
+      arguments.counts_by_group_rank[job.membership(issuer.rank, key.group)->group_rank] = {
           issuer, counts_by_peer(call, call.inputs, is_wide(call.type().input)),
           counts_by_peer(call, call.outputs, is_wide(call.type().output))};
     }
-    open_.count(key, job, [&](const Pairing& complete) { judge(key, complete, job); });
+    if (!moment.pairing->is_complete()) return;
+    judge(key, arguments, job);
+    arguments = {};
   }
 
-  void conclude(const JobState& job, std::vector<Verdict>& verdicts) override {
-    open_.for_each([&](const CallKey& key, const Pairing& pairing) { judge(key, pairing, job); });
+  void close(Pairing& pairing, const JobState& job) override {
+    if (!pairing.is_complete()) judge(pairing.key, pairing.slot<Arguments>(this), job);
+  }
+
+  void conclude(const JobState&, std::vector<Verdict>& verdicts) override {
     if (firsts_.empty()) return;
     const auto order_of = [](const auto& each) { return each.second.verdict.order; };
     First first =
@@ -246,19 +256,19 @@ class MismatchCheck final : public Check {
   }
 
   /// After one mismatch the ranks are out of step, and more follow from it.
-  void judge(const CallKey& key, const Pairing& pairing, const JobState& job) {
-    if (pairing.sides.size() == 1 && pairing.counts_by_group_rank.empty()) return;
+  void judge(const CallKey& key, const Arguments& arguments, const JobState& job) {
+    if (arguments.sides.size() == 1 && arguments.counts_by_group_rank.empty()) return;
     const auto earlier = firsts_.find(key.group);
-    if (earlier != firsts_.end() && earlier->second.verdict.order <= pairing.order) return;
-    const CallKind kind = pairing.sides.begin()->first.kind;
+    if (earlier != firsts_.end() && earlier->second.verdict.order <= arguments.order) return;
+    const CallKind kind = arguments.sides.begin()->first.kind;
     const std::string_view noun =
-        kind == pairing.sides.rbegin()->first.kind ? name_of(kind) : "call";
+        kind == arguments.sides.rbegin()->first.kind ? name_of(kind) : "call";
     const std::string subject = key.is_transfer()
                                     ? fmt::format("a send from rank {} to rank {} on {}", key.from,
                                                   key.to, job.group_name(key.group))
                                     : job.collective_name(noun, key.position, key.group);
-    std::optional<Finding> finding = compare_terms(pairing, subject);
-    if (!finding) finding = compare_pair_counts(pairing, subject);
+    std::optional<Finding> finding = compare_terms(arguments, subject, job);
+    if (!finding) finding = compare_pair_counts(arguments, subject);
     if (!finding) return;
     std::vector<int> callers;
     for (const FindingSite& site : finding->sites) callers.push_back(site.rank);
@@ -267,18 +277,19 @@ class MismatchCheck final : public Check {
     for (const FindingSite& site : finding->sites) lines.emplace(site.file, site.line);
     firsts_[key.group] = {{*std::move(finding),
                            Verdict::Role::cause_of_stall,
-                           pairing.order,
+                           arguments.order,
                            {"check_failed", "divergence"}},
                           key.position,
                           std::move(lines)};
   }
 
-  OpenCalls<Pairing> open_;
   std::map<GroupId, First> firsts_;
 };
 
 }  // namespace
 
-std::unique_ptr<Check> make_mismatch_check() { return std::make_unique<MismatchCheck>(); }
+std::unique_ptr<Check> make_mismatch_check(const Options&) {
+  return std::make_unique<MismatchCheck>();
+}
 
 }  // namespace ranksim::harness

@@ -2,7 +2,7 @@
 
 #include "core/model/remark.hpp"
 #include "core/support/text.hpp"
-#include "harness/checks/makers.hpp"
+#include "harness/checks/table.hpp"
 
 namespace ranksim::harness {
 namespace {
@@ -83,6 +83,8 @@ class NoGroupCheck final : public Check {
 
 }  // namespace
 
-std::unique_ptr<Check> make_no_group_check() { return std::make_unique<NoGroupCheck>(); }
+std::unique_ptr<Check> make_no_group_check(const Options&) {
+  return std::make_unique<NoGroupCheck>();
+}
 
 }  // namespace ranksim::harness

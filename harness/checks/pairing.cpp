@@ -5,8 +5,7 @@
 
 #include "core/support/text.hpp"
 #include "core/tensor/tensor_state.hpp"
-#include "harness/checks/makers.hpp"
-#include "harness/checks/open_calls.hpp"
+#include "harness/checks/table.hpp"
 
 namespace ranksim::harness {
 namespace {
@@ -37,29 +36,28 @@ class PairingCheck final : public Check {
     const auto* issued = moment.live_call();
     if (issued == nullptr) return;
     const Call& call = *issued->call;
-    const CallKey key = CallKey::of(moment.event.rank, issued->group, call, job);
+    Pairing& pairing = *moment.pairing;
+    const CallKey& key = pairing.key;
     if (first_) {
       if (!key.is_transfer() && role_ == std::pair(key.group, call.peer))
         note_later_use(moment.event.rank, call);
       return;
     }
-    Labels& labels = open_[key];
     const std::span<const Tensor> tensors = own_tensors(call);
     for (std::size_t part = 0; part < tensors.size(); ++part) {
       const std::string& label = Access::state(tensors[part])->label;
-      if (!label.empty()) labels[part][label].push_back({moment.event.rank, call.site});
+      if (!label.empty()) pairing.slot<Labels>(this)[part][label].push_back(pairing.issuers.back());
     }
-    open_.count(key, job, [&](const Labels& complete) {
-      for (const auto& [part, sides] : complete) {
-        if (sides.size() < 2 || first_) continue;
-        first_ = {.finding = describe(sides, job.call_name(call, key.group)),
-                  .order = moment.order};
-        if (!key.is_transfer()) role_ = {key.group, call.peer};
-        for (const auto& [label, issuers] : sides) {
-          for (const Issuer& issuer : issuers) sides_[label].insert(issuer.rank);
-        }
+    const Labels* const labels = pairing.find_slot<Labels>(this);
+    if (labels == nullptr || !pairing.is_complete()) return;
+    for (const auto& [part, sides] : *labels) {
+      if (sides.size() < 2 || first_) continue;
+      first_ = {.finding = describe(sides, job.call_name(call, key.group)), .order = moment.order};
+      if (!key.is_transfer()) role_ = {key.group, call.peer};
+      for (const auto& [label, issuers] : sides) {
+        for (const Issuer& issuer : issuers) sides_[label].insert(issuer.rank);
       }
-    });
+    }
   }
 
   void conclude(const JobState&, std::vector<Verdict>& verdicts) override {
@@ -107,7 +105,6 @@ class PairingCheck final : public Check {
     return finding;
   }
 
-  OpenCalls<Labels> open_;
   std::optional<Verdict> first_;
   std::optional<std::pair<GroupId, int>> role_;
   /// By label, the ranks that passed it then.
@@ -117,6 +114,8 @@ class PairingCheck final : public Check {
 
 }  // namespace
 
-std::unique_ptr<Check> make_pairing_check() { return std::make_unique<PairingCheck>(); }
+std::unique_ptr<Check> make_pairing_check(const Options&) {
+  return std::make_unique<PairingCheck>();
+}
 
 }  // namespace ranksim::harness

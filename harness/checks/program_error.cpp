@@ -2,7 +2,7 @@
 
 #include "core/model/remark.hpp"
 #include "harness/checks/incidents.hpp"
-#include "harness/checks/makers.hpp"
+#include "harness/checks/table.hpp"
 
 namespace ranksim::harness {
 namespace {
@@ -109,7 +109,7 @@ class ProgramErrorCheck final : public Check {
     }
     incidents_.add(failure.kind == ErrorKind::usage ? "usage" : "exception", Severity::error,
                    Verdict::Role::cause_of_stall, std::move(error.site), error.order,
-                   std::move(last_call));
+                   std::move(last_call), failure.type);
   }
 
   /// Whether it was caught is known only at the rank's next rejection, or at its end.
@@ -123,6 +123,8 @@ class ProgramErrorCheck final : public Check {
 
 }  // namespace
 
-std::unique_ptr<Check> make_program_error_check() { return std::make_unique<ProgramErrorCheck>(); }
+std::unique_ptr<Check> make_program_error_check(const Options&) {
+  return std::make_unique<ProgramErrorCheck>();
+}
 
 }  // namespace ranksim::harness

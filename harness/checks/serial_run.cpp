@@ -10,12 +10,12 @@ namespace ranksim::harness {
 void SerialRun::issue(const Moment& moment, const detail::CallIssued& issued) {
   const detail::Call& call = *issued.call;
   const int rank = moment.event.rank;
-  const CallKey key = CallKey::of(rank, issued.group, call, moment.job);
+  const CallKey key = moment.pairing->key;
   if (key.is_transfer() && key.from == key.to) return;
   queues_.resize(static_cast<std::size_t>(moment.job.size()));
   auto entry = meetings_.find(key);
   if (entry == meetings_.end()) {
-    entry = meetings_.emplace(key, Meeting{key, call.kind, key.parties(moment.job)}).first;
+    entry = meetings_.emplace(key, Meeting{key, call.kind, moment.pairing->parties}).first;
     auto& open = open_by_group_[key.group];
     entry->second.place_in_group = open.insert(open.end(), &entry->second);
   }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "harness/checks/check.hpp"
-#include "harness/checks/open_calls.hpp"
+#include "harness/state/moment.hpp"
 
 namespace ranksim::harness {
 

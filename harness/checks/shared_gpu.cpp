@@ -2,7 +2,7 @@
 
 #include "core/model/remark.hpp"
 #include "core/support/text.hpp"
-#include "harness/checks/makers.hpp"
+#include "harness/checks/table.hpp"
 
 namespace ranksim::harness {
 namespace {
@@ -76,6 +76,8 @@ class SharedGpuCheck final : public Check {
 
 }  // namespace
 
-std::unique_ptr<Check> make_shared_gpu_check() { return std::make_unique<SharedGpuCheck>(); }
+std::unique_ptr<Check> make_shared_gpu_check(const Options&) {
+  return std::make_unique<SharedGpuCheck>();
+}
 
 }  // namespace ranksim::harness

@@ -4,7 +4,7 @@
 
 #include "core/support/text.hpp"
 #include "harness/checks/incidents.hpp"
-#include "harness/checks/makers.hpp"
+#include "harness/checks/table.hpp"
 
 namespace ranksim::harness {
 namespace {
@@ -138,6 +138,8 @@ class StaleKeyCheck final : public Check {
 
 }  // namespace
 
-std::unique_ptr<Check> make_stale_key_check() { return std::make_unique<StaleKeyCheck>(); }
+std::unique_ptr<Check> make_stale_key_check(const Options&) {
+  return std::make_unique<StaleKeyCheck>();
+}
 
 }  // namespace ranksim::harness

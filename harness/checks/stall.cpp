@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "core/support/text.hpp"
-#include "harness/checks/makers.hpp"
 #include "harness/checks/skips.hpp"
+#include "harness/checks/table.hpp"
 #include "harness/diagnosis/error_origins.hpp"
 
 namespace ranksim::harness {
@@ -95,8 +95,7 @@ class StallCheck final : public Check {
     if (!origin || !is_news(*origin, moment.job)) return;
     Trouble& trouble = troubles_.emplace_back(Trouble{origins_.trace(*origin, moment.job)});
     trouble.death = fmt::format("rank {}: {}", moment.event.rank, error.message);
-    if (error.kind == ErrorKind::backend && error.message.starts_with("regroup"))
-      trouble.left_out = moment.event.rank;
+    if (error.cause == Failure::Cause::late_to_regroup) trouble.left_out = moment.event.rank;
   }
 
   /// Of the lost ranks, those that the job has not gone on without, knowing that it did.
@@ -107,8 +106,7 @@ class StallCheck final : public Check {
                                 : lost_in_world_of(survivors.front(), wait_graph, job);
     if (std::ssize(lost) == job.size() && !is_restarted_) return lost;
     std::erase_if(lost, [&](int rank) {
-      if (is_restarted_)
-        return job.faults()[wait_graph.lost_to.at(rank)].kind() != Fault::Kind::crash;
+      if (is_restarted_) return job.faults()[wait_graph.lost_to.at(rank)].type().can_heal;
       const auto loss = losses_.find(rank);
       return loss == losses_.end() || loss->second < last_notice_;
     });
@@ -125,7 +123,8 @@ class StallCheck final : public Check {
                                                     : ", and no rank is left";
     Finding finding = rank_lost(lost, effect, wait_graph, job);
     if (is_unnoticed)
-      finding.help = "end with a barrier, so that the others can regroup; or allow restarts";
+      finding.help = job.words(
+          {"end with a barrier, so that the others can regroup; or allow restarts", resume_advice});
     std::erase_if(wait_graph.sites, [&](const FindingSite& site) {
       return !std::ranges::binary_search(lost, site.rank);
     });
@@ -204,6 +203,6 @@ class StallCheck final : public Check {
 
 }  // namespace
 
-std::unique_ptr<Check> make_stall_check() { return std::make_unique<StallCheck>(); }
+std::unique_ptr<Check> make_stall_check(const Options&) { return std::make_unique<StallCheck>(); }
 
 }  // namespace ranksim::harness

@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "core/support/text.hpp"
-#include "harness/checks/makers.hpp"
+#include "harness/checks/table.hpp"
 
 namespace ranksim::harness {
 namespace {
@@ -109,6 +109,8 @@ class StragglerCheck final : public Check {
 
 }  // namespace
 
-std::unique_ptr<Check> make_straggler_check() { return std::make_unique<StragglerCheck>(); }
+std::unique_ptr<Check> make_straggler_check(const Options&) {
+  return std::make_unique<StragglerCheck>();
+}
 
 }  // namespace ranksim::harness

@@ -4,9 +4,9 @@
 #include <set>
 #include <utility>
 
-#include "core/model/fault_rules.hpp"
+#include "core/model/faults.hpp"
 #include "core/support/text.hpp"
-#include "harness/checks/makers.hpp"
+#include "harness/checks/table.hpp"
 
 namespace ranksim::harness {
 namespace {
@@ -25,7 +25,7 @@ std::string why_unfired(const Fault& fault, const JobState& job, Duration end,
     if (std::cmp_greater(start.value, events)) return fmt::format("the run had {} events", events);
   } else {
     std::vector<int> ranks = ranks_hit_by(fault, job.options());
-    if (terms.kind == Fault::Kind::corrupt) ranks = {terms.ranks[0]};
+    if (type_of(fault).takes(FaultKey::from)) ranks = {terms.ranks[0]};
     std::int64_t calls = 0;
     for (int rank = 0; rank < job.size(); ++rank) {
       if (ranks.empty() || std::ranges::binary_search(ranks, rank))
@@ -82,6 +82,8 @@ class UnfiredFaultCheck final : public Check {
 
 }  // namespace
 
-std::unique_ptr<Check> make_unfired_fault_check() { return std::make_unique<UnfiredFaultCheck>(); }
+std::unique_ptr<Check> make_unfired_fault_check(const Options& options) {
+  return options.faults.empty() ? nullptr : std::make_unique<UnfiredFaultCheck>();
+}
 
 }  // namespace ranksim::harness

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "core/support/text.hpp"
-#include "harness/checks/makers.hpp"
+#include "harness/checks/table.hpp"
 
 namespace ranksim::harness {
 namespace {
@@ -73,7 +73,7 @@ class UnmatchedCollectiveCheck final : public Check {
 
 }  // namespace
 
-std::unique_ptr<Check> make_unmatched_collective_check() {
+std::unique_ptr<Check> make_unmatched_collective_check(const Options&) {
   return std::make_unique<UnmatchedCollectiveCheck>();
 }
 

@@ -7,7 +7,7 @@
 #include "harness/diagnosis/digraph.hpp"
 #include "harness/diagnosis/inquiry.hpp"
 #include "harness/diagnosis/pivots.hpp"
-#include "harness/state/kinds.hpp"
+#include "harness/state/settings.hpp"
 
 namespace ranksim::harness {
 namespace {
@@ -142,8 +142,7 @@ std::vector<int> blame(const Cycles& cycles, const Inquiry& inquiry) {
   std::vector<Pivot> pivots = cycles.pivots();
   for (Pivot& pivot : pivots) pivot.side = side_of(pivot.obstacle);
   std::erase_if(pivots, [](const Pivot& pivot) { return pivot.side.empty(); });
-  const bool trusts_lines =
-      std::ranges::count(inquiry.job.options().checks.drop, line_order_check) == 0;
+  const bool trusts_lines = !is_dropped(line_order_check, inquiry.job.options());
   if (!pivots.empty()) return likeliest_culprits(std::move(pivots), trusts_lines);
 
   std::vector<std::vector<int>> sides;
@@ -158,8 +157,10 @@ Explanation deadlock(const Inquiry& inquiry, bool only_calls) {
   Finding finding{
       .kind = "deadlock", .message = describe_cycle(cycle), .culprits = blame(cycles, inquiry)};
   if (std::ranges::count(cycle, Obstacle::Kind::transfer, &Obstacle::kind) == std::ssize(cycle))
-    finding.help =
-        "check the peers; then batch each rank's sends and receives, or let one side receive first";
+    finding.help = inquiry.job.words(
+        {"check the peers; then batch each rank's sends and receives, or let one side receive "
+         "first",
+         "check the peers; then use batch_isend_irecv, or let one side receive first"});
   if (std::ranges::any_of(cycle, &Obstacle::is_open_ended))
     finding.help = "check that some rank sets the key, or connects, before it waits itself";
   return finding;

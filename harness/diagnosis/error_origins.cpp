@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "harness/state/kinds.hpp"
+#include "harness/state/settings.hpp"
 
 namespace ranksim::harness {
 namespace {
@@ -147,9 +147,8 @@ std::optional<Origin> ErrorOrigins::origin_of(const Moment& moment, const Failur
   // Of all that fails at a port, only a listen does so without a wait.
   if (const auto trouble = port_trouble(moment, {}); trouble &&
                                                      trouble->what == PortUsed::What::in_use &&
-                                                     error.message.starts_with("listening")) {
+                                                     error.cause == Failure::Cause::cannot_listen)
     origin.port_trouble = trouble;
-  }
   if (const auto found = troubles_.find(origin.rank); found != troubles_.end()) {
     const auto& [last_wait, calls, first_call, group, since, unseen] = found->second;
     const auto call = std::ranges::find_if(calls.rbegin(), calls.rend(), [&](const auto& each) {

@@ -72,7 +72,8 @@ Finding unexplained(const Inquiry& inquiry) {
                                    inquiry.job.group_name(origin.group)),
             .culprits = {origin.rank},
             .sites = {inquiry.job.site(origin.rank, origin.site, "aborted it")},
-            .help = "catch the CommError on every member, and regroup"};
+            .help = inquiry.job.words(
+                {"catch the CommError on every member, and regroup", resume_advice})};
   }
   const auto& obstacles = inquiry.obstacles;
   const auto complete = std::ranges::find_if(obstacles, &Obstacle::is_complete);

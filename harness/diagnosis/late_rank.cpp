@@ -15,8 +15,7 @@ using State = WaitGraph::State;
 /// The faults that have held a culprit up in that time.
 void add_delays(Finding& finding, Duration from, Duration to, const JobState& job) {
   for (const FiredFault& fired : job.faults().all()) {
-    const bool delays = fired.kind() != Fault::Kind::corrupt && fired.kind() != Fault::Kind::nan &&
-                        fired.kind() != Fault::Kind::crash;
+    const bool delays = fired.type().can_heal && fired.type().target != FaultType::Target::data;
     if (delays && fired.overlaps(from, to) && fired.hits_among(finding.culprits) > 0)
       finding.faults.push_back(fired.fault);
   }

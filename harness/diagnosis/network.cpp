@@ -12,7 +12,6 @@ namespace {
 
 using namespace detail;
 using Obstacle = WaitGraph::Obstacle;
-using Kind = Fault::Kind;
 
 Finding overflowed(const PortRecord& port, const PortTrouble& trouble) {
   Finding finding{
@@ -74,36 +73,42 @@ Finding refused(int rank, const PortRecord* port, const PortTrouble& trouble) {
 /// Of the faults that have been in the way, the likeliest cause is the one with the most.
 enum class Weight { none, slows, reset, cut };
 
+bool cuts_ranks_off(const FiredFault& fired) {
+  return fired.type().target == FaultType::Target::network && !fired.type().is_between_two();
+}
+
 Weight weight_of(const FiredFault& fired, const Obstacle& obstacle, const Origin& origin) {
   if (!fired.overlaps(obstacle.since, origin.time)) return Weight::none;
   const std::size_t parties_hit = fired.hits_among(obstacle.parties);
-  if (fired.kind() == Kind::partition) {
+  if (cuts_ranks_off(fired)) {
     // A key may have been set by a rank whose word no longer gets out.
     const bool silences =
         obstacle.is_open_ended() && origin.is_vain_wait() && fired.end >= origin.time;
     return parties_hit > 0 || silences ? Weight::cut : Weight::none;
   }
   if (parties_hit < 2) return Weight::none;
-  if (fired.kind() == Kind::reset) return Weight::reset;
-  if (fired.kind() != Kind::link) return Weight::none;
+  if (fired.kind() == Fault::Kind::reset) return Weight::reset;
+  if (fired.type().target != FaultType::Target::network) return Weight::none;
   return fired.fault.terms().link.loss == 1 ? Weight::cut : Weight::slows;
 }
 
-Finding blame(const FiredFault& fired, std::string_view effect) {
+Finding blame(const FiredFault& fired, const JobState& job, std::string_view effect) {
   const std::string ranks = format_ranks(fired.ranks);
   const std::string what =
-      fired.kind() == Kind::partition
+      cuts_ranks_off(fired)
           ? fmt::format("{} {} cut off{}", ranks, fired.ranks.size() == 1 ? "was" : "were",
                         fired.fault.terms().one_way ? " one way" : "")
           : fmt::format("the {} between ranks {} and {} {}",
-                        fired.kind() == Kind::reset ? "connection" : "link", fired.ranks[0],
-                        fired.ranks[1], fired.kind() == Kind::reset ? "was reset" : "turned bad");
+                        fired.kind() == Fault::Kind::reset ? "connection" : "link", fired.ranks[0],
+                        fired.ranks[1],
+                        fired.kind() == Fault::Kind::reset ? "was reset" : "turned bad");
   return {.kind = "network",
           .message = fmt::format("{} at {}{}", what, format_duration(fired.began), effect),
           .culprits = fired.ranks,
           .faults = {fired.fault},
-          .help = fired.kind() == Kind::reset
-                      ? "catch CommError and call regroup(), or allow restarts"
+          .help = fired.kind() == Fault::Kind::reset
+                      ? job.words({"catch CommError and call regroup(), or allow restarts",
+                                   resume_advice})
                       : ""};
 }
 
@@ -149,9 +154,9 @@ Explanation explain_by_network_fault(const Inquiry& inquiry) {
   const std::vector<FiredFault>& faults = inquiry.job.faults().all();
   // A connection that has been reset stays dead, however long it is until its next use.
   for (const FiredFault& fired : std::views::reverse(faults)) {
-    if (fired.kind() == Kind::reset && !origin.is_vain_wait() && fired.hits(origin.rank) &&
+    if (fired.kind() == Fault::Kind::reset && !origin.is_vain_wait() && fired.hits(origin.rank) &&
         fired.hits(origin.peer) && fired.overlaps(inquiry.job.made_at(origin.group), origin.time)) {
-      return blame(fired, "");
+      return blame(fired, inquiry.job, "");
     }
   }
   Explanation finding;
@@ -166,7 +171,8 @@ Explanation explain_by_network_fault(const Inquiry& inquiry) {
       const std::pair merit(weight_of(fired, *obstacle, origin), std::min(fired.end, origin.time));
       if (merit <= best || (!origin.is_vain_wait() && fired.end < origin.time)) continue;
       best = merit;
-      finding = blame(fired, fmt::format(", while {}", obstacle->describe(obstacle->waiters)));
+      finding = blame(fired, inquiry.job,
+                      fmt::format(", while {}", obstacle->describe(obstacle->waiters)));
     }
   }
   return finding;

@@ -29,9 +29,8 @@ Explanation explain_by_healed_loss(const Inquiry& inquiry) {
     const Duration since =
         obstacle->is_call() ? obstacle->since : inquiry.origin.time - std::chrono::seconds(1);
     for (const FiredFault& fired : inquiry.job.faults().all()) {
-      const bool stops =
-          fired.kind() == Fault::Kind::hang || fired.kind() == Fault::Kind::host_down;
-      if (!stops || fired.end > inquiry.origin.time || fired.end < since) continue;
+      if (!fired.type().holds_ranks() || fired.end > inquiry.origin.time || fired.end < since)
+        continue;
       if (fired.hits_among(obstacle->parties) == 0) continue;
       return Finding{
           .kind = "rank_lost",
@@ -62,15 +61,16 @@ Finding rank_lost(const std::vector<int>& ranks, std::string_view effect,
 
   const FiredFault& first = job.faults()[*faults.begin()];
   const std::string subject = format_ranks(finding.culprits);
-  const std::string what =
-      faults.size() > 1                    ? subject + " were lost, the first"
-      : first.kind() == Fault::Kind::crash ? subject + " crashed"
-      : first.kind() == Fault::Kind::hang
-          ? subject + " hung"
-          : fmt::format("host{} went down with {}", first.fault.terms().host, subject);
+  const std::string what = faults.size() > 1 ? subject + " were lost, the first"
+                           : first.type().takes(FaultKey::host)
+                               ? fmt::format("host{} {} with {}", first.fault.terms().host,
+                                             first.type().lost_as, subject)
+                               : fmt::format("{} {}", subject, first.type().lost_as);
   finding.message = fmt::format("{} at {}{}", what, format_duration(first.began), effect);
   if (job.options().timeout == no_timeout)
-    finding.help = "give calls a timeout, catch CommError and call regroup(); or allow restarts";
+    finding.help =
+        job.words({"give calls a timeout, catch CommError and call regroup(); or allow restarts",
+                   resume_advice});
   return finding;
 }
 

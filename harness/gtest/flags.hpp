@@ -1,26 +1,18 @@
 #pragma once
 
-#include <ranksim/search.hpp>
-#include <string>
+#include "harness/flags/common_flags.hpp"
 
 namespace ranksim::harness {
 
 /// What a test binary was told. Each has an environment variable, which its flag beats.
 struct TestFlags {
-  std::optional<Backend> backend;
-  std::optional<int> ranks;
-  std::optional<std::uint64_t> seed;
-  std::optional<Duration> patience;
-  bool share_gpu = false;
-  bool is_strict = false;
-  /// Whether `search.seeds` was given.
-  bool searches = false;
-  SearchOptions search;
+  /// They write to this object.
+  Flags flags();
+
+  OptionFlags options;
+  SearchFlags search;
   std::string replay;
-  std::optional<std::uint64_t> stop_at;
-  bool traps = false;
-  std::string trace;
-  std::string html;
+  ReplayOptions inspection;
 };
 
 /// Throws a UsageError that names a bad variable, or the flags that do not go together.

@@ -6,6 +6,7 @@
 #include <ranksim/gtest.hpp>
 
 #include "core/context/rank_context.hpp"
+#include "core/model/options.hpp"
 
 namespace ranksim {
 namespace {
@@ -75,7 +76,7 @@ class RankReporter final : public ReporterScope, private detail::ParkObserver {
 
  private:
   void before_park() override {
-    if (strays_ != nullptr && context_->is_emulated()) strays_->pass_on(*context_);
+    if (strays_ != nullptr && !detail::is_real(context_->options())) strays_->pass_on(*context_);
     while_parked_.emplace();
   }
   void after_park() override { while_parked_.reset(); }
@@ -117,7 +118,7 @@ void harness::with_rank_reporters(const detail::Program& program,
   const pid_t test_process = getpid();
   use([&](Rank& self) {
     RankContext& context = *RankContext::current();
-    const bool is_apart = !context.is_emulated() || getpid() != test_process;
+    const bool is_apart = detail::is_real(context.options()) || getpid() != test_process;
     rank_reporter->emplace(context, is_apart ? &strays : nullptr);
     program(self);
   });

@@ -14,7 +14,7 @@
 #include "harness/report/text.hpp"
 #include "harness/sandbox/sandbox.hpp"
 #include "harness/search/search.hpp"
-#include "harness/state/kinds.hpp"
+#include "harness/state/settings.hpp"
 
 namespace ranksim::harness {
 namespace {
@@ -35,7 +35,7 @@ class Stager {
       if (const Recording* const recording = recording_of(run_, flags_.replay))
         return replay(*recording);
     } else if (!is_real(options_)) {
-      if (auto found = flags_.searches && !has_own_seed_ ? search() : inspect())
+      if (auto found = flags_.search.has_seeds && !has_own_seed_ ? search() : inspect())
         return *std::move(found);
     }
     return run_once();
@@ -43,10 +43,10 @@ class Stager {
 
  private:
   Staged run_once() const {
-    FiledRun filed(
-        options_, program_, run_,
-        {.trace = picture_path(flags_.trace, ".json"), .html = picture_path(flags_.html, ".html")},
-        !flags_.search.record_dir.empty());
+    FiledRun filed(options_, program_, run_,
+                   {.trace = picture_path(flags_.inspection.trace, ".json"),
+                    .html = picture_path(flags_.inspection.html, ".html")},
+                   !flags_.search.options.record_dir.empty());
     filed.write_files();
     std::string footer;
     if (is_wrong_(filed.outcome()))
@@ -60,7 +60,7 @@ class Stager {
 
   /// Nothing if every seed is right. The test then has its usual run, whose effects it can see.
   std::optional<Staged> search() const {
-    SearchOptions search = flags_.search;
+    SearchOptions search = flags_.search.options;
     // An expectation names ranks and counts on faults, so it would not hold for a smaller case.
     search.shrink = !options_.expect;
     const posix::Interruption interruption;
@@ -77,7 +77,8 @@ class Stager {
     Staged staged{std::move(searched.outcome), summary + commands(save(recording), found)};
     if (posix::Interruption::is_pending()) {
       fmt::print("{}{}\n", staged.outcome.report.to_text(), staged.footer);
-    } else if (flags_.stop_at || flags_.traps || !(flags_.trace + flags_.html).empty()) {
+    } else if (flags_.inspection.stop_at || flags_.inspection.trap ||
+               !(flags_.inspection.trace + flags_.inspection.html).empty()) {
       look_at(recording);
     }
     return staged;
@@ -85,10 +86,10 @@ class Stager {
 
   /// Nothing unless there is something to stop at.
   std::optional<Staged> inspect() const {
-    if (!flags_.stop_at && !flags_.traps) return std::nullopt;
-    Outcome outcome = carry_out_apart(options_, program_, flags_.search.patience);
+    if (!flags_.inspection.stop_at && !flags_.inspection.trap) return std::nullopt;
+    Outcome outcome = carry_out_apart(options_, program_, flags_.search.options.patience);
     const bool is_wrong = is_wrong_(outcome);
-    if (!flags_.stop_at && !is_wrong) return std::nullopt;
+    if (!flags_.inspection.stop_at && !is_wrong) return std::nullopt;
     const Recording recording = Recording::of(options_, run_, outcome);
     look_at(recording);
     return Staged{std::move(outcome), is_wrong ? commands(save(recording), recording.report) : ""};
@@ -100,18 +101,18 @@ class Stager {
     Replayed replayed = look_at(recording);
     const std::string comparison = format_comparison(replayed.replay);
     if (!is_wrong_(replayed.outcome)) fmt::print("{}", comparison);
-    const bool is_inside = flags_.stop_at || flags_.traps;
+    const bool is_inside = flags_.inspection.stop_at || flags_.inspection.trap;
     return {std::move(replayed.outcome),
             comparison + (is_inside ? "" : format_ways_in(replayed.replay))};
   }
 
   Replayed look_at(const Recording& recording) const {
-    if (flags_.traps) enter_debugger();
+    if (flags_.inspection.trap) enter_debugger();
     Replayed replayed = replay_recording(recording, program_,
-                                         {.stop_at = flags_.stop_at,
-                                          .trap = flags_.traps,
-                                          .trace = picture_path(flags_.trace, ".json"),
-                                          .html = picture_path(flags_.html, ".html")});
+                                         {.stop_at = flags_.inspection.stop_at,
+                                          .trap = flags_.inspection.trap,
+                                          .trace = picture_path(flags_.inspection.trace, ".json"),
+                                          .html = picture_path(flags_.inspection.html, ".html")});
     if (replayed.replay.snapshot) fmt::print("{}", replayed.replay.snapshot->to_text());
     return replayed;
   }
@@ -130,7 +131,7 @@ class Stager {
   /// Absolute, since ctest runs a test in some other folder than the user's.
   std::string save(const Recording& recording) const {
     if (run_.test.empty()) return {};
-    const std::string path = save_recording(recording, flags_.search, true, title());
+    const std::string path = save_recording(recording, flags_.search.options, true, title());
     return path.empty() ? path : std::filesystem::absolute(path).string();
   }
 
@@ -141,11 +142,11 @@ class Stager {
         "{} {}{}", shell_word(program_invocation_name), shell_word("--gtest_filter=" + run_.test),
         run_.test.find("DISABLED_") == std::string::npos ? "" : " --gtest_also_run_disabled_tests");
     // A search's first run is made twice, and apart.
-    const bool needs_search = flags_.searches && !found.findings.empty() &&
+    const bool needs_search = flags_.search.has_seeds && !found.findings.empty() &&
                               found.findings.front().kind == "nondeterminism";
     const std::string by_seed =
         fmt::format("{} --seed {} --ranks {}{}{}{}\n", test, found.seed, options_.ranks,
-                    backend_flags(options_), flags_.is_strict ? " --strict" : "",
+                    backend_flags(options_), flags_.options.has("strict") ? " --strict" : "",
                     needs_search ? " --seeds 1" : "");
     if (recording.empty()) return fmt::format("{} {}", replay_label(found), by_seed);
     return fmt::format("replay: {} --replay {}{}\nrerun: {}", test, shell_word(recording),
@@ -155,8 +156,9 @@ class Stager {
   /// What they give may be the recorded run's input.
   std::string flags_for_earlier_runs() const {
     if (run_.run == 1) return {};
-    return (flags_.seed ? fmt::format(" --seed {}", *flags_.seed) : "") +
-           (flags_.ranks ? fmt::format(" --ranks {}", *flags_.ranks) : "");
+    const Options given = flags_.options.values();
+    return (given.seed ? fmt::format(" --seed {}", *given.seed) : "") +
+           (flags_.options.ranks() ? fmt::format(" --ranks {}", given.ranks) : "");
   }
 
   const TestFlags flags_ = test_flags();

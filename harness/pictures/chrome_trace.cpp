@@ -15,7 +15,7 @@ namespace {
 
 using namespace detail;
 using namespace std::chrono_literals;
-using nlohmann::json;
+using Json = nlohmann::ordered_json;
 
 /// Perfetto takes pid 0 for the idle task, and shows the pid beside the name: "rank 3 1000003".
 constexpr int pid_of(int rank) { return 1'000'000 + rank; }
@@ -26,9 +26,9 @@ std::string microseconds(Duration time) {
   return fmt::format("{}.{:03}", count / 1000, count % 1000);
 }
 
-json arguments_of(const Span& span) {
+Json arguments_of(const Span& span) {
   const Caption& caption = *span.caption;
-  json arguments{{"event", span.first_event}};
+  Json arguments{{"event", span.first_event}};
   if (span.last_event != 0) arguments["last_event"] = span.last_event;
   if (span.ending != Span::Ending::finished)
     arguments["ending"] = span_ending_names[static_cast<std::size_t>(span.ending)];
@@ -43,7 +43,7 @@ class TraceWriter {
   explicit TraceWriter(const Timeline& timeline) : timeline_(timeline) {}
 
   std::string write(const Report& report) && {
-    const json about{{"summary", first_line(format_summary(report, Painter{false}))},
+    const Json about{{"summary", first_line(format_summary(report, Painter{false}))},
                      {"caveats", timeline_.caveats}};
     text_ = R"({"traceEvents":[)";
     for (int rank = no_rank; rank < timeline_.ranks; ++rank) write_process(rank);
@@ -140,7 +140,7 @@ class TraceWriter {
     const Finding& finding = *cause.finding;
     const bool is_first = &cause == &timeline_.causes.front();
     const std::string name = fmt::format("{}{}", is_first ? "first cause: " : "", finding.kind);
-    const json arguments{{"event", finding.event},
+    const Json arguments{{"event", finding.event},
                          {"noticed_at", format_duration(cause.place.time)},
                          {"message", printable(finding.message)},
                          {"culprits", format_ranks(finding.culprits)}};
@@ -157,7 +157,7 @@ class TraceWriter {
     for (const int rank : culprits.first(std::min(culprits.size(), culprits_max))) write_on(rank);
   }
 
-  void write_metadata(std::string_view name, int rank, int thread, const json& arguments) {
+  void write_metadata(std::string_view name, int rank, int thread, const Json& arguments) {
     write_event(name, "__metadata", rank, thread, 0ns,
                 fmt::format(R"("ph":"M","args":{})", lenient_dump(arguments)));
   }

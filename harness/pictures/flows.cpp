@@ -9,7 +9,7 @@ std::vector<Flow> find_flows(const std::vector<Span>& spans) {
   for (std::size_t index = 0; index < spans.size(); ++index) {
     const Span& span = spans[index];
     for (const Meeting& meeting : span.meetings) {
-      if (meeting.sender != detail::no_rank && meeting.sender != span.rank) continue;
+      if (meeting.second.from != detail::no_rank && meeting.second.from != span.rank) continue;
       std::size_t& source = sources.try_emplace(meeting, index).first->second;
       if (span.begin > spans[source].begin) source = index;
     }

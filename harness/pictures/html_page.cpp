@@ -17,7 +17,7 @@ namespace ranksim::harness {
 namespace {
 
 using namespace detail;
-using nlohmann::json;
+using Json = nlohmann::ordered_json;
 
 /// Writes the object that page/run.js reads.
 class DataWriter {
@@ -28,7 +28,7 @@ class DataWriter {
   std::string write(const Report& report, const Heading& heading) && {
     // Spans are most of the page, so they go straight to text.
     const std::string spans = write_spans();
-    json data{{"title", printable(heading.title)},
+    Json data{{"title", printable(heading.title)},
               {"description", printable(heading.description)},
               {"summary", first_line(format_summary(report, Painter{false}))},
               {"asExpected", report.as_expected()},
@@ -39,8 +39,8 @@ class DataWriter {
               {"kinds", span_kind_names},
               {"endings", span_ending_names},
               {"faults", names_of(report.faults)},
-              {"omissions", json::array()},
-              {"causes", json::array()}};
+              {"omissions", Json::array()},
+              {"causes", Json::array()}};
     for (const Omission& omission : timeline_.omissions)
       data["omissions"].push_back(
           {{"begin", omission.begin.count()}, {"end", omission.end.count()}});
@@ -53,8 +53,8 @@ class DataWriter {
   }
 
  private:
-  static json names_of(const std::vector<Fault>& faults) {
-    json names = json::array();
+  static Json names_of(const std::vector<Fault>& faults) {
+    Json names = Json::array();
     for (const Fault& fault : faults) names.push_back(fault.to_string());
     return names;
   }
@@ -97,7 +97,7 @@ class DataWriter {
     return entry->second;
   }
 
-  json write_cause(const Cause& cause) {
+  Json write_cause(const Cause& cause) {
     const Finding& finding = *cause.finding;
     const std::string_view severity = finding.severity == Severity::error ? "error" : "warning";
     return {{"kind", finding.kind},
@@ -123,7 +123,7 @@ class DataWriter {
   }
 
   /// The culprits, the victims and the others, each with the lines that they were at.
-  json write_parties(const Finding& finding) {
+  Json write_parties(const Finding& finding) {
     std::vector<FindingSite> culprits;
     std::vector<FindingSite> victims;
     std::vector<FindingSite> others;
@@ -134,7 +134,7 @@ class DataWriter {
                                                                 : others)
           .push_back(site);
     }
-    json parties = json::array();
+    Json parties = Json::array();
     const auto add = [&](const std::string& role, const std::vector<int>& ranks,
                          const std::vector<FindingSite>& sites) {
       if (ranks.empty() && sites.empty()) return;
@@ -148,10 +148,10 @@ class DataWriter {
     return parties;
   }
 
-  json write_sites(const std::vector<FindingSite>& sites) {
+  Json write_sites(const std::vector<FindingSite>& sites) {
     constexpr std::size_t lines_max = 4;
     const SiteLines folded = fold_sites(sites, lines_max);
-    json lines = json::array();
+    Json lines = Json::array();
     for (const auto& [site, ranks, note] : folded.lines) {
       lines.push_back({{"ranks", site->rank < 0 ? "" : format_ranks(ranks)},
                        {"note", printable(note)},
@@ -162,8 +162,8 @@ class DataWriter {
     return lines;
   }
 
-  static json write_graph(const FoldedGraph& graph) {
-    json nodes = json::array();
+  static Json write_graph(const FoldedGraph& graph) {
+    Json nodes = Json::array();
     for (const FoldedGraph::Node& node : graph.nodes) {
       nodes.push_back({{"name", format_ranks(node.ranks)},
                        {"first", node.ranks.front()},
@@ -176,8 +176,8 @@ class DataWriter {
 
   const Timeline& timeline_;
   const Sources& sources_;
-  json captions_ = json::array();
-  json places_ = json::array();
+  Json captions_ = Json::array();
+  Json places_ = Json::array();
   std::unordered_map<const Caption*, std::size_t> caption_indices_;
   std::map<std::pair<std::string, int>, std::int64_t> place_indices_;
 };

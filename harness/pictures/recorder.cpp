@@ -37,14 +37,11 @@ std::string_view describe(RunStopped::Reason reason) {
 }
 
 std::string_view state_after(Fault::Kind kind) {
-  if (kind == Fault::Kind::crash) return "crashed";
-  return kind == Fault::Kind::hang ? "hung" : "host down";
+  return type_of(kind).takes(FaultKey::host) ? "host down" : type_of(kind).lost_as;
 }
 
 Meeting meeting_of(const PendingCall& call, int rank, int attempt) {
-  if (call.kind == CallKind::send) return {attempt, call.group, call.turn, rank, call.peer};
-  if (call.kind == CallKind::recv) return {attempt, call.group, call.turn, call.peer, rank};
-  return {attempt, call.group, call.sequence};
+  return {attempt, CallKey::of(rank, call)};
 }
 
 }  // namespace
@@ -78,7 +75,7 @@ void Recorder::record_job(const JobState& job) {
                                                  {terms.file.c_str(), terms.line}));
     span.rank = no_rank;
     marks_.add(span);
-    if (fired.end > span.begin && fired.kind() != Fault::Kind::crash) {
+    if (fired.end > span.begin && fired.type().can_heal) {
       Span& in_force = faults_in_force_.emplace_back(span);
       in_force.kind = Kind::in_force;
       in_force.end = fired.end;
@@ -239,7 +236,7 @@ void Recorder::record_trouble(Activity& activity, const JobState& job) {
   } else if (const auto* lost = event_->as<RankLost>()) {
     note_trouble();
     const FiredFault& fired = job.faults()[lost->fault];
-    if (fired.kind() == Fault::Kind::crash) cut_off(activity);
+    if (!fired.type().can_heal) cut_off(activity);
     if (!activity.loss) {
       activity.loss = open(
           Kind::lost, captions_.make(state_after(fired.kind()), faults_lane, {}, describe(fired)));

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/model/event.hpp"
+#include "harness/state/pairings.hpp"
 
 namespace ranksim::harness {
 
@@ -21,16 +22,8 @@ struct Caption {
   int line = 0;
 };
 
-/// Calls of different ranks that answer each other have one meeting.
-struct Meeting {
-  friend auto operator<=>(const Meeting&, const Meeting&) = default;
-
-  int attempt;
-  detail::GroupId group;
-  std::int64_t position;  ///< A collective's sequence, or a transfer's turn.
-  int sender = detail::no_rank;
-  int receiver = detail::no_rank;
-};
+/// An attempt, and the calls in it that answer each other.
+using Meeting = std::pair<int, CallKey>;
 
 /// What a rank, or the job as `no_rank`, did for some time. From `fault` on, kinds are instants.
 struct Span {

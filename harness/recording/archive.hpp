@@ -4,6 +4,7 @@
 #include <optional>
 #include <ranksim/fault.hpp>
 
+#include "core/model/options.hpp"
 #include "harness/recording/json_reading.hpp"
 
 // Values as JSON, by name. A struct takes part through `Stored<Struct>::fields`, which lists its
@@ -15,7 +16,19 @@ struct Stored;
 
 class JsonWriter {
  public:
+  static constexpr bool reads = false;
+
   explicit JsonWriter(Json& object) : object_(&object) {}
+
+  void nested(std::string path, const detail::Option& option,
+              const std::optional<detail::Setting>& setting) {
+    if (!setting) return;
+    std::ranges::replace(path, '.', '/');
+    (*object_)[Json::json_pointer("/" + path)] =
+        option.words.empty()
+            ? std::visit([](const auto& value) { return json_of(value); }, *setting)
+            : Json(option.spell(*setting));
+  }
 
   template <class T>
   void operator()(const char* key, const T& value) {
@@ -60,6 +73,8 @@ class JsonWriter {
 /// A key that is absent leaves its member as it was, which is how a field is added to a format.
 class JsonReader {
  public:
+  static constexpr bool reads = true;
+
   explicit JsonReader(const Json& object) : object_(&object) {
     if (!object.is_object()) expected("an object", object);
   }
@@ -70,7 +85,43 @@ class JsonReader {
       naming_the_field(key, [&] { read(*found, value); });
   }
 
+  // NOLINTNEXTLINE(misc-no-recursion): as deep as the path has dots
+  void nested(const std::string& path, const detail::Option& option,
+              std::optional<detail::Setting>& setting) {
+    const std::string key = path.substr(0, path.find('.'));
+    const auto found = object_->find(key);
+    if (found == object_->end()) return;
+    naming_the_field(key, [&] {  // NOLINT(misc-no-recursion)
+      if (key == path) {
+        setting = read_setting(*found, option);
+      } else {
+        JsonReader(*found).nested(path.substr(key.size() + 1), option, setting);
+      }
+    });
+  }
+
  private:
+  static detail::Setting read_setting(const Json& json, const detail::Option& option) {
+    const auto read_as = [&](auto value) {
+      read(json, value);
+      return detail::Setting(value);
+    };
+    using Type = detail::Option::Type;
+    switch (option.type) {
+      case Type::flag: return read_as(false);
+      case Type::integer:
+      case Type::size:
+        return json.is_number_unsigned() ? read_as(std::uint64_t{}) : read_as(std::int64_t{});
+      case Type::seed: return read_as(std::uint64_t{});
+      case Type::duration:
+      case Type::timeout: return read_as(Duration{});
+      case Type::bandwidth: return read_as(0.0);
+      case Type::jitter: return read_as(Jitter(0.0));
+      case Type::choice: break;
+    }
+    return static_cast<std::int64_t>(place_among(option.words, json));
+  }
+
   static void read(const Json& json, std::string& text) { text = text_from_json(json); }
   static void read(const Json& json, double& number) { number = number_from_json(json); }
   static void read(const Json& json, Duration& duration) {

@@ -3,8 +3,8 @@
 #include <array>
 #include <ranksim/report.hpp>
 
-#include "core/model/fault_spelling.hpp"
-#include "core/model/option_names.hpp"
+#include "core/model/faults.hpp"
+#include "core/model/options.hpp"
 #include "harness/recording/archive.hpp"
 
 // The keys and names of a recording. Stored files depend on each, so they are only ever added to.
@@ -23,7 +23,7 @@ struct Stored<Severity> {
 
 template <>
 struct Stored<Fault::Kind> {
-  static constexpr auto names = detail::fault_names;
+  static constexpr auto names = detail::names_in(detail::fault_types);
 };
 
 template <>
@@ -32,34 +32,10 @@ struct Stored<Fault::Start::Kind> {
 };
 
 template <>
-struct Stored<Link> {
-  static void fields(auto& field, Link& it) {
-    field("latency_ns", it.latency);
-    field("bandwidth", it.bandwidth);
-  }
-};
-
-template <>
 struct Stored<Jitter> {
   static void fields(auto& field, Jitter& it) {
     field("share", it.share);
     field("time_ns", it.time);
-  }
-};
-
-template <>
-struct Stored<Cluster> {
-  static void fields(auto& field, Cluster& it) {
-    field("ranks_per_host", it.ranks_per_host);
-    field("intra_host", it.intra_host);
-    field("inter_host", it.inter_host);
-    field("jitter", it.jitter);
-    field("backlog", it.backlog);
-    field("overflow", it.overflow);
-    field("start_skew_ns", it.start_skew);
-    field("socket_buffer", it.socket_buffer);
-    field("call_overhead_ns", it.call_overhead);
-    field("gpu_memory", it.gpu_memory);
   }
 };
 
@@ -115,35 +91,23 @@ struct Stored<Checks> {
 };
 
 template <>
-struct Stored<Limits> {
-  static void fields(auto& field, Limits& it) {
-    field("time_ns", it.time);
-    field("events", it.events);
-    field("memory", it.memory);
-    field("patience_ns", it.patience);
-  }
-};
-
-template <>
 struct Stored<Options> {
   static void fields(auto& field, Options& it) {
-    field("ranks", it.ranks);
-    field("seed", it.seed);
-    field("timeout_ns", it.timeout);
-    field("backend", it.backend);
-    field("algorithm", it.algorithm);
-    field("numerics", it.numerics);
-    field("cluster", it.cluster);
-    field("store", it.store);
-    field("restarts", it.restarts);
+    for (const detail::Option& option : detail::all_options()) transfer(field, option, it);
     field("faults", it.faults);
     field("expect", it.expect);
-    field("strict", it.strict);
     field("checks", it.checks);
-    field("limits", it.limits);
-    field("stack_size", it.stack_size);
-    field("share_gpu", it.share_gpu);
-    field("schedule", it.schedule);
+  }
+
+  /// The maps of a key are objects here too, and a duration's key ends with its unit.
+  static void transfer(auto& field, const detail::Option& option, Options& it) {
+    using Type = detail::Option::Type;
+    const bool is_time = option.type == Type::duration || option.type == Type::timeout;
+    std::optional<detail::Setting> setting = option.get(it);
+    field.nested(std::string(option.key) + (is_time ? "_ns" : ""), option, setting);
+    if (!setting || !field.reads) return;
+    option.require_valid(*setting, "");
+    option.set(it, *setting);
   }
 };
 

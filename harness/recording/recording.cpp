@@ -5,14 +5,14 @@
 #include <nlohmann/json.hpp>
 #include <ranksim/version.hpp>
 
-#include "core/model/fault_rules.hpp"
+#include "core/model/faults.hpp"
 #include "core/model/options.hpp"
 #include "core/support/hash.hpp"
 #include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 #include "harness/recording/fields.hpp"
 #include "harness/recording/whole_file.hpp"
-#include "harness/state/kinds.hpp"
+#include "harness/state/settings.hpp"
 
 // docs/replay.md has the format. A change that an earlier release would misread takes a new
 // version, and every earlier version must still be read here.
@@ -137,9 +137,24 @@ void transfer(Archive& archive, Recording& it, std::vector<std::string>& lines) 
   archive("fatal_patience_ns", it.fatal_patience);
 }
 
+/// In version 1, only its message told an error's cause or an exception's type.
+void type_the_error(Json& error) {
+  const std::string message = text_from_json(error.at("message"));
+  if (error.at("kind") == "foreign")
+    error["type"] = text_to_json(message.substr(0, message.find(": ")));
+  if (message.starts_with("regroup: ") && error.at("kind") == "backend")
+    error["cause"] = "late_to_regroup";
+}
+
 /// Spells out how an earlier version's run went, where a key that it lacks has another default now.
 void migrate(Json& fields) {
-  if (fields.at("version") == 1 && fields.contains("command")) {
+  if (fields.at("version") != 1) return;
+  if (fields.contains("calls")) {
+    for (Json& step : fields["calls"]) {
+      if (step.contains("error")) type_the_error(step["error"]);
+    }
+  }
+  if (fields.contains("command")) {
     fields["command"].update({{"gpus", false}, {"gloo", false}});
     fields.at("options")["checks"]["drop"].push_back("no_group");
   }

@@ -79,7 +79,8 @@ class CallRecorder::Notes {
 
   Site keep(Site site) { return transcript_.site(site.file, site.line); }
   Failure keep(const Failure& failure) {
-    return {failure.kind, keep(failure.message), keep(failure.site), failure.peer};
+    return {failure.kind, keep(failure.message), keep(failure.site),
+            failure.peer, failure.cause,         keep(failure.type)};
   }
   std::string keep(std::string_view text) {
     bytes_ += text.size();

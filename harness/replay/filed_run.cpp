@@ -6,7 +6,7 @@
 #include "harness/pictures/pictures.hpp"
 #include "harness/recording/whole_file.hpp"
 #include "harness/replay/call_recorder.hpp"
-#include "harness/state/kinds.hpp"
+#include "harness/state/settings.hpp"
 #include "real/launch/job_environment.hpp"
 
 namespace ranksim {

@@ -5,11 +5,12 @@
 #include "core/model/options.hpp"
 #include "core/support/deadline.hpp"
 #include "emulator/emulator.hpp"
+#include "harness/checks/table.hpp"
 #include "harness/replay/recorded_rank.hpp"
 #include "harness/replay/stand_ins.hpp"
 #include "harness/replay/transcript_json.hpp"
 #include "harness/run/report_builder.hpp"
-#include "harness/state/kinds.hpp"
+#include "harness/state/settings.hpp"
 
 namespace ranksim::harness {
 namespace {

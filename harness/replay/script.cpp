@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/model/faults.hpp"
 #include "core/support/hash.hpp"
 #include "core/support/text.hpp"
 #include "harness/replay/call_rules.hpp"
@@ -130,10 +131,7 @@ class Editor {
       expect_that(*strike.fault < faults.size(), "a fault below the options' {}, got {}",
                   faults.size(), *strike.fault);
       const Fault& fault = faults[*strike.fault];
-      using Kind = Fault::Kind;
-      const bool is_real =
-          fault.kind() == Kind::crash || fault.kind() == Kind::hang || fault.kind() == Kind::slow;
-      expect_that(is_real && fault.terms().ranks[0] == step_->rank,
+      expect_that(detail::type_of(fault).has_signal && fault.terms().ranks[0] == step_->rank,
                   "a crash, hang or slow of rank {}, got {}", step_->rank, fault.to_string());
     }
     attempt().strikes.push_back(step_);

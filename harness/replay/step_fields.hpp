@@ -32,6 +32,9 @@ constexpr auto names_of(detail::ErrorKind) {
   return std::to_array<std::string_view>(
       {"usage", "timeout", "network", "store", "backend", "foreign"});
 }
+constexpr auto names_of(detail::Failure::Cause) {
+  return std::to_array<std::string_view>({"other", "cannot_listen", "late_to_regroup"});
+}
 constexpr auto names_of(detail::WaitBegan::Reason) {
   return std::to_array<std::string_view>({"compute", "call", "poll", "store", "socket"});
 }
@@ -50,6 +53,8 @@ concept Is = (std::is_same_v<std::remove_const_t<It>, Kinds> || ...);
 void fields(auto& io, Is<detail::Failure> auto& it) {
   io.need("kind", it.kind);
   io.need("message", it.message);
+  io.may("cause", it.cause, detail::Failure::Cause::other);
+  io.may("type", it.type);
   io.may("peer", it.peer, detail::no_rank);
   io.may("site", it.site);
 }

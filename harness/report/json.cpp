@@ -3,7 +3,7 @@
 #include <ranksim/replay.hpp>
 #include <ranksim/search.hpp>
 
-#include "core/model/fault_spelling.hpp"
+#include "core/model/faults.hpp"
 #include "core/numerics/convert.hpp"
 
 namespace ranksim {

@@ -12,7 +12,7 @@
 #include "core/support/text.hpp"
 #include "harness/report/finding_text.hpp"
 #include "harness/report/fold.hpp"
-#include "harness/state/kinds.hpp"
+#include "harness/state/settings.hpp"
 
 namespace ranksim {
 namespace harness {

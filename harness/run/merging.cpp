@@ -6,6 +6,7 @@
 #include <set>
 
 #include "core/support/text.hpp"
+#include "harness/checks/table.hpp"
 
 namespace ranksim::harness {
 namespace {
@@ -15,7 +16,7 @@ bool explains(const Verdict& cause, const Verdict& verdict) {
   const Finding& stall = verdict.finding;
   const std::string& kind = cause.finding.kind;
   if (cause.role != Verdict::Role::cause_of_stall || !stall.faults.empty()) return false;
-  if (kind == "mismatch" || kind == "stale_key" || kind == "shared_gpu") return true;
+  if (kind_of(cause.finding).explains_any_stall) return true;
   if (stall.kind == "deadlock" || stall.kind == "late_rank") return false;
   const auto is_of_a_culprit = [&](const FindingSite& site) {
     return std::ranges::binary_search(cause.finding.culprits, site.rank);

@@ -3,30 +3,23 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <iterator>
 
 #include "core/model/remark.hpp"
 #include "core/numerics/magnitude.hpp"
 #include "core/support/text.hpp"
-#include "harness/checks/makers.hpp"
 #include "harness/checks/skips.hpp"
-#include "harness/report/python_wording.hpp"
-#include "harness/state/kinds.hpp"
+#include "harness/checks/table.hpp"
 
 namespace ranksim::harness {
 namespace {
 
 using namespace detail;
 
-bool may_end_an_attempt(const Finding& finding) {
-  constexpr std::array<std::string_view, 5> kinds{"rank_lost", "network", "store_lost", "late_rank",
-                                                  "exception"};
-  return std::ranges::count(kinds, finding.kind) > 0;
-}
+bool may_end_an_attempt(const Finding& finding) { return kind_of(finding).may_end_an_attempt; }
 
 bool spoils_values(const FiredFault& fired) {
-  return fired.kind() == Fault::Kind::corrupt || fired.kind() == Fault::Kind::nan;
+  return fired.type().target == FaultType::Target::data;
 }
 
 bool is_repeat_of(const Finding& earlier, const Finding& later) {
@@ -37,12 +30,11 @@ bool is_repeat_of(const Finding& earlier, const Finding& later) {
          std::ranges::equal(earlier.sites, later.sites, {}, line_of, line_of);
 }
 
-void complete(Verdict& verdict, std::uint64_t events) {
+void complete(Verdict& verdict, std::uint64_t events, const JobState& job) {
   Finding& finding = verdict.finding;
   if (finding.event == 0) finding.event = verdict.order < events ? verdict.order + 1 : events;
   std::ranges::stable_sort(finding.sites, {}, &FindingSite::rank);
-  if (finding.help.empty()) finding.help = usual_help(finding.kind);
-  reword_for_python(finding);
+  if (finding.help.empty()) finding.help = job.words(kind_of(finding).help);
 }
 
 }  // namespace
@@ -57,6 +49,7 @@ ReportBuilder::ReportBuilder(const Options& options, std::unique_ptr<Check> over
 }
 
 void ReportBuilder::begin_checks() {
+  pairings_ = {};
   checks_ = make_checks(*options_);
   ask_for_interests();
 }
@@ -72,7 +65,8 @@ void ReportBuilder::ask_for_interests() {
 }
 
 void ReportBuilder::observe(const Event& event) {
-  const Moment moment{event, outcome_.report.events++, job_};
+  const Moment moment{event, outcome_.report.events++, job_, pairings_,
+                      pairings_.enter(event, job_)};
   outcome_.report.virtual_time = event.time;
   digest_.add(event);
   for (Check* const check : observers_[event.detail.index()]) check->observe(moment);
@@ -80,6 +74,7 @@ void ReportBuilder::observe(const Event& event) {
   if (overall_) overall_->observe(moment);
   if (const auto* restarted = event.as<JobRestarted>())
     restarted->is_next_round ? begin_next_round() : restart();
+  if (const auto* finished = event.as<CallFinished>()) pairings_.leave(event.rank, *finished, job_);
   job_.record(event);
   for (Watcher* const watcher : watchers_) watcher->watch(event, outcome_.report.events, job_);
   switch (event.detail.index()) {
@@ -94,6 +89,7 @@ void ReportBuilder::observe(const Event& event) {
 }
 
 void ReportBuilder::hear(const Remark& remark) {
+  job_.hear(remark);
   for (const auto& check : checks_) check->hear(remark, outcome_.report.events, job_);
   if (const auto* peaked = remark.as<GpuMemoryPeaked>()) {
     outcome_.report.gpu_peak_bytes.resize(static_cast<std::size_t>(options_->ranks));
@@ -140,6 +136,9 @@ void ReportBuilder::keep_for_outcome(const Event& event) {
 
 std::vector<Verdict> ReportBuilder::conclude_attempt() {
   std::vector<Verdict> verdicts;
+  for (Pairing* const pairing : pairings_.open()) {
+    for (const auto& check : checks_) check->close(*pairing, job_);
+  }
   for (const auto& check : checks_) check->conclude(job_, verdicts);
   if (const auto output = std::exchange(spoilt_output_, std::nullopt))
     promote_spoilers(verdicts, *output);
@@ -156,7 +155,7 @@ std::vector<Verdict> ReportBuilder::conclude_attempt() {
   if (!verdicts.empty() && verdicts.front().finding.severity == Severity::error) {
     for (const auto& check : checks_) check->add_evidence(verdicts.front());
   }
-  for (Verdict& verdict : verdicts) complete(verdict, outcome_.report.events);
+  for (Verdict& verdict : verdicts) complete(verdict, outcome_.report.events, job_);
   return verdicts;
 }
 
@@ -201,7 +200,7 @@ Outcome ReportBuilder::conclude() && {
   sort_verdicts(verdicts_);
   outcome_.has_timed_out = !verdicts_.empty() && verdicts_.front().is_timeout;
   for (Verdict& verdict : verdicts_) {
-    complete(verdict, outcome_.report.events);
+    complete(verdict, outcome_.report.events, job_);
     outcome_.report.findings.push_back(std::move(verdict.finding));
   }
   for (const FiredFault& fired : job_.faults().all()) {

@@ -40,6 +40,7 @@ class ReportBuilder final : public detail::EventSink {
   std::optional<SpoiltOutput> spoilt_output_;
   Digest digest_;
   JobState job_;
+  Pairings pairings_;
   std::vector<std::unique_ptr<Check>> checks_;
   /// For each kind of event, those of them that observe it.
   std::array<std::vector<Check*>, EventKinds().size()> observers_;

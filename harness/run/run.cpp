@@ -6,10 +6,10 @@
 #include "core/support/pool.hpp"
 #include "core/support/reject.hpp"
 #include "emulator/emulator.hpp"
-#include "harness/checks/makers.hpp"
 #include "harness/checks/nondeterminism.hpp"
+#include "harness/checks/table.hpp"
 #include "harness/run/report_builder.hpp"
-#include "harness/state/kinds.hpp"
+#include "harness/state/settings.hpp"
 #include "posix/interruption.hpp"
 #include "real/real.hpp"
 

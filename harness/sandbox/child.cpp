@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -110,15 +109,10 @@ Child::Child(const ChildTask& task, const ChildLimits& limits)
     : limits_(&limits), last_check_(time_on(CLOCK_MONOTONIC)) {
   auto [result, result_in_child] = make_pipe();
   auto [errors, errors_in_child] = make_pipe();
-  // What is still buffered would be printed by the child too.
-  flush_streams();
-  const pid_t parent = getpid();
-  id_ = checked(fork(), "starting a process for a run");
-  if (id_ == 0) {
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (getppid() != parent) _exit(1);
-    run_task(task, result_in_child.get(), errors_in_child.get());
-  }
+  const int to_result = result_in_child.get();
+  const int to_errors = errors_in_child.get();
+  id_ = posix::start_process("a process for a run", posix::Tie::dies_with_parent,
+                             [&] { run_task(task, to_result, to_errors); });
   result_ = std::move(result);
   errors_ = std::move(errors);
 }

@@ -4,7 +4,7 @@
 
 #include "core/support/hash.hpp"
 #include "harness/checks/check.hpp"
-#include "harness/checks/makers.hpp"
+#include "harness/state/settings.hpp"
 
 namespace ranksim::harness {
 namespace {

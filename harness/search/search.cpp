@@ -3,17 +3,16 @@
 #include <algorithm>
 #include <ranksim/errors.hpp>
 
-#include "core/model/flag_values.hpp"
 #include "core/model/options.hpp"
 #include "core/support/reject.hpp"
 #include "core/support/text.hpp"
-#include "harness/checks/makers.hpp"
+#include "harness/checks/table.hpp"
 #include "harness/recording/whole_file.hpp"
 #include "harness/report/report.hpp"
 #include "harness/search/fair_run.hpp"
 #include "harness/search/shrinker.hpp"
 #include "harness/search/status_line.hpp"
-#include "harness/state/kinds.hpp"
+#include "harness/state/settings.hpp"
 #include "posix/interruption.hpp"
 
 namespace ranksim {
@@ -22,7 +21,6 @@ namespace {
 
 using detail::reject;
 
-constexpr int jobs_max = 256;
 /// Each costs the search's patience or a whole budget of events, so a program that always spins
 /// would take hours.
 constexpr std::uint64_t spins_max = 20;
@@ -171,18 +169,6 @@ void validate_call(std::string_view name, const Subject& subject, const SearchOp
 
 }  // namespace
 
-std::uint64_t parse_seeds(std::string_view text) {
-  return detail::parse_count(text, "number of seeds");
-}
-
-int parse_jobs(std::string_view text) { return detail::parse_between(text, 1, jobs_max); }
-
-std::string parse_record_dir(std::string_view text) {
-  std::string folder(text);
-  require_writable_folder(folder);
-  return folder;
-}
-
 void validate_search(const Options& options, const SearchOptions& search) {
   if (is_real(options)) {
     reject({}, "a search needs the emulator, since no seed repeats a run on {}",
@@ -190,8 +176,8 @@ void validate_search(const Options& options, const SearchOptions& search) {
   }
   validate_run(options);
   if (search.seeds == 0) reject({}, "search: expected 1 seed or more, got 0");
-  if (search.jobs < 0 || search.jobs > jobs_max)
-    reject({}, "search: expected from 0 to {} jobs, got {}", jobs_max, search.jobs);
+  if (search.jobs < 0 || search.jobs > search_jobs_max)
+    reject({}, "search: expected from 0 to {} jobs, got {}", search_jobs_max, search.jobs);
   if (search.patience <= Duration::zero())
     reject({}, "search: expected a patience above zero, got {}",
            detail::format_duration(search.patience));

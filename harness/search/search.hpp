@@ -26,11 +26,7 @@ struct Searched {
   std::optional<FindingSite> failed_assertion;
 };
 
-// For flags. Each throws UsageError.
-std::uint64_t parse_seeds(std::string_view text);
-int parse_jobs(std::string_view text);
-/// It must be writable, though it is made only for a failure.
-std::string parse_record_dir(std::string_view text);
+inline constexpr int search_jobs_max = 256;
 
 /// Throws the UsageError that a search would for these, if any.
 void validate_search(const Options& options, const SearchOptions& search);

@@ -1,12 +1,11 @@
 #include <algorithm>
 
-#include "core/model/fault_rules.hpp"
+#include "core/model/faults.hpp"
 #include "harness/search/smaller.hpp"
 
 namespace ranksim::harness {
 namespace {
 
-using Kind = Fault::Kind;
 using StartKind = Fault::Start::Kind;
 using Terms = Fault::Terms;
 
@@ -62,17 +61,18 @@ std::vector<Fault> simpler_faults(const Fault& fault, const Options& options) {
     change(changed);
     simpler.push_back(Fault::from_terms(std::move(changed)));
   };
-  if (terms.kind == Kind::host_down) {
+  const detail::FaultType& type = detail::type_of(fault);
+  if (type.holds_ranks() && terms.kind != Fault::Kind::hang) {
     const std::vector<int> ranks = detail::ranks_hit_by(fault, options);
     for (const int rank : std::span(ranks).first(std::min<std::size_t>(ranks.size(), 8))) {
       add([&](Terms& to) {
-        to.kind = Kind::hang;
+        to.kind = Fault::Kind::hang;
         to.host = 0;
         to.ranks = {rank};
       });
     }
   }
-  if (terms.kind == Kind::partition && terms.ranks.size() > 1) {
+  if (type.takes(detail::FaultKey::ranks) && terms.ranks.size() > 1) {
     const auto middle = terms.ranks.begin() + (std::ssize(terms.ranks) / 2);
     add([&](Terms& to) { to.ranks = {terms.ranks.front()}; });
     add([&](Terms& to) { to.ranks.assign(terms.ranks.begin(), middle); });
@@ -93,13 +93,13 @@ std::optional<std::vector<Fault>> renumbered(const std::vector<Fault>& faults, c
   std::vector<Fault> result;
   for (const Fault& fault : faults) {
     Terms terms = fault.terms();
-    if (terms.kind == Kind::host_down) {
+    if (detail::type_of(fault).takes(detail::FaultKey::host)) {
       const Options world{.ranks = static_cast<int>(map.to.size()),
                           .cluster = {.ranks_per_host = ranks_per_host}};
       const std::vector<int> ranks = map(detail::ranks_hit_by(fault, world));
       if (ranks.empty()) return std::nullopt;
       terms.host = ranks.back() / ranks_per_host;
-    } else if (terms.kind == Kind::partition) {
+    } else if (detail::type_of(fault).takes(detail::FaultKey::ranks)) {
       terms.ranks = map(terms.ranks);
     } else {
       for (int& rank : terms.ranks) rank = map(rank);

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "core/model/faults.hpp"
 #include "harness/search/smaller.hpp"
 #include "harness/state/rank_sets.hpp"
 
@@ -44,7 +45,8 @@ std::vector<RankMap> rank_maps(const Case& larger, const Finding& finding, int r
   std::vector<int> struck;
   for (const Fault& fault : larger.faults) {
     const std::span named(fault.terms().ranks);
-    struck = joined(struck, fault.kind() == Fault::Kind::partition ? named.first(1) : named);
+    struck = joined(struck,
+                    detail::type_of(fault).takes(detail::FaultKey::ranks) ? named.first(1) : named);
   }
   const std::span culprits(finding.culprits);
   const std::vector<int> blamed = joined(struck, culprits);

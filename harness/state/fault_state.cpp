@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/model/fault_rules.hpp"
+#include "core/model/faults.hpp"
 
 namespace ranksim::harness {
 

@@ -4,11 +4,13 @@
 #include <vector>
 
 #include "core/model/event.hpp"
+#include "core/model/faults.hpp"
 
 namespace ranksim::harness {
 
 struct FiredFault {
   Fault::Kind kind() const { return fault.kind(); }
+  const detail::FaultType& type() const { return detail::type_of(fault); }
   bool hits(int rank) const;
   /// How many of those ranks it hits.
   std::size_t hits_among(const std::vector<int>& some) const;

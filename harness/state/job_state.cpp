@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/model/group_layout.hpp"
+#include "core/model/remark.hpp"
 #include "core/support/hash.hpp"
 #include "core/support/text.hpp"
 
@@ -42,6 +43,11 @@ void JobState::record(const Event& event) {
   }
   record_job_event(event);
   if (event.rank != no_rank) record_rank_event(event, record_of(event));
+}
+
+void JobState::hear(const Remark& remark) {
+  if (const auto* started = remark.as<ProcessStarted>())
+    is_python_ |= started->language == Language::python;
 }
 
 void JobState::note_wait(const Event& event) {
@@ -125,8 +131,9 @@ void JobState::note_issued(const Event& event) {
     call.after = last->site.line == call.site.line ? last->after : last->site;
   if (call.kind == CallKind::subgroup) groups_.at(call.group).hidden_calls = 1;
   Membership& membership = rank.groups.at(call.group);
+  call.is_live = !membership.has_failed;
   membership.pending.push_back(call);
-  if (!membership.has_failed) ++progress_of(call, membership).issued;
+  if (call.is_live) ++progress_of(call, membership).issued;
   rank.last_call = call;
   rank.calls_made = std::max(rank.calls_made, issued.call->ordinal);
 }

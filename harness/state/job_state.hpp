@@ -32,6 +32,8 @@ struct PendingCall {
   Duration issue_time;
   /// The last other line from which its rank had issued a call.
   Site after{};
+  /// Otherwise its group had failed on its rank, so it sends nothing, and pairs with no other.
+  bool is_live = true;
 };
 
 /// How far a rank has come among the calls that pair in order.
@@ -89,6 +91,14 @@ struct RankRecord {
   std::optional<std::size_t> lost_to;
 };
 
+/// What to try, in the terms of each language that programs come in.
+struct Advice {
+  std::string_view cpp{};
+  std::string_view python = cpp;
+};
+
+inline constexpr std::string_view resume_advice = "allow restarts, and resume from a checkpoint";
+
 /// How reports speak of a group and its collectives.
 struct Naming {
   std::string collective(std::string_view noun, std::int64_t sequence) const;
@@ -107,6 +117,7 @@ class JobState {
       : options_(&options), ranks_(static_cast<std::size_t>(options.ranks)) {}
 
   void record(const detail::Event& event);
+  void hear(const detail::Remark& remark);
   void restore(int rank, RankRecord earlier) {
     ranks_[static_cast<std::size_t>(rank)] = std::move(earlier);
   }
@@ -138,6 +149,10 @@ class JobState {
   const Membership* membership(int rank, GroupId group) const;
   const detail::Members& members(GroupId group) const { return groups_.at(group).members; }
 
+  /// In the language of the job's programs.
+  std::string words(Advice advice) const {
+    return std::string(is_python_ ? advice.python : advice.cpp);
+  }
   /// "world", "group 'tp'" or "the group of ranks 0-3".
   const std::string& group_name(GroupId group) const;
   /// "all_reduce #3 on world" or "send to rank 1 on world".
@@ -179,6 +194,7 @@ class JobState {
   const Options* options_;
   int attempt_ = 0;
   bool has_any_skipped_ = false;
+  bool is_python_ = false;
   Duration attempt_start_{};
   std::int64_t groups_made_ = 0;
   detail::pooled::Vector<RankRecord> ranks_;

@@ -2,7 +2,7 @@
 
 #include <bitset>
 
-#include "harness/state/job_state.hpp"
+#include "harness/state/pairings.hpp"
 
 namespace ranksim::harness {
 
@@ -13,13 +13,17 @@ struct Moment {
   double largest_input() const;
   /// The call that the event issues, unless its group has failed on that rank: then it sends
   /// nothing.
-  const detail::CallIssued* live_call() const;
+  const detail::CallIssued* live_call() const {
+    return pairing == nullptr ? nullptr : event.as<detail::CallIssued>();
+  }
 
   const detail::Event& event;
   std::uint64_t order;
   const JobState& job;
+  Pairings& pairings;
+  /// Of the event's call, which it counts already. Null if it has none.
+  Pairing* pairing;
   mutable std::optional<double> scanned{};
-  mutable std::optional<bool> is_live{};
   /// A check sets this to be asked for its interests again, before the next event.
   mutable bool changes_interests = false;
 };

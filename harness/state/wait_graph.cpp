@@ -223,10 +223,7 @@ class Surveyor {
   }
 
   std::string describe_lost(int rank, const RankRecord& record, const std::string& waiting) const {
-    const Fault::Kind kind = job_.faults()[*record.lost_to].kind();
-    const std::string_view verb = kind == Fault::Kind::crash  ? "crashed"
-                                  : kind == Fault::Kind::hang ? "hung"
-                                                              : "went down";
+    const std::string_view verb = job_.faults()[*record.lost_to].type().lost_as;
     if (waiting.starts_with("in ")) return fmt::format("{} {}", verb, waiting);
     if (!waiting.empty()) return fmt::format("{} while waiting {}", verb, waiting);
     if (is_computing(record)) return fmt::format("{} while computing", verb);

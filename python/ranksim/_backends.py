@@ -5,7 +5,10 @@ import torch.distributed as dist
 from torch import Tensor
 
 from ranksim import _gpu, _link
-from ranksim._rules import GLOO, NCCL, Rules
+
+# The bridge has the rules of each.
+NCCL = "NCCL"
+GLOO = "Gloo"
 
 
 class Backends:
@@ -22,9 +25,9 @@ class Backends:
         for each in self.names.values():
             if each not in dist.Backend.backend_list:
                 _link.current().refuse(f"expected a backend such as nccl or gloo, got {each!r}")
-        self.first = self.rules_on("cpu")
+        self.first = self.library_on("cpu")
 
-    def rules_on(self, device_type: str) -> Rules:
+    def library_on(self, device_type: str) -> str:
         name = self.names.get(device_type) or next(iter(self.names.values()))
         return GLOO if name == "gloo" and _link.current().has_gloo else NCCL
 
@@ -32,7 +35,7 @@ class Backends:
         """A program that stays on the CPU may use a group for GPUs as if it were for the CPU."""
         return list(self.names) if _gpu.is_in_use() else ["cpu"]
 
-    def rules_for(self, call: str, tensors: list[Tensor]) -> Rules:
+    def library_for(self, call: str, tensors: list[Tensor]) -> str:
         devices = {tensor.device for tensor in tensors if not tensor.is_meta}
         if len(devices) > 1:
             names = " and ".join(sorted(map(str, devices)))
@@ -44,4 +47,4 @@ class Backends:
                 f"{call}: No backend type associated with device type {device_type}; this group "
                 f"has {served}"
             )
-        return self.rules_on(device_type)
+        return self.library_on(device_type)

@@ -83,4 +83,5 @@ def failure_for(error: BaseException, locator: Locator) -> Failure:
         return marked(cause) or {}
     kind = "usage" if isinstance(error, UsageError) else "foreign"
     message = str(error) if isinstance(error, UsageError) else describe(error)
-    return {"kind": kind, "message": message, "site": locator.thrower(error)}
+    site = locator.thrower(error)
+    return {"kind": kind, "message": message, "site": site, "type": type(error).__name__}

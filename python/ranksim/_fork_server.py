@@ -13,6 +13,8 @@ import select
 import signal
 import socket
 import struct
+import sys
+import warnings
 
 from ranksim import _posting, _rank
 
@@ -24,6 +26,15 @@ def preload() -> None:
     # DDP and the optimisers import dynamo when first used, which takes as long as torch does.
     for name in ("torch", "torch._dynamo"):
         importlib.import_module(name)
+
+
+def fork() -> int:
+    sys.stdout.flush()
+    sys.stderr.flush()
+    with warnings.catch_warnings():
+        # Of PyTorch's idle threads.
+        warnings.filterwarnings("ignore", ".*multi-threaded", DeprecationWarning)
+        return os.fork()
 
 
 def _children() -> list[int]:
@@ -90,7 +101,7 @@ class _ForkServer:
 
     def _fork(self, given: list[int]) -> int:
         lifeline = socket.socket(fileno=given[0])
-        child = os.fork()
+        child = fork()
         if child == 0:
             os.setpgid(0, 0)
             self._prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL, 0, 0, 0)

@@ -11,8 +11,7 @@ import torch.distributed.distributed_c10d as c10d
 
 from ranksim import _gpu, _link, _store, _workers
 from ranksim._backends import Backends
-from ranksim._group import Group
-from ranksim._work import Lane, open_lane
+from ranksim._group import Group, open_group
 
 _BACKEND = "ranksim"
 
@@ -24,7 +23,7 @@ class Founder:
         self._helper = helper
         self._signature = inspect.signature(helper)
         self._made: collections.Counter[tuple[int, ...]] = collections.Counter()
-        self._world = Lane(0)
+        self._world = 0
         self._world_members: list[int] = []
         self._next: Group | None = None
         dist.Backend.register_backend(_BACKEND, lambda *_: self._next, devices=["cpu"])
@@ -47,18 +46,18 @@ class Founder:
 
         if dist.is_initialized():
             members = [self._world_members[rank] for rank in ranks]
-            lane = self._subgroup_lane(members, given)
+            number = self._make_subgroup(members, given)
         else:
             _link.current().note_initialised()
             members = self._world_members = self._find_members(given)
             terms = " and ".join(sorted(set(backends.names.values())))
             _link.current().note_world(members, terms + _store.place_of(given["store"]))
-            lane = self._world = self._world_lane(members)
-        if lane is None:
+            number = self._world = self._make_world(members)
+        if number is None:
             return dist.GroupMember.NON_GROUP_MEMBER, None
         self._made[tuple(members)] += 1
         name = f"{members} {self._made[tuple(members)]}"
-        self._next = Group(lane, members, name, backend, given["timeout"])
+        self._next = Group(number, members, name, backend, given["timeout"])
         try:
             group, store = self._helper(**given | {"backend": dist.Backend(_BACKEND)})
         finally:
@@ -89,24 +88,26 @@ class Founder:
         keys = [f"member {each} of {size}" for each in range(size)]
         return [struct.unpack("i", store.get(key))[0] for key in keys]
 
-    def _world_lane(self, members: list[int]) -> Lane:
+    def _make_world(self, members: list[int]) -> int:
         link = _link.current()
         if not self._made and link.has_all_ranks and members == list(range(link.size)):
-            return Lane(0)
-        return open_lane(members, "world", "the new world")
+            return 0
+        return open_group(members, "world", "the new world")
 
-    def _subgroup_lane(self, members: list[int], given: dict[str, Any]) -> Lane | None:
+    def _make_subgroup(self, members: list[int], given: dict[str, Any]) -> int | None:
         link = _link.current()
         label = given.get("group_desc")
         # With use_local_synchronization, the name is a hash, and only the members come.
         is_made_by_all = len(given["group_name"]) < 20 and not given.get("pg_tag")
-        if members and is_made_by_all and not self._world.has_failed:
+        if members and is_made_by_all:
             ranks = given["global_ranks_in_group"]
             timeout = _link.nanoseconds(given["timeout"])
-            number = link.ask(
-                "new_group", group=self._world.number, members=ranks, label=label, timeout=timeout
-            ).fields["group"]
-            if number is None or ranks == sorted(ranks):
-                return None if number is None else Lane(number)
-            link.ask("leave", group=number)
-        return open_lane(members, "subgroup", label) if link.rank in members else None
+            reply = link.ask(
+                "new_group", group=self._world, members=ranks, label=label, timeout=timeout
+            )
+            if not reply.fields.get("has_failed"):
+                number: int | None = reply.fields["group"]
+                if number is None or ranks == sorted(ranks):
+                    return number
+                link.ask("leave", group=number)
+        return open_group(members, "subgroup", label) if link.rank in members else None

@@ -9,14 +9,15 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from ranksim import _link, _profiling
-from ranksim._backends import Backends
+from ranksim import _gpu, _link, _monitored_barrier, _profiling, _work
+from ranksim._backends import GLOO, NCCL, Backends
 from ranksim._order import Order
-from ranksim._rules import GLOO, NCCL, Layout, Rules
-from ranksim._transfers import FinishedWork, Mail, Pairs
-from ranksim._work import Lane, Place, Work, open_lane
+from ranksim._work import AnySourceWork, FinishedWork, Work
 
 Tensors = list[Tensor]
+
+# Keeps the tokens apart from the program's transfers.
+_TOPIC = "monitored_barrier"
 
 
 def _listed(tensors: Tensor | Tensors) -> Tensors:
@@ -38,9 +39,15 @@ def _root(opts: Any) -> int:
     return int(getattr(opts, "rootRank", opts or 0))
 
 
+def open_group(members: list[int], name: str, label: str | None) -> int:
+    """A group of these ranks of the job, made without waiting for any of them."""
+    reply = _link.current().ask("open_group", group=0, members=members, name=name, label=label)
+    return int(reply.fields["group"])
+
+
 class Group(dist.ProcessGroup):
     def __init__(
-        self, lane: Lane, members: list[int], name: str, backend: str, timeout: timedelta
+        self, number: int, members: list[int], name: str, backend: str, timeout: timedelta
     ) -> None:
         """`members` are ranks of the job. `name` is the same on all of them."""
         super().__init__(members.index(_link.current().rank), len(members))
@@ -48,14 +55,11 @@ class Group(dist.ProcessGroup):
         self.store: Any = None
         self.backend_name = backend
         self.backends = Backends(backend)
-        # Each library of a group orders its own calls.
-        self._lanes = {self.backends.first.name: lane}
-        self._pairs = Pairs(members, name)
-        self._mail = Mail(self._pairs)
+        self._number = number
         self._lasting_name = name
         self._timeout = timeout
         self._name = self._description = ""
-        self._is_closed = False
+        self._is_closed = self._has_issued = False
         self._splits = 0
         self._batch: tuple[list[Order], Work] | None = None
 
@@ -70,12 +74,10 @@ class Group(dist.ProcessGroup):
 
     def allreduce_coalesced(self, tensors: Tensors, opts: Any = None) -> Work | None:
         order = self._order("all_reduce", tensors).reducing(opts)
-        if order.rules is GLOO and len(tensors) == 1 and tensors[0].is_sparse:
+        if order.library == GLOO and len(tensors) == 1 and tensors[0].is_sparse:
             return self._add_up_sparse(order, tensors[0])
-        if order.rules is GLOO and len({tensor.dtype for tensor in tensors}) > 1:
-            order.refuse("Gloo takes tensors of one dtype")
         for tensor in tensors:
-            order.add(order.lend([tensor], is_output=True), [])
+            order.add_in_place(tensor)
         return self._issue(order, opts, tensors)
 
     def _add_up_sparse(self, order: Order, tensor: Tensor) -> Work:
@@ -90,19 +92,19 @@ class Group(dist.ProcessGroup):
     def reduce(self, tensors: Tensor | Tensors, opts: Any = None) -> Work | None:
         tensors, root = _one(tensors, "reduce"), _root(opts)
         order = self._order("reduce", tensors).reducing(opts if hasattr(opts, "reduceOp") else None)
-        order.add(order.lend(tensors, is_output=root == self.rank()), [], peer=root)
+        order.add_in_place(tensors[0], is_written=root == self.rank(), peer=root)
         return self._issue(order, opts, tensors)
 
     def broadcast(self, tensors: Tensor | Tensors, opts: Any = None) -> Work | None:
         tensors, root = _one(tensors, "broadcast"), _root(opts)
         order = self._order("broadcast", tensors)
-        order.add(order.lend(tensors, is_output=root != self.rank()), [], peer=root)
+        order.add_in_place(tensors[0], is_written=root != self.rank(), peer=root)
         return self._issue(order, opts, tensors)
 
     def allgather(self, outputs: Any, inputs: Tensor | Tensors, opts: Any = None) -> Work | None:
         inputs, outputs = _one(inputs, "all_gather"), _only_list(outputs)
         order = self._order("all_gather", inputs, outputs)
-        order.add_gathering(inputs, outputs)
+        order.add_listed(inputs, outputs)
         return self._issue(order, opts, outputs)
 
     def allgather_coalesced(
@@ -110,12 +112,12 @@ class Group(dist.ProcessGroup):
     ) -> Work | None:
         """`outputs` has a list for each rank."""
         order = self._order("all_gather", inputs, _only_list(outputs))
-        if order.rules is NCCL:
+        if order.library == NCCL:
             order.refuse("NCCL has no all_gather_coalesced; use all_gather_into_tensor")
         if {len(of_one_rank) for of_one_rank in outputs} != {len(inputs)}:
             order.refuse(f"expected {len(inputs)} outputs for each rank, one for each input")
         for index, tensor in enumerate(inputs):
-            order.add_gathering([tensor], [of_one_rank[index] for of_one_rank in outputs])
+            order.add_listed([tensor], [of_one_rank[index] for of_one_rank in outputs])
         return self._issue(order, opts, _only_list(outputs))
 
     def all_gather_single(self, output: Tensor, input: Tensor, opts: Any = None) -> Work | None:
@@ -133,7 +135,7 @@ class Group(dist.ProcessGroup):
     ) -> Work | None:
         inputs, outputs = _only_list(inputs), _one(outputs, "reduce_scatter")
         order = self._order("reduce_scatter", inputs, outputs).reducing(opts)
-        order.add_scattering(inputs, outputs)
+        order.add_listed(inputs, outputs)
         return self._issue(order, opts, outputs)
 
     def reduce_scatter_single(self, output: Tensor, input: Tensor, opts: Any = None) -> Work | None:
@@ -149,26 +151,26 @@ class Group(dist.ProcessGroup):
     def gather(self, outputs: Any, inputs: Tensor | Tensors, opts: Any = None) -> Work | None:
         inputs, outputs = _one(inputs, "gather"), _only_list(outputs)
         order = self._order("gather", inputs, outputs)
-        order.add_gathering(inputs, outputs, peer=_root(opts))
+        order.add_listed(inputs, outputs, peer=_root(opts))
         return self._issue(order, opts, outputs)
 
     def gather_single(self, output: Tensor, input: Tensor, opts: Any = None) -> Work | None:
         outputs = [output] if _root(opts) == self.rank() else []
         order = self._order("gather_single", [input], outputs)
-        order.add(order.lend([input], False), order.lend(outputs, True), peer=_root(opts))
+        order.add([input], outputs, peer=_root(opts))
         return self._issue(order, opts, outputs)
 
     def scatter(self, outputs: Tensor | Tensors, inputs: Any, opts: Any = None) -> Work | None:
         inputs, outputs = _only_list(inputs), _one(outputs, "scatter")
         order = self._order("scatter", inputs, outputs)
-        order.add_scattering(inputs, outputs, peer=_root(opts))
+        order.add_listed(inputs, outputs, peer=_root(opts))
         return self._issue(order, opts, outputs)
 
     def alltoall(self, outputs: Tensors, inputs: Tensors, opts: Any = None) -> Work | None:
         order = self._order("all_to_all", inputs, outputs)
-        if order.rules is GLOO and torch.__version__ < (2, 11):
+        if order.library == GLOO and torch.__version__ < (2, 11):
             order.refuse("this PyTorch's Gloo has only all_to_all_single")
-        order.add(order.lend(inputs, False), order.lend(outputs, True))
+        order.add(inputs, outputs, is_listed=True)
         return self._issue(order, opts, outputs)
 
     def all_to_all_single(
@@ -181,8 +183,8 @@ class Group(dist.ProcessGroup):
     ) -> Work | None:
         order = self._order("all_to_all_single", [input], [output])
         order.add(
-            order.lend([input], False),
-            order.lend([output], True),
+            [input],
+            [output],
             input_splits=[*map(int, input_splits)],
             output_splits=[*map(int, output_splits)],
         )
@@ -191,23 +193,38 @@ class Group(dist.ProcessGroup):
     def barrier(self, opts: Any = None) -> Work | None:
         device = getattr(opts, "device", torch.device("cpu"))
         order = self._order("barrier", [])
-        order.rules = self.backends.rules_on(device.type)
-        if order.rules is NCCL and device.type == "cuda":
-            order.place = Place(device.index)
+        order.library = self.backends.library_on(device.type)
+        if order.library == NCCL and device.type == "cuda":
+            order.gpu = device.index
         order.add([], [])
         return self._issue(order, opts, [])
 
     def monitored_barrier(self, timeout: timedelta, wait_all_ranks: bool = False) -> None:
-        if self.backends.rules_on("cpu") is GLOO:
+        if self.backends.library_on("cpu") == GLOO:
             self._require_open()
-            token = torch.zeros(1, device="cpu")
-            self._mail.monitored_barrier(token, timeout, self._timeout, wait_all_ranks)
+            if self.rank() != 0:
+                _monitored_barrier.report(self._pass_token, self.rank(), self._timeout)
+            else:
+                _monitored_barrier.monitor(
+                    self._pass_token, self._turn_away, self.size(), timeout, wait_all_ranks
+                )
         elif self.backend_name == "nccl" or _link.current().has_gloo:
             _link.current().refuse(
                 "monitored_barrier: NCCL has none; make a group with gloo for it"
             )
         else:
             self.barrier(SimpleNamespace(timeout=timeout, asyncOp=False))
+
+    def _pass_token(self, kind: str, peer: int, timeout: timedelta) -> Work:
+        token = [torch.zeros(1, device="cpu")]
+        order = Order(kind, self.backends, token)
+        order.add(
+            token * (kind == "send"), token * (kind == "recv"), peer=peer, tag=0, topic=_TOPIC
+        )
+        return self._start([order], Work(token), timeout)
+
+    def _turn_away(self, peer: int) -> None:
+        _work.abort(group=self._number, group_name=self._lasting_name, peer=peer, topic=_TOPIC)
 
     # Their names up to PyTorch 2.12.
     _allgather_base = all_gather_single
@@ -226,25 +243,17 @@ class Group(dist.ProcessGroup):
 
     def recv_anysource(self, tensors: Tensors, tag: int = 0) -> Work:
         order = self._order("recv_any_source", _one(tensors, "recv"))
-        if order.rules is NCCL:
-            _link.current().refuse("recv: NCCL cannot receive from any source; pass src")
-        self._mail.check("recv", tensors[0], None, tag)
-        return self._mail.receive_from_any(tensors[0], tag, self._timeout)
+        order.add([], tensors, peer=None, tag=tag)
+        return self._start([order], AnySourceWork(tensors, self._timeout), self._timeout)
 
     def _transfer(self, kind: str, tensors: Tensors, peer: int, tag: int) -> Work | None:
         order = self._order(kind, tensors)
-        if order.rules is GLOO:
-            self._mail.check(kind, tensors[0], peer, tag)
-            start = self._mail.send if kind == "send" else self._mail.receive
-            return start(tensors[0], peer, tag, self._timeout)
-        loans = order.lend(tensors, kind == "recv", Layout.DENSE)
-        order.add(loans * (kind == "send"), loans * (kind == "recv"), peer=peer)
-        if self._batch or peer == self.rank() or not 0 <= peer < self.size():
+        order.add(tensors * (kind == "send"), tensors * (kind == "recv"), peer=peer, tag=tag)
+        if self._batch and order.library == NCCL:
             return self._issue(order, None, tensors)
-        work = Work(tensors)
-        work.source = peer
-        work.flight = self._pairs.issue_as_nccl(order.calls[0], self._timeout, order.place)
-        work.flight.hand_to(work)
+        work = self._start([order], Work(tensors), self._timeout)
+        if work.receipt:
+            work.receipt.sender = peer
         return work
 
     # Issuing.
@@ -257,19 +266,40 @@ class Group(dist.ProcessGroup):
         self._require_open()
         tensors = [*inputs, *(outputs or [])]
         order = Order(kind, self.backends, tensors)
-        bound, gpu = self.bound_device_id, order.place.gpu
+        bound, gpu = self.bound_device_id, order.gpu
         if bound is not None and gpu not in (None, bound.index):
             order.refuse(f"Tensor found on device cuda:{gpu} but backend constrained to {bound}")
-        _profiling.record(kind, order.rules, inputs)
+        _profiling.record(kind, order.library, inputs)
         return order
 
-    def _lane_for(self, rules: Rules) -> Lane:
-        if rules.name not in self._lanes:
-            name = f"{rules.name} of {self._lasting_name}"
-            label = f"{self._description} on {rules.name}"
-            self._lanes[rules.name] = open_lane(self.members, name, label)
-        self._lanes[rules.name].is_gloo = rules is GLOO
-        return self._lanes[rules.name]
+    def _start(
+        self,
+        orders: list[Order],
+        work: Work,
+        timeout: timedelta,
+        is_async: bool = True,
+        is_batch: bool = False,
+    ) -> Work:
+        calls = [call for order in orders for call in order.calls]
+        first = orders[0] if orders else None
+        self._has_issued = True
+        work.receipt = _work.issue(
+            calls,
+            first.library if first else self.backends.first,
+            group=self._number,
+            group_name=self._lasting_name,
+            group_label=self._description,
+            first_library=self.backends.first,
+            is_batch=is_batch or len(calls) != 1,
+            timeout=_link.nanoseconds(timeout),
+            gpu=None if first is None or first.gpu is None else _gpu.slot_of(first.gpu),
+            is_excused=first is not None and first.is_excused,
+        )
+        if is_async:
+            work.receipt.hand_to(work)
+        else:
+            work.wait()
+        return work
 
     def _start_coalescing(self, device: Any = None) -> None:
         self._batch = [], Work([])
@@ -278,15 +308,7 @@ class Group(dist.ProcessGroup):
         if self._batch is None:
             _link.current().refuse("batch: expected one that has begun")
         (orders, work), self._batch = self._batch, None
-        calls = [call for order in orders for call in order.calls]
-        rules, place = (
-            (orders[0].rules, orders[0].place) if orders else (self.backends.first, Place())
-        )
-        work.flight = self._lane_for(rules).issue(
-            calls, _link.nanoseconds(self._timeout), True, place
-        )
-        work.flight.hand_to(work)
-        return work
+        return self._start(orders, work, self._timeout, is_batch=True)
 
     def discard_batch(self) -> None:
         self._batch = None
@@ -300,15 +322,8 @@ class Group(dist.ProcessGroup):
             return work if is_async else None
 
         timeout = getattr(opts, "timeout", self._timeout)
-        limit = _link.nanoseconds(timeout if timeout > timedelta() else self._timeout)
-        work = Work(list(results))
-        lane = self._lane_for(order.rules)
-        work.flight = lane.issue(order.calls, limit, len(order.calls) != 1, order.place)
-        if is_async:
-            work.flight.hand_to(work)
-        else:
-            work.wait()
-        return work
+        limit = timeout if timeout > timedelta() else self._timeout
+        return self._start([order], Work(list(results)), limit, is_async)
 
     # The group itself.
 
@@ -321,29 +336,25 @@ class Group(dist.ProcessGroup):
         members = [self.members[rank] for rank in ranks]
         name = f"split {self._splits} of {self._lasting_name}: {members}"
         part = Group(
-            open_lane(members, name, group_desc), members, name, self.backend_name, timeout
+            open_group(members, name, group_desc), members, name, self.backend_name, timeout
         )
         part.store = dist.PrefixStore(f"{group_name}/", self.store)
         part.setGroupName(group_name)
         part.setGroupDesc(group_desc or "")
         return part
 
-    def _open_lanes(self) -> list[Lane]:
-        return [] if self._is_closed else [*self._lanes.values(), *self._pairs.lanes.values()]
-
     def shutdown(self) -> None:
         # In a `finally`, waiting would put a timeout in the place of the real error.
-        link = _link.active
-        if link is not None and sys.exc_info()[1] is None:
-            for lane in self._open_lanes():
-                lane.settle()
-                if lane.number != 0:
-                    link.ask("leave", group=lane.number)
+        if _link.active and not self._is_closed and sys.exc_info()[1] is None:
+            _work.settle(group=self._number)
+            # An unused world needs no request, which would end the ranks' start side by side.
+            if self._number != 0 or self._has_issued:
+                _link.active.ask("leave", group=self._number)
         self._is_closed = True
 
     def abort(self) -> None:
-        for lane in self._open_lanes():
-            lane.abort()
+        if not self._is_closed:
+            _work.abort(group=self._number)
 
     def set_timeout(self, timeout: timedelta) -> None:
         self._timeout = timeout
@@ -351,7 +362,7 @@ class Group(dist.ProcessGroup):
     def _get_backend(self, device: Any) -> Any:
         device_type = torch.device(device).type
         return SimpleNamespace(
-            supports_coalescing=self.backends.rules_on(device_type) is NCCL,
+            supports_coalescing=self.backends.library_on(device_type) == NCCL,
             supports_splitting=True,
             supports_tensor_alloc=lambda device: False,
             perform_nocolor_split=lambda device: None,

@@ -11,14 +11,11 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, NoReturn, Protocol
 
-from ranksim import _errors, _sites
+from ranksim import _errors, _memory, _sites
 
-PROTOCOL = 2
-
-Blob = bytes | memoryview
+PROTOCOL = 3
 
 _NANOSECONDS_MAX = 2**63 - 1
-_SMALL_MESSAGE_MAX = 1 << 16
 _THREADS_WARNING = (
     "ranksim makes a rank's calls one at a time, so those of a second thread can cause a hang "
     "that a real job would not have, and the seed does not fix their order"
@@ -48,6 +45,11 @@ class GpuMeter(Protocol):
 gpu_meter: GpuMeter | None = None
 
 
+def _pack(fields: dict[str, Any], blobs: Sequence[bytes] = ()) -> bytes:
+    parts = [json.dumps(fields, ensure_ascii=False).encode(errors="replace"), *blobs]
+    return b"".join([struct.pack(f"{1 + len(parts)}Q", len(parts), *map(len, parts)), *parts])
+
+
 class Link:
     """Times are in nanoseconds."""
 
@@ -66,6 +68,8 @@ class Link:
         self.closed_stores: list[int] = []
         self.is_broken = False
         self.requests = 0
+        self.has_unfinished_calls = False
+        self.memory = _memory.SharedMemory(lambda segment: current().share_segment(segment))
         self.has_formed_a_world = self.has_met_others = False
         self._socket = socket.socket(fileno=descriptor)
         self._socket.setblocking(True)
@@ -87,13 +91,8 @@ class Link:
         self._reader.close()
         self._socket.close()
 
-    def ask(
-        self, op: str, blobs: Sequence[Blob] = (), into: Sequence[memoryview] = (), **fields: Any
-    ) -> Reply:
-        """Blocks for as long as the fiber does, and raises its error.
-
-        The reply's blobs go straight `into` those of the same size.
-        """
+    def ask(self, op: str, blobs: Sequence[bytes] = (), **fields: Any) -> Reply:
+        """Blocks for as long as the fiber does, and raises its error."""
         fields["op"] = op
         if "site" not in fields:
             fields["site"] = self.locator.caller()
@@ -108,9 +107,10 @@ class Link:
             fields["closed_stores"], self.closed_stores = self.closed_stores, []
             fields["gpu_bytes"] = gpu_meter.read() if gpu_meter else []
             self._send(fields, blobs)
-            reply = self._receive(into)
+            reply = self._receive()
             self.is_broken = False
         self.now = reply.fields["now"]
+        self.has_unfinished_calls = reply.fields.get("has_unfinished", False)
         if gpu_meter:
             gpu_meter.note_others(reply.fields.get("others_gpu_bytes", []))
         if failure := reply.fields.get("error"):
@@ -134,15 +134,15 @@ class Link:
                 {"op": "world", "members": members, "terms": terms, "site": self.locator.caller()}
             )
 
+    def share_segment(self, descriptor: int) -> None:
+        with self._lock:
+            socket.send_fds(self._socket, [_pack({"op": "memory"})], [descriptor])
+
     def keep_from_children(self) -> None:
         self._socket.set_inheritable(False)
 
-    def _send(self, fields: dict[str, Any], blobs: Sequence[Blob] = ()) -> None:
-        parts = [json.dumps(fields, ensure_ascii=False).encode(errors="replace"), *blobs]
-        sizes = [len(part) for part in parts]
-        parts.insert(0, struct.pack(f"{1 + len(parts)}Q", len(parts), *sizes))
-        for part in [b"".join(parts)] if sum(sizes) <= _SMALL_MESSAGE_MAX else parts:
-            self._socket.sendall(part)
+    def _send(self, fields: dict[str, Any], blobs: Sequence[bytes] = ()) -> None:
+        self._socket.sendall(_pack(fields, blobs))
 
     def _read(self, size: int) -> bytes:
         data = self._reader.read(size)
@@ -151,16 +151,10 @@ class Link:
             os._exit(1)
         return data
 
-    def _receive(self, into: Sequence[memoryview]) -> Reply:
+    def _receive(self) -> Reply:
         (count,) = struct.unpack("Q", self._read(8))
-        first_size, *sizes = struct.unpack(f"{count}Q", self._read(8 * count))
-        reply = Reply(json.loads(self._read(first_size)), [])
-        for index, size in enumerate(sizes):
-            if index >= len(into) or len(into[index]) != size:
-                reply.blobs.append(self._read(size))
-            elif self._reader.readinto(into[index]) < size:
-                os._exit(1)
-        return reply
+        fields, *blobs = map(self._read, struct.unpack(f"{count}Q", self._read(8 * count)))
+        return Reply(json.loads(fields), blobs)
 
 
 # None in a process that is no rank, such as a rank's child.

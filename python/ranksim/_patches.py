@@ -14,9 +14,9 @@ import torch.distributed as dist
 import torch.distributed.distributed_c10d as c10d
 
 from ranksim import _errors, _hooks, _link, _objects, _posting, _scaling, _store
+from ranksim._backends import GLOO
 from ranksim._founding import Founder
 from ranksim._group import Group
-from ranksim._rules import GLOO
 from ranksim._work import Work
 
 _ASYNC_SAVE = "torch.distributed.checkpoint._async_thread_executor"
@@ -69,7 +69,7 @@ def _batching(original: Callable[..., Any]) -> Callable[..., Any]:
         c10d._check_p2p_op_list(p2p_op_list)
         group = p2p_op_list[0].group or c10d._get_default_group()
         device_type = p2p_op_list[0].tensor.device.type
-        if not isinstance(group, Group) or group.backends.rules_on(device_type) is GLOO:
+        if not isinstance(group, Group) or group.backends.library_on(device_type) == GLOO:
             return original(p2p_op_list)
         group._start_coalescing()
         try:

@@ -4,7 +4,7 @@ import threading
 
 import torch
 
-from ranksim._rules import GLOO, Rules
+from ranksim._backends import GLOO
 
 # For each call: c10d's op, and what NCCL's and Gloo's work is called.
 _TITLES = {
@@ -27,11 +27,11 @@ _TITLES = {
 }
 
 
-def record(call: str, rules: Rules, tensors: list[torch.Tensor]) -> None:
+def record(call: str, library: str, tensors: list[torch.Tensor]) -> None:
     if not torch.autograd._profiler_enabled():
         return
     op, of_nccl, of_gloo = _TITLES[call]
-    title = f"gloo:{of_gloo}" if rules is GLOO else f"nccl:{of_nccl}"
+    title = f"gloo:{of_gloo}" if library == GLOO else f"nccl:{of_nccl}"
     with torch.autograd.profiler.record_function(f"c10d::{op}"), torch._C.DisableTorchFunction():
         event = torch.autograd._record_function_with_args_enter(title, *tensors)
         end = torch.futures.Future()

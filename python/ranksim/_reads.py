@@ -18,9 +18,9 @@ def _hear(storage: int, begin: int, end: int, widest_gap: int) -> None:
     if _sites.origin_of(sys._getframe(1).f_code.co_filename) is _sites.Origin.RANKSIM:
         return
     for loan, (work, index) in list(_watched.get(storage, {}).items()):
-        if loan.has_any_of(begin, end) and loan.size() > widest_gap and _link.active:
+        if loan.has_any_of(begin, end) and loan.size > widest_gap and _link.active:
             unwatch(loan)
-            _link.active.ask("read", work=work, loan=index)
+            _link.active.ask("read", work=work, tensor=index)
 
 
 _listener = ctypes.CFUNCTYPE(None, ctypes.c_void_p, *[ctypes.c_int64] * 3)(_hear)

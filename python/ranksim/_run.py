@@ -10,7 +10,6 @@ import subprocess
 import sys
 import tempfile
 import traceback
-import warnings
 from collections.abc import Callable, Iterator
 from datetime import timedelta
 from pathlib import Path
@@ -99,12 +98,8 @@ def _be_fork_server(orders: socket.socket, be_rank: Callable[[], int], has_gpus:
 def _fork_server_for(be_rank: Callable[[], int], has_gpus: bool) -> Iterator[int]:
     """Yields the descriptor for its orders."""
     ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-    sys.stdout.flush()
-    sys.stderr.flush()
-    with theirs, warnings.catch_warnings():
-        # Of PyTorch's idle threads.
-        warnings.filterwarnings("ignore", ".*multi-threaded", DeprecationWarning)
-        fork_server = os.fork()
+    with theirs:
+        fork_server = _fork_server.fork()
         if fork_server == 0:
             ours.close()
             _be_fork_server(theirs, be_rank, has_gpus)

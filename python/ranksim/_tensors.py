@@ -1,13 +1,14 @@
 """Tensors in the hands of a call."""
 
 import ctypes
+import enum
 import zlib
 from typing import Any
 
 import torch
 
 from ranksim import _link, _scaling, _sites
-from ranksim._rules import GLOO, Layout, Rules
+from ranksim._memory import Block
 
 _WRITABLE = 0x200
 _view_memory = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t, ctypes.c_int)(
@@ -19,45 +20,55 @@ def view_memory(address: int, size: int) -> memoryview:
     return memoryview(_view_memory(address, size, _WRITABLE) if size else bytearray())
 
 
-def _has_layout(tensor: torch.Tensor, layout: Layout) -> bool:
-    if layout is Layout.ROW_MAJOR:
-        return bool(tensor.is_contiguous())
-    formats = (torch.contiguous_format, torch.channels_last, torch.channels_last_3d)
+class _Layout(enum.IntEnum):
+    """The bridge's numbers for how a tensor lies in memory."""
+
+    ROW_MAJOR = 0
+    CHANNELS_LAST = 1
+    DENSE = 2
+    GAPPED = 3
+
+
+def _layout_of(tensor: torch.Tensor) -> _Layout:
+    if tensor.is_contiguous():
+        return _Layout.ROW_MAJOR
+    formats = (torch.channels_last, torch.channels_last_3d)
     if any(tensor.is_contiguous(memory_format=each) for each in formats):
-        return True
+        return _Layout.CHANNELS_LAST
     by_stride = sorted(range(tensor.dim()), key=tensor.stride, reverse=True)
-    return layout is Layout.DENSE and bool(tensor.permute(by_stride).is_contiguous())
+    return _Layout.DENSE if tensor.permute(by_stride).is_contiguous() else _Layout.GAPPED
 
 
-def _plain(tensor: torch.Tensor, call: str, rules: Rules) -> torch.Tensor:
+def _plain(tensor: torch.Tensor, call: str, library: str) -> torch.Tensor:
     refuse = _link.current().refuse
     if type(tensor).__name__ == "AsyncCollectiveTensor":
         tensor = tensor.trigger_wait()
     if tensor.device.type not in ("cuda", "cpu", "meta"):
         refuse(f"{call}: the emulator takes CUDA, CPU and meta tensors, got one on {tensor.device}")
     if tensor.layout is not torch.strided:
-        refuse(f"{call}: {rules.name} takes dense tensors, got one that is {tensor.layout}")
+        refuse(f"{call}: {library} takes dense tensors, got one that is {tensor.layout}")
     if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
         refuse(f"{call}: expected a tensor with memory of its own, got a {type(tensor).__name__}")
     # An alias, which keeps its shape whatever becomes of the program's.
     return tensor.detach()
 
 
+# By storage: the block of shared memory that stands for it. By block: the loans that are in it.
+_blocks: dict[int, Block] = {}
+_loans: dict[Block, set["Loan"]] = {}
+
+
 class Loan:
+    """A tensor whose values are copied to shared memory for a call, and back if it is an output."""
+
     def __init__(
-        self, tensor: torch.Tensor, call: str, rules: Rules, layout: Layout, is_output: bool
+        self, tensor: torch.Tensor, call: str, library: str, is_output: bool, by_index: bool
     ) -> None:
+        """Its elements go `by_index`, or else in the order of their memory."""
         self.is_output = is_output
-        self._call = call
-        self._rules = rules
-        self._original = self._tensor = _plain(tensor, call, rules)
-        layout = rules.layouts.get(layout, layout)
-        if layout is not Layout.ANY and not _has_layout(self._original, layout):
-            _link.current().refuse(
-                f"{call}: {rules.name} takes contiguous tensors, got one of shape "
-                f"{list(tensor.shape)} with strides {list(tensor.stride())}"
-            )
-        if layout in (Layout.ORDERED, Layout.ANY):
+        self._original = self._tensor = _plain(tensor, call, library)
+        self._layout = _layout_of(self._original)
+        if by_index or self._layout is _Layout.GAPPED:
             self._tensor = self._tensor.contiguous()
         self._tensor = self._tensor.resolve_conj().resolve_neg()
         self._is_copy = self._tensor is not self._original
@@ -65,67 +76,94 @@ class Loan:
             self._tensor = torch.view_as_real(self._tensor)
         self._storage = self._tensor.untyped_storage()
         self.storage_key: int = self._storage._cdata
-        self._size = self._tensor.numel() * self._tensor.element_size()
-        self._begin = (
-            self._tensor.storage_offset() * self._tensor.element_size() if self._size else 0
+        self.size: int = self._tensor.numel() * self._tensor.element_size()
+        self._begin: int = (
+            self._tensor.storage_offset() * self._tensor.element_size() if self.size else 0
         )
-        self._checksum = 0
+        self._end = self._begin + self.size
+        self._checksum: int | None = None
         self._has_been_written = False
-        if not self._has_memory():
+        if self._end > self._storage.nbytes():
             _link.current().refuse(f"{call}: expected a tensor, but its storage has been freed")
 
-    def describe(self, reduces: bool, keeps_rows: bool) -> dict[str, Any]:
-        rules, name = self._rules, str(self._tensor.dtype).removeprefix("torch.")
-        dtype = name.removesuffix("fn") if name in rules.dtypes else None
-        is_opaque = name in rules.opaque or (rules is GLOO and self._call in ("send", "recv"))
-        if dtype is None and (reduces or not is_opaque):
-            verb = "reduce" if reduces else "carry"
-            _link.current().refuse(f"{self._call}: {rules.name} cannot {verb} tensors of {name}")
-        shape = list(self._tensor.shape) if keeps_rows else [self._tensor.numel()]
+    def share(self) -> dict[str, Any]:
+        """Copies its values, except where an earlier call has yet to deliver, and describes it."""
+        needed = 1 if self._tensor.is_meta else self._storage.nbytes()
+        block = _blocks.get(self.storage_key)
+        if block is None or len(block.memory) < needed:
+            block = _blocks[self.storage_key] = _link.current().memory.allocate(needed)
+        self._block = block
+        loans = _loans.setdefault(block, set())
+        if own := self._memory():
+            skipped = sorted((o._begin, o._end) for o in self._overlapping() if o.is_output)
+            start = self._begin
+            for begin, end in [*skipped, (self._end, self._end)]:
+                if start < begin:
+                    block.memory[start:begin] = own[start - self._begin : begin - self._begin]
+                start = max(start, end)
+        loans.add(self)
+
+        dtype = str(self._tensor.dtype).removeprefix("torch.")
         return {
-            "storage": self.storage_key,
-            "storage_bytes": self._storage.nbytes(),
+            "segment": block.segment,
+            "block": block.start,
             "offset": self._begin,
-            "shape": shape if dtype or keeps_rows else [self._size],
-            "dtype": dtype or "uint8",
+            "bytes": self.size,
+            "dtype": dtype,
+            "shape": list(self._original.shape),
+            "strides": self._original.stride(),
+            "layout": self._layout,
             "is_meta": self._tensor.is_meta,
-            "is_output": self.is_output,
+            "is_on_gpu": self._tensor.is_cuda,
             # A pickle is padded with whatever is in memory, and often holds a path or a UUID.
             "may_vary": dtype == "uint8" and _sites.is_in_object_collective(),
             "may_overflow": _scaling.may_overflow(),
         }
 
-    def _has_memory(self) -> bool:
-        return bool(self._begin + self._size <= self._storage.nbytes())
-
-    def memory(self) -> memoryview:
-        """Valid until the program runs again, since it may resize the storage."""
-        if self._tensor.is_meta or not self._has_memory():
-            return memoryview(bytearray())
-        return view_memory(self._storage.data_ptr() + self._begin, self._size)
-
-    def overlaps(self, other: "Loan") -> bool:
-        """For one of the same storage."""
-        return bool(-self._size < self._begin - other._begin < other._size)
-
-    def has_any_of(self, begin: int, end: int) -> bool:
-        """For bytes of the same storage."""
-        return bool(max(begin, self._begin) < min(end, self._begin + self._size))
-
-    def size(self) -> int:
-        return int(self._size)
-
-    def take_checksum(self) -> None:
-        self._checksum = zlib.crc32(self.memory())
-
-    def has_been_written(self) -> bool:
-        """By the program, since the first checksum."""
-        self._has_been_written |= zlib.crc32(self.memory()) != self._checksum
-        return self._has_been_written
-
-    def copy_back(self) -> None:
+    def deliver(self) -> None:
+        """Gives the program an output's results."""
+        # A later call may have the same memory, and must not take the results for the program's.
+        watchers = [loan for loan in self._overlapping() if loan._checksum is not None]
+        for loan in watchers:
+            loan.has_been_written()
+        if own := self._memory():
+            own[:] = self._block.memory[self._begin : self._end]
         if self._is_copy:
             is_complex = self._original.is_complex()
             self._original.copy_(
                 torch.view_as_complex(self._tensor) if is_complex else self._tensor
             )
+        for loan in watchers:
+            loan.take_checksum()
+
+    def release(self) -> None:
+        """For one that has been shared."""
+        _loans[self._block].remove(self)
+        if not _loans[self._block]:
+            del _loans[self._block]
+            if _blocks.get(self.storage_key) is self._block:
+                del _blocks[self.storage_key]
+            _link.current().memory.free(self._block)
+
+    def _memory(self) -> memoryview:
+        """Valid until the program runs again, since it may resize the storage."""
+        if self._tensor.is_meta or self._end > self._storage.nbytes():
+            return memoryview(bytearray())
+        return view_memory(self._storage.data_ptr() + self._begin, self.size)
+
+    def _overlapping(self) -> list["Loan"]:
+        others = (loan for loan in _loans[self._block] if loan is not self)
+        return [loan for loan in others if loan.has_any_of(self._begin, self._end)]
+
+    def has_any_of(self, begin: int, end: int) -> bool:
+        """For bytes of the same storage."""
+        return begin < self._end and self._begin < end and self.size > 0
+
+    def take_checksum(self) -> None:
+        self._checksum = zlib.crc32(self._memory())
+
+    def has_been_written(self) -> bool:
+        """By the program, since the first checksum. Without one, the program has not run."""
+        if self._checksum is not None:
+            self._has_been_written |= zlib.crc32(self._memory()) != self._checksum
+        return self._has_been_written

@@ -13,7 +13,7 @@ using namespace std::chrono_literals;
 namespace {
 
 /// Short enough for the answer to come well within the grace.
-constexpr Duration look_interval = 200ms;
+constexpr Duration vote_interval = 200ms;
 /// A store that does not answer must not keep a rank from recovering.
 constexpr Duration store_patience = 5s;
 
@@ -43,7 +43,7 @@ const SharedNotes::Notice& AbortPact::look(Duration interval) {
 
 AbortPact::Standing AbortPact::standing_of(const Operation& operation) {
   if (is_alone_) return {true};
-  const Duration as_of = look(look_interval).as_of;
+  const Duration as_of = look(vote_interval).as_of;
   const Duration oldest = board_->now() - grace;
   if (clean_as_of_ > oldest) return {true};
   for (const int quitter : quitters_) {

@@ -10,7 +10,7 @@ namespace ranksim::real {
 
 using namespace detail;
 
-RANKSIM_FIELDS(Failure, it.kind, it.message, it.site, it.peer);
+RANKSIM_FIELDS(Failure, it.kind, it.message, it.site, it.peer, it.cause, it.type);
 RANKSIM_FIELDS(Buffer, it.count);
 RANKSIM_FIELDS(Members::Block, it.first, it.count, it.stride, it.repeats, it.repeat_stride);
 RANKSIM_FIELDS(TensorValues, it.dtype, it.shape, it.bytes);

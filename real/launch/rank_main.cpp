@@ -20,7 +20,6 @@ namespace ranksim::real {
 namespace {
 
 using namespace detail;
-using Stage = Channel::Stage;
 
 class TcpBackend final : public RankBackend {
  public:
@@ -66,7 +65,7 @@ class JournalWriter final : public EventSink {
     } else if (event.as<CheckFailed>() != nullptr || event.as<TestSkipped>() != nullptr) {
       channel_->has_failed_a_check = true;
     } else if (event.as<RankEnded>() != nullptr) {
-      channel_->stage = Stage::ended;
+      channel_->stage = Channel::Stage::ended;
     }
   }
 
@@ -117,8 +116,8 @@ class JournalWriter final : public EventSink {
   platform.loop().start_thread();
   RankContext::set_current(&context);
   context.run([&](Rank& self) {
-    channel.stage = seat.waits_at_gate ? Stage::at_gate : Stage::running;
-    while (channel.stage == Stage::at_gate) seat.doorbell.ring_and_pause();
+    channel.stage = seat.waits_at_gate ? Channel::Stage::at_gate : Channel::Stage::running;
+    while (channel.stage == Channel::Stage::at_gate) seat.doorbell.ring_and_pause();
     (*posting.program)(self);
   });
   backend->shut_down();
@@ -136,7 +135,7 @@ void rank_main(const RankSeat& seat, Channel& channel) noexcept {
   } catch (const std::exception& error) {
     // The program's own errors have been caught by now, so this one came before any record.
     const bool lacks_room = dynamic_cast<const TooFewPlaces*>(&error) != nullptr;
-    channel.stage = lacks_room ? Stage::refused_for_room : Stage::refused;
+    channel.stage = lacks_room ? Channel::Stage::refused_for_room : Channel::Stage::refused;
     channel.write(error.what(), seat.doorbell);
   }
   leave();

@@ -1,12 +1,10 @@
 #include "real/launch/rank_process.hpp"
 
 #include <fmt/core.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
-#include <iostream>
 
 #include "core/store/protocol.hpp"
 #include "posix/child_process.hpp"
@@ -23,25 +21,18 @@ RankProcess::RankProcess(const RankSeat& seat, EventLoop& loop, std::vector<Reco
       records_(&records),
       standard_output_(loop, STDOUT_FILENO, label_of(seat.rank)),
       standard_error_(loop, STDERR_FILENO, label_of(seat.rank)) {
-  // What is still buffered would be printed by every child too.
-  std::cout.flush();
-  std::fflush(nullptr);
-  const pid_t parent = getpid();
-  id_ = posix::checked(fork(), fmt::format("starting the process of rank {}", rank_));
-  if (id_ != 0) {
-    standard_output_.let_go_in_parent();
-    standard_error_.let_go_in_parent();
-    return;
-  }
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (getppid() != parent) _exit(1);
-  standard_output_.take_over_in_child();
-  standard_error_.take_over_in_child();
-  // A rank that is killed should lose no whole line.
-  static std::array<char, BUFSIZ> line_buffer;
-  std::setvbuf(stdout, line_buffer.data(), _IOLBF, line_buffer.size());
-  loop.close_inherited_descriptors(seat.doorbell.descriptor);
-  rank_main(seat, channel());
+  id_ = posix::start_process(fmt::format("the process of rank {}", rank_),
+                             posix::Tie::dies_with_parent, [&] {
+                               standard_output_.take_over_in_child();
+                               standard_error_.take_over_in_child();
+                               // A rank that is killed should lose no whole line.
+                               static std::array<char, BUFSIZ> line_buffer;
+                               std::setvbuf(stdout, line_buffer.data(), _IOLBF, line_buffer.size());
+                               loop.close_inherited_descriptors(seat.doorbell.descriptor);
+                               rank_main(seat, channel());
+                             });
+  standard_output_.let_go_in_parent();
+  standard_error_.let_go_in_parent();
 }
 
 RankProcess::~RankProcess() { kill(); }

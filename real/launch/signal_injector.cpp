@@ -5,7 +5,6 @@
 namespace ranksim::real {
 
 using namespace detail;
-using Kind = Fault::Kind;
 
 SignalInjector::SignalInjector(const Posting& posting, std::deque<RankProcess>& processes)
     : posting_(&posting),
@@ -67,17 +66,17 @@ void SignalInjector::strike(std::size_t fault, RankProcess& victim) {
   }
   // Before the signal, and so before any error that it causes.
   const Duration now = posting_->now();
-  if (terms.kind == Kind::crash) victim.kill();
-  if (terms.kind == Kind::hang) victim.stop();
+  if (terms.kind == Fault::Kind::crash) victim.kill();
+  if (terms.kind == Fault::Kind::hang) victim.stop();
   ends_[fault] = after(now, terms.duration.value_or(never));
   victim.record(now, FaultFired{nullptr, fault, ends_[fault]});
-  if (terms.kind != Kind::slow) victim.record(now, RankLost{});
-  board_[fault] = terms.kind == Kind::crash ? FaultStage::over : FaultStage::active;
+  if (terms.kind != Fault::Kind::slow) victim.record(now, RankLost{});
+  board_[fault] = terms.kind == Fault::Kind::crash ? FaultStage::over : FaultStage::active;
 }
 
 void SignalInjector::heal(std::size_t fault, RankProcess& victim) {
   board_[fault] = FaultStage::over;
-  if ((*faults_)[fault].kind() != Kind::hang || !victim.is_alive()) return;
+  if ((*faults_)[fault].kind() != Fault::Kind::hang || !victim.is_alive()) return;
   if (!has_stopped(victim.rank())) victim.record(posting_->now(), RankResumed{});
   victim.resume();
 }
@@ -85,8 +84,8 @@ void SignalInjector::heal(std::size_t fault, RankProcess& victim) {
 bool SignalInjector::hangs(int rank, Duration until) const {
   for (std::size_t fault = 0; fault < faults_->size(); ++fault) {
     const Fault::Terms& terms = (*faults_)[fault].terms();
-    if (terms.kind == Kind::hang && terms.ranks[0] == rank && board_[fault] == FaultStage::active &&
-        ends_[fault] >= until)
+    if (terms.kind == Fault::Kind::hang && terms.ranks[0] == rank &&
+        board_[fault] == FaultStage::active && ends_[fault] >= until)
       return true;
   }
   return false;
@@ -123,7 +122,7 @@ Duration SignalInjector::throttle(RankProcess& process) {
 void SignalInjector::forget_processes() {
   slices_.clear();
   for (std::size_t fault = 0; fault < faults_->size(); ++fault) {
-    if ((*faults_)[fault].kind() == Kind::hang && board_[fault] == FaultStage::active)
+    if ((*faults_)[fault].kind() == Fault::Kind::hang && board_[fault] == FaultStage::active)
       board_[fault] = FaultStage::over;
     if (board_[fault] == FaultStage::due) board_[fault] = FaultStage::waiting;
   }

@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <ranksim/errors.hpp>
 
-#include "core/model/fault_rules.hpp"
-#include "core/model/fault_spelling.hpp"
+#include "core/model/faults.hpp"
 #include "core/numerics/convert.hpp"
 #include "core/support/text.hpp"
 #include "scenarios/language/rank_set.hpp"
@@ -12,85 +11,59 @@
 namespace ranksim::scenarios {
 namespace {
 
-using Kind = Fault::Kind;
-using detail::fault_names;
+using detail::FaultKey;
+using detail::FaultType;
 
-std::vector<std::string_view> keys_of(Kind kind) {
-  switch (kind) {
-    case Kind::crash:
-    case Kind::hang:
-    case Kind::nan: return {"rank"};
-    case Kind::host_down: return {"host"};
-    case Kind::slow: return {"rank", "factor"};
-    case Kind::partition: return {"ranks", "one_way"};
-    case Kind::reset: return {"between"};
-    case Kind::link: return {"between", "latency", "bandwidth", "loss"};
-    case Kind::corrupt: return {"from", "to"};
-    case Kind::random: return {"count", "kinds"};
-    case Kind::store_down: break;
+constexpr auto fault_names = detail::names_in(detail::fault_types);
+
+std::vector<Fault::Kind> read_kinds(Value names) {
+  std::vector<std::string_view> choices(fault_names.begin(), fault_names.end());
+  std::erase(choices, name_of(Fault::Kind::random));
+  std::vector<Fault::Kind> kinds;
+  for (const Value& name : names.one_or_more()) {
+    const std::string_view chosen = choices[name.choice(choices)];
+    kinds.push_back(std::ranges::find(detail::fault_types, chosen, &FaultType::name)->kind);
   }
-  return {};
+  if (kinds.empty()) refuse(names.site(), "kinds: expected 1 kind or more, got none");
+  return kinds;
 }
 
-LinkFault read_link_fault(const Fields& fields) {
-  LinkFault change;
-  if (const auto latency = fields.find("latency")) change.latency = latency->duration();
-  if (const auto bandwidth = fields.find("bandwidth")) change.bandwidth = bandwidth->bandwidth();
-  if (const auto loss = fields.find("loss")) {
-    change.loss = loss->share().value_or(-1);
-    if (change.loss < 0 || change.loss > 1)
-      loss->expected("a share from 0 to 1, such as 0.01 or 1%");
+void read_argument(FaultKey key, Value value, int ranks, Fault::Terms& terms) {
+  switch (key) {
+    case FaultKey::rank:
+    case FaultKey::from:
+    case FaultKey::to: terms.ranks.push_back(value.small_integer(0, ranks - 1)); break;
+    case FaultKey::ranks: terms.ranks = RankSet(value, ranks).expand(); break;
+    case FaultKey::between:
+      terms.ranks = RankSet(value, ranks).expand();
+      if (terms.ranks.size() == 2) break;
+      refuse(value.site(), "between: expected two ranks, such as [0, 1], got {}",
+             terms.ranks.size());
+    case FaultKey::host: terms.host = value.small_integer(); break;
+    case FaultKey::factor: terms.factor = detail::to_double(value.number()); break;
+    case FaultKey::one_way: terms.one_way = value.flag(); break;
+    case FaultKey::latency: terms.link.latency = value.duration(); break;
+    case FaultKey::bandwidth: terms.link.bandwidth = value.bandwidth(); break;
+    case FaultKey::loss:
+      terms.link.loss = value.share().value_or(-1);
+      if (terms.link.loss >= 0 && terms.link.loss <= 1) break;
+      value.expected("a share from 0 to 1, such as 0.01 or 1%");
+    case FaultKey::count: terms.count = value.small_integer(1, detail::random_faults_max); break;
+    case FaultKey::kinds: terms.kinds = read_kinds(value); break;
   }
-  return change;
 }
 
-Fault read_random(const Fields& fields, Site site) {
-  std::vector<Kind> kinds;
-  if (const auto names = fields.find("kinds")) {
-    for (const Value& name : names->one_or_more())
-      kinds.push_back(
-          static_cast<Kind>(name.choice(std::span(fault_names).first(fault_names.size() - 1))));
-    if (kinds.empty()) refuse(names->site(), "kinds: expected 1 kind or more, got none");
+Fault read_effect(const FaultType& type, const Fields& fields, int ranks, Site site) {
+  Fault::Terms terms{.kind = type.kind,
+                     .count = type.takes(FaultKey::count) ? 1 : 0,
+                     .file = site.file,
+                     .line = site.line};
+  for (const auto& [key, name, is_required] : detail::fault_keys) {
+    if (!type.takes(key)) continue;
+    if (const auto value = is_required ? fields.require(name) : fields.find(name))
+      read_argument(key, *value, ranks, terms);
   }
-  const auto count = fields.find("count");
-  return Fault::random(count ? count->small_integer(1, detail::random_faults_max) : 1, kinds, site);
-}
-
-Fault read_effect(Kind kind, const Fields& fields, int ranks, Site site) {
-  const auto rank = [&](std::string_view key) {
-    return fields.require(key).small_integer(0, ranks - 1);
-  };
-  std::vector<int> ends;
-  if (kind == Kind::reset || kind == Kind::link) {
-    const Value between = fields.require("between");
-    ends = RankSet(between, ranks).expand();
-    if (ends.size() != 2)
-      refuse(between.site(), "between: expected two ranks, such as [0, 1], got {}", ends.size());
-  }
-  switch (kind) {
-    case Kind::crash: return Fault::crash(rank("rank"), site);
-    case Kind::hang: return Fault::hang(rank("rank"), site);
-    case Kind::nan: return Fault::nan(rank("rank"), site);
-    case Kind::host_down: return Fault::host_down(fields.require("host").small_integer(), site);
-    case Kind::slow: {
-      const int slowed = rank("rank");
-      return Fault::slow(slowed, detail::to_double(fields.require("factor").number()), site);
-    }
-    case Kind::partition: {
-      const auto one_way = fields.find("one_way");
-      const std::vector<int> cut_off = RankSet(fields.require("ranks"), ranks).expand();
-      return Fault::partition(cut_off, one_way && one_way->flag(), site);
-    }
-    case Kind::reset: return Fault::reset(ends[0], ends[1], site);
-    case Kind::link: return Fault::link(ends[0], ends[1], read_link_fault(fields), site);
-    case Kind::corrupt: {
-      const int from = rank("from");
-      return Fault::corrupt(from, rank("to"), site);
-    }
-    case Kind::random: return read_random(fields, site);
-    case Kind::store_down: break;
-  }
-  return Fault::store_down(site);
+  return Fault::from_terms(std::move(terms));
 }
 
 Fault read_timing(Fault fault, const Fields& fields) {
@@ -130,11 +103,16 @@ Fault read_fault(Value item, int ranks) {
     refuse(key.site, "there is no fault {}{}", detail::quote(key.text),
            suggest(key.text, fault_names));
   }
-  const auto kind = static_cast<Kind>(name - fault_names.begin());
+  const FaultType& type =
+      detail::fault_types.at(static_cast<std::size_t>(name - fault_names.begin()));
+  std::vector<std::string_view> keys;
+  for (const detail::FaultKeyType& each : detail::fault_keys) {
+    if (type.takes(each.key)) keys.push_back(each.name);
+  }
   const Fields beside(Value(node, "a fault"), with_timing({*name}));
-  const Fields inside(beside.require(*name), with_timing(keys_of(kind)));
+  const Fields inside(beside.require(*name), with_timing(keys));
   return read_timing(
-      read_timing(read_effect(kind, inside, ranks, node.find(*name)->key->site), inside), beside);
+      read_timing(read_effect(type, inside, ranks, node.find(*name)->key->site), inside), beside);
 }
 
 }  // namespace

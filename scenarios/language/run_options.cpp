@@ -10,45 +10,21 @@
 namespace ranksim::scenarios {
 namespace {
 
-void read_link(Value value, Link& link) {
-  const Fields fields(value, {"latency", "bandwidth"});
-  if (const auto latency = fields.find("latency")) link.latency = latency->duration();
-  if (const auto bandwidth = fields.find("bandwidth")) link.bandwidth = bandwidth->bandwidth();
-}
-
-Jitter read_jitter(Value value) {
-  const auto share = value.share();
-  if (!share) return value.duration();
-  // A bare 5 is more likely a duration that has lost its unit than five times the latency.
-  if (*share > 1 && !value.text().ends_with('%')) {
-    value.expected("a share of the latency such as 0.1 or 250%, or a duration such as 5us",
-                   fmt::format("; did you mean '{}us'?", *share));
+/// Reads the options whose keys begin with `prefix` from the map that has them.
+// NOLINTNEXTLINE(misc-no-recursion): as deep as keys have dots
+void read_map(const Fields& fields, const std::string& prefix, Options& options) {
+  for (const std::string_view key : option_keys(prefix)) {
+    const auto value = fields.find(key);
+    const std::string path = prefix + std::string(key);
+    if (!value || path == "ranks") continue;
+    const auto option = std::ranges::find(detail::all_options(), path, &detail::Option::key);
+    if (option == detail::all_options().end()) {
+      read_map(Fields(*value, option_keys(path + ".")), path + ".", options);
+    } else {
+      option->set(options,
+                  value->parsed([&](std::string_view text) { return option->parse(text); }));
+    }
   }
-  return *share;
-}
-
-Cluster read_cluster(Value value) {
-  const Fields fields(
-      value, {"ranks_per_host", "intra_host", "inter_host", "jitter", "backlog", "overflow",
-              "start_skew", "socket_buffer", "call_overhead", "gpu_memory"});
-  Cluster cluster;
-  if (const auto count = fields.find("ranks_per_host"))
-    cluster.ranks_per_host = count->small_integer(1);
-  if (const auto link = fields.find("intra_host")) read_link(*link, cluster.intra_host);
-  if (const auto link = fields.find("inter_host")) read_link(*link, cluster.inter_host);
-  if (const auto jitter = fields.find("jitter")) cluster.jitter = read_jitter(*jitter);
-  if (const auto backlog = fields.find("backlog")) cluster.backlog = backlog->small_integer(1);
-  if (const auto overflow = fields.find("overflow")) {
-    cluster.overflow = overflow->choice<BacklogOverflow>();
-  }
-  if (const auto skew = fields.find("start_skew")) cluster.start_skew = skew->duration();
-  if (const auto overhead = fields.find("call_overhead"))
-    cluster.call_overhead = overhead->duration();
-  if (const auto buffer = fields.find("socket_buffer"))
-    cluster.socket_buffer = buffer->size(1, std::int64_t{1} << 40U);
-  if (const auto memory = fields.find("gpu_memory"))
-    cluster.gpu_memory = memory->size(1, detail::size_max);
-  return cluster;
 }
 
 Expectation read_expectation(Value value, const Options& options) {
@@ -104,45 +80,28 @@ Checks read_checks(Value value) {
   return checks;
 }
 
-Limits read_limits(Value value) {
-  const Fields fields(value, {"time", "events", "memory", "patience"});
-  Limits limits;
-  if (const auto time = fields.find("time")) limits.time = time->timeout();
-  if (const auto events = fields.find("events")) limits.events = events->integer(1);
-  if (const auto memory = fields.find("memory")) limits.memory = memory->size(1, detail::size_max);
-  if (const auto patience = fields.find("patience")) limits.patience = patience->timeout();
-  return limits;
-}
-
 }  // namespace
+
+std::vector<std::string_view> option_keys(std::string_view prefix) {
+  std::vector<std::string_view> keys;
+  for (const detail::Option& option : detail::all_options()) {
+    if (option.picks_backend || !option.key.starts_with(prefix)) continue;
+    const std::string_view rest = option.key.substr(prefix.size());
+    const std::string_view key = rest.substr(0, rest.find('.'));
+    if (std::ranges::count(keys, key) == 0) keys.push_back(key);
+  }
+  return keys;
+}
 
 Options read_options(const Fields& scenario, int ranks) {
   Options options{.ranks = ranks};
   detail::validate(options);
-  if (const auto seed = scenario.find("seed")) options.seed = seed->unsigned_integer();
-  if (const auto timeout = scenario.find("timeout")) options.timeout = timeout->timeout();
-  if (const auto algorithm = scenario.find("algorithm")) {
-    options.algorithm = algorithm->choice<Algorithm>();
-  }
-  if (const auto numerics = scenario.find("numerics"))
-    options.numerics = numerics->choice<Numerics>();
-  if (const auto cluster = scenario.find("cluster")) options.cluster = read_cluster(*cluster);
-  if (const auto store = scenario.find("store")) options.store = store->choice<StoreHost>();
-  if (const auto schedule = scenario.find("schedule"))
-    options.schedule = schedule->choice<Schedule>();
-  if (const auto restarts = scenario.find("restarts"))
-    options.restarts = restarts->small_integer(0, detail::restarts_max);
+  read_map(scenario, "", options);
   if (const auto faults = scenario.find("faults"); faults && !faults->is_null())
     options.faults = read_faults(*faults, options);
   if (const auto checks = scenario.find("checks")) options.checks = read_checks(*checks);
   if (const auto expect = scenario.find("expect"))
     options.expect = read_expectation(*expect, options);
-  if (const auto strict = scenario.find("strict")) options.strict = strict->flag();
-  if (const auto limits = scenario.find("limits")) options.limits = read_limits(*limits);
-  if (const auto size = scenario.find("stack_size")) {
-    options.stack_size =
-        static_cast<std::size_t>(size->size(detail::stack_size_min, detail::stack_size_max));
-  }
   return options;
 }
 

@@ -18,11 +18,11 @@ Fields fields_of(const Node& root) {
       format != nullptr && format->value->text == "ranksim recording") {
     refuse(format->key->site, "this is a recording and no scenario; did you mean 'replay'?");
   }
-  // `$schema` is for editors.
-  return {Value(root, "a scenario"),
-          {"ranks",      "steps",   "workload", "description", "seed",     "timeout", "algorithm",
-           "numerics",   "cluster", "store",    "groups",      "expect",   "strict",  "limits",
-           "stack_size", "faults",  "restarts", "checks",      "schedule", "$schema"}};
+  std::vector<std::string_view> keys = option_keys("");
+  keys.insert(keys.begin() + 1,
+              {"steps", "workload", "description", "groups", "faults", "checks", "expect"});
+  keys.emplace_back("$schema");  // For editors.
+  return {Value(root, "a scenario"), keys};
 }
 
 Scenario settings_in(const Fields& fields, ScenarioOptions options) {

@@ -4,6 +4,7 @@
 
 #include "core/context/rank_context.hpp"
 #include "core/group/dispatcher.hpp"
+#include "core/model/options.hpp"
 #include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 
@@ -107,7 +108,7 @@ Script read_script(const Fields& scenario, const Options& options) {
   Script script{.program = {}, .tensor_plan = declarations.tensor_plan};
   script.program = [declarations = std::move(declarations), body = std::move(body)](Rank& self) {
     detail::RankContext& context = detail::RankContext::require("groups", {});
-    if (context.is_emulated())
+    if (!detail::is_real(context.options()))
       declarations.tensor_plan.require_fits(*context.job().tensor_budget, declarations.ranks, 1);
     Frame frame{.self = &self,
                 .tensors = std::vector<Tensor>(declarations.tensors.size()),

@@ -73,8 +73,9 @@ const std::vector<Verb>& verbs() {
 }
 
 const Verb& verb_of(const Node& step) {
-  for (const Verb& verb : verbs()) {
-    if (step.find(verb.name) != nullptr) return verb;
+  for (const Node::Entry& entry : step.entries) {
+    const auto verb = std::ranges::find(verbs(), entry.key->text, &Verb::name);
+    if (verb != verbs().end()) return *verb;
   }
   const auto stranger = std::ranges::find_if(
       step.entries, [](const Node::Entry& entry) { return entry.key->text != "only"; });

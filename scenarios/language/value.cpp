@@ -32,69 +32,10 @@ bool Value::is_flag() const {
   return std::ranges::any_of(flag_words, [this](std::string_view word) { return is_word(word); });
 }
 
-bool Value::flag() const {
-  if (!is_flag()) expected("true or false");
-  return choice(flag_words) % 2 == 1;
-}
-
 Scalar Value::number(std::string_view what, std::initializer_list<std::string_view> words) const {
   if (is_word("true") || is_word("false")) return flag();
   if (const auto number = parse_number(node_->text)) return *number;
   expected(what, suggest_if_near(node_->text, words));
-}
-
-std::int64_t Value::integer(std::int64_t low, std::int64_t high) const {
-  if (const auto whole = parse_signed(node_->text); whole && *whole >= low && *whole <= high)
-    return *whole;
-  using Range = std::numeric_limits<std::int64_t>;
-  if (low == Range::min()) expected("a whole number of 64 bits");
-  expected(high == Range::max() ? fmt::format("a whole number, {} or more", low)
-                                : fmt::format("a whole number from {} to {}", low, high));
-}
-
-std::uint64_t Value::unsigned_integer() const {
-  if (const auto whole = parse_unsigned(node_->text)) return *whole;
-  expected("a whole number from 0 to 2^64 - 1");
-}
-
-Duration Value::duration() const {
-  const auto nanoseconds = parse_quantity(node_->text, Dimension::time);
-  if (!nanoseconds) {
-    expected("a duration with a unit, such as 5ms (ns, us, ms, s, min, h or d)",
-             suggest_quantity(node_->text, Dimension::time));
-  }
-  if (*nanoseconds >= 0x1p63) expected("a duration under 292 years");
-  return Duration(std::llround(*nanoseconds));
-}
-
-Duration Value::timeout() const {
-  if (is_word("none")) return no_timeout;
-  if (const std::string hint =
-          suggest_if_near(node_->text, std::array<std::string_view, 1>{"none"});
-      !hint.empty())
-    expected("a duration, or none", hint);
-  const Duration timeout = duration();
-  if (timeout == Duration::zero()) expected("a duration above zero, or none");
-  return timeout;
-}
-
-std::int64_t Value::size(std::int64_t low, std::int64_t high) const {
-  const auto bytes = parse_quantity(node_->text, Dimension::size);
-  if (!bytes)
-    expected("a size such as 4096, 64KiB or 4MB", suggest_quantity(node_->text, Dimension::size));
-  if (*bytes < static_cast<double>(low) || *bytes > static_cast<double>(high)) {
-    expected(fmt::format("a size from {} to {} bytes", low, high));
-  }
-  return std::llround(*bytes);
-}
-
-double Value::bandwidth() const {
-  const double rate = parse_quantity(node_->text, Dimension::bandwidth).value_or(0);
-  if (rate <= 0) {
-    expected("a bandwidth above zero, such as 50GB/s or 400Gbps (B is bytes, b bits)",
-             suggest_quantity(node_->text, Dimension::bandwidth));
-  }
-  return rate;
 }
 
 std::optional<double> Value::share() const { return parse_quantity(node_->text, Dimension::share); }

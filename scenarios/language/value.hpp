@@ -12,11 +12,14 @@
 #include <utility>
 #include <vector>
 
-#include "core/model/option_names.hpp"
+#include "core/model/values.hpp"
+#include "core/support/suggest.hpp"
 #include "scenarios/language/node.hpp"
-#include "scenarios/language/suggest.hpp"
 
 namespace ranksim::scenarios {
+
+using detail::suggest;
+using detail::suggest_if_near;
 
 /// A node under the key `name`, read as one kind of value or another. A wrong one is a
 /// ScenarioError that gives the line, the key, what was expected and what was there.
@@ -35,27 +38,37 @@ class Value {
 
   [[noreturn]] void expected(std::string_view what, std::string_view hint = "") const;
 
+  /// `parse(text)`, for one of the parsers of values.hpp.
+  template <class Parse, class... Bounds>
+  auto parsed(Parse parse, Bounds... bounds) const {
+    try {
+      return parse(node_->text, bounds...);
+    } catch (const detail::BadValue& bad) {
+      expected(bad.expected, bad.hint);
+    }
+  }
+
   const std::string& text() const;
   bool is_flag() const;
-  bool flag() const;
+  bool flag() const { return parsed(detail::parse_switch); }
   /// Any number; `inf`, `-inf` and `nan`; `true` and `false` as 1 and 0. `words` are what else the
   /// key takes, of which an error suggests the nearest.
   Scalar number(std::string_view what = "a number",
                 std::initializer_list<std::string_view> words = {}) const;
-  std::int64_t integer(std::int64_t low = 0,
-                       std::int64_t high = std::numeric_limits<std::int64_t>::max()) const;
+  std::int64_t integer(std::int64_t low = 0, std::int64_t high = detail::integer_max) const {
+    return parsed(detail::parse_integer, low, high);
+  }
   int small_integer(int low = 0, int high = std::numeric_limits<int>::max()) const {
     return static_cast<int>(integer(low, high));
   }
-  std::uint64_t unsigned_integer() const;
+  std::uint64_t unsigned_integer() const { return parsed(detail::parse_seed); }
 
-  Duration duration() const;
-  /// A duration above zero, or `none`.
-  Duration timeout() const;
-  /// Bytes, with or without a unit.
-  std::int64_t size(std::int64_t low, std::int64_t high) const;
-  /// Bytes per second.
-  double bandwidth() const;
+  Duration duration() const { return parsed(detail::parse_duration); }
+  Duration timeout() const { return parsed(detail::parse_timeout); }
+  std::int64_t size(std::int64_t low, std::int64_t high) const {
+    return parsed(detail::parse_size, low, high);
+  }
+  double bandwidth() const { return parsed(detail::parse_bandwidth); }
   /// A bare number or a percentage. Nothing if it has another unit.
   std::optional<double> share() const;
   DType dtype() const;
@@ -71,10 +84,6 @@ class Value {
 
   /// The index of the value among `words`, in any letter case.
   std::size_t choice(std::span<const std::string_view> words) const;
-  template <class Enum>
-  Enum choice() const {
-    return static_cast<Enum>(choice(detail::names_of_all<Enum>));
-  }
 
  private:
   const Node* node_;

@@ -28,6 +28,16 @@ Pointer with(const Pointer& map, std::string_view key, Pointer value) {
 
 Pointer empty_map() { return std::make_shared<const Node>(Node{Node::Kind::map}); }
 
+// NOLINTNEXTLINE(misc-no-recursion): as deep as the path has dots
+Pointer with_nested(const Pointer& map, std::string_view path, Pointer value) {
+  const std::string_view key = path.substr(0, path.find('.'));
+  if (key == path) return with(map, key, std::move(value));
+  const Pointer inner = child(map, key);
+  return with(map, key,
+              with_nested(inner && inner->is(Node::Kind::map) ? inner : empty_map(),
+                          path.substr(key.size() + 1), std::move(value)));
+}
+
 Pointer scalar(std::string text, Site site) {
   return std::make_shared<const Node>(Node{Node::Kind::scalar, site, std::move(text)});
 }

@@ -15,6 +15,9 @@ Pointer child(const Pointer& map, std::string_view key);
 /// With that value for the key, or for null without the key.
 Pointer with(const Pointer& map, std::string_view key, Pointer value);
 
+/// Likewise, for a key such as "limits.memory". It makes the maps that are missing.
+Pointer with_nested(const Pointer& map, std::string_view path, Pointer value);
+
 Pointer scalar(std::string text, Site site = {});
 Pointer empty_map();
 Pointer list_of(std::vector<Pointer> items, Site site = {});

@@ -1,6 +1,6 @@
 #include <yaml-cpp/emitter.h>
 
-#include "core/model/fault_spelling.hpp"
+#include "core/model/faults.hpp"
 #include "scenarios/shrink/rewrites.hpp"
 
 namespace ranksim::scenarios {

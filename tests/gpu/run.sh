@@ -5,6 +5,7 @@
 set -euo pipefail
 
 cd "$(dirname "${BASH_SOURCE[0]}")"
+find lib -name '*.gz' -exec gunzip {} +
 export RANKSIM_DATA=$PWD LD_LIBRARY_PATH=$PWD/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 on_gpu=(--backend nccl --share-gpu)
 mebibytes=${BENCH_MIB:-1024}

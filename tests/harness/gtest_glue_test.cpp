@@ -103,7 +103,7 @@ TEST(TestFlags, BadOnesExitTwoAndSayWhy) {
     return result.err;
   };
   EXPECT_TRUE(contains(complaint({"--seed=-1"}, {}),
-                       "--seed: expected a seed from 0 to 2^64 - 1, got '-1'"));
+                       "--seed: expected a whole number from 0 to 2^64 - 1, got '-1'"));
   EXPECT_TRUE(contains(complaint({"--ranks"}, {}), "--ranks: expected a value"));
   EXPECT_TRUE(contains(complaint({"--sed=1"}, {}), "unknown argument '--sed=1'"));
   EXPECT_TRUE(contains(complaint({}, {"RANKSIM_BACKEND=gpu"}),

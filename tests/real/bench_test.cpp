@@ -64,11 +64,11 @@ TEST(Bench, FindsTheDefaultClusterCloseToFourH100s) {
 TEST(Bench, RefusesBadFlagsByName) {
   for (const auto& [flags, error] : std::map<std::string, std::string>{
            {"allreduce", "COLLECTIVE: expected all_reduce,"},
-           {"-b 1Q", "-b: expected a size such as"},
+           {"-b 1Q", "--minbytes: expected a size such as"},
            {"-b 64M -e 32M", "-b: expected at most the 33554432 bytes of -e"},
            {"-b 0 -i 1", "at most 10000 sizes"},
-           {"-r 2", "-r: expected a number from 0 to 1"},
-           {"-n 0", "-n: expected a number from 1"},
+           {"-r 2", "-r: expected a rank from 0 to 1"},
+           {"-n 0", "--iters: expected a whole number from 1"},
            {"-d int8 -o mulsum", "mulsum expects -d half"}}) {
     const CommandResult result = bench(flags);
     EXPECT_EQ(result.status, 2);

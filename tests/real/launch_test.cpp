@@ -115,7 +115,7 @@ TEST(StoreCommand, ServesUntilItIsKilledAndRefusesATakenPort) {
   EXPECT_EQ(second.status, 2);
   EXPECT_TRUE(contains(second.err, "Address already in use"));
   EXPECT_TRUE(contains(run_command({RANKSIM_COMMAND, "store", "--port", "x"}).err,
-                       "--port: expected a number from 0 to 65535"));
+                       "--port: expected a whole number from 0 to 65535"));
 }
 
 }  // namespace

@@ -127,7 +127,7 @@ TEST_F(Recordings, EditedAnywhereAreRefused) {
 TEST_F(Recordings, WithAValueOfTheWrongKindOrSizeNameItsField) {
   record();
   for (const auto& [fields, cause] : std::vector<std::pair<std::string, std::string>>{
-           {R"("options": {"ranks": 4294967298})", "options: ranks: expected a whole number from"},
+           {R"("options": {"ranks": 4294967298})", "options: expected ranks to be from 1"},
            {R"("options": {"seed": -1})", "options: seed: expected a whole number from 0"},
            {R"("options": {"timeout_ns": 1e300})", "timeout_ns: expected a whole number"},
            {R"("options": {"strict": 1})", "strict: expected true or false, got 1"},

@@ -145,7 +145,7 @@ TEST_F(TestBinary, RefusesFlagsThatDoNotGoTogether) {
     EXPECT_EQ(result.status, 2);
     return result.err;
   };
-  EXPECT_TRUE(contains(complaint({"--seeds", "0"}), "--seeds: expected the number of seeds"));
+  EXPECT_TRUE(contains(complaint({"--seeds", "0"}), "--seeds: expected a whole number, 1 or more"));
   EXPECT_TRUE(contains(complaint({"--seeds=9", "--backend=tcp"}), "--seeds needs the emulator"));
   EXPECT_TRUE(contains(complaint({"--seeds=9", "--replay=x"}), "expected one of them"));
   EXPECT_TRUE(contains(complaint({"--break=yes"}), "--break: expected no value"));

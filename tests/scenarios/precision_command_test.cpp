@@ -68,7 +68,7 @@ TEST(PrecisionCommand, RefusesBadFlagsBeforeAnythingRuns) {
       {{"--dtypes", "flaot16"}, "--dtypes: expected float8_e4m3, float8_e5m2, float16, bfloat16, "},
       {{"--dtypes", "int32"}, "float32 or float64, got 'int32'"},
       {{"--algorithms", "star"}, "--algorithms: expected auto, ring or tree, got 'star'"},
-      {{"--ranks", "8,0"}, "--ranks: expected a number of ranks"},
+      {{"--ranks", "8,0"}, "--ranks: expected a whole number from 1"},
       {{"--values", "2:1"}, "--values: expected a finite number, or LOW:HIGH"},
       {{"--values", "nan"}, "--values: expected a finite number"},
       {{"--op", "max"}, "--op: expected sum, avg or mean"},

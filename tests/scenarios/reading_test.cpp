@@ -206,7 +206,7 @@ TEST(ReadingErrors, OfSettingsGiveTheLineAndCause) {
         "2: timeout: expected a duration with a unit, such as 5ms (ns, us, ms, s, min, h or d), "
         "got nothing"},
        {"seed: 1,5", "2: seed: expected a whole number"},
-       {"algorithm: rnig", "2: algorithm: there is no 'rnig'; did you mean 'ring'?"},
+       {"algorithm: rnig", "2: algorithm: expected auto, ring or tree, got 'rnig'; did you mean"},
        {"cluster: {inter_host: {bandwidth: 50 gb/s}}",
         "2: bandwidth: expected a bandwidth above zero"},
        {"cluster: {jitter: 5}", "2: jitter: expected a share of the latency"},
@@ -226,7 +226,7 @@ TEST(ReadingErrors, OfStepsGiveTheLineAndCause) {
        {"all_reduce: {tensor: grad, op: premul_sum}", "4: all_reduce needs the key 'factor'"},
        {"all_reduce: {tensor: grad, factor: 2}", "4: factor: only 'op: premul_sum' takes one"},
        {"all_reduce", "4: all_reduce needs the key 'tensor'"},
-       {"compute: 1s\n  barrier:", "4: 'compute' cannot stand beside 'barrier'"},
+       {"compute: 1s\n  barrier:", "5: 'barrier' cannot stand beside 'compute'"},
        {"barrier: {group: left}", "4: group: there is no group 'left'"},
        {"{barrier: {}, only: 4}", "4: only: expected ranks from 0 to 3, got '4'"},
        {"repeat: 3", "4: repeat needs 'steps' beside it"},

@@ -67,6 +67,7 @@ def listed_for(document):
     """The words that ranksim expects in place of STRANGER, if it lists them."""
     message = refusal(json.dumps({"ranks": 2} | document)) or ""
     listed = re.search(rf"{STRANGER}.*; expected (?:one of )?(.*)", message)
+    listed = listed or re.search(rf"expected (?:one of )?(.*), got '{STRANGER}'", message)
     return listed and set(re.findall(r"[\w$]+", listed[1])) - {"or"}
 
 

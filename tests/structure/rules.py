@@ -15,8 +15,10 @@ USES = {
     "harness": ["core", "posix", "training", "emulator", "real"],
     "scenarios": ["core", "training", "harness"],
     "dumps": ["core", "harness", "scenarios/language"],
-    "python": ["core", "posix", "harness"],
-    "cli": ["core", "posix", "emulator", "real", "harness", "scenarios", "dumps", "python"],
+    "bridge": ["core", "posix"],
+    "python": ["core", "posix", "bridge"],
+    "tools": ["core", "harness", "scenarios"],
+    "cli": "core posix emulator real harness scenarios dumps bridge python".split(),
 }
 # A subfolder may include only those before it. The files beside the subfolders come last.
 LAYERS = {
@@ -24,9 +26,11 @@ LAYERS = {
     "engine group rank",
     "emulator": "fibers scheduler network processes faults",
     "real": "sockets journal launch gpu",
-    "harness": "state diagnosis checks report run pictures sandbox recording replay search gtest",
+    "harness": "state diagnosis checks report run pictures sandbox recording replay search "
+    "flags gtest",
     "scenarios": "workloads language shrink",
-    "python": "bridge ranksim",
+    "bridge": "protocol services processes",
+    "python": "host ranksim",
     "cli": "common bench exec precision",
 }
 
@@ -41,18 +45,19 @@ class Library(NamedTuple):
 
 LIBRARIES = [
     Library("Boost", "boost/", "Boost::", ["emulator"]),
-    Library("CLI11", "CLI/", "CLI11::", ["cli"]),
+    Library("CLI11", "CLI/", "CLI11::", ["harness"]),
     Library("CUDA", r"cuda|cublas|nvrtc|nvml|cub/|thrust/", "CUDA::", ["real"]),
     Library("Eigen", "Eigen/", "Eigen3::", ["core", "training", "scenarios"], is_public=True),
     Library("fmt", "fmt/", "fmt::", list(USES)),
     Library("GoogleTest", "gtest/", "GTest::", ["harness"], is_public=True),
     Library("Highway", "hwy/", "hwy::", ["core"]),
+    Library("ICU", "unicode/", "ICU::", ["scenarios", "dumps"]),
     Library("NCCL", "nccl", "nccl", ["real"]),
     Library(
         "nlohmann-json",
         "nlohmann/",
         "nlohmann_",
-        ["harness", "scenarios", "dumps", "python", "cli"],
+        ["harness", "scenarios", "dumps", "bridge", "cli", "tools"],
     ),
     Library("PyTorch", "ATen/|c10/|torch/", "torch", ["python"]),
     Library("xxHash", "xxh", "xxhash", ["core"]),

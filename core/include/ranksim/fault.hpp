@@ -6,6 +6,7 @@
 #include <ranksim/site.hpp>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace ranksim {
@@ -21,18 +22,19 @@ struct LinkFault {
 /// otherwise it starts with the run, and never heals. Ranks are world ranks.
 class Fault {
  public:
+  /// The digest hashes these numbers, so a new kind takes the next one.
   enum class Kind {
-    crash,
-    hang,
-    host_down,
-    slow,
-    partition,
-    reset,
-    link,
-    corrupt,
-    nan,
-    store_down,
-    random,
+    crash = 0,
+    hang = 1,
+    host_down = 2,
+    slow = 3,
+    partition = 4,
+    reset = 5,
+    link = 6,
+    corrupt = 7,
+    nan = 8,
+    store_down = 9,
+    random = 10,
   };
 
   struct Start {
@@ -58,26 +60,40 @@ class Fault {
   };
 
   /// The process dies: it runs no destructor, and its sockets reset. It cannot heal.
-  static Fault crash(int rank, Site site = Site::here());
+  static Fault crash(int rank, Site site = Site::here()) { return {site, {Kind::crash, {rank}}}; }
   /// The process stops, and its sockets stay open.
-  static Fault hang(int rank, Site site = Site::here());
+  static Fault hang(int rank, Site site = Site::here()) { return {site, {Kind::hang, {rank}}}; }
   /// The host's ranks stop, and nothing reaches or leaves it.
-  static Fault host_down(int host, Site site = Site::here());
+  static Fault host_down(int host, Site site = Site::here()) {
+    return {site, {.kind = Kind::host_down, .host = host}};
+  }
   /// The rank's `compute` takes `factor` times as long.
-  static Fault slow(int rank, double factor, Site site = Site::here());
+  static Fault slow(int rank, double factor, Site site = Site::here()) {
+    return {site, {.kind = Kind::slow, .ranks = {rank}, .factor = factor}};
+  }
   /// Cuts `ranks` off from the others and the launcher. One way, they hear but are not heard.
-  static Fault partition(std::vector<int> ranks, bool one_way = false, Site site = Site::here());
+  static Fault partition(std::vector<int> ranks, bool one_way = false, Site site = Site::here()) {
+    return {site, {.kind = Kind::partition, .ranks = std::move(ranks), .one_way = one_way}};
+  }
   /// Resets the connections between two ranks; if there is none, the next that they make.
-  static Fault reset(int rank, int other, Site site = Site::here());
-  static Fault link(int rank, int other, LinkFault change, Site site = Site::here());
+  static Fault reset(int rank, int other, Site site = Site::here()) {
+    return {site, {Kind::reset, {rank, other}}};
+  }
+  static Fault link(int rank, int other, LinkFault change, Site site = Site::here()) {
+    return {site, {.kind = Kind::link, .ranks = {rank, other}, .link = change}};
+  }
   /// Flips one bit of the next tensor data that `from` sends to `to`.
-  static Fault corrupt(int from, int to, Site site = Site::here());
+  static Fault corrupt(int from, int to, Site site = Site::here()) {
+    return {site, {Kind::corrupt, {from, to}}};
+  }
   /// Makes one input element of the rank's next call on floats a NaN.
-  static Fault nan(int rank, Site site = Site::here());
+  static Fault nan(int rank, Site site = Site::here()) { return {site, {Kind::nan, {rank}}}; }
   /// The server behind `Rank::store()` resets its connections, and refuses new ones.
-  static Fault store_down(Site site = Site::here());
+  static Fault store_down(Site site = Site::here()) { return {site, {Kind::store_down}}; }
   /// The seed picks `count` faults. To know the run's calls, it runs once without faults first.
-  static Fault random(int count = 1, std::vector<Kind> kinds = {}, Site site = Site::here());
+  static Fault random(int count = 1, std::vector<Kind> kinds = {}, Site site = Site::here()) {
+    return {site, {.kind = Kind::random, .count = count, .kinds = std::move(kinds)}};
+  }
 
   /// The inverse of `terms()`. Like any fault, it is checked when a run begins.
   static Fault from_terms(Terms terms);

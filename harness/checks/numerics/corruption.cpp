@@ -1,14 +1,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <list>
 
 #include "core/numerics/convert.hpp"
 #include "core/numerics/magnitude.hpp"
 #include "core/support/text.hpp"
 #include "core/tensor/tensor_state.hpp"
-#include "harness/checks/makers.hpp"
 #include "harness/checks/numerics/clean_replay.hpp"
-#include "harness/checks/open_calls.hpp"
+#include "harness/checks/table.hpp"
 
 namespace ranksim::harness {
 namespace {
@@ -40,10 +40,11 @@ struct Flip {
   std::string call;
 };
 
-struct Pairing {
+struct Exchange {
   std::map<int, CallCopy> copies;
   std::optional<Flip> flip;
   std::vector<Result> results;
+  int delivered = 0;
 };
 
 std::vector<std::byte> bytes_of(const Call& call) {
@@ -54,10 +55,10 @@ std::vector<std::byte> bytes_of(const Call& call) {
 }
 
 /// Keeps only the results that differ from those of a clean replay.
-void find_damage(Pairing& pairing, GroupId group, const JobState& job) {
-  replay_cleanly(pairing.copies, group, job);
-  for (Result& result : pairing.results) {
-    const Call& clean_call = pairing.copies.at(result.group_rank).call();
+void find_damage(Exchange& exchange, GroupId group, const JobState& job) {
+  replay_cleanly(exchange.copies, group, job);
+  for (Result& result : exchange.results) {
+    const Call& clean_call = exchange.copies.at(result.group_rank).call();
     const std::vector<std::byte> clean = bytes_of(clean_call);
     const auto byte = std::ranges::mismatch(result.bytes, clean).in1 - result.bytes.begin();
     if (byte == std::ssize(clean)) continue;
@@ -72,9 +73,9 @@ void find_damage(Pairing& pairing, GroupId group, const JobState& job) {
                     got == right ? "with other bits than it should have" : "not " + right);
     result.bytes = {};
   }
-  std::erase_if(pairing.results, [](const Result& result) { return result.damage.empty(); });
-  std::ranges::sort(pairing.results, {}, [](const Result& result) { return result.issuer.rank; });
-  pairing.copies.clear();
+  std::erase_if(exchange.results, [](const Result& result) { return result.damage.empty(); });
+  std::ranges::sort(exchange.results, {}, [](const Result& result) { return result.issuer.rank; });
+  exchange.copies.clear();
 }
 
 /// `corruption`: a flipped bit changed what a call gave some rank, and that rank did not discard
@@ -88,26 +89,38 @@ class CorruptionCheck final : public Check {
   void observe(const Moment& moment) override {
     const Event& event = moment.event;
     const JobState& job = moment.job;
+    if (const auto* discarded = event.as<TensorDiscarded>())
+      discard(event.rank, *Access::state(*discarded->tensor), moment.pairings);
+    if (moment.pairing == nullptr) return;
+    auto& exchange = moment.pairing->slot<Exchange>(this);
+    const int group_rank = job.membership(event.rank, moment.pairing->key.group)->group_rank;
     if (const auto* taken = event.as<DataTaken>()) {
-      copy(moment, taken->group, *taken->call);
+      exchange.copies.try_emplace(group_rank, *taken->call);
     } else if (const auto* flipped = event.as<BitFlipped>()) {
       const Call& call = *flipped->call;
-      std::optional<Flip>& flip = open_[CallKey::of(event.rank, flipped->group, call, job)].flip;
-      if (flip) return;
-      flip = {{event.rank, call.site}, flipped->to,  flipped->bit,
-              flipped->fault,          moment.order, job.call_name(call, flipped->group)};
+      if (exchange.flip) return;
+      exchange.flip = {{event.rank, call.site}, flipped->to,  flipped->bit,
+                       flipped->fault,          moment.order, job.call_name(call, flipped->group)};
     } else if (const auto* delivered = event.as<DataDelivered>()) {
-      note_finish(moment, delivered->group, *delivered->call);
-    } else if (const auto* discarded = event.as<TensorDiscarded>()) {
-      discard(event.rank, *Access::state(*discarded->tensor));
+      if (exchange.flip) keep_result(exchange, event.rank, group_rank, *delivered->call);
+      if (++exchange.delivered == moment.pairing->parties) close(*moment.pairing, job);
     }
   }
 
+  void close(Pairing& pairing, const JobState& job) override {
+    // A program that has let this many go by is not going to discard the first.
+    constexpr std::size_t damaged_max = 64;
+    Exchange exchange = std::exchange(pairing.slot<Exchange>(this), {});
+    if (!exchange.flip || damaged_.size() == damaged_max) return;
+    find_damage(exchange, pairing.key.group, job);
+    damaged_.push_back(std::move(exchange));
+    drop_discarded();
+  }
+
   void conclude(const JobState& job, std::vector<Verdict>& verdicts) override {
-    open_.for_each([&](const CallKey& key, Pairing& pairing) { judge(key, pairing, job); });
     if (damaged_.empty()) return;
-    const Pairing& first = *std::ranges::min_element(
-        damaged_, {}, [](const Pairing& each) { return each.flip->order; });
+    const Exchange& first = *std::ranges::min_element(
+        damaged_, {}, [](const Exchange& each) { return each.flip->order; });
     verdicts.push_back({describe(first, job),
                         Verdict::Role::independent,
                         first.flip->order,
@@ -115,60 +128,37 @@ class CorruptionCheck final : public Check {
   }
 
  private:
-  void copy(const Moment& moment, GroupId group, const Call& call) {
-    const int rank = moment.event.rank;
-
-    open_[CallKey::of(rank, group, call, moment.job)].copies.try_emplace(
-        moment.job.membership(rank, group)->group_rank, call);
+  static void keep_result(Exchange& exchange, int rank, int group_rank, const Call& call) {
+    if (call.written.empty()) return;
+    Result& result =
+        exchange.results.emplace_back(Result{{rank, call.site}, group_rank, bytes_of(call), {}});
+    for (const Tensor& tensor : call.written)
+      result.outputs.push_back({Access::state(tensor)->storage, Access::state(tensor)->extent()});
   }
 
-  void note_finish(const Moment& moment, GroupId group, const Call& call) {
-    const JobState& job = moment.job;
-    const int rank = moment.event.rank;
-    const CallKey key = CallKey::of(rank, group, call, job);
-    Pairing* const pairing = open_.find(key);
-    if (pairing == nullptr) return;
-    if (pairing->flip && !call.written.empty()) {
-      Result& result = pairing->results.emplace_back(Result{
-          {rank, call.site}, job.membership(rank, key.group)->group_rank, bytes_of(call), {}});
-      for (const Tensor& tensor : call.written)
-        result.outputs.push_back({Access::state(tensor)->storage, Access::state(tensor)->extent()});
-    }
-    open_.count(key, job, [&](Pairing& complete) { judge(key, complete, job); });
-  }
-
-  void judge(const CallKey& key, Pairing& pairing, const JobState& job) {
-    // A program that has let this many go by is not going to discard the first.
-    constexpr std::size_t damaged_max = 64;
-    if (!pairing.flip || damaged_.size() == damaged_max) return;
-    find_damage(pairing, key.group, job);
-    damaged_.push_back(std::move(pairing));
-    drop_discarded();
-  }
-
-  void discard(int rank, const TensorState& tensor) {
+  void discard(int rank, const TensorState& tensor, Pairings& pairings) {
     const auto is_covered = [&, extent = tensor.extent()](const Memory& output) {
       return output.storage.lock() == tensor.storage && extent.begin <= output.extent.begin &&
              output.extent.end <= extent.end;
     };
-    const auto mark = [&](Pairing& pairing) {
-      for (Result& result : pairing.results) {
+    const auto mark = [&](Exchange& exchange) {
+      for (Result& result : exchange.results) {
         if (result.issuer.rank == rank) std::erase_if(result.outputs, is_covered);
       }
     };
-    open_.for_each([&](const CallKey&, Pairing& pairing) { mark(pairing); });
+    for (Pairing* const pairing : pairings.open()) mark(pairing->slot<Exchange>(this));
     std::ranges::for_each(damaged_, mark);
     drop_discarded();
   }
 
   void drop_discarded() {
-    for (Pairing& pairing : damaged_)
-      std::erase_if(pairing.results, [](const Result& result) { return result.outputs.empty(); });
-    damaged_.remove_if([](const Pairing& pairing) { return pairing.results.empty(); });
+    for (Exchange& exchange : damaged_)
+      std::erase_if(exchange.results, [](const Result& result) { return result.outputs.empty(); });
+    damaged_.remove_if([](const Exchange& exchange) { return exchange.results.empty(); });
   }
 
-  static Finding describe(const Pairing& pairing, const JobState& job) {
-    const Flip& flip = *pairing.flip;
+  static Finding describe(const Exchange& exchange, const JobState& job) {
+    const Flip& flip = *exchange.flip;
     Finding finding{.kind = "corruption",
                     .culprits = sorted_set({flip.sender.rank, flip.to}),
                     .sites = {flip.sender.at(
@@ -176,7 +166,7 @@ class CorruptionCheck final : public Check {
                                     flip.bit % 8, flip.bit / 8))},
                     .faults = {job.faults()[flip.fault].fault}};
     std::vector<int> reached;
-    for (const Result& result : pairing.results) {
+    for (const Result& result : exchange.results) {
       reached.push_back(result.issuer.rank);
       finding.sites.push_back(result.issuer.at("got a result whose " + result.damage));
     }
@@ -184,17 +174,22 @@ class CorruptionCheck final : public Check {
         "a bit flipped on the way from rank {} to rank {} in {}, and reached the output of {}\n"
         "on rank {}, {}",
         flip.sender.rank, flip.to, flip.call, format_ranks(reached), reached.front(),
-        pairing.results.front().damage);
+        exchange.results.front().damage);
     finding.victims = without(reached, finding.culprits);
     return finding;
   }
 
-  OpenCalls<Pairing> open_;
-  std::list<Pairing> damaged_;
+  std::list<Exchange> damaged_;
 };
 
 }  // namespace
 
-std::unique_ptr<Check> make_corruption_check() { return std::make_unique<CorruptionCheck>(); }
+std::unique_ptr<Check> make_corruption_check(const Options& options) {
+  // It copies every call's inputs, which only a run that may flip a bit has to pay for.
+  const bool may_flip = std::ranges::any_of(options.faults, [](const Fault& fault) {
+    return fault.kind() == Fault::Kind::corrupt || fault.kind() == Fault::Kind::random;
+  });
+  return may_flip ? std::make_unique<CorruptionCheck>() : nullptr;
+}
 
 }  // namespace ranksim::harness

@@ -6,8 +6,7 @@
 #include "core/numerics/magnitude.hpp"
 #include "core/support/text.hpp"
 #include "core/tensor/tensor_state.hpp"
-#include "harness/checks/makers.hpp"
-#include "harness/checks/open_calls.hpp"
+#include "harness/checks/table.hpp"
 
 namespace ranksim::harness {
 namespace {
@@ -74,7 +73,7 @@ class NonFiniteCheck final : public Check {
     if (!is_floating_point(call.dtype) || may_overflow(call)) return;
     const JobState& job = moment.job;
     const int rank = moment.event.rank;
-    const CallKey key = CallKey::of(rank, group, call, job);
+    const CallKey key = CallKey::of(rank, job.summarise(call, group));
     const bool is_later = !bringers_.empty() && key != key_;
     if (is_later && !may_be_meant_) return;
     const double largest = moment.largest_input();
@@ -123,6 +122,8 @@ class NonFiniteCheck final : public Check {
 
 }  // namespace
 
-std::unique_ptr<Check> make_non_finite_check() { return std::make_unique<NonFiniteCheck>(); }
+std::unique_ptr<Check> make_non_finite_check(const Options&) {
+  return std::make_unique<NonFiniteCheck>();
+}
 
 }  // namespace ranksim::harness

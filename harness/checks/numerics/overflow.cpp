@@ -4,8 +4,8 @@
 
 #include "core/numerics/convert.hpp"
 #include "core/numerics/magnitude.hpp"
-#include "harness/checks/makers.hpp"
 #include "harness/checks/numerics/reduction_check.hpp"
+#include "harness/checks/table.hpp"
 
 namespace ranksim::harness {
 namespace {
@@ -95,6 +95,8 @@ class OverflowCheck final : public ReductionCheck {
 
 }  // namespace
 
-std::unique_ptr<Check> make_overflow_check() { return std::make_unique<OverflowCheck>(); }
+std::unique_ptr<Check> make_overflow_check(const Options&) {
+  return std::make_unique<OverflowCheck>();
+}
 
 }  // namespace ranksim::harness

@@ -4,8 +4,9 @@
 
 #include "core/numerics/convert.hpp"
 #include "core/numerics/magnitude.hpp"
-#include "harness/checks/makers.hpp"
 #include "harness/checks/numerics/reduction_check.hpp"
+#include "harness/checks/table.hpp"
+#include "harness/state/settings.hpp"
 
 namespace ranksim::harness {
 namespace {
@@ -43,8 +44,7 @@ class PrecisionCheck final : public ReductionCheck {
     const Call& call = results.call;
     const ExactReduction& exact = *reduction.exact;
     const auto [lowest, highest] = range_of(call.dtype);
-    const auto divisor =
-        static_cast<long double>(call.op == ReduceOp::avg ? reduction.issuers.size() : 1);
+    const auto divisor = static_cast<long double>(call.op == ReduceOp::avg ? reduction.inputs : 1);
     const double share_allowed =
         std::max(error_share_min, roundings_allowed * unit_roundoff(call.dtype));
     const std::int64_t stride = exact.stride();
@@ -95,8 +95,8 @@ class PrecisionCheck final : public ReductionCheck {
 
 }  // namespace
 
-std::unique_ptr<Check> make_precision_check(bool sees_every_element) {
-  return std::make_unique<PrecisionCheck>(sees_every_element);
+std::unique_ptr<Check> make_precision_check(const Options& options) {
+  return std::make_unique<PrecisionCheck>(is_added("precision", options));
 }
 
 }  // namespace ranksim::harness

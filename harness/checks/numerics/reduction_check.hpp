@@ -4,7 +4,6 @@
 
 #include "harness/checks/check.hpp"
 #include "harness/checks/numerics/exact_reduction.hpp"
-#include "harness/checks/open_calls.hpp"
 
 namespace ranksim::harness {
 
@@ -20,7 +19,7 @@ class ReductionCheck : public Check {
 
  protected:
   struct Reduction {
-    detail::pooled::Vector<Issuer> issuers;
+    int inputs = 0;
     std::optional<ExactReduction> exact;
     /// For floats: the largest input, and the most that the exact result can be.
     double largest_input = 0;
@@ -44,17 +43,16 @@ class ReductionCheck : public Check {
   };
 
   virtual bool concerns(const detail::Call& call) const = 0;
-  /// `reduction.issuers` is empty for the first.
+  /// `reduction.inputs` is 0 for the first.
   virtual void add(Reduction& reduction, const detail::Call& call, const Moment& moment) = 0;
   /// It needs a kind and a message.
   virtual std::optional<Verdict> judge(const Reduction& reduction, const Results& results) = 0;
 
  private:
   bool applies_to(const detail::Call& call) const;
-  void note_start(const Moment& moment, GroupId group, const detail::Call& call);
-  void note_finish(const Moment& moment, GroupId group, const detail::Call& call);
+  void note_start(const Moment& moment, const detail::Call& call);
+  void note_finish(const Moment& moment, const detail::Call& call);
 
-  OpenCalls<Reduction> open_;
   std::map<std::pair<std::string, int>, Verdict> first_by_line_;
 };
 

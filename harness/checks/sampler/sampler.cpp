@@ -6,8 +6,8 @@
 #include <ranksim/range.hpp>
 #include <set>
 
-#include "harness/checks/makers.hpp"
 #include "harness/checks/sampler/serving.hpp"
+#include "harness/checks/table.hpp"
 
 namespace ranksim::harness {
 namespace {
@@ -313,6 +313,8 @@ class SamplerCheck final : public Check {
 
 }  // namespace
 
-std::unique_ptr<Check> make_sampler_check() { return std::make_unique<SamplerCheck>(); }
+std::unique_ptr<Check> make_sampler_check(const Options&) {
+  return std::make_unique<SamplerCheck>();
+}
 
 }  // namespace ranksim::harness

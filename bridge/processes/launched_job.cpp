@@ -1,0 +1,55 @@
+#include "bridge/processes/launched_job.hpp"
+
+#include <poll.h>
+
+#include <fstream>
+
+#include "bridge/processes/environment.hpp"
+#include "bridge/processes/workspace.hpp"
+#include "bridge/protocol/connection.hpp"
+#include "core/support/reject.hpp"
+
+namespace ranksim::bridge {
+
+void LaunchedJob::apply(Launch& launch) const {
+  launch.command = command;
+  launch.launchers_variables = variables;
+}
+
+std::optional<LaunchedJob> ask_launcher(const Launch& launch, int gpus) {
+  if (!launch.client->is_launcher(launch.command)) return std::nullopt;
+  launch.client->require_usable(launch.command);
+  if (launch.has_gpus) disregard_the_machines_gpus(gpus);
+  const Workspace workspace(*launch.client);
+  Variables variables =
+      starting_variables(*launch.client, 0, workspace.client_files(), launch.has_gpus);
+  variables[posting_variable] = dump({{"describes_the_job", true},
+                                      {"workspace", workspace.folder().native()},
+                                      {"has_gpus", launch.has_gpus},
+                                      {"gpus", gpus},
+                                      {"gpu_memory", Cluster{}.gpu_memory}});
+  Lifeline lifeline = start_kept(launch.command, variables, {}, workspace.tether());
+  pollfd end{lifeline.descriptor(), POLLIN, 0};
+  while (poll(&end, 1, -1) < 0 && errno == EINTR) {
+  }
+  const std::optional<Ending> ending = lifeline.cut();
+  workspace.require_no_complaint();
+
+  std::ifstream file(workspace.folder() / "job");
+  if (!file) {
+    detail::reject({}, "{} {} without starting a job", launch.command.front(),
+                   describe_ending(ending));
+  }
+  const Json job = Json::parse(file);
+  const std::int64_t hosts = job.at("hosts");
+  const std::int64_t per_host = job.at("ranks_per_host");
+  if (hosts < 1 || per_host < 1 || per_host > processes_max / hosts) {
+    detail::reject({},
+                   "expected from 1 to {} ranks, but the launcher asks for {} on each of {} hosts",
+                   processes_max, per_host, hosts);
+  }
+  return LaunchedJob{job.at("command"), job.at("variables"), static_cast<int>(hosts),
+                     static_cast<int>(per_host), job.at("restarts")};
+}
+
+}  // namespace ranksim::bridge

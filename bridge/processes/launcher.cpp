@@ -1,0 +1,158 @@
+#include "bridge/processes/launcher.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <ranksim/environment.hpp>
+
+#include "bridge/processes/environment.hpp"
+#include "bridge/processes/proxy.hpp"
+#include "bridge/processes/rank_process.hpp"
+#include "bridge/processes/workspace.hpp"
+#include "core/memory/machine_memory.hpp"
+#include "core/support/hash.hpp"
+#include "core/support/reject.hpp"
+
+namespace ranksim::bridge {
+namespace {
+
+/// By this, a process tells the socket from whatever else a descendant may have at that number.
+Json ticket_for(int socket) {
+  struct stat status{};
+  posix::checked(fstat(socket, &status), "looking at a socket");
+  return {{"descriptor", first_given_descriptor}, {"inode", status.st_ino}};
+}
+
+/// If the fork server has gone, so do the descriptors, and the rank is seen to end.
+void send_order(int fork_server, std::string text, const std::array<int, 5>& descriptors) {
+  iovec body{text.data(), text.size()};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof descriptors)> control{};
+  msghdr message{};
+  message.msg_iov = &body;
+  message.msg_iovlen = 1;
+  message.msg_control = control.data();
+  message.msg_controllen = control.size();
+  auto* const header = reinterpret_cast<cmsghdr*>(control.data());
+  header->cmsg_level = SOL_SOCKET;
+  header->cmsg_type = SCM_RIGHTS;
+  header->cmsg_len = CMSG_LEN(sizeof descriptors);
+  std::memcpy(CMSG_DATA(header), descriptors.data(), sizeof descriptors);
+  while (sendmsg(fork_server, &message, MSG_NOSIGNAL) < 0 && errno == EINTR) {
+  }
+}
+
+}  // namespace
+
+void require_few_enough(int ranks) {
+  // Beyond the libraries, which they share.
+  constexpr std::int64_t bytes_per_process = std::int64_t{128} << 20U;
+  if (ranks > processes_max) {
+    detail::reject({}, "expected at most {} ranks, since each is a process of its own, got {}",
+                   processes_max, ranks);
+  }
+  detail::require_room_for_ranks(ranks, bytes_per_process);
+}
+
+struct Launcher::ForkServer {
+  posix::Descriptor orders;
+  Lifeline lifeline;
+};
+
+Launcher::Launcher(Launch launch, const Options& options)
+    : launch_(std::move(launch)), ranks_per_host_(options.cluster.ranks_per_host) {
+  if (launch_.fork_server < 0) launch_.client->require_usable(launch_.command);
+  if (launch_.fork_server < 0 && launch_.has_gpus)
+    disregard_the_machines_gpus(ranks_on_host_of(0, options));
+  workspace_ = std::make_unique<Workspace>(client());
+  if (launch_.fork_server >= 0 || !client().can_fork_ranks(launch_.command)) return;
+  for (int rank = 0; rank < launch_.warm_ranks; ++rank) {
+    auto [ours, theirs] = make_socket_pair(SOCK_SEQPACKET);
+    Variables variables = clients_variables(rank);
+    variables[posting_variable] = dump({{"fork_server", ticket_for(theirs.get())},
+                                        {"has_gpus", launch_.has_gpus},
+                                        {"workspace", workspace_->folder().native()}});
+    fork_servers_.push_back({std::move(ours), start_kept(command_for(rank), variables,
+                                                         {theirs.get()}, workspace_->tether())});
+  }
+}
+
+Launcher::~Launcher() = default;
+
+detail::Program Launcher::program() const {
+  return [this](Rank&) { stand_in_for_process(*this); };
+}
+
+int Launcher::fork_server_for(int rank) const {
+  if (rank >= std::ssize(fork_servers_)) return launch_.fork_server;
+  return fork_servers_[static_cast<std::size_t>(rank)].orders.get();
+}
+
+Variables Launcher::clients_variables(int rank) const {
+  Variables variables =
+      starting_variables(client(), rank, workspace_->client_files(), launch_.has_gpus);
+  variables.merge(launch_.launchers_variables.value_or(Variables{}));
+  return variables;
+}
+
+std::vector<std::string> Launcher::command_for(int rank) const {
+  // torchrun fills this in.
+  constexpr std::string_view macro = "${local_rank}";
+  std::vector<std::string> words = launch_.command;
+  for (std::string& word : words) {
+    const std::size_t place = launch_.launchers_variables ? word.find(macro) : std::string::npos;
+    if (place != std::string::npos)
+      word.replace(place, macro.size(), std::to_string(rank % ranks_per_host_));
+  }
+  return words;
+}
+
+std::unique_ptr<RankProcess> Launcher::start(const detail::Job& job, const Posting& posting) const {
+  const Options& options = *job.options;
+  const int rank = posting.rank;
+  auto [ours, theirs] = make_socket_pair(SOCK_STREAM);
+  posix::Descriptor dumps(posix::checked(memfd_create("stacks", MFD_CLOEXEC), "making a file"));
+  std::error_code ignored;
+  Json fields{{"socket", ticket_for(theirs.get())},
+              {"rank", rank},
+              {"size", options.ranks},
+              {"master_port", master_port},
+              {"seed", detail::hash_fields(job.seed, rank, posting.restarts)},
+              {"timeout", options.timeout.count()},
+              {"now", posting.now.count()},
+              {"epoch", epoch_.count()},
+              {"uptime", uptime_.count()},
+              {"folder", std::filesystem::current_path(ignored).native()},
+              {"workspace", workspace_->folder().native()},
+              {"has_gloo", launch_.has_gloo},
+              {"has_gpus", launch_.has_gpus},
+              {"gpus", ranks_on_host_of(rank, options)},
+              {"gpu_memory", options.cluster.gpu_memory}};
+  if (!posting.meeting_place.empty()) fields["meeting_place"] = posting.meeting_place;
+  Variables variables = torchrun_variables(options, rank, posting.restarts);
+  fields["given"] = variables;
+  fields["made_up"] = Json::array();
+  for (const auto& [name, text] : variables) {
+    if (!env_string(name)) fields["made_up"].push_back(name);
+  }
+  variables["RANKSIM_RUN_DIR"] = posting.run_folder;
+  variables[posting_variable] = dump(fields);
+
+  if (const int fork_server = fork_server_for(rank); fork_server >= 0) {
+    auto [lifeline, reapers] = make_socket_pair(SOCK_STREAM);
+    send_order(fork_server, dump(variables),
+               {reapers.get(), theirs.get(), dumps.get(), STDOUT_FILENO, STDERR_FILENO});
+    return std::make_unique<RankProcess>(client(), std::move(ours), std::move(dumps),
+                                         Lifeline(std::move(lifeline), 0));
+  }
+  variables.merge(clients_variables(rank));
+  Lifeline lifeline =
+      start_kept(command_for(rank), variables, {theirs.get(), dumps.get()}, workspace_->tether());
+  return std::make_unique<RankProcess>(client(), std::move(ours), std::move(dumps),
+                                       std::move(lifeline));
+}
+
+}  // namespace ranksim::bridge

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <memory>
+#include <ranksim/duration.hpp>
+#include <string>
+#include <vector>
+
+#include "bridge/processes/reaper.hpp"
+#include "core/context/rank_context.hpp"
+
+namespace ranksim::bridge {
+
+class Workspace;
+class RankProcess;
+
+inline constexpr int processes_max = 256;
+
+/// Throws UsageError for a number of ranks that would take any machine down.
+void require_few_enough(int ranks);
+
+struct Launch {
+  const Client* client = nullptr;
+  /// Empty if a fork server is given.
+  std::vector<std::string> command{};
+  /// How long a rank may run, in real time, without a call.
+  Duration patience = std::chrono::seconds(30);
+  /// For many runs: if the client can, a process for each of so many ranks loads its libraries
+  /// once, and forks that rank for each run.
+  int warm_ranks = 0;
+  /// A socket to a process that forks every rank, such as a test runner's.
+  int fork_server = -1;
+  bool has_gpus = true;
+  /// Otherwise a group that is named gloo follows NCCL's rules too.
+  bool has_gloo = true;
+  /// Set if the command is what a launcher such as torchrun would start, with what that adds to the
+  /// environment.
+  std::optional<Variables> launchers_variables{};
+};
+
+/// What one process is told of its run, beyond the job's options.
+struct Posting {
+  int rank = 0;
+  int restarts = 0;
+  Duration now{};
+  /// For the files that belong to one run.
+  std::string run_folder{};
+  /// Empty if the process cannot start workers of its own.
+  std::string meeting_place{};
+};
+
+/// Starts the processes of ranks, for any number of runs, here or in forked copies of this process.
+class Launcher {
+ public:
+  /// Throws UsageError for a command that cannot work.
+  Launcher(Launch launch, const Options& options);
+  Launcher(const Launcher&) = delete;
+  Launcher& operator=(const Launcher&) = delete;
+  ~Launcher();
+
+  /// The rank program that makes the processes' calls. It must not outlive this.
+  detail::Program program() const;
+
+  const Client& client() const { return *launch_.client; }
+  Duration patience() const { return launch_.patience; }
+  const Workspace& workspace() const { return *workspace_; }
+  bool may_start_workers() const { return launch_.fork_server < 0 && !launch_.launchers_variables; }
+  std::unique_ptr<RankProcess> start(const detail::Job& job, const Posting& posting) const;
+
+ private:
+  struct ForkServer;
+
+  int fork_server_for(int rank) const;
+  Variables clients_variables(int rank) const;
+  std::vector<std::string> command_for(int rank) const;
+
+  Launch launch_;
+  int ranks_per_host_;
+  // What the ranks' clocks show as a run begins.
+  Duration epoch_ = std::chrono::system_clock::now().time_since_epoch();
+  Duration uptime_ = std::chrono::steady_clock::now().time_since_epoch();
+  std::unique_ptr<Workspace> workspace_;
+  std::vector<ForkServer> fork_servers_;
+};
+
+}  // namespace ranksim::bridge

@@ -1,0 +1,273 @@
+#include "bridge/processes/proxy.hpp"
+
+#include <sys/wait.h>
+
+#include "bridge/processes/process_set.hpp"
+#include "bridge/processes/workspace.hpp"
+#include "bridge/protocol/failures.hpp"
+#include "bridge/services/call_service.hpp"
+#include "core/model/remark.hpp"
+#include "core/support/reject.hpp"
+#include "core/support/text.hpp"
+#include "posix/interruption.hpp"
+
+namespace ranksim::bridge {
+namespace {
+
+using detail::format_duration;
+using State = RankProcess::State;
+
+/// A stretch in which a rank has only slept, and looked at a store.
+struct Idling {
+  /// So many tell a loop from a few long sleeps.
+  static constexpr int requests_min = 5000;
+
+  Duration since{};
+  Duration real_time{};
+  int requests = 0;
+};
+
+/// A Resource, so that the process is killed when a fault stops its rank.
+class Proxy final : public detail::RankResource {
+ public:
+  Proxy(detail::RankContext& owner, const Launcher& launcher, ProcessSet& process_set,
+        std::unique_ptr<RankProcess> process)
+      : RankResource(owner),
+        launcher_(&launcher),
+        process_set_(&process_set),
+        process_(std::move(process)),
+        groups_(owner),
+        gpus_(owner, process_set.gpus()),
+        calls_(owner, groups_, gpus_, process_set.mail()),
+        stores_(owner, process_set.files()) {}
+  Proxy(const Proxy&) = delete;
+  Proxy& operator=(const Proxy&) = delete;
+  ~Proxy() override {
+    process_set_->workers().erase(client_id_);
+    if (process_ && process_->state() != State::ended) process_set_->roster().freeze_starter();
+  }
+
+  void run() {
+    remark(detail::ProcessStarted{process_->claim().has_value(), launcher_->client().language()});
+    if (posix::Interruption::is_pending()) stop_where_it_is();
+    if (process_->state() == State::stuck)
+      stop_as_stuck(process_set_->roster().patience_at_start());
+    while (process_->state() == State::asking) {
+      remark_on_worlds();
+      if (process_->client_id() != client_id_ && !follow_to_next_client_id()) return;
+      const Request request(process_->request());
+      watch_for_idling(request);
+      serve(request);
+      if (is_dismissed()) return;
+      process_->answer(std::exchange(reply_, {}));
+      if (final_status_) {
+        process_set_->roster().give_back(context->rank(), std::move(process_));
+        end_with_status(*final_status_);
+        return;
+      }
+      // Its shell may be waiting for the other ranks, which it has started too.
+      if (has_said_goodbye_ && !process_->claim() && !process_set_->workers().empty()) {
+        process_set_->roster().dismiss(context->rank(), std::move(process_));
+        end_with_status(last_failure_.is_null() ? 0 : last_failure_.value("status", 1));
+        return;
+      }
+      if (!await_request()) return;
+    }
+    remark_on_worlds();
+    end();
+  }
+
+ private:
+  Duration now() const { return context->platform().now(); }
+
+  bool is_dismissed() {
+    if (!process_set_->roster().is_no_rank_after_all(context->rank())) return false;
+    remark(detail::ProcessDismissed{});
+    process_set_->roster().dismiss(context->rank(), std::move(process_));
+    return true;
+  }
+
+  /// False if the process has turned out to start workers.
+  bool await_request() {
+    constexpr Duration look_interval = std::chrono::milliseconds(20);
+    const Duration patience = process_set_->patience();
+    constexpr Duration time_to_finish = std::chrono::seconds(1);
+    for (Duration taken{}; process_->state() == State::running && taken < patience;) {
+      const Duration turn = process_->listen(look_interval);
+      idling_.real_time += turn;
+      taken += turn;
+      if (is_dismissed()) return false;
+      if (posix::Interruption::is_pending() && turn >= look_interval && taken >= time_to_finish)
+        stop_where_it_is();
+      if (process_->state() == State::running && launcher_->workspace().is_building()) taken = {};
+    }
+    process_->give_up();
+    if (process_->state() == State::stuck) stop_as_stuck(patience);
+    return true;
+  }
+
+  /// The run is about to end as interrupted. Unless the process is asking, it does not return.
+  void stop_where_it_is() {
+    if (process_->state() != State::running) return;
+    process_->give_up();
+    context->pause_for(no_timeout, process_->show_last_stack(context->rank()));
+  }
+
+  /// A shell has started another, and may have hidden how the last one ended. False if that failed.
+  bool follow_to_next_client_id() {
+    const int status = launcher_->workspace().take_exit_status(client_id_).value_or(0);
+    client_id_ = process_->client_id();
+    if (std::exchange(has_made_calls_, false) && !has_said_goodbye_) perish_unseen();
+    end_with_status(status);
+    return status == 0;
+  }
+
+  void perish_unseen() {
+    accident_ = launcher_->client().words().ended_unseen;
+    perish(process_->show_last_stack(context->rank()));
+  }
+
+  template <class Detail>
+  void remark(const Detail& detail) const {
+    context->job().events->hear({context->rank(), detail});
+  }
+
+  void remark_on_worlds() const {
+    for (const Json& world : process_->take_worlds()) {
+      const std::vector<int> members = world.at("members");
+      remark(detail::WorldFormed{members, world.at("terms").get_ref<const std::string&>(),
+                                 site_from(world.at("site"))});
+    }
+  }
+
+  void serve(const Request& request) {
+    has_said_goodbye_ = false;
+    has_made_calls_ |= request.op != "sleep";
+    if (process_->has_initialised() ||
+        (request.op != "sleep" && request.op != "goodbye" && request.op != "failing"))
+      process_set_->roster().decide_on_ranks();
+    for (const std::int64_t store : request["closed_stores"]) stores_.close(store);
+    gpus_.note_memory(request);
+    try {
+      if (!calls_.serve(request, process_->memory(), reply_) && !stores_.serve(request, reply_) &&
+          !groups_.serve(request, reply_))
+        serve_itself(request);
+    } catch (const Error& error) {
+      reply_.fields["error"].update(describe_error(error));
+    }
+    gpus_.tell_of_others(request, reply_);
+    reply_.fields["now"] = now().count();
+    reply_.fields["has_unfinished"] = calls_.has_unfinished();
+    if (!request.fields.value("is_idle", false)) idling_ = {now()};
+  }
+
+  void serve_itself(const Request& request) {
+    const Site site = request.options.site;
+    if (request.op == "sleep") {
+      context->compute(Duration(request.number("duration")), site);
+    } else if (request.op == "look_for_worker") {
+      reply_.fields["is_running"] = process_set_->workers().contains(request["pid"]);
+    } else if (request.op == "misuse") {
+      detail::reject(site, "{}", request.text("message"));
+    } else if (request.op == "failing") {
+      reply_.fields["is_first"] = process_set_->note_failure();
+      reply_.fields["is_new"] = process_set_->note_exception(request.text("type"), site);
+    } else if (request.op == "skip") {
+      context->emit(detail::TestSkipped{request.text("reason"), site});
+    } else if (request.op == "goodbye") {
+      if (request.fields.value("is_cut_short", false)) remark(detail::ProcessCutShort{site});
+      has_said_goodbye_ = true;
+      last_failure_ = request["failure"];
+      if (!request["status"].is_null()) final_status_ = request["status"];
+      if (!last_failure_.is_null()) process_set_->roster().freeze_starter();
+    } else if (request.op != "muster") {
+      detail::reject(site, "there is no request {}", request.op);
+    }
+  }
+
+  /// Sleeping is free, so a loop that does nothing else would never meet the watchdog.
+  void watch_for_idling(const Request& request) {
+    if (!request.fields.value("is_idle", false)) return;
+    const Duration timeout = std::min<Duration>(context->options().timeout, std::chrono::hours(24));
+    const bool is_past_all_hope =
+        ++idling_.requests > Idling::requests_min && now() - idling_.since > 2 * timeout;
+    if (!is_past_all_hope && idling_.real_time <= process_set_->patience()) return;
+    process_set_->note_stuck();
+    accident_ = fmt::format("did nothing but sleep or poll for {} of virtual time",
+                            format_duration(now() - idling_.since));
+    perish(request.options.site);
+  }
+
+  void stop_as_stuck(Duration patience) {
+    process_set_->note_stuck();
+    accident_ = fmt::format("made no call for {} of real time, which --patience sets",
+                            format_duration(patience));
+    perish(process_->show_last_stack(context->rank()));
+  }
+
+  void end() {
+    if (!process_->has_attached()) {
+      detail::reject({}, "{}", launcher_->client().words().never_attached);
+    }
+    std::optional<Ending> ending = process_->ending();
+    // Only its parent hears how a client ends, and may hide it, so it leaves word.
+    const std::optional<int> status =
+        launcher_->workspace().take_exit_status(process_->client_id());
+    if (status && (*status != 0 || process_->claim())) ending = {CLD_EXITED, *status};
+    if (ending && ending->code == CLD_EXITED && (has_said_goodbye_ || ending->status == 0)) {
+      if (!has_said_goodbye_ && (has_made_calls_ || process_->has_initialised())) perish_unseen();
+      end_with_status(ending->status);
+      return;
+    }
+    accident_ = describe_ending(ending);
+    perish(process_->show_last_stack(context->rank()));
+  }
+
+  void end_with_status(int status) {
+    if (status == 0) return;
+    process_set_->note_failure();
+    context->note_uncaught(failure_for_status(status, last_failure_));
+  }
+
+  /// It does not return.
+  void perish(Site site) {
+    process_set_->note_failure();
+    process_.reset();
+    std::optional<detail::WaitScope> place;
+    if (site.line != 0)
+      place.emplace(*context, detail::WaitBegan{detail::WaitBegan::Reason::compute, site});
+    context->platform().perish(accident_);
+  }
+
+  const Launcher* launcher_;
+  ProcessSet* process_set_;
+  std::unique_ptr<RankProcess> process_;
+  pid_t client_id_ = process_->client_id();
+  GroupService groups_;
+  GpuService gpus_;
+  CallService calls_;
+  StoreService stores_;
+  Message reply_;
+  Idling idling_{now()};
+
+  bool has_made_calls_ = false;
+  /// Its client has shut down in good order. A shell may yet start another.
+  bool has_said_goodbye_ = false;
+  /// Known early of a process that will do nothing more.
+  std::optional<int> final_status_;
+  Json last_failure_;
+  std::string accident_;
+};
+
+}  // namespace
+
+void stand_in_for_process(const Launcher& launcher) {
+  detail::RankContext& context = detail::RankContext::require("exec", {});
+  context.platform().excuse_silence();
+  ProcessSet& process_set = ProcessSet::of(context.job(), launcher);
+  if (std::unique_ptr<RankProcess> process = process_set.take(context))
+    detail::make_resource<Proxy>(context, launcher, process_set, std::move(process))->run();
+  process_set.note_end(context);
+}
+
+}  // namespace ranksim::bridge

@@ -1,0 +1,134 @@
+#include "bridge/processes/rank_process.hpp"
+
+#include <poll.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <thread>
+
+#include "core/support/reject.hpp"
+#include "core/support/text.hpp"
+
+namespace ranksim::bridge {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+constexpr auto watch_interval = 100ms;
+
+}  // namespace
+
+void RankProcess::take_messages() {
+  while (state_ == State::running) {
+    std::optional<Message> message = connection_.take();
+    if (!message) return;
+    const Json& fields = message->fields;
+    if (fields.at("op") == "initialised") {
+      has_initialised_ = true;
+      continue;
+    }
+    if (fields.at("op") == "memory") {
+      memory_.add_segment(connection_.take_descriptor());
+      continue;
+    }
+    if (fields.at("op") == "world") {
+      worlds_.push_back(fields);
+      continue;
+    }
+    if (fields.at("op") != "hello") {
+      request_ = *std::move(message);
+      state_ = State::asking;
+      return;
+    }
+    if (fields.at("protocol") != protocol_version) {
+      detail::reject(
+          {},
+          "the package ranksim in the process speaks protocol {}, and this command {}; install "
+          "both from one release",
+          fields.at("protocol").get<int>(), protocol_version);
+    }
+    client_id_ = fields.at("pid");
+    memory_ = {};
+    folders_ = {fields.at("hidden"), fields.at("installed"), fields.at("base")};
+    if (const Json& claim = fields.at("claim"); !claim.is_null())
+      claim_ = Claim{claim.at("rank"), claim.at("size"), claim.at("after")};
+  }
+}
+
+Duration RankProcess::listen(Duration longest) {
+  Duration taken{};
+  while (state_ == State::running) {
+    const auto events = static_cast<short>(connection_.has_unsent() ? POLLIN | POLLOUT : POLLIN);
+    std::array<pollfd, 2> watched{
+        {{connection_.descriptor(), events, 0}, {lifeline_.descriptor(), POLLIN, 0}}};
+    const auto slice = std::chrono::ceil<std::chrono::milliseconds>(
+        std::clamp<Duration>(longest - taken, {}, watch_interval));
+    const Clock::time_point before = Clock::now();
+    poll(watched.data(), watched.size(), static_cast<int>(slice.count()));
+    // Time for which ranksim itself was suspended does not count.
+    taken += std::min<Duration>(Clock::now() - before, 2 * watch_interval);
+
+    connection_.pump();
+    take_messages();
+    if (state_ != State::running || watched[0].revents != 0) continue;
+    // A worker that was gone before it could be watched has no lifeline.
+    if (watched[1].revents != 0 || (watched[0].fd < 0 && watched[1].fd < 0)) {
+      state_ = State::ended;
+      ending_ = lifeline_.cut();
+    } else if (taken >= longest) {
+      break;
+    }
+  }
+  return taken;
+}
+
+void RankProcess::give_up() {
+  if (state_ != State::running) return;
+  state_ = State::stuck;
+  ask_for_stack();
+  lifeline_.cut();
+}
+
+void RankProcess::freeze() const {
+  if (client_id_ != 0 && (state_ == State::running || state_ == State::asking))
+    kill(client_id_, SIGSTOP);
+}
+
+void RankProcess::answer(const Message& reply) {
+  connection_.post(reply);
+  request_ = {};
+  state_ = State::running;
+}
+
+void RankProcess::ask_for_stack() const {
+  if (client_id_ == 0 || kill(client_id_, SIGURG) != 0) return;
+  // It comes line by line, and nothing marks its end.
+  std::size_t size = 0;
+  for (int look = 0; look < 100; ++look) {
+    std::this_thread::sleep_for(20ms);
+    if (std::exchange(size, read_dumps().size()) == size && size > 0) return;
+  }
+}
+
+std::string RankProcess::read_dumps() const {
+  std::string text(std::size_t{1} << 16U, '\0');
+  const ssize_t count = pread(dumps_.get(), text.data(), text.size(), 0);
+  text.resize(static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
+  return text;
+}
+
+Site RankProcess::show_last_stack(int rank) const {
+  const std::string text = read_dumps();
+  const Stack stack = client_->read_stack(text);
+  std::string_view rest = stack.text;
+  while (!rest.empty()) {
+    const std::string_view line = detail::first_line(rest);
+    if (!line.empty()) fmt::print(stderr, "[rank{}]: {}\n", rank, detail::printable(line));
+    rest.remove_prefix(std::min(rest.size(), line.size() + 1));
+  }
+  return users_site(stack, folders_);
+}
+
+}  // namespace ranksim::bridge

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <ranksim/call_options.hpp>
+
+#include "bridge/protocol/connection.hpp"
+#include "bridge/protocol/sites.hpp"
+
+namespace ranksim::bridge {
+
+inline Site site_from(const Json& pair) { return lasting_site(pair.at(0), pair.at(1)); }
+
+/// A rank's request, with what all of them have in common.
+struct Request {
+  explicit Request(const Message& message)
+      : fields(message.fields),
+        blobs(message.blobs),
+        op(fields.at("op").get_ref<const std::string&>()),
+        options{.site = site_from(fields.at("site"))} {
+    if (const auto timeout = fields.find("timeout"); timeout != fields.end() && !timeout->is_null())
+      options.timeout = Duration(timeout->get<Duration::rep>());
+  }
+
+  const Json& operator[](const char* key) const { return fields.at(key); }
+  const std::string& text(const char* key) const {
+    return fields.at(key).get_ref<const std::string&>();
+  }
+  std::int64_t number(const char* key) const { return fields.at(key); }
+
+  const Json& fields;
+  const std::vector<std::string>& blobs;
+  std::string_view op;
+  CallOptions options;
+};
+
+}  // namespace ranksim::bridge

@@ -1,0 +1,250 @@
+#include "bridge/services/call_service.hpp"
+
+#include <algorithm>
+#include <ranksim/errors.hpp>
+
+#include "bridge/services/libraries.hpp"
+#include "core/group/call_builder.hpp"
+#include "core/group/work_state.hpp"
+#include "core/support/assert.hpp"
+#include "core/tensor/tensor_state.hpp"
+
+namespace ranksim::bridge {
+namespace {
+
+using detail::Access;
+
+/// Only a call that splits its tensors by rows goes by their shapes.
+Tensor tensor_from(const Json& description, const Json& call, const Request& request,
+                   SharedMemory& memory) {
+  const DType dtype = dtype_in(description, call, request);
+  const std::int64_t count = description.at("bytes").get<std::int64_t>() / size_of(dtype);
+  const Site site = request.options.site;
+  Shape shape{count};
+  if (type_in(call).takes_splits() && !call.at("is_listed")) {
+    shape = description.at("shape").get<Shape>();
+    // A complex number is two of the engine's elements.
+    if (detail::element_count(shape, dtype, {"tensor", site}) != count) shape.push_back(2);
+  }
+  return memory.tensor_at(description, dtype, std::move(shape), site);
+}
+
+Tensor private_copy_of(const Tensor& tensor, Site site) {
+  const detail::TensorState& source = *Access::state(tensor);
+  Tensor copy =
+      allocate_tensor(source.device(), source.shape, source.dtype, detail::Caller{"send", site});
+  detail::TensorState& target = *Access::state(copy);
+  source.device().upload(target.data(), source.data(), source.bytes());
+  target.may_vary = source.may_vary;
+  target.may_overflow = source.may_overflow;
+  return copy;
+}
+
+std::string topic_of(const Json& call, bool is_for_any_source) {
+  if (call.contains("topic")) return call["topic"];
+  return fmt::format("{}tag {}", is_for_any_source ? "any of " : "",
+                     call.at("tag").get<std::int64_t>());
+}
+
+}  // namespace
+
+void CallService::accept(const Request& request, SharedMemory& memory, Message& reply) {
+  require_allowed(request, groups_->group_in(request));
+  Pending& pending = pending_[++accepted_];
+  pending.number = accepted_;
+  pending.group = request.number("group");
+  if (!request["gpu"].is_null()) pending.gpu = request["gpu"];
+  try {
+    for (const Json& given : request["calls"]) {
+      Pending::Call& call = pending.calls.emplace_back(Pending::Call{type_in(given).kind});
+      for (const auto& [side, tensors] :
+           {std::pair("inputs", &call.inputs), {"outputs", &call.outputs}}) {
+        for (const Json& tensor : given.at(side))
+          pending.tensors.push_back(
+              tensors->emplace_back(tensor_from(tensor, given, request, memory)));
+      }
+      call.input_splits = given.value("input_splits", ProcessGroup::Splits());
+      call.output_splits = given.value("output_splits", ProcessGroup::Splits());
+      call.arguments = {.is_listed = given.at("is_listed"), .op = op_in(given, request)};
+      if (given.contains("peer") && !given["peer"].is_null()) call.arguments.peer = given["peer"];
+    }
+    if (!request["is_batch"] && detail::type_of(pending.calls.at(0).kind).is_point_to_point()) {
+      route_transfer(pending, request, reply);
+    } else {
+      pending.queue = groups_->queue_for(request);
+    }
+    if (pending.queue) issue(pending, request);
+  } catch (...) {
+    forget(pending);
+    throw;
+  }
+  reply.fields["work"] = pending.number;
+  if (reply.fields.contains("is_buffered"))
+    finish_buffered_sends(*pending.queue, request.options.site);
+}
+
+void CallService::route_transfer(Pending& pending, const Request& request, Message& reply) {
+  const Json& given = request["calls"][0];
+  const ProcessGroup& group = groups_->group_in(request);
+  Pending::Call& call = pending.calls.front();
+  int& peer = call.arguments.peer;
+  if (!library_in(request).has_tags) {
+    // The engine refuses a peer that is none, in the group's own terms.
+    const bool is_a_peer = peer != group.rank() && peer >= 0 && peer < group.size();
+    pending.queue = is_a_peer ? groups_->queue_with(peer, request) : groups_->queue_for(request);
+    if (is_a_peer) peer = groups_->rank_in_pair(peer, request);
+    return;
+  }
+
+  const bool sends = !call.inputs.empty();
+  bool is_for_any_source = false;
+  pending.channel = fmt::format("{} {} {}", request.text("group_name"), sends ? peer : group.rank(),
+                                topic_of(given, false));
+  if (sends) {
+    is_for_any_source = mail_->post_send(pending.channel, group.rank());
+  } else if (!given["peer"].is_null()) {
+    mail_->post_receive(pending.channel, peer);
+  } else {
+    pending.ticket = std::make_shared<Ticket>(Ticket{context_});
+    pending.ticket->sender = mail_->post_ticket(pending.channel, pending.ticket);
+    if (!pending.ticket->sender) {
+      pending.request.fields = request.fields;
+      unmatched_[pending.channel].push_back(pending.number);
+      return;
+    }
+    reply.fields["sender"] = peer = *pending.ticket->sender;
+  }
+  if (is_for_any_source) {
+    // A rank makes no call while it waits in another, so the receiver may not get to this one.
+    pending.tensors = call.inputs = {private_copy_of(call.inputs.front(), request.options.site)};
+    reply.fields["is_buffered"] = true;
+  }
+  pending.queue = groups_->queue_on(topic_of(given, is_for_any_source), sends, peer, request);
+  peer = groups_->rank_in_pair(peer, request);
+}
+
+void CallService::issue(Pending& pending, const Request& request) {
+  gpus_->place_call(request, pending.queue->group);
+  if (!request["handling"].is_null()) {
+    const detail::Failure handled{.message = request.text("handling")};
+    context_->emit(detail::CleaningUp{&handled});
+  }
+  // Two captures fit a std::function without an allocation, which a stopped rank would leak.
+  const auto issue_each = [&pending, &request] {
+    for (Pending::Call& call : pending.calls) {
+      call.arguments.inputs = call.inputs;
+      call.arguments.outputs = call.outputs;
+      call.arguments.input_splits = call.input_splits;
+      call.arguments.output_splits = call.output_splits;
+      pending.work = issue_call(pending.queue->group, call.kind, call.arguments, request.options);
+    }
+  };
+  if (request["is_batch"]) {
+    pending.work = pending.queue->group.batch_async(issue_each, request.options);
+  } else {
+    issue_each();
+  }
+  issued_.insert(pending.number);
+  pending.queue->calls.insert(pending.number);
+  groups_->note_issued(request, pending.number);
+  if (pending.gpu) by_gpu_[*pending.gpu].insert(pending.number);
+}
+
+void CallService::await_sender(const Request& request, Message& reply) {
+  const Pending& wanted = pending_.at(request.number("work"));
+  while (!wanted.queue) {
+    std::deque<std::int64_t>& waiting = unmatched_.at(wanted.channel);
+    Pending& first = pending_.at(waiting.front());
+    first.ticket->await_sender(request.options);
+    if (!first.ticket->sender) return;
+    const int sender = *first.ticket->sender;
+    const Request original(first.request);
+    first.queue = groups_->queue_on(topic_of(original["calls"][0], true), false, sender, original);
+    first.calls.front().arguments.peer = groups_->rank_in_pair(sender, original);
+    waiting.pop_front();
+    if (waiting.empty()) unmatched_.erase(wanted.channel);
+    issue(first, original);
+  }
+  reply.fields["sender"] = wanted.ticket->sender.value_or(-1);
+}
+
+void CallService::finish(Pending& pending, Site site, bool is_abandoned, Json& error) {
+  RANKSIM_ASSERT(*pending.queue->calls.begin() == pending.number);
+  try {
+    detail::WorkState& work = *Access::state(pending.work);
+    context_->dispatcher().block_until_finished(work, site);
+    // One that the program can no longer wait for is left to the check for races, unless it failed.
+    const auto has_failed = [](const auto& part) { return part.operation.failure.has_value(); };
+    if (!is_abandoned || std::ranges::any_of(work.parts, has_failed)) pending.work.wait(site);
+  } catch (const Error& failure) {
+    if (dynamic_cast<const UsageError*>(&failure) == nullptr)
+      error["is_first"] = !std::exchange(pending.queue->has_failed, true);
+    forget(pending);
+    throw;
+  }
+  forget(pending);
+}
+
+void CallService::finish_buffered_sends(Queue& queue, Site site) {
+  while (!queue.calls.empty() && pending_.at(*queue.calls.begin()).work.done(site)) {
+    try {
+      Json unheard;
+      finish(pending_.at(*queue.calls.begin()), site, false, unheard);
+    } catch (const CommError&) {  // NOLINT(bugprone-empty-catch): its receiver hears of it
+    }
+  }
+}
+
+void CallService::forget(const Pending& pending) {
+  const std::int64_t number = pending.number;
+  if (issued_.erase(number) > 0) {
+    pending.queue->calls.erase(number);
+    groups_->note_finished(pending.group, number);
+    if (pending.gpu) by_gpu_.at(*pending.gpu).erase(number);
+  }
+  pending_.erase(number);
+}
+
+std::optional<std::int64_t> CallService::oldest_call(const Request& request) const {
+  if (request.fields.contains("group")) return groups_->oldest_call(request);
+  const std::set<std::int64_t>* calls = &issued_;
+  if (request.fields.contains("gpu")) {
+    const auto found = by_gpu_.find(request["gpu"]);
+    if (found == by_gpu_.end()) return std::nullopt;
+    calls = &found->second;
+  }
+  return calls->empty() ? std::nullopt : std::optional(*calls->begin());
+}
+
+bool CallService::serve(const Request& request, SharedMemory& memory, Message& reply) {
+  const auto pending = [&]() -> Pending& { return pending_.at(request.number("work")); };
+  const Site site = request.options.site;
+  if (request.op == "issue") {
+    accept(request, memory, reply);
+  } else if (request.op == "earlier" || request.op == "finish") {
+    const std::int64_t first = *pending().queue->calls.begin();
+    if (first != pending().number) reply.fields["earlier"] = first;
+    if (reply.fields.contains("earlier") || request.op == "earlier") return true;
+    if (pending().ticket) reply.fields["sender"] = pending().ticket->sender.value_or(-1);
+    // The client has compared checksums, and the run hears of it as of any other write.
+    for (const std::size_t index : request["written"])
+      Access::state(pending().tensors.at(index))->write(site);
+    finish(pending(), site, request["is_abandoned"], reply.fields["error"]);
+  } else if (request.op == "oldest") {
+    if (const auto number = oldest_call(request)) reply.fields["work"] = *number;
+  } else if (request.op == "await_sender") {
+    await_sender(request, reply);
+  } else if (request.op == "poll") {
+    const bool is_done = pending().work.done(site);
+    reply.fields["is_done"] = is_done;
+  } else if (request.op == "read") {
+    Access::state(pending().tensors.at(request["tensor"]))->read(site);
+  } else if (request.op == "limit") {
+    context_->dispatcher().limit(*Access::state(pending().work), request.options);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+}  // namespace ranksim::bridge

@@ -1,0 +1,131 @@
+#include "harness/flags/common_flags.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/support/text.hpp"
+#include "harness/recording/whole_file.hpp"
+#include "harness/report/terminal.hpp"
+#include "harness/search/search.hpp"
+
+namespace ranksim::harness {
+namespace {
+
+using namespace detail;
+
+const char* value_name(Option::Type type) {
+  switch (type) {
+    case Option::Type::flag: return "";
+    case Option::Type::integer: return "N";
+    case Option::Type::seed: return "S";
+    case Option::Type::size: return "SIZE";
+    case Option::Type::duration:
+    case Option::Type::timeout: return "TIME";
+    case Option::Type::choice: return "NAME";
+    case Option::Type::bandwidth:
+    case Option::Type::jitter: break;
+  }
+  return "VALUE";
+}
+
+bool is_for(OptionFlags::Use use, const Option& option) {
+  using Use = OptionFlags::Use;
+  if (use == Use::test) return option.is_for_tests;
+  return use == Use::run || option.picks_backend == (use == Use::backend_only);
+}
+
+}  // namespace
+
+void OptionFlags::add_to(Flags& flags, Use use) {
+  for (const Option& option : all_options()) {
+    if (option.flag.empty() || !is_for(use, option)) continue;
+    std::string help(option.help.substr(0, option.help.size() - 1));
+    if (!option.words.empty()) help += ": " + format_choices(option.words);
+    if (!option.if_unset.empty()) help += fmt::format(" (default: {})", option.if_unset);
+    flags.push_back({std::string(option.flag), value_name(option.type), std::move(help),
+                     [this, &option](const std::string& text) {
+                       option.parse(text);
+                       given_[&option] = text;
+                     }});
+  }
+}
+
+void OptionFlags::apply(Options& options) const {
+  for (const auto& [option, text] : given_) option->set(options, option->parse(text));
+}
+
+void OptionFlags::fill_in(Options& options) const {
+  for (const auto& [option, text] : given_) {
+    if (option->get({}) || !option->get(options)) option->set(options, option->parse(text));
+  }
+}
+
+Options OptionFlags::values() const {
+  Options options;
+  apply(options);
+  return options;
+}
+
+bool OptionFlags::has(std::string_view key) const {
+  return std::ranges::any_of(given_, [&](const auto& each) { return each.first->key == key; });
+}
+
+std::optional<int> OptionFlags::ranks() const {
+  return has("ranks") ? std::optional(values().ranks) : std::nullopt;
+}
+
+std::string OptionFlags::words(std::uint64_t seed) const {
+  std::string words = fmt::format(" --seed {}", seed);
+  for (const auto& [option, text] : given_) {
+    if (option->type == Option::Type::seed) continue;
+    words += fmt::format(" {}", option->flag);
+    if (option->type != Option::Type::flag) words += " " + shell_word(text);
+  }
+  return words;
+}
+
+void SearchFlags::add_to(Flags& flags, std::string seeds_help, bool is_optional) {
+  const auto seeds = [this](const std::string& text) {
+    options.seeds = static_cast<std::uint64_t>(parse_integer(text, 1));
+    has_seeds = true;
+  };
+  const auto jobs = [](const std::string& text) {
+    return static_cast<int>(parse_integer(text, 1, search_jobs_max));
+  };
+  const auto folder = [](const std::string& text) {
+    // It is made only for a failure, which is too late to learn that it cannot be.
+    require_writable_folder(text);
+    return text;
+  };
+  const std::string needs = is_optional ? "--seeds" : "";
+  flags.push_back({"--seeds", "N", std::move(seeds_help), seeds});
+  flags.push_back({.names = "-j,--jobs",
+                   .value = "J",
+                   .help = "A search's runs at once (default: one for each core)",
+                   .take = into(options.jobs, jobs),
+                   .needs = needs});
+  flags.push_back({.names = "--record-dir",
+                   .value = "DIR",
+                   .help = "For a failure's files that have no path (default: ranksim-failures)",
+                   .take = into(options.record_dir, folder),
+                   .needs = needs});
+}
+
+void add_picture_flags(Flags& flags, std::string& trace, std::string& html) {
+  flags.push_back(path_flag("--trace", "Write Chrome trace JSON, for Perfetto", trace));
+  flags.push_back(path_flag("--html", "Write a page with the timeline and the wait graph", html));
+}
+
+void add_replay_flags(Flags& flags, ReplayOptions& options) {
+  const auto event = [](const std::string& text) {
+    return static_cast<std::uint64_t>(parse_integer(text, 1));
+  };
+  flags.push_back({"--stop-at", "EVENT", "Show the ranks and the store after this event",
+                   into(options.stop_at, event)});
+  flags.push_back(
+      switch_flag("--break", "Trap into gdb at the culprit's failing call", options.trap));
+  add_picture_flags(flags, options.trace, options.html);
+}
+
+}  // namespace ranksim::harness

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <map>
+#include <ranksim/replay.hpp>
+#include <ranksim/search.hpp>
+
+#include "core/model/options.hpp"
+#include "harness/flags/flag.hpp"
+
+// The flags that several commands, or a command and test binaries, have in common.
+namespace ranksim::harness {
+
+/// Those of the options table, and what they were given.
+class OptionFlags {
+ public:
+  enum class Use { run, search, test, backend_only };
+
+  void add_to(Flags& flags, Use use);
+
+  void apply(Options& options) const;
+  /// Leaves alone the optional fields that are set.
+  void fill_in(Options& options) const;
+  /// Over the defaults.
+  Options values() const;
+  bool has(std::string_view key) const;
+  std::optional<int> ranks() const;
+
+  /// As typed, in the table's order.
+  const std::map<const detail::Option*, std::string>& given() const { return given_; }
+  /// For a command that repeats a run: this seed and the other flags, each behind a space.
+  std::string words(std::uint64_t seed) const;
+
+ private:
+  std::map<const detail::Option*, std::string> given_;
+};
+
+struct SearchFlags {
+  /// The others need --seeds if `is_optional`.
+  void add_to(Flags& flags, std::string seeds_help, bool is_optional);
+
+  SearchOptions options;
+  bool has_seeds = false;
+};
+
+/// --trace and --html.
+void add_picture_flags(Flags& flags, std::string& trace, std::string& html);
+/// Those, --stop-at and --break.
+void add_replay_flags(Flags& flags, ReplayOptions& options);
+
+}  // namespace ranksim::harness

@@ -12,7 +12,7 @@
 #include "core/model/failure.hpp"
 #include "core/model/sample_partition.hpp"
 
-// What the ranks of a real job did, and when. docs/real-recordings.md gives the stored form.
+// What the ranks of a real job did, and when. docs/replay.md gives the stored form.
 namespace ranksim::harness {
 namespace step {
 

@@ -11,7 +11,7 @@ from usage import FLAG
 _PRODUCT = [
     folder.parent.name
     for folder in ROOT.glob("*/CMakeLists.txt")
-    if folder.parent.name not in ("bench", "tests")
+    if folder.parent.name not in ("bench", "tests", "tools")
 ]
 _HELP_FLAGS = {"-h", "--help"}
 # How ranksim tells a process that it has started what to do.
@@ -107,10 +107,12 @@ def _json_fields(terminal):
 
 def _json_flaws(terminal):
     fields = set(_json_fields(terminal))
-    yield from _missing("docs/json.md", "field", fields)
-    rows = Page(ROOT / "docs/json.md").prose.values()
+    yield from _missing("docs/command-line.md", "field", fields)
+    rows = list(Page(ROOT / "docs/command-line.md").prose.values())
+    rows = rows[rows.index("## JSON reports") :]
     said = re.findall(r"`(\w+)`", " ".join(row.split("|")[1] for row in rows if row[:3] == "| `"))
-    yield from (f"docs/json.md has {each}, which nothing prints" for each in set(said) - fields)
+    for each in set(said) - fields:
+        yield f"docs/command-line.md has the field {each}, which nothing prints"
 
 
 def _api_flaws():

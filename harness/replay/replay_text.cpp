@@ -46,11 +46,15 @@ std::string harness::format_comparison(const Replay& replay) {
   const Report& recorded = replay.recorded;
   const bool is_real = recorded.backend != Backend::emulator;
   const std::string then = name_of_finding(recorded, !is_real);
-  const std::string finding = !replay.same_finding
-                                  ? fmt::format("the recording has {}, but this run has {}", then,
-                                                name_of_finding(replay, !is_real))
-                              : then == "no error" ? "neither has an error"
-                                                   : "the same finding came back: " + then;
+  const std::string finding =
+      !replay.same_finding ? fmt::format("the recording has {}, but this run has {}", then,
+                                         name_of_finding(replay, !is_real))
+      : then == "no error" ? "neither has an error"
+                           : fmt::format("the same finding came back{}: {}",
+                                         replay.seed == recorded.seed || is_real
+                                             ? ""
+                                             : fmt::format(" with seed {}", replay.seed),
+                                         then);
   if (is_real)
     return fmt::format("replayed the calls of a run on {}, and {}\n", name_of(recorded.backend),
                        finding);
@@ -99,8 +103,11 @@ std::string Snapshot::to_text() const {
 
 std::string Replay::to_text(const TextOptions& text_options) const {
   if (snapshot) return snapshot->to_text() + harness::format_comparison(*this);
+  const bool is_all_that_is_left = !same_engine && !same_finding && !recorded.passed();
   return Report::to_text(text_options) + harness::format_comparison(*this) +
-         harness::format_ways_in(*this);
+         harness::format_ways_in(*this) +
+         (is_all_that_is_left ? "\nthe recorded report was:\n" + recorded.to_text(text_options)
+                              : "");
 }
 
 }  // namespace ranksim

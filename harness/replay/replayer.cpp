@@ -10,6 +10,7 @@
 #include "harness/recording/whole_file.hpp"
 #include "harness/replay/filed_run.hpp"
 #include "harness/replay/reenactment.hpp"
+#include "harness/replay/revival.hpp"
 #include "harness/replay/snapshot.hpp"
 #include "harness/replay/trap.hpp"
 #include "harness/sandbox/sandbox.hpp"
@@ -147,16 +148,6 @@ Performance performance_of(const Recording& recording, const Program& program) {
   }
 }
 
-/// A run that passed may be about its first warning.
-bool have_one_finding(const Report& left, const Report& right, bool counts_warnings) {
-  if (left.passed() != right.passed()) return false;
-  if (left.passed() && !counts_warnings) return true;
-  if (left.findings.empty() || right.findings.empty())
-    return left.findings.empty() == right.findings.empty();
-  return left.findings[0].kind == right.findings[0].kind &&
-         left.findings[0].culprits == right.findings[0].culprits;
-}
-
 }  // namespace
 
 Replayed replay_recording(const Recording& recording, const Program& program,
@@ -164,7 +155,14 @@ Replayed replay_recording(const Recording& recording, const Program& program,
   require_outside_any_rank("replay");
   require_writable(options.trace, trace_output);
   require_writable(options.html, page_output);
-  const Replayer replayer(recording, performance_of(recording, program), options);
+  const bool is_of_another_engine =
+      recording.engine != engine_fingerprint() || recording.release != version();
+  std::optional<Recording> revived;
+  // A job of processes takes seconds for each run.
+  if (is_of_another_engine && program && !recording.transcript && !recording.provenance.command)
+    revived.emplace(recording).options = revive(recording, program);
+  const Recording& performed = revived ? *revived : recording;
+  const Replayer replayer(performed, performance_of(performed, program), options);
   Replayed result{{}, replayer.run_whole(pulse)};
   const Report& report = result.outcome.report;
   Replay& replay = result.replay;
@@ -175,7 +173,7 @@ Replayed replay_recording(const Recording& recording, const Program& program,
   // The fingerprint cannot see every change that a release makes.
   replay.same_engine = recording.engine == engine_fingerprint() &&
                        (replay.same_digest || recording.release == version());
-  replay.same_finding = have_one_finding(report, recording.report, !recording.transcript);
+  replay.same_finding = has_its_finding(recording.report, report, !recording.transcript);
 
   if (options.stop_at) {
     if (*options.stop_at < 1 || *options.stop_at > report.events) {

@@ -9,6 +9,11 @@ namespace ranksim::harness {
 
 struct Heartbeat;
 
+/// The seed of a search's run. Every fourth is a plain one, for the bugs of a healthy cluster.
+constexpr std::uint64_t seed_of_run(std::uint64_t first, std::uint64_t run) {
+  return first + run + (run % 4 == 0 ? 0 : first_wild_seed);
+}
+
 struct ChildLimits {
   int jobs = 1;  ///< 0 takes every core.
   Duration patience = std::chrono::seconds(5);

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "harness/run/outcome.hpp"
+#include "harness/sandbox/sandbox.hpp"
 
 namespace ranksim::harness {
 
@@ -65,11 +66,6 @@ struct Case {
   std::vector<Fault> faults;
   bool runs_twice = false;
 };
-
-/// The seed of a search's run. Every fourth is a plain one, for the bugs of a healthy cluster.
-constexpr std::uint64_t seed_of_run(std::uint64_t first, std::uint64_t run) {
-  return first + run + (run % 4 == 0 ? 0 : first_wild_seed);
-}
 
 /// Adds the check `nondeterminism`, unless the options drop it. False if they do.
 bool make_run_twice(Options& options);

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 #include <ranksim/scenario.hpp>
+#include <set>
 
 #include "tests/support/command.hpp"
 #include "tests/support/expectations.hpp"
@@ -208,6 +209,7 @@ TEST_F(Recordings, OfAnotherEngineSaySoAndWhetherTheFindingCameBack) {
   EXPECT_TRUE(
       contains(replay(path, summing(3)).to_text(),
                "the recording has rank_lost by rank 1, but this run has rank_lost by rank 2"));
+  EXPECT_TRUE(contains(replay(path, summing(3)).to_text(), "the recorded report was:\n"));
 }
 
 TEST_F(Recordings, OfAnotherProgramBlameThatAndNotTheEngine) {
@@ -217,18 +219,83 @@ TEST_F(Recordings, OfAnotherProgramBlameThatAndNotTheEngine) {
   EXPECT_TRUE(contains(other.to_text(), "the program has changed"));
 }
 
+Options crash_at_event(std::int64_t event) {
+  return {.ranks = 4, .faults = {Fault::crash(2).at_event(event)}};
+}
+
+TEST_F(Recordings, OfAnotherEngineTryNearbyEventCounts) {
+  const auto events = static_cast<std::int64_t>(run({.ranks = 4}, summing(3)).events);
+  ASSERT_TRUE(has_only(record(crash_at_event(events / 2)), "rank_lost", {2}));
+  // As if that engine had had more events to a call.
+  age([&](Recording& old) { old.options = crash_at_event(events + 10); });
+  EXPECT_TRUE(has_only(replay(path, summing(3)), "rank_lost", {2}));
+}
+
+TEST_F(Recordings, OfAnotherEngineTryTheFaultsThatFired) {
+  record();
+  age([](Recording& old) { old.options.faults = {Fault::random(1, {Fault::Kind::slow})}; });
+  const Replay again = replay(path, summing(3));
+  EXPECT_TRUE(has_only(again, "rank_lost", {2}));
+  EXPECT_EQ(again.seed, again.recorded.seed);
+}
+
 // The files in v1/ are never changed or made again: they stand for those that users have kept.
+const std::filesystem::path released = RANKSIM_SOURCE_DIR "/tests/replay/v1";
+
 TEST(FormatVersion1, RecordingsStillGiveTheirFindings) {
-  for (const auto& [name, ranks, seed] :
-       {std::tuple{"crash", 8, first_wild_seed + 5}, {"crash_on_tcp", 4, 0}}) {
-    const Replay again =
-        replay_scenario(RANKSIM_SOURCE_DIR "/tests/replay/v1/" + std::string(name) + ".ranksim");
-    EXPECT_TRUE(has_only(again.recorded, "rank_lost", {3}));
-    EXPECT_TRUE(has_only(again, "rank_lost", {3}));
-    EXPECT_EQ(std::pair(again.ranks, again.recorded.seed), std::pair(ranks, seed));
-    EXPECT_TRUE(again.same_digest || !again.same_engine || again.recorded.backend == Backend::tcp)
-        << "the events have changed, and the engine's fingerprint has not: extend its probe";
+  std::set<std::string> kinds;
+  for (const auto& file : std::filesystem::directory_iterator(released)) {
+    if (file.path().extension() != ".ranksim" || Recording::load(file.path()).provenance.command)
+      continue;
+    const Replay again = replay_scenario(file.path());
+    const Finding& recorded = again.recorded.findings.at(0);
+    ASSERT_FALSE(again.findings.empty()) << file;
+    EXPECT_EQ(again.findings[0].kind, recorded.kind) << file;
+    EXPECT_EQ(again.findings[0].culprits, recorded.culprits) << file;
+    EXPECT_TRUE(again.same_finding) << file;
+    kinds.insert(recorded.kind);
   }
+  EXPECT_EQ(kinds.size(), 18U);
+}
+
+TEST(FormatVersion1, RecordingsOpenWhole) {
+  const std::function<void(const nlohmann::json&, const nlohmann::json&, const std::string&)>
+      expect_kept = [&](const auto& stored, const auto& kept, const std::string& place) {
+        if (!stored.is_structured()) {
+          EXPECT_EQ(stored, kept) << place;
+        } else if (stored.is_array()) {
+          for (std::size_t index = 0; index < stored.size(); ++index)
+            expect_kept(stored[index], kept.at(index), place + "/" + std::to_string(index));
+        } else {
+          for (const auto& [key, value] : stored.items())
+            expect_kept(value, kept.at(key), (place + "/") += key);
+        }
+      };
+  for (const auto& file : std::filesystem::directory_iterator(released)) {
+    if (file.path().extension() != ".ranksim") continue;
+    auto stored = nlohmann::json::parse(read_file(file.path()));
+    stored.erase("version");
+    stored.erase("checksum");
+    expect_kept(stored, nlohmann::json::parse(Recording::load(file.path()).to_text()), file.path());
+  }
+}
+
+TEST(FormatVersion1, ARaceReturnsThoughItsSeedNoLongerLosesIt) {
+  const ScratchFolder folder;
+  Recording recording = Recording::load(released / "race.ranksim");
+  const Scenario scenario = parse_scenario(recording.provenance.text, "race.yaml");
+  recording.options.seed = recording.report.seed = 0;
+  ASSERT_TRUE(run(recording.options, scenario.program).passed());
+  recording.save(folder.path("race.ranksim"));
+  const Replay again = replay_scenario(folder.path("race.ranksim"));
+  EXPECT_TRUE(has_only(again, "store_lost", {0}));
+  EXPECT_TRUE(contains(again.to_text(),
+                       "the same finding came back with seed " + std::to_string(again.seed)));
+}
+
+// A commit that changes the engine's events changes this on purpose.
+TEST(Engine, HasItsPinnedFingerprint) {
+  EXPECT_EQ(harness::engine_fingerprint(), "6dd0076ccc8aebd9");
 }
 
 TEST(FormatVersion1, AScenarioStillMeetsItsExpectation) {

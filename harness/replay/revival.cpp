@@ -1,0 +1,74 @@
+#include "harness/replay/revival.hpp"
+
+#include <algorithm>
+
+#include "harness/run/run_hooks.hpp"
+#include "harness/sandbox/sandbox.hpp"
+#include "posix/interruption.hpp"
+
+namespace ranksim::harness {
+namespace {
+
+constexpr std::uint64_t revival_runs_max = 512;
+/// In events and not in time, so that the result is the same everywhere.
+constexpr std::uint64_t revival_events_max = 20'000'000;
+
+/// Counts go up and down in turn, by a sixteenth more each time.
+Fault with_nearby_count(const Fault& fault, std::uint64_t run) {
+  Fault::Terms terms = fault.terms();
+  if (!terms.start || terms.start->kind != Fault::Start::Kind::at_event) return fault;
+  std::int64_t& count = terms.start->value;
+  const auto distance = static_cast<std::int64_t>(run / 2 % 16);
+  const std::int64_t change = std::max<std::int64_t>(count / 16, 1) * distance;
+  if (run % 2 == 1) {
+    count = std::max<std::int64_t>(count - change, 1);
+  } else if (change < INT64_MAX - count) {
+    count += change;
+  }
+  return Fault::from_terms(std::move(terms));
+}
+
+Options candidate_for(const Recording& recording, std::uint64_t run) {
+  Options options = recording.options;
+  if (run == 0) return options;
+  if (run > 1) options.seed = seed_of_run(0, run - 2);
+  if (std::ranges::count(options.faults, Fault::Kind::random, &Fault::kind) > 0)
+    options.faults = recording.report.faults;
+  for (Fault& fault : options.faults) fault = with_nearby_count(fault, run);
+  return options;
+}
+
+}  // namespace
+
+bool has_its_finding(const Report& recorded, const Report& report, bool counts_warnings) {
+  if (report.passed() && !recorded.passed()) return false;
+  if (recorded.passed() && !counts_warnings) return report.passed();
+  if (recorded.findings.empty() || report.findings.empty())
+    return recorded.findings.empty() == report.findings.empty();
+  return recorded.findings[0].kind == report.findings[0].kind &&
+         recorded.findings[0].culprits == report.findings[0].culprits;
+}
+
+Options revive(const Recording& recording, const detail::Program& program) {
+  // Each try of a run that spun or crashed would take seconds.
+  if (recording.report.passed() || recording.fatal_patience) return recording.options;
+  std::uint64_t found = 0;
+  std::uint64_t events = 0;
+  const auto task = [&](std::uint64_t run, const ChildHandle& child) {
+    return to_bytes(carry_out(candidate_for(recording, run), program, {.pulse = child.pulse()}));
+  };
+  const auto take = [&](std::uint64_t run, const Return& result) {
+    const Report report = result.outcome(candidate_for(recording, run)).report;
+    events += report.events;
+    if (has_its_finding(recording.report, report, true)) {
+      found = run;
+      return false;
+    }
+    const bool has_spun = result.kind == Return::Kind::died;
+    return !has_spun && events < revival_events_max && !posix::Interruption::is_pending();
+  };
+  run_apart(revival_runs_max, task, take, {.outlives_mishaps = true});
+  return candidate_for(recording, found);
+}
+
+}  // namespace ranksim::harness

@@ -193,20 +193,22 @@ class StepWriter {
       blocks.insert(blocks.begin(), std::ssize(group.members));
       return tensor(operation.dtype, blocks, role);
     };
-    const std::string root = fmt::format("root: {}", part.root);
-    switch (part.kind) {
-      case CallKind::barrier: return {};
-      case CallKind::all_gather: return {"input: " + own(), "output: " + all("")};
-      case CallKind::reduce_scatter: return {"input: " + all(""), "output: " + own()};
-      case CallKind::gather: return {"input: " + own(), "output: " + all(""), root};
-      case CallKind::scatter: return {"input: " + all(""), "output: " + own(), root};
-      case CallKind::all_to_all: return {"input: " + all(""), "output: " + all("_out")};
-      case CallKind::send: return {"tensor: " + own(), "to: " + peer_of(operation, group)};
-      case CallKind::recv: return {"tensor: " + own(), "from: " + peer_of(operation, group)};
-      case CallKind::broadcast:
-      case CallKind::reduce: return {"tensor: " + own(), root};
-      default: return {"tensor: " + own()};
+    const detail::CallType& type = detail::type_of(part.kind);
+    const auto side = [&](detail::Blocks blocks, std::string_view role) {
+      return is_wide(blocks) ? all(role) : own();
+    };
+    std::vector<std::string> fields;
+    if (type.input != detail::Blocks::none && type.output != detail::Blocks::none) {
+      fields = {"input: " + side(type.input, ""),
+                "output: " + side(type.output, type.takes_splits() ? "_out" : "")};
+    } else if (type.input != type.output) {
+      fields = {"tensor: " + own()};
     }
+    if (type.has_root()) fields.push_back(fmt::format("root: {}", part.root));
+    if (type.is_point_to_point())
+      fields.push_back((part.kind == CallKind::send ? "to: " : "from: ") +
+                       peer_of(operation, group));
+    return fields;
   }
 
   /// A scenario orders a group's members by rank, which PyTorch need not.

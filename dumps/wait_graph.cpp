@@ -105,43 +105,6 @@ class Rehearsal {
   std::vector<int> movable_;
 };
 
-/// Unmarks the nodes that lead to no marked node, again and again.
-void trim_dead_ends(const std::vector<std::vector<std::size_t>>& edges,
-                    const std::vector<std::vector<std::size_t>>& reverse_edges,
-                    std::vector<bool>& is_marked) {
-  std::vector<std::ptrdiff_t> exits(edges.size());
-  std::vector<std::size_t> dead_ends;
-  for (std::size_t node = 0; node < edges.size(); ++node) {
-    exits[node] = std::ranges::count_if(edges[node], [&](auto next) { return is_marked[next]; });
-    if (is_marked[node] && exits[node] == 0) dead_ends.push_back(node);
-  }
-  for (std::size_t done = 0; done < dead_ends.size(); ++done) {
-    is_marked[dead_ends[done]] = false;
-    for (const std::size_t before : reverse_edges[dead_ends[done]]) {
-      if (--exits[before] == 0 && is_marked[before]) dead_ends.push_back(before);
-    }
-  }
-}
-
-/// The nodes of the shortest, or none.
-std::vector<std::size_t> cycle_through(std::size_t start,
-                                       const std::vector<std::vector<std::size_t>>& edges) {
-  const std::size_t unreached = edges.size();
-  std::vector<std::size_t> came_from(edges.size(), unreached);
-  std::vector<std::size_t> frontier{start};
-  for (std::size_t done = 0; done < frontier.size() && came_from[start] == unreached; ++done) {
-    for (const std::size_t next : edges[frontier[done]]) {
-      if (came_from[next] != unreached) continue;
-      came_from[next] = frontier[done];
-      frontier.push_back(next);
-    }
-  }
-  if (came_from[start] == unreached) return {};
-  std::vector<std::size_t> cycle{start};
-  while (came_from[cycle.back()] != start) cycle.push_back(came_from[cycle.back()]);
-  return cycle;
-}
-
 }  // namespace
 
 std::vector<int> Blockage::awaited() const {
@@ -181,16 +144,11 @@ WaitGraph::WaitGraph(const Job& job, const Survey& survey)
 }
 
 void WaitGraph::connect() {
-  waits_for_.resize(standings_.size() + blockages_.size());
-  awaited_by_.resize(waits_for_.size());
-  const auto add_edge = [&](std::size_t from, std::size_t to) {
-    waits_for_[from].push_back(to);
-    awaited_by_[to].push_back(from);
-  };
+  waits_ = harness::Digraph(standings_.size() + blockages_.size());
   std::size_t node = standings_.size();
   for (const Blockage& blockage : blockages_) {
-    for (const int rank : blockage.callers()) add_edge(static_cast<std::size_t>(rank), node);
-    for (const int rank : blockage.awaited()) add_edge(node, static_cast<std::size_t>(rank));
+    for (const int rank : blockage.callers()) waits_.connect(static_cast<std::size_t>(rank), node);
+    for (const int rank : blockage.awaited()) waits_.connect(node, static_cast<std::size_t>(rank));
     ++node;
   }
 }
@@ -206,39 +164,32 @@ std::vector<int> WaitGraph::ranks_among(const std::vector<bool>& nodes) const {
 std::vector<int> WaitGraph::awaited(Standing standing) const {
   std::vector<bool> is_chosen(standings_.size());
   for (std::size_t rank = 0; rank < standings_.size(); ++rank)
-    is_chosen[rank] = standings_[rank] == standing && !awaited_by_[rank].empty();
+    is_chosen[rank] = standings_[rank] == standing && !waits_.predecessors(rank).empty();
   return ranks_among(is_chosen);
 }
 
 std::vector<int> WaitGraph::with_waiters(std::vector<int> ranks) const {
-  std::vector<bool> is_reached(awaited_by_.size());
+  std::vector<bool> is_reached(standings_.size() + blockages_.size());
   std::vector<std::size_t> frontier(ranks.begin(), ranks.end());
   while (!frontier.empty()) {
     const std::size_t node = frontier.back();
     frontier.pop_back();
     if (is_reached[node]) continue;
     is_reached[node] = true;
-    frontier.insert(frontier.end(), awaited_by_[node].begin(), awaited_by_[node].end());
+    std::ranges::copy(waits_.predecessors(node), std::back_inserter(frontier));
   }
   return ranks_among(is_reached);
 }
 
-std::vector<bool> WaitGraph::nodes_on_cycles() const {
-  std::vector<bool> is_marked(waits_for_.size(), true);
-  trim_dead_ends(waits_for_, awaited_by_, is_marked);
-  trim_dead_ends(awaited_by_, waits_for_, is_marked);
-  return is_marked;
-}
-
-std::vector<int> WaitGraph::on_cycles() const { return ranks_among(nodes_on_cycles()); }
+std::vector<int> WaitGraph::on_cycles() const { return ranks_among(waits_.tangled()); }
 
 std::vector<Blockage> WaitGraph::shortest_cycle() const {
   constexpr std::size_t two_blockages = 4;
-  const std::vector<bool> is_cyclic = nodes_on_cycles();
+  const std::vector<bool> is_cyclic = waits_.tangled();
   std::vector<std::size_t> shortest;
   for (std::size_t node = standings_.size(); node < is_cyclic.size(); ++node) {
     if (!is_cyclic[node] || shortest.size() == two_blockages) continue;
-    std::vector<std::size_t> cycle = cycle_through(node, waits_for_);
+    std::vector<std::size_t> cycle = waits_.shortest_cycle_through(node);
     if (!cycle.empty() && (shortest.empty() || cycle.size() < shortest.size()))
       shortest = std::move(cycle);
   }

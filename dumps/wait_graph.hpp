@@ -1,6 +1,7 @@
 #pragma once
 
 #include "dumps/survey.hpp"
+#include "harness/diagnosis/digraph.hpp"
 
 namespace ranksim::dumps {
 
@@ -42,18 +43,15 @@ class WaitGraph {
   std::vector<Blockage> shortest_cycle() const;
 
  private:
-  /// Nodes are the ranks, and then the blockages.
-  using Edges = std::vector<std::vector<std::size_t>>;
-
   void connect();
-  std::vector<bool> nodes_on_cycles() const;
+
   std::vector<int> ranks_among(const std::vector<bool>& nodes) const;
 
   std::vector<Standing> standings_;
   std::vector<Blockage> blockages_;
   std::vector<Meeting> unhindered_;
-  Edges waits_for_;
-  Edges awaited_by_;
+  /// Its vertices are the ranks, and then the blockages.
+  harness::Digraph waits_{0};
 };
 
 }  // namespace ranksim::dumps

@@ -19,9 +19,9 @@ def _code(words: Iterable[str]) -> str:
 def _meaning(option: Json) -> str:
     text: str = option["help"]
     if words := option["words"]:
-        return f"{text} It is {_code(words[:-1])} or `{words[-1]}`."
+        return f"{text} The choices are {_code(words[:-1])} and `{words[-1]}`."
     if option["type"] == "integer" and option["high"] < 2**31 - 1:
-        return f"{text} It is from {option['low']:,} to {option['high']:,}."
+        return f"{text} The range is from {option['low']:,} to {option['high']:,}."
     return text
 
 

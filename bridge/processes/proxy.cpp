@@ -154,6 +154,8 @@ class Proxy final : public detail::RankResource {
         serve_itself(request);
     } catch (const Error& error) {
       reply_.fields["error"].update(describe_error(error));
+    } catch (const Json::exception& error) {
+      detail::reject({}, "the client's request '{}' is malformed: {}", request.op, error.what());
     }
     gpus_.tell_of_others(request, reply_);
     reply_.fields["now"] = now().count();

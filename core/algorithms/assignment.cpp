@@ -41,6 +41,7 @@ void Assignment::decide(std::span<const SplitWish> wishes, const Members& parent
     if (wishes[rank].has_color != 0) ranks_by_color[wishes[rank].color].push_back(rank);
   }
 
+  RANKSIM_ASSERT(std::ssize(wishes) == parent.size());
   placements_.resize(wishes.size());
   for (auto& [color, ranks] : ranks_by_color) {
     std::ranges::sort(ranks, {},
@@ -48,6 +49,7 @@ void Assignment::decide(std::span<const SplitWish> wishes, const Members& parent
     std::vector<int> world_ranks;
     for (const std::size_t rank : ranks) world_ranks.push_back(parent[static_cast<int>(rank)]);
     const std::vector<TreeLinks> tree = plan_tree(world_ranks, ranks_per_host);
+    RANKSIM_ASSERT(tree.size() == ranks.size());
     for (std::size_t index = 0; index < ranks.size(); ++index) {
       placements_[ranks[index]] = {.group = static_cast<int>(groups_.size()),
                                    .rank = static_cast<int>(index),
@@ -60,6 +62,7 @@ void Assignment::decide(std::span<const SplitWish> wishes, const Members& parent
 }
 
 std::vector<int> Assignment::encode(std::size_t first, std::size_t count) const {
+  RANKSIM_ASSERT(first + count <= placements_.size());
   std::vector<int> wire;
   std::map<int, int> new_index;
   std::vector<const Group*> used;
@@ -92,6 +95,7 @@ void Assignment::decode(std::span<const int> wire, std::size_t count) {
       groups_.push_back({Members(take<Members::Block>(wire, blocks))});
     } else {
       const int index = take<int>(wire, 1)[0];
+      RANKSIM_ASSERT(shared_ != nullptr);
       groups_.push_back({shared_->at(index), index});
     }
   }

@@ -8,6 +8,7 @@
 #include "core/model/call.hpp"
 #include "core/model/group_layout.hpp"
 #include "core/numerics/reduction.hpp"
+#include "core/support/assert.hpp"
 
 namespace ranksim::detail {
 
@@ -55,11 +56,13 @@ struct Collective {
 
   /// At most `count` elements from `first` on; none if that is past the end.
   Buffer slice(Buffer buffer, std::int64_t first, std::int64_t count) const {
+    RANKSIM_ASSERT(first >= 0 && count >= 0);
     if (first >= buffer.count) return {};
     return {offset_by(buffer.data, first * element_bytes), std::min(count, buffer.count - first)};
   }
 
   void copy(Buffer target, Buffer source) const {
+    RANKSIM_ASSERT(target.count == source.count);
     if (target.data == nullptr || target.data == source.data || source.count == 0) return;
     std::memcpy(target.data, source.data, static_cast<std::size_t>(bytes(source)));
   }

@@ -1,6 +1,7 @@
 #include <utility>
 
 #include "core/algorithms/collective.hpp"
+#include "core/support/assert.hpp"
 
 namespace ranksim::detail {
 namespace {
@@ -10,6 +11,7 @@ namespace {
 /// that, as with `send`, the sender finishes only once its receiver has come.
 template <class BlocksFor>
 Steps trade(const Collective& call, int first_peer, int peers, BlocksFor blocks_for) {
+  RANKSIM_ASSERT(first_peer >= 0 && first_peer < call.size() && peers <= call.size());
   for (int turn = 0; turn < peers; ++turn) {
     const int peer = (first_peer + turn) % call.size();
     const std::pair<Buffer, Buffer> blocks = blocks_for(peer);
@@ -46,6 +48,8 @@ Steps direct_scatter(const Collective& call) {
 
 // Each rank begins with itself, so that not all turn to the same peer at once.
 Steps direct_all_to_all(const Collective& call) {
+  RANKSIM_ASSERT(std::ssize(call.inputs) == call.size() &&
+                 call.outputs.size() == call.inputs.size());
   return trade(call, call.rank(), call.size(),
                [&call](int peer) { return std::pair(call.input(peer), call.output(peer)); });
 }

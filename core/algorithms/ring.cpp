@@ -1,6 +1,7 @@
 #include <array>
 
 #include "core/algorithms/collective.hpp"
+#include "core/support/assert.hpp"
 
 // Data flows from each rank to the next. The reduction that ends at rank r begins at r + 1, and is
 // a left fold along the ring, which fixes every rounding.
@@ -12,6 +13,7 @@ constexpr std::int64_t full_chunk_bytes = std::int64_t{2} << 20U;
 constexpr std::int64_t chunk_alignment_bytes = 16;
 
 std::int64_t divide_up(std::int64_t dividend, std::int64_t divisor) {
+  RANKSIM_ASSERT(dividend >= 0 && divisor > 0);
   return (dividend / divisor) + static_cast<std::int64_t>(dividend % divisor != 0);
 }
 
@@ -47,6 +49,7 @@ Steps ring_all_reduce(const Collective& call) {
     // Late chunks may be empty. Visiting only the others keeps a small tensor on many ranks cheap.
     const auto chunks =
         static_cast<int>(std::min<std::int64_t>(divide_up(rest.count, chunk), call.size()));
+    RANKSIM_ASSERT(chunk > 0 && chunks >= 1);
     // Chunks reach a rank in descending order, from that of the rank before it.
     const int first = std::min(previous, chunks - 1);
 
@@ -78,6 +81,8 @@ Steps ring_all_reduce(const Collective& call) {
 
 Steps ring_reduce_scatter(const Collective& call) {
   const int previous = call.group.along_ring(-1);
+  RANKSIM_ASSERT(std::ssize(call.inputs) == call.size() && call.outputs.size() == 1);
+  RANKSIM_ASSERT(call.output(0).count == call.input(call.rank()).count);
   const std::int64_t longest = std::ranges::max(call.inputs, {}, &Buffer::count).count;
   const std::int64_t chunk =
       call.call.meta ? longest : std::min(longest, full_chunk_bytes / call.element_bytes);
@@ -108,6 +113,7 @@ Steps ring_reduce_scatter(const Collective& call) {
 }
 
 Steps ring_all_gather(const Collective& call) {
+  RANKSIM_ASSERT(call.inputs.size() == 1 && std::ssize(call.outputs) == call.size());
   call.copy(call.output(call.rank()), call.input(0));
   for (int distance = 0; distance < call.size() - 1; ++distance) {
     const Buffer leaving = call.output(call.group.along_ring(-distance));

@@ -64,6 +64,7 @@ void copy_to_self(std::span<const Call> calls, int rank) {
     while (receive->kind != CallKind::recv || receive->peer != rank) ++receive;
     const Buffer source = send.inputs[0];
     const Buffer target = (receive++)->outputs[0];
+    RANKSIM_ASSERT(source.count == target.count);
     if (send.meta || source.count == 0) continue;
     std::memmove(target.data, source.data,
                  static_cast<std::size_t>(source.count * size_of(send.dtype)));
@@ -103,6 +104,7 @@ Steps point_to_point(std::span<const Call> calls, int rank) {
 }  // namespace
 
 Algorithm choose_algorithm(std::int64_t bytes, int ranks) {
+  RANKSIM_ASSERT(bytes >= 0 && ranks >= 1);
   const bool fills_a_ring = ranks <= ring_ranks_max && bytes / ranks >= ring_bytes_per_rank_min;
   return ranks <= 2 || fills_a_ring ? Algorithm::ring : Algorithm::tree;
 }
@@ -128,6 +130,7 @@ Steps schedule(Operation& operation, const GroupLayout& group, const Job& job) {
       has_point_to_point = true;
       continue;
     }
+    RANKSIM_ASSERT(call.sequence >= 1 && call.parts >= 1);
     const Collective collective{
         .group = group,
         .call = call,

@@ -1,4 +1,5 @@
 #include "core/algorithms/collective.hpp"
+#include "core/support/assert.hpp"
 
 namespace ranksim::detail {
 namespace {
@@ -10,6 +11,7 @@ constexpr int none = TreeLinks::none;
 Steps tree_all_reduce(const Collective& call) {
   const Buffer tensor = call.output(0);
   const TreeLinks& tree = call.group.tree;
+  RANKSIM_ASSERT(tree.parent != call.rank() && tree.parent < call.size());
   const std::int64_t chunk = call.pipeline_chunk(tensor);
 
   for (std::int64_t first = 0; first < tensor.count; first += chunk) {

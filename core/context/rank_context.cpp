@@ -3,6 +3,7 @@
 #include <ranksim/errors.hpp>
 
 #include "core/platform/fault_hooks.hpp"
+#include "core/support/assert.hpp"
 #include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 
@@ -39,6 +40,7 @@ Duration RankContext::timeout_of(std::string_view name, const CallOptions& reque
 }
 
 void RankContext::pause_for(Duration duration, Site site) {
+  RANKSIM_ASSERT(duration >= Duration::zero());
   const Duration end = deadline_in(duration);
   const WaitScope wait(*this,
                        {.reason = WaitBegan::Reason::compute, .site = site, .deadline = end});
@@ -59,6 +61,7 @@ void RankContext::compute(Duration duration, Site site) {
   };
   while (true) {
     const double factor = faults->slowdown(rank_);
+    RANKSIM_ASSERT(factor > 0);
     const Duration end = deadline_in(scaled(duration, factor));
     const WaitScope wait(*this,
                          {.reason = WaitBegan::Reason::compute, .site = site, .deadline = end});

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ranksim/errors.hpp>
 
+#include "core/support/assert.hpp"
+
 namespace ranksim::detail {
 
 Connector::Connector(Platform& platform, int rank, std::string key_prefix,
@@ -16,6 +18,7 @@ Connector::Connector(Platform& platform, int rank, std::string key_prefix,
 }
 
 void Connector::connect(PeerLink& link) {
+  RANKSIM_ASSERT(!link.is_attached() && link.peer() != rank_);
   if (link.dials()) {
     if (!try_dial(link)) awaiting_address_.emplace(link.peer(), &link);
   } else if (auto early = unclaimed_.extract(link.hello())) {
@@ -47,6 +50,7 @@ void Connector::turn_away(GroupId group) {
 }
 
 bool Connector::try_dial(PeerLink& link) {
+  RANKSIM_ASSERT(link.dials() && !link.is_attached());
   if (const Address* const address = directory_.find(link.peer())) {
     try {
       link.attach(platform_->connect(*address));
@@ -95,6 +99,7 @@ void Connector::read_hello(Greeting& greeting) {
     status = result.status;
     greeting.received += result.bytes;
   }
+  RANKSIM_ASSERT(greeting.received <= sizeof(Hello));
   if (status == IoStatus::would_block) return;
 
   const Hello hello = greeting.hello;
@@ -105,6 +110,7 @@ void Connector::read_hello(Greeting& greeting) {
   if (status != IoStatus::ok || hello.dialled != rank_ || failed_groups_.contains(hello.group)) {
     socket->reset_on_close();
   } else if (const auto waiting = awaiting_dialler_.extract(hello)) {
+    RANKSIM_ASSERT(!waiting.mapped()->dials());
     waiting.mapped()->attach(std::move(socket));
     waiting.mapped()->notify();
   } else {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <ranksim/errors.hpp>
 
+#include "core/support/assert.hpp"
 #include "core/support/deadline.hpp"
 
 namespace ranksim::detail {
@@ -26,6 +27,7 @@ std::string Directory::key_of(int rank) const {
 }
 
 void Directory::publish() {
+  RANKSIM_ASSERT(store_.has_value());
   store_->raw().watch(Callback::to<&Directory::on_change>(this));
   store::put(store_->output(), Query::set);
   store::put_string(store_->output(), key_of(own_.rank));
@@ -34,6 +36,7 @@ void Directory::publish() {
 }
 
 const Address* Directory::find(int rank) {
+  RANKSIM_ASSERT(rank >= 0 && rank != own_.rank);
   const auto [entry, is_new] = addresses_.try_emplace(rank);
   if (is_new) {
     missing_.insert(rank);
@@ -67,6 +70,7 @@ void Directory::ask_next() {
 }
 
 void Directory::send_query(Query query, Request request) {
+  RANKSIM_ASSERT(request_ == Request::none && !asked_.empty());
   request_ = request;
   store::put(store_->output(), query);
   store::put<std::uint64_t>(store_->output(), asked_.size());
@@ -75,6 +79,7 @@ void Directory::send_query(Query query, Request request) {
 }
 
 void Directory::take_addresses(std::string_view& wire) {
+  RANKSIM_ASSERT(request_ == Request::get && answered_ <= asked_.size());
   while (answered_ < asked_.size()) {
     const auto text = store::take_string(wire);
     if (!text) return;
@@ -116,6 +121,7 @@ void Directory::on_timer() {
 }
 
 void Directory::on_change() {
+  RANKSIM_ASSERT(store_.has_value());
   const ConnectState state = store_->raw().connect_state();
   if (state == ConnectState::connecting) return;
   IoStatus status = IoStatus::reset;
@@ -139,6 +145,7 @@ void Directory::plan_redial() {
 }
 
 void Directory::redial() {
+  RANKSIM_ASSERT(!store_ && is_redialling_);
   try {
     store_.emplace(platform_->connect(server_));
   } catch (const NetworkError&) {

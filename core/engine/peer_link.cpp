@@ -6,6 +6,7 @@
 
 #include "core/model/call.hpp"
 #include "core/net/blocking.hpp"
+#include "core/support/assert.hpp"
 
 namespace ranksim::detail {
 
@@ -22,6 +23,7 @@ void PeerLink::fail(Failure failure) {
 }
 
 void PeerLink::attach(std::unique_ptr<RawSocket> socket) {
+  RANKSIM_ASSERT(socket_ == nullptr && socket != nullptr);
   socket_ = std::move(socket);
   socket_->watch(Callback::to<&PeerLink::notify>(this));
 }
@@ -31,6 +33,8 @@ void PeerLink::reset_on_close() {
 }
 
 void PeerLink::Queue::pop() {
+  RANKSIM_ASSERT(finished < transfers.size());
+  RANKSIM_ASSERT(header_done == sizeof(Header) && payload_done == front().header.bytes);
   header_done = payload_done = 0;
   if (++finished == transfers.size()) {
     transfers.clear();
@@ -39,6 +43,9 @@ void PeerLink::Queue::pop() {
 }
 
 void PeerLink::post(const Step& step) {
+  RANKSIM_ASSERT(step.kind == Step::Kind::send || step.kind == Step::Kind::receive);
+  RANKSIM_ASSERT(step.bytes >= 0 && step.call != nullptr);
+  RANKSIM_ASSERT(step.data != nullptr || step.bytes == 0 || step.call->meta);
   Queue& queue = step.kind == Step::Kind::send ? sends_ : receives_;
   queue.transfers.push_back({{static_cast<std::uint64_t>(step.bytes), step.signature},
                              step.data,
@@ -81,6 +88,7 @@ void PeerLink::tamper_with_front() {
                                  .call = &call,
                                  .bytes = bytes});
   if (const auto bit = tampering_->flipped_bit) {
+    RANKSIM_ASSERT(transfer.data != nullptr && *bit / 8 < bytes);
     damaged_.assign(transfer.data, transfer.data + bytes);
     damaged_[*bit / 8] ^= std::byte{1} << (*bit % 8);
     transfer.data = damaged_.data();
@@ -89,6 +97,7 @@ void PeerLink::tamper_with_front() {
 
 bool PeerLink::send_front_up_to(std::size_t bytes) {
   const Transfer& transfer = sends_.front();
+  RANKSIM_ASSERT(bytes <= transfer.header.bytes);
   return write(&transfer.header, sizeof(Header), sends_.header_done, bytes > 0) &&
          write(transfer.data, bytes, sends_.payload_done, false);
 }
@@ -121,6 +130,7 @@ bool PeerLink::receive_front() {
 bool PeerLink::reduce_front() {
   const Transfer& transfer = receives_.front();
   std::size_t& done = receives_.payload_done;
+  RANKSIM_ASSERT(transfer.intake.reduction != nullptr && done <= transfer.header.bytes);
   alignas(64) std::array<std::byte, std::size_t{16} << 10U> window;
   bool is_flowing = true;
   while (is_flowing && done < transfer.header.bytes) {
@@ -141,6 +151,7 @@ bool PeerLink::write(const void* data, std::size_t size, std::size_t& done, bool
   while (done < size) {
     const auto* const rest = data == nullptr ? nullptr : static_cast<const std::byte*>(data) + done;
     const IoResult result = socket_->write(rest, size - done, more);
+    RANKSIM_ASSERT(result.bytes <= size - done);
     if (!succeeded(result.status)) return false;
     done += result.bytes;
   }
@@ -151,6 +162,7 @@ bool PeerLink::read(void* data, std::size_t size, std::size_t& done) {
   while (done < size) {
     auto* const rest = data == nullptr ? nullptr : static_cast<std::byte*>(data) + done;
     const IoResult result = socket_->read(rest, size - done);
+    RANKSIM_ASSERT(result.bytes <= size - done);
     if (!succeeded(result.status)) return false;
     done += result.bytes;
   }

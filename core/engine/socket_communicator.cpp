@@ -35,6 +35,8 @@ class SocketCommunicator final : public Communicator, public Pooled, private Pee
   ~SocketCommunicator() override { close_links(); }
 
   void start(Operation& operation) override {
+    RANKSIM_ASSERT(!operation.calls.empty() && !operation.failure);
+    RANKSIM_ASSERT(operation.timeout > Duration::zero());
     if (queue_.empty()) plan_launch();
     queue_.push_back(&operation);
     note_deadline(operation);
@@ -73,6 +75,7 @@ class SocketCommunicator final : public Communicator, public Pooled, private Pee
   /// False if nothing more can be done for now.
   bool take_step() {
     if (!steps_) {
+      RANKSIM_ASSERT(!is_awaiting_ && unfinished_transfers_ == 0);
       queue_.front()->on_start();
       steps_.emplace(schedule(*queue_.front(), *layout_, *job_));
     }
@@ -98,6 +101,7 @@ class SocketCommunicator final : public Communicator, public Pooled, private Pee
   }
 
   PeerLink& link_to(int peer, Lane lane) {
+    RANKSIM_ASSERT(peer >= 0 && peer < layout_->size() && peer != layout_->rank);
     const std::pair key(peer, lane);
     if (const auto found = links_.find(key); found != links_.end()) return found->second;
     PeerLink::Owner& owner = *this;
@@ -113,6 +117,7 @@ class SocketCommunicator final : public Communicator, public Pooled, private Pee
   /// False if the link has failed, and the group with it.
   bool pump(PeerLink& link) {
     unfinished_transfers_ -= link.pump();
+    RANKSIM_ASSERT(unfinished_transfers_ >= 0);
     const std::optional<Failure>& failure = link.failure();
     if (!failure) return true;
 
@@ -130,6 +135,7 @@ class SocketCommunicator final : public Communicator, public Pooled, private Pee
   }
 
   const Operation& most_urgent() const {
+    RANKSIM_ASSERT(!queue_.empty());
     return **std::ranges::min_element(queue_, {}, &Operation::deadline);
   }
 
@@ -161,6 +167,7 @@ class SocketCommunicator final : public Communicator, public Pooled, private Pee
   }
 
   void finish_front() {
+    RANKSIM_ASSERT(!queue_.empty());
     const Callback on_finish = queue_.front()->on_finish;
     queue_.pop_front();
     if (queue_.empty()) watch_deadline(never);
@@ -188,6 +195,7 @@ class SocketCommunicator final : public Communicator, public Pooled, private Pee
       if (link.is_busy()) link.reset_on_close();
     }
     close_links();
+    RANKSIM_ASSERT(links_.empty());
     steps_.reset();
     connector_->turn_away(layout_->id);
   }

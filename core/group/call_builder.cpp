@@ -4,6 +4,7 @@
 #include "core/group/overlap.hpp"
 #include "core/group/work_state.hpp"
 #include "core/numerics/reduction.hpp"
+#include "core/support/assert.hpp"
 #include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 #include "core/tensor/splits.hpp"
@@ -135,6 +136,7 @@ void CallBuilder::require_some(Tensors tensors) const {
 
 void CallBuilder::add_block(Side side, const TensorState& tensor, std::int64_t first,
                             std::int64_t count) {
+  RANKSIM_ASSERT(first >= 0 && count >= 0 && count <= tensor.count - first);
   const std::int64_t element_bytes = size_of(tensor.dtype);
   buffers(side).push_back({offset_by(tensor.data(), first * element_bytes), count});
   Extent extent = tensor.extent();
@@ -244,6 +246,7 @@ void CallBuilder::require_own_blocks_agree() {
 void CallBuilder::require_legal_overlap() {
   pooled::Vector<Extent>& inputs = extents_[input];
   pooled::Vector<Extent>& outputs = extents_[output];
+  RANKSIM_ASSERT(inputs.size() == call_.inputs.size() && outputs.size() == call_.outputs.size());
   if (outputs.size() + inputs.size() < 2) return;
 
   // In the in-place form, this rank's block is the same on both sides. It then counts as output.

@@ -5,6 +5,7 @@
 #include "core/group/batch_rules.hpp"
 #include "core/group/work_state.hpp"
 #include "core/platform/fault_hooks.hpp"
+#include "core/support/assert.hpp"
 #include "core/support/reject.hpp"
 
 namespace ranksim {
@@ -67,20 +68,25 @@ WorkState::~WorkState() {
 }
 
 void WorkState::Part::on_start() const {
+  RANKSIM_ASSERT(!finished && number > 0);
   work->context->emit(CallStarted{group->layout.id, number});
 }
 
 void WorkState::Part::before_data(const Call& call) {
+  RANKSIM_ASSERT(!finished && call.has_data());
   const RankContext& context = *work->context;
   if (FaultHooks* const faults = context.job().faults) faults->before_data(context.rank(), call);
   context.emit(DataTaken{group->layout.id, &call});
 }
 
 void WorkState::Part::after_data(const Call& call) {
+  RANKSIM_ASSERT(!finished && call.has_data());
   work->context->emit(DataDelivered{group->layout.id, &call});
 }
 
 void WorkState::Part::on_finish() {
+  RANKSIM_ASSERT(!finished);
+  RANKSIM_ASSERT(work->stage == Stage::issued && work->unfinished_parts > 0);
   finished = true;
   RankContext& context = *work->context;
   // A fault could not stop the program here, if that is finishing the call itself, as by an abort.
@@ -103,6 +109,7 @@ Work Dispatcher::issue(const Ref<GroupState>& group, Call call, const CallOption
   call.batch = in_batch() ? batch_start_ : call.serial;
   call.made_by = block_;
   call.block_terms = block_terms_;
+  RANKSIM_ASSERT(part.number == 0 && call.batch <= call.serial);
   part.operation.calls.push_back(std::move(call));
   if (options.timeout) part.limit_timeout(timeout);
   if (!in_batch()) launch(work);
@@ -150,6 +157,7 @@ CallOrdinal Dispatcher::count_call(Site site) {
 }
 
 void Dispatcher::launch(const Ref<WorkState>& work) {
+  RANKSIM_ASSERT(work->stage != WorkState::Stage::issued && !in_batch());
   const Exclusive exclusive(context_->platform());
   retired_.clear();
   const CallOrdinal ordinal =
@@ -164,6 +172,7 @@ void Dispatcher::launch(const Ref<WorkState>& work) {
   for (WorkState::Part& part : work->parts) {
     GroupState& group = *part.group;
     Operation& operation = part.operation;
+    RANKSIM_ASSERT(!operation.calls.empty() && group.communicator != nullptr);
     part.number = ++calls_issued_;
     operation.timeout = part.timeout.value_or(context_->options().timeout);
     const auto collectives = std::ranges::count_if(
@@ -183,6 +192,7 @@ void Dispatcher::launch(const Ref<WorkState>& work) {
 }
 
 void Dispatcher::retire(const WorkState& work) {
+  RANKSIM_ASSERT(work.unfinished_parts == 0 && work.position->get() == &work);
   if (known_failure_) {
     if (work.issue_time > *known_failure_ && !has_failed(work)) known_failure_.reset();
   } else if (unseen_failure_.get() == nullptr && has_failed(work)) {
@@ -217,6 +227,7 @@ void Dispatcher::limit(WorkState& work, const CallOptions& options) {
 }
 
 void Dispatcher::note_awaited(WorkState& work) {
+  RANKSIM_ASSERT(work.unfinished_parts == 0);
   for (WorkState::Part& part : work.parts) {
     if (std::exchange(part.awaited, true)) continue;
     context_->emit(CallAwaited{part.number});
@@ -283,6 +294,7 @@ void Dispatcher::note_known_failure() {
 
 void Dispatcher::raise_overlooked_failure() {
   if (!has_overlooked_it_) return;
+  RANKSIM_ASSERT(unseen_failure_.get() != nullptr);
   const Ref<WorkState> work = unseen_failure_;
   wait(*work, work->parts.front().operation.calls.front().site);
 }

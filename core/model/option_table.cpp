@@ -140,7 +140,8 @@ constexpr std::array option_table{
          .flag = "--patience",
          .is_for_tests = true,
          .help = "How long a rank may run, in real time, without a call.",
-         .if_unset = "30s; in a search of a scenario or a test, 5s"}),
+         .if_unset = "30s; in a search of a scenario or a test, 5s; on a real backend, the "
+                     "timeout, but at least 1min"}),
 
     option<&Options::cluster, &Cluster::ranks_per_host>(
         {.key = "cluster.ranks_per_host",

@@ -78,6 +78,7 @@ class Fiber::State : public detail::Pooled {
     void* host_fake_stack = nullptr;
     sanitizers::begin_stack_switch(&host_fake_stack, {stack_.data(), stack_.size()});
     if (own_ == nullptr) launch();
+    RANKSIM_ASSERT(own_ != nullptr && own_ != host_);
     own_->resume();
     if (finished_) fiber_.join();
     sanitizers::end_stack_switch(host_fake_stack);
@@ -86,6 +87,7 @@ class Fiber::State : public detail::Pooled {
   }
 
   void suspend() {
+    RANKSIM_ASSERT(!finished_ && context::active() == own_);
     suspended_frame_ = static_cast<std::byte*>(__builtin_frame_address(0));
     sanitizers::begin_stack_switch(&fake_stack_, host_stack_);
     host_->resume();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "core/support/assert.hpp"
 #include "core/support/deadline.hpp"
 
 namespace ranksim::emulator {
@@ -15,6 +16,7 @@ bool Conditions::Cut::separates(int from, int to) const {
 }
 
 void Conditions::cut(std::vector<int> ranks, bool one_way, Duration end) {
+  RANKSIM_ASSERT(std::ranges::is_sorted(ranks));
   cuts_.push_back({std::move(ranks), one_way, std::nullopt, end});
 }
 
@@ -55,6 +57,7 @@ bool Conditions::is_closed(Endpoint port, Duration now) const {
 }
 
 Duration last_retransmission(const Conditions::Path& path, Duration departure, Random& random) {
+  RANKSIM_ASSERT(path.change.loss < 1);
   // Linux's TCP_RTO_MIN and TCP_RTO_MAX.
   constexpr Duration timeout_max = std::chrono::seconds(120);
   Duration timeout = std::chrono::milliseconds(200);

@@ -2,6 +2,7 @@
 
 #include <ranksim/errors.hpp>
 
+#include "core/support/assert.hpp"
 #include "emulator/network/listener.hpp"
 
 namespace ranksim::emulator {
@@ -23,6 +24,7 @@ class Connection::Socket final : public detail::RawSocket, public detail::Pooled
   Socket& operator=(const Socket&) = delete;
 
   ~Socket() override {
+    RANKSIM_ASSERT(!end_->is_closed);
     watch({});
     end_->is_closed = true;
     if (resets_on_close_ || end_->node->is_dying || end_->incoming.has_unread()) {
@@ -45,6 +47,7 @@ class Connection::Socket final : public detail::RawSocket, public detail::Pooled
       return {end_->got_reset ? IoStatus::reset : IoStatus::would_block};
     }
     const std::size_t bytes = end_->incoming.read(data, maybe_cut_short(size));
+    RANKSIM_ASSERT(bytes <= size);
     if (End& writer = end_->peer(); std::exchange(writer.awaits_room, false)) {
       // The news that the window has opened takes a trip of its own.
       const Network& network = *connection_->network_;
@@ -61,6 +64,7 @@ class Connection::Socket final : public detail::RawSocket, public detail::Pooled
     if (connect_state() != ConnectState::connected) return {IoStatus::would_block};
     const std::size_t offered = data == nullptr ? size : maybe_cut_short(size);
     const std::size_t bytes = end_->outgoing().write(data, offered, more);
+    RANKSIM_ASSERT(bytes <= offered && offered <= size);
     end_->awaits_room = bytes == 0;
     return {bytes == 0 ? IoStatus::would_block : IoStatus::ok, bytes};
   }
@@ -116,6 +120,8 @@ Connection::End::End(Connection& owner, Endpoint at)
       notify_task(owner.network_->scheduler(), {}) {}
 
 void Connection::End::belong_to(Node& owner) {
+  RANKSIM_ASSERT(node == nullptr);
+  RANKSIM_ASSERT(owner.host == endpoint.host);
   node = &owner;
   notify_task.set_hold(owner.hold);
 }
@@ -184,6 +190,9 @@ void Connection::reset() {
 }
 
 void Connection::on_arrival(End& end, Kind kind) {
+  RANKSIM_ASSERT(&end == &client_ || &end == &server_);
+  RANKSIM_ASSERT(kind != Kind::syn || &end == &server_);
+  RANKSIM_ASSERT((kind != Kind::syn_ack && kind != Kind::refusal) || &end == &client_);
   switch (kind) {
     case Kind::syn: on_syn(); return;
     case Kind::syn_ack: end_connect(ConnectState::connected); return;
@@ -205,6 +214,7 @@ void Connection::on_arrival(End& end, Kind kind) {
 }
 
 void Connection::on_syn() {
+  RANKSIM_ASSERT(client_.node != nullptr && server_.node == nullptr);
   const Endpoint target = server_.endpoint;
   TcpListener* const listener = network_->conditions().is_closed(target, network_->now())
                                     ? nullptr
@@ -249,6 +259,7 @@ void Connection::on_syn() {
 }
 
 void Connection::retry_syn() {
+  RANKSIM_ASSERT(syn_retries_ <= syn_retries_max);
   if (syn_retries_++ == syn_retries_max) {
     end_connect(ConnectState::timed_out);
   } else {
@@ -257,6 +268,7 @@ void Connection::retry_syn() {
 }
 
 void Connection::end_connect(ConnectState state) {
+  RANKSIM_ASSERT(state != ConnectState::connecting);
   state_ = state;
   client_.notify_at(network_->now());
 }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/support/assert.hpp"
+
 namespace ranksim::emulator {
 namespace {
 
@@ -40,6 +42,7 @@ std::size_t Flow::write(const std::byte* data, std::size_t size, bool more) {
                                  std::min(packet_bytes_max, taken - done)));
     }
   }
+  RANKSIM_ASSERT(taken <= size);
   buffered_ += taken;
 
   corked_ += taken;
@@ -52,6 +55,7 @@ std::size_t Flow::write(const std::byte* data, std::size_t size, bool more) {
 }
 
 void Flow::signal(Segment::Kind kind) {
+  RANKSIM_ASSERT(kind != Segment::Kind::data && kind != Segment::Kind::blank);
   unsent_.push(Segment::make(kind));
   transmit();
 }
@@ -59,18 +63,21 @@ void Flow::signal(Segment::Kind kind) {
 void Flow::transmit() {
   corked_ = 0;
   if (!unsent_.empty() && network_->now() >= next_departure_) {
+    RANKSIM_ASSERT(from_ != nullptr);
     SegmentQueue packet;
     std::size_t bytes = 0;
     while (!unsent_.empty() && bytes < packet_bytes_max) {
       bytes += unsent_.front().size;
       packet.push(unsent_.pop());
     }
+    RANKSIM_ASSERT(bytes == 0 || to_ != nullptr);
     next_departure_ = bytes == 0
                           ? network_->now()
                           : network_->transmit(*from_, *to_, static_cast<std::int64_t>(bytes));
     // Jitter never reorders a stream.
     last_arrival_ =
         std::max(last_arrival_, network_->draw_arrival(*from_, to_host_, to_, next_departure_));
+    RANKSIM_ASSERT(next_departure_ >= network_->now() && last_arrival_ >= next_departure_);
     if (in_flight_.empty()) {
       deliver_task_.set_leads(&packet.front(), reader_);
       deliver_task_.run_at(last_arrival_);
@@ -105,6 +112,7 @@ void Flow::deliver() {
       bytes += in_flight_.front().size;
       arrived_.push(in_flight_.pop());
     }
+    RANKSIM_ASSERT(to_ != nullptr);
     network_->emit(to_->rank, detail::PacketArrived{from_->rank, static_cast<std::int64_t>(bytes)});
     receiver_->on_arrival(Segment::Kind::data);
   }
@@ -115,6 +123,7 @@ std::size_t Flow::read(std::byte* data, std::size_t size) {
   std::size_t done = 0;
   while (done < size && !arrived_.empty()) {
     const Segment& segment = arrived_.front();
+    RANKSIM_ASSERT(segment.is_payload() && front_read_ <= segment.size);
     const std::size_t piece = std::min(size - done, segment.size - front_read_);
     if (data != nullptr && segment.kind == Segment::Kind::data) {
       std::memcpy(data + done, segment.bytes() + front_read_, piece);
@@ -128,6 +137,7 @@ std::size_t Flow::read(std::byte* data, std::size_t size) {
       front_read_ = 0;
     }
   }
+  RANKSIM_ASSERT(done <= size && done <= buffered_);
   buffered_ -= done;
   return done;
 }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <climits>
 
+#include "core/support/assert.hpp"
+
 namespace ranksim::emulator {
 namespace {
 
@@ -21,6 +23,7 @@ int ephemeral_port(int index) { return ephemeral_first + (index % ephemeral_coun
 
 Duration Wire::carry(Duration now, Duration packet_time, bool is_bulk) {
   using detail::after;
+  RANKSIM_ASSERT(packet_time >= Duration::zero());
   free_time_ = after(std::max(now, free_time_), packet_time);
   if (is_bulk) return bulk_end_ = free_time_;
   const Duration start = std::max(now, ordinary_end_);

@@ -4,6 +4,8 @@
 
 #include <ranksim/errors.hpp>
 
+#include "core/support/assert.hpp"
+
 namespace ranksim::emulator {
 
 using detail::PortUsed;
@@ -14,11 +16,13 @@ TcpListener::TcpListener(Network& network, Node& node, int port, int backlog)
       port_(claim(port)),
       backlog_(std::min(backlog, network.cluster().backlog)),
       notify_task_(network.scheduler(), {}, &node.hold) {
+  RANKSIM_ASSERT(port_ > 0 && !network.host(node.host).is_in_use(port_));
   network.host(node.host).bind(port_, *this);
   report(PortUsed::What::listening, port_, node.rank);
 }
 
 TcpListener::~TcpListener() {
+  RANKSIM_ASSERT(network_->host(node_->host).listener_at(port_) == this);
   network_->host(node_->host).unbind(port_);
   report(PortUsed::What::closed, port_, node_->rank);
   for (const auto& socket : queue_) socket->reset_on_close();
@@ -52,6 +56,7 @@ std::unique_ptr<detail::RawSocket> TcpListener::accept() {
 }
 
 void TcpListener::enqueue(std::unique_ptr<detail::RawSocket> socket) {
+  RANKSIM_ASSERT(socket != nullptr && !is_full());
   queue_.push_back(std::move(socket));
   if (notify_task_.has_action()) notify_task_.run_now();
 }

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "core/support/assert.hpp"
 #include "core/support/random_streams.hpp"
 #include "core/support/text.hpp"
 #include "emulator/network/listener.hpp"
@@ -32,6 +33,7 @@ Network::Network(const Options& options, std::uint64_t seed, Scheduler& schedule
       events_(&events),
       style_(Style::of(options, seed)),
       hosts_(static_cast<std::size_t>((options.ranks - 1) / cluster_.ranks_per_host) + 2) {
+  RANKSIM_ASSERT(options.ranks >= 1 && cluster_.ranks_per_host >= 1);
   if (style_.has_priorities) priorities_.emplace(options, seed, scheduler, events);
   nodes_.reserve(static_cast<std::size_t>(options.ranks) + 1);
   for (int rank = 0; rank < options.ranks; ++rank) {
@@ -55,6 +57,7 @@ std::optional<int> Network::resolve(std::string_view name, int from_host) const 
 }
 
 Duration Network::transmit(Node& from, Node& to, std::int64_t bytes) {
+  RANKSIM_ASSERT(bytes > 0);
   const bool is_local = from.host == to.host;
   Uplink& source = is_local ? from.local_uplink : host(from.host).uplink;
   Uplink& target = is_local ? to.local_uplink : host(to.host).uplink;
@@ -67,6 +70,7 @@ Duration Network::transmit(Node& from, Node& to, std::int64_t bytes) {
   const double bandwidth = link_between(from.host, to.host).bandwidth;
   const Duration end =
       std::max(carry(source.outbound, bandwidth), carry(target.inbound, bandwidth));
+  RANKSIM_ASSERT(bandwidth > 0 && end >= now());
   Conditions::Path* const path = conditions_.degraded_path(from.rank, to.rank, now());
   if (path == nullptr || !path->change.bandwidth) return end;
   Wire& wire = from.rank == path->ranks[0] ? path->wires.outbound : path->wires.inbound;
@@ -75,6 +79,7 @@ Duration Network::transmit(Node& from, Node& to, std::int64_t bytes) {
 }
 
 Duration Network::draw_arrival(Node& from, int to_host, const Node* to, Duration departure) {
+  RANKSIM_ASSERT(departure >= now());
   Duration latency = link_between(from.host, to_host).latency;
   const Conditions::Path* const path =
       to == nullptr ? nullptr : conditions_.degraded_path(from.rank, to->rank, now());
@@ -96,6 +101,7 @@ Duration Network::draw_latency(Node& from, int to_host) const {
 }
 
 Duration Network::with_jitter(Duration latency, Node& from) const {
+  RANKSIM_ASSERT(latency >= Duration::zero());
   const double jitter_max = (cluster_.jitter.share * static_cast<double>(latency.count())) +
                             static_cast<double>(cluster_.jitter.time.count());
   return detail::after(latency, detail::from_nanoseconds(jitter_max * from.jitter.uniform()));

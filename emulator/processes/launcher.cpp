@@ -2,6 +2,7 @@
 
 #include "core/engine/socket_communicator.hpp"
 #include "core/platform/device.hpp"
+#include "core/support/assert.hpp"
 #include "emulator/network/listener.hpp"
 
 namespace ranksim::emulator {
@@ -65,6 +66,7 @@ Endpoint Launcher::program_store() const {
 }
 
 void Launcher::start_processes() {
+  RANKSIM_ASSERT(processes_.empty() && simulation_.ranks_running == 0);
   for (int rank = 0; rank < simulation_.job.options->ranks; ++rank)
     processes_.emplace_back(simulation_, rank);
 }
@@ -82,6 +84,8 @@ void Launcher::ask_for_next_round() {
 }
 
 void Launcher::schedule_restart() {
+  RANKSIM_ASSERT(!restart_task_.is_scheduled());
+  RANKSIM_ASSERT(restarts_made_ <= simulation_.job.options->restarts);
   restart_task_.set_action(Callback::to<&Launcher::kill_processes>(this));
   restart_task_.run_at(detail::after(network_->now(), monitor_interval));
 }

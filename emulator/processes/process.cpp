@@ -46,6 +46,7 @@ Process::Process(Simulation& simulation, int rank)
                    &node_->hold),
       kill_task_(simulation.network->scheduler(), Callback::to<&Process::kill>(this)),
       runner_(simulation.network->priorities(), resume_task_) {
+  RANKSIM_ASSERT(node_->rank == rank);
   fiber_.emplace(simulation.stacks->stack(rank), Callback::to<&Process::run_program>(this));
   ++simulation.ranks_running;
   const auto skew_max =
@@ -62,6 +63,7 @@ Process::~Process() {
 }
 
 void Process::give_up_on() {
+  RANKSIM_ASSERT(!counts_as_running_ || simulation_->ranks_running > 0);
   if (std::exchange(counts_as_running_, false)) --simulation_->ranks_running;
 }
 
@@ -121,6 +123,7 @@ void Process::kill() {
 void Process::resume() {
   if (!fiber_ || runner_.must_wait(node_->rank)) return;
   is_parked_ = false;
+  RANKSIM_ASSERT(!node_->hold.is_held());
   simulation_->catcher->enter(node_->rank, &*fiber_);
   RankContext::set_current(&context_);
   fiber_->resume();
@@ -142,6 +145,7 @@ void Process::park(Duration deadline) {
 }
 
 void Process::unpark() {
+  RANKSIM_ASSERT(!is_parked_ || fiber_.has_value());
   if (is_parked_) resume_task_.run_now();
 }
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/model/options.hpp"
+#include "core/support/assert.hpp"
 #include "core/support/random_streams.hpp"
 
 namespace ranksim::emulator {
@@ -70,9 +71,11 @@ void Priorities::demote(Runner& runner) {
   }
   laggards_.push_back(
       {&runner, priority, Duration(longest.count() >> halvings), tasks_per_laggard_});
+  RANKSIM_ASSERT(laggards_.size() <= laggards_max);
 }
 
 Duration Priorities::end_of_wait(const Laggard& laggard) const {
+  RANKSIM_ASSERT(laggard.waiting_since != never);
   if (laggard.tasks_left == 0 || task_budget_ == 0) return laggard.waiting_since;
   return laggard.waiting_since + std::min(laggard.allowance, time_budget_ - time_spent_);
 }
@@ -94,6 +97,7 @@ bool Priorities::must_wait(Runner& runner, int rank, std::optional<int> packets_
     return true;
   }
   const Duration waited = now - std::exchange(laggard->waiting_since, never);
+  RANKSIM_ASSERT(waited >= Duration::zero());
   laggard->allowance -= waited;
   time_spent_ += waited;
   if (is_spent) laggards_.erase(laggard);

@@ -5,6 +5,7 @@
 namespace ranksim::emulator {
 
 void Hold::release() {
+  RANKSIM_ASSERT(holders_ > 0);
   if (--holders_ > 0) return;
   while (!due_.empty()) due_.back()->run_now();
 }
@@ -16,12 +17,15 @@ void Task::run_at(Duration time) {
   if (is_due) {
     scheduler_->add_ready(*this);
   } else if (time != detail::never) {
+    RANKSIM_ASSERT(state_ == State::idle);
     scheduler_->timed_.add(*this, time);
     state_ = State::timed;
   }
 }
 
 void Task::withdraw() {
+  RANKSIM_ASSERT(state_ != State::idle);
+  RANKSIM_ASSERT(state_ != State::held || hold_ != nullptr);
   if (state_ == State::timed) {
     scheduler_->timed_.remove(*this);
     state_ = State::idle;
@@ -34,9 +38,11 @@ void Scheduler::run_next() {
   if (ready_.empty()) {
     RANKSIM_ASSERT(timed_.size() > 0);
     timed_.advance([this](TimerWheel::Timer& due) { add_ready(static_cast<Task&>(due)); });
+    RANKSIM_ASSERT(!ready_.empty());
     prefetch_next_task();
   }
   Task& task = *ready_[ready_.size() == 1 ? 0 : random_.below(ready_.size())];
+  RANKSIM_ASSERT(task.state_ == Task::State::ready);
   unlist(task, ready_);
   if (task.hold_ != nullptr && task.hold_->is_held()) {
     enlist(task, task.hold_->due_, Task::State::held);
@@ -67,12 +73,14 @@ void Scheduler::prefetch_next_task() const {
 }
 
 void Scheduler::enlist(Task& task, std::vector<Task*>& list, Task::State state) {
+  RANKSIM_ASSERT(task.state_ == Task::State::idle || task.state_ == Task::State::timed);
   task.state_ = state;
   task.place_ = static_cast<std::uint32_t>(list.size());
   list.push_back(&task);
 }
 
 void Scheduler::unlist(Task& task, std::vector<Task*>& list) {
+  RANKSIM_ASSERT(task.place_ < list.size() && list[task.place_] == &task);
   Task* const last = list.back();
   last->place_ = task.place_;
   list[task.place_] = last;

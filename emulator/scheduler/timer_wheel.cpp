@@ -1,10 +1,14 @@
 #include "emulator/scheduler/timer_wheel.hpp"
 
+#include "core/support/assert.hpp"
+
 namespace ranksim::emulator {
 
 void TimerWheel::remove(Timer& timer) {
   constexpr std::size_t gaps_ignored = 64;
   Slot& slot = slots_[timer.slot_];
+  RANKSIM_ASSERT(size_ > 0 && slot.gaps < slot.entries.size());
+  RANKSIM_ASSERT(timer.index_ < slot.entries.size() && slot.entries[timer.index_].timer == &timer);
   --size_;
   if (next_ && next_->timer == &timer) next_.reset();
   if (slot.entries.size() == slot.gaps + 1) {
@@ -19,6 +23,7 @@ void TimerWheel::remove(Timer& timer) {
 
 void TimerWheel::close_gaps(Slot& slot) {
   std::erase_if(slot.entries, [](const Entry& entry) { return entry.timer == nullptr; });
+  RANKSIM_ASSERT(!slot.entries.empty());
   slot.gaps = 0;
   std::uint32_t index = 0;
   for (const Entry& entry : slot.entries) entry.timer->index_ = index++;
@@ -30,6 +35,7 @@ TimerWheel::Entry TimerWheel::find_next() const {
   for (const Entry& entry : slots_[first_slot()].entries) {
     if (entry.time < next.time && entry.timer != nullptr) next = entry;
   }
+  RANKSIM_ASSERT(next.timer != nullptr && next.time > now_);
   return next;
 }
 

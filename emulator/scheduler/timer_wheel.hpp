@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 
+#include "core/support/assert.hpp"
 #include "core/support/deadline.hpp"
 #include "core/support/pool.hpp"
 
@@ -50,6 +51,7 @@ class TimerWheel {
   /// due, and calls `on_due(timer)` in the order in which they were added. That must not add any.
   template <class OnDue>
   void advance(OnDue on_due) {
+    RANKSIM_ASSERT(size_ > 0 && next().time > now_);
     now_ = next().time;
     next_.reset();
     const std::uint32_t first = first_slot();
@@ -101,6 +103,7 @@ class TimerWheel {
 inline void TimerWheel::place(const Entry& entry) {
   const auto time = static_cast<std::uint64_t>(entry.time.count());
   const std::uint64_t difference = time ^ static_cast<std::uint64_t>(now_.count());
+  RANKSIM_ASSERT(entry.time > now_);
   const auto level = static_cast<std::uint32_t>(63 - std::countl_zero(difference)) / digit_bits;
   const auto digit = static_cast<std::uint32_t>(time >> (level * digit_bits)) % slots_per_level;
   const std::uint32_t slot = (level * slots_per_level) + digit;
@@ -117,6 +120,7 @@ inline void TimerWheel::place(const Entry& entry) {
 }
 
 inline void TimerWheel::add(Timer& timer, Duration time) {
+  RANKSIM_ASSERT(time > now_ && time != detail::never);
   place({time, &timer});
   ++size_;
   if (next_ && time < next_->time) next_ = {time, &timer};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/support/assert.hpp"
 #include "core/support/text.hpp"
 #include "core/tensor/tensor_state.hpp"
 #include "harness/checks/incidents.hpp"
@@ -33,6 +34,7 @@ struct Borrowing {
 };
 
 std::string bytes_of(const Extent& used, const Loan& loan) {
+  RANKSIM_ASSERT(used.begin < loan.extent.end && loan.extent.begin < used.end);
   const auto offset = [&](std::uintptr_t address) {
     return std::clamp(address, loan.extent.begin, loan.extent.end) - loan.extent.begin;
   };
@@ -131,8 +133,10 @@ class BufferRaceCheck final : public Check {
     const Call& call = *issued.call;
     PendingCall pending = moment.job.summarise(call, issued.group);
     pending.number = issued.number;
+    RANKSIM_ASSERT(rank.unawaited.empty() || rank.unawaited.rbegin()->first <= issued.number);
     rank.unawaited.try_emplace(rank.unawaited.end(), issued.number, pending);
     rank.unawaited_by_group.emplace(issued.group, issued.number);
+    RANKSIM_ASSERT(rank.unawaited.size() == rank.unawaited_by_group.size());
     std::vector<Loan> loans;
     const auto add = [&](std::span<const Tensor> tensors, bool is_output) {
       for (const Tensor& tensor : tensors) {
@@ -192,6 +196,7 @@ class BufferRaceCheck final : public Check {
   static void end_loans(Borrowing& rank, CallNumber number) {
     if (const auto call = rank.unawaited.extract(number))
       rank.unawaited_by_group.erase({call.mapped().group, number});
+    RANKSIM_ASSERT(rank.unawaited.size() == rank.unawaited_by_group.size());
     rank.running.erase(number);
     rank.loans.end(number);
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/support/assert.hpp"
 #include "core/support/text.hpp"
 #include "harness/checks/table.hpp"
 
@@ -37,6 +38,7 @@ class DifferentLinesCheck final : public Check {
       if (line == lines.end()) line = lines.insert(line, {issuer.site, {}});
       line->ranks.push_back(issuer.rank);
     }
+    RANKSIM_ASSERT(lines.size() >= 2);
     note(moment, *issued, lines);
   }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/numerics/convert.hpp"
+#include "core/support/assert.hpp"
 #include "core/support/hash.hpp"
 #include "core/support/text.hpp"
 #include "harness/checks/table.hpp"
@@ -92,6 +93,7 @@ class DivergenceCheck final : public Check {
                          format_list(right.shape), right.rank);
     }
     const auto byte = std::ranges::mismatch(left.bytes, right.bytes).in1 - left.bytes.begin();
+    RANKSIM_ASSERT(left.bytes.size() == right.bytes.size() && byte < std::ssize(left.bytes));
     const std::int64_t element = byte / size_of(left.dtype);
     const auto value_in = [&](const Output& sample) {
       return format_scalar(
@@ -118,6 +120,8 @@ class DivergenceCheck final : public Check {
   void judge(Comparison& comparison, const std::string& group_name) {
     if (comparison.samples.size() < 2 || (first_ && first_->order < comparison.first_differed))
       return;
+    RANKSIM_ASSERT(comparison.holders_by_hash.size() >= 2);
+    RANKSIM_ASSERT(comparison.offers.size() == comparison.sites.size());
     std::vector<std::vector<int>> sides;
     sides.reserve(comparison.holders_by_hash.size());
     for (auto& [hash, holders] : comparison.holders_by_hash) sides.push_back(std::move(holders));
@@ -134,6 +138,7 @@ class DivergenceCheck final : public Check {
     const auto culprits_offer = std::ranges::find_if(comparison.offers, [&](auto offer) {
       return std::ranges::binary_search(first_->finding.culprits, offer.first);
     });
+    RANKSIM_ASSERT(culprits_offer != comparison.offers.end());
     first_->finding.event = culprits_offer->second + 1;
     if (!comparison.is_of_hashes) return;
     first_->finding.message =

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "core/model/remark.hpp"
+#include "core/support/assert.hpp"
 #include "core/support/text.hpp"
 #include "harness/checks/serial_run.hpp"
 #include "harness/checks/table.hpp"
@@ -51,6 +52,7 @@ class GroupOrderCheck final : public Check {
       if (calls_.backlog() <
           backlog_for_a_look_ + (4 * static_cast<std::size_t>(moment.job.size())))
         return;
+      RANKSIM_ASSERT(calls_.backlog() > backlog_for_a_look_);
       backlog_for_a_look_ = 2 * calls_.backlog();
       look_for_a_cycle(moment.job);
     }
@@ -98,6 +100,7 @@ class GroupOrderCheck final : public Check {
 
   /// Some ranks have issued each of the cycle before the next.
   Verdict describe(const std::vector<const Meeting*>& cycle, const JobState& job) const {
+    RANKSIM_ASSERT(cycle.size() >= 2);
     constexpr std::size_t shown_max = 4;
     Verdict verdict{.finding = {.kind = "group_order"}};
     Finding& finding = verdict.finding;

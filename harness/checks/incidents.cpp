@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/support/assert.hpp"
 #include "core/support/text.hpp"
 
 namespace ranksim::harness {
@@ -23,6 +24,7 @@ void Incidents::add(std::string_view kind, Severity severity, Verdict::Role role
 void Incidents::conclude(std::vector<Verdict>& verdicts) {
   for (auto& [key, entry] : entries_) {
     Finding& finding = entry.verdict.finding;
+    RANKSIM_ASSERT(!entry.first_by_rank.empty());
     // The lowest rank speaks for all, so that the message does not depend on the seed.
     const std::string headline = entry.first_by_rank.begin()->second.note;
     std::vector<int> speakers;
@@ -35,6 +37,7 @@ void Incidents::conclude(std::vector<Verdict>& verdicts) {
       finding.sites.push_back(std::move(site));
     }
     finding.sites.insert(finding.sites.end(), entry.related.begin(), entry.related.end());
+    RANKSIM_ASSERT(!speakers.empty());
     finding.message = detail::format_ranks(speakers) + ": " + headline;
     verdicts.push_back(std::move(entry.verdict));
   }

@@ -1,5 +1,6 @@
 #include "harness/checks/loans.hpp"
 
+#include "core/support/assert.hpp"
 #include "core/support/hash.hpp"
 #include "core/tensor/tensor_state.hpp"
 
@@ -16,6 +17,7 @@ const Loan* older_of(const Loan* known, const Loan& other) {
 
 void Loans::add(Loan loan) {
   if (loan.extent.begin == loan.extent.end) return;
+  RANKSIM_ASSERT(loan.extent.begin < loan.extent.end && loan.tensor != nullptr);
   loan.serial = ++loans_made_;
   Holding& holding = holdings_of(loan).at(loan.extent, loan.call.group);
   const Loan& kept = holding.loans.emplace_hint(holding.loans.end(), loan.serial, loan)->second;
@@ -27,6 +29,7 @@ void Loans::end(CallNumber number) {
   while (const auto entry = by_call_.extract(number)) {
     const Loan loan = *entry.mapped();
     Holding& holding = holdings_of(loan).at(loan.extent, loan.call.group);
+    RANKSIM_ASSERT(holding.loans.contains(loan.serial));
     holding.loans.erase(loan.serial);
     if (!holding.loans.empty()) continue;
     summed_.erase(&holding);
@@ -38,6 +41,7 @@ void Loans::end(CallNumber number) {
 const Loan* Loans::find_rival(const Extent& extent, bool is_write, const Loan* by) {
   const Loan* rival = nullptr;
   const auto consider = [&](GroupId group, const Holding& holding) {
+    RANKSIM_ASSERT(!holding.loans.empty());
     // Calls on one group run in order, but those of one batch do not.
     if (by == nullptr || by->call.group != group) {
       rival = older_of(rival, holding.loans.begin()->second);
@@ -51,6 +55,7 @@ const Loan* Loans::find_rival(const Extent& extent, bool is_write, const Loan* b
 }
 
 std::optional<std::uint64_t> Loans::checksum_of(const Holding& holding) const {
+  RANKSIM_ASSERT(!holding.loans.empty());
   const Loan& newest = holding.loans.rbegin()->second;
   if (newest.call.number <= given_up_through_) return std::nullopt;
   const TensorState& tensor = *newest.tensor;
@@ -70,6 +75,7 @@ void Loans::take_missing_checksums() {
   for (Holding* const holding : std::exchange(unsummed_, {})) {
     const std::optional<std::uint64_t> checksum = checksum_of(*holding);
     if (!checksum) continue;
+    RANKSIM_ASSERT(!summed_.contains(holding));
     holding->checksum = *checksum;
     summed_.insert(holding);
   }

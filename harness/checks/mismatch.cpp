@@ -5,6 +5,7 @@
 #include <set>
 #include <tuple>
 
+#include "core/support/assert.hpp"
 #include "core/support/text.hpp"
 #include "harness/checks/call_terms.hpp"
 #include "harness/checks/table.hpp"
@@ -110,6 +111,7 @@ std::optional<Finding> compare_terms(const Arguments& arguments, const std::stri
   }
   if (values.size() > values_shown_max) finding.message += "; and more";
   finding.culprits = outvoted(sides);
+  RANKSIM_ASSERT(!finding.culprits.empty());
   if (difference == Respect::count) {
     finding.help = "agree on the count first, say by an all_reduce with max, and pad to it";
   } else if (difference == Respect::dtype) {
@@ -200,6 +202,8 @@ class MismatchCheck final : public Check {
     const auto* issued = moment.live_call();
     if (issued == nullptr) return;
     const Call& call = *issued->call;
+    RANKSIM_ASSERT(moment.pairing != nullptr &&
+                   moment.pairing->issuers.back().rank == moment.event.rank);
     const Issuer& issuer = moment.pairing->issuers.back();
     const CallKey& key = moment.pairing->key;
     auto& arguments = moment.pairing->slot<Arguments>(this);
@@ -257,6 +261,7 @@ class MismatchCheck final : public Check {
 
   /// After one mismatch the ranks are out of step, and more follow from it.
   void judge(const CallKey& key, const Arguments& arguments, const JobState& job) {
+    RANKSIM_ASSERT(!arguments.sides.empty());
     if (arguments.sides.size() == 1 && arguments.counts_by_group_rank.empty()) return;
     const auto earlier = firsts_.find(key.group);
     if (earlier != firsts_.end() && earlier->second.verdict.order <= arguments.order) return;
@@ -270,6 +275,7 @@ class MismatchCheck final : public Check {
     std::optional<Finding> finding = compare_terms(arguments, subject, job);
     if (!finding) finding = compare_pair_counts(arguments, subject);
     if (!finding) return;
+    RANKSIM_ASSERT(!finding->culprits.empty() && finding->sites.size() >= finding->culprits.size());
     std::vector<int> callers;
     for (const FindingSite& site : finding->sites) callers.push_back(site.rank);
     finding->victims = without(sorted_set(std::move(callers)), finding->culprits);

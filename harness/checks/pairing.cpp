@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "core/support/assert.hpp"
 #include "core/support/text.hpp"
 #include "core/tensor/tensor_state.hpp"
 #include "harness/checks/table.hpp"
@@ -36,6 +37,8 @@ class PairingCheck final : public Check {
     const auto* issued = moment.live_call();
     if (issued == nullptr) return;
     const Call& call = *issued->call;
+    RANKSIM_ASSERT(moment.pairing != nullptr &&
+                   moment.pairing->issuers.back().rank == moment.event.rank);
     Pairing& pairing = *moment.pairing;
     const CallKey& key = pairing.key;
     if (first_) {
@@ -72,6 +75,7 @@ class PairingCheck final : public Check {
  private:
   /// For a later collective with the first one's group and root.
   void note_later_use(int rank, const Call& call) {
+    RANKSIM_ASSERT(first_.has_value() && sides_.size() >= 2);
     for (const Tensor& tensor : own_tensors(call)) {
       const std::string& label = Access::state(tensor)->label;
       const auto side = sides_.find(label);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/support/assert.hpp"
 #include "core/support/text.hpp"
 #include "harness/checks/skips.hpp"
 #include "harness/checks/table.hpp"
@@ -53,6 +54,7 @@ class StallCheck final : public Check {
 
   void conclude(const JobState& job, std::vector<Verdict>& verdicts) override {
     for (Trouble& trouble : troubles_) {
+      RANKSIM_ASSERT(!trouble.scenes.empty());
       Scene& first = trouble.scenes.back();
       if (first.origin.is_vain_wait()) first.wait_graph.add_late_providers(job.keys());
       Verdict verdict{explain(trouble, job), Verdict::Role::stall, first.origin.order};
@@ -129,6 +131,7 @@ class StallCheck final : public Check {
       return !std::ranges::binary_search(lost, site.rank);
     });
     finding.sites = std::move(wait_graph.sites);
+    RANKSIM_ASSERT(!losses_.empty());
     const auto last_loss =
         std::ranges::max_element(losses_, {}, [](auto each) { return each.second; });
     verdicts.push_back({std::move(finding), Verdict::Role::independent, last_loss->second});

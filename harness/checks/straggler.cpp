@@ -4,6 +4,7 @@
 #include <array>
 #include <numeric>
 
+#include "core/support/assert.hpp"
 #include "core/support/text.hpp"
 #include "harness/checks/table.hpp"
 
@@ -66,6 +67,7 @@ class StragglerCheck final : public Check {
 
   void conclude(const JobState& job, std::vector<Verdict>& verdicts) override {
     if (sheets_.size() < 2 || !job.all_returned()) return;
+    RANKSIM_ASSERT(std::ssize(sheets_) == job.size());
     std::vector<TimeSheet> ranked = sheets_;
     const auto middle = ranked.begin() + ((std::ssize(ranked) - 1) / 2);
     std::ranges::nth_element(ranked, middle, {}, [](const TimeSheet& sheet) {
@@ -79,6 +81,7 @@ class StragglerCheck final : public Check {
     Duration slowest{};
     for (int rank = 0; rank < job.size(); ++rank) {
       const TimeSheet& sheet = sheets_[static_cast<std::size_t>(rank)];
+      RANKSIM_ASSERT(sheet.in_pauses() <= sheet.computing);
       const Duration work = sheet.computing - sheet.in_pauses();
       // A rank with more steps, which are no slower, has another job, as a server has.
       if (sheet.mean_step() / slowness_min < usual.mean_step() ||

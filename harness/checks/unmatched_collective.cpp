@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "core/support/assert.hpp"
 #include "core/support/text.hpp"
 #include "harness/checks/table.hpp"
 
@@ -43,6 +44,7 @@ class UnmatchedCollectiveCheck final : public Check {
       for (const int member : members) {
         const Membership* const membership = job.membership(member, group);
         const std::int64_t issued = membership == nullptr ? 0 : membership->collectives.issued;
+        RANKSIM_ASSERT(issued <= latest.call.sequence);
         (issued == latest.call.sequence ? came : absent).push_back(member);
       }
       if (absent.empty()) continue;

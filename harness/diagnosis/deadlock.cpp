@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "core/support/assert.hpp"
 #include "core/support/text.hpp"
 #include "harness/diagnosis/digraph.hpp"
 #include "harness/diagnosis/inquiry.hpp"
@@ -79,6 +80,7 @@ class Cycles {
           obstacle_of(vertex < ranks_ ? cycle_[(step + 1) % cycle_.size()] : vertex);
       if (std::ranges::count(pivots, obstacle, &Pivot::obstacle) > 0) continue;
       const auto place = std::ranges::find(cycle, obstacle);
+      RANKSIM_ASSERT(place != cycle.end());
       pivots.push_back({obstacle, place == cycle.begin() ? cycle.back() : *(place - 1)});
     }
     return pivots;
@@ -110,6 +112,7 @@ std::vector<int> awaited_by(const Obstacle& obstacle) {
 }
 
 std::string describe_cycle(const std::vector<const Obstacle*>& cycle) {
+  RANKSIM_ASSERT(!cycle.empty());
   constexpr std::size_t shown_max = 4;
   std::string path;
   std::string waits;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/support/assert.hpp"
 #include "core/support/text.hpp"
 #include "harness/diagnosis/inquiry.hpp"
 
@@ -22,6 +23,7 @@ void add_delays(Finding& finding, Duration from, Duration to, const JobState& jo
 }
 
 Finding late_rank(const Obstacle& obstacle, std::vector<int> busy, const Inquiry& inquiry) {
+  RANKSIM_ASSERT(!busy.empty() && std::ranges::is_sorted(busy));
   Finding finding{.kind = "late_rank",
                   .message = fmt::format("{} until the timeout, while {} {} still busy",
                                          obstacle.describe(obstacle.waiters), format_ranks(busy),

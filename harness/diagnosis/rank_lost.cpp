@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "core/support/assert.hpp"
 #include "core/support/text.hpp"
 #include "harness/diagnosis/inquiry.hpp"
 
@@ -14,9 +15,7 @@ using Obstacle = WaitGraph::Obstacle;
 using State = WaitGraph::State;
 
 std::string effect_on(const Obstacle& obstacle) {
-  if (obstacle.is_call())
-    return fmt::format(", so {} cannot finish",
-                       obstacle.name.substr(std::string_view("in ").size()));
+  if (obstacle.is_call()) return fmt::format(", so {} cannot finish", obstacle.subject);
   return fmt::format(", while {}", obstacle.describe(obstacle.waiters));
 }
 
@@ -36,7 +35,7 @@ Explanation explain_by_healed_loss(const Inquiry& inquiry) {
           .kind = "rank_lost",
           .message = fmt::format("{} stood still for {}, too long for those that wait {}",
                                  format_ranks(fired.ranks),
-                                 format_duration(fired.end - fired.began), obstacle->name),
+                                 format_duration(fired.end - fired.began), obstacle->name()),
           .culprits = fired.ranks,
           .faults = {fired.fault}};
     }
@@ -48,6 +47,7 @@ Explanation explain_by_healed_loss(const Inquiry& inquiry) {
 
 Finding rank_lost(const std::vector<int>& ranks, std::string_view effect,
                   const WaitGraph& wait_graph, const JobState& job) {
+  RANKSIM_ASSERT(!ranks.empty());
   std::set<std::size_t> faults;
   for (const int rank : ranks) faults.insert(wait_graph.lost_to.at(rank));
   Finding finding{.kind = "rank_lost"};
@@ -59,6 +59,7 @@ Finding rank_lost(const std::vector<int>& ranks, std::string_view effect,
     if (fired.accident.empty()) finding.faults.push_back(fired.fault);
   }
 
+  RANKSIM_ASSERT(finding.culprits.size() >= faults.size());
   const FiredFault& first = job.faults()[*faults.begin()];
   const std::string subject = format_ranks(finding.culprits);
   const std::string what = faults.size() > 1 ? subject + " were lost, the first"

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/support/assert.hpp"
 #include "core/support/text.hpp"
 #include "harness/diagnosis/inquiry.hpp"
 
@@ -31,6 +32,7 @@ FindingSite last_site_of(int rank, const JobState& job) {
 
 Finding unmatched_call(const Obstacle& obstacle, const std::vector<int>& callers,
                        const std::vector<int>& leavers, const JobState& job) {
+  RANKSIM_ASSERT(!leavers.empty() && std::ranges::is_sorted(leavers));
   Finding finding{.kind = "unmatched_call",
                   .message = fmt::format("{}, but {} ended without {}", obstacle.describe(callers),
                                          format_ranks(leavers),
@@ -68,6 +70,7 @@ class Witnesses {
 /// that is stuck elsewhere is against the callers only if it is them that it waits for.
 Finding unmatched_collective(const Obstacle& obstacle, const std::vector<int>& ended,
                              const JobState& job) {
+  RANKSIM_ASSERT(obstacle.kind == Obstacle::Kind::collective && obstacle.sequence >= 1);
   std::vector<int> callers;
   std::vector<int> leavers;
   std::vector<int> stuck;
@@ -118,6 +121,7 @@ bool is_missed_by_a_third(int leaver, int peer, const JobState& job) {
 
 /// The two ends tie, unless the one that has gone has let others down too.
 Finding unmatched_transfer(const Obstacle& obstacle, int leaver, const JobState& job) {
+  RANKSIM_ASSERT(obstacle.kind == Obstacle::Kind::transfer && obstacle.waiters.size() == 1);
   Finding finding = unmatched_call(obstacle, obstacle.waiters, {leaver}, job);
   if (is_missed_by_a_third(leaver, obstacle.waiters.front(), job)) finding.culprits = {leaver};
   return finding;
@@ -152,7 +156,7 @@ Explanation explain_by_anyone_ended(const Inquiry& inquiry) {
   Obstacle all;
   for (const Obstacle* const obstacle : inquiry.obstacles) {
     if (!obstacle->is_open_ended()) continue;
-    all.name = all.waiters.empty() ? obstacle->name : "on the store or on sockets";
+    all.subject = all.waiters.empty() ? obstacle->subject : "on the store or on sockets";
     all.waiters.insert(all.waiters.end(), obstacle->waiters.begin(), obstacle->waiters.end());
   }
   std::vector<int> everyone(wait_graph.states.size());

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "core/support/assert.hpp"
 #include "core/support/text.hpp"
 #include "harness/checks/table.hpp"
 
@@ -54,6 +55,7 @@ void merge_stall_into_its_cause(std::vector<Verdict>& verdicts) {
   const auto found = std::find_if(verdicts.begin(), stall,
                                   [&](const Verdict& each) { return explains(each, *stall); });
   if (found == stall) return;
+  RANKSIM_ASSERT(found->role == Verdict::Role::cause_of_stall);
   Finding& cause = found->finding;
   if (cause.kind == "stale_key")
     append_as_effect(cause, detail::first_line(stall->finding.message));

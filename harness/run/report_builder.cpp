@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <iterator>
 
+#include "core/model/options.hpp"
 #include "core/model/remark.hpp"
 #include "core/numerics/magnitude.hpp"
+#include "core/support/assert.hpp"
 #include "core/support/text.hpp"
 #include "harness/checks/skips.hpp"
 #include "harness/checks/table.hpp"
@@ -32,6 +34,10 @@ bool is_repeat_of(const Finding& earlier, const Finding& later) {
 
 void complete(Verdict& verdict, std::uint64_t events, const JobState& job) {
   Finding& finding = verdict.finding;
+  RANKSIM_ASSERT(!finding.message.empty());
+  RANKSIM_ASSERT(std::ranges::is_sorted(finding.culprits));
+  RANKSIM_ASSERT(without(finding.victims, finding.culprits) == finding.victims);
+  RANKSIM_ASSERT(finding.culprits.empty() || finding.culprits.back() < job.size());
   if (finding.event == 0) finding.event = verdict.order < events ? verdict.order + 1 : events;
   std::ranges::stable_sort(finding.sites, {}, &FindingSite::rank);
   if (finding.help.empty()) finding.help = job.words(kind_of(finding).help);
@@ -67,6 +73,7 @@ void ReportBuilder::ask_for_interests() {
 void ReportBuilder::observe(const Event& event) {
   const Moment moment{event, outcome_.report.events++, job_, pairings_,
                       pairings_.enter(event, job_)};
+  RANKSIM_ASSERT(event.time >= outcome_.report.virtual_time || is_real(*options_));
   outcome_.report.virtual_time = event.time;
   digest_.add(event);
   for (Check* const check : observers_[event.detail.index()]) check->observe(moment);
@@ -167,6 +174,7 @@ void ReportBuilder::restart() {
   outcome_.report.restarts.push_back(cause == verdicts.end() ? Finding{.kind = "exception"}
                                                              : cause->finding);
   // Restarts are for faults. The other errors are the program's bugs, whether or not it ran again.
+  RANKSIM_ASSERT(faults_before_attempt_ <= job_.faults().all().size());
   const auto fired = std::span(job_.faults().all()).subspan(faults_before_attempt_);
   const bool may_have_noticed = std::ranges::any_of(fired, spoils_values);
   std::erase_if(verdicts, [&](const Verdict& each) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/model/faults.hpp"
+#include "core/support/assert.hpp"
 
 namespace ranksim::harness {
 
@@ -17,6 +18,7 @@ void FaultState::record(const detail::FaultFired& fired, Duration time, const Op
                         bool met_writes) {
   fired_.push_back({*fired.fault, fired.origin, detail::ranks_hit_by(*fired.fault, options), time,
                     fired.end, met_writes, std::string(fired.accident)});
+  RANKSIM_ASSERT(std::ranges::is_sorted(fired_.back().ranks));
 }
 
 }  // namespace ranksim::harness

@@ -6,6 +6,7 @@
 
 #include "core/model/group_layout.hpp"
 #include "core/model/remark.hpp"
+#include "core/support/assert.hpp"
 #include "core/support/hash.hpp"
 #include "core/support/text.hpp"
 
@@ -24,6 +25,7 @@ Progress& progress_of(const PendingCall& call, Membership& membership) {
 
 // What every call brings has a case of its own, so as not to go through the chains of the rest.
 void JobState::record(const Event& event) {
+  RANKSIM_ASSERT(event.rank >= no_rank && event.rank < size());
   switch (event.detail.index()) {
     case index_of<CallIssued>: note_issued(event); return;
     case index_of<CallStarted>: note_started(event); return;
@@ -58,6 +60,7 @@ void JobState::note_wait(const Event& event) {
 
 void JobState::record_rank_event(const Event& event, RankRecord& rank) {
   if (const auto* raised = event.as<FailureRaised>()) {
+    RANKSIM_ASSERT(rank.last_call.has_value());
     rank.handling = {raised->group, rank.last_call->number};
   } else if (const auto* threw = event.as<ProgramThrew>()) {
     rank.uncaught = *threw->failure;
@@ -66,6 +69,7 @@ void JobState::record_rank_event(const Event& event, RankRecord& rank) {
   } else if (event.as<TestSkipped>() != nullptr) {
     rank.has_skipped = has_any_skipped_ = true;
   } else if (event.as<RankEnded>() != nullptr) {
+    RANKSIM_ASSERT(!rank.has_ended);
     rank.has_ended = true;
   } else if (const auto* lost = event.as<RankLost>()) {
     rank.lost_to = lost->fault;
@@ -74,6 +78,7 @@ void JobState::record_rank_event(const Event& event, RankRecord& rank) {
   } else if (const auto* scope = event.as<ScopeEntered>()) {
     rank.scopes.emplace_back(scope->name);
   } else if (event.as<ScopeLeft>() != nullptr) {
+    RANKSIM_ASSERT(!rank.scopes.empty());
     rank.scopes.pop_back();
   } else {
     record_group_event(event, rank);
@@ -102,6 +107,7 @@ void JobState::record_job_event(const Event& event) {
 void JobState::record_group_event(const Event& event, RankRecord& rank) {
   if (const auto* joined = event.as<GroupJoined>()) {
     const GroupLayout& layout = *joined->layout;
+    RANKSIM_ASSERT(layout.members[layout.rank] == event.rank);
     if (const auto [entry, is_new] = groups_.try_emplace(layout.id); is_new) {
       entry->second.members = layout.members;
       entry->second.made_at = event.time;
@@ -110,6 +116,7 @@ void JobState::record_group_event(const Event& event, RankRecord& rank) {
     rank.groups[layout.id].group_rank = layout.rank;
   } else if (const auto* left = event.as<GroupLeft>()) {
     ++groups_.at(left->group).members_gone;
+    RANKSIM_ASSERT(groups_.at(left->group).members_gone <= members(left->group).size());
   } else if (const auto* aborted = event.as<GroupAborted>()) {
     rank.groups.at(aborted->group).has_failed = true;
   } else if (const auto* regrouped = event.as<Regrouped>()) {
@@ -131,6 +138,7 @@ void JobState::note_issued(const Event& event) {
     call.after = last->site.line == call.site.line ? last->after : last->site;
   if (call.kind == CallKind::subgroup) groups_.at(call.group).hidden_calls = 1;
   Membership& membership = rank.groups.at(call.group);
+  RANKSIM_ASSERT(membership.pending.empty() || membership.pending.back().number <= call.number);
   call.is_live = !membership.has_failed;
   membership.pending.push_back(call);
   if (call.is_live) ++progress_of(call, membership).issued;
@@ -152,6 +160,7 @@ void JobState::note_finished(const Event& event) {
   RankRecord& rank = record_of(event);
   Membership& membership = rank.groups.at(finished.group);
   auto& pending = membership.pending;
+  RANKSIM_ASSERT(!pending.empty() && pending.front().number == finished.number);
   while (!pending.empty() && pending.front().number == finished.number) pending.pop_front();
   if (finished.failure != nullptr) {
     membership.has_failed = groups_.at(finished.group).has_failed = true;
@@ -170,6 +179,7 @@ Duration JobState::made_at(GroupId group) const {
 
 std::string JobState::last_call_name(int rank) const {
   const RankRecord& record = this->rank(rank);
+  RANKSIM_ASSERT(record.last_call.has_value());
   return knows(record.last_call->group) || record.last_call_name.empty()
              ? call_name(*record.last_call)
              : record.last_call_name;
@@ -190,6 +200,7 @@ bool JobState::is_done_with(GroupId group) const {
 }
 
 void JobState::forget(GroupId group) {
+  RANKSIM_ASSERT(knows(group) && !groups_.at(group).has_failed);
   for (const int member : members(group).expand()) {
     RankRecord& rank = ranks_[static_cast<std::size_t>(member)];
     if (rank.last_call && rank.last_call->group == group)

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/store/protocol.hpp"
+#include "core/support/assert.hpp"
 #include "core/support/hash.hpp"
 #include "core/support/text.hpp"
 
@@ -16,6 +17,7 @@ using Use = StoreServed::Use;
 
 template <class Item>
 void keep_recent(std::vector<Item>& items, Item item, std::size_t count_max) {
+  RANKSIM_ASSERT(items.size() <= count_max);
   if (items.size() == count_max) items.erase(items.begin());
   items.push_back(std::move(item));
 }
@@ -125,6 +127,7 @@ void KeyState::record_use(const Event& event, const StoreServed& served, int att
   if (served.use == Use::set) record.passes_news = false;
   record.quoted_value = quote(*served.value);
   ++record.write_count;
+  RANKSIM_ASSERT(record.write_count > std::ssize(record.writes));
   keep_recent(record.writes, write, writes_kept);
 }
 

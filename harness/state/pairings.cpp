@@ -55,6 +55,7 @@ void Pairings::leave(int rank, const CallFinished& finished, const JobState& job
     const CallKey key = CallKey::of(rank, call);
     Pairing* const pairing = find(key);
     RANKSIM_ASSERT(pairing != nullptr && pairing->succeeded < std::ssize(pairing->issuers));
+    RANKSIM_ASSERT(std::ssize(pairing->issuers) <= pairing->parties);
     if (++pairing->succeeded < pairing->parties) continue;
     recent_ = nullptr;
     open_.erase(key);

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <iterator>
 
+#include "core/support/assert.hpp"
+
 namespace ranksim::harness {
 
 std::vector<int> outvoted(const std::vector<std::vector<int>>& sides) {
@@ -37,6 +39,7 @@ std::vector<int> sorted_set(std::vector<int> ranks) {
 }
 
 std::vector<int> without(const std::vector<int>& ranks, const std::vector<int>& others) {
+  RANKSIM_ASSERT(std::ranges::is_sorted(ranks) && std::ranges::is_sorted(others));
   std::vector<int> rest;
   std::ranges::set_difference(ranks, others, std::back_inserter(rest));
   return rest;

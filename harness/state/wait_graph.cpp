@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "core/support/assert.hpp"
 #include "core/support/text.hpp"
 
 namespace ranksim::harness {
@@ -33,6 +34,7 @@ class Surveyor {
       result_.states.push_back(survey_rank(rank));
       result_.worlds.push_back(job_.rank(rank).world);
     }
+    RANKSIM_ASSERT(result_.states.size() == result_.waits.size());
     return std::move(result_);
   }
 
@@ -55,6 +57,8 @@ class Surveyor {
       index = collectives_.try_emplace({call.group, call.sequence}, index).first->second;
     if (index == result_.obstacles.size()) result_.obstacles.push_back(obstacle_of(rank, call));
     Obstacle& obstacle = result_.obstacles[index];
+    RANKSIM_ASSERT(obstacle.waiters.size() == obstacle.calls.size());
+    RANKSIM_ASSERT(obstacle.waiters.empty() || obstacle.waiters.back() <= rank);
     obstacle.waiters.push_back(rank);
     obstacle.calls.push_back(call);
     obstacle.since = std::min(obstacle.since, call.issue_time);
@@ -65,7 +69,7 @@ class Surveyor {
     const bool is_transfer = is_point_to_point(call.kind);
     Obstacle obstacle{
         .kind = is_transfer ? Obstacle::Kind::transfer : Obstacle::Kind::collective,
-        .name = "in " + job_.call_name(call),
+        .subject = job_.call_name(call),
         .group = call.group,
         .sequence = call.sequence,
         .since = call.issue_time,
@@ -79,6 +83,7 @@ class Surveyor {
 
   /// Lists `party` as absent from `rank`'s call, or as queued, unless it has begun its own half.
   void place(int party, int rank, const PendingCall& call, Obstacle& obstacle) const {
+    RANKSIM_ASSERT(party != rank);
     static const Membership outsider;
     const Membership* const known = job_.membership(party, call.group);
     const Membership& membership = known == nullptr ? outsider : *known;
@@ -174,7 +179,7 @@ class Surveyor {
       // Ranks that disagree on a collective share its obstacle, but not its name.
       const auto own =
           std::ranges::find(membership.pending, shown.sequence, &PendingCall::sequence);
-      std::string name = shown.sequence == 0 ? shown.name : "in " + job_.call_name(*own);
+      std::string name = shown.sequence == 0 ? shown.name() : "in " + job_.call_name(*own);
       if (membership.pending.front().number != number)
         name += fmt::format(", which is ahead of its {}", name_of(awaited->kind));
       // An async call is waited for somewhere else.
@@ -196,7 +201,7 @@ class Surveyor {
     if (is_new) {
       Obstacle& obstacle = result_.obstacles.emplace_back();
       obstacle.kind = is_socket ? Obstacle::Kind::socket : Obstacle::Kind::store;
-      obstacle.name = wait.what;
+      obstacle.subject = wait.what;
       obstacle.since = wait.since;
       if (!is_socket) obstacle.keys = job_.rank(rank).keys_asked;
       if (peer != no_rank) obstacle.parties = {peer};
@@ -223,8 +228,11 @@ class Surveyor {
   }
 
   std::string describe_lost(int rank, const RankRecord& record, const std::string& waiting) const {
+    RANKSIM_ASSERT(record.lost_to.has_value());
     const std::string_view verb = job_.faults()[*record.lost_to].type().lost_as;
-    if (waiting.starts_with("in ")) return fmt::format("{} {}", verb, waiting);
+    const bool is_in_call = !waiting.empty() && (record.wait->reason == Reason::call ||
+                                                 record.wait->reason == Reason::poll);
+    if (is_in_call) return fmt::format("{} {}", verb, waiting);
     if (!waiting.empty()) return fmt::format("{} while waiting {}", verb, waiting);
     if (is_computing(record)) return fmt::format("{} while computing", verb);
     if (record.last_call)
@@ -241,7 +249,7 @@ class Surveyor {
 }  // namespace
 
 std::string WaitGraph::Obstacle::describe(const std::vector<int>& ranks) const {
-  return fmt::format("{} {} {}", format_ranks(ranks), ranks.size() == 1 ? "waits" : "wait", name);
+  return fmt::format("{} {} {}", format_ranks(ranks), ranks.size() == 1 ? "waits" : "wait", name());
 }
 
 WaitGraph WaitGraph::of(const JobState& job, Duration now) { return Surveyor(job, now).survey(); }
@@ -302,7 +310,7 @@ std::vector<Waiting> WaitGraph::waiting_ranks() const {
   std::vector<Waiting> graph;
   for (const std::size_t index : reach(roots)) {
     const Obstacle& obstacle = obstacles[index];
-    Waiting waiting{obstacle.waiters, obstacle.name, select(obstacle.parties, State::lost)};
+    Waiting waiting{obstacle.waiters, obstacle.name(), select(obstacle.parties, State::lost)};
     std::erase_if(waiting.waiters, [&](int rank) { return state(rank) == State::lost; });
     waiting.waiters.erase(std::ranges::unique(waiting.waiters).begin(), waiting.waiters.end());
     std::vector<int>& awaited = waiting.awaited;

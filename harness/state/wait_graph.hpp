@@ -20,11 +20,14 @@ struct WaitGraph {
     bool is_complete() const { return is_call() && absent.empty() && queued.empty(); }
     /// Nobody knows who was meant to set a key, or to connect.
     bool is_open_ended() const { return !is_call() && absent.empty(); }
+    /// Completes "waits ...".
+    std::string name() const { return is_call() ? "in " + subject : subject; }
     /// "ranks 0-2 wait in barrier #1 on world".
     std::string describe(const std::vector<int>& ranks) const;
 
     Kind kind = Kind::store;
-    std::string name{};  ///< Completes "waits ...".
+    /// A call's name, or for any other wait what completes "waits ...".
+    std::string subject{};
     GroupId group = 0;
     std::int64_t sequence = 0;  ///< Of a collective.
     Duration since{};

@@ -1,11 +1,13 @@
 """Memory that the emulator shares, in which its calls work."""
 
 import collections
+import ctypes
 import mmap
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
 
+_CLOSE_ON_EXEC = 1
 _BLOCK_MIN = 64
 _SEGMENT_MIN = 1 << 20
 # A larger block gives its pages back when it is freed.
@@ -48,7 +50,11 @@ class SharedMemory:
         self._free[len(block.memory)].append(block)
 
     def _add_segment(self, size: int) -> None:
-        with open(os.memfd_create("ranksim"), "r+b") as file:
+        # Not every build of Python has os.memfd_create.
+        descriptor = ctypes.CDLL(None, use_errno=True).memfd_create(b"ranksim", _CLOSE_ON_EXEC)
+        if descriptor < 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), "shared memory")
+        with open(descriptor, "r+b") as file:
             file.truncate(size)
             self._segments.append(mmap.mmap(file.fileno(), size))
             self._share(file.fileno())

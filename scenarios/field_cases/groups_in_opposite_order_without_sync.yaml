@@ -1,5 +1,5 @@
 # After meta-pytorch/torchrec#4149.
-description: Without the sync the same order passes, and is a warning.
+description: Without the sync the same order happens to finish, and is still an error.
 ranks: 4
 groups: {a: all, b: all}
 steps:

@@ -261,7 +261,8 @@ TEST_F(ExploreCommand, RefusesBadFlagsAndWritesOverNoInput) {
   };
   EXPECT_TRUE(contains(complaint({"--seeds", "0"}), "--seeds: expected a whole number, 1 or more"));
   EXPECT_TRUE(contains(complaint({"--jobs", "many"}), "--jobs: expected a whole number from 1"));
-  EXPECT_TRUE(contains(complaint({"--patience", "5"}), "--patience: expected a time"));
+  EXPECT_TRUE(
+      contains(complaint({"--patience", "5"}), "--patience: expected a duration with a unit"));
   EXPECT_TRUE(contains(complaint({"--schedule", "pct"}), "uniform or priority"));
   EXPECT_TRUE(contains(complaint({"--shrunk", folder.path("job.yaml")}), "named twice"));
   EXPECT_TRUE(contains(complaint({"--record", folder.path("no/x")}), "cannot write it"));

@@ -32,7 +32,7 @@ ALLOWED = [
     ("emulator/a.cpp", "#include <boost/fiber/fiber.hpp>\n#include <sys/mman.h>"),
     ("harness/include/ranksim/new.hpp", "#include <ranksim/rank.hpp>\n#include <vector>"),
     ("core/a.cpp", "// #include <cuda.h>"),
-    ("python/CMakeLists.txt", "target_link_libraries(a PRIVATE ranksim_harness) # Boost::fiber"),
+    ("cli/CMakeLists.txt", "target_link_libraries(a PRIVATE ranksim_harness) # Boost::fiber"),
 ]
 
 FORBIDDEN = [

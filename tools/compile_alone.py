@@ -31,7 +31,7 @@ def complaint_about(file: Path, commands: dict[Path, list[str]]) -> str:
     )
     # A header need not use what it declares.
     flags = ["-x", "c++-header", "-w"] if file.suffix == ".hpp" else []
-    command = [*commands[nearest], "-O0", "-fsyntax-only", *flags, file]
+    command = [*commands[nearest], "-O0", "-fsyntax-only", *flags, str(file)]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     return "" if result.returncode == 0 else result.stderr
 

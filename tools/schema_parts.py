@@ -22,7 +22,8 @@ _DTYPE_ALIASES = (
 
 def any_case(words: Iterable[str]) -> str:
     """A pattern for one of them. Schemas have no flag for ignoring case."""
-    return "(" + re.sub("[a-z]", lambda it: f"[{it[0]}{it[0].upper()}]", "|".join(words)) + ")"
+    letters = (f"[{each}{each.upper()}]" if each.islower() else each for each in "|".join(words))
+    return f"({''.join(letters)})"
 
 
 def ref(name: str, description: str = "") -> Json:

@@ -28,7 +28,7 @@ def _meaning(option: Json) -> str:
 def _default(option: Json) -> str:
     if option["key"] == "ranks":
         return ""
-    return f"`{option['default']}`" if option["default"] else option["if_unset"]
+    return f"`{option['default']}`" if option["default"] else str(option["if_unset"])
 
 
 def _options(declared: Json, is_of_cluster: bool) -> str:
@@ -93,7 +93,7 @@ def _findings(declared: Json) -> str:
             "No" if kind["needs_emulator"] else "Yes",
         ]
 
-    kinds = sorted(declared["findings"], key=lambda kind: kind["name"])
+    kinds = sorted(declared["findings"], key=lambda kind: str(kind["name"]))
     return _table(["Kind", "Meaning", "Can be dropped", "Found on real backends"], map(row, kinds))
 
 

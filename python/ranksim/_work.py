@@ -66,7 +66,7 @@ def abort(**fields: Any) -> None:
     _overlooked.clear()
 
 
-def settle(is_a_wait: bool = False, **scope: int) -> None:
+def settle(is_a_wait: bool = False, **scope: Any) -> None:
     """Finishes the calls of a `group`, of a `gpu` or of all, as NCCL does when it shuts down."""
     link = _link.active
     while link and link.has_unfinished_calls:

@@ -1,6 +1,5 @@
 """Builders for JSON Schema, and the schemas of the plain values that a scenario has."""
 
-import re
 from collections.abc import Iterable
 from typing import Any
 

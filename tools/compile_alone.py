@@ -25,13 +25,19 @@ def is_first_include_of_its_source(header: Path) -> bool:
     return source.exists() and source.read_text().partition("\n")[0].endswith(f'{header.name}"')
 
 
+def nearest_command(file: Path, commands: dict[Path, list[str]]) -> list[str]:
+    """For a header, that of the source beside it which has the most flags."""
+
+    def nearness(other: Path) -> tuple[bool, int, int]:
+        return other == file, len(os.path.commonpath([file, other])), len(commands[other])
+
+    return commands[max(commands, key=nearness)]
+
+
 def complaint_about(file: Path, commands: dict[Path, list[str]]) -> str:
-    nearest = max(
-        commands, key=lambda other: (other == file, len(os.path.commonpath([file, other])))
-    )
     # A header need not use what it declares.
     flags = ["-x", "c++-header", "-w"] if file.suffix == ".hpp" else []
-    command = [*commands[nearest], "-O0", "-fsyntax-only", *flags, str(file)]
+    command = [*nearest_command(file, commands), "-O0", "-fsyntax-only", *flags, str(file)]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     return "" if result.returncode == 0 else result.stderr
 

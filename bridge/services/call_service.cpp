@@ -1,5 +1,7 @@
 #include "bridge/services/call_service.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <ranksim/errors.hpp>
 
@@ -151,7 +153,8 @@ void CallService::issue(Pending& pending, const Request& request) {
 }
 
 void CallService::await_sender(const Request& request, Message& reply) {
-  const Pending& wanted = pending_.at(request.number("work"));
+  Pending& wanted = pending_.at(request.number("work"));
+  wanted.is_awaited |= request.options.timeout.has_value();
   while (!wanted.queue) {
     std::deque<std::int64_t>& waiting = unmatched_.at(wanted.channel);
     Pending& first = pending_.at(waiting.front());
@@ -164,6 +167,7 @@ void CallService::await_sender(const Request& request, Message& reply) {
     waiting.pop_front();
     if (waiting.empty()) unmatched_.erase(wanted.channel);
     issue(first, original);
+    if (first.early_read) Access::state(first.tensors.front())->read(*first.early_read);
   }
   reply.fields["sender"] = wanted.ticket->sender.value_or(-1);
 }
@@ -237,6 +241,8 @@ bool CallService::serve(const Request& request, SharedMemory& memory, Message& r
   } else if (request.op == "poll") {
     const bool is_done = pending().work.done(site);
     reply.fields["is_done"] = is_done;
+  } else if (request.op == "read" && !pending().queue) {
+    if (!pending().is_awaited) pending().early_read = site;
   } else if (request.op == "read") {
     Access::state(pending().tensors.at(request["tensor"]))->read(site);
   } else if (request.op == "limit") {

@@ -42,6 +42,9 @@ class CallService {
     std::shared_ptr<Ticket> ticket{};
     std::string channel{};
     Message request{};
+    /// Where the program read its tensor before that, and before it came to wait.
+    std::optional<Site> early_read{};
+    bool is_awaited = false;
   };
 
   void accept(const Request& request, SharedMemory& memory, Message& reply);

@@ -2,6 +2,7 @@
 
 #include "bridge/processes/launched_job.hpp"
 #include "bridge/processes/workspace.hpp"
+#include "core/support/reject.hpp"
 #include "harness/replay/replayer.hpp"
 #include "harness/report/terminal.hpp"
 #include "python/host/client.hpp"

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <ranksim/framing.hpp>
 #include <span>
 #include <string>
 

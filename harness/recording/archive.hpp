@@ -5,14 +5,12 @@
 #include <ranksim/fault.hpp>
 
 #include "core/model/options.hpp"
+#include "harness/recording/fields.hpp"
 #include "harness/recording/json_reading.hpp"
 
 // Values as JSON, by name. A struct takes part through `Stored<Struct>::fields`, which lists its
 // members once for both directions, and an enum through `Stored<Enum>::names`.
 namespace ranksim::harness {
-
-template <class Type>
-struct Stored;
 
 class JsonWriter {
  public:

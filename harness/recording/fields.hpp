@@ -5,10 +5,12 @@
 
 #include "core/model/faults.hpp"
 #include "core/model/options.hpp"
-#include "harness/recording/archive.hpp"
 
 // The keys and names of a recording. Stored files depend on each, so they are only ever added to.
 namespace ranksim::harness {
+
+template <class Type>
+struct Stored;
 
 template <class Enum>
   requires(detail::names_of_all<Enum>.size() > 0)

@@ -10,7 +10,7 @@
 #include "core/support/hash.hpp"
 #include "core/support/reject.hpp"
 #include "core/support/text.hpp"
-#include "harness/recording/fields.hpp"
+#include "harness/recording/archive.hpp"
 #include "harness/recording/whole_file.hpp"
 #include "harness/state/settings.hpp"
 

@@ -19,6 +19,16 @@ std::string name_of_finding(const Report& report, bool counts_warnings) {
          (first.culprits.empty() ? "" : " by " + format_ranks(first.culprits));
 }
 
+/// What a replay on another engine has changed.
+std::string what_it_took(const Replay& replay) {
+  std::string text;
+  if (replay.seed != replay.recorded.seed) text = fmt::format(" with seed {}", replay.seed);
+  if (!replay.same_engine && !std::ranges::equal(replay.faults, replay.recorded.faults, {},
+                                                 &Fault::to_string, &Fault::to_string))
+    text += text.empty() ? " with the faults changed" : " and the faults changed";
+  return text;
+}
+
 std::string format_rank(const Snapshot::RankView& view) {
   constexpr std::size_t tensors_max = 24;
   std::string text = view.state;
@@ -51,10 +61,7 @@ std::string harness::format_comparison(const Replay& replay) {
                                          name_of_finding(replay, !is_real))
       : then == "no error" ? "neither has an error"
                            : fmt::format("the same finding came back{}: {}",
-                                         replay.seed == recorded.seed || is_real
-                                             ? ""
-                                             : fmt::format(" with seed {}", replay.seed),
-                                         then);
+                                         is_real ? "" : what_it_took(replay), then);
   if (is_real)
     return fmt::format("replayed the calls of a run on {}, and {}\n", name_of(recorded.backend),
                        finding);

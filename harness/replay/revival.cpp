@@ -13,12 +13,18 @@ constexpr std::uint64_t revival_runs_max = 512;
 /// In events and not in time, so that the result is the same everywhere.
 constexpr std::uint64_t revival_events_max = 20'000'000;
 
+constexpr std::uint64_t nearby_counts = 32;
+
+bool starts_at_an_event(const Fault& fault) {
+  return fault.terms().start && fault.terms().start->kind == Fault::Start::Kind::at_event;
+}
+
 /// Counts go up and down in turn, by a sixteenth more each time.
 Fault with_nearby_count(const Fault& fault, std::uint64_t run) {
+  if (!starts_at_an_event(fault)) return fault;
   Fault::Terms terms = fault.terms();
-  if (!terms.start || terms.start->kind != Fault::Start::Kind::at_event) return fault;
   std::int64_t& count = terms.start->value;
-  const auto distance = static_cast<std::int64_t>(run / 2 % 16);
+  const auto distance = static_cast<std::int64_t>(run % nearby_counts / 2);
   const std::int64_t change = std::max<std::int64_t>(count / 16, 1) * distance;
   if (run % 2 == 1) {
     count = std::max<std::int64_t>(count - change, 1);
@@ -31,9 +37,11 @@ Fault with_nearby_count(const Fault& fault, std::uint64_t run) {
 Options candidate_for(const Recording& recording, std::uint64_t run) {
   Options options = recording.options;
   if (run == 0) return options;
-  if (run > 1) options.seed = seed_of_run(0, run - 2);
   if (std::ranges::count(options.faults, Fault::Kind::random, &Fault::kind) > 0)
     options.faults = recording.report.faults;
+  const std::uint64_t with_its_seed =
+      std::ranges::any_of(options.faults, starts_at_an_event) ? nearby_counts : 2;
+  if (run >= with_its_seed) options.seed = seed_of_run(0, run - with_its_seed);
   for (Fault& fault : options.faults) fault = with_nearby_count(fault, run);
   return options;
 }
@@ -67,7 +75,8 @@ Options revive(const Recording& recording, const detail::Program& program) {
     const bool has_spun = result.kind == Return::Kind::died;
     return !has_spun && events < revival_events_max && !posix::Interruption::is_pending();
   };
-  run_apart(revival_runs_max, task, take, {.outlives_mishaps = true});
+  const Duration patience = recording.options.limits.patience.value_or(std::chrono::seconds(30));
+  run_apart(revival_runs_max, task, take, {.patience = patience, .outlives_mishaps = true});
   return candidate_for(recording, found);
 }
 

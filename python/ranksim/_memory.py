@@ -4,6 +4,7 @@ import collections
 import ctypes
 import mmap
 import os
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -29,10 +30,14 @@ class SharedMemory:
         self._share = share
         self._segments: list[mmap.mmap] = []
         self._used = 0
+        self._lock = threading.RLock()
         self._free = collections.defaultdict[int, list[Block]](list)
 
     def allocate(self, size: int) -> Block:
-        size = 1 << (max(size, _BLOCK_MIN) - 1).bit_length()
+        with self._lock:
+            return self._allocate(1 << (max(size, _BLOCK_MIN) - 1).bit_length())
+
+    def _allocate(self, size: int) -> Block:
         if self._free[size]:
             return self._free[size].pop()
         start = -(-self._used // size) * size

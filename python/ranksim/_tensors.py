@@ -1,5 +1,6 @@
 """Tensors in the hands of a call."""
 
+import bisect
 import ctypes
 import enum
 import zlib
@@ -8,7 +9,6 @@ from typing import Any
 import torch
 
 from ranksim import _link, _scaling, _sites
-from ranksim._memory import Block
 
 _WRITABLE = 0x200
 _view_memory = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t, ctypes.c_int)(
@@ -53,9 +53,37 @@ def _plain(tensor: torch.Tensor, call: str, library: str) -> torch.Tensor:
     return tensor.detach()
 
 
-# By storage: the block of shared memory that stands for it. By block: the loans that are in it.
-_blocks: dict[int, Block] = {}
-_loans: dict[Block, set["Loan"]] = {}
+class _Shadow:
+    """A block of shared memory that stands for a storage, and the loans that are in it."""
+
+    def __init__(self, size: int) -> None:
+        self.block = _link.current().memory.allocate(size)
+        self._loans: list[tuple[int, int, Loan]] = []
+        self._longest = 0
+
+    def add(self, loan: "Loan") -> None:
+        bisect.insort(self._loans, (loan.begin, id(loan), loan))
+        self._longest = max(self._longest, loan.size)
+
+    def remove(self, loan: "Loan") -> bool:
+        """Whether it was the last, which frees the block."""
+        del self._loans[bisect.bisect_left(self._loans, (loan.begin, id(loan)))]
+        if not self._loans:
+            _link.current().memory.free(self.block)
+        return not self._loans
+
+    def overlapping(self, loan: "Loan") -> list["Loan"]:
+        """In the order of their starts."""
+        first = bisect.bisect_left(self._loans, (loan.begin - self._longest + 1,))
+        nearby = self._loans[first : bisect.bisect_left(self._loans, (loan.end,))]
+        return [
+            other
+            for _, _, other in nearby
+            if other is not loan and other.has_any_of(loan.begin, loan.end)
+        ]
+
+
+_shadows: dict[int, _Shadow] = {}
 
 
 class Loan:
@@ -66,6 +94,7 @@ class Loan:
     ) -> None:
         """Its elements go `by_index`, or else in the order of their memory."""
         self.is_output = is_output
+        self._call = call
         self._original = self._tensor = _plain(tensor, call, library)
         self._layout = _layout_of(self._original)
         if by_index or self._layout is _Layout.GAPPED:
@@ -77,37 +106,42 @@ class Loan:
         self._storage = self._tensor.untyped_storage()
         self.storage_key: int = self._storage._cdata
         self.size: int = self._tensor.numel() * self._tensor.element_size()
-        self._begin: int = (
+        self.begin: int = (
             self._tensor.storage_offset() * self._tensor.element_size() if self.size else 0
         )
-        self._end = self._begin + self.size
+        self.end = self.begin + self.size
         self._checksum: int | None = None
         self._has_been_written = False
-        if self._end > self._storage.nbytes():
-            _link.current().refuse(f"{call}: expected a tensor, but its storage has been freed")
 
-    def share(self) -> dict[str, Any]:
-        """Copies its values, except where an earlier call has yet to deliver, and describes it."""
+    def share(self, is_apart: bool) -> dict[str, Any]:
+        """Copies its values, except where an earlier call has yet to deliver, and describes it.
+
+        One that `is_apart` has a block to itself, and so holds nothing back from later calls.
+        """
+        if self.end > self._storage.nbytes():
+            message = f"{self._call}: expected a tensor, but its storage has been freed"
+            _link.current().refuse(message)
         needed = 1 if self._tensor.is_meta else self._storage.nbytes()
-        block = _blocks.get(self.storage_key)
-        if block is None or len(block.memory) < needed:
-            block = _blocks[self.storage_key] = _link.current().memory.allocate(needed)
-        self._block = block
-        loans = _loans.setdefault(block, set())
+        shadow = _shadows.get(self.storage_key)
+        if is_apart or shadow is None or len(shadow.block.memory) < needed:
+            shadow = _Shadow(needed)
+        if not is_apart:
+            _shadows[self.storage_key] = shadow
+        self._shadow, block = shadow, shadow.block
         if own := self._memory():
-            skipped = sorted((o._begin, o._end) for o in self._overlapping() if o.is_output)
-            start = self._begin
-            for begin, end in [*skipped, (self._end, self._end)]:
+            kept = [(loan.begin, loan.end) for loan in shadow.overlapping(self) if loan.is_output]
+            start = self.begin
+            for begin, end in [*kept, (self.end, self.end)]:
                 if start < begin:
-                    block.memory[start:begin] = own[start - self._begin : begin - self._begin]
+                    block.memory[start:begin] = own[start - self.begin : begin - self.begin]
                 start = max(start, end)
-        loans.add(self)
+        shadow.add(self)
 
         dtype = str(self._tensor.dtype).removeprefix("torch.")
         return {
             "segment": block.segment,
             "block": block.start,
-            "offset": self._begin,
+            "offset": self.begin,
             "bytes": self.size,
             "dtype": dtype,
             "shape": list(self._original.shape),
@@ -123,11 +157,12 @@ class Loan:
     def deliver(self) -> None:
         """Gives the program an output's results."""
         # A later call may have the same memory, and must not take the results for the program's.
-        watchers = [loan for loan in self._overlapping() if loan._checksum is not None]
+        neighbours = _shadows.get(self.storage_key, self._shadow).overlapping(self)
+        watchers = [loan for loan in neighbours if loan._checksum is not None]
         for loan in watchers:
             loan.has_been_written()
         if own := self._memory():
-            own[:] = self._block.memory[self._begin : self._end]
+            own[:] = self._shadow.block.memory[self.begin : self.end]
         if self._is_copy:
             is_complex = self._original.is_complex()
             self._original.copy_(
@@ -138,26 +173,18 @@ class Loan:
 
     def release(self) -> None:
         """For one that has been shared."""
-        _loans[self._block].remove(self)
-        if not _loans[self._block]:
-            del _loans[self._block]
-            if _blocks.get(self.storage_key) is self._block:
-                del _blocks[self.storage_key]
-            _link.current().memory.free(self._block)
+        if self._shadow.remove(self) and _shadows.get(self.storage_key) is self._shadow:
+            del _shadows[self.storage_key]
 
     def _memory(self) -> memoryview:
         """Valid until the program runs again, since it may resize the storage."""
-        if self._tensor.is_meta or self._end > self._storage.nbytes():
+        if self._tensor.is_meta or self.end > self._storage.nbytes():
             return memoryview(bytearray())
-        return view_memory(self._storage.data_ptr() + self._begin, self.size)
-
-    def _overlapping(self) -> list["Loan"]:
-        others = (loan for loan in _loans[self._block] if loan is not self)
-        return [loan for loan in others if loan.has_any_of(self._begin, self._end)]
+        return view_memory(self._storage.data_ptr() + self.begin, self.size)
 
     def has_any_of(self, begin: int, end: int) -> bool:
         """For bytes of the same storage."""
-        return begin < self._end and self._begin < end and self.size > 0
+        return begin < self.end and self.begin < end and self.size > 0
 
     def take_checksum(self) -> None:
         self._checksum = zlib.crc32(self._memory())

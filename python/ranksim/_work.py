@@ -37,8 +37,11 @@ def _being_handled() -> str | None:
 def issue(calls: list[Call], library: str, **fields: Any) -> "Receipt":
     loans: list[Loan] = []
 
+    # A receive from any source may never find a sender, and so never deliver.
+    is_apart = any(call.arguments.get("peer", 0) is None for call in calls)
+
     def share(loan: Loan) -> dict[str, Any]:
-        description = loan.share()
+        description = loan.share(is_apart)
         loans.append(loan)
         return description
 
@@ -66,6 +69,11 @@ def abort(**fields: Any) -> None:
     _overlooked.clear()
 
 
+def _receipt_for(number: int) -> "Receipt":
+    """A buffered send has none any more, nor has a call of a Python that this one has followed."""
+    return _receipts.get(number) or Receipt(number, [], GLOO)
+
+
 def settle(is_a_wait: bool = False, **scope: Any) -> None:
     """Finishes the calls of a `group`, of a `gpu` or of all, as NCCL does when it shuts down."""
     link = _link.active
@@ -73,8 +81,7 @@ def settle(is_a_wait: bool = False, **scope: Any) -> None:
         number = link.ask("oldest", **scope).fields.get("work")
         if number is None:
             return
-        # A buffered send has no receipt any more.
-        receipt = _receipts.get(number) or Receipt(number, [], GLOO)
+        receipt = _receipt_for(number)
         receipt.must_be_awaited &= not is_a_wait
         if receipt.finish(receipt.is_abandoned()) and receipt.error:
             raise receipt.error
@@ -143,7 +150,7 @@ class Receipt:
                 self.sender = reply.fields.get("sender", self.sender)
                 self.close(delivers=True)
             while "earlier" in reply.fields:
-                earlier = _receipts[reply.fields["earlier"]]
+                earlier = _receipt_for(reply.fields["earlier"])
                 has_news |= earlier.finish(earlier.is_abandoned())
                 reply = _link.current().ask("earlier", work=self.number)
         return has_news

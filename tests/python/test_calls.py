@@ -380,3 +380,30 @@ def test_a_list_keeps_the_order_of_indices():
 def test_a_second_threads_call_brings_a_warning():
     with pytest.warns(RuntimeWarning, match="second thread"), ThreadPoolExecutor() as pool:
         pool.submit(dist.barrier).result()
+
+
+@rank_test(ranks=2)
+def test_a_storage_that_is_freed_inside_a_batch_is_refused():
+    group, tensor = dist.group.WORLD, torch.ones(64)
+    group._start_coalescing()
+    dist.broadcast(tensor, 0, async_op=True)
+    tensor.untyped_storage().resize_(0)
+    with pytest.raises(ValueError, match="its storage has been freed"):
+        group._end_coalescing()
+
+
+@rank_test(ranks=2)
+def test_calls_in_flight_on_overlapping_views_work_in_order():
+    whole = torch.ones(6)
+    works = [dist.all_reduce(view, async_op=True) for view in (whole[:4], whole[2:], whole[3:4])]
+    works[-1].wait()
+    assert whole.tolist() == [2, 2, 4, 8, 2, 2]
+
+
+@rank_test(ranks=2)
+def test_tensors_of_many_sizes_share_the_emulators_memory():
+    tensors = [torch.full((size,), 1.0 + size % 7) for size in (1, 300_000, 17, 9_000_000, 0, 17)]
+    for _ in range(2):
+        for work in [dist.all_reduce(tensor, async_op=True) for tensor in tensors]:
+            work.wait()
+    assert all(tensor.eq(4 + len(tensor) % 7 * 4).all() for tensor in tensors)

@@ -148,3 +148,31 @@ def test_a_timeout_is_in_its_librarys_words(backend, words):
 
 def test_nccl_has_no_monitored_barrier():
     assert "GLOO" in ranksim.run(dist.monitored_barrier, 2).text.upper()
+
+
+def test_a_receive_that_found_no_source_holds_nothing_back_from_later_calls():
+    def program():
+        hasty = dist.new_group(timeout=timedelta(seconds=2))
+        tensor = torch.zeros(4)
+        if dist.get_rank() == 0:
+            with pytest.raises(dist.DistError, match="from any rank"):
+                dist.recv(tensor, group=hasty)
+        dist.all_reduce(tensor.fill_(5))
+        return tensor.tolist()
+
+    assert clean_run(program, 2, init="gloo").results == [[10] * 4] * 2
+
+
+def test_reading_a_receive_that_has_no_source_yet_is_a_race():
+    def program():
+        if dist.get_rank() == 1:
+            dist.barrier()
+            dist.send(number(1), 0)
+            return
+        work = dist.irecv(tensor := number(0))
+        tensor.sum()
+        dist.barrier()
+        work.wait()
+
+    findings = ranksim.run(program, 2, init="gloo").findings
+    assert [(each.kind, each.culprits) for each in findings] == [("buffer_race", [0])]

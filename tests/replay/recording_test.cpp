@@ -228,7 +228,9 @@ TEST_F(Recordings, OfAnotherEngineTryNearbyEventCounts) {
   ASSERT_TRUE(has_only(record(crash_at_event(events / 2)), "rank_lost", {2}));
   // As if that engine had had more events to a call.
   age([&](Recording& old) { old.options = crash_at_event(events + 10); });
-  EXPECT_TRUE(has_only(replay(path, summing(3)), "rank_lost", {2}));
+  const Replay again = replay(path, summing(3));
+  EXPECT_TRUE(has_only(again, "rank_lost", {2}));
+  EXPECT_TRUE(contains(again.to_text(), "the same finding came back with the faults changed"));
 }
 
 TEST_F(Recordings, OfAnotherEngineTryTheFaultsThatFired) {

@@ -48,9 +48,9 @@ Duration parse_duration(std::string_view text) {
 }
 
 Duration parse_timeout(std::string_view text) {
-  constexpr std::array<std::string_view, 1> none{"none"};
-  if (lowercase(text) == none[0]) return no_timeout;
-  if (std::string hint = suggest_if_near(text, none); !hint.empty())
+  constexpr std::array<std::string_view, 1> no_timeout_words{"none"};
+  if (lowercase(text) == no_timeout_words[0]) return no_timeout;
+  if (std::string hint = suggest_if_near(text, no_timeout_words); !hint.empty())
     throw BadValue(text, "a duration, or none", std::move(hint));
   const Duration timeout = parse_duration(text);
   if (timeout == Duration::zero()) throw BadValue(text, "a duration above zero, or none");

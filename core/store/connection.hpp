@@ -8,6 +8,7 @@
 
 #include "core/context/rank_context.hpp"
 #include "core/store/protocol.hpp"
+#include "core/support/pool.hpp"
 
 namespace ranksim::detail::store {
 

@@ -213,8 +213,8 @@ void parse_variables(const Flags& flags) {
     std::string variable = "RANKSIM" + flag.name().substr(1);
     for (char& letter : variable)
       letter = letter == '-' ? '_' : static_cast<char>(std::toupper(letter));
-    const auto text = env_string(variable.c_str());
-    if (text && (!flag.value.empty() || env_flag(variable.c_str(), false)))
+    const auto text = env_string(variable);
+    if (text && (!flag.value.empty() || env_flag(variable, false)))
       give(flag, "environment variable " + variable, flag.value.empty() ? "true" : *text);
   }
 }

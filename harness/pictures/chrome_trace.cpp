@@ -8,6 +8,7 @@
 #include "core/support/text.hpp"
 #include "harness/pictures/captions.hpp"
 #include "harness/pictures/lenient_dump.hpp"
+#include "harness/report/json_fwd.hpp"
 #include "harness/report/text.hpp"
 
 namespace ranksim::harness {
@@ -15,7 +16,6 @@ namespace {
 
 using namespace detail;
 using namespace std::chrono_literals;
-using Json = nlohmann::ordered_json;
 
 /// Perfetto takes pid 0 for the idle task, and shows the pid beside the name: "rank 3 1000003".
 constexpr int pid_of(int rank) { return 1'000'000 + rank; }

@@ -10,6 +10,7 @@
 #include "core/support/text.hpp"
 #include "harness/pictures/folded_graph.hpp"
 #include "harness/pictures/lenient_dump.hpp"
+#include "harness/report/json_fwd.hpp"
 #include "harness/report/site_lines.hpp"
 #include "harness/report/text.hpp"
 
@@ -17,7 +18,6 @@ namespace ranksim::harness {
 namespace {
 
 using namespace detail;
-using Json = nlohmann::ordered_json;
 
 /// Writes the object that page/run.js reads.
 class DataWriter {

@@ -1,12 +1,11 @@
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <string_view>
 
-namespace ranksim::harness {
+#include "harness/report/json_fwd.hpp"
 
-using Json = nlohmann::ordered_json;
+namespace ranksim::harness {
 
 /// A JSON string can hold only UTF-8, so any other bytes become {"hex": "..."}.
 Json text_to_json(std::string_view text);

@@ -5,11 +5,12 @@
 
 #include "core/model/faults.hpp"
 #include "core/numerics/convert.hpp"
+#include "harness/report/json_fwd.hpp"
 
 namespace ranksim {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using harness::Json;
 
 /// JSON has no NaN or infinity, so those are strings.
 Json number_json(Scalar value, DType dtype) {

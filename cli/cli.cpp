@@ -31,8 +31,15 @@ ExitStatus run_command(std::span<char*> argv) {
        "replay race.ranksim --html race.html", "exec --ranks 8 -- python train.py"},
       "'ranksim SUBCOMMAND --help' has each one's flags. An install has scenario files to try in\n"
       "share/ranksim/scenarios."};
-  const std::optional<std::size_t> chosen = parse_command(program, syntaxes, argv);
-  return chosen ? commands.at(*chosen)->run() : passed;
+  try {
+    const std::optional<std::size_t> chosen = parse_command(program, syntaxes, argv);
+    return chosen ? commands.at(*chosen)->run() : passed;
+  } catch (const UsageError& error) {
+    for (const auto& command : commands) {
+      if (command->passes_on(error)) return bad_input;
+    }
+    throw;
+  }
 }
 
 int complain(const std::exception& error, ExitStatus status) {

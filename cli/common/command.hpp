@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <ranksim/errors.hpp>
 
 #include "core/support/reject.hpp"
 #include "core/support/text.hpp"
@@ -29,6 +30,8 @@ struct Command {
   virtual Syntax syntax() = 0;
   /// Throws UsageError for bad input, before anything has run, and BackendUnavailableError.
   virtual ExitStatus run() const = 0;
+  /// Whether it has passed this complaint about bad input on, in place of standard error.
+  virtual bool passes_on(const UsageError&) const { return false; }
 
   Flag json_flag(std::string help = "Print one JSON object, and nothing else") {
     return switch_flag("--json", std::move(help), json);

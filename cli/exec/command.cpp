@@ -41,7 +41,8 @@ struct ExecCommand final : Command {
     // For the Python package alone. The first keeps its name, so that any release's package gets as
     // far as the check of the protocol's version.
     all.push_back({"--internal-nursery", "N", "", into(fork_server, between(0, INT_MAX))});
-    all.push_back({"--internal-text", "FILE", "", as_typed(text)});
+    // Flags get their values in order, and this one must have its own before any is refused.
+    all.insert(all.begin(), {"--internal-text", "FILE", "", as_typed(text)});
     return {"exec",
             "Run a PyTorch program in the emulator, on virtual GPUs",
             all,
@@ -50,6 +51,10 @@ struct ExecCommand final : Command {
             exit_statuses};
   }
   ExitStatus run() const override;
+  bool passes_on(const UsageError& error) const override {
+    if (!text.empty()) write_whole_file(text, error.what());
+    return !text.empty();
+  }
 
   std::vector<std::string> words;
   std::string scenario;
@@ -215,15 +220,7 @@ ExitStatus check_and_execute(const ExecCommand& arguments) {
   return search ? execution.search(*search) : execution.run_once();
 }
 
-ExitStatus ExecCommand::run() const {
-  try {
-    return check_and_execute(*this);
-  } catch (const UsageError& error) {
-    if (text.empty()) throw;
-    write_whole_file(text, error.what());
-    return bad_input;
-  }
-}
+ExitStatus ExecCommand::run() const { return check_and_execute(*this); }
 
 }  // namespace
 

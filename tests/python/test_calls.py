@@ -382,14 +382,15 @@ def test_a_second_threads_call_brings_a_warning():
         pool.submit(dist.barrier).result()
 
 
-@rank_test(ranks=2)
 def test_a_storage_that_is_freed_inside_a_batch_is_refused():
-    group, tensor = dist.group.WORLD, torch.ones(64)
-    group._start_coalescing()
-    dist.broadcast(tensor, 0, async_op=True)
-    tensor.untyped_storage().resize_(0)
-    with pytest.raises(ValueError, match="its storage has been freed"):
+    def program():
+        group, tensor = dist.group.WORLD, torch.ones(64)
+        group._start_coalescing()
+        dist.broadcast(tensor, 0, async_op=True)
+        tensor.untyped_storage().resize_(0)
         group._end_coalescing()
+
+    assert "its storage has been freed" in first_finding(program, 2, "usage", [0, 1]).message
 
 
 @rank_test(ranks=2)

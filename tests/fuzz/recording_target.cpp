@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 #include <ranksim/scenario.hpp>
+#include <ranksim/version.hpp>
 
 #include "harness/replay/call_recorder.hpp"
 #include "harness/replay/replayer.hpp"
@@ -43,6 +44,9 @@ void require_printable(const AnyReport& report, const Recording& recording) {
 void replay_confined(Recording recording) {
   if (!confine(recording.options)) return;
   recording.fatal_patience.reset();
+  // One of another engine would be tried on many seeds, each in a process.
+  recording.engine = harness::engine_fingerprint();
+  recording.release = version();
   try {
     const Replay replay = harness::replay_recording(recording, tests::summing(2), {}).replay;
     require(replay.backend == Backend::emulator, "a replay stays in the emulator");

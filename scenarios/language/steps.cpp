@@ -61,8 +61,9 @@ std::vector<Verb> list_verbs() {
                         {"store_get", read_store_get},
                         {"store_add", read_store_add},
                         {"store_wait", read_store_wait}};
+  auto place = std::ranges::find(all, "batch", &Verb::name);
   for (const detail::CallType& type : detail::call_types) {
-    if (!type.makes_group) all.push_back({type.name, read_call, Verb::Kind::call});
+    if (!type.makes_group) place = all.insert(place, {type.name, read_call, Verb::Kind::call}) + 1;
   }
   return all;
 }
@@ -73,9 +74,8 @@ const std::vector<Verb>& verbs() {
 }
 
 const Verb& verb_of(const Node& step) {
-  for (const Node::Entry& entry : step.entries) {
-    const auto verb = std::ranges::find(verbs(), entry.key->text, &Verb::name);
-    if (verb != verbs().end()) return *verb;
+  for (const Verb& verb : verbs()) {
+    if (step.find(verb.name) != nullptr) return verb;
   }
   const auto stranger = std::ranges::find_if(
       step.entries, [](const Node::Entry& entry) { return entry.key->text != "only"; });

@@ -181,7 +181,8 @@ TEST(Run, RefusesBadOptionsAndBackendsThatItLacks) {
   EXPECT_ERROR(run({.cluster = {.inter_host = {.bandwidth = 0}}}, idle), UsageError,
                "cluster.inter_host.bandwidth");
   EXPECT_ERROR(run({.stack_size = 100}, idle), UsageError, "stack_size");
-  EXPECT_ERROR(run({.expect = Expectation{"hang"}}, idle), UsageError, ", got 'hang'");
+  EXPECT_ERROR(run({.expect = Expectation{"hang"}}, idle), UsageError,
+               "or unfired_fault, got 'hang'");
   EXPECT_ERROR(run({}, nullptr), UsageError, "expected a program");
   EXPECT_ERROR(run({.ranks = 1000, .backend = Backend::tcp}, idle), BackendUnavailableError,
                "at most 512");

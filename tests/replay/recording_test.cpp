@@ -260,6 +260,16 @@ TEST(FormatVersion1, RecordingsStillGiveTheirFindings) {
   EXPECT_EQ(kinds.size(), 18U);
 }
 
+TEST(FormatVersion1, ACrashKeepsItsRanksAndSeedAndIsTheOnlyFinding) {
+  for (const auto& [name, ranks, seed] :
+       {std::tuple{"crash.ranksim", 8, first_wild_seed + 5}, {"crash_on_tcp.ranksim", 4, 0}}) {
+    const Replay again = replay_scenario(released / name);
+    EXPECT_TRUE(has_only(again.recorded, "rank_lost", {3}));
+    EXPECT_TRUE(has_only(again, "rank_lost", {3}));
+    EXPECT_EQ(std::pair(again.ranks, again.recorded.seed), std::pair(ranks, seed));
+  }
+}
+
 TEST(FormatVersion1, RecordingsOpenWhole) {
   const std::function<void(const nlohmann::json&, const nlohmann::json&, const std::string&)>
       expect_kept = [&](const auto& stored, const auto& kept, const std::string& place) {

@@ -1,3 +1,4 @@
+#include <ranksim/run.hpp>
 #include <ranksim/scenario.hpp>
 #include <sstream>
 
@@ -206,7 +207,8 @@ TEST(ReadingErrors, OfSettingsGiveTheLineAndCause) {
         "2: timeout: expected a duration with a unit, such as 5ms (ns, us, ms, s, min, h or d), "
         "got nothing"},
        {"seed: 1,5", "2: seed: expected a whole number"},
-       {"algorithm: rnig", "2: algorithm: expected auto, ring or tree, got 'rnig'; did you mean"},
+       {"algorithm: rnig",
+        "2: algorithm: expected auto, ring or tree, got 'rnig'; did you mean 'ring'?"},
        {"cluster: {inter_host: {bandwidth: 50 gb/s}}",
         "2: bandwidth: expected a bandwidth above zero"},
        {"cluster: {jitter: 5}", "2: jitter: expected a share of the latency"},
@@ -226,7 +228,7 @@ TEST(ReadingErrors, OfStepsGiveTheLineAndCause) {
        {"all_reduce: {tensor: grad, op: premul_sum}", "4: all_reduce needs the key 'factor'"},
        {"all_reduce: {tensor: grad, factor: 2}", "4: factor: only 'op: premul_sum' takes one"},
        {"all_reduce", "4: all_reduce needs the key 'tensor'"},
-       {"compute: 1s\n  barrier:", "5: 'barrier' cannot stand beside 'compute'"},
+       {"compute: 1s\n  barrier:", "4: 'compute' cannot stand beside 'barrier'"},
        {"barrier: {group: left}", "4: group: there is no group 'left'"},
        {"{barrier: {}, only: 4}", "4: only: expected ranks from 0 to 3, got '4'"},
        {"repeat: 3", "4: repeat needs 'steps' beside it"},
@@ -241,6 +243,14 @@ TEST(ReadingErrors, OfStepsGiveTheLineAndCause) {
        {"tensor: {name: t, shape: [1], meta: true, fill: 1}",
         "4: tensor takes 'meta' or 'fill', not both"},
        {"tensor: {name: t, shape: [4e9, 4e9]}", "4: tensor: expected a size below 2^63 bytes"}});
+}
+
+TEST(Reading, ARepeatMayFollowItsSteps) {
+  const auto digest_of = [](const std::string& step) {
+    const Scenario scenario = parse_scenario("ranks: 2\nsteps: [" + step + "]", "test.yaml");
+    return run(scenario.options, scenario.program).digest;
+  };
+  EXPECT_EQ(digest_of("{steps: [barrier], repeat: 3}"), digest_of("{repeat: 3, steps: [barrier]}"));
 }
 
 }  // namespace

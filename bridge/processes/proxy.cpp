@@ -54,7 +54,7 @@ class Proxy final : public detail::RankResource {
       stop_as_stuck(process_set_->roster().patience_at_start());
     while (process_->state() == State::asking) {
       remark_on_worlds();
-      if (process_->client_id() != client_id_ && !follow_to_next_client_id()) return;
+      if (process_->client_id() != client_id_ && !follow_to_next_client()) return;
       const Request request(process_->request());
       watch_for_idling(request);
       serve(request);
@@ -114,7 +114,7 @@ class Proxy final : public detail::RankResource {
   }
 
   /// A shell has started another, and may have hidden how the last one ended. False if that failed.
-  bool follow_to_next_client_id() {
+  bool follow_to_next_client() {
     const int status = launcher_->workspace().take_exit_status(client_id_).value_or(0);
     client_id_ = process_->client_id();
     if (std::exchange(has_made_calls_, false) && !has_said_goodbye_) perish_unseen();

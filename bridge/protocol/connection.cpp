@@ -25,10 +25,6 @@ Word word_at(const std::string& bytes, std::size_t index) {
 
 bool would_block() { return errno == EAGAIN || errno == EINTR; }
 
-[[noreturn]] void reject_stranger() {
-  detail::reject({}, "something other than ranksim has written to this rank's socket");
-}
-
 }  // namespace
 
 std::string dump(const Json& json) {
@@ -89,7 +85,8 @@ std::optional<Message> Connection::take() {
   constexpr Word parts_max = Word{1} << 24U;
   if (incoming_.size() < sizeof(Word)) return std::nullopt;
   const Word parts = word_at(incoming_, 0);
-  if (parts == 0 || parts > parts_max) reject_stranger();
+  if (parts == 0 || parts > parts_max)
+    detail::reject({}, "something other than ranksim has written to this rank's socket");
   std::size_t place = (1 + parts) * sizeof(Word);
   if (incoming_.size() < place) return std::nullopt;
   std::size_t left = incoming_.size() - place;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "core/model/call.hpp"
 #include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 
@@ -145,9 +146,8 @@ const Library& library_in(const Request& request) {
 
 const detail::CallType& type_in(const Json& call) {
   const std::string& kind = text_in(call, "kind");
-  const auto* const type = std::ranges::find(detail::call_types, kind, &detail::CallType::name);
-  if (type == detail::call_types.end() || type->makes_group)
-    detail::reject({}, "there is no call {}", kind);
+  const detail::CallType* const type = detail::find_call_type(kind);
+  if (type == nullptr) detail::reject({}, "there is no call {}", kind);
   return *type;
 }
 

@@ -204,16 +204,15 @@ ExitStatus check_and_execute(const ExecCommand& arguments) {
   require_writable(html, page_output);
   require_writable(arguments.report, report_output);
 
-  bridge::Launch launch{
-      .client = &python::client(),
-      .command = arguments.words,
-      .patience = arguments.flags.values().limits.patience.value_or(bridge::Launch{}.patience),
-      .fork_server = arguments.fork_server,
-      .has_gpus = !arguments.has_no_gpus};
+  bridge::Launch launch{.client = &python::client(),
+                        .command = arguments.words,
+
+                        .fork_server = arguments.fork_server,
+                        .has_gpus = !arguments.has_no_gpus};
   // First, so that with --json a launcher and the ranks print to standard error.
   const ReportStream stream(arguments.json);
   const Options options = options_for(arguments, launch);
-  launch.patience = options.limits.patience.value_or(launch.patience);
+  launch.patience = detail::patience_of(options);
   if (search) validate_search(options, *search);
   launch.warm_ranks = search ? options.ranks : 0;
   const Execution execution(arguments, stream, options, launch);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/model/options.hpp"
 #include "harness/run/run_hooks.hpp"
 #include "harness/sandbox/sandbox.hpp"
 #include "posix/interruption.hpp"
@@ -75,7 +76,7 @@ Options revive(const Recording& recording, const detail::Program& program) {
     const bool has_spun = result.kind == Return::Kind::died;
     return !has_spun && events < revival_events_max && !posix::Interruption::is_pending();
   };
-  const Duration patience = recording.options.limits.patience.value_or(std::chrono::seconds(30));
+  const Duration patience = detail::patience_of(recording.options);
   run_apart(revival_runs_max, task, take, {.patience = patience, .outlives_mishaps = true});
   return candidate_for(recording, found);
 }

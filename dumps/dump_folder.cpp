@@ -59,7 +59,7 @@ std::vector<FoundFile> list_files(const std::string& folder) {
   return files;
 }
 
-enum class Reading { after_last_word, after_first_word, last_number };
+enum class NameRule { after_last_word, after_first_word, last_number };
 
 /// Without what browsers, file managers and compressors add to it, as in "trace_1 (2).gz".
 std::string original_name(const std::string& name) {
@@ -70,14 +70,14 @@ std::string original_name(const std::string& name) {
 }
 
 /// The number after the word "rank", or else the last number. A dump does not hold its own rank.
-std::optional<int> rank_in_name(const std::string& name, Reading reading) {
+std::optional<int> rank_in_name(const std::string& name, NameRule rule) {
   const std::size_t last_digit = name.find_last_of(decimal_digits);
   if (last_digit == std::string::npos) return std::nullopt;
   std::size_t begin = name.find_last_not_of(decimal_digits, last_digit) + 1;
   const std::string lower = detail::lowercase(name);
   const std::size_t word =
-      reading == Reading::after_last_word ? lower.rfind("rank") : lower.find("rank");
-  if (word != std::string::npos && reading != Reading::last_number) {
+      rule == NameRule::after_last_word ? lower.rfind("rank") : lower.find("rank");
+  if (word != std::string::npos && rule != NameRule::last_number) {
     const std::size_t digit = name.find_first_of(decimal_digits, word);
     if (digit <= word + std::string_view("rank_").size()) begin = digit;
   }
@@ -86,21 +86,21 @@ std::optional<int> rank_in_name(const std::string& name, Reading reading) {
   return rank && *rank < detail::ranks_max ? rank : std::nullopt;
 }
 
-/// Another reading is taken only if the usual one gives two files of a kind the same rank, as in
+/// Another rule is taken only if the usual one gives two files of a kind the same rank, as in
 /// node_rank_0/trace_1, and the other gives each a small number of its own.
 void read_ranks_from_names(std::vector<FoundFile>& files) {
   for (FoundFile& file : files) file.original = original_name(file.name);
-  const auto tells_apart = [&](Reading reading, std::size_t ranks_max) {
+  const auto tells_apart = [&](NameRule rule, std::size_t ranks_max) {
     std::map<std::pair<std::string, int>, std::string> seen;
     return std::ranges::all_of(files, [&](const FoundFile& file) {
-      const std::optional<int> rank = rank_in_name(file.original, reading);
+      const std::optional<int> rank = rank_in_name(file.original, rule);
       if (!rank) return true;
       const auto first = seen.try_emplace({file.family(), *rank}, file.original).first;
       return std::cmp_less(*rank, ranks_max) && first->second == file.original;
     });
   };
-  Reading chosen = Reading::after_last_word;
-  for (const Reading other : {Reading::after_first_word, Reading::last_number}) {
+  NameRule chosen = NameRule::after_last_word;
+  for (const NameRule other : {NameRule::after_first_word, NameRule::last_number}) {
     if (!tells_apart(chosen, SIZE_MAX) && tells_apart(other, 2 * files.size())) chosen = other;
   }
   for (FoundFile& file : files) file.rank = rank_in_name(file.original, chosen);

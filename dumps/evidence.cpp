@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/support/text.hpp"
+#include "harness/state/rank_sets.hpp"
 
 namespace ranksim::dumps {
 namespace {
@@ -43,10 +44,23 @@ std::string describe_calls(const Meeting& meeting) {
   return text;
 }
 
+/// The ranks that the finding takes to have ended or hung.
+std::vector<int> absent_ranks(const Stops& stops, const Outcome& outcome) {
+  if (!outcome.finding) return {};
+  if (outcome.finding->kind == "rank_lost") return outcome.reading.hung;
+  return outcome.finding->kind == "unmatched_call" ? stops.awaited(Standing::idle)
+                                                   : std::vector<int>{};
+}
+
+bool blames_the_silent(const Stops& stops, const Outcome& outcome) {
+  const std::vector<int> absent = absent_ranks(stops, outcome);
+  return !absent.empty() && stops.standing(absent.front()) == Standing::missing;
+}
+
 class NoteTaker {
  public:
-  NoteTaker(const Job& job, const Survey& survey, const WaitGraph& graph, const Standoff& standoff)
-      : job_(&job), survey_(&survey), graph_(&graph), standoff_(&standoff) {}
+  NoteTaker(const Job& job, const Survey& survey, const Stops& stops, const Outcome& outcome)
+      : job_(&job), survey_(&survey), stops_(&stops), outcome_(&outcome) {}
 
   std::vector<std::string> take() && {
     on_the_job();
@@ -57,8 +71,6 @@ class NoteTaker {
   }
 
  private:
-  using Cause = Standoff::Cause;
-
   template <class... Arguments>
   void note(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
     notes_.push_back(fmt::format(format, std::forward<Arguments>(arguments)...));
@@ -68,8 +80,9 @@ class NoteTaker {
     if (!ranks.empty()) note("{}: {}", format_ranks(std::vector(ranks.begin(), ranks.end())), what);
   }
 
-  bool blames_nobody() const {
-    return standoff_->cause == Cause::none || standoff_->cause == Cause::unclear;
+  bool blames_nobody() const { return !outcome_->finding; }
+  bool is_absence() const {
+    return !absent_ranks(*stops_, *outcome_).empty() && !blames_the_silent(*stops_, *outcome_);
   }
 
   void on_the_job() {
@@ -86,7 +99,7 @@ class NoteTaker {
     if (calls == 0)
       note("the recorder is off if TORCH_FR_BUFFER_SIZE is 0, as it is by default in PyTorch 2.9");
     if (!job_->missing.empty()) note("there is no dump of {}", format_ranks(job_->missing));
-    if (!job_->is_size_known && (blames_nobody() || standoff_->is_tie))
+    if (!job_->is_size_known && (blames_nobody() || outcome_->is_tie))
       note("the dumps do not give the job's size; if it had more ranks, pass --ranks");
     for (const Group& group : job_->groups) {
       if (group.implied.empty()) continue;
@@ -97,17 +110,16 @@ class NoteTaker {
 
   void on_the_calls() {
     const std::vector<Blockage>& blockages =
-        blames_nobody() ? graph_->blockages() : standoff_->blockages;
-    const std::vector<Meeting>& unhindered = graph_->unhindered();
+        blames_nobody() ? stops_->blockages : outcome_->reading.blockages;
+    const std::vector<Meeting>& unhindered = stops_->unhindered;
     const auto oldest = std::ranges::min_element(unhindered, {}, &Meeting::time_ns);
-    const bool is_absence = standoff_->cause == Cause::absence;
     if (oldest != unhindered.end() &&
-        (blames_nobody() || (is_absence && oldest->group->is_inferred)))
+        (blames_nobody() || (is_absence() && oldest->group->is_inferred)))
       on_unhindered(*oldest);
     for (std::size_t index = 0; index < std::min(blockages.size(), meetings_shown_max); ++index)
       on_blockage(blockages[index]);
     const std::size_t unshown =
-        graph_->blockages().size() - std::min(blockages.size(), meetings_shown_max);
+        stops_->blockages.size() - std::min(blockages.size(), meetings_shown_max);
     if (unshown > 0)
       note("ranks also wait in {}", count_of(static_cast<std::int64_t>(unshown), "more call"));
     if (!survey_->old_disputes.empty()) {
@@ -142,7 +154,7 @@ class NoteTaker {
     }
     std::set<int> idle;
     for (int rank = 0; meeting.group->is_inferred && rank < job_->ranks; ++rank) {
-      if (graph_->standing(rank) == WaitGraph::Standing::idle && !meeting.group->index_of(rank))
+      if (stops_->standing(rank) == Standing::idle && !meeting.group->index_of(rank))
         idle.insert(rank);
     }
     note_ranks(idle, "in no call, and so perhaps a member that has not come");
@@ -150,11 +162,12 @@ class NoteTaker {
 
   void on_the_suspects() {
     std::map<std::string, std::set<int>> ranks_by_state;
-    for (const int rank : standoff_->suspects) {
+    const std::vector<int> suspects = absent_ranks(*stops_, *outcome_);
+    for (const int rank : suspects) {
       const Dump* const dump = job_->dump_of(rank);
       if (dump == nullptr) continue;
       std::string state = "has recorded no call";
-      if (graph_->standing(rank) == WaitGraph::Standing::held) {
+      if (stops_->standing(rank) == Standing::held) {
         state = "the device has not begun a call that the peers' devices have";
       } else if (!dump->calls.empty()) {
         state = fmt::format("{} {} on {}{}",
@@ -168,14 +181,14 @@ class NoteTaker {
         ranks_by_state[state].insert(rank);
     }
     for (const auto& [state, ranks] : ranks_by_state) note_ranks(ranks, state);
-    if (standoff_->cause == Cause::silence) {
+    if (blames_the_silent(*stops_, *outcome_)) {
       note("{}a rank without a dump may be dead, or stuck in a call that no other dump shows",
-           standoff_->suspects.size() > 1 ? "one of them would be enough; " : "");
+           suspects.size() > 1 ? "one of them would be enough; " : "");
     }
-    if (standoff_->is_tie) note("the vote is a tie, so the diagnosis names each side");
-    if (!standoff_->likelier.empty()) {
+    if (outcome_->is_tie) note("the vote is a tie, so the diagnosis names each side");
+    if (!outcome_->likelier.empty()) {
       note("the likelier culprit is {}, going by what the groups like its own did",
-           format_ranks(standoff_->likelier));
+           format_ranks(outcome_->likelier));
     }
   }
 
@@ -185,7 +198,7 @@ class NoteTaker {
     for (const Group* const group : survey_->miscounted)
       note("the members of {} number their calls differently", group->title());
     if (!blames_nobody()) {
-      if (job_->is_gloo && standoff_->cause == Cause::absence)
+      if (job_->is_gloo && is_absence())
         note("Gloo records no send or receive, so a rank in no call may be in one of those");
       return;
     }
@@ -199,7 +212,7 @@ class NoteTaker {
       note("{} is unfinished on {}, though the others have {} it", title_of(meeting),
            format_ranks(meeting.unfinished()), job_->is_gloo ? "finished or failed" : "finished");
     }
-    if (job_->is_gloo && graph_->unhindered().empty()) {
+    if (job_->is_gloo && stops_->unhindered.empty()) {
       note("Gloo records no send or receive, and marks a call that failed as finished{}",
            job_->missing.empty() ? "" : "; if the job failed, begin with the ranks without a dump");
     }
@@ -207,32 +220,33 @@ class NoteTaker {
 
   const Job* job_;
   const Survey* survey_;
-  const WaitGraph* graph_;
-  const Standoff* standoff_;
+  const Stops* stops_;
+  const Outcome* outcome_;
   std::vector<std::string> notes_;
 };
 
 }  // namespace
 
-std::vector<std::string> notes_on(const Job& job, const Survey& survey, const WaitGraph& graph,
-                                  const Standoff& standoff) {
-  return NoteTaker(job, survey, graph, standoff).take();
+std::vector<std::string> notes_on(const Job& job, const Survey& survey, const Stops& stops,
+                                  const Outcome& outcome) {
+  return NoteTaker(job, survey, stops, outcome).take();
 }
 
-std::string conclusion_of(const Standoff& standoff) {
-  const std::string suspects = format_ranks(standoff.suspects);
-  switch (standoff.cause) {
-    case Standoff::Cause::none: return "nothing is stuck in these dumps";
-    case Standoff::Cause::dispute: return "ranks disagree on a call";
-    case Standoff::Cause::absence:
-      if (standoff.outvoted.empty()) return suspects + " did not come to a call";
-      return fmt::format("{} made a call that {} did not", format_ranks(standoff.outvoted),
-                         suspects);
-    case Standoff::Cause::cycle: return "ranks wait for each other";
-    case Standoff::Cause::silence: return fmt::format("ranks wait for {}, with no dump", suspects);
-    case Standoff::Cause::unclear: break;
+std::string conclusion_of(const Stops& stops, const Outcome& outcome) {
+  if (!outcome.finding) {
+    return outcome.is_all_clear ? "nothing is stuck in these dumps"
+                                : "the evidence is too thin to blame any rank";
   }
-  return "the evidence is too thin to blame any rank";
+  const Finding& finding = *outcome.finding;
+  if (finding.kind == "mismatch") return "ranks disagree on a call";
+  if (finding.kind == "deadlock") return "ranks wait for each other";
+  const std::vector<int> absent = absent_ranks(stops, outcome);
+  if (blames_the_silent(stops, outcome))
+    return fmt::format("ranks wait for {}, with no dump", format_ranks(absent));
+  if (harness::without(finding.culprits, absent) != finding.culprits)
+    return format_ranks(absent) + " did not come to a call";
+  return fmt::format("{} made a call that {} did not", format_ranks(finding.culprits),
+                     format_ranks(absent));
 }
 
 }  // namespace ranksim::dumps

@@ -1,14 +1,14 @@
 #pragma once
 
-#include "dumps/standoff.hpp"
+#include "dumps/outcome.hpp"
 
 namespace ranksim::dumps {
 
 /// What the dumps show and what they cannot, in notes of one or more lines of plain text.
-std::vector<std::string> notes_on(const Job& job, const Survey& survey, const WaitGraph& graph,
-                                  const Standoff& standoff);
+std::vector<std::string> notes_on(const Job& job, const Survey& survey, const Stops& stops,
+                                  const Outcome& outcome);
 
 /// One line, with no text from the dumps.
-std::string conclusion_of(const Standoff& standoff);
+std::string conclusion_of(const Stops& stops, const Outcome& outcome);
 
 }  // namespace ranksim::dumps

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <ranksim/report.hpp>
 #include <string>
 #include <vector>
 
@@ -8,11 +9,10 @@
 //
 //   DumpFolder  reads the files,
 //   Job         finds the ranks and groups,
-//   Survey      pairs the calls, and keeps those that are still open,
-//   WaitGraph   finds where each rank is stuck, and
-//   Standoff    keeps what can be explained.
-//
-// The blame is left to the run of the scenario.
+//   Survey      numbers the calls, and keeps those that are still open,
+//   Stops       finds the call at which each rank has stopped,
+//   Reading     fills in what the dumps leave open, and
+//   Outcome     has the harness diagnose a scenario of each reading.
 namespace ranksim::dumps {
 
 struct Import {
@@ -22,8 +22,12 @@ struct Import {
   std::vector<std::string> dump_files;
 };
 
+using DraftRunner = Report(const std::string& scenario);
+DraftRunner run_draft;
+
 /// `ranks` is the job's size, for dumps that do not give it. Throws a UsageError that names the
 /// file and the cause.
-Import import_folder(const std::string& path, std::optional<int> ranks = {});
+Import import_folder(const std::string& path, std::optional<int> ranks = {},
+                     DraftRunner* runner = run_draft);
 
 }  // namespace ranksim::dumps

@@ -6,7 +6,6 @@
 #include <algorithm>
 
 #include "core/support/text.hpp"
-#include "dumps/evidence.hpp"
 
 namespace ranksim::dumps {
 namespace {
@@ -41,10 +40,10 @@ bool is_cheap(const Meeting& meeting) {
 }
 
 /// The calls that went through on the groups nearest to the trouble, or else on the last used.
-std::vector<const Meeting*> background_of(const Survey& survey, const WaitGraph& graph,
-                                          const Standoff& standoff) {
+std::vector<const Meeting*> background_of(const Survey& survey, const Stops& stops,
+                                          const Reading& reading) {
   std::vector<const Meeting*> meetings;
-  for (const auto* const list : {&survey.recent, &graph.unhindered()}) {
+  for (const auto* const list : {&survey.recent, &stops.unhindered}) {
     for (const Meeting& meeting : *list) {
       if (is_cheap(meeting)) meetings.push_back(&meeting);
     }
@@ -52,10 +51,10 @@ std::vector<const Meeting*> background_of(const Survey& survey, const WaitGraph&
   std::ranges::stable_sort(meetings, {}, &Meeting::time_ns);
   constexpr std::size_t groups_max = 2;
   std::set<const Group*> groups;
-  for (const Blockage& blockage : standoff.blockages) {
+  for (const Blockage& blockage : reading.blockages) {
     if (groups.size() < groups_max) groups.insert(blockage.group);
   }
-  for (auto last = meetings.rbegin(); standoff.blockages.empty() && last != meetings.rend();
+  for (auto last = meetings.rbegin(); reading.blockages.empty() && last != meetings.rend();
        ++last) {
     if (groups.size() < groups_max) groups.insert((*last)->group);
   }
@@ -229,48 +228,45 @@ class StepWriter {
   std::string steps_;
 };
 
-/// Ranks that must not seem to have returned compute until long after the others' timeout.
+/// Ranks that must not seem to have returned compute until they hang.
 std::string idling_step(const std::vector<int>& ranks, std::string_view reason) {
   if (ranks.empty()) return "";
   return fmt::format("  - compute: 1h  # {}\n    only: {}\n", reason, yaml_ranks(ranks));
 }
 
-std::string faults_key(const Standoff& standoff) {
-  // A bystander that returned in the end would be counted among the absent.
-  const bool stops_bystanders = standoff.cause == Standoff::Cause::absence;
+/// An unknown rank hangs only after the others' timeout, so that it is not the cause of that.
+std::string faults_key(const Reading& reading) {
   std::string text;
-  for (const int rank : standoff.suspects_hang ? standoff.suspects
-                        : stops_bystanders     ? standoff.bystanders
-                                               : std::vector<int>{})
+  for (const int rank : reading.hung)
     text += fmt::format("  - hang: {{rank: {}, at: 1min}}\n", rank);
+  for (const int rank : reading.unknown)
+    text += fmt::format("  - hang: {{rank: {}, at: 30min}}\n", rank);
   return text.empty() ? text : "faults:\n" + text;
 }
 
 }  // namespace
 
-std::string write_scenario(const Job& job, const Survey& survey, const WaitGraph& graph,
-                           const Standoff& standoff, std::span<const std::string> notes) {
+std::string write_scenario(const Job& job, const Survey& survey, const Stops& stops,
+                           const Reading& reading) {
   StepWriter writer;
-  for (const Meeting* const meeting : background_of(survey, graph, standoff))
+  for (const Meeting* const meeting : background_of(survey, stops, reading))
     writer.add_whole(*meeting);
-  if (!standoff.blockages.empty()) writer.add_text("  # Here each rank stopped.\n");
-  writer.add_waits(standoff.blockages);
-  if (standoff.suspects_hang) {
-    writer.add_text(idling_step(standoff.suspects, standoff.cause == Standoff::Cause::silence
-                                                       ? "No dump."
-                                                       : "Never came to the call."));
-  }
-  writer.add_text(idling_step(standoff.bystanders, "Unknown, or held up elsewhere."));
-
-  std::string text = "# Imported from Flight Recorder dumps.\n";
-  for (const std::string& note : notes) text += with_line_prefix("# ", note);
+  if (!reading.blockages.empty()) writer.add_text("  # Here each rank stopped.\n");
+  writer.add_waits(reading.blockages);
+  writer.add_text(idling_step(reading.hung, "Never came to the call."));
+  writer.add_text(idling_step(reading.unknown, "Unknown, or held up elsewhere."));
   const std::string_view checks =
-      standoff.cause == Standoff::Cause::cycle
+      reading.blockages.size() > 1
           ? "checks: {drop: [line_order]}  # The steps need not be in the order of the source.\n"
           : "";
-  return fmt::format("{}description: {}\nranks: {}\n{}{}{}{}", text, conclusion_of(standoff),
-                     job.ranks, checks, writer.groups_key(), writer.steps_key(),
-                     faults_key(standoff));
+  return fmt::format("ranks: {}\n{}{}{}{}", job.ranks, checks, writer.groups_key(),
+                     writer.steps_key(), faults_key(reading));
+}
+
+std::string write_heading(std::span<const std::string> notes, std::string_view conclusion) {
+  std::string text = "# Imported from Flight Recorder dumps.\n";
+  for (const std::string& note : notes) text += with_line_prefix("# ", note);
+  return fmt::format("{}description: {}\n", text, conclusion);
 }
 
 }  // namespace ranksim::dumps

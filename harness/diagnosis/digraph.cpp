@@ -53,7 +53,7 @@ std::vector<std::size_t> Digraph::shortest_cycle_through(std::size_t start) cons
   std::vector<std::size_t> came_from(forward_.size(), unreached);
   std::vector<std::size_t> queue{start};
   for (std::size_t next = 0; came_from[start] == unreached; ++next) {
-    if (next == queue.size()) return {};
+    RANKSIM_ASSERT(next < queue.size());
     const std::size_t from = queue[next];
     for (const std::size_t to : forward_[from]) {
       if (came_from[to] != unreached) continue;

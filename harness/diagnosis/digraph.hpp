@@ -18,15 +18,11 @@ class Digraph {
   /// A shortest one through some vertex that lies on one, in order. Empty if there is none.
   std::vector<std::size_t> short_cycle() const;
 
-  /// In order, from `start`. Empty if there is none.
-  std::vector<std::size_t> shortest_cycle_through(std::size_t start) const;
-
-  const std::vector<std::size_t>& predecessors(std::size_t vertex) const {
-    return backward_[vertex];
-  }
-
  private:
   using Edges = std::vector<std::vector<std::size_t>>;
+
+  /// In order, from `start`, which must lie on one.
+  std::vector<std::size_t> shortest_cycle_through(std::size_t start) const;
 
   Edges forward_;
   Edges backward_;

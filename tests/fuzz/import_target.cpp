@@ -28,28 +28,30 @@ void unpack(std::string_view input, const tests::ScratchFolder& folder) {
   }
 }
 
-void test_import(std::string_view input) {
-  const tests::ScratchFolder folder;
-  unpack(input, folder);
-  std::string text;
-  try {
-    text = dumps::import_folder(folder.path("")).scenario;
-  } catch (const UsageError& error) {
-    require(std::string_view(error.what()).starts_with(folder.path("")), "a refusal names the file",
-            error.what());
-    return;
-  }
+Report run_confined(const std::string& text) {
   Scenario scenario;
   try {
     scenario = parse_scenario(text, "imported.yaml");
   } catch (const ScenarioError& error) {
     require(false, "an imported scenario can be read", text + error.what());
   }
-  if (!confine(scenario.options)) return;
-  const Report report = run(scenario.options, scenario.program);
+  if (!confine(scenario.options)) return {};
+  Report report = run(scenario.options, scenario.program);
   for (const Finding& finding : report.findings) {
     require(finding.kind != "usage" && finding.kind != "exception",
             "an imported scenario makes only calls that are allowed", text + report.to_text());
+  }
+  return report;
+}
+
+void test_import(std::string_view input) {
+  const tests::ScratchFolder folder;
+  unpack(input, folder);
+  try {
+    run_confined(dumps::import_folder(folder.path(""), {}, run_confined).scenario);
+  } catch (const UsageError& error) {
+    require(std::string_view(error.what()).starts_with(folder.path("")), "a refusal names the file",
+            error.what());
   }
 }
 

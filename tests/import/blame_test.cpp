@@ -163,6 +163,23 @@ TEST(ImportBlame, RanksThatWaitForADeadlocksVictimsAreNotBlamed) {
   EXPECT_EQ(job.import().verdict(), "deadlock [2]");
 }
 
+TEST(ImportBlame, AWaitForAMissingRankDoesNotHideADeadlockElsewhere) {
+  FakeJob job(7);
+  job.groups["pair"] = {0, 1};
+  job.groups["far"] = {1, 2};
+  job.groups["a"] = job.groups["b"] = {3, 4, 5, 6};
+  job.call({1}, {.group = "pair"});
+  job.call({2}, {.group = "far"});
+  job.call({3}, {.group = "b"});
+  job.call({4, 5, 6}, {.group = "a"});
+  job.without_dump = {0};
+
+  const Imported imported = job.import();
+
+  EXPECT_EQ(imported.verdict(), "deadlock [3]");
+  EXPECT_EQ(imported.report.findings.at(0).victims, (Ranks{4, 5, 6}));
+}
+
 TEST(ImportBlame, NcclRetiresACallThatTimedOutWithoutCompletingIt) {
   FakeJob job(3);
   job.has_timed_out = true;
@@ -395,7 +412,7 @@ TEST(ImportTransfers, APeerThatIsDoneWithItsPartOfABatchIsNotBlamed) {
   for (const std::size_t rank : {0U, 1U, 3U})
     unanchored.programs[rank].push_back(job.programs[rank].back());
 
-  EXPECT_EQ(job.import().verdict(), "rank_lost [2]");
+  EXPECT_EQ(job.import().verdict(), "unmatched_call [2]");
   expect_too_thin(unanchored.import(), "cannot be paired");
 }
 

@@ -1,4 +1,4 @@
-#include "dumps/wait_graph.hpp"
+#include "dumps/stops.hpp"
 
 #include <algorithm>
 
@@ -6,8 +6,6 @@
 
 namespace ranksim::dumps {
 namespace {
-
-using Standing = WaitGraph::Standing;
 
 /// Lets the open meetings take place that can. A dump does not say which calls were async, so each
 /// launch is taken to wait for the one before it.
@@ -114,91 +112,44 @@ std::vector<int> Blockage::awaited() const {
   return harness::sorted_set(std::move(ranks));
 }
 
-WaitGraph::WaitGraph(const Job& job, const Survey& survey)
-    : standings_(static_cast<std::size_t>(job.ranks), Standing::idle) {
+Stops Stops::of(const Job& job, const Survey& survey) {
+  Stops stops{std::vector(static_cast<std::size_t>(job.ranks), Standing::idle)};
   const auto mark = [&](const auto& ranks, Standing as) {
     for (const int rank : ranks) {
-      if (standing(rank) == Standing::idle) standings_[static_cast<std::size_t>(rank)] = as;
+      if (stops.standing(rank) == Standing::idle)
+        stops.standings[static_cast<std::size_t>(rank)] = as;
     }
   };
   mark(job.missing, Standing::missing);
   mark(survey.stale, Standing::unknown);
   mark(survey.overwritten, Standing::unknown);
-  const Rehearsal rehearsal(survey, standings_);
+  const Rehearsal rehearsal(survey, stops.standings);
   for (const Meeting& meeting : survey.doubtful) mark(meeting.callers(), Standing::unknown);
 
   for (std::size_t index = 0; index < survey.open.size(); ++index) {
     const Meeting& meeting = survey.open[index];
     if (rehearsal.has_met(index)) {
-      if (unhindered_.empty() || unhindered_.back().group != meeting.group)
-        unhindered_.push_back(meeting);
+      if (stops.unhindered.empty() || stops.unhindered.back().group != meeting.group)
+        stops.unhindered.push_back(meeting);
     } else if (!rehearsal.present_at(index).empty()) {
-      Blockage& blockage = blockages_.emplace_back(Blockage{meeting});
+      Blockage& blockage = stops.blockages.emplace_back(Blockage{meeting});
       blockage.arrivals = rehearsal.present_at(index);
       std::ranges::sort(blockage.arrivals, {}, &Arrival::rank);
       blockage.behind = harness::without(meeting.callers(), blockage.callers());
     }
   }
-  std::ranges::stable_sort(blockages_, {}, &Meeting::time_ns);
-  connect();
+  std::ranges::stable_sort(stops.blockages, {}, &Meeting::time_ns);
+  return stops;
 }
 
-void WaitGraph::connect() {
-  waits_ = harness::Digraph(standings_.size() + blockages_.size());
-  std::size_t node = standings_.size();
-  for (const Blockage& blockage : blockages_) {
-    for (const int rank : blockage.callers()) waits_.connect(static_cast<std::size_t>(rank), node);
-    for (const int rank : blockage.awaited()) waits_.connect(node, static_cast<std::size_t>(rank));
-    ++node;
-  }
-}
-
-std::vector<int> WaitGraph::ranks_among(const std::vector<bool>& nodes) const {
+std::vector<int> Stops::awaited(Standing wanted) const {
   std::vector<int> ranks;
-  for (std::size_t rank = 0; rank < standings_.size(); ++rank) {
-    if (nodes[rank]) ranks.push_back(static_cast<int>(rank));
+  for (const Blockage& blockage : blockages) {
+    for (const int rank : blockage.awaited()) {
+      if (standing(rank) == wanted) ranks.push_back(rank);
+    }
   }
-  return ranks;
-}
-
-std::vector<int> WaitGraph::awaited(Standing standing) const {
-  std::vector<bool> is_chosen(standings_.size());
-  for (std::size_t rank = 0; rank < standings_.size(); ++rank)
-    is_chosen[rank] = standings_[rank] == standing && !waits_.predecessors(rank).empty();
-  return ranks_among(is_chosen);
-}
-
-std::vector<int> WaitGraph::with_waiters(std::vector<int> ranks) const {
-  std::vector<bool> is_reached(standings_.size() + blockages_.size());
-  std::vector<std::size_t> frontier(ranks.begin(), ranks.end());
-  while (!frontier.empty()) {
-    const std::size_t node = frontier.back();
-    frontier.pop_back();
-    if (is_reached[node]) continue;
-    is_reached[node] = true;
-    std::ranges::copy(waits_.predecessors(node), std::back_inserter(frontier));
-  }
-  return ranks_among(is_reached);
-}
-
-std::vector<int> WaitGraph::on_cycles() const { return ranks_among(waits_.tangled()); }
-
-std::vector<Blockage> WaitGraph::shortest_cycle() const {
-  constexpr std::size_t two_blockages = 4;
-  const std::vector<bool> is_cyclic = waits_.tangled();
-  std::vector<std::size_t> shortest;
-  for (std::size_t node = standings_.size(); node < is_cyclic.size(); ++node) {
-    if (!is_cyclic[node] || shortest.size() == two_blockages) continue;
-    std::vector<std::size_t> cycle = waits_.shortest_cycle_through(node);
-    if (!cycle.empty() && (shortest.empty() || cycle.size() < shortest.size()))
-      shortest = std::move(cycle);
-  }
-  std::ranges::sort(shortest);
-  std::vector<Blockage> blockages;
-  for (const std::size_t node : shortest) {
-    if (node >= standings_.size()) blockages.push_back(blockages_[node - standings_.size()]);
-  }
-  return blockages;
+  return harness::sorted_set(std::move(ranks));
 }
 
 }  // namespace ranksim::dumps

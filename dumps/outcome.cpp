@@ -1,0 +1,123 @@
+#include "dumps/outcome.hpp"
+
+#include <algorithm>
+
+#include "dumps/tiebreak.hpp"
+#include "harness/state/rank_sets.hpp"
+
+namespace ranksim::dumps {
+namespace {
+
+using harness::sorted_set;
+using harness::without;
+
+bool shares_any(const std::vector<int>& ranks, const std::vector<int>& others) {
+  return without(ranks, others).size() < ranks.size();
+}
+
+/// The ranks whose lack of a dump suggests that they have stopped.
+std::vector<int> silent_ranks(const Job& job, const Stops& stops) {
+  // Where so many dumps are lacking, to lack one is no sign of guilt.
+  if (2 * std::ssize(job.missing) >= job.ranks) return {};
+  // Nor is it if calls are stuck that no missing rank can have a part in.
+  if (std::ranges::any_of(stops.unhindered,
+                          [](const Meeting& each) { return !each.group->is_inferred; }))
+    return {};
+  std::vector<int> awaited_alone;
+  std::vector<int> awaited_with_others;
+  for (const Blockage& blockage : stops.blockages) {
+    if (const std::vector<int> awaited = blockage.awaited(); without(awaited, job.missing).empty())
+      std::ranges::copy(awaited, back_inserter(awaited_alone));
+    // The others that it awaits may be stuck with a missing rank, which names no group.
+    if (job.is_gloo && without(blockage.unseen, job.missing).empty())
+      std::ranges::copy(blockage.unseen, back_inserter(awaited_with_others));
+  }
+  return sorted_set(awaited_alone.empty() ? awaited_with_others : awaited_alone);
+}
+
+/// Callers whose only peers have no dump, and whose call is not that of the groups beside theirs.
+std::vector<int> odd_callers(const Job& job, const Survey& survey) {
+  for (const auto* const meetings : {&survey.open, &survey.doubtful}) {
+    for (const Meeting& meeting : *meetings) {
+      if (meeting.arrivals.size() <= meeting.unseen.size() && differs_from_neighbours(job, meeting))
+        return meeting.callers();
+    }
+  }
+  return {};
+}
+
+/// A dump cannot tell a rank that has returned from one that is stuck in its own code. It is stuck
+/// if the job was still running, or if the groups beside its own have gone on.
+bool seem_stuck(const std::vector<int>& idle, const Job& job, const Stops& stops,
+                const Reading& reading) {
+  std::vector<int> running = reading.waiters();
+  // Such a call has a member that has not come, and so does not name its group.
+  for (const Meeting& meeting : stops.unhindered) {
+    if (meeting.group->is_inferred) std::ranges::copy(meeting.unfinished(), back_inserter(running));
+  }
+  const std::size_t count = sorted_set(std::move(running)).size();
+  return count > idle.size() ||
+         (count == idle.size() && strays_from_neighbours(job, reading.blockages.front()) == idle);
+}
+
+bool shows_nothing_stuck(const Job& job, const Survey& survey) {
+  const bool has_calls = std::ranges::any_of(
+      job.dumps, [](const Dump* dump) { return dump != nullptr && !dump->calls.empty(); });
+  const bool has_lost_open_calls = std::ranges::any_of(survey.overwritten, [&](int rank) {
+    return !std::ranges::all_of(job.dump_of(rank)->calls, &RecordedCall::is_finished);
+  });
+  return has_calls && !has_lost_open_calls && survey.open.empty() && job.missing.empty() &&
+         survey.miscounted.empty() && survey.stale.empty() &&
+         ((job.is_gloo && job.is_size_known) || survey.lingering.empty());
+}
+
+void look_for_a_tie(const Job& job, Outcome& outcome) {
+  const std::vector<int>& culprits = outcome.finding->culprits;
+  std::vector<const Blockage*> blamed;
+  for (const Blockage& blockage : outcome.reading.blockages) {
+    if (shares_any(blockage.callers(), culprits)) blamed.push_back(&blockage);
+  }
+  if (blamed.empty()) return;
+  const std::vector<int> callers = blamed.front()->callers();
+  outcome.is_tie = blamed.front()->is_agreed() ? !without(culprits, callers).empty()
+                                               : without(callers, culprits).empty();
+  for (const Blockage* const blockage : blamed) {
+    if (outcome.is_tie && blamed.size() <= 2 && outcome.likelier.empty())
+      outcome.likelier = strays_from_neighbours(job, *blockage);
+  }
+}
+
+}  // namespace
+
+Outcome Outcome::of(const Job& job, const Survey& survey, const Stops& stops,
+                    const Diagnoser& diagnose) {
+  const auto with_hung = [&](std::vector<int> hung) {
+    Reading reading = Reading::of(stops, std::move(hung));
+    std::optional<Finding> finding = reading.blockages.empty() ? std::nullopt : diagnose(reading);
+    const bool is_conclusive = finding && !shares_any(finding->culprits, reading.unknown);
+    return is_conclusive ? Outcome{std::move(reading), std::move(finding)} : Outcome{};
+  };
+  const std::vector<int> held = stops.awaited(Standing::held);
+  const std::vector<int> idle = stops.awaited(Standing::idle);
+  Outcome outcome = with_hung(held);
+
+  if (outcome.finding && outcome.finding->kind == "unmatched_call" &&
+      (!held.empty() ||
+       (outcome.finding->culprits != idle && seem_stuck(idle, job, stops, outcome.reading)))) {
+    std::vector<int> hung = held;
+    hung.insert(hung.end(), idle.begin(), idle.end());
+    Outcome other = with_hung(sorted_set(std::move(hung)));
+    if (other.finding && other.finding->kind == "rank_lost") outcome = std::move(other);
+  }
+  // A rank without a dump is blamed only if nothing else explains the waits.
+  if (const std::vector<int> silent = silent_ranks(job, stops);
+      !outcome.finding && !silent.empty()) {
+    outcome.likelier = odd_callers(job, survey);
+    if (outcome.likelier.empty()) outcome = with_hung(silent);
+  }
+  if (outcome.finding) look_for_a_tie(job, outcome);
+  outcome.is_all_clear = shows_nothing_stuck(job, survey);
+  return outcome;
+}
+
+}  // namespace ranksim::dumps

@@ -1,0 +1,79 @@
+#include "dumps/reading.hpp"
+
+#include <algorithm>
+
+#include "harness/state/rank_sets.hpp"
+
+namespace ranksim::dumps {
+namespace {
+
+/// By rank, whether it is unknown, or all of its calls wait only for such ranks.
+std::vector<bool> spread_unknown(const Stops& stops, const std::vector<int>& hung) {
+  const std::size_t ranks = stops.standings.size();
+  std::vector<std::vector<std::size_t>> awaiting(ranks);
+  std::vector<std::size_t> calls_left(ranks);
+  std::vector<std::size_t> awaited_left;
+  for (const Blockage& blockage : stops.blockages) {
+    for (const int rank : blockage.callers()) ++calls_left[static_cast<std::size_t>(rank)];
+    // A dispute is evidence whoever else is to come.
+    const std::vector<int> awaited = blockage.is_agreed() ? blockage.awaited() : std::vector<int>{};
+    for (const int rank : awaited)
+      awaiting[static_cast<std::size_t>(rank)].push_back(awaited_left.size());
+    awaited_left.push_back(awaited.size());
+  }
+
+  std::vector<int> found;
+  for (int rank = 0; rank < std::ssize(stops.standings); ++rank) {
+    const Standing standing = stops.standing(rank);
+    if (standing != Standing::idle && standing != Standing::waiting &&
+        !std::ranges::binary_search(hung, rank))
+      found.push_back(rank);
+  }
+  std::vector<bool> is_unknown(ranks);
+  for (std::size_t next = 0; next < found.size(); ++next) {
+    const auto rank = static_cast<std::size_t>(found[next]);
+    is_unknown[rank] = true;
+    for (const std::size_t index : awaiting[rank]) {
+      if (--awaited_left[index] > 0) continue;
+      for (const int caller : stops.blockages[index].callers()) {
+        if (--calls_left[static_cast<std::size_t>(caller)] == 0) found.push_back(caller);
+      }
+    }
+  }
+  return is_unknown;
+}
+
+}  // namespace
+
+Reading Reading::of(const Stops& stops, std::vector<int> hung) {
+  const std::vector<bool> unknowns = spread_unknown(stops, hung);
+  const auto is_unknown = [&](int rank) { return unknowns[static_cast<std::size_t>(rank)]; };
+  const auto is_in_no_call = [&](int rank) {
+    return !is_unknown(rank) && stops.standing(rank) != Standing::waiting;
+  };
+  Reading reading{.hung = std::move(hung)};
+  std::multimap<std::tuple<bool, bool, std::size_t>, Blockage> by_nearness;
+  for (Blockage blockage : stops.blockages) {
+    const std::vector<int> callers = blockage.callers();
+    const std::vector<int> awaited = blockage.awaited();
+    std::erase_if(blockage.arrivals, [&](Arrival each) { return is_unknown(each.rank); });
+    if (blockage.arrivals.empty()) continue;
+    for (const auto* const ranks : {&callers, &awaited})
+      std::ranges::copy_if(*ranks, back_inserter(reading.unknown), is_unknown);
+    by_nearness.emplace(std::tuple(blockage.is_agreed(),
+                                   std::ranges::none_of(awaited, is_in_no_call), awaited.size()),
+                        blockage);
+  }
+  for (auto& [nearness, blockage] : by_nearness) reading.blockages.push_back(std::move(blockage));
+  reading.unknown = harness::sorted_set(std::move(reading.unknown));
+  return reading;
+}
+
+std::vector<int> Reading::waiters() const {
+  std::vector<int> ranks;
+  for (const Blockage& blockage : blockages)
+    std::ranges::copy(blockage.callers(), back_inserter(ranks));
+  return harness::sorted_set(std::move(ranks));
+}
+
+}  // namespace ranksim::dumps

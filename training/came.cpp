@@ -38,17 +38,13 @@ void require_addable(const CameState& came, const TensorState& piece, const Layo
                      Caller caller) {
   require_wide_float(piece, caller, "the piece");
   require_shape(piece, shape_of(layout.piece), caller, "this rank's piece");
-  if (Access::state(layout.mesh->group).get() != Access::state(came.mesh->group).get()) {
-    reject(caller.site, "{}: expected a layout on the optimizer's group, got one on another group",
-           caller.name);
-  }
+  if (Access::state(layout.mesh->group).get() != Access::state(came.mesh->group).get())
+    caller.reject("expected a layout on the optimizer's group, got one on another group");
   for (std::size_t index = 0; index < came.parameters.size(); ++index) {
     const TensorState& other = *Access::state(came.parameters[index].piece);
     require_device(piece, other.device(), caller, "the piece, like the first,");
-    if (piece.extent().overlaps(other.extent())) {
-      reject(caller.site, "{}: expected a new parameter, but it shares memory with parameter {}",
-             caller.name, index);
-    }
+    if (piece.extent().overlaps(other.extent()))
+      caller.reject("expected a new parameter, but it shares memory with parameter {}", index);
   }
 }
 
@@ -109,8 +105,8 @@ void Came::step(const std::vector<Tensor>& gradients, CallOptions options) {
   CameState& came = usable(state_, caller.name, caller.site);
   RankContext::timeout_of(caller.name, options, no_timeout);
   if (gradients.size() != came.parameters.size()) {
-    reject(caller.site, "{}: expected {}, one for each parameter, got {}", caller.name,
-           count_of(std::ssize(came.parameters), "gradient"), gradients.size());
+    caller.reject("expected {}, one for each parameter, got {}",
+                  count_of(std::ssize(came.parameters), "gradient"), gradients.size());
   }
   for (std::size_t index = 0; index < gradients.size(); ++index)
     require_gradient(gradients[index], came.parameters[index], index, caller);

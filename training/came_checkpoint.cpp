@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <set>
 
-#include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 #include "training/block.hpp"
 #include "training/came_state.hpp"
@@ -71,10 +70,8 @@ class Reader {
   /// A copy of the parameter, with the saved state in place of its own.
   CameParameter read(CameParameter parameter, std::size_t index) {
     const std::int64_t steps = integers(key_of(index, "step"), {}).front();
-    if (steps < 0 || steps == INT64_MAX) {
-      reject(caller_.site, "{}: expected '{}.step' to be a count of steps, got {}", caller_.name,
-             index, steps);
-    }
+    if (steps < 0 || steps == INT64_MAX)
+      caller_.reject("expected '{}.step' to be a count of steps, got {}", index, steps);
     const Region saved = saved_region(*parameter.layout, key_of(index, "slice"));
     parameter.steps = steps;
     for (const Entry& entry : entries_of(parameter, index)) {
@@ -87,8 +84,8 @@ class Reader {
   void require_all_taken() const {
     for (const auto& [name, tensor] : *state_) {
       if (taken_.contains(name)) continue;
-      reject(caller_.site, "{}: expected only the state of the parameters that were added, got {}",
-             caller_.name, quote(name));
+      caller_.reject("expected only the state of the parameters that were added, got {}",
+                     quote(name));
     }
   }
 
@@ -96,8 +93,7 @@ class Reader {
   const TensorState& take(const std::string& name, const Shape& shape) {
     const auto found = state_->find(name);
     if (found == state_->end())
-      reject(caller_.site, "{}: expected an entry {}, but there is none", caller_.name,
-             quote(name));
+      caller_.reject("expected an entry {}, but there is none", quote(name));
     taken_.insert(name);
     const TensorState& tensor = state_of(found->second, caller_, quote(name));
     require_shape(tensor, shape, caller_, quote(name));
@@ -107,8 +103,8 @@ class Reader {
   Shape integers(const std::string& name, const Shape& shape) {
     const TensorState& tensor = take(name, shape);
     if (tensor.dtype != DType::int64 || tensor.is_meta()) {
-      reject(caller_.site, "{}: expected {} to hold int64 values, got {}", caller_.name,
-             quote(name), tensor.is_meta() ? "a meta tensor" : name_of(tensor.dtype));
+      caller_.reject("expected {} to hold int64 values, got {}", quote(name),
+                     tensor.is_meta() ? "a meta tensor" : name_of(tensor.dtype));
     }
     Shape values(static_cast<std::size_t>(tensor.count));
     tensor.device().download(reinterpret_cast<std::byte*>(values.data()), tensor.data(),
@@ -125,17 +121,16 @@ class Reader {
       const Range own = layout.piece[dim];
       const std::int64_t length = layout.placement.shape[dim];
       if (row[2] != length) {
-        reject(caller_.site, "{}: expected {} to be of a parameter with {} in dimension {}, got {}",
-               caller_.name, quote(name), length, dim, row[2]);
+        caller_.reject("expected {} to be of a parameter with {} in dimension {}, got {}",
+                       quote(name), length, dim, row[2]);
       }
       if (range.begin >= 0 && range.begin <= own.begin && range.end >= own.end &&
           range.end <= length)
         continue;
-      reject(
-          caller_.site,
-          "{}: expected {} to cover this rank's [{}, {}) of the {} in dimension {}, got [{}, {}); "
+      caller_.reject(
+          "expected {} to cover this rank's [{}, {}) of the {} in dimension {}, got [{}, {}); "
           "state() fits only the piece that it was saved from, and gather_state() any",
-          caller_.name, quote(name), own.begin, own.end, length, dim, range.begin, range.end);
+          quote(name), own.begin, own.end, length, dim, range.begin, range.end);
     }
     return saved;
   }

@@ -64,7 +64,7 @@ RankSpan span_over(const LayoutState& layout, const std::vector<int>& dims, Call
   for (const int dim : dims) {
     const std::size_t each = resolve_dim(dim, layout.placement.shape, caller);
     if (std::ranges::count(resolved, each) > 0)
-      reject(caller.site, "{}: expected each dimension once, got {} twice", caller.name, each);
+      caller.reject("expected each dimension once, got {} twice", each);
     resolved.push_back(each);
   }
   return layout.placement.over(resolved);

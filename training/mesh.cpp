@@ -32,9 +32,9 @@ void require_fitting(const Shape& device_matrix, int ranks, Site site) {
 
 int checked_axis(const MeshState& mesh, int axis, Caller caller) {
   if (axis < 0 || axis >= mesh.grid.axes()) {
-    reject(caller.site,
-           "{}: expected an axis of the device matrix {}, counted from 0 on the right, got axis {}",
-           caller.name, format_list(mesh.device_matrix), axis);
+    caller.reject(
+        "expected an axis of the device matrix {}, counted from 0 on the right, got axis {}",
+        format_list(mesh.device_matrix), axis);
   }
   return axis;
 }

@@ -7,7 +7,6 @@
 
 #include "core/group/group_state.hpp"
 #include "core/numerics/cast.hpp"
-#include "core/support/reject.hpp"
 #include "training/block.hpp"
 
 // The shifted two-pass method. The first pass finds a shift that is the mean but for rounding. The
@@ -113,7 +112,7 @@ Ref<MomentsState> begin_moments(const ProcessGroup& group, const Tensor& samples
   const TensorState& input = state_of(samples, caller);
   require_wide_float(input, caller, "the samples");
   if (!(moments.eps >= 0) || std::isinf(moments.eps))
-    reject(caller.site, "{}: expected a finite eps of 0 or more, got {}", caller.name, moments.eps);
+    caller.reject("expected a finite eps of 0 or more, got {}", moments.eps);
   auto state = make_resource<MomentsState>();
   lay_out(*state, input.shape, moments, caller);
   const Ref<GroupState>& handle = Access::state(group);
@@ -181,16 +180,15 @@ void take_gradient(const MomentsState& state, const Tensor& gradient, const Oper
 Tensor sample_gradient(const Ref<MomentsState>& handle, const Tensor& of_mean,
                        const Tensor& of_spread, const CallOptions& options, Caller caller) {
   if (handle.get() == nullptr) {
-    reject(caller.site, "{}: expected the result of a forward pass, but this one {}", caller.name,
-           handle.revoked() ? "was freed when its rank was stopped" : "is empty");
+    caller.reject("expected the result of a forward pass, but this one {}",
+                  handle.revoked() ? "was freed when its rank was stopped" : "is empty");
   }
   const MomentsState& state = *handle;
   const TensorState& samples = state_of(state.samples, caller, "the tensor of samples");
   if (samples.storage->version != state.samples_version) {
-    reject(caller.site,
-           "{}: expected the samples as they were in the forward pass, but their memory has been "
-           "written to since; work on a clone",
-           caller.name);
+    caller.reject(
+        "expected the samples as they were in the forward pass, but their memory has been written "
+        "to since; work on a clone");
   }
   std::optional<BlockScope> scope;
   if (state.group) scope.emplace(caller, state.terms());

@@ -124,4 +124,8 @@ void reject_formatted(Site site, fmt::string_view format, fmt::format_args argum
   throw UsageError(message, site);
 }
 
+void Caller::reject_formatted(fmt::string_view format, fmt::format_args arguments) const {
+  detail::reject(site, "{}: {}", name, fmt::vformat(format, arguments));
+}
+
 }  // namespace ranksim::detail

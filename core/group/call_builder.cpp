@@ -5,7 +5,6 @@
 #include "core/group/work_state.hpp"
 #include "core/numerics/reduction.hpp"
 #include "core/support/assert.hpp"
-#include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 #include "core/tensor/splits.hpp"
 
@@ -75,15 +74,15 @@ void CallBuilder::peer(int peer) {
   const GroupLayout& layout = group_->layout;
   const bool is_transfer = is_point_to_point(call_.kind);
   if (peer < 0 || peer >= layout.size()) {
-    reject(caller_.site, "{}: expected a {} from 0 to {}, got {}{}", caller_.name,
-           is_transfer ? "peer" : "root", layout.size() - 1, peer,
-           layout.id == world_id ? "" : "; it is a rank within the group, not a world rank");
+    caller_.reject(
+        "expected a {} from 0 to {}, got {}{}", is_transfer ? "peer" : "root", layout.size() - 1,
+        peer, layout.id == world_id ? "" : "; it is a rank within the group, not a world rank");
   }
   if (is_transfer && peer == layout.rank && !group_->context->dispatcher().in_batch()) {
-    reject(caller_.site,
-           "{}: expected another rank as the peer, got this rank, {}; a send to oneself needs its "
-           "receive in the same batch",
-           caller_.name, peer);
+    caller_.reject(
+        "expected another rank as the peer, got this rank, {}; a send to oneself needs its receive "
+        "in the same batch",
+        peer);
   }
   call_.peer = peer;
 }
@@ -91,18 +90,15 @@ void CallBuilder::peer(int peer) {
 void CallBuilder::op(ReduceOp op) {
   const DType dtype = call_.dtype;
   if (op.kind == ReduceOp::Kind::premul_sum && (!is_floating_point(dtype) || size_of(dtype) == 1)) {
-    reject(caller_.site, "{}: premul_sum expects float16, bfloat16, float32 or float64, got {}",
-           caller_.name, name_of(dtype));
+    caller_.reject("premul_sum expects float16, bfloat16, float32 or float64, got {}",
+                   name_of(dtype));
   }
-  if (op.kind == ReduceOp::Kind::avg && dtype == DType::boolean) {
-    reject(caller_.site, "{}: avg expects a dtype of numbers, got bool", caller_.name);
-  }
+  if (op.kind == ReduceOp::Kind::avg && dtype == DType::boolean)
+    caller_.reject("avg expects a dtype of numbers, got bool");
   if (is_bitwise(op.kind) && !group_->takes_bitwise_ops)
-    reject(caller_.site, "{}: NCCL has no {}", caller_.name, name_of(op));
-  if (is_bitwise(op.kind) && is_floating_point(dtype)) {
-    reject(caller_.site, "{}: {} expects a dtype of integers, got {}", caller_.name, name_of(op),
-           name_of(dtype));
-  }
+    caller_.reject("NCCL has no {}", name_of(op));
+  if (is_bitwise(op.kind) && is_floating_point(dtype))
+    caller_.reject("{} expects a dtype of integers, got {}", name_of(op), name_of(dtype));
   call_.op = op;
 }
 
@@ -111,27 +107,22 @@ const TensorState& CallBuilder::take(Side side, const Tensor& tensor) {
   if (first_tensor_ == nullptr) {
     if (const Device* own = group_->context->job().device;
         &state.device() != own && !state.is_meta()) {
-      reject(caller_.site, "{}: expected a tensor on the {} device, got one on the {} device",
-             caller_.name, own->name(), state.device().name());
+      caller_.reject("expected a tensor on the {} device, got one on the {} device", own->name(),
+                     state.device().name());
     }
     first_tensor_ = &state;
     call_.dtype = state.dtype;
     call_.meta = state.is_meta();
   }
   require_alike(*first_tensor_, state, caller_);
-  if (__builtin_add_overflow(total_bytes_, state.bytes(), &total_bytes_)) {
-    reject(caller_.site,
-           "{}: expected tensors of under 2^63 bytes in all, but their offsets overflow",
-           caller_.name);
-  }
+  if (__builtin_add_overflow(total_bytes_, state.bytes(), &total_bytes_))
+    caller_.reject("expected tensors of under 2^63 bytes in all, but their offsets overflow");
   (side == input ? call_.read : call_.written).push_back(tensor);
   return state;
 }
 
 void CallBuilder::require_some(Tensors tensors) const {
-  if (tensors.empty()) {
-    reject(caller_.site, "{}: expected 1 tensor or more, got an empty list", caller_.name);
-  }
+  if (tensors.empty()) caller_.reject("expected 1 tensor or more, got an empty list");
 }
 
 void CallBuilder::add_block(Side side, const TensorState& tensor, std::int64_t first,
@@ -163,8 +154,8 @@ void CallBuilder::own_block(Side side, Tensors tensors) {
 void CallBuilder::equal_blocks(Side side, Tensors tensors) {
   const Side other = side == input ? output : input;
   if (std::ssize(tensors) != call_.parts) {
-    reject(caller_.site, "{}: expected {}, one for each {}, got {}", caller_.name,
-           count_of(call_.parts, side_name(side)), side_name(other), tensors.size());
+    caller_.reject("expected {}, one for each {}, got {}", count_of(call_.parts, side_name(side)),
+                   side_name(other), tensors.size());
   }
   const int ranks = group_->layout.size();
   for (std::size_t part = 0; part < tensors.size(); ++part) {
@@ -173,10 +164,9 @@ void CallBuilder::equal_blocks(Side side, Tensors tensors) {
     if (count % ranks != 0 || count / ranks != block) {
       std::int64_t expected = 0;
       const bool overflows = __builtin_mul_overflow(block, ranks, &expected);
-      reject(caller_.site, "{}: expected an {} of {}, the {}'s {} for each of {}, got {}",
-             caller_.name, side_name(side),
-             overflows ? "a size that overflows 64 bits" : count_of(expected, "element"),
-             side_name(other), block, count_of(ranks, "rank"), count);
+      caller_.reject("expected an {} of {}, the {}'s {} for each of {}, got {}", side_name(side),
+                     overflows ? "a size that overflows 64 bits" : count_of(expected, "element"),
+                     side_name(other), block, count_of(ranks, "rank"), count);
     }
   }
   for (int block = 0; block < ranks; ++block) {
@@ -190,9 +180,9 @@ void CallBuilder::equal_blocks(Side side, Tensors tensors) {
 void CallBuilder::listed_blocks(Side side, Tensors tensors) {
   const int ranks = group_->layout.size();
   if (std::ssize(tensors) != ranks) {
-    reject(caller_.site, "{}: expected a list of {}, one for each rank, got {}", caller_.name,
-           count_of(ranks, side_name(side)),
-           tensors.empty() ? "an empty list" : std::to_string(tensors.size()));
+    caller_.reject("expected a list of {}, one for each rank, got {}",
+                   count_of(ranks, side_name(side)),
+                   tensors.empty() ? "an empty list" : std::to_string(tensors.size()));
   }
   const TensorState* const own = type_.takes_splits() ? nullptr : first_tensor_;
   for (const Tensor& tensor : tensors) {
@@ -201,8 +191,8 @@ void CallBuilder::listed_blocks(Side side, Tensors tensors) {
   }
   const Shape& listed = tensors[static_cast<std::size_t>(rank())].shape();
   if (own != nullptr && listed != own->shape) {
-    reject(caller_.site, "{}: expected {} {}, this rank's own, to have the shape {}, got {}",
-           caller_.name, side_name(side), rank(), format_list(own->shape), format_list(listed));
+    caller_.reject("expected {} {}, this rank's own, to have the shape {}, got {}", side_name(side),
+                   rank(), format_list(own->shape), format_list(listed));
   }
 }
 
@@ -220,8 +210,8 @@ void CallBuilder::wide_side(Side side, Blocks blocks, const CallArguments& argum
   const Tensors tensors = side == input ? arguments.inputs : arguments.outputs;
   if (blocks == Blocks::per_rank_at_root && !is_root()) {
     if (!arguments.is_listed || tensors.empty()) return;
-    reject(caller_.site, "{}: expected no {}s on rank {}, since the root is {}, got {}",
-           caller_.name, side_name(side), rank(), call_.peer, tensors.size());
+    caller_.reject("expected no {}s on rank {}, since the root is {}, got {}", side_name(side),
+                   rank(), call_.peer, tensors.size());
   }
   if (arguments.is_listed) {
     listed_blocks(side, tensors);
@@ -238,8 +228,8 @@ void CallBuilder::require_own_blocks_agree() {
   const std::int64_t sent = call_.block_count(call_.inputs, rank());
   const std::int64_t received = call_.block_count(call_.outputs, rank());
   if (sent != received) {
-    reject(caller_.site, "{}: expected room for the {} that rank {} sends itself, got {}",
-           caller_.name, count_of(sent, "element"), rank(), received);
+    caller_.reject("expected room for the {} that rank {} sends itself, got {}",
+                   count_of(sent, "element"), rank(), received);
   }
 }
 
@@ -262,16 +252,13 @@ void CallBuilder::require_legal_overlap() {
   }
 
   const Overlap overlap = find_overlap(inputs, std::move(outputs));
-  if (overlap == Overlap::two_outputs) {
-    reject(caller_.site, "{}: expected outputs that are apart, but two of them overlap",
-           caller_.name);
-  }
+  if (overlap == Overlap::two_outputs)
+    caller_.reject("expected outputs that are apart, but two of them overlap");
   if (overlap == Overlap::input_and_output) {
-    reject(caller_.site, "{}: expected an input and an output that are apart{}, but they overlap",
-           caller_.name,
-           type_.takes_splits()
-               ? ", since it has no in-place form"
-               : fmt::format(", or that share exactly the block of rank {}", rank()));
+    caller_.reject("expected an input and an output that are apart{}, but they overlap",
+                   type_.takes_splits()
+                       ? ", since it has no in-place form"
+                       : fmt::format(", or that share exactly the block of rank {}", rank()));
   }
 }
 

@@ -7,6 +7,7 @@
 
 #include "core/model/event.hpp"
 #include "core/support/pool.hpp"
+#include "core/support/reject.hpp"
 
 namespace ranksim::detail {
 
@@ -25,6 +26,10 @@ class Dispatcher {
   /// Collects the calls that `calls` makes, and issues them together. Batches nest.
   Work batch(const std::function<void()>& calls, const CallOptions& options);
   bool in_batch() const;
+  void require_no_batch(Caller caller,
+                        std::string_view reason = "a batch cannot make groups") const {
+    if (in_batch()) caller.reject("expected a call outside a batch, since {}", reason);
+  }
   /// The serials of the calls in the batch that is being collected.
   Range collected() const { return in_batch() ? Range{batch_start_, calls_made_ + 1} : Range{}; }
 

@@ -17,26 +17,22 @@ namespace {
 
 GroupState& parent_for(const Ref<GroupState>& handle, CallKind kind, Site site) {
   GroupState& group = usable(handle, name_of(kind), site);
-  if (group.context->dispatcher().in_batch()) {
-    reject(site, "{}: expected a call outside a batch, since a batch cannot make groups",
-           name_of(kind));
-  }
+  group.context->dispatcher().require_no_batch({name_of(kind), site});
   return group;
 }
 
 std::vector<int> sorted_members(std::vector<int> members, const GroupState& parent, CallKind kind,
                                 Site site) {
-  if (members.empty())
-    reject(site, "{}: expected 1 member or more, got an empty list", name_of(kind));
+  const Caller caller{name_of(kind), site};
+  if (members.empty()) caller.reject("expected 1 member or more, got an empty list");
   std::ranges::sort(members);
   const int size = parent.layout.size();
   if (members.front() < 0 || members.back() >= size) {
-    reject(site, "{}: expected members from 0 to {}, got {}", name_of(kind), size - 1,
-           members.front() < 0 ? members.front() : members.back());
+    caller.reject("expected members from 0 to {}, got {}", size - 1,
+                  members.front() < 0 ? members.front() : members.back());
   }
-  if (const auto twice = std::ranges::adjacent_find(members); twice != members.end()) {
-    reject(site, "{}: expected each member once, got {} twice", name_of(kind), *twice);
-  }
+  if (const auto twice = std::ranges::adjacent_find(members); twice != members.end())
+    caller.reject("expected each member once, got {} twice", *twice);
   return members;
 }
 

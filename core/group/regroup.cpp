@@ -18,7 +18,6 @@
 #include "core/platform/fault_hooks.hpp"
 #include "core/store/internal.hpp"
 #include "core/support/hash.hpp"
-#include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 
 namespace ranksim::detail {
@@ -118,8 +117,7 @@ ProcessGroup regroup_survivors(const Ref<GroupState>& world, std::int64_t& round
   RankContext& context = *world->context;
   const int rank = context.rank();
   const Site site = options.site;
-  if (context.dispatcher().in_batch())
-    reject(site, "regroup: expected a call outside a batch, since a batch cannot make groups");
+  context.dispatcher().require_no_batch({"regroup", site});
   const Duration patience = patience_for(options, context.options());
   const CallOrdinal ordinal = context.dispatcher().count_call(site);
   const Scope scope = context.facade().scope("regroup");

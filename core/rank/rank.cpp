@@ -17,8 +17,8 @@ namespace {
 RankContext& own(RankContext* context, Caller caller) {
   const RankContext& running = RankContext::require(caller.name, caller.site);
   if (&running != context) {
-    reject(caller.site, "{}: expected the Rank of rank {}, got that of another; {}", caller.name,
-           running.rank(), shared_variable_hint);
+    caller.reject("expected the Rank of rank {}, got that of another; {}", running.rank(),
+                  shared_variable_hint);
   }
   return *context;
 }

@@ -4,7 +4,6 @@
 #include <ranksim/errors.hpp>
 
 #include "core/net/blocking.hpp"
-#include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 
 namespace ranksim::detail::store {
@@ -100,11 +99,10 @@ Exchange::Exchange(Connection& connection, std::string_view prefix, std::string_
                    const CallOptions& options)
     : connection_(&connection),
       prefix_(prefix),
-      name_(name),
-      site_(options.site),
+      caller_{name, options.site},
       timeout_(timeout_of(name, options, connection.timeout)),
       exceptions_at_start_(std::uncaught_exceptions()) {
-  connection.context->pace(site_);
+  connection.context->pace(caller_.site);
   connection.request_.clear();
   connection.deadline_ = connection.context->deadline_in(timeout_);
 }
@@ -124,8 +122,8 @@ Exchange& Exchange::query(Query query) {
 Exchange& Exchange::key(std::string_view key) {
   const std::size_t bytes = prefix_.size() + key.size();
   if (bytes > key_bytes_max) {
-    reject(site_, "{}: expected a key of at most {} bytes with its prefixes, got {}", name_,
-           key_bytes_max, bytes);
+    caller_.reject("expected a key of at most {} bytes with its prefixes, got {}", key_bytes_max,
+                   bytes);
   }
   if (key_count_++ == 0) first_key_ = key;
   std::string& request = number<std::uint64_t>(bytes).connection_->request_;
@@ -133,14 +131,13 @@ Exchange& Exchange::key(std::string_view key) {
   connection_->context->emit(
       StoreQueried{.query = static_cast<std::uint8_t>(query_),
                    .key = std::string_view(request).substr(request.size() - bytes),
-                   .site = site_});
+                   .site = caller_.site});
   return *this;
 }
 
 Exchange& Exchange::key_count(std::size_t count) {
-  if (count > keys_per_request_max) {
-    reject(site_, "{}: expected at most {} keys, got {}", name_, keys_per_request_max, count);
-  }
+  if (count > keys_per_request_max)
+    caller_.reject("expected at most {} keys, got {}", keys_per_request_max, count);
   return number<std::uint64_t>(count);
 }
 
@@ -149,18 +146,16 @@ Exchange& Exchange::keys(std::span<const std::string> keys) {
   std::size_t bytes = 0;
   for (const std::string& each : keys) bytes += prefix_.size() + each.size();
   if (bytes > key_list_bytes_max) {
-    reject(site_, "{}: expected keys of at most {} bytes in all with their prefixes, got {}", name_,
-           key_list_bytes_max, bytes);
+    caller_.reject("expected keys of at most {} bytes in all with their prefixes, got {}",
+                   key_list_bytes_max, bytes);
   }
   for (const std::string& each : keys) key(each);
   return *this;
 }
 
 Exchange& Exchange::value(std::string_view value) {
-  if (value.size() > value_bytes_max) {
-    reject(site_, "{}: expected a value of at most {} bytes, got {}", name_, value_bytes_max,
-           value.size());
-  }
+  if (value.size() > value_bytes_max)
+    caller_.reject("expected a value of at most {} bytes, got {}", value_bytes_max, value.size());
   put_string(connection_->request_, value);
   return *this;
 }
@@ -181,25 +176,25 @@ Exchange& Exchange::send() {
     const bool waits = query_ == Query::wait || query_ == Query::barrier;
     wait_.emplace(*connection_->context,
                   WaitBegan{.reason = WaitBegan::Reason::store,
-                            .site = site_,
+                            .site = caller_.site,
                             .deadline = connection_->deadline_,
                             .what = waits ? "for " + subject() : "for a reply from the store",
                             .peer = connection_->host_rank_});
   }
   if (!connection_->socket_) {
-    throw NetworkError(
-        fmt::format("{}: the connection to {} was lost earlier", name_, connection_->peer_name()),
-        site_);
+    throw NetworkError(fmt::format("{}: the connection to {} was lost earlier", caller_.name,
+                                   connection_->peer_name()),
+                       caller_.site);
   }
   out_of_step_ = true;
-  connection_->send_request(site_);
+  connection_->send_request(caller_.site);
   return *this;
 }
 
 void Exchange::send_and_wait() {
   send();
   auto answer = std::byte{keys_ready};
-  const IoStatus status = connection_->read_some({&answer, 1}, site_).status;
+  const IoStatus status = connection_->read_some({&answer, 1}, caller_.site).status;
   // What follows, be it the GET or the cancel, gets a full timeout of its own.
   connection_->deadline_ = connection_->context->deadline_in(connection_->timeout);
   if (status == IoStatus::ok) return;
@@ -209,17 +204,17 @@ void Exchange::send_and_wait() {
     while (reply<std::uint8_t>() != wait_cancelled) {
     }
     out_of_step_ = false;
-    throw StoreTimeoutError(fmt::format("{}: timed out after {}, waiting for {}", name_,
+    throw StoreTimeoutError(fmt::format("{}: timed out after {}, waiting for {}", caller_.name,
                                         format_duration(timeout_), subject()),
-                            site_);
+                            caller_.site);
   }
-  throw NetworkError(
-      fmt::format("{}: lost {} while waiting for {}", name_, connection_->peer_name(), subject()),
-      site_);
+  throw NetworkError(fmt::format("{}: lost {} while waiting for {}", caller_.name,
+                                 connection_->peer_name(), subject()),
+                     caller_.site);
 }
 
 std::string Exchange::string_reply() {
-  return recv_string(*connection_, default_frame_limit_bytes, site_);
+  return recv_string(*connection_, default_frame_limit_bytes, caller_.site);
 }
 
 std::vector<std::string> Exchange::string_replies(std::uint64_t count) {

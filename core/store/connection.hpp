@@ -9,6 +9,7 @@
 #include "core/context/rank_context.hpp"
 #include "core/store/protocol.hpp"
 #include "core/support/pool.hpp"
+#include "core/support/reject.hpp"
 
 namespace ranksim::detail::store {
 
@@ -79,7 +80,7 @@ class Exchange {
 
   template <class Number>
   Number reply() {
-    return recv_value<Number>(*connection_, site_);
+    return recv_value<Number>(*connection_, caller_.site);
   }
   std::string string_reply();
   std::vector<std::string> string_replies(std::uint64_t count);
@@ -89,8 +90,7 @@ class Exchange {
 
   Connection* connection_;
   std::string_view prefix_;
-  std::string_view name_;
-  Site site_;
+  Caller caller_;
   Duration timeout_;
   Query query_ = Query::validate;
   std::string_view first_key_;

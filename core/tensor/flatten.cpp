@@ -1,6 +1,5 @@
 #include <ranksim/flatten.hpp>
 
-#include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 #include "core/tensor/tensor_state.hpp"
 
@@ -11,15 +10,11 @@ using namespace detail;
 namespace {
 
 std::int64_t total_count(const std::vector<Tensor>& tensors, Caller caller) {
-  if (tensors.empty()) {
-    reject(caller.site, "{}: expected 1 tensor or more, got an empty list", caller.name);
-  }
+  if (tensors.empty()) caller.reject("expected 1 tensor or more, got an empty list");
   std::int64_t total = 0;
   for (const Tensor& tensor : tensors) {
-    if (__builtin_add_overflow(total, state_of(tensor, caller, "a list entry").count, &total)) {
-      reject(caller.site, "{}: expected fewer than 2^63 elements, but the list overflows that",
-             caller.name);
-    }
+    if (__builtin_add_overflow(total, state_of(tensor, caller, "a list entry").count, &total))
+      caller.reject("expected fewer than 2^63 elements, but the list overflows that");
   }
   return total;
 }
@@ -43,10 +38,8 @@ Tensor flatten(const std::vector<Tensor>& tensors, Site site) {
 std::vector<Tensor> unflatten(const Tensor& flat, const std::vector<Tensor>& like, Site site) {
   const Caller caller{"unflatten", site};
   const TensorState& source = state_of(flat, caller);
-  if (const std::int64_t total = total_count(like, caller); total != source.count) {
-    reject(site, "unflatten: expected a flat tensor of {}, got {}", count_of(total, "element"),
-           source.count);
-  }
+  if (const std::int64_t total = total_count(like, caller); total != source.count)
+    caller.reject("expected a flat tensor of {}, got {}", count_of(total, "element"), source.count);
   std::vector<Tensor> views;
   views.reserve(like.size());
   std::int64_t first = 0;

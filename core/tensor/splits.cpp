@@ -1,6 +1,5 @@
 #include "core/tensor/splits.hpp"
 
-#include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 
 namespace ranksim {
@@ -10,24 +9,20 @@ namespace {
 void require_splits_cover(std::int64_t rows, std::span<const std::int64_t> splits, int parts,
                           Caller caller, std::string_view role) {
   if (std::ssize(splits) != parts) {
-    reject(caller.site, "{}: expected {} for {}, one for each rank, got {}", caller.name,
-           count_of(parts, "split"), role, splits.size());
+    caller.reject("expected {} for {}, one for each rank, got {}", count_of(parts, "split"), role,
+                  splits.size());
   }
   std::int64_t total = 0;
   for (const std::int64_t split : splits) {
-    if (split < 0) {
-      reject(caller.site, "{}: expected splits of 0 or more for {}, got {}", caller.name, role,
-             split);
-    }
+    if (split < 0) caller.reject("expected splits of 0 or more for {}, got {}", role, split);
     if (__builtin_add_overflow(total, split, &total)) {
-      reject(caller.site,
-             "{}: expected splits that add up to the {} of {}, but {} overflows 64 bits",
-             caller.name, count_of(rows, "row"), role, format_list(splits));
+      caller.reject("expected splits that add up to the {} of {}, but {} overflows 64 bits",
+                    count_of(rows, "row"), role, format_list(splits));
     }
   }
   if (total != rows) {
-    reject(caller.site, "{}: expected splits that add up to the {} of {}, but {} adds up to {}",
-           caller.name, count_of(rows, "row"), role, format_list(splits), total);
+    caller.reject("expected splits that add up to the {} of {}, but {} adds up to {}",
+                  count_of(rows, "row"), role, format_list(splits), total);
   }
 }
 
@@ -35,17 +30,15 @@ void require_splits_cover(std::int64_t rows, std::span<const std::int64_t> split
 
 SplitOffsets split_rows(const Shape& shape, std::span<const std::int64_t> splits, int parts,
                         Caller caller, std::string_view role) {
-  if (parts < 1) reject(caller.site, "{}: expected 1 part or more, got {}", caller.name, parts);
-  if (shape.empty()) {
-    reject(caller.site, "{}: expected {} to have rows, got a 0-D tensor", caller.name, role);
-  }
+  if (parts < 1) caller.reject("expected 1 part or more, got {}", parts);
+  if (shape.empty()) caller.reject("expected {} to have rows, got a 0-D tensor", role);
   const std::int64_t rows = shape[0];
   const std::int64_t count = element_count(shape, DType::uint8, caller);
   if (!splits.empty()) {
     require_splits_cover(rows, splits, parts, caller, role);
   } else if (rows % parts != 0) {
-    reject(caller.site, "{}: without splits, expected the rows of {} to divide by {}, got {}",
-           caller.name, role, parts, count_of(rows, "row"));
+    caller.reject("without splits, expected the rows of {} to divide by {}, got {}", role, parts,
+                  count_of(rows, "row"));
   }
 
   const std::int64_t row_length = rows == 0 ? 0 : count / rows;

@@ -12,35 +12,33 @@ using namespace detail;
 namespace {
 
 void require_values(const TensorState& tensor, Caller caller) {
-  if (tensor.is_meta()) {
-    reject(caller.site, "{}: expected a tensor with values, got a meta tensor", caller.name);
-  }
+  if (tensor.is_meta()) caller.reject("expected a tensor with values, got a meta tensor");
 }
 
 void require_disjoint(const TensorState& target, const TensorState& source, Caller caller) {
-  if (target.extent().overlaps(source.extent())) {
-    reject(caller.site, "{}: expected separate tensors, but they overlap; clone one first",
-           caller.name);
-  }
+  if (target.extent().overlaps(source.extent()))
+    caller.reject("expected separate tensors, but they overlap; clone one first");
 }
 
-void apply(Elementwise op, const Tensor& tensor, const Tensor& other, Caller caller) {
+Tensor apply(Elementwise op, const Tensor& tensor, const Tensor& other, Caller caller) {
   const TensorState& target = state_of(tensor, caller);
   const TensorState& operand = state_of(other, caller, "the operand");
   require_alike(target, operand, caller);
   if (target.shape != operand.shape) {
-    reject(caller.site, "{}: expected an operand of shape {}, got {}", caller.name,
-           format_list(target.shape), format_list(operand.shape));
+    caller.reject("expected an operand of shape {}, got {}", format_list(target.shape),
+                  format_list(operand.shape));
   }
   if (target.extent() != operand.extent()) require_disjoint(target, operand, caller);
   const std::byte* const values = operand.read(caller.site);
   target.device().apply(op, target.write(caller.site), values, target.dtype, target.count);
+  return tensor;
 }
 
-void apply(Elementwise op, const Tensor& tensor, Scalar value, Caller caller) {
+Tensor apply(Elementwise op, const Tensor& tensor, Scalar value, Caller caller) {
   const TensorState& target = state_of(tensor, caller);
   require_holdable(value, target.dtype, caller);
   target.device().apply(op, target.write(caller.site), value, target.dtype, target.count);
+  return tensor;
 }
 
 Tensor converted_copy(const TensorState& source, DType dtype, Caller caller) {
@@ -98,11 +96,11 @@ Tensor Tensor::clone(Site site) const {
 Tensor Tensor::narrow(std::int64_t begin, std::int64_t length, Site site) const {
   const Caller caller{"narrow", site};
   const TensorState& source = state_of(*this, caller);
-  if (source.shape.empty()) reject(site, "narrow: expected 1 dimension or more, got a 0-D tensor");
+  if (source.shape.empty()) caller.reject("expected 1 dimension or more, got a 0-D tensor");
   const std::int64_t rows = source.shape[0];
   if (begin < 0 || length < 0 || begin > rows || length > rows - begin) {
-    reject(site, "narrow: expected a range within {}, got begin {} and length {}{}",
-           count_of(rows, "row"), begin, length, wrap_hint(std::min(begin, length)));
+    caller.reject("expected a range within {}, got begin {} and length {}{}", count_of(rows, "row"),
+                  begin, length, wrap_hint(std::min(begin, length)));
   }
   Shape shape = source.shape;
   shape[0] = length;
@@ -119,8 +117,8 @@ Tensor Tensor::reshape(Shape shape, Site site) const {
     if (others > 0) *open = source.count / others;
   }
   if (element_count(resolved, source.dtype, caller) != source.count) {
-    reject(site, "reshape: expected a shape of {}, got {}", count_of(source.count, "element"),
-           format_list(shape));
+    caller.reject("expected a shape of {}, got {}", count_of(source.count, "element"),
+                  format_list(shape));
   }
   return view_of(source, 0, std::move(resolved), caller);
 }
@@ -140,13 +138,11 @@ Tensor Tensor::copy_from(const Tensor& source, Site site) const {
   const TensorState& from = state_of(source, caller, "the source");
   if (!target.is_meta()) require_values(from, caller);
   if (!target.is_meta() && &from.device() != &target.device()) {
-    reject(site, "copy_from: expected a source on the {} device, got one on the {} device",
-           target.device().name(), from.device().name());
+    caller.reject("expected a source on the {} device, got one on the {} device",
+                  target.device().name(), from.device().name());
   }
-  if (from.count != target.count) {
-    reject(site, "copy_from: expected a source of {}, got {}", count_of(target.count, "element"),
-           from.count);
-  }
+  if (from.count != target.count)
+    caller.reject("expected a source of {}, got {}", count_of(target.count, "element"), from.count);
   if (from.dtype != target.dtype) require_disjoint(target, from, caller);
   const std::byte* const values = from.read(site);
   target.device().copy(target.write(site), target.dtype, values, from.dtype, target.count);
@@ -164,23 +160,19 @@ Tensor Tensor::copy_from_bytes(std::span<const std::byte> bytes, Site site) cons
 }
 
 Tensor Tensor::add(const Tensor& other, Site site) const {
-  apply(Elementwise::add, *this, other, {"add", site});
-  return *this;
+  return apply(Elementwise::add, *this, other, {"add", site});
 }
 
 Tensor Tensor::add(Scalar value, Site site) const {
-  apply(Elementwise::add, *this, value, {"add", site});
-  return *this;
+  return apply(Elementwise::add, *this, value, {"add", site});
 }
 
 Tensor Tensor::mul(const Tensor& other, Site site) const {
-  apply(Elementwise::multiply, *this, other, {"mul", site});
-  return *this;
+  return apply(Elementwise::multiply, *this, other, {"mul", site});
 }
 
 Tensor Tensor::mul(Scalar value, Site site) const {
-  apply(Elementwise::multiply, *this, value, {"mul", site});
-  return *this;
+  return apply(Elementwise::multiply, *this, value, {"mul", site});
 }
 
 }  // namespace ranksim

@@ -6,7 +6,6 @@
 #include "core/context/rank_context.hpp"
 #include "core/memory/tensor_budget.hpp"
 #include "core/support/assert.hpp"
-#include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 
 namespace ranksim::detail {
@@ -35,10 +34,7 @@ void charge_for(const TensorState& tensor, Caller caller) {
   const std::int64_t bytes = tensor.bytes();
   // No machine has that much, so it is a bad argument, such as a size that has wrapped.
   constexpr std::int64_t address_space = std::int64_t{1} << 47U;
-  if (bytes >= address_space) {
-    reject(caller.site, "{}: cannot allocate {} bytes for the shape {}; a meta tensor needs none",
-           caller.name, bytes, format_list(tensor.shape));
-  }
+  if (bytes >= address_space) throw std::bad_alloc();
   if (!budget->take(bytes)) {
     budget->refuse_run(caller.site, fmt::format("{}: rank {} would bring the tensors to {}",
                                                 caller.name, context->rank(),
@@ -46,14 +42,13 @@ void charge_for(const TensorState& tensor, Caller caller) {
                                                              static_cast<double>(bytes))));
   }
   tensor.storage->budget = budget;
-  tensor.storage->charge = bytes;
 }
 
 }  // namespace
 
 Storage::~Storage() {
   if (!borrowed) device->free(memory);
-  if (budget) budget->give_back(charge);
+  if (budget) budget->give_back(bytes);
 }
 
 const std::byte* TensorState::read(Site site) const {
@@ -88,39 +83,39 @@ TensorState& state_of(const Tensor& tensor, Caller caller, std::string_view role
   const Ref<TensorState>& handle = Access::state(tensor);
   TensorState* const state = handle.get();
   if (state == nullptr) {
-    reject(caller.site, "{}: expected a tensor, but {} {}", caller.name, role,
-           handle.revoked() ? "was freed when its rank was stopped" : "is null");
+    caller.reject("expected a tensor, but {} {}", role,
+                  handle.revoked() ? "was freed when its rank was stopped" : "is null");
   }
   const RankContext* const context = RankContext::current();
   if (context != nullptr && state->was_made_by_a_rank() && !context->owns(*state)) {
-    reject(caller.site, "{}: expected a tensor of rank {}, but {} belongs to another rank; {}",
-           caller.name, context->rank(), role, shared_variable_hint);
+    caller.reject("expected a tensor of rank {}, but {} belongs to another rank; {}",
+                  context->rank(), role, shared_variable_hint);
   }
   return *state;
 }
 
 void require_alike(const TensorState& first, const TensorState& other, Caller caller) {
   if (first.dtype != other.dtype) {
-    reject(caller.site, "{}: expected every tensor to be {}, got {}", caller.name,
-           name_of(first.dtype), name_of(other.dtype));
+    caller.reject("expected every tensor to be {}, got {}", name_of(first.dtype),
+                  name_of(other.dtype));
   }
   if (&first.device() != &other.device()) {
-    reject(caller.site, "{}: expected every tensor on the {} device, got one on the {} device",
-           caller.name, first.device().name(), other.device().name());
+    caller.reject("expected every tensor on the {} device, got one on the {} device",
+                  first.device().name(), other.device().name());
   }
 }
 
 void require_holdable(Scalar value, DType dtype, Caller caller) {
   if (!can_hold(dtype, value)) {
-    reject(caller.site, "{}: expected a value that {} can hold, got {}", caller.name,
-           name_of(dtype), format_scalar(value));
+    caller.reject("expected a value that {} can hold, got {}", name_of(dtype),
+                  format_scalar(value));
   }
 }
 
 std::int64_t element_count(const Shape& shape, DType dtype, Caller caller) {
   if (std::ranges::any_of(shape, [](std::int64_t length) { return length < 0; })) {
-    reject(caller.site, "{}: expected lengths of 0 or more, got the shape {}{}", caller.name,
-           format_list(shape), wrap_hint(std::ranges::min(shape)));
+    caller.reject("expected lengths of 0 or more, got the shape {}{}", format_list(shape),
+                  wrap_hint(std::ranges::min(shape)));
   }
   // A length of 0 does not excuse the others, so the size of a row always fits too.
   std::int64_t bytes = size_of(dtype);
@@ -128,8 +123,8 @@ std::int64_t element_count(const Shape& shape, DType dtype, Caller caller) {
   for (const std::int64_t length : shape) {
     is_empty |= length == 0;
     if (length != 0 && __builtin_mul_overflow(bytes, length, &bytes)) {
-      reject(caller.site, "{}: expected a size below 2^63 bytes, but the shape {} of {} overflows",
-             caller.name, format_list(shape), name_of(dtype));
+      caller.reject("expected a size below 2^63 bytes, but the shape {} of {} overflows",
+                    format_list(shape), name_of(dtype));
     }
   }
   return is_empty ? 0 : bytes / size_of(dtype);
@@ -139,26 +134,24 @@ Tensor allocate_tensor(const Device& device, Shape shape, DType dtype, Caller ca
   auto state = make_state(std::move(shape), dtype, caller);
   try {
     state->storage = std::make_shared<Storage>(device, nullptr, false);
+    state->storage->bytes = state->bytes();
     charge_for(*state, caller);
     state->storage->memory = device.allocate(state->bytes());
-    state->storage->bytes = state->bytes();
   } catch (const std::bad_alloc&) {
-    reject(caller.site, "{}: cannot allocate {} bytes for the shape {}; a meta tensor needs none",
-           caller.name, state->bytes(), format_list(state->shape));
+    caller.reject("cannot allocate {} bytes for the shape {}; a meta tensor needs none",
+                  state->bytes(), format_list(state->shape));
   }
   return Access::wrap<Tensor>(std::move(state));
 }
 
 Tensor borrow_tensor(const Device& device, void* memory, Shape shape, DType dtype, Caller caller) {
   auto state = make_state(std::move(shape), dtype, caller);
-  if (memory == nullptr && state->count > 0) {
-    reject(caller.site, "{}: expected memory for {}, got a null pointer", caller.name,
-           count_of(state->count, "element"));
-  }
+  if (memory == nullptr && state->count > 0)
+    caller.reject("expected memory for {}, got a null pointer", count_of(state->count, "element"));
   const auto alignment = static_cast<std::uintptr_t>(size_of(dtype));
   if (const auto excess = reinterpret_cast<std::uintptr_t>(memory) % alignment; excess != 0) {
-    reject(caller.site, "{}: expected memory aligned to {} bytes for {}, got an address off by {}",
-           caller.name, alignment, name_of(dtype), excess);
+    caller.reject("expected memory aligned to {} bytes for {}, got an address off by {}", alignment,
+                  name_of(dtype), excess);
   }
   state->storage = std::make_shared<Storage>(device, static_cast<std::byte*>(memory), true);
   return Access::wrap<Tensor>(std::move(state));

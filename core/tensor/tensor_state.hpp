@@ -9,6 +9,7 @@
 #include "core/context/resource.hpp"
 #include "core/numerics/buffer.hpp"
 #include "core/platform/device.hpp"
+#include "core/support/reject.hpp"
 
 namespace ranksim::detail {
 
@@ -31,9 +32,8 @@ struct Storage {
   bool is_exposed = borrowed;
   /// Counts the writes to any part of it, other than through raw pointers.
   std::uint64_t version = 0;
-  /// What it counts against, if anything, and with how many bytes.
+  /// What its bytes count against, if anything.
   std::shared_ptr<TensorBudget> budget;
-  std::int64_t charge = 0;
 };
 
 struct TensorState final : Resource {
@@ -65,12 +65,6 @@ struct TensorState final : Resource {
 
  private:
   bool can_outlive_rank() const override { return true; }
-};
-
-/// The user's call, which a UsageError names and points to.
-struct Caller {
-  std::string_view name;
-  Site site;
 };
 
 /// Rejects a null tensor, and one of another rank. `role` names the argument.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <optional>
 #include <span>
 
 #include "core/algorithms/steps.hpp"
@@ -11,6 +12,8 @@
 #include "core/support/assert.hpp"
 
 namespace ranksim::detail {
+
+class SharedMembers;
 
 /// Working memory for one algorithm. Like the tensors, it has no bytes in a meta call.
 class Scratch {
@@ -102,5 +105,10 @@ CollectiveAlgorithm direct_algorithm(CallKind kind);
 
 /// Packs the parts of each block together, runs `algorithm`, and unpacks the results.
 Steps coalesced(const Collective& call, CollectiveAlgorithm algorithm);
+
+/// Gathers colors and keys up a binomial tree, sorts them at rank 0, and scatters the new groups
+/// back down: O(ranks log ranks) bytes in all, where an all_gather would take O(ranks²).
+Steps tree_split(const Collective& call, int ranks_per_host, SharedMembers* shared,
+                 std::optional<GroupLayout>& result);
 
 }  // namespace ranksim::detail

@@ -1,7 +1,6 @@
 #include "core/algorithms/schedule.hpp"
 
 #include "core/algorithms/collective.hpp"
-#include "core/algorithms/split.hpp"
 #include "core/context/rank_context.hpp"
 #include "core/support/assert.hpp"
 #include "core/support/hash.hpp"

@@ -1,9 +1,9 @@
-#include "core/algorithms/split.hpp"
 
 #include <bit>
 #include <vector>
 
 #include "core/algorithms/assignment.hpp"
+#include "core/algorithms/collective.hpp"
 
 namespace ranksim::detail {
 namespace {

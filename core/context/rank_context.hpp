@@ -174,6 +174,7 @@ class RankContext {
   bool has_thrown_ = false;
   /// Its clean-up is no part of the run.
   bool is_over_ = false;
+  /// The roll calls so far, which is the same on all of the world.
   std::int64_t regroup_rounds_ = 0;
   std::int64_t samplers_made_ = 0;
   ParkObserver* park_observer_ = nullptr;

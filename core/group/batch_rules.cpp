@@ -1,6 +1,6 @@
-#include "core/group/batch_rules.hpp"
 
 #include "core/group/overlap.hpp"
+#include "core/group/work_state.hpp"
 #include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 #include "core/tensor/tensor_state.hpp"

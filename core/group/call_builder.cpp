@@ -6,7 +6,7 @@
 #include "core/numerics/reduction.hpp"
 #include "core/support/assert.hpp"
 #include "core/support/text.hpp"
-#include "core/tensor/splits.hpp"
+#include "core/tensor/tensor_state.hpp"
 
 namespace ranksim {
 namespace detail {

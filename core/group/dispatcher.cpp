@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "core/group/batch_rules.hpp"
 #include "core/group/work_state.hpp"
 #include "core/platform/fault_hooks.hpp"
 #include "core/support/assert.hpp"

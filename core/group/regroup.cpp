@@ -4,7 +4,7 @@
 // them turns the list into the *roll*, with a compare-and-set that only the first can win. If the
 // roll lacks anyone, those on it hold another, since one of them may have died while they waited.
 // A roll with everyone on it is the new group.
-#include "core/group/regroup.hpp"
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <cstring>
@@ -112,50 +112,48 @@ TreeLinks tree_links_at(int place, const Members& members, const Job& job) {
 
 }  // namespace
 
-ProcessGroup regroup_survivors(const Ref<GroupState>& world, std::int64_t& rounds,
-                               const CallOptions& options) {
-  RankContext& context = *world->context;
-  const int rank = context.rank();
+void RankContext::regroup(const CallOptions& options) {
+  const GroupState& world = *Access::state(world_);
   const Site site = options.site;
-  context.dispatcher().require_no_batch({"regroup", site});
-  const Duration patience = patience_for(options, context.options());
-  const CallOrdinal ordinal = context.dispatcher().count_call(site);
-  const Scope scope = context.facade().scope("regroup");
+  dispatcher_->require_no_batch({"regroup", site});
+  const Duration patience = patience_for(options, *job_->options);
+  const CallOrdinal ordinal = dispatcher_->count_call(site);
+  const Scope scope = facade_.scope("regroup");
   {
-    const Exclusive exclusive(context.platform());
-    context.dispatcher().note_known_failure();
+    const Exclusive exclusive(*platform_);
+    dispatcher_->note_known_failure();
   }
-  world->abort(site);
-  const Store store = open_internal_store(context, {patience, site});
+  world.abort(site);
+  const Store store = open_internal_store(*this, {patience, site});
 
-  Members members = world->layout.members;
+  Members members = world.layout.members;
   const FreeIfStopped guard(members);
-  std::int64_t round = rounds;
+  std::int64_t round = regroup_rounds_;
   for (int expected = 0; members.size() != expected; ++round) {
     expected = members.size();
     const RollCall call(store, round, site);
-    const bool may_be_last = call.answer(rank) >= expected;
-    if (FaultHooks* const faults = context.job().faults) faults->in_call(rank, ordinal);
+    const bool may_be_last = call.answer(rank_) >= expected;
+    if (FaultHooks* const faults = job_->faults) faults->in_call(rank_, ordinal);
     if (may_be_last) call.write_roll(expected);
     call.await_roll(patience);
     members = call.roll();
-    if (place_of(rank, members) < 0) {
+    if (place_of(rank_, members) < 0) {
       throw LateToRegroup(fmt::format("regroup: rank {} came too late, and {} went on without it",
-                                      rank, format_ranks(members.expand())),
+                                      rank_, format_ranks(members.expand())),
                           site);
     }
   }
-  rounds = round;
+  regroup_rounds_ = round;
 
-  const int place = place_of(rank, members);
+  const int place = place_of(rank_, members);
 
   const Ref<GroupState> survivors =
-      world->make_child({.id = hash_fields(world->layout.id, round),
-                         .rank = place,
-                         .members = members,
-                         .tree = tree_links_at(place, members, context.job())});
-  context.emit(Regrouped{survivors->layout.id});
-  return Access::wrap<ProcessGroup>(survivors);
+      world.make_child({.id = hash_fields(world.layout.id, round),
+                        .rank = place,
+                        .members = members,
+                        .tree = tree_links_at(place, members, *job_)});
+  emit(Regrouped{survivors->layout.id});
+  world_ = Access::wrap<ProcessGroup>(survivors);
 }
 
 }  // namespace ranksim::detail

@@ -1,4 +1,3 @@
-#include "core/kernels/host_kernels.hpp"
 
 #include <Eigen/Core>
 #include <algorithm>
@@ -6,6 +5,7 @@
 #include <span>
 #include <utility>
 
+#include "core/kernels/kernel.hpp"
 #include "core/numerics/element.hpp"
 
 // A kernel's box is cut into *tiles*: short runs along one axis, widened to float64. The order of

@@ -51,4 +51,8 @@ struct Kernel {
   std::initializer_list<Operand> outputs;
 };
 
+// The host device's `evaluate` and `sum`.
+void evaluate_on_host(const Kernel& kernel);
+void sum_on_host(const Kernel& kernel, std::size_t axis);
+
 }  // namespace ranksim::detail

@@ -31,4 +31,11 @@ std::string_view describe_failed(ConnectState state);
 /// `Platform::listen`, with checked arguments and errors that point to the user's line.
 std::unique_ptr<RawListener> open_listener(RankContext& context, int port, int backlog, Site site);
 
+inline constexpr std::string_view reading_from = "reading from";
+inline constexpr std::string_view writing_to = "writing to";
+
+/// Throws the TimeoutError or NetworkError that a failed read or write stands for.
+[[noreturn]] void throw_io_error(IoStatus status, std::string_view verb, std::string_view peer,
+                                 std::string_view progress, Site site);
+
 }  // namespace ranksim::detail

@@ -3,7 +3,7 @@
 #include <ranksim/errors.hpp>
 #include <ranksim/framing.hpp>
 
-#include "core/net/io_error.hpp"
+#include "core/net/blocking.hpp"
 #include "core/support/text.hpp"
 
 namespace ranksim {

@@ -2,7 +2,6 @@
 #include <ranksim/net.hpp>
 
 #include "core/net/blocking.hpp"
-#include "core/net/io_error.hpp"
 #include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 

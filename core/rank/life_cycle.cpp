@@ -1,12 +1,12 @@
 // The part of RankContext that needs groups and the store: joining the job, and leaving it.
+#include <fmt/core.h>
+
 #include "core/context/rank_context.hpp"
 #include "core/group/dispatcher.hpp"
 #include "core/group/group_state.hpp"
-#include "core/group/regroup.hpp"
 #include "core/store/internal.hpp"
 #include "core/store/protocol.hpp"
 #include "core/support/random_streams.hpp"
-#include "core/support/reject.hpp"
 
 namespace ranksim::detail {
 
@@ -86,10 +86,6 @@ void RankContext::meet_at_store_of_rank0() {
   address = Address::parse(launcher.get(address_key, internal));
   store_ = StoreClient(address, {.count_as_worker = true, .site = {}});
   if (store_server_) store_server_->wait_for_workers(options().ranks, internal);
-}
-
-void RankContext::regroup(const CallOptions& options) {
-  world_ = regroup_survivors(Access::state(world_), regroup_rounds_, options);
 }
 
 Store& RankContext::store(Site site) {

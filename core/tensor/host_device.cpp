@@ -3,7 +3,7 @@
 #include <new>
 
 #include "core/kernels/elementwise.hpp"
-#include "core/kernels/host_kernels.hpp"
+#include "core/kernels/kernel.hpp"
 #include "core/platform/device.hpp"
 #include "core/support/huge_pages.hpp"
 

@@ -1,6 +1,6 @@
-#include "core/tensor/splits.hpp"
 
 #include "core/support/text.hpp"
+#include "core/tensor/tensor_state.hpp"
 
 namespace ranksim {
 namespace detail {

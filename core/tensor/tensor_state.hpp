@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <ranksim/flatten.hpp>
 #include <ranksim/tensor.hpp>
 #include <string>
 #include <string_view>
@@ -78,6 +79,10 @@ void require_holdable(Scalar value, DType dtype, Caller caller);
 
 /// Rejects negative lengths, and sizes beyond 64 bits.
 std::int64_t element_count(const Shape& shape, DType dtype, Caller caller);
+
+/// `ranksim::split_offsets`, for a call whose errors name its own argument, `role`.
+SplitOffsets split_rows(const Shape& shape, std::span<const std::int64_t> splits, int parts,
+                        Caller caller, std::string_view role);
 
 /// Its elements are not initialised.
 Tensor allocate_tensor(const Device& device, Shape shape, DType dtype, Caller caller);

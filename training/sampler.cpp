@@ -11,8 +11,6 @@ namespace ranksim {
 /// What a sampler and its copies are known to the run by. One made outside a rank has none.
 struct detail::SamplerIdentity final : RankResource {
   using RankResource::RankResource;
-  SamplerIdentity(const SamplerIdentity&) = delete;
-  SamplerIdentity& operator=(const SamplerIdentity&) = delete;
   ~SamplerIdentity() override { context->emit(SamplerGone{serial}); }
 
   std::int64_t serial = context->count_sampler();

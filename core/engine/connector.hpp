@@ -14,9 +14,6 @@ class Connector {
  public:
   Connector(Platform& platform, int rank, std::string key_prefix,
             std::unique_ptr<RawListener> listener, std::unique_ptr<RawSocket> store);
-  Connector(const Connector&) = delete;
-  Connector& operator=(const Connector&) = delete;
-  ~Connector() = default;
 
   /// Attaches or fails the link: at once if it can, and otherwise later, with a notification.
   void connect(PeerLink& link);

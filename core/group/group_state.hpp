@@ -15,8 +15,6 @@ struct GroupState final : RankResource, Pooled {
   GroupState(RankContext& owner, GroupLayout group_layout)
       : RankResource(owner), layout(std::move(group_layout)) {}
 
-  GroupState(const GroupState&) = delete;
-  GroupState& operator=(const GroupState&) = delete;
   ~GroupState() override {
     if (!communicator) return;
     const Exclusive exclusive(context->platform());

@@ -11,8 +11,6 @@ namespace ranksim::detail {
 struct WorkState final : RankResource, Pooled {
   static constexpr std::string_view noun = "Work";
   using RankResource::RankResource;
-  WorkState(const WorkState&) = delete;
-  WorkState& operator=(const WorkState&) = delete;
   ~WorkState() override;
 
   struct Part final : DataObserver {

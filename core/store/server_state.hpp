@@ -10,8 +10,6 @@ namespace ranksim::detail {
 struct StoreServerState final : RankResource {
   static constexpr std::string_view noun = "StoreServer";
   StoreServerState(RankContext& owner, const StoreServerOptions& options);
-  StoreServerState(const StoreServerState&) = delete;
-  StoreServerState& operator=(const StoreServerState&) = delete;
   ~StoreServerState() override;
 
   std::int64_t workers() const;

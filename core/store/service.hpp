@@ -14,9 +14,6 @@ namespace ranksim::detail::store {
 class Service {
  public:
   Service(std::unique_ptr<RawListener> listener, Audit::Emit emit);
-  Service(const Service&) = delete;
-  Service& operator=(const Service&) = delete;
-  ~Service() = default;
 
   Address address() const { return listener_->address(); }
   const Database& database() const { return database_; }

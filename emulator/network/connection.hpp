@@ -15,8 +15,6 @@ class Connection : public std::enable_shared_from_this<Connection> {
   static std::unique_ptr<detail::RawSocket> dial(Network& network, Node& client, Endpoint server);
 
   Connection(Network& network, Node& client, int client_port, Endpoint server);
-  Connection(const Connection&) = delete;
-  Connection& operator=(const Connection&) = delete;
   ~Connection();
 
   /// Whether a listener has taken it, and neither end has closed or been reset since.

@@ -13,8 +13,6 @@ class TcpListener final : public detail::RawListener, public detail::Pooled {
  public:
   /// Port 0 picks a free one. Throws NetworkError if the port is in use.
   TcpListener(Network& network, Node& node, int port, int backlog);
-  TcpListener(const TcpListener&) = delete;
-  TcpListener& operator=(const TcpListener&) = delete;
   ~TcpListener() override;
 
   std::unique_ptr<detail::RawSocket> accept() override;

@@ -15,9 +15,6 @@ class Launcher {
  public:
   Launcher(const Options& options, std::uint64_t seed, const detail::Program& program,
            Network& network, detail::EventSink& events, Vigil vigil);
-  Launcher(const Launcher&) = delete;
-  Launcher& operator=(const Launcher&) = delete;
-  ~Launcher() = default;
 
   /// `faults` may be null. `on_restart`, if set, is called once the new processes exist.
   void launch(detail::FaultHooks* faults, Callback on_restart);

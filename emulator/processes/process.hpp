@@ -29,8 +29,6 @@ class Process final : public detail::Platform {
  public:
   /// It starts at a time that the seed picks.
   Process(Simulation& simulation, int rank);
-  Process(const Process&) = delete;
-  Process& operator=(const Process&) = delete;
   /// Stops the rank where it stands, if it has not ended.
   ~Process() override;
 

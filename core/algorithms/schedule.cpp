@@ -80,22 +80,14 @@ Steps point_to_point(std::span<const Call> calls, int rank) {
     const Buffer buffer = sends ? call.inputs[0] : call.outputs[0];
     const Lane lane = sends == (call.peer > rank) ? Lane::send_upward : Lane::send_downward;
     const std::uint64_t signature = hash_fields(call.dtype, call.meta, buffer.count);
-    const Step data{sends ? Step::Kind::send : Step::Kind::receive,
-                    lane,
-                    call.peer,
-                    buffer.data,
-                    buffer.count * size_of(call.dtype),
-                    signature,
-                    &call};
-    const Step token{sends ? Step::Kind::receive : Step::Kind::send,
-                     lane,
-                     call.peer,
-                     nullptr,
-                     0,
-                     signature,
-                     &call};
-    co_yield token;
-    co_yield data;
+    const auto transfer = [&](bool leaves, Buffer elements) {
+      const Step::Kind kind = leaves ? Step::Kind::send : Step::Kind::receive;
+      const std::int64_t bytes = elements.count * size_of(call.dtype);
+      return Step{kind, lane, call.peer, elements.data, bytes, signature, &call};
+    };
+    const Buffer token;
+    co_yield transfer(!sends, token);
+    co_yield transfer(sends, buffer);
   }
   co_yield await_transfers;
 }

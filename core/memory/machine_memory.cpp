@@ -1,14 +1,13 @@
 #include "core/memory/machine_memory.hpp"
 
-#include <fcntl.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <charconv>
 #include <optional>
 
+#include "core/support/process.hpp"
 #include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 
@@ -20,12 +19,8 @@ constexpr std::int64_t unlimited = INT64_MAX;
 /// The start of one of the kernel's files, read without allocating. Empty if there is none.
 class KernelFile {
  public:
-  explicit KernelFile(const std::string& path) {
-    const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-    if (file < 0) return;
-    size_ = static_cast<std::size_t>(std::max<ssize_t>(0, read(file, text_.data(), text_.size())));
-    close(file);
-  }
+  explicit KernelFile(const std::string& path)
+      : size_(read_beginning(path.c_str(), text_).size()) {}
 
   std::string_view text() const { return {text_.data(), size_}; }
 
@@ -49,7 +44,7 @@ class KernelFile {
 
  private:
   std::array<char, 4096> text_{};
-  std::size_t size_ = 0;
+  std::size_t size_;
 };
 
 std::int64_t margin_of(std::int64_t size) {

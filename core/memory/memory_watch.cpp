@@ -1,6 +1,6 @@
 #include "core/memory/memory_watch.hpp"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 #include <sys/resource.h>
 #include <unistd.h>
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <span>
 
+#include "core/numerics/magnitude.hpp"
+
 namespace ranksim::detail {
 
 static_assert(std::ranges::all_of(call_types, [](const CallType& type) {
@@ -16,12 +18,7 @@ const CallType* find_call_type(std::string_view name) {
 
 std::int64_t Call::block_count(std::span<const Buffer> side, int block) const {
   const auto width = static_cast<std::size_t>(parts);
-  std::int64_t count = 0;
-  for (const Buffer& part :
-       std::span(side).subspan(static_cast<std::size_t>(block) * width, width)) {
-    count += part.count;
-  }
-  return count;
+  return total_count(side.subspan(static_cast<std::size_t>(block) * width, width));
 }
 
 }  // namespace ranksim::detail

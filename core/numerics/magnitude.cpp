@@ -1,41 +1,25 @@
 #include "core/numerics/magnitude.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 
+#include "core/numerics/convert.hpp"
 #include "core/numerics/element.hpp"
 #include "core/numerics/simd/simd.hpp"
 
 namespace ranksim::detail {
-namespace {
 
-template <class T>
-using BitsOf = std::conditional_t<
-    sizeof(T) == 1, std::uint8_t,
-    std::conditional_t<sizeof(T) == 2, std::uint16_t,
-                       std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>>>;
-
-/// Without their signs, floats order as their bits do, with infinity and then NaN on top. So one
-/// integer maximum finds all three.
-template <class T>
-T largest_of(std::span<const Buffer> buffers) {
+// Without their signs, floats order as their bits do, with infinity and then NaN on top. So one
+// integer maximum finds all three.
+double largest_magnitude(std::span<const Buffer> buffers, DType dtype) {
+  if (!is_floating_point(dtype)) return 0;
   std::uint64_t largest = 0;
   for (const Buffer& buffer : buffers)
-    largest = std::max(largest, simd::largest_code(buffer.data, sizeof(T), buffer.count));
-  return std::bit_cast<T>(static_cast<BitsOf<T>>(largest));
-}
-
-}  // namespace
-
-double largest_magnitude(std::span<const Buffer> buffers, DType dtype) {
-  return visit_dtype(dtype, [&]<class T> {
-    if constexpr (AnyFloat<T>) {
-      return static_cast<double>(value_of(largest_of<T>(buffers)));
-    } else {
-      return 0.0;
-    }
-  });
+    largest = std::max(largest, simd::largest_code(buffer.data, size_of(dtype), buffer.count));
+  static_assert(std::endian::native == std::endian::little);
+  return to_double(to_scalar(reinterpret_cast<const std::byte*>(&largest), dtype));
 }
 
 std::optional<std::int64_t> first_non_finite(std::span<const Buffer> buffers, DType dtype) {

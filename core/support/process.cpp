@@ -1,17 +1,14 @@
 #include "core/support/process.hpp"
 
 #include <fcntl.h>
-#include <fmt/format.h>
+#include <fmt/core.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <span>
-#include <string_view>
 
 namespace ranksim::detail {
-namespace {
 
 std::string_view read_beginning(const char* path, std::span<char> room) {
   const int file = open(path, O_RDONLY | O_CLOEXEC);
@@ -20,8 +17,6 @@ std::string_view read_beginning(const char* path, std::span<char> room) {
   close(file);
   return {room.data(), static_cast<std::size_t>(std::max<ssize_t>(count, 0))};
 }
-
-}  // namespace
 
 void end_process(int status) {
   while (true) syscall(SYS_exit_group, status);

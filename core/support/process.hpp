@@ -1,5 +1,8 @@
 #pragma once
 
+#include <span>
+#include <string_view>
+
 // Signal handlers may call these.
 namespace ranksim::detail {
 
@@ -8,5 +11,8 @@ namespace ranksim::detail {
 
 /// Whether a debugger has this process.
 bool is_traced();
+
+/// As much of a file as fits `room`. Empty if there is none.
+std::string_view read_beginning(const char* path, std::span<char> room);
 
 }  // namespace ranksim::detail

@@ -95,12 +95,11 @@ void Injector::set_stage(Entry& entry, Entry::Stage stage) {
 
 bool Injector::start_by_call(Moment moment, int rank, CallOrdinal ordinal) {
   bool has_started_any = false;
-  for (Entry* const candidate : waiting_for(moment, ordinal)) {
-    Entry& entry = *candidate;
+  for (Entry* const entry : waiting_for(moment, ordinal)) {
     // Once the rank has crashed, the others are left for its next attempt.
-    if (!entry.waits_for(moment, rank, ordinal) || launcher_->running(rank) == nullptr) continue;
-    entry.first_call = ordinal;
-    start(entry);
+    if (!entry->waits_for(moment, rank, ordinal) || launcher_->running(rank) == nullptr) continue;
+    entry->first_call = ordinal;
+    start(*entry);
     has_started_any = true;
   }
   return has_started_any;
@@ -232,15 +231,14 @@ void Injector::on_restart() {
 
 void Injector::before_data(int rank, const Call& call) {
   if (!is_floating_point(call.dtype)) return;
-  for (Entry* const candidate : active(Fault::Kind::nan)) {
-    Entry& entry = *candidate;
-    if (entry.ranks[0] != rank || call.ordinal < entry.first_call) continue;
+  for (Entry* const entry : active(Fault::Kind::nan)) {
+    if (entry->ranks[0] != rank || call.ordinal < entry->first_call) continue;
     const auto count = static_cast<std::uint64_t>(total_count(call.sources()));
     if (count == 0) return;
-    const auto element = static_cast<std::int64_t>(entry.random.below(count));
+    const auto element = static_cast<std::int64_t>(entry->random.below(count));
     host_device().fill(element_at(call.sources(), call.dtype, element), call.dtype,
                        to_element(std::nan(""), call.dtype), 1);
-    network_->emit(rank, InputPoisoned{fire(entry)});
+    network_->emit(rank, InputPoisoned{fire(*entry)});
   }
 }
 
@@ -251,15 +249,14 @@ Tampering Injector::on_send(const Outgoing& transfer) {
     if (entry->waits_for(Moment::during_call, transfer.from, call.ordinal))
       tampering.interruption = entry->random.below(transfer.bytes);
   }
-  for (Entry* const candidate : active(Fault::Kind::corrupt)) {
-    Entry& entry = *candidate;
-    const std::vector<int>& ends = entry.fault.terms().ranks;
+  for (Entry* const entry : active(Fault::Kind::corrupt)) {
+    const std::vector<int>& ends = entry->fault.terms().ranks;
     if (transfer.has_tensor_data && !tampering.flipped_bit && ends[0] == transfer.from &&
-        ends[1] == transfer.to && call.ordinal >= entry.first_call) {
-      const std::uint64_t bit = entry.random.below(8 * transfer.bytes);
+        ends[1] == transfer.to && call.ordinal >= entry->first_call) {
+      const std::uint64_t bit = entry->random.below(8 * transfer.bytes);
       tampering.flipped_bit = bit;
       network_->emit(transfer.from,
-                     BitFlipped{fire(entry), transfer.to, transfer.group, &call, bit});
+                     BitFlipped{fire(*entry), transfer.to, transfer.group, &call, bit});
     }
   }
   return tampering;

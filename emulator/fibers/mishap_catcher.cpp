@@ -1,6 +1,7 @@
 #include "emulator/fibers/mishap_catcher.hpp"
 
 #include <dlfcn.h>
+#include <fmt/core.h>
 #include <gnu/libc-version.h>
 #include <link.h>
 #include <unistd.h>
@@ -8,11 +9,9 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <charconv>
 #include <cstdio>
 #include <cstdlib>
 #include <mutex>
-#include <string_view>
 #include <utility>
 
 #include "core/support/assert.hpp"
@@ -39,19 +38,14 @@ bool has_tick_signal = false;
 /// The addresses of the C library's code.
 std::pair<std::uintptr_t, std::uintptr_t> c_library;
 
-// These run in a signal handler, and so cannot allocate.
-void write_piece(std::string_view text) {
-  [[maybe_unused]] const auto written = write(STDERR_FILENO, text.data(), text.size());
-}
-
-void write_piece(std::int64_t number) {
-  std::array<char, 24> digits{};
-  write_piece({digits.data(), std::to_chars(digits.begin(), digits.end(), number).ptr});
-}
-
-template <class... Pieces>
-void write_error(Pieces... pieces) {
-  (write_piece(pieces), ...);
+/// It runs in a signal handler, and so cannot allocate.
+template <class... Arguments>
+void write_error(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+  std::array<char, 256> text{};
+  const char* const end =
+      fmt::vformat_to_n(text.data(), text.size(), format, fmt::make_format_args(arguments...)).out;
+  [[maybe_unused]] const auto written =
+      write(STDERR_FILENO, text.data(), static_cast<std::size_t>(end - text.data()));
 }
 
 void die_of(int signal) {
@@ -223,8 +217,7 @@ void MishapCatcher::on_exit(int status) {
   if (!is_on_a_rank && !ends_a_run) return;
   // The destructors of globals would run under fibers that still use them, and may never end.
   std::fflush(nullptr);
-  if (ends_a_run)
-    write_error("ranksim: a thread called exit(", status, ") in the middle of a run\n");
+  if (ends_a_run) write_error("ranksim: a thread called exit({}) in the middle of a run\n", status);
   detail::end_process(ends_a_run && status == 0 ? 1 : status);
 }
 
@@ -238,7 +231,7 @@ void MishapCatcher::on_crash(const siginfo_t& info, const ucontext_t& context, b
   if (is_overflow) {
     report_overflow();
   } else if (is_segfault && is_fatal) {
-    write_error("ranksim: segmentation fault in rank ", rank, "\n");
+    write_error("ranksim: segmentation fault in rank {}\n", rank);
   }
   if (!can_save() || !(is_fatal || is_overflow)) return;
   has_saved_a_crash_ = true;
@@ -273,10 +266,10 @@ void MishapCatcher::on_tick(const ucontext_t& context) {
 
 void MishapCatcher::report_overflow() const {
   const int rank = running_rank_;
-  write_error("ranksim: stack overflow in rank ", rank, ", which has ",
-              std::ssize(stacks_->stack(rank)) / 1024,
-              " KiB; look for an endless recursion or a large local array, or raise the option "
-              "stack_size\n");
+  write_error(
+      "ranksim: stack overflow in rank {}, which has {} KiB; look for an endless recursion or a "
+      "large local array, or raise the option stack_size\n",
+      rank, stacks_->stack(rank).size() / 1024);
 }
 
 }  // namespace ranksim::emulator

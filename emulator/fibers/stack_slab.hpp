@@ -19,7 +19,7 @@ enum class Guard {
 class StackSlab {
  public:
   /// Falls back from `best` to the next kind of guard that this system allows. Throws
-  /// BackendUnavailableError if there is not enough address space.
+  /// UsageError if there is not enough address space.
   StackSlab(int count, std::size_t stack_size, Guard best = Guard::marker);
   StackSlab(const StackSlab&) = delete;
   StackSlab& operator=(const StackSlab&) = delete;

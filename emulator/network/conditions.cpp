@@ -1,7 +1,6 @@
 #include "emulator/network/conditions.hpp"
 
 #include <algorithm>
-#include <ranges>
 
 #include "core/support/assert.hpp"
 #include "core/support/deadline.hpp"
@@ -44,11 +43,10 @@ Duration Conditions::next_passage(int from, int to, Duration now) const {
 }
 
 Conditions::Path* Conditions::find_path(int from, int to, Duration now) {
-  for (Path& path : std::views::reverse(paths_)) {
-    if (now < path.end && std::ranges::is_permutation(path.ranks, std::array{from, to}))
-      return &path;
-  }
-  return nullptr;
+  const auto newest = std::find_if(paths_.rbegin(), paths_.rend(), [&](const Path& path) {
+    return now < path.end && std::ranges::is_permutation(path.ranks, std::array{from, to});
+  });
+  return newest == paths_.rend() ? nullptr : &*newest;
 }
 
 bool Conditions::is_closed(Endpoint port, Duration now) const {

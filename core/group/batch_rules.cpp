@@ -25,12 +25,13 @@ void require_self_sends_paired(std::span<const Call> calls, int rank) {
                        name_of(call.dtype));
   };
   for (std::size_t index = 0; index < sends.size(); ++index) {
-    const std::string sent = describe(*sends[index], sends[index]->inputs[0]);
-    const std::string received = describe(*receives[index], receives[index]->outputs[0]);
-    if (sent != received) {
-      reject(receives[index]->site, "recv: expected the {} that this rank sends itself, got {}",
-             sent, received);
-    }
+    const Call& send = *sends[index];
+    const Call& receive = *receives[index];
+    if (send.inputs[0].count == receive.outputs[0].count && send.dtype == receive.dtype &&
+        send.meta == receive.meta)
+      continue;
+    reject(receive.site, "recv: expected the {} that this rank sends itself, got {}",
+           describe(send, send.inputs[0]), describe(receive, receive.outputs[0]));
   }
 }
 

@@ -113,23 +113,22 @@ std::vector<Range> Layout::block() const {
 std::vector<int> Layout::along(int dim, Site site) const {
   const LayoutState& layout = usable(state_, "along", site);
   const std::array dims{resolve_dim(dim, layout.placement.shape, {"along", site})};
-  return layout.mesh->grid.ranks_in(layout.mesh->rank, layout.placement.along(dims));
+  return layout.mesh->ranks_in(layout.placement.along(dims));
 }
 
 std::vector<int> Layout::replicas() const {
   const LayoutState& layout = usable(state_, "replicas", {});
-  return layout.placement.grid.line(layout.mesh->rank, layout.placement.replica_axes);
+  return layout.mesh->ranks_in({layout.placement.replica_axes});
 }
 
 std::vector<int> Layout::opt_ranks() const {
   const LayoutState& layout = usable(state_, "opt_ranks", {});
-  return layout.placement.opt_ranks(layout.mesh->rank);
+  return layout.mesh->ranks_in(layout.placement.opt_run());
 }
 
 std::vector<int> Layout::ranks_over(const std::vector<int>& dims, Site site) const {
   const LayoutState& layout = usable(state_, "ranks_over", site);
-  return layout.mesh->grid.ranks_in(layout.mesh->rank,
-                                    span_over(layout, dims, {"ranks_over", site}));
+  return layout.mesh->ranks_in(span_over(layout, dims, {"ranks_over", site}));
 }
 
 ProcessGroup Layout::replica_group(CallOptions options) const {

@@ -62,7 +62,7 @@ ProcessGroup MeshState::group_of(RankSpan span, const CallOptions& options) {
   if (const auto known = groups_by_span.find(span); known != groups_by_span.end())
     return known->second;
   const FreeIfStopped guard(span);
-  ProcessGroup made = group_of(grid.ranks_in(rank, span), options);
+  ProcessGroup made = group_of(ranks_in(span), options);
   groups_by_span.emplace(std::move(span), made);
   return made;
 }
@@ -94,7 +94,7 @@ int Mesh::coordinate(int axis, Site site) const {
 
 std::vector<int> Mesh::along(int axis, Site site) const {
   const MeshState& mesh = usable(state_, "along", site);
-  return mesh.grid.ranks_in(mesh.rank, {{checked_axis(mesh, axis, {"along", site})}});
+  return mesh.ranks_in({{checked_axis(mesh, axis, {"along", site})}});
 }
 
 ProcessGroup Mesh::group_along(int axis, CallOptions options) const {

@@ -15,6 +15,7 @@ struct MeshState final : RankResource {
 
   MeshState(RankContext& owner, ProcessGroup all_ranks, Shape matrix);
 
+  std::vector<int> ranks_in(const RankSpan& span) const { return grid.ranks_in(rank, span); }
   /// The group of those ranks, which is made if this is the first time.
   ProcessGroup group_of(std::vector<int> ranks, const CallOptions& options);
   /// The same, but after the first time it takes no pass over the ranks.

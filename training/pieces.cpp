@@ -111,7 +111,7 @@ Region select(const Region& region, std::span<const std::size_t> dims) {
 Tensor gather_pieces(const LayoutState& layout, std::vector<std::size_t> dims, const Tensor& piece,
                      const CallOptions& options, Caller caller) {
   const Placement& placement = layout.placement;
-  Gathering gathering{placement.ranks_over(layout.mesh->rank, dims),
+  Gathering gathering{layout.mesh->ranks_in(placement.over(dims)),
                       select(region_of(placement.shape), dims), std::move(dims)};
   return carry_out(std::move(gathering), layout, piece, options, caller);
 }
@@ -119,10 +119,9 @@ Tensor gather_pieces(const LayoutState& layout, std::vector<std::size_t> dims, c
 Tensor gather_block(const LayoutState& layout, const Tensor& piece, const CallOptions& options,
                     Caller caller) {
   const Placement& placement = layout.placement;
-  const int rank = layout.mesh->rank;
-  return carry_out(
-      {placement.opt_ranks(rank), placement.block(rank), all_dims(placement.shape.size())}, layout,
-      piece, options, caller);
+  return carry_out({layout.mesh->ranks_in(placement.opt_run()), placement.block(layout.mesh->rank),
+                    all_dims(placement.shape.size())},
+                   layout, piece, options, caller);
 }
 
 std::vector<std::size_t> all_dims(std::size_t count) {

@@ -1,7 +1,6 @@
 #include "training/placement.hpp"
 
 #include <algorithm>
-#include <ranges>
 
 #include "core/support/text.hpp"
 
@@ -21,8 +20,8 @@ Shape shape_of(const Region& region) {
 
 Grid::Grid(const Shape& device_matrix) {
   int stride = 1;
-  for (const std::int64_t length : std::views::reverse(device_matrix)) {
-    lengths_.push_back(static_cast<int>(length));
+  for (auto length = device_matrix.rbegin(); length != device_matrix.rend(); ++length) {
+    lengths_.push_back(static_cast<int>(*length));
     strides_.push_back(stride);
     stride *= lengths_.back();
   }
@@ -36,8 +35,8 @@ int Grid::line_length(std::span<const int> axes) const {
 
 int Grid::place_in_line(int rank, std::span<const int> axes) const {
   int place = 0;
-  for (const int axis : std::views::reverse(axes))
-    place = (place * length(axis)) + coordinate(rank, axis);
+  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis)
+    place = (place * length(*axis)) + coordinate(rank, *axis);
   return place;
 }
 
@@ -57,10 +56,11 @@ std::vector<int> Grid::line(int rank, std::span<const int> axes, Range places) c
 }
 
 std::vector<int> Grid::ranks_in(int rank, const RankSpan& span) const {
-  if (span.run == 1) return line(rank, span.axes);
+  std::vector<int> members = line(rank, span.axes, {0, line_length(span.axes)});
+  if (span.run == 1) return members;
   const int first = place_in_line(rank, span.replica_axes) / span.run * span.run;
   std::vector<int> ranks;
-  for (const int member : line(rank, span.axes)) {
+  for (const int member : members) {
     const std::vector<int> run = line(member, span.replica_axes, {first, first + span.run});
     ranks.insert(ranks.end(), run.begin(), run.end());
   }

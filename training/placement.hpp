@@ -36,14 +36,11 @@ class Grid {
   // The ranks that differ from `rank` only on `axes`, which ascend, form a *line*.
   int line_length(std::span<const int> axes) const;
   int place_in_line(int rank, std::span<const int> axes) const;
-  /// The ranks at some places of that line, ascending.
-  std::vector<int> line(int rank, std::span<const int> axes, Range places) const;
-  std::vector<int> line(int rank, std::span<const int> axes) const {
-    return line(rank, axes, {0, line_length(axes)});
-  }
   std::vector<int> ranks_in(int rank, const RankSpan& span) const;
 
  private:
+  /// The ranks at some places of a line, ascending.
+  std::vector<int> line(int rank, std::span<const int> axes, Range places) const;
   int stride(int axis) const { return strides_[static_cast<std::size_t>(axis)]; }
 
   std::vector<int> lengths_;
@@ -68,10 +65,6 @@ struct Placement {
   RankSpan along(std::span<const std::size_t> dims) const;
   RankSpan opt_run() const { return {{}, replica_axes, opt_shard}; }
   RankSpan over(std::span<const std::size_t> dims) const;
-  std::vector<int> opt_ranks(int rank) const { return grid.ranks_in(rank, opt_run()); }
-  std::vector<int> ranks_over(int rank, std::span<const std::size_t> dims) const {
-    return grid.ranks_in(rank, over(dims));
-  }
 
   Grid grid;
   Shape shape;

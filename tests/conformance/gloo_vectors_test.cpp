@@ -181,10 +181,13 @@ INSTANTIATE_TEST_SUITE_P(, GlooVectors,
                          ::testing::PrintToStringParamName());
 
 TEST(GlooVectorCoverage, OnlyComplexNumbersAreLeftOutOfWhatPyTorchRunsOnNccl) {
+  int left_out = 0;
   for (const json& recorded : vectors("collectives")["cases"]) {
     if (recorded.contains("gloo_only") || is_supported(recorded)) continue;
     EXPECT_TRUE(recorded["dtype"].get<std::string>().starts_with("complex")) << recorded;
+    ++left_out;
   }
+  EXPECT_EQ(left_out, 40);
 }
 
 }  // namespace

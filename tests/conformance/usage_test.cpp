@@ -160,7 +160,7 @@ RANK_TEST_F(Usage, ABatchHoldsOnlyWhatCanBeIssuedTogether, options()) {
   };
   const auto swallowing = [&] {
     world.barrier();
-    error_of<UsageError>([&] { world.batch([&] { world.send(both, 9); }); });
+    EXPECT_THROW(world.batch([&] { world.send(both, 9); }), UsageError);
   };
   EXPECT_REFUSED(world.batch(in_place), "one overlaps a send, which runs at the same time");
   EXPECT_REFUSED(world.batch(swallowing), "but one threw; nothing was issued");

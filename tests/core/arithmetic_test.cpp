@@ -27,6 +27,7 @@ TEST(FusedMultiplyAdd, Float16IsNearestToTheExactResult) {
   const auto finite = [&] {
     return Float16{static_cast<std::uint16_t>(random.below(0x7C00) | (random.below(2) << 15U))};
   };
+  int checked = 0;
   for (int trial = 0; trial < 200'000; ++trial) {
     const Float16 value = finite();
     const Float16 factor = finite();
@@ -44,7 +45,9 @@ TEST(FusedMultiplyAdd, Float16IsNearestToTheExactResult) {
     const __int128_t runner_up = std::min(error(-1), error(1));
     ASSERT_TRUE(error(0) < runner_up || (error(0) == runner_up && result.bits % 2 == 0))
         << value.widen() << " * " << factor.widen() << " + " << partial.widen();
+    ++checked;
   }
+  EXPECT_GT(checked, 100'000);
 }
 
 TEST(Float8, AnAverageRoundsTheProductBeforeItAdds) {

@@ -45,6 +45,7 @@ TEST(Sampler, DealsAsPyTorchDoesInEveryMode) {
 }
 
 TEST(Sampler, ShufflesAsRandpermDoesAbove2To24Too) {
+  ASSERT_EQ(vectors("sampler")["permutations"].size(), 9U);
   for (const json& each : vectors("sampler")["permutations"]) {
     if (is_sanitized && each["size"] > 1'000'000) continue;  // It would take a minute there.
     const Indices order =
@@ -71,6 +72,7 @@ TEST(Sampler, ChangesItsMethodAtTheSizeAtWhichPyTorchDoes) {
 }
 
 TEST(Sampler, HasExactLengthsForLargeDataSets) {
+  ASSERT_EQ(vectors("sampler")["lengths"].size(), 16U);
   for (const json& each : vectors("sampler")["lengths"]) {
     EXPECT_EQ(DistributedSampler(each["size"], each["world"], 0).size(), each["padded"]);
     EXPECT_EQ(DistributedSampler(each["size"], each["world"], 0, {.drop_last = true}).size(),

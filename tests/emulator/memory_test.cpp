@@ -207,8 +207,10 @@ TEST(StoppedRank, RunsNoDestructorAndNoHandler) {
     int* sightings;
   };
   int sightings = 0;
+  int witnesses = 0;
   run({.timeout = no_timeout}, [&](Rank& self) {
     const Witness witness{&sightings};
+    ++witnesses;
     const std::vector<int> own_heap(100);  // It leaks, and LeakSanitizer must not mind.
     try {
       self.store().get("never");
@@ -216,6 +218,7 @@ TEST(StoppedRank, RunsNoDestructorAndNoHandler) {
       ++sightings;
     }
   });
+  EXPECT_EQ(witnesses, 2);
   EXPECT_EQ(sightings, 0);
 }
 

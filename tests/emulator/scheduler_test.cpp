@@ -63,7 +63,13 @@ RANK_TEST(VirtualTime, PassesInALoopThatOnlyPolls) {
     while (self.now() < start + 100us) {
     }
   } else {
-    while (contains(error_of<NetworkError>([&] { self.net().listen(7000); }), "in use")) {
+    for (bool is_free = false; !is_free;) {
+      try {
+        self.net().listen(7000);
+        is_free = true;
+      } catch (const NetworkError& error) {
+        ASSERT_TRUE(contains(error.what(), "in use"));
+      }
     }
   }
   EXPECT_GT(self.now() - start, 90us);

@@ -58,8 +58,12 @@ TEST(Reset, StrikesOnceUnlessItLasts) {
         self.compute(1s);
         if (self.rank() == 0) continue;
         Socket socket = self.net().connect({"host0", 5000});
-        resets += error_of<NetworkError>([&] { send_value(socket, 1); }).find("reset") !=
-                  std::string::npos;
+        try {
+          send_value(socket, 1);
+        } catch (const NetworkError& error) {
+          EXPECT_TRUE(contains(error.what(), "reset"));
+          ++resets;
+        }
       }
       self.compute(1s);
     });

@@ -38,6 +38,7 @@ TEST(RandomFaults, KeepToTheirKindsCountAndDuration) {
 TEST(RandomFaults, OfEveryKindAtOnceAreNeverBlamedOnTheProgram) {
   const std::vector<Kind> kinds{Kind::crash,     Kind::hang,  Kind::host_down, Kind::slow,
                                 Kind::partition, Kind::reset, Kind::link,      Kind::store_down};
+  std::size_t findings = 0;
   for (std::uint64_t seed = 0; seed < 300; ++seed) {
     const Report report = run({.ranks = 6,
                                .seed = seed,
@@ -48,7 +49,9 @@ TEST(RandomFaults, OfEveryKindAtOnceAreNeverBlamedOnTheProgram) {
                               summing(4));
     for (const Finding& finding : report.findings)
       ASSERT_FALSE(finding.faults.empty()) << report.to_text();
+    findings += report.findings.size();
   }
+  EXPECT_GT(findings, 100U);
 }
 
 TEST(UnfiredFault, IsAWarningThatSaysWhy) {

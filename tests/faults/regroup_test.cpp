@@ -164,11 +164,11 @@ TEST(Abort, OfAGroupThatOthersStillNeedIsItsRanksDoing) {
 }
 
 TEST(FailedGroup, PairsNoLaterCall) {
-  expect_none(
-      {.ranks = 3, .timeout = 1s, .faults = {Fault::crash(2).during_call(1)}}, [](Rank& self) {
-        error_of<CommError>([&] { self.world().all_reduce(self.zeros({8})); });
-        error_of<CommError>([&] { self.world().broadcast(self.zeros({1 + self.rank()}), 0); });
-      });
+  expect_none({.ranks = 3, .timeout = 1s, .faults = {Fault::crash(2).during_call(1)}},
+              [](Rank& self) {
+                EXPECT_THROW(self.world().all_reduce(self.zeros({8})), CommError);
+                EXPECT_THROW(self.world().broadcast(self.zeros({1 + self.rank()}), 0), CommError);
+              });
 }
 
 TEST(Regroup, WorksAroundRanksThatDiedBeforeTheyHadAnAddress) {
@@ -190,7 +190,9 @@ TEST(Lookup, OfADeadRankHoldsUpNoOther) {
     if (self.rank() == 0) doomed = self.world().subgroup_async({0, 1});
     self.world().subgroup({0, 2});
     if (self.now() > 2s) self.fail("held up");
-    if (doomed) error_of<TimeoutError>([&] { doomed->wait(); });
+    if (doomed) {
+      EXPECT_THROW(doomed->wait(), TimeoutError);
+    }
   });
 }
 
@@ -198,7 +200,9 @@ TEST(Regroup, ThatIsTriedAgainStillWaitsForTheOthers) {
   expect_none({.ranks = 4, .timeout = 1min, .faults = {Fault::store_down().at(2s).lasting(1s)}},
               [](Rank& self) {
                 if (self.rank() >= 2) self.compute(10s);
-                if (self.rank() < 2) error_of<NetworkError>([&] { self.regroup(); });
+                if (self.rank() < 2) {
+                  EXPECT_THROW(self.regroup(), NetworkError);
+                }
                 if (self.regroup().size() != 4) self.fail("some were left out");
               });
 }
@@ -207,7 +211,7 @@ TEST(Regroup, DoesNotMakeACulpritOfTheRankThatCallsIt) {
   const Program program = [](Rank& self) {
     self.world().barrier();
     if (self.rank() < 2) return self.compute(1min), self.world().barrier();
-    error_of<CommError>([&] { self.world().subgroup({2, 3}); });
+    EXPECT_THROW(self.world().subgroup({2, 3}), CommError);
     self.regroup();
   };
   expect_only({.ranks = 4, .timeout = 1s, .faults = {Fault::crash(3).before_call(2)}}, program,
@@ -217,7 +221,7 @@ TEST(Regroup, DoesNotMakeACulpritOfTheRankThatCallsIt) {
 TEST(FailedGroup, ExcusesAReplicaThatOnlyOneRankGotToOffer) {
   expect_none({}, [](Rank& self) {
     if (self.rank() == 0) return self.expect_replicated(self.world(), self.zeros({1}));
-    error_of<CommError>([&] { self.world().barrier(); });
+    EXPECT_THROW(self.world().barrier(), CommError);
   });
 }
 

@@ -2,7 +2,6 @@
 #include <Eigen/Core>
 #include <algorithm>
 #include <numeric>
-#include <span>
 #include <utility>
 
 #include "core/kernels/kernel.hpp"

@@ -1,6 +1,6 @@
 #include "core/support/text.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <utility>
@@ -69,12 +69,9 @@ std::string format_bytes(double bytes) {
 
 std::string format_list(std::span<const std::int64_t> values) {
   constexpr std::size_t shown_max = 16;
-  std::string text = "[";
-  for (std::size_t index = 0; index < values.size(); ++index) {
-    if (index == shown_max) return fmt::format("{}, and {} more]", text, values.size() - index);
-    text += fmt::format("{}{}", index == 0 ? "" : ", ", values[index]);
-  }
-  return text + "]";
+  if (values.size() <= shown_max) return fmt::format("[{}]", fmt::join(values, ", "));
+  return fmt::format("[{}, and {} more]", fmt::join(values.first(shown_max), ", "),
+                     values.size() - shown_max);
 }
 
 std::string format_ranges(std::span<const int> ranks) {
@@ -99,12 +96,9 @@ std::string format_ranks(std::span<const int> ranks) {
 }
 
 std::string format_choices(std::span<const std::string_view> choices) {
-  std::string text;
-  for (std::size_t index = 0; index < choices.size(); ++index) {
-    if (index > 0) text += index + 1 == choices.size() ? " or " : ", ";
-    text += choices[index];
-  }
-  return text;
+  if (choices.size() < 2) return choices.empty() ? "" : std::string(choices[0]);
+  return fmt::format("{} or {}", fmt::join(choices.first(choices.size() - 1), ", "),
+                     choices.back());
 }
 
 std::string count_of(std::int64_t count, std::string_view noun) {

@@ -3,7 +3,6 @@
 #include <boost/container/flat_map.hpp>
 #include <boost/container/flat_set.hpp>
 #include <compare>
-#include <cstdint>
 #include <optional>
 #include <ranksim/random.hpp>
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <cstddef>
 #include <ranksim/random.hpp>
 #include <vector>
 

@@ -6,7 +6,6 @@
 
 #include <cerrno>
 #include <cstring>
-#include <iostream>
 
 #include "posix/descriptor.hpp"
 
@@ -14,8 +13,7 @@ namespace ranksim::posix {
 
 pid_t start_process(std::string_view what, Tie tie, const std::function<void()>& body) {
   // What is still buffered would be printed by the child too.
-  std::cout.flush();
-  std::fflush(nullptr);
+  flush_streams();
   const pid_t parent = getpid();
   const pid_t child = checked(fork(), fmt::format("starting {}", what));
   if (child != 0) return child;

@@ -1,10 +1,14 @@
 #include "posix/descriptor.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <poll.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
+#include <cstdio>
+#include <iostream>
 #include <ranksim/errors.hpp>
 #include <system_error>
 
@@ -19,7 +23,14 @@ int checked(int result, std::string_view doing) {
   throw BackendError(fmt::format("{}: {}", doing, std::generic_category().message(errno)));
 }
 
-void write_all(int descriptor, std::string_view bytes) {
+std::pair<Descriptor, Descriptor> make_pipe(std::string_view doing) {
+  std::array<int, 2> ends{};
+  checked(pipe2(ends.data(), O_CLOEXEC), doing);
+  fcntl(ends[0], F_SETFL, O_NONBLOCK);
+  return {Descriptor(ends[0]), Descriptor(ends[1])};
+}
+
+bool write_all(int descriptor, std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t written = write(descriptor, bytes.data(), bytes.size());
     if (written >= 0) {
@@ -28,9 +39,15 @@ void write_all(int descriptor, std::string_view bytes) {
       pollfd room{descriptor, POLLOUT, 0};
       poll(&room, 1, -1);
     } else if (errno != EINTR) {
-      return;
+      return false;
     }
   }
+  return true;
+}
+
+void flush_streams() {
+  std::cout.flush();
+  std::fflush(nullptr);
 }
 
 }  // namespace ranksim::posix

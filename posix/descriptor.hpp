@@ -27,7 +27,13 @@ class Descriptor {
 /// Passes on a system call's result, unless it is -1: then it throws a BackendError with errno.
 int checked(int result, std::string_view doing);
 
-/// Writes all of it, unless the descriptor fails.
-void write_all(int descriptor, std::string_view bytes);
+/// The end to read from, which does not block, and the end to write to.
+std::pair<Descriptor, Descriptor> make_pipe(std::string_view doing);
+
+/// False if the descriptor fails first, for the reason in errno.
+bool write_all(int descriptor, std::string_view bytes);
+
+/// Writes out what std::cout and C's streams have buffered.
+void flush_streams();
 
 }  // namespace ranksim::posix

@@ -1,6 +1,5 @@
 #include "real/launch/output_relay.hpp"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <array>
@@ -12,11 +11,9 @@ OutputRelay::OutputRelay(EventLoop& loop, int target, std::string label)
       label_(std::move(label)),
       later_(loop.make_timer(Callback::to<&OutputRelay::pass_on>(this))),
       loop_(&loop) {
-  std::array<int, 2> ends{};
-  posix::checked(pipe2(ends.data(), O_CLOEXEC), "making a pipe for a rank's output");
-  writing_end_ = posix::Descriptor(ends[1]);
-  fcntl(ends[0], F_SETFL, O_NONBLOCK);
-  reading_end_.emplace(loop, posix::Descriptor(ends[0]), Callback::to<&OutputRelay::pass_on>(this));
+  auto [reading, writing] = posix::make_pipe("making a pipe for a rank's output");
+  writing_end_ = std::move(writing);
+  reading_end_.emplace(loop, std::move(reading), Callback::to<&OutputRelay::pass_on>(this));
 }
 
 OutputRelay::~OutputRelay() {

@@ -9,7 +9,6 @@
 #include <csignal>
 #include <ctime>
 #include <fstream>
-#include <iostream>
 #include <ranksim/errors.hpp>
 
 #include "core/memory/memory_watch.hpp"
@@ -22,7 +21,6 @@ namespace {
 
 using namespace detail;
 using namespace std::chrono_literals;
-using posix::checked;
 using posix::Descriptor;
 
 constexpr std::size_t error_tail_max = 16384;
@@ -31,14 +29,6 @@ constexpr int own_patience_factor = 60;
 
 /// In a child.
 const ChildHandle* own_handle = nullptr;
-
-/// The end to read from does not block.
-std::pair<Descriptor, Descriptor> make_pipe() {
-  std::array<int, 2> ends{};
-  checked(pipe2(ends.data(), O_CLOEXEC), "making a pipe");
-  fcntl(ends[0], F_SETFL, O_NONBLOCK);
-  return {Descriptor(ends[0]), Descriptor(ends[1])};
-}
 
 /// Reads what is there, up to a bound, and closes the descriptor at its end.
 void drain(Descriptor& from, std::string& text) {
@@ -49,11 +39,6 @@ void drain(Descriptor& from, std::string& text) {
     if (count == 0) from = {};
     text.append(block.data(), static_cast<std::size_t>(count));
   }
-}
-
-void flush_streams() {
-  std::cout.flush();
-  std::fflush(nullptr);
 }
 
 Duration time_on(clockid_t clock) {
@@ -85,30 +70,22 @@ std::string_view last_words(std::string_view text) {
 
 void ChildHandle::finish(std::string_view bytes) const {
   heartbeat_->is_in_program = false;
-  flush_streams();
+  posix::flush_streams();
   posix::write_all(result_, bytes);
-  if (heartbeat_->stage == Heartbeat::Stage::running)
-    heartbeat_->stage = Heartbeat::Stage::returned;
+  if (heartbeat_->ending == Return::Kind::died) heartbeat_->ending = Return::Kind::returned;
   end_process(0);
-}
-
-void ChildHandle::fail() const {
-  const Failure failure = Failure::current();
-  heartbeat_->stage =
-      failure.kind == ErrorKind::usage ? Heartbeat::Stage::refused : Heartbeat::Stage::threw;
-  finish(failure.message);
 }
 
 void ChildHandle::refuse(std::string_view message) const {
   posix::write_all(result_, message);
-  heartbeat_->stage = Heartbeat::Stage::refused;
+  heartbeat_->ending = Return::Kind::refused;
   end_process(0);
 }
 
 Child::Child(const ChildTask& task, const ChildLimits& limits)
     : limits_(&limits), last_check_(time_on(CLOCK_MONOTONIC)) {
-  auto [result, result_in_child] = make_pipe();
-  auto [errors, errors_in_child] = make_pipe();
+  auto [result, result_in_child] = posix::make_pipe("making a pipe");
+  auto [errors, errors_in_child] = posix::make_pipe("making a pipe");
   const int to_result = result_in_child.get();
   const int to_errors = errors_in_child.get();
   id_ = posix::start_process("a process for a run", posix::Tie::dies_with_parent,
@@ -139,7 +116,10 @@ void Child::run_task(const ChildTask& task, int result, int errors) const {
   try {
     child.finish(task(child));
   } catch (...) {
-    child.fail();
+    const Failure failure = Failure::current();
+    heartbeat.ending =
+        failure.kind == ErrorKind::usage ? Return::Kind::refused : Return::Kind::threw;
+    child.finish(failure.message);
   }
 }
 
@@ -197,13 +177,7 @@ std::optional<Return> Child::check() {
 
   const siginfo_t news = kill();
   const Heartbeat& heartbeat = heartbeat_[0];
-  switch (heartbeat.stage) {
-    case Heartbeat::Stage::returned: return Return{Return::Kind::returned, std::move(bytes_)};
-    case Heartbeat::Stage::threw: return Return{Return::Kind::threw, std::move(bytes_)};
-    case Heartbeat::Stage::refused: return Return{Return::Kind::refused, std::move(bytes_)};
-    case Heartbeat::Stage::gave_up: return Return{Return::Kind::gave_up};
-    case Heartbeat::Stage::running: break;
-  }
+  if (heartbeat.ending != Return::Kind::died) return Return{heartbeat.ending, std::move(bytes_)};
   const std::string who =
       heartbeat.rank == no_rank ? "the emulator" : fmt::format("rank {}", heartbeat.rank);
   if (!is_over) {

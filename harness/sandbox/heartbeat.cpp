@@ -37,7 +37,7 @@ void HeartbeatWriter::begin(int ranks) {
 void HeartbeatWriter::observe(const Event& event) {
   Heartbeat& heartbeat = *heartbeat_;
   if (++heartbeat.events > events_max_) {
-    heartbeat.stage = Heartbeat::Stage::gave_up;
+    heartbeat.ending = Return::Kind::gave_up;
     end_process(0);
   }
   heartbeat.beats.store(heartbeat.beats.load(std::memory_order_relaxed) + 1,

@@ -5,14 +5,12 @@
 #include <vector>
 
 #include "emulator/emulator.hpp"
-#include "harness/run/outcome.hpp"
+#include "harness/sandbox/sandbox.hpp"
 
 namespace ranksim::harness {
 
 /// What a forked run leaves in shared memory as it goes, so that it is known even if the run dies.
 struct Heartbeat {
-  enum class Stage { running, returned, threw, refused, gave_up };
-
   /// Of a run that has ended here in this finding, which gets the culprit and its line. It lacks
   /// what only the options say.
   Outcome outcome_with(Finding finding) const;
@@ -20,7 +18,8 @@ struct Heartbeat {
   std::atomic<std::uint64_t> beats = 0;
   /// Whether a rank's own code has had control since the last beat.
   std::atomic<bool> is_in_program = false;
-  Stage stage = Stage::running;
+  /// How it has ended, if it was able to say.
+  Return::Kind ending = Return::Kind::died;
 
   // Of the emulation in progress, which may be a rehearsal.
   std::uint64_t events = 0;

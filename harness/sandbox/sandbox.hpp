@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include "harness/run/outcome.hpp"
 
 // Runs in forked processes, where a rank that crashes or spins costs only its own run.
@@ -35,8 +33,6 @@ class ChildHandle {
   emulator::Pulse* pulse() const { return pulse_; }
   /// Returns from the task, from any depth and any rank's stack.
   [[noreturn]] void finish(std::string_view bytes) const;
-  /// Likewise, with the exception that is being handled.
-  [[noreturn]] void fail() const;
   /// Likewise, with what comes out as a UsageError. A signal handler may call it.
   [[noreturn]] void refuse(std::string_view message) const;
 

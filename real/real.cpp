@@ -63,7 +63,7 @@ std::string run_alone(const Options& options, const Program& program, Referee& r
                         .store = store.address(),
                         .epoch = epoch,
                         .restarts = options.restarts};
-  Supervisor supervisor(posting, platform.loop());
+  Supervisor supervisor(posting, platform);
   Timeline timeline(options, referee);
   while (!supervisor.is_over()) {
     const Duration settled = supervisor.take_round();
@@ -97,11 +97,11 @@ std::string run(const Options& options, const Program& program, Referee& referee
 
 void serve_store(const Address& address, const std::function<void(const Address&)>& on_listening) {
   raise_descriptor_limit();
-  EventLoop loop(monotonic_time());
-  const store::Service store(listen_on(loop, address, address.host, store_backlog),
+  PosixPlatform platform(monotonic_time(), {address.host}, Random(0, 0));
+  const store::Service store(platform.listen(address.port, store_backlog),
                              [](int, const Event::Detail&) {});
   on_listening(store.address());
-  while (true) loop.park(never);
+  while (true) platform.park(never);
 }
 
 }  // namespace ranksim::real

@@ -25,14 +25,14 @@ bool involves(const Operation& operation, int peer) {
 
 }  // namespace
 
-AbortPact::AbortPact(SharedNotes& board, const GroupLayout& group)
-    : board_(&board),
+AbortPact::AbortPact(SharedNotes& notes, const GroupLayout& group)
+    : notes_(&notes),
       key_(fmt::format("nccl/{:x}/quitters", group.id)),
       rank_(group.rank),
       is_alone_(group.size() == 1) {}
 
 const SharedNotes::Notice& AbortPact::look(Duration interval) {
-  const SharedNotes::Notice& notice = board_->look(key_, interval);
+  const SharedNotes::Notice& notice = notes_->look(key_, interval);
   if (notice.text.empty()) clean_as_of_ = notice.as_of;
   if (const std::size_t count = notice.text.size() / sizeof(int); count > quitters_.size()) {
     quitters_.resize(count);
@@ -44,23 +44,23 @@ const SharedNotes::Notice& AbortPact::look(Duration interval) {
 AbortPact::Standing AbortPact::standing_of(const Operation& operation) {
   if (is_alone_) return {true};
   const Duration as_of = look(vote_interval).as_of;
-  const Duration oldest = board_->now() - grace;
+  const Duration oldest = notes_->now() - grace;
   if (clean_as_of_ > oldest) return {true};
   for (const int quitter : quitters_) {
     if (involves(operation, quitter)) return {false, quitter};
   }
   // Without a store nobody can give notice, and training should not end for that.
-  return {as_of > oldest || board_->is_lost()};
+  return {as_of > oldest || notes_->is_lost()};
 }
 
 void AbortPact::give_notice() {
-  notice_time_ = board_->now();
-  board_->post(key_, {reinterpret_cast<const char*>(&rank_), sizeof rank_});
+  notice_time_ = notes_->now();
+  notes_->post(key_, {reinterpret_cast<const char*>(&rank_), sizeof rank_});
 }
 
 bool AbortPact::may_abort() {
-  if (is_alone_ || board_->is_lost()) return true;
-  const Duration now = board_->now();
+  if (is_alone_ || notes_->is_lost()) return true;
+  const Duration now = notes_->now();
   if (!abort_time_) {
     look(1ms);
     if (std::ranges::count(quitters_, rank_) > 0 || now - notice_time_ > store_patience)

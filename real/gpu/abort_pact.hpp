@@ -22,10 +22,10 @@ class AbortPact {
     std::optional<int> quitter{};
   };
 
-  AbortPact(SharedNotes& board, const detail::GroupLayout& group);
+  AbortPact(SharedNotes& notes, const detail::GroupLayout& group);
   AbortPact(const AbortPact&) = delete;
   AbortPact& operator=(const AbortPact&) = delete;
-  ~AbortPact() { board_->forget(key_); }
+  ~AbortPact() { notes_->forget(key_); }
 
   /// Each look also keeps the next one fresh.
   Standing standing_of(const detail::Operation& operation);
@@ -36,7 +36,7 @@ class AbortPact {
  private:
   const SharedNotes::Notice& look(Duration interval);
 
-  SharedNotes* board_;
+  SharedNotes* notes_;
   std::string key_;
   int rank_;
   bool is_alone_;

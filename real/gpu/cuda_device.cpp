@@ -1,6 +1,6 @@
-#include "real/gpu/cuda_device.hpp"
-
 #include <algorithm>
+
+#include "real/gpu/gpu.hpp"
 
 namespace ranksim::real {
 namespace {
@@ -23,17 +23,19 @@ std::int64_t lanes_for(const Box& box, std::size_t axis) {
   return std::max<std::int64_t>(std::min(useful, divide_up(box[axis], turns_min)), 1);
 }
 
+Walk walk_of(const Operand& operand, std::int64_t step) {
+  return {
+      operand.data, operand.dtype, {operand.stride(0), operand.stride(1), operand.stride(2)}, step};
+}
+
 Strips strips_of(const Kernel& kernel, std::size_t axis) {
   Strips strips{kernel.box, axis, kernel.box[axis], {}, {}};
   const std::int64_t lanes = strips.places[axis] = lanes_for(kernel.box, axis);
-  const auto walk_of = [&](const Operand& operand) {
-    return Walk{operand.data,
-                operand.dtype,
-                {operand.stride(0), operand.stride(1), operand.stride(2)},
-                operand.stride(axis) * lanes};
+  const auto along_lane = [&](const Operand& each) {
+    return walk_of(each, each.stride(axis) * lanes);
   };
-  std::ranges::transform(kernel.inputs, strips.inputs.begin(), walk_of);
-  std::ranges::transform(kernel.outputs, strips.outputs.begin(), walk_of);
+  std::ranges::transform(kernel.inputs, strips.inputs.begin(), along_lane);
+  std::ranges::transform(kernel.outputs, strips.outputs.begin(), along_lane);
   return strips;
 }
 
@@ -122,11 +124,7 @@ class CudaDevice final : public Device {
     for (std::int64_t output = 0; output < std::ssize(kernel.outputs); ++output) {
       const Operand& partial = partials.emplace_back(
           Operand{scratch.get() + (output * bytes), DType::float64, strips.places});
-      strips.outputs[partials.size() - 1] = {
-          partial.data,
-          partial.dtype,
-          {partial.stride(0), partial.stride(1), partial.stride(2)},
-          0};
+      strips.outputs[partials.size() - 1] = walk_of(partial, 0);
     }
     launch_strips<true>(kernel, strips);
     const Operand* target = kernel.outputs.begin();

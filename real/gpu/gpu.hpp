@@ -27,7 +27,6 @@ class Gpu {
   Gpu(const CudaLibrary& cuda, int index);
   Gpu(const Gpu&) = delete;
   Gpu& operator=(const Gpu&) = delete;
-  ~Gpu() = default;
 
   /// For the calling thread, which it gives the context.
   const CudaLibrary& cuda() const;
@@ -54,5 +53,8 @@ class Gpu {
   std::vector<CUfunction> kernels_;
   Stream stream_;
 };
+
+/// Every method but `download` and `synchronize` only puts work on the GPU's stream.
+std::unique_ptr<detail::Device> make_cuda_device(const Gpu& gpu);
 
 }  // namespace ranksim::real

@@ -4,7 +4,6 @@
 #include <ranksim/environment.hpp>
 
 #include "core/support/text.hpp"
-#include "real/gpu/cuda_device.hpp"
 #include "real/gpu/nccl_rank.hpp"
 #include "real/launch/rank_backend.hpp"
 #include "real/launch/refusals.hpp"

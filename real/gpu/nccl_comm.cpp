@@ -56,27 +56,20 @@ std::chrono::seconds abort_patience() {
       std::clamp<std::int64_t>(env_integer("RANKSIM_ABORT_SECONDS", 60), 1, 1'000'000));
 }
 
-NcclComm::NcclComm(const NcclLibrary& nccl, const Gpu& gpu, SharedNotes& board,
+NcclComm::NcclComm(const NcclLibrary& nccl, const Gpu& gpu, SharedNotes& notes,
                    const GroupLayout& group)
     : nccl_(&nccl),
       gpu_(&gpu),
-      board_(&board),
+      notes_(&notes),
       id_key_(fmt::format("nccl/{:x}/id", group.id)),
       rank_(group.rank),
       size_(group.size()),
       stream_(gpu.make_stream()),
-      pact_(board, group) {}
+      pact_(notes, group) {}
 
 NcclComm::~NcclComm() {
-  board_->forget(id_key_);
+  notes_->forget(id_key_);
   if (stream_end_ != nullptr) gpu_->cuda().cuEventDestroy(stream_end_);
-}
-
-void NcclComm::begin(const ncclUniqueId& id) {
-  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
-  config.blocking = 0;
-  nccl_->check(nccl_->ncclCommInitRankConfig(&comm_, size_, id, rank_, &config),
-               "making a communicator");
 }
 
 bool NcclComm::is_ready() {
@@ -85,15 +78,18 @@ bool NcclComm::is_ready() {
     ncclUniqueId id{};
     if (rank_ == 0) {
       nccl_->check(nccl_->ncclGetUniqueId(&id), "making a unique id");
-      board_->post(id_key_, {id.internal, sizeof id.internal});
-    } else if (const std::string& posted = board_->look(id_key_, 2ms).text; !posted.empty()) {
+      notes_->post(id_key_, {id.internal, sizeof id.internal});
+    } else if (const std::string& posted = notes_->look(id_key_, 2ms).text; !posted.empty()) {
       posted.copy(id.internal, sizeof id.internal);
-    } else if (board_->is_lost()) {
+    } else if (notes_->is_lost()) {
       throw StoreError("lost the store, which holds the group's unique id");
     } else {
       return false;
     }
-    begin(id);
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    config.blocking = 0;
+    nccl_->check(nccl_->ncclCommInitRankConfig(&comm_, size_, id, rank_, &config),
+                 "making a communicator");
   }
   ncclResult_t state = ncclSuccess;
   nccl_->check(nccl_->ncclCommGetAsyncError(comm_, &state), "being asked for its state");
@@ -179,7 +175,7 @@ void NcclComm::mark_stream_end() {
 bool NcclComm::begin_abort() {
   if (abort_time_) return true;
   if (needs_grace_ && !pact_.may_abort()) return false;
-  abort_time_ = board_->now();
+  abort_time_ = notes_->now();
   if (!is_launching_) mark_stream_end();
   free_in_background(nccl_->ncclCommAbort);
   return true;
@@ -194,7 +190,7 @@ bool NcclComm::has_stopped() {
   if (!is_launching_ &&
       (stream_end_ == nullptr || gpu_->cuda().cuEventQuery(stream_end_) != CUDA_ERROR_NOT_READY))
     return true;
-  if (board_->now() - *abort_time_ < abort_patience()) return false;
+  if (notes_->now() - *abort_time_ < abort_patience()) return false;
   fmt::print(stderr, "ncclCommAbort has not stopped a call in {} s, so this process ends\n",
              abort_patience().count());
   std::abort();

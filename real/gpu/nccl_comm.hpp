@@ -14,7 +14,7 @@ std::chrono::seconds abort_patience();
 /// NCCL's rules: nothing is said to it, or put on its stream, until `is_ready` after the last call.
 class NcclComm {
  public:
-  NcclComm(const NcclLibrary& nccl, const Gpu& gpu, SharedNotes& board,
+  NcclComm(const NcclLibrary& nccl, const Gpu& gpu, SharedNotes& notes,
            const detail::GroupLayout& group);
   NcclComm(const NcclComm&) = delete;
   NcclComm& operator=(const NcclComm&) = delete;
@@ -39,7 +39,6 @@ class NcclComm {
   bool close(bool is_idle);
 
  private:
-  void begin(const ncclUniqueId& id);
   /// False while the grace lasts.
   bool begin_abort();
   void mark_stream_end();
@@ -51,7 +50,7 @@ class NcclComm {
 
   const NcclLibrary* nccl_;
   const Gpu* gpu_;
-  SharedNotes* board_;
+  SharedNotes* notes_;
   std::string id_key_;
   int rank_;
   int size_;

@@ -26,13 +26,17 @@ struct Flight {
   bool has_started = false;
 };
 
+Failure timeout_of(const Operation& operation) {
+  return {ErrorKind::timeout, "timed out after " + format_duration(operation.timeout)};
+}
+
 /// Puts operations on the group's stream as soon as NCCL takes them, and polls for their ends.
 class NcclCommunicator final : public Communicator, private NcclRank::Polled {
  public:
   NcclCommunicator(NcclRank& rank, const GroupLayout& group)
       : rank_(&rank),
         group_(&group),
-        comm_(std::make_unique<NcclComm>(*rank.nccl, *rank.gpu, rank.board, group)) {
+        comm_(std::make_unique<NcclComm>(*rank.nccl, *rank.gpu, rank.notes, group)) {
     rank.add(*this);
   }
 
@@ -69,7 +73,7 @@ class NcclCommunicator final : public Communicator, private NcclRank::Polled {
   void abort() override { fail({ErrorKind::backend, "the group was aborted"}); }
 
   std::unique_ptr<Communicator> make_child(const GroupLayout& layout) override {
-    return make_nccl_communicator(*rank_, layout);
+    return std::make_unique<NcclCommunicator>(*rank_, layout);
   }
 
  private:
@@ -184,8 +188,7 @@ class NcclCommunicator final : public Communicator, private NcclRank::Polled {
       const auto deadline_of = [](const Flight& flight) { return flight.operation->deadline; };
       const Operation& urgent = *std::ranges::min_element(flights_, {}, deadline_of)->operation;
       earliest_deadline_ = urgent.deadline;
-      if (now >= urgent.deadline)
-        return Failure{ErrorKind::timeout, "timed out after " + format_duration(urgent.timeout)};
+      if (now >= urgent.deadline) return timeout_of(urgent);
     }
     const std::optional<int> quitter =
         comm_->pact().standing_of(*flights_.front().operation).quitter;
@@ -212,7 +215,7 @@ class NcclCommunicator final : public Communicator, private NcclRank::Polled {
     if (failure.kind == ErrorKind::network && !flights_.empty()) {
       const Operation& front = *flights_.front().operation;
       if (front.deadline - rank_->platform->now() <= std::min<Duration>(front.timeout / 10, 1s))
-        failure = {ErrorKind::timeout, "timed out after " + format_duration(front.timeout)};
+        failure = timeout_of(front);
     }
     comm_->give_up(is_busy());
     failure_ = std::move(failure);
@@ -246,10 +249,6 @@ class NcclCommunicator final : public Communicator, private NcclRank::Polled {
 };
 
 }  // namespace
-
-std::unique_ptr<Communicator> make_nccl_communicator(NcclRank& rank, const GroupLayout& group) {
-  return std::make_unique<NcclCommunicator>(rank, group);
-}
 
 // Setting up takes seconds, which should not count against the timeout of the first call.
 std::unique_ptr<Communicator> make_nccl_world(NcclRank& rank, RankContext& context,

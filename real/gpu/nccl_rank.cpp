@@ -33,7 +33,7 @@ NcclRank::NcclRank(const NcclLibrary& library, const Gpu& own_gpu, RankContext& 
       platform(&context.platform()),
       job(&context.job()),
       world_rank(context.rank()),
-      board(*platform, connect_to_store(context), job->internal_prefix()),
+      notes(*platform, connect_to_store(context), job->internal_prefix()),
       side_stream(own_gpu.make_stream()),
       timer_(platform->make_timer(Callback::to<&NcclRank::on_timer>(this))) {}
 

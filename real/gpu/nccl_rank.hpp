@@ -21,7 +21,6 @@ class NcclRank {
   NcclRank(const NcclLibrary& library, const Gpu& own_gpu, detail::RankContext& context);
   NcclRank(const NcclRank&) = delete;
   NcclRank& operator=(const NcclRank&) = delete;
-  ~NcclRank() = default;
 
   void add(Polled& group);
   /// The communicator is closed in the background.
@@ -39,7 +38,7 @@ class NcclRank {
   detail::Platform* platform;
   const detail::Job* job;
   int world_rank;
-  SharedNotes board;
+  SharedNotes notes;
   /// Nothing on it ever waits, so the background can copy a split's outcome through it.
   Gpu::Stream side_stream;
 
@@ -55,8 +54,6 @@ class NcclRank {
   Duration last_progress_{};
 };
 
-std::unique_ptr<detail::Communicator> make_nccl_communicator(NcclRank& rank,
-                                                             const detail::GroupLayout& group);
 /// It blocks until NCCL has set the group up or has failed to, which calls then report.
 std::unique_ptr<detail::Communicator> make_nccl_world(NcclRank& rank, detail::RankContext& context,
                                                       const detail::GroupLayout& world);

@@ -24,7 +24,6 @@ class SharedNotes {
               std::string key_prefix);
   SharedNotes(const SharedNotes&) = delete;
   SharedNotes& operator=(const SharedNotes&) = delete;
-  ~SharedNotes() = default;
 
   /// Adds to the key's text.
   void post(const std::string& key, std::string_view text);

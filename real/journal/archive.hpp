@@ -90,7 +90,6 @@ class Decoder {
     (take(values), ...);
   }
 
-  bool is_at_end() const { return rest_.empty(); }
   Names& names() const { return *names_; }
 
   [[noreturn]] static void fail() {

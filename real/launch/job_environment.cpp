@@ -21,17 +21,14 @@ std::optional<int> number_in(const std::string& name, int low, int high = INT_MA
   return static_cast<int>(*value);
 }
 
-/// The names of one launcher's variables.
-struct Variables {
-  std::string launcher, rank, size, local_rank;
-};
-
-JobEnvironment read_place(const Variables& names) {
-  JobEnvironment job{.launcher = names.launcher, .size = *number_in(names.size, 1)};
-  const std::optional<int> rank = number_in(names.rank, 0, job.size - 1);
-  if (!rank) reject({}, "environment variable {}: expected it beside {}", names.rank, names.size);
+/// From the launcher's variables of these names.
+JobEnvironment read_place(const char* launcher, const char* rank_name, const char* size_name,
+                          const char* local_rank_name) {
+  JobEnvironment job{.launcher = launcher, .size = *number_in(size_name, 1)};
+  const std::optional<int> rank = number_in(rank_name, 0, job.size - 1);
+  if (!rank) reject({}, "environment variable {}: expected it beside {}", rank_name, size_name);
   job.rank = *rank;
-  job.local_rank = number_in(names.local_rank, 0).value_or(job.rank);
+  job.local_rank = number_in(local_rank_name, 0).value_or(job.rank);
   return job;
 }
 
@@ -68,7 +65,7 @@ void find_store(JobEnvironment& job, const std::string& first_host, const std::s
 }
 
 JobEnvironment under_torchrun() {
-  JobEnvironment job = read_place({"torchrun", "RANK", "WORLD_SIZE", "LOCAL_RANK"});
+  JobEnvironment job = read_place("torchrun", "RANK", "WORLD_SIZE", "LOCAL_RANK");
   for (const char* const name : {"MASTER_ADDR", "MASTER_PORT"}) {
     if (!env_string(name))
       reject({}, "environment variable {}: expected it beside RANK and WORLD_SIZE", name);
@@ -90,16 +87,15 @@ JobEnvironment under_torchrun() {
 }
 
 JobEnvironment under_mpirun() {
-  JobEnvironment job = read_place(
-      {"mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK"});
+  JobEnvironment job = read_place("mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
+                                  "OMPI_COMM_WORLD_LOCAL_RANK");
   job.spans_hosts = number_in("OMPI_COMM_WORLD_LOCAL_SIZE", 1).value_or(job.size) < job.size;
   find_store(job, "", env_string("PMIX_NAMESPACE", ""));
   return job;
 }
 
 JobEnvironment under_srun() {
-  JobEnvironment job =
-      read_place({"srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"});
+  JobEnvironment job = read_place("srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID");
   job.spans_hosts = number_in("SLURM_STEP_NUM_NODES", 1).value_or(1) > 1;
   find_store(job, first_host_in(env_string("SLURM_STEP_NODELIST", "")),
              env_string("SLURM_JOB_ID", "") + "." + env_string("SLURM_STEP_ID", ""));

@@ -39,21 +39,6 @@ RANKSIM_FIELDS(Start, it.boot, it.time, it.terms);
 
 namespace {
 
-template <class Value>
-std::string packed(const Value& value) {
-  std::string bytes;
-  Encoder{bytes}(value);
-  return bytes;
-}
-
-template <class Value>
-Value unpacked(std::string_view bytes) {
-  Names names;
-  Value value;
-  Decoder(bytes, names)(value);
-  return value;
-}
-
 /// Processes with the same one share a monotonic clock.
 std::string boot_id() {
   std::string id;
@@ -81,14 +66,14 @@ class Member {
     Parcel own = meet();
     if (job_->rank < posting_.options->ranks && !own.refusal) own = supervise();
     if (own.refusal) store_->put("refused", own.refusal->message);
-    store_->put(fmt::format("records/{}", job_->rank), packed(own));
+    store_->put(fmt::format("records/{}", job_->rank), to_bytes(own));
 
-    if (job_->rank == 0) store_->put("outcome", packed(judge(referee)));
+    if (job_->rank == 0) store_->put("outcome", to_bytes(judge(referee)));
     const std::optional<std::string> outcome = store_->get_from(0, "outcome");
     if (!outcome) throw BackendError("the job's first process has gone, and the report with it");
     store_->end_run();
     leave();
-    return unpacked<Parcel>(*outcome);
+    return from_bytes<Parcel>(*outcome);
   }
 
  private:
@@ -99,7 +84,7 @@ class Member {
         "{} on {} with seed {} and {}", count_of(options.ranks, "rank"), name_of(*options.backend),
         options.seed.value_or(0), count_of(std::ssize(options.faults), "fault"));
     if (store_->add("arrived", 1) == job_->size)
-      store_->put("start", packed(Start{boot_id(), monotonic_time(), terms}));
+      store_->put("start", to_bytes(Start{boot_id(), monotonic_time(), terms}));
 
     const Duration patience = std::max<Duration>(options.timeout, 10min);
     const std::optional<std::string> bytes = store_->get("start", patience);
@@ -108,7 +93,7 @@ class Member {
                                      store_->add("arrived", 0), job_->size,
                                      format_duration(patience)));
     }
-    const auto start = unpacked<Start>(*bytes);
+    const auto start = from_bytes<Start>(*bytes);
     // Another host's clock is known only to within the time that this key took to come.
     posting_.epoch = !start.boot.empty() && start.boot == boot_id() ? start.time : monotonic_time();
     if (start.terms == terms) return {};
@@ -142,7 +127,7 @@ class Member {
     for (int rank = 0; rank < job_->size; ++rank) {
       const std::string key = fmt::format("records/{}", rank);
       const std::optional<std::string> bytes = store_->get_from(rank, key);
-      Parcel parcel = bytes ? unpacked<Parcel>(*bytes) : parcel_of_missing(rank);
+      Parcel parcel = bytes ? from_bytes<Parcel>(*bytes) : parcel_of_missing(rank);
       store_->erase(key);
       if (!refusal) refusal = parcel.refusal;
       timeline.add(std::move(parcel.records));

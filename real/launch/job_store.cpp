@@ -18,7 +18,6 @@ using namespace std::chrono_literals;
 namespace {
 
 constexpr Duration silence_max = 60s;
-const CallOptions unplaced{.site = {}};
 
 std::string piece_of(const std::string& key, std::size_t piece) {
   return fmt::format("{}/{}", key, piece);
@@ -32,18 +31,15 @@ std::string routable_host(RankContext& context, const Address& store) {
   return store.host;
 }
 
-}  // namespace
+/// The store's client needs a rank to run in.
+struct RankScope {
+  explicit RankScope(RankContext& context) { RankContext::set_current(&context); }
+  RankScope(const RankScope&) = delete;
+  RankScope& operator=(const RankScope&) = delete;
+  ~RankScope() { RankContext::set_current(nullptr); }
+};
 
-template <class Use>
-auto JobStore::as_rank(Use use) {
-  struct Current {
-    explicit Current(RankContext* context) { RankContext::set_current(context); }
-    Current(const Current&) = delete;
-    Current& operator=(const Current&) = delete;
-    ~Current() { RankContext::set_current(nullptr); }
-  } const current(&context_);
-  return use();
-}
+}  // namespace
 
 JobStore& JobStore::of(const JobEnvironment& job) {
   static auto* const store = new JobStore(job);
@@ -76,62 +72,61 @@ JobStore::JobStore(const JobEnvironment& job)
           "cannot serve the job's store: {}; set MASTER_PORT to a free port", error.what()));
     }
   }
-  as_rank([&] {
-    all_runs_ = open_internal_store(context_, unplaced);
-    roll_ = call_the_roll(all_runs_, job);
-    if (job.spans_hosts) {
-      const std::string host = routable_host(context_, job.store);
-      reach_ = {host, !is_loopback(job.store.host)};
-    } else if (job.store.host == "::1") {
-      reach_.host = job.store.host;
-    }
-  });
+  const RankScope scope(context_);
+  all_runs_ = open_internal_store(context_, unsited);
+  roll_ = call_the_roll(all_runs_, job);
+  if (job.spans_hosts) {
+    const std::string host = routable_host(context_, job.store);
+    reach_ = {host, !is_loopback(job.store.host)};
+  } else if (job.store.host == "::1") {
+    reach_.host = job.store.host;
+  }
 }
 
 std::int64_t JobStore::begin_run() {
-  return as_rank([&] {
-    const std::int64_t run = roll_.runs_before + ++runs_begun_;
-    if (rank_ == 0) note_run_begun(all_runs_);
-    run_ = all_runs_.with_prefix(fmt::format("attempt{}/run{}", roll_.attempt, run), {});
-    return run;
-  });
+  const RankScope scope(context_);
+  const std::int64_t run = roll_.runs_before + ++runs_begun_;
+  if (rank_ == 0) note_run_begun(all_runs_);
+  run_ = all_runs_.with_prefix(fmt::format("attempt{}/run{}", roll_.attempt, run), {});
+  return run;
 }
 
 void JobStore::end_run() {
-  if (rank_ == 0) as_rank([&] { note_run_ended(all_runs_, roll_.runs_before + runs_begun_); });
+  const RankScope scope(context_);
+  if (rank_ == 0) note_run_ended(all_runs_, roll_.runs_before + runs_begun_);
 }
 
 std::int64_t JobStore::add(const std::string& key, std::int64_t amount) {
-  return as_rank([&] { return run_.add(key, amount, unplaced); });
+  const RankScope scope(context_);
+  return run_.add(key, amount, unsited);
 }
 
 void JobStore::put(const std::string& key, std::string_view value) {
-  as_rank([&] {
-    std::size_t pieces = 0;
-    for (std::size_t at = 0; at < value.size(); at += store::value_bytes_max)
-      run_.set(piece_of(key, pieces++), value.substr(at, store::value_bytes_max), unplaced);
-    run_.set(key, std::to_string(pieces), unplaced);
-    run_.ping(unplaced);
-  });
+  const RankScope scope(context_);
+  std::size_t pieces = 0;
+  for (std::size_t at = 0; at < value.size(); at += store::value_bytes_max)
+    run_.set(piece_of(key, pieces++), value.substr(at, store::value_bytes_max), unsited);
+  run_.set(key, std::to_string(pieces), unsited);
+  run_.ping(unsited);
 }
 
 bool JobStore::has(const std::string& key) {
-  return as_rank([&] { return run_.check({key}, unplaced); });
+  const RankScope scope(context_);
+  return run_.check({key}, unsited);
 }
 
 std::optional<std::string> JobStore::get(const std::string& key, Duration timeout) {
-  return as_rank([&]() -> std::optional<std::string> {
-    std::size_t pieces = 0;
-    try {
-      pieces = parse_whole<std::size_t>(run_.get(key, {timeout, {}})).value_or(0);
-    } catch (const StoreTimeoutError&) {
-      return std::nullopt;
-    }
-    std::string value;
-    for (std::size_t piece = 0; piece < pieces; ++piece)
-      value += run_.get(piece_of(key, piece), unplaced);
-    return value;
-  });
+  const RankScope scope(context_);
+  std::size_t pieces = 0;
+  try {
+    pieces = parse_whole<std::size_t>(run_.get(key, {timeout, {}})).value_or(0);
+  } catch (const StoreTimeoutError&) {
+    return std::nullopt;
+  }
+  std::string value;
+  for (std::size_t piece = 0; piece < pieces; ++piece)
+    value += run_.get(piece_of(key, piece), unsited);
+  return value;
 }
 
 std::optional<std::string> JobStore::get_from(int writer, const std::string& key) {
@@ -146,10 +141,9 @@ std::optional<std::string> JobStore::get_from(int writer, const std::string& key
 }
 
 void JobStore::erase(const std::string& key) {
-  as_rank([&] {
-    for (std::size_t piece = 0; run_.delete_key(piece_of(key, piece), unplaced);) ++piece;
-    run_.delete_key(key, unplaced);
-  });
+  const RankScope scope(context_);
+  for (std::size_t piece = 0; run_.delete_key(piece_of(key, piece), unsited);) ++piece;
+  run_.delete_key(key, unsited);
 }
 
 void JobStore::show_life() { add(fmt::format("life/{}", rank_), 1); }

@@ -14,7 +14,7 @@ class JobStore final : private detail::EventSink {
   /// There is one, which lasts as long as the process, since the others may be a run ahead.
   static JobStore& of(const JobEnvironment& job);
 
-  EventLoop& loop() { return platform_.loop(); }
+  EventLoop& loop() { return platform_; }
   /// Where this process's ranks can be reached.
   const Reach& reach() const { return reach_; }
 
@@ -38,9 +38,6 @@ class JobStore final : private detail::EventSink {
  private:
   explicit JobStore(const JobEnvironment& job);
   void observe(const detail::Event&) override {}
-  /// The store's client needs a rank to run in.
-  template <class Use>
-  auto as_rank(Use use);
 
   int rank_;
   PosixPlatform platform_;

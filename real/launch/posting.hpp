@@ -28,12 +28,4 @@ struct Posting {
   bool has_foreign_store = false;
 };
 
-/// Why a rank could not start. It ends the run, with no report.
-struct Refusal {
-  [[noreturn]] void raise() const;
-
-  std::string message{};
-  bool is_too_few_places = false;
-};
-
 }  // namespace ranksim::real

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <cfenv>
-#include <iostream>
 
 #include "core/engine/socket_communicator.hpp"
 #include "core/memory/memory_watch.hpp"
@@ -78,8 +77,7 @@ class JournalWriter final : public EventSink {
 
 [[noreturn]] void leave() {
   // The statics and exit handlers are the parent's, so none may run.
-  std::cout.flush();
-  std::fflush(nullptr);
+  posix::flush_streams();
   _exit(0);
 }
 
@@ -113,7 +111,7 @@ class JournalWriter final : public EventSink {
                 .has_foreign_store = posting.has_foreign_store};
   const MemoryWatch memory_watch;
   RankContext context(job, seat.rank, platform);
-  platform.loop().start_thread();
+  platform.start_thread();
   RankContext::set_current(&context);
   context.run([&](Rank& self) {
     channel.stage = seat.waits_at_gate ? Channel::Stage::at_gate : Channel::Stage::running;
@@ -139,11 +137,6 @@ void rank_main(const RankSeat& seat, Channel& channel) noexcept {
     channel.write(error.what(), seat.doorbell);
   }
   leave();
-}
-
-void Refusal::raise() const {
-  if (is_too_few_places) throw TooFewPlaces(message);
-  throw BackendUnavailableError(message);
 }
 
 }  // namespace ranksim::real

@@ -5,6 +5,7 @@
 #include "real/journal/timeline.hpp"
 #include "real/launch/output_relay.hpp"
 #include "real/launch/rank_main.hpp"
+#include "real/launch/refusals.hpp"
 
 namespace ranksim::real {
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ranksim/errors.hpp>
+#include <string>
 
 namespace ranksim::real {
 
@@ -14,6 +15,17 @@ class TooFewPlaces : public BackendUnavailableError {
 class Unsupported : public UsageError {
  public:
   using UsageError::UsageError;
+};
+
+/// Why a rank could not start. It ends the run, with no report.
+struct Refusal {
+  [[noreturn]] void raise() const {
+    if (is_too_few_places) throw TooFewPlaces(message);
+    throw BackendUnavailableError(message);
+  }
+
+  std::string message{};
+  bool is_too_few_places = false;
 };
 
 }  // namespace ranksim::real

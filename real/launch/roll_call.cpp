@@ -18,8 +18,6 @@ using namespace std::chrono_literals;
 constexpr Duration roll_time_max = 10min;
 constexpr Duration look_interval = 100ms;
 
-const CallOptions unsited{.site = {}};
-
 std::int64_t number_at(const Store& store, const std::string& key) {
   return store.add(key, 0, unsited);
 }

@@ -6,6 +6,9 @@
 
 namespace ranksim::real {
 
+/// For the calls that ranksim itself makes at a store, which have no line to report.
+inline constexpr CallOptions unsited{.site = {}};
+
 /// What the processes of a launcher's job agree on as they start.
 struct Roll {
   int attempt = 0;

@@ -91,8 +91,6 @@ bool SignalInjector::hangs(int rank, Duration until) const {
   return false;
 }
 
-bool SignalInjector::has_stopped_for_good(int rank) const { return hangs(rank, never); }
-
 // `compute` stretches its own sleep, and a rank in a call is not slow, so neither is stopped.
 Duration SignalInjector::throttle(RankProcess& process) {
   constexpr Duration run_time = std::chrono::milliseconds(2);

@@ -20,7 +20,7 @@ class SignalInjector {
   Duration act();
   bool has_stopped(int rank) const { return hangs(rank, {}); }
   /// Whether a hang without end has stopped the rank.
-  bool has_stopped_for_good(int rank) const;
+  bool has_stopped_for_good(int rank) const { return hangs(rank, detail::never); }
   /// A hang ends with its process.
   void forget_processes();
 

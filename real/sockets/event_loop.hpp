@@ -19,8 +19,8 @@ Duration monotonic_time();
 
 /// Calls back when descriptors change and timers expire: on a thread of its own once that has been
 /// started, and otherwise inside `park`. One lock, which nests, covers the callbacks and all that
-/// they touch.
-class EventLoop {
+/// they touch. It is all of a platform but its sockets and its random numbers.
+class EventLoop : public detail::Platform {
  public:
   /// Watches a descriptor, edge-triggered, and owns it.
   class Watch {
@@ -45,17 +45,17 @@ class EventLoop {
   explicit EventLoop(Duration epoch);
   EventLoop(const EventLoop&) = delete;
   EventLoop& operator=(const EventLoop&) = delete;
-  ~EventLoop();
+  ~EventLoop() override;
 
-  Duration now() const { return monotonic_time() - epoch_; }
-  std::unique_ptr<detail::Timer> make_timer(Callback on_expiry);
+  Duration now() const final { return monotonic_time() - epoch_; }
+  std::unique_ptr<detail::Timer> make_timer(Callback on_expiry) final;
 
   void start_thread();
-  void lock();
-  void unlock();
+  void lock() final;
+  void unlock() final;
   /// Gives the lock up meanwhile, however deeply it is held. It may return early.
-  void park(Duration deadline);
-  void unpark() { woken_.notify_all(); }
+  void park(Duration deadline) final;
+  void unpark() final { woken_.notify_all(); }
 
   /// In a forked child, which will never use or destroy this copy of the loop.
   void close_inherited_descriptors(int but_for) const;

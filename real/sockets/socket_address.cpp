@@ -40,12 +40,6 @@ SocketAddress SocketAddress::local_to(int socket) {
   return address;
 }
 
-SocketAddress SocketAddress::peer_of(int socket) {
-  SocketAddress address;
-  getpeername(socket, reinterpret_cast<sockaddr*>(&address.storage), &address.length);
-  return address;
-}
-
 Address SocketAddress::to_address() const {
   std::array<char, NI_MAXHOST> host{};
   std::array<char, NI_MAXSERV> port{};

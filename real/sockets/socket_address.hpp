@@ -12,7 +12,6 @@ struct SocketAddress {
   /// All that the name stands for. Throws NetworkError if that is none.
   static std::vector<SocketAddress> resolve(const Address& address);
   static SocketAddress local_to(int socket);
-  static SocketAddress peer_of(int socket);
 
   const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&storage); }
   /// With the host as a number.

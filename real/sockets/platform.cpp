@@ -1,4 +1,4 @@
-#include "real/sockets/sockets.hpp"
+#include "real/sockets/platform.hpp"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -249,30 +249,30 @@ class PosixListener final : public detail::RawListener {
 
 }  // namespace
 
-std::unique_ptr<detail::RawSocket> dial(EventLoop& loop, const Address& address) {
-  return std::make_unique<PosixSocket>(loop, SocketAddress::resolve(address));
+std::unique_ptr<detail::RawSocket> PosixPlatform::connect(const Address& address) {
+  return std::make_unique<PosixSocket>(*this, SocketAddress::resolve(address));
 }
 
-std::unique_ptr<detail::RawListener> listen_on(EventLoop& loop, const Address& bound,
-                                               const std::string& name, int backlog) {
-  const std::vector<std::string> hosts =
-      bound.host.empty() ? std::vector<std::string>{"::", "0.0.0.0"} : std::vector{bound.host};
+std::unique_ptr<detail::RawListener> PosixPlatform::listen(int port, int backlog) {
+  const std::vector<std::string> hosts = reach_.listens_everywhere
+                                             ? std::vector<std::string>{"::", "0.0.0.0"}
+                                             : std::vector{reach_.host};
   int error = 0;
   for (const std::string& host : hosts) {
-    const SocketAddress address = SocketAddress::resolve({host, bound.port}).front();
+    const SocketAddress address = SocketAddress::resolve({host, port}).front();
     posix::Descriptor socket = open_socket(address);
     if (socket) {
       set_option(socket.get(), SOL_SOCKET, SO_REUSEADDR, 1);
       if (address.storage.ss_family == AF_INET6)
         set_option(socket.get(), IPPROTO_IPV6, IPV6_V6ONLY, 0);
       if (bind(socket.get(), address.get(), address.length) == 0 &&
-          listen(socket.get(), backlog) == 0)
-        return std::make_unique<PosixListener>(loop, std::move(socket), name);
+          ::listen(socket.get(), backlog) == 0)
+        return std::make_unique<PosixListener>(*this, std::move(socket), reach_.host);
     }
     error = errno;
     if (error == EADDRINUSE) break;
   }
-  throw NetworkError(fmt::format("listening on {}: {}", Address{name, bound.port}.to_string(),
+  throw NetworkError(fmt::format("listening on {}: {}", Address{reach_.host, port}.to_string(),
                                  std::generic_category().message(error)));
 }
 

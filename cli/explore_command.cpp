@@ -1,5 +1,3 @@
-#include <unistd.h>
-
 #include <algorithm>
 #include <filesystem>
 
@@ -8,7 +6,6 @@
 #include "cli/common/scenario_input.hpp"
 #include "harness/recording/whole_file.hpp"
 #include "harness/report/report.hpp"
-#include "harness/report/terminal.hpp"
 #include "harness/sandbox/sandbox.hpp"
 #include "harness/search/search.hpp"
 #include "posix/interruption.hpp"
@@ -23,7 +20,7 @@ struct ExploreCommand final : Command {
   Syntax syntax() override {
     Flags all{{"FILE", "", "A scenario file", as_typed(file), Flag::Count::one}};
     searching.add_to(all, "How many, from the file's on (default: 1000)", false);
-    all.push_back(switch_flag("--no-shrink", "Show the first failure as it is", skips_shrinking));
+    all.push_back(searching.no_shrink_flag());
     all.back().excludes = "--shrunk";
     flags.add_to(all, OptionFlags::Use::search);
     all.push_back(path_flag("--record", "Write a recording of the run that is shown",
@@ -42,7 +39,6 @@ struct ExploreCommand final : Command {
   std::string file;
   OptionFlags flags;
   SearchFlags searching;
-  bool skips_shrinking = false;
   std::string shrunk;
 };
 
@@ -96,7 +92,6 @@ std::string replay_command(const ExploreCommand& arguments, const Searched& sear
 
 ExitStatus ExploreCommand::run() const {
   SearchOptions search = searching.options;
-  search.shrink = !skips_shrinking;
   search.patience = flags.values().limits.patience.value_or(search.patience);
   require_distinct({file, search.record, shrunk});
   const ReportStream stream(json);
@@ -127,10 +122,8 @@ ExitStatus ExploreCommand::run() const {
     unsaved = std::current_exception();
   }
 
-  const TextOptions style{.color = takes_color(STDOUT_FILENO),
-                          .replay_command = replay_command(*this, searched),
-                          .sources = input.provenance.sources()};
-  stream.write(json ? exploration.to_json() + "\n" : exploration.to_text(style));
+  stream.show(exploration, {.replay_command = replay_command(*this, searched),
+                            .sources = input.provenance.sources()});
   if (unsaved) std::rethrow_exception(unsaved);
   return exploration.as_expected() ? passed : failed;
 }

@@ -1,11 +1,8 @@
-#include <unistd.h>
-
 #include "cli/common/command.hpp"
 #include "cli/common/report_stream.hpp"
 #include "cli/common/scenario_input.hpp"
 #include "cli/exec/replay.hpp"
 #include "harness/replay/trap.hpp"
-#include "harness/report/terminal.hpp"
 #include "harness/search/progress_meter.hpp"
 #include "posix/interruption.hpp"
 #include "scenarios/replay.hpp"
@@ -51,9 +48,7 @@ ExitStatus ReplayCommand::run() const {
                             ? replay_exec(recording, file, words, options)
                             : scenarios::replay_self_contained(recording, file, options, &progress);
   progress.wipe();
-  const TextOptions style{.color = harness::takes_color(STDOUT_FILENO),
-                          .sources = recording.provenance.sources()};
-  stream.write(json ? replay.to_json() + "\n" : replay.to_text(style));
+  stream.show(replay, {.sources = recording.provenance.sources()});
   // Only a change of engine excuses another digest, and nothing excuses another finding.
   const bool is_faithful =
       replay.same_finding && (replay.same_digest || !replay.same_engine || recording.transcript);

@@ -1,14 +1,11 @@
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include "cli/common/command.hpp"
 #include "cli/common/report_stream.hpp"
 #include "cli/common/scenario_input.hpp"
 #include "core/support/text.hpp"
 #include "harness/replay/filed_run.hpp"
-#include "harness/report/terminal.hpp"
 #include "harness/search/progress_meter.hpp"
-#include "harness/state/settings.hpp"
 
 namespace ranksim::cli {
 namespace {
@@ -44,9 +41,7 @@ ExitStatus RunCommand::run() const {
     detail::reject({}, "--schedule needs the emulator, but the backend is {}", name_of(*backend));
   require_distinct({files.front(), record, trace, html});
 
-  const ReportStream stream(json);
-  const bool is_silent = !json && repeats_another_process(backend);
-  const auto write = [&](const std::string& text) { stream.write(is_silent ? "" : text); };
+  const ReportStream stream(json, backend);
   std::vector<ScenarioInput> inputs;
   inputs.reserve(files.size());
   for (const std::string& file : files) inputs.emplace_back(file, flags);
@@ -54,7 +49,7 @@ ExitStatus RunCommand::run() const {
   int failures = 0;
   for (const ScenarioInput& input : inputs) {
     const Scenario& scenario = input.scenario;
-    if (!json) write((&input == inputs.data() ? "" : "\n") + input.title());
+    if (!json) stream.write((&input == inputs.data() ? "" : "\n") + input.title());
     harness::ProgressMeter progress;
     harness::FiledRun filed(scenario.options, scenario.program, input.provenance, outputs, false,
                             {.pulse = &progress});
@@ -64,17 +59,14 @@ ExitStatus RunCommand::run() const {
         record.empty() || is_real
             ? run_command_for(program, input.provenance.file, flags, report.seed)
             : replay_command_for(program, record);
-    const TextOptions style{.color = harness::takes_color(STDOUT_FILENO),
-                            .replay_command = replay,
-                            .sources = input.provenance.sources()};
-    write(json ? report.to_json() + "\n" : report.to_text(style));
+    stream.show(report, {.replay_command = replay, .sources = input.provenance.sources()});
     filed.write_files();
     if (is_real && !record.empty() && !json && !report.as_expected())
-      write(detail::printable("replay: " + replay_command_for(program, record)) + "\n");
+      stream.write(detail::printable("replay: " + replay_command_for(program, record)) + "\n");
     if (!report.as_expected()) ++failures;
   }
   if (!json && inputs.size() > 1)
-    write(
+    stream.write(
         fmt::format("\n{} of {} scenarios passed\n", std::ssize(inputs) - failures, inputs.size()));
   return failures == 0 ? passed : failed;
 }

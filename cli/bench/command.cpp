@@ -18,13 +18,9 @@ constexpr std::size_t rows_max = 10'000;
 
 /// K, M and G are powers of 1024, as in nccl-tests.
 std::int64_t parse_bytes(std::string_view text) {
-  const bool has_letter =
-      !text.empty() && std::string_view("kKmMgG").find(text.back()) != std::string_view::npos;
-  const std::optional<double> bytes =
-      detail::parse_quantity(std::string(text) + (has_letter ? "iB" : ""), detail::Dimension::size);
-  if (!bytes || *bytes > 0x1p50)
-    reject({}, "expected a size such as 8, 64K or 1G, got {}", quote(text));
-  return static_cast<std::int64_t>(*bytes);
+  const std::string binary = std::string(text) + "iB";
+  const bool lacks_its_unit = parse_quantity(binary, Dimension::size).has_value();
+  return parse_size(lacks_its_unit ? binary : text, 0, std::int64_t{1} << 50U);
 }
 
 std::vector<DType> parse_dtypes(std::string_view text) {
@@ -94,7 +90,6 @@ struct BenchCommand final : Command {
 
 Syntax BenchCommand::syntax() {
   constexpr int calls_max = 1'000'000;
-  const auto is_one = [](std::string_view text) { return between(0, 1)(text) == 1; };
   Flags all{
       {"COLLECTIVE", "NAME",
        "all_reduce (the default), all_gather, reduce_scatter, broadcast, reduce, alltoall, gather, "
@@ -121,7 +116,7 @@ Syntax BenchCommand::syntax() {
       {"-c,--check", "N", "0 leaves the results unchecked (default: 1)",
        into(checks, between(0, calls_max))},
       flag_with_default("-z,--blocking", "0|1", "1 waits for each call before the next", "0",
-                        timing.blocks, is_one),
+                        timing.blocks, between(0, 1)),
       flag_with_default("--algorithm", "NAME", "auto, ring or tree", "auto", algorithm,
                         parse_name<Algorithm>),
       switch_flag("--meta", "Use meta tensors, which have no values to check", timing.is_meta),
@@ -190,17 +185,16 @@ ExitStatus BenchCommand::run() const {
   BenchMethod method = timing;
   method.checks = checks != 0 && !method.is_meta;
 
-  const ReportStream out(json);
-  const Report report = ranksim::run(options, [&](Rank& self) {
+  const ReportStream out(json, options.backend);
+  Report report = ranksim::run(options, [&](Rank& self) {
     for (const BenchRow& row : rows) {
       const BenchResult result = measure(row.trial, method, self);
       self.output("row", self.tensor({result.microseconds, result.wrong}, {2}));
     }
   });
   if (!report.passed()) {
-    Report failure = report;
-    failure.outputs.clear();
-    fmt::print(stderr, "{}", failure.to_text());
+    report.outputs.clear();
+    fmt::print(stderr, "{}", report.to_text());
     return failed;
   }
   for (std::size_t index = 0; index < report.outputs.size(); ++index) {
@@ -209,8 +203,7 @@ ExitStatus BenchCommand::run() const {
     result.microseconds += values[0] / options.ranks;
     result.wrong += values[1];
   }
-  if (json || !repeats_another_process(options.backend))
-    out.write((json ? format_bench_json : format_bench_table)(rows, method, report));
+  out.write((json ? format_bench_json : format_bench_table)(rows, method, report));
   const auto is_wrong = [](const BenchRow& row) { return row.result.wrong > 0; };
   return std::ranges::any_of(rows, is_wrong) ? failed : passed;
 }

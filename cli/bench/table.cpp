@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <nlohmann/json.hpp>
+
 #include "core/support/text.hpp"
 
 namespace ranksim::cli {
@@ -20,6 +22,8 @@ std::string_view collective_of(const BenchTrial& trial) {
 std::string_view op_of(const BenchTrial& trial) {
   return type_of(trial.kind).reduces ? name_of(trial.op) : "none";
 }
+
+int root_of(const BenchTrial& trial) { return type_of(trial.kind).has_root() ? trial.root : -1; }
 
 }  // namespace
 
@@ -45,8 +49,7 @@ std::string format_bench_table(const std::vector<BenchRow>& rows, const BenchMet
     const double busbw = algbw_of(row, ranks) * trial.bus_factor(ranks);
     text += fmt::format("{:>12} {:>11} {:>11} {:>10} {:>5} {:>10.2f} {:>7.2f} {:>7.2f} {:>7}\n",
                         trial.bytes(ranks), trial.count(ranks), name_of(trial.dtype), op_of(trial),
-                        trial.has_root() ? trial.root : -1, row.result.microseconds,
-                        algbw_of(row, ranks), busbw,
+                        root_of(trial), row.result.microseconds, algbw_of(row, ranks), busbw,
                         method.checks ? fmt::format("{}", row.result.wrong) : "N/A");
     wrong += row.result.wrong;
     busbw_sum += busbw;
@@ -63,15 +66,20 @@ std::string format_bench_json(const std::vector<BenchRow>& rows, const BenchMeth
   std::string text;
   for (const BenchRow& row : rows) {
     const BenchTrial& trial = row.trial;
-    text += fmt::format(
-        R"({{"collective":"{}","backend":"{}","ranks":{},"size":{},"count":{},"type":"{}",)"
-        R"("redop":"{}","root":{},"time_us":{},"algbw":{},"busbw":{},"wrong":{}}})"
-        "\n",
-        collective_of(trial), name_of(report.backend), ranks, trial.bytes(ranks),
-        trial.count(ranks), name_of(trial.dtype), op_of(trial), trial.has_root() ? trial.root : -1,
-        row.result.microseconds, algbw_of(row, ranks),
-        algbw_of(row, ranks) * trial.bus_factor(ranks),
-        method.checks ? fmt::format("{}", row.result.wrong) : "null");
+    nlohmann::ordered_json object{{"collective", collective_of(trial)},
+                                  {"backend", name_of(report.backend)},
+                                  {"ranks", ranks},
+                                  {"size", trial.bytes(ranks)},
+                                  {"count", trial.count(ranks)},
+                                  {"type", name_of(trial.dtype)},
+                                  {"redop", op_of(trial)},
+                                  {"root", root_of(trial)},
+                                  {"time_us", row.result.microseconds},
+                                  {"algbw", algbw_of(row, ranks)},
+                                  {"busbw", algbw_of(row, ranks) * trial.bus_factor(ranks)},
+                                  {"wrong", nullptr}};
+    if (method.checks) object["wrong"] = static_cast<std::int64_t>(row.result.wrong);
+    text += object.dump() + "\n";
   }
   return text;
 }

@@ -118,8 +118,6 @@ double BenchTrial::bus_factor(int ranks) const {
   return has_wide_input(kind) || has_wide_output(kind) ? others : 1;
 }
 
-bool BenchTrial::has_root() const { return type_of(kind).has_root(); }
-
 BenchResult measure(const BenchTrial& trial, const BenchMethod& method, Rank& self) {
   const Bench bench(trial, method.is_meta, self);
   for (int turn = 0; turn < method.warm_ups; ++turn) bench.issue().wait();

@@ -14,7 +14,6 @@ struct BenchTrial {
   std::int64_t bytes(int ranks) const;
   /// The bytes that cross one rank's link, for each of `bytes`.
   double bus_factor(int ranks) const;
-  bool has_root() const;
 
   detail::CallKind kind;
   std::int64_t bytes_asked;

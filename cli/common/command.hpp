@@ -9,6 +9,7 @@
 
 namespace ranksim::cli {
 
+using harness::between;
 using harness::Flag;
 using harness::Flags;
 using harness::into;
@@ -78,12 +79,6 @@ auto among(std::vector<std::pair<std::string_view, Choice>> choices) {
     names.reserve(choices.size());
     for (const auto& [name, choice] : choices) names.push_back(name);
     return choices[detail::parse_choice(text, names)].second;
-  };
-}
-
-inline auto between(int low, int high) {
-  return [=](std::string_view text) {
-    return static_cast<int>(detail::parse_integer(text, low, high));
   };
 }
 

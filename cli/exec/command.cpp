@@ -1,7 +1,5 @@
 #include "cli/common/command.hpp"
 
-#include <unistd.h>
-
 #include <climits>
 #include <filesystem>
 
@@ -32,7 +30,7 @@ struct ExecCommand final : Command {
     flags.add_to(all, OptionFlags::Use::search);
     all.push_back(switch_flag("--no-gpus", "Give the hosts no virtual GPUs", has_no_gpus));
     searching.add_to(all, "Search so many, and shrink the first failure", true);
-    all.push_back(switch_flag("--no-shrink", "Show the first failure as it is", skips_shrinking));
+    all.push_back(searching.no_shrink_flag());
     all.back().needs = "--seeds";
     all.push_back(path_flag("--record", "Write a recording, for 'replay'", outputs.record));
     add_picture_flags(all, outputs.trace, outputs.html);
@@ -60,7 +58,6 @@ struct ExecCommand final : Command {
   std::string scenario;
   OptionFlags flags;
   SearchFlags searching;
-  bool skips_shrinking = false;
   RunFiles outputs;
   std::string report;
   bool has_no_gpus = false;
@@ -111,7 +108,6 @@ Options options_for(const ExecCommand& arguments, bridge::Launch& launch) {
 std::optional<SearchOptions> search_for(const ExecCommand& arguments) {
   if (!arguments.searching.has_seeds) return std::nullopt;
   SearchOptions search = arguments.searching.options;
-  search.shrink = !arguments.skips_shrinking;
   // The ranks' own watchdog can say which of them is stuck, and where.
   search.patience = no_timeout;
   search.record = arguments.outputs.record;
@@ -177,13 +173,10 @@ class Execution {
 
   template <class Result>
   void show(const Result& result, const std::string& replay) const {
-    if (!arguments_->text.empty()) {
-      write_whole_file(arguments_->text, result.to_text({.replay_command = replay}));
-    } else if (arguments_->json) {
-      stream_->write(result.to_json() + "\n");
+    if (arguments_->text.empty()) {
+      stream_->show(result, {.replay_command = replay});
     } else {
-      stream_->write(
-          result.to_text({.color = takes_color(STDOUT_FILENO), .replay_command = replay}));
+      write_whole_file(arguments_->text, result.to_text({.replay_command = replay}));
     }
     if (!arguments_->report.empty()) write_whole_file(arguments_->report, result.to_json() + "\n");
   }
@@ -195,31 +188,28 @@ class Execution {
   Provenance provenance_;
 };
 
-ExitStatus check_and_execute(const ExecCommand& arguments) {
-  const std::optional<SearchOptions> search = search_for(arguments);
-  const auto& [record, trace, html] = arguments.outputs;
-  require_distinct({arguments.scenario, record, trace, html, arguments.report});
+ExitStatus ExecCommand::run() const {
+  const std::optional<SearchOptions> search = search_for(*this);
+  const auto& [record, trace, html] = outputs;
+  require_distinct({scenario, record, trace, html, report});
   require_writable(record, recording_output);
   require_writable(trace, trace_output);
   require_writable(html, page_output);
-  require_writable(arguments.report, report_output);
+  require_writable(report, report_output);
 
   bridge::Launch launch{.client = &python::client(),
-                        .command = arguments.words,
-
-                        .fork_server = arguments.fork_server,
-                        .has_gpus = !arguments.has_no_gpus};
+                        .command = words,
+                        .fork_server = fork_server,
+                        .has_gpus = !has_no_gpus};
   // First, so that with --json a launcher and the ranks print to standard error.
-  const ReportStream stream(arguments.json);
-  const Options options = options_for(arguments, launch);
+  const ReportStream stream(json);
+  const Options options = options_for(*this, launch);
   launch.patience = detail::patience_of(options);
   if (search) validate_search(options, *search);
   launch.warm_ranks = search ? options.ranks : 0;
-  const Execution execution(arguments, stream, options, launch);
+  const Execution execution(*this, stream, options, launch);
   return search ? execution.search(*search) : execution.run_once();
 }
-
-ExitStatus ExecCommand::run() const { return check_and_execute(*this); }
 
 }  // namespace
 

@@ -90,9 +90,6 @@ void SearchFlags::add_to(Flags& flags, std::string seeds_help, bool is_optional)
     options.seeds = static_cast<std::uint64_t>(parse_integer(text, 1));
     has_seeds = true;
   };
-  const auto jobs = [](const std::string& text) {
-    return static_cast<int>(parse_integer(text, 1, search_jobs_max));
-  };
   const auto folder = [](const std::string& text) {
     // It is made only for a failure, which is too late to learn that it cannot be.
     require_writable_folder(text);
@@ -103,13 +100,18 @@ void SearchFlags::add_to(Flags& flags, std::string seeds_help, bool is_optional)
   flags.push_back({.names = "-j,--jobs",
                    .value = "J",
                    .help = "A search's runs at once (default: one for each core)",
-                   .take = into(options.jobs, jobs),
+                   .take = into(options.jobs, between(1, search_jobs_max)),
                    .needs = needs});
   flags.push_back({.names = "--record-dir",
                    .value = "DIR",
                    .help = "For a failure's files that have no path (default: ranksim-failures)",
                    .take = into(options.record_dir, folder),
                    .needs = needs});
+}
+
+Flag SearchFlags::no_shrink_flag() {
+  return {"--no-shrink", "", "Show the first failure as it is",
+          [this](const std::string&) { options.shrink = false; }};
 }
 
 void add_picture_flags(Flags& flags, std::string& trace, std::string& html) {

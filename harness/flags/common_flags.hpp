@@ -10,6 +10,13 @@
 // The flags that several commands, or a command and test binaries, have in common.
 namespace ranksim::harness {
 
+/// A parser of whole numbers.
+inline auto between(int low, int high) {
+  return [=](std::string_view text) {
+    return static_cast<int>(detail::parse_integer(text, low, high));
+  };
+}
+
 /// Those of the options table, and what they were given.
 class OptionFlags {
  public:
@@ -37,6 +44,7 @@ class OptionFlags {
 struct SearchFlags {
   /// The others need --seeds if `is_optional`.
   void add_to(Flags& flags, std::string seeds_help, bool is_optional);
+  Flag no_shrink_flag();
 
   SearchOptions options;
   bool has_seeds = false;

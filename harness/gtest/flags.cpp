@@ -14,7 +14,6 @@ namespace {
 using detail::reject;
 
 std::vector<std::string> given_words;
-bool backend_was_unavailable = false;
 
 void require_compatible(const TestFlags& flags) {
   const bool searches = flags.search.has_seeds;
@@ -69,9 +68,6 @@ std::string test_flags_help() {
     text += fmt::format("  {:<18}{}\n", flag.name() + " " + flag.value, flag.help);
   return text;
 }
-
-void note_unavailable_backend() { backend_was_unavailable = true; }
-bool was_backend_unavailable() { return backend_was_unavailable; }
 
 }  // namespace harness
 

@@ -25,7 +25,6 @@ Options with_test_flags(Options options, const TestFlags& flags = test_flags());
 std::string test_flags_help();
 
 /// A test has found that its backend cannot run here, for which the program exits with 3.
-void note_unavailable_backend();
-bool was_backend_unavailable();
+inline bool was_backend_unavailable = false;
 
 }  // namespace ranksim::harness

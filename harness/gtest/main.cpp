@@ -31,7 +31,7 @@ int main(int argc, char** argv) {
     const std::string replay = harness::test_flags().replay;
     const int status = RUN_ALL_TESTS();
     if (!replay.empty()) harness::require_replayed(replay);
-    return harness::was_backend_unavailable() ? backend_unavailable : status;
+    return harness::was_backend_unavailable ? backend_unavailable : status;
   } catch (const UsageError& error) {
     fmt::print(stderr, "error: {}\n", detail::printable(error.what()));
     return bad_input;

@@ -10,7 +10,7 @@
 #include "harness/gtest/staging.hpp"
 #include "harness/report/finding_text.hpp"
 #include "harness/report/text.hpp"
-#include "real/real.hpp"
+#include "real/launch/refusals.hpp"
 
 namespace ranksim {
 namespace {
@@ -76,7 +76,7 @@ Report run_test(const Options& options, std::function<void(Rank&)> program, Site
     if (options.backend) throw;
     end_as_skipped(site, error.what());
   } catch (const BackendUnavailableError&) {
-    harness::note_unavailable_backend();
+    harness::was_backend_unavailable = true;
     throw;
   }
 

@@ -5,7 +5,7 @@
 #include <cerrno>
 #include <filesystem>
 
-#include "core/support/text.hpp"
+#include "harness/gtest/flags.hpp"
 #include "harness/gtest/recorded_test.hpp"
 #include "harness/recording/whole_file.hpp"
 #include "harness/replay/filed_run.hpp"
@@ -42,6 +42,8 @@ class Stager {
   }
 
  private:
+  bool stops_inside() const { return flags_.inspection.stop_at || flags_.inspection.trap; }
+
   Staged run_once() const {
     FiledRun filed(options_, program_, run_,
                    {.trace = picture_path(flags_.inspection.trace, ".json"),
@@ -77,8 +79,7 @@ class Stager {
     Staged staged{std::move(searched.outcome), summary + commands(save(recording), found)};
     if (posix::Interruption::is_pending()) {
       fmt::print("{}{}\n", staged.outcome.report.to_text(), staged.footer);
-    } else if (flags_.inspection.stop_at || flags_.inspection.trap ||
-               !(flags_.inspection.trace + flags_.inspection.html).empty()) {
+    } else if (stops_inside() || !(flags_.inspection.trace + flags_.inspection.html).empty()) {
       look_at(recording);
     }
     return staged;
@@ -86,7 +87,7 @@ class Stager {
 
   /// Nothing unless there is something to stop at.
   std::optional<Staged> inspect() const {
-    if (!flags_.inspection.stop_at && !flags_.inspection.trap) return std::nullopt;
+    if (!stops_inside()) return std::nullopt;
     Outcome outcome = carry_out_apart(options_, program_, flags_.search.options.patience);
     const bool is_wrong = is_wrong_(outcome);
     if (!flags_.inspection.stop_at && !is_wrong) return std::nullopt;
@@ -101,9 +102,8 @@ class Stager {
     Replayed replayed = look_at(recording);
     const std::string comparison = format_comparison(replayed.replay);
     if (!is_wrong_(replayed.outcome)) fmt::print("{}", comparison);
-    const bool is_inside = flags_.inspection.stop_at || flags_.inspection.trap;
     return {std::move(replayed.outcome),
-            comparison + (is_inside ? "" : format_ways_in(replayed.replay))};
+            comparison + (stops_inside() ? "" : format_ways_in(replayed.replay))};
   }
 
   Replayed look_at(const Recording& recording) const {

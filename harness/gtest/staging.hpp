@@ -1,6 +1,5 @@
 #pragma once
 
-#include "harness/gtest/flags.hpp"
 #include "harness/run/outcome.hpp"
 
 namespace ranksim::harness {

@@ -65,6 +65,7 @@ TEST(Bench, RefusesBadFlagsByName) {
   for (const auto& [flags, error] : std::map<std::string, std::string>{
            {"allreduce", "COLLECTIVE: expected all_reduce,"},
            {"-b 1Q", "--minbytes: expected a size such as"},
+           {"-e 2000000G", "--maxbytes: expected a size from 0 to 1125899906842624 bytes"},
            {"-b 64M -e 32M", "-b: expected at most the 33554432 bytes of -e"},
            {"-b 0 -i 1", "at most 10000 sizes"},
            {"-r 2", "-r: expected a rank from 0 to 1"},

@@ -24,6 +24,7 @@ void expect_near(const Program& program, double tolerance, int ranks = 1) {
   const Report actual = on_gpu(program, ranks);
   const Report expected = on_host(program, ranks);
   ASSERT_TRUE(has_no_finding(actual));
+  ASSERT_FALSE(expected.outputs.empty());
   ASSERT_EQ(actual.outputs.size(), expected.outputs.size());
   for (std::size_t index = 0; index < actual.outputs.size(); ++index) {
     EXPECT_TRUE(are_near(actual.outputs[index].to_vector<double>(),

@@ -181,8 +181,10 @@ TEST(Nccl, GivesOtherBitsWithoutThePinnedProfile) {
   Scenario scenario = load_scenario(shipped("ring_bits"));
   const Report emulated = run(scenario.options, scenario.program);
   scenario.options.algorithm = Algorithm::automatic;
-  EXPECT_FALSE(
-      have_equal_outputs(run_on(Backend::nccl, scenario.options, scenario.program), emulated));
+  const Report real = run_on(Backend::nccl, scenario.options, scenario.program);
+  ASSERT_TRUE(real.passed()) << real.to_text();
+  ASSERT_EQ(real.outputs.size(), emulated.outputs.size());
+  EXPECT_FALSE(have_equal_outputs(real, emulated));
 }
 
 TEST(NcclCommand, FinalizesAndDestroysEveryCommunicator) {

@@ -73,6 +73,7 @@ TEST(RankTest, ASkipOnOneRankSkipsTheTest) {
   const CommandResult result = run_subject("SkipsOnOneRank");
   EXPECT_EQ(result.status, 0);
   EXPECT_TRUE(contains(result.out, "not today"));
+  EXPECT_TRUE(contains(result.out, "[  SKIPPED ] 1 test"));
 }
 
 TEST(RankTest, AFatalFailureInSetUpSkipsThatRanksBodyButNotItsTearDown) {

@@ -36,6 +36,7 @@ cmake --install crowded --prefix "$scratch/prefix" >/dev/null
 ninja -C crowded -t commands >planned
 grep -q libranksim_core planned || fail "the project does not build ranksim"
 if grep -q libranksim_cli planned; then fail "the project builds the command, which it does not use"; fi
+grep -q ' -o ranksim/.* -c ' planned || fail "the plan has no command that compiles ranksim"
 if grep -q 'visibility=hidden.* -o ranksim/' planned; then fail "ranksim's symbols are hidden"; fi
 if grep -e ' -o ranksim/.* -c ' planned | grep -v -e '-ffast-math.*-fno-fast-math'; then
   fail "those are compiled with the project's -ffast-math"

@@ -220,8 +220,11 @@ class BufferRaceCheck final : public Check {
     std::optional<FindingSite> issue;
     if (!is_same_line(site, loan.call.site))
       issue = job.site(moment.event.rank, loan.call.site, "issued " + call);
-    incidents_.add("buffer_race", Severity::error, Verdict::Role::independent,
-                   job.site(moment.event.rank, site, note), moment.order, std::move(issue));
+    incidents_.add({.kind = "buffer_race",
+                    .site = job.site(moment.event.rank, site, note),
+                    .order = moment.order,
+                    .role = Verdict::Role::independent,
+                    .related = std::move(issue)});
     // One write is one finding, though it may spoil several checksums.
     rank.loans.drop_checksums();
   }
@@ -246,8 +249,8 @@ class BufferRaceCheck final : public Check {
     if (!call && unexcused != rank.unawaited.end()) call = unexcused->second;
     if (call && !rank.may_return_early && !moment.job.rank(moment.event.rank).uncaught) {
       const std::string note = "returned without ever waiting for " + moment.job.call_name(*call);
-      incidents_.add("buffer_race", Severity::error, Verdict::Role::cause_of_stall,
-                     moment.job.site(moment.event.rank, call->site, note), moment.order);
+      incidents_.add(
+          {"buffer_race", moment.job.site(moment.event.rank, call->site, note), moment.order});
     }
     rank = {};
   }

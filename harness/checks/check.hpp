@@ -33,6 +33,8 @@ struct Verdict {
   bool is_timeout = false;
   /// For a warning: it is an error if an output then is not finite.
   bool spoils_values = false;
+  /// What the program itself said: the text of its failed check, or its exception's type and text.
+  std::string program_text{};
 };
 
 /// One rule, for one attempt of a job. It sees nothing but the events, and so cannot disturb the

@@ -1,24 +1,21 @@
 #include "harness/checks/incidents.hpp"
 
-#include <algorithm>
-
 #include "core/support/assert.hpp"
 #include "core/support/text.hpp"
 
 namespace ranksim::harness {
 
-void Incidents::add(std::string_view kind, Severity severity, Verdict::Role role, FindingSite site,
-                    std::uint64_t order, std::optional<FindingSite> related,
-                    std::string_view type) {
-  const std::string place(site.file.empty() ? type : site.file);
-  const auto [entry, is_new] =
-      entries_.try_emplace({std::string(kind), severity, place, site.line});
-  if (is_new) {
-    entry->second.verdict = {
-        .finding = {.kind = std::string(kind), .severity = severity}, .role = role, .order = order};
-  }
-  const bool is_first = entry->second.first_by_rank.try_emplace(site.rank, std::move(site)).second;
-  if (is_first && related) entry->second.related.push_back(*std::move(related));
+void Incidents::add(Incident incident) {
+  const std::string kind(incident.kind);
+  FindingSite& site = incident.site;
+  const std::string place(site.file.empty() ? incident.type : site.file);
+  Entry& entry = entries_[{kind, incident.severity, place, site.line}];
+  if (entry.first_by_rank.empty())
+    entry.verdict = {{.kind = kind, .severity = incident.severity}, incident.role, incident.order};
+  const auto [kept, is_first] = entry.first_by_rank.try_emplace(site.rank, std::move(site));
+  if (!is_first) return;
+  if (kept == entry.first_by_rank.begin()) entry.verdict.program_text = incident.program_text;
+  if (incident.related) entry.related.push_back(*std::move(incident.related));
 }
 
 void Incidents::conclude(std::vector<Verdict>& verdicts) {

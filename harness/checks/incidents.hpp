@@ -8,17 +8,27 @@
 
 namespace ranksim::harness {
 
-/// Gathers what single ranks did wrong into one finding for each kind and line, however many ranks
-/// did it there and however often.
+/// What one rank did wrong.
+struct Incident {
+  std::string_view kind;
+  /// Its note is the rank's message.
+  FindingSite site;
+  std::uint64_t order;
+  Severity severity = Severity::error;
+  Verdict::Role role = Verdict::Role::cause_of_stall;
+  /// Another line that had a part in it.
+  std::optional<FindingSite> related{};
+  /// An exception may have no line, and then its type stands in for one.
+  std::string_view type{};
+  std::string_view program_text{};
+};
+
+/// Gathers incidents into one finding for each kind and line, however many ranks had one there and
+/// however often.
 class Incidents {
  public:
-  /// `site.note` is the rank's message. Only a rank's first at each line is kept.
-  /// `related` is another line of that rank's that had a part in it. An exception may have no line,
-  /// and
-  /// then its `type` stands in for one.
-  void add(std::string_view kind, Severity severity, Verdict::Role role, FindingSite site,
-           std::uint64_t order, std::optional<FindingSite> related = {},
-           std::string_view type = {});
+  /// Only a rank's first at each line is kept.
+  void add(Incident incident);
   void conclude(std::vector<Verdict>& verdicts);
 
  private:

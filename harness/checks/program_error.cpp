@@ -9,12 +9,13 @@ namespace {
 
 using namespace detail;
 
-/// `usage` and `exception`: errors of a rank's own making. A UsageError that the program catches
-/// is a warning, since swallowing one tends to end in a hang somewhere else.
+/// `usage`, `exception` and `check_failed`: errors of a rank's own making. The checks are EXPECTs,
+/// `check` steps or `Rank::fail`. A UsageError that the program catches is a warning, since
+/// swallowing one tends to end in a hang somewhere else.
 class ProgramErrorCheck final : public Check {
  public:
   EventKinds interests() const override {
-    return event_kinds<UsageRejected, CleaningUp, CallFinished, ProgramThrew>();
+    return event_kinds<UsageRejected, CleaningUp, CallFinished, ProgramThrew, CheckFailed>();
   }
 
   void observe(const Moment& moment) override {
@@ -32,6 +33,12 @@ class ProgramErrorCheck final : public Check {
       if (finished->failure == nullptr) clean_ups_.erase(rank);
     } else if (const auto* threw = moment.event.as<ProgramThrew>()) {
       note_uncaught(moment, *threw->failure);
+    } else if (const auto* failed = moment.event.as<CheckFailed>()) {
+      // A failed ASSERT makes its rank return early, and leaves the others waiting.
+      incidents_.add({.kind = "check_failed",
+                      .site = moment.job.site(rank, failed->site, std::string(failed->message)),
+                      .order = moment.order,
+                      .program_text = failed->message});
     }
   }
 
@@ -84,17 +91,18 @@ class ProgramErrorCheck final : public Check {
       Rejection& rejection = earlier.mapped();
       if (!first_caught_ || rejection.order < first_caught_->order) first_caught_ = rejection;
       rejection.site.note += " (the program caught this)";
-      incidents_.add("usage", Severity::warning, Verdict::Role::independent,
-                     std::move(rejection.site), rejection.order);
+      incidents_.add({"usage", std::move(rejection.site), rejection.order, Severity::warning,
+                      Verdict::Role::independent});
     }
   }
 
   void note_uncaught(const Moment& moment, const Failure& failure) {
-    if (failure.kind != ErrorKind::usage && failure.kind != ErrorKind::foreign) return;
+    const bool is_own = failure.kind == ErrorKind::foreign;
+    if (!is_own && failure.kind != ErrorKind::usage) return;
     const int rank = moment.event.rank;
     const RankRecord& record = moment.job.rank(rank);
     // It has only put an error of its own in the place of ours, which the stall check traces.
-    if (failure.kind == ErrorKind::foreign && record.handling) return;
+    if (is_own && record.handling) return;
     Rejection error{moment.job.site(rank, failure.site, failure.message), failure.message,
                     moment.order};
     // The rejection knows the scopes that have been unwound since, and when it happened.
@@ -107,9 +115,12 @@ class ProgramErrorCheck final : public Check {
       last_call = moment.job.site(rank, record.last_call->site,
                                   "threw after " + moment.job.last_call_name(rank));
     }
-    incidents_.add(failure.kind == ErrorKind::usage ? "usage" : "exception", Severity::error,
-                   Verdict::Role::cause_of_stall, std::move(error.site), error.order,
-                   std::move(last_call), failure.type);
+    incidents_.add({.kind = is_own ? "exception" : "usage",
+                    .site = std::move(error.site),
+                    .order = error.order,
+                    .related = std::move(last_call),
+                    .type = failure.type,
+                    .program_text = is_own ? failure.message : std::string_view()});
   }
 
   /// Whether it was caught is known only at the rank's next rejection, or at its end.

@@ -123,8 +123,11 @@ class StaleKeyCheck final : public Check {
 
   void report(OldRead read, Severity severity = Severity::warning) {
     if (!first_ || read.order < first_->order) first_ = read;
-    incidents_.add("stale_key", severity, Verdict::Role::cause_of_stall, std::move(read.site),
-                   read.order, std::move(read.writer));
+    incidents_.add({.kind = "stale_key",
+                    .site = std::move(read.site),
+                    .order = read.order,
+                    .severity = severity,
+                    .related = std::move(read.writer)});
   }
 
   /// By key and reader: values from an earlier attempt that may be checkpoints.

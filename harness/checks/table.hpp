@@ -12,7 +12,7 @@ namespace ranksim::harness {
 using MakeCheck = std::unique_ptr<Check>(const Options&);
 
 // Each has a file of its own.
-MakeCheck make_mismatch_check, make_program_error_check, make_failed_check_check, make_stall_check,
+MakeCheck make_mismatch_check, make_program_error_check, make_stall_check,
     make_unmatched_collective_check, make_limit_check, make_accident_check, make_shared_gpu_check,
     make_buffer_race_check, make_corruption_check, make_divergence_check, make_non_finite_check,
     make_overflow_check, make_precision_check, make_pairing_check, make_group_order_check,
@@ -53,9 +53,7 @@ inline constexpr auto finding_table = std::to_array<FindingKind>({
      .explains_any_stall = true},
     {.name = "usage", .summary = "A call had bad arguments.", .make = make_program_error_check},
     {.name = "exception", .summary = "An exception left the program.", .may_end_an_attempt = true},
-    {.name = "check_failed",
-     .summary = "One of the program's own checks failed.",
-     .make = make_failed_check_check},
+    {.name = "check_failed", .summary = "One of the program's own checks failed."},
     {.name = "deadlock",
      .summary = "Ranks wait for each other in a cycle.",
      .help = {"make these calls in one order on every rank"},

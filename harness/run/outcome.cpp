@@ -31,7 +31,8 @@ RANKSIM_FIELDS(Report, it.findings, it.outputs, it.backend, it.ranks, it.seed, i
                it.virtual_time, it.events, it.expectation, it.faults, it.restarts,
                it.gpu_peak_bytes, it.unchecked);
 RANKSIM_FIELDS(harness::Outcome, it.report, it.has_failed_a_check, it.first_skip, it.has_timed_out,
-               it.fatal_patience, it.was_excused, it.failed_assertion, it.was_interrupted);
+               it.fatal_patience, it.was_excused, it.failed_assertion, it.was_interrupted,
+               it.program_text);
 
 }  // namespace real
 

@@ -10,6 +10,9 @@ namespace ranksim::harness {
 
 /// A Report, and what only a test needs to know of the run.
 struct Outcome {
+  /// A rank's own code never gave its process back.
+  bool has_spun() const { return fatal_patience && report.findings.front().kind == "limit"; }
+
   Report report{};
   /// Even if that was merged into another finding.
   bool has_failed_a_check = false;
@@ -25,6 +28,8 @@ struct Outcome {
   /// The first of a test framework's. Its note is the message.
   std::optional<FindingSite> failed_assertion{};
   bool was_interrupted = false;
+  /// If the first finding is the program's own check or exception, what the program said in it.
+  std::string program_text{};
 };
 
 /// Throws the UsageError that `run` would for these options, if any.

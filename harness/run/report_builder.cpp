@@ -206,7 +206,10 @@ Outcome ReportBuilder::conclude() && {
   keep(conclude_attempt());
   if (overall_) overall_->conclude(job_, verdicts_);
   sort_verdicts(verdicts_);
-  outcome_.has_timed_out = !verdicts_.empty() && verdicts_.front().is_timeout;
+  if (!verdicts_.empty()) {
+    outcome_.has_timed_out = verdicts_.front().is_timeout;
+    outcome_.program_text = verdicts_.front().program_text;
+  }
   for (Verdict& verdict : verdicts_) {
     complete(verdict, outcome_.report.events, job_);
     outcome_.report.findings.push_back(std::move(verdict.finding));

@@ -25,20 +25,17 @@ constexpr std::uint64_t very_rare_seeds = 384;
 /// fire, is simply broken.
 constexpr std::uint64_t broken_seeds = 4;
 
-/// The words of the site's note, without the ranks and sizes in them.
-std::string gist_of(const Finding& finding) {
-  const FindingSite* const site = finding.sites.empty() ? nullptr : &finding.sites.front();
-  std::string gist(detail::first_line(site == nullptr ? finding.message : site->note));
-  std::erase_if(gist,
+/// A program's own text, without the ranks and sizes in it, nor the plurals that go with them.
+std::string without_numbers(std::string_view program_text) {
+  std::string words(detail::first_line(program_text));
+  std::erase_if(words,
                 [](unsigned char letter) { return std::isalpha(letter) == 0 || letter == 's'; });
-  return gist;
+  return words;
 }
 
-/// What a failed check has found, without who found it, or in how many elements.
-std::string_view values_in(const Finding& finding) {
-  const std::string_view message = finding.message;
-  const std::string_view found = message.substr(std::min(message.find(": "), message.size()));
-  return found.substr(0, found.rfind(" ("));
+/// A program's own text, up to a closing aside such as in how many elements a check has failed.
+std::string_view without_aside(std::string_view program_text) {
+  return program_text.substr(0, program_text.rfind(" ("));
 }
 
 Case without_faults(Case subject) {
@@ -61,14 +58,12 @@ bool CandidateTester::is_spent() const {
   return runs_ >= runs_max || events_ >= events_max || posix::Interruption::is_pending();
 }
 
-bool CandidateTester::is_alike(const Report& report) const {
-  if (report.passed()) return false;
-  const Finding& first = report.findings.front();
+bool CandidateTester::is_alike(const Outcome& outcome) const {
+  if (outcome.report.passed()) return false;
+  const Finding& first = outcome.report.findings.front();
   if (first.kind != target_.kind || (first.victims.empty() && !target_.victims.empty()))
     return false;
-  // One line can be refused, or throw, for many reasons.
-  if ((first.kind == "usage" || first.kind == "exception") && gist_of(first) != gist_of(target_))
-    return false;
+  if (exception_words_ && without_numbers(outcome.program_text) != *exception_words_) return false;
   const FindingSite* const wanted = main_site_of(target_);
   const FindingSite* const main = main_site_of(first);
   if (wanted == nullptr || main == nullptr) return wanted == main;
@@ -99,8 +94,7 @@ void CandidateTester::run_seeds(const Case& subject, std::uint64_t seeds,
       return false;
     }
     Outcome outcome = result.outcome(options_of(run));
-    const bool has_spun = outcome.fatal_patience && outcome.report.findings.front().kind == "limit";
-    events_ += has_spun ? events_for_a_spin : outcome.report.events;
+    events_ += outcome.has_spun() ? events_for_a_spin : outcome.report.events;
     return take(std::move(outcome)) && !is_spent();
   };
   run_apart(seeds, task, count, limits_);
@@ -114,7 +108,7 @@ std::optional<Outcome> CandidateTester::find_failure(const Case& candidate, std:
       std::min(candidate.faults.size(), outcome_.report.faults.size());
   run_seeds(candidate, seeds, [&](Outcome outcome) {
     has_a_chance |= outcome.report.passed() && outcome.report.faults.size() >= faults_needed;
-    if (is_alike(outcome.report)) found = std::move(outcome);
+    if (is_alike(outcome)) found = std::move(outcome);
     return !found && (has_a_chance || ++misses < broken_seeds);
   });
   return found;
@@ -176,7 +170,7 @@ bool CandidateTester::adopts_within(Case candidate, std::uint64_t seeds) {
   candidate.seed = failure->report.seed;
   const bool is_edit = candidate.draft != best_.draft && candidate.ranks == best_.ranks;
   if (is_edit && needs_a_control() &&
-      values_in(failure->report.findings.front()) != values_in(finding()))
+      without_aside(failure->program_text) != without_aside(outcome_.program_text))
     return false;
   if (must_pass_without_faults_ && !passes_without_faults(candidate)) return false;
   if (failures_max_ && !stays_rare(candidate)) return false;
@@ -204,11 +198,11 @@ void CandidateTester::prefer_seed(std::uint64_t seed) {
 void CandidateTester::gauge() {
   if (is_very_rare_) return;
   // Each spin takes seconds.
-  if (outcome_.fatal_patience && target_.kind == "limit") return;
+  if (outcome_.has_spun()) return;
   std::uint64_t hits = 0;
   run_seeds(best_, gauge_seeds, [&](const Outcome& outcome) {
     passed_when_gauged_ |= outcome.report.passed();
-    if (is_alike(outcome.report)) ++hits;
+    if (is_alike(outcome)) ++hits;
     return true;
   });
   seeds_each_ = hits == gauge_seeds ? 2 : hits > gauge_seeds / 3 ? gauge_seeds : rare_seeds;
@@ -231,11 +225,15 @@ void CandidateTester::pin_faults() {
 }
 
 bool CandidateTester::study() {
+  const std::string words = without_numbers(outcome_.program_text);
   Case once = best_;
   once.runs_twice &= target_.kind == "nondeterminism";
   // The clock need not differ at the same event each time.
   const std::uint64_t tries = target_.kind == "nondeterminism" ? gauge_seeds : 1;
   if (!adopts_within(once, tries) && !(best_.runs_twice && adopts_within(best_, 1))) return false;
+  // A text that differs between two runs of one case, as by a temporary path, tells nothing.
+  if (target_.kind == "exception" && without_numbers(outcome_.program_text) == words)
+    exception_words_ = words;
   pin_faults();
   gauge();
   if (!best_.faults.empty()) {

@@ -50,12 +50,14 @@ class CandidateTester {
   void measure_rarity();
   bool stays_rare(const Case& candidate);
   bool adopts_within(Case candidate, std::uint64_t seeds);
-  bool is_alike(const Report& report) const;
+  bool is_alike(const Outcome& outcome) const;
   void pin_faults();
 
   Case best_;
   Outcome outcome_;
   Finding target_;
+  /// One line can throw for many reasons, which the program's own words tell apart.
+  std::optional<std::string> exception_words_;
   ChildLimits limits_;
   bool must_pass_without_faults_ = false;
   /// For a race: on how many of 384 seeds a candidate may fail.

@@ -136,8 +136,7 @@ class Explorer {
     } else {
       ++summary_.failures;
       count_cause(summary_.causes, report.findings.front(), report.seed, is_expected);
-      const bool has_spun = run.outcome.fatal_patience && report.findings.front().kind == "limit";
-      if (has_spun || report.events >= detail::event_budget(run.options)) ++spins_;
+      if (run.outcome.has_spun() || report.events >= detail::event_budget(run.options)) ++spins_;
     }
     if (!wrong_ && is_wrong(run.outcome)) wrong_ = run;
     if (!expected_ && is_expected) expected_ = run;

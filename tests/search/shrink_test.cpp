@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <csignal>
 #include <set>
 
@@ -68,6 +70,26 @@ TEST(Shrink, KeepsTheLine) {
   const Shrunk small = shrink({.ranks = 16}, program);
   EXPECT_EQ(line_of(small), line_of(run({.ranks = 16}, program)));
   EXPECT_EQ(small.ranks, 4);
+}
+
+TEST(Shrink, KeepsTheExceptionThoughTheNumbersInItChange) {
+  const Shrunk small = shrink({.ranks = 16}, [](Rank& self) {
+    if (self.size() < 3) return;
+    if (self.size() < 4) throw std::runtime_error("too few ranks");
+    if (self.rank() == self.size() - 1)
+      throw std::runtime_error("shard " + std::to_string(self.rank()) + " is empty");
+  });
+  EXPECT_EQ(small.ranks, 4);
+  EXPECT_TRUE(contains(small.findings.at(0).message, "shard 3 is empty"));
+}
+
+TEST(Shrink, ShrinksAnExceptionWhoseTextDiffersInEveryRun) {
+  const Shrunk small = shrink({.ranks = 16}, [](Rank& self) {
+    std::string name = std::to_string(getpid());
+    for (char& digit : name) digit = static_cast<char>(digit - '0' + 'a');
+    if (self.rank() == 2) throw std::runtime_error("cannot open " + name);
+  });
+  EXPECT_EQ(small.ranks, 3);
 }
 
 TEST(Shrink, WhatFaultsCausedMustPassWithoutThem) {

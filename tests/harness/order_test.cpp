@@ -17,8 +17,8 @@ Program crossing(bool lingers) {
 
 TEST(GroupOrder, IsAnErrorThoughTheRunWentThrough) {
   for (const bool lingers : {false, true})
-    EXPECT_TRUE(
-        contains(expect_only({.ranks = 4}, crossing(lingers), "group_order", {1}), "error["));
+    EXPECT_TRUE(contains(expect_only({.ranks = 4}, crossing(lingers), "group_order", {1}),
+                         "error[group_order]"));
 }
 
 TEST(GroupOrder, IsNotAnOrderThatAllRanksCouldKeep) {

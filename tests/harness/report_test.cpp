@@ -69,6 +69,7 @@ TEST(Report, UsersTextStaysText) {
   });
   const std::string text = report.to_text();
 
+  EXPECT_TRUE(contains(text, "\n    passed: forged\n"));
   EXPECT_EQ(text.find('\x1b'), std::string::npos);
   EXPECT_EQ(text.find("\npassed"), std::string::npos) << text;
   EXPECT_EQ(json::parse(report.to_json())["outputs"][0]["name"],

@@ -63,7 +63,10 @@ TEST(CameStep, ThatFailsHasChangedNothing) {
 
       EXPECT_THROW(model.train(1, 2), CommError);
       EXPECT_EQ(doubles_of(model.pieces[0]), piece);
-      for (const auto& [name, tensor] : model.came.state())
+      const Came::State after = model.came.state();
+      EXPECT_FALSE(before.empty());
+      EXPECT_EQ(after.size(), before.size());
+      for (const auto& [name, tensor] : after)
         EXPECT_EQ(tensor.to_bytes(), before.at(name).to_bytes()) << name;
     });
   }

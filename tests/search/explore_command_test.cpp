@@ -151,6 +151,7 @@ steps:
 )",
                                   "300");
   const json again = json::parse(explore(text, {"--seeds", "300", "--no-shrink", "--json"}).out);
+  EXPECT_GT(again["search"]["failures"], 0) << text;
   EXPECT_LT(again["search"]["failures"], 30) << text;
 }
 
@@ -234,8 +235,9 @@ TEST_F(ExploreCommand, PrintsTheSummaryTheReportAndACommandThatReplaysIt) {
 
 TEST_F(ExploreCommand, PrintsTheSameForAnyNumberOfJobs) {
   const std::string scenario = "ranks: 5\nsteps: [barrier, barrier]\nfaults: [random: {count: 2}]";
-  EXPECT_EQ(explore(scenario, {"--seeds", "24", "--jobs", "1"}).out,
-            explore(scenario, {"--seeds", "24", "--jobs", "5"}).out);
+  const std::string alone = explore(scenario, {"--seeds", "24", "--jobs", "1"}).out;
+  EXPECT_TRUE(contains(alone, "shrunk to "));
+  EXPECT_EQ(explore(scenario, {"--seeds", "24", "--jobs", "5"}).out, alone);
 }
 
 TEST_F(ExploreCommand, WritesNothingForASearchThatPasses) {

@@ -227,7 +227,7 @@ TEST(Explore, RefusesBadOptionsBeforeItRuns) {
   EXPECT_ERROR(explore({}, idle, {.jobs = -1}), UsageError, "jobs, got -1");
   EXPECT_ERROR(explore({}, idle, {.patience = 0s}), UsageError, "a patience above zero");
   EXPECT_ERROR(explore({}, idle, {.record = "/no/such/folder/x"}), UsageError, "cannot write it");
-  EXPECT_ERROR(explore({.ranks = 0}, idle), UsageError, "ranks");
+  EXPECT_ERROR(explore({.ranks = 0}, idle), UsageError, "expected ranks to be from 1");
   EXPECT_ERROR(explore({.backend = Backend::tcp}, idle), UsageError, "needs the emulator");
   EXPECT_ERROR(explore({}, {}), UsageError, "expected a program");
   EXPECT_TRUE(has_only(run({.ranks = 1}, [&](Rank&) { explore({}, idle); }), "usage", {0}));

@@ -6,12 +6,23 @@
 #include <set>
 
 #include "core/support/text.hpp"
+#include "harness/report/fold.hpp"
 #include "harness/report/site_lines.hpp"
 
 namespace ranksim::harness {
 namespace {
 
 using namespace detail;
+
+/// A user's text, with its later lines indented, so that none can pass for a line of the report.
+std::string indented(std::string_view text, std::string_view indent) {
+  std::string result;
+  for (const char letter : printable(text.substr(0, text.find_last_not_of('\n') + 1))) {
+    result += letter;
+    if (letter == '\n') result += indent;
+  }
+  return result;
+}
 
 class FindingWriter {
  public:
@@ -48,14 +59,11 @@ class FindingWriter {
 
  private:
   void write_message() {
-    const bool is_error = finding_.severity == Severity::error;
     const std::string message = indented(finding_.message, "    ");
     const std::size_t end_of_cause = std::min(message.find('\n'), message.size());
-    text_ = fmt::format(
-        "{}: {}{}\n",
-        paint_(is_error ? Ink::error : Ink::warning,
-               fmt::format("{}[{}]", is_error ? "error" : "warning", finding_.kind)),
-        paint_(Ink::strong, message.substr(0, end_of_cause)), message.substr(end_of_cause));
+    text_ = fmt::format("{}: {}{}\n", format_kind(finding_, paint_),
+                        paint_(Ink::strong, message.substr(0, end_of_cause)),
+                        message.substr(end_of_cause));
   }
 
   void write_field(std::string_view name, std::string_view value) {
@@ -70,8 +78,7 @@ class FindingWriter {
   void write_faults() {
     constexpr std::size_t shown_max = 3;
     const std::vector<Fault>& faults = finding_.faults;
-    for (const Fault& fault : std::span(faults).first(std::min(faults.size(), shown_max)))
-      write_field("fault", fault.to_string());
+    for (const Fault& fault : first_few(faults, shown_max)) write_field("fault", fault.to_string());
     if (faults.size() > shown_max)
       text_ += fmt::format("    and {} more\n", faults.size() - shown_max);
   }
@@ -104,13 +111,10 @@ class FindingWriter {
 
 }  // namespace
 
-std::string indented(std::string_view text, std::string_view indent) {
-  std::string result;
-  for (const char letter : printable(text.substr(0, text.find_last_not_of('\n') + 1))) {
-    result += letter;
-    if (letter == '\n') result += indent;
-  }
-  return result;
+std::string format_kind(const Finding& finding, Painter paint) {
+  const bool is_error = finding.severity == Severity::error;
+  return paint(is_error ? Ink::error : Ink::warning,
+               fmt::format("{}[{}]", is_error ? "error" : "warning", finding.kind));
 }
 
 std::string format_finding(const Finding& finding, Painter paint, const Sources& sources) {

@@ -11,7 +11,7 @@ namespace ranksim::harness {
 /// try. Ranks in the same state fold into ranges, so its length does not depend on their number.
 std::string format_finding(const Finding& finding, Painter paint, const Sources& sources = {});
 
-/// A user's text, with its later lines indented, so that none can pass for a line of the report.
-std::string indented(std::string_view text, std::string_view indent);
+/// "error[deadlock]".
+std::string format_kind(const Finding& finding, Painter paint);
 
 }  // namespace ranksim::harness

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
+#include <span>
 #include <vector>
 
 namespace ranksim::harness {
@@ -24,6 +26,12 @@ std::vector<Fold<Item>> fold_ranks(const std::vector<Item>& items, KeyOf key_of)
     if (ranks.empty() || ranks.back() != item.rank) ranks.push_back(item.rank);
   }
   return folds;
+}
+
+/// Those that a list of at most `count_max` shows.
+template <class Item>
+std::span<const Item> first_few(const std::vector<Item>& items, std::size_t count_max) {
+  return {items.data(), std::min(items.size(), count_max)};
 }
 
 }  // namespace ranksim::harness

@@ -1,7 +1,7 @@
 #include "harness/report/report.hpp"
 
 #include <algorithm>
-#include <ranges>
+#include <iterator>
 
 #include "core/support/reject.hpp"
 #include "core/support/text.hpp"
@@ -33,9 +33,10 @@ bool Report::as_expected() const {
 
 const Output& Report::output(int rank, std::string_view name) const {
   const auto of_rank = std::ranges::equal_range(outputs, rank, {}, &Output::rank);
-  for (const Output& candidate : std::views::reverse(of_rank)) {
-    if (candidate.name == name) return candidate;
-  }
+  const auto none = std::reverse_iterator(of_rank.begin());
+  const auto last =
+      std::ranges::find(std::reverse_iterator(of_rank.end()), none, name, &Output::name);
+  if (last != none) return *last;
   detail::reject({}, "output: rank {} made no output named {}", rank, detail::quote(name));
 }
 

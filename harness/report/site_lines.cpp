@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <span>
 #include <tuple>
 
 #include "harness/report/fold.hpp"
@@ -19,7 +18,7 @@ SiteLines fold_sites(const std::vector<FindingSite>& sites, std::size_t lines_ma
     folds =
         fold_ranks(sites, [](const FindingSite& site) { return std::tie(site.file, site.line); });
   SiteLines folded;
-  for (const auto& [site, ranks] : std::span(folds).first(std::min(folds.size(), lines_max))) {
+  for (const auto& [site, ranks] : first_few(folds, lines_max)) {
     const auto differs = [&, first = site](const FindingSite& other) {
       return other.line == first->line && other.file == first->file && other.note != first->note;
     };

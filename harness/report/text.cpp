@@ -1,10 +1,9 @@
 #include "harness/report/text.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
-#include <numeric>
 #include <set>
 #include <tuple>
 
@@ -12,6 +11,7 @@
 #include "core/support/text.hpp"
 #include "harness/report/finding_text.hpp"
 #include "harness/report/fold.hpp"
+#include "harness/state/rank_sets.hpp"
 #include "harness/state/settings.hpp"
 
 namespace ranksim {
@@ -27,34 +27,29 @@ std::string format_outputs(const std::vector<Output>& outputs) {
     return std::tie(output.name, output.dtype, output.shape, output.bytes);
   });
   std::string text;
-  for (const auto& [output, ranks] : std::span(folds).first(std::min(folds.size(), lines_max))) {
+  for (const auto& [output, ranks] : first_few(folds, lines_max)) {
     text += fmt::format("output {} on {}: {} {} = {}\n", quote(output->name), format_ranks(ranks),
                         name_of(output->dtype), format_list(output->shape),
                         format_values(output->bytes, output->dtype));
   }
-  if (folds.size() > lines_max)
-    text +=
-        fmt::format("and {} more outputs, which the JSON report lists\n", folds.size() - lines_max);
-  return text;
+  return text + format_rest(folds.size(), lines_max, "outputs");
 }
 
 std::string format_gpu_peaks(const std::vector<std::int64_t>& peaks) {
   constexpr std::size_t shown_max = 4;
-  std::vector<int> ranks(peaks.size());
-  std::iota(ranks.begin(), ranks.end(), 0);
-  const auto peak_of = [&](int rank) { return peaks[static_cast<std::size_t>(rank)]; };
-  std::ranges::stable_sort(ranks, std::greater{}, peak_of);
+  std::multimap<std::int64_t, int, std::greater<>> highest;
+  for (std::size_t rank = 0; rank < peaks.size(); ++rank)
+    highest.emplace(peaks[rank], static_cast<int>(rank));
   std::vector<std::pair<std::string, std::vector<int>>> folds;
-  for (const int rank : ranks) {
-    const std::string size = format_bytes(static_cast<double>(peak_of(rank)));
+  for (const auto& [peak, rank] : highest) {
+    const std::string size = format_bytes(static_cast<double>(peak));
     if (folds.empty() || folds.back().first != size) folds.emplace_back().first = size;
     folds.back().second.push_back(rank);
   }
   std::string text;
-  for (auto& [size, alike] : std::span(folds).first(std::min(folds.size(), shown_max))) {
-    std::ranges::sort(alike);
+  for (const auto& [size, alike] : first_few(folds, shown_max)) {
     text += fmt::format("{} {} on {}", text.empty() ? "peak GPU memory:" : ";", size,
-                        format_ranks(alike));
+                        format_ranks(sorted_set(alike)));
   }
   if (folds.size() > shown_max) text += "; less on the others, which the JSON report lists";
   return text.empty() ? text : text + "\n";
@@ -73,15 +68,19 @@ std::string format_verdict(const Report& report) {
 
 }  // namespace
 
+std::string format_rest(std::size_t count, std::size_t shown_max, std::string_view things) {
+  if (count <= shown_max) return {};
+  return fmt::format("and {} more {}, which the JSON report lists\n", count - shown_max, things);
+}
+
 std::string format_values(std::span<const std::byte> bytes, DType dtype) {
   constexpr std::size_t shown_max = 8;
   const auto width = static_cast<std::size_t>(size_of(dtype));
   const std::size_t count = bytes.size() / width;
-  std::string text;
-  for (std::size_t index = 0; index < std::min(count, shown_max); ++index) {
-    text += (index == 0 ? "" : ", ") + format_scalar(to_scalar(&bytes[index * width], dtype));
-  }
-  return fmt::format("[{}{}]", text, count > shown_max ? ", ..." : "");
+  std::vector<std::string> values;
+  for (std::size_t index = 0; index < std::min(count, shown_max); ++index)
+    values.push_back(format_scalar(to_scalar(&bytes[index * width], dtype)));
+  return fmt::format("[{}{}]", fmt::join(values, ", "), count > shown_max ? ", ..." : "");
 }
 
 std::string format_history(const Report& report, Painter paint) {
@@ -117,13 +116,11 @@ std::string format_summary(const Report& report, Painter paint) {
       count_of(report.ranks, "rank"));
   const std::string time = format_duration(report.virtual_time);
   if (report.backend != Backend::emulator) {
-    std::string unchecked;
-    for (const std::string& kind : report.unchecked)
-      unchecked +=
-          (unchecked.empty() ? "not checked, since that takes the emulator: " : ", ") + kind;
-    return fmt::format("{}{}{} on {}, seed {}, {}, {} events\n", unchecked,
-                       unchecked.empty() ? "" : "\n", start, name_of(report.backend), report.seed,
-                       time, report.events);
+    std::string line = fmt::format("{} on {}, seed {}, {}, {} events\n", start,
+                                   name_of(report.backend), report.seed, time, report.events);
+    if (report.unchecked.empty()) return line;
+    return fmt::format("not checked, since that takes the emulator: {}\n{}",
+                       fmt::join(report.unchecked, ", "), line);
   }
   return fmt::format("{} on the emulator, seed {}, {} of virtual time, {} events, digest {}\n",
                      start, report.seed, time, report.events, report.digest);
@@ -141,11 +138,9 @@ std::string Report::to_text(const TextOptions& options) const {
   constexpr std::size_t findings_max = 5;
   const harness::Painter paint{options.color};
   std::string text = harness::format_outputs(outputs) + harness::format_history(*this, paint);
-  for (const Finding& finding : std::span(findings).first(std::min(findings.size(), findings_max)))
+  for (const Finding& finding : harness::first_few(findings, findings_max))
     text += harness::format_finding(finding, paint, options.sources);
-  if (findings.size() > findings_max)
-    text += fmt::format("and {} more findings, which the JSON report lists\n",
-                        findings.size() - findings_max);
+  text += harness::format_rest(findings.size(), findings_max, "findings");
   text += harness::format_gpu_peaks(gpu_peak_bytes) + harness::format_summary(*this, paint);
   if (!options.replay_command.empty() && !(findings.empty() && as_expected()))
     text += fmt::format("{} {}\n", paint(harness::Ink::strong, harness::replay_label(*this)),

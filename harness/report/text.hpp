@@ -7,6 +7,9 @@
 
 namespace ranksim::harness {
 
+/// The line that ends a list which was cut short, if it was.
+std::string format_rest(std::size_t count, std::size_t shown_max, std::string_view things);
+
 /// "[1, 2, ...]".
 std::string format_values(std::span<const std::byte> bytes, DType dtype);
 

@@ -123,10 +123,6 @@ std::uint64_t CandidateTester::count_failures(const Case& candidate, std::uint64
   return seeds - passes;
 }
 
-bool CandidateTester::passes_without_faults(const Case& candidate) {
-  return count_failures(without_faults(candidate), 1) == 0;
-}
-
 bool CandidateTester::stays_rare(const Case& candidate) {
   std::uint64_t runs = 0;
   std::uint64_t failures = 0;
@@ -172,7 +168,7 @@ bool CandidateTester::adopts_within(Case candidate, std::uint64_t seeds) {
   if (is_edit && needs_a_control() &&
       without_aside(failure->program_text) != without_aside(outcome_.program_text))
     return false;
-  if (must_pass_without_faults_ && !passes_without_faults(candidate)) return false;
+  if (must_pass_without_faults_ && count_failures(without_faults(candidate), 1) > 0) return false;
   if (failures_max_ && !stays_rare(candidate)) return false;
   best_ = std::move(candidate);
   outcome_ = *std::move(failure);
@@ -241,7 +237,7 @@ bool CandidateTester::study() {
       passed_when_gauged_ = false;
       gauge();
     } else {
-      must_pass_without_faults_ = passes_without_faults(best_);
+      must_pass_without_faults_ = count_failures(without_faults(best_), 1) == 0;
     }
   }
   if (best_.faults.empty() && passed_when_gauged_ && target_.kind != "nondeterminism")

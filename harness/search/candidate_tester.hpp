@@ -46,7 +46,6 @@ class CandidateTester {
                  const std::function<bool(Outcome)>& take);
   std::optional<Outcome> find_failure(const Case& candidate, std::uint64_t seeds);
   std::uint64_t count_failures(const Case& candidate, std::uint64_t seeds);
-  bool passes_without_faults(const Case& candidate);
   void measure_rarity();
   bool stays_rare(const Case& candidate);
   bool adopts_within(Case candidate, std::uint64_t seeds);

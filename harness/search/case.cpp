@@ -1,9 +1,7 @@
 #include "harness/search/case.hpp"
 
-#include <algorithm>
-
 #include "core/support/hash.hpp"
-#include "harness/checks/check.hpp"
+#include "harness/state/rank_sets.hpp"
 #include "harness/state/settings.hpp"
 
 namespace ranksim::harness {
@@ -56,10 +54,9 @@ std::uint64_t Case::hash() const {
   return hash;
 }
 
-bool make_run_twice(Options& options) {
-  if (std::ranges::count(options.checks.drop, "nondeterminism") > 0) return false;
-  if (!is_added("nondeterminism", options)) options.checks.add.emplace_back("nondeterminism");
-  return true;
+void make_run_twice(Options& options) {
+  if (!is_dropped("nondeterminism", options) && !is_added("nondeterminism", options))
+    options.checks.add.emplace_back("nondeterminism");
 }
 
 }  // namespace ranksim::harness

@@ -67,7 +67,7 @@ struct Case {
   bool runs_twice = false;
 };
 
-/// Adds the check `nondeterminism`, unless the options drop it. False if they do.
-bool make_run_twice(Options& options);
+/// Adds the check `nondeterminism`, unless the options drop it.
+void make_run_twice(Options& options);
 
 }  // namespace ranksim::harness

@@ -1,14 +1,16 @@
 #include "harness/search/search.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <ranksim/errors.hpp>
 
 #include "core/model/options.hpp"
 #include "core/support/reject.hpp"
 #include "core/support/text.hpp"
-#include "harness/checks/table.hpp"
 #include "harness/recording/whole_file.hpp"
 #include "harness/report/report.hpp"
+#include "harness/sandbox/sandbox.hpp"
 #include "harness/search/fair_run.hpp"
 #include "harness/search/shrinker.hpp"
 #include "harness/search/status_line.hpp"

@@ -12,7 +12,7 @@
 namespace ranksim::harness {
 namespace {
 
-/// Offers smaller and smaller cases to the examiner, until a whole round of them has been refused.
+/// Offers smaller and smaller cases to the tester, until a whole round of them has been refused.
 class Shrinker {
  public:
   explicit Shrinker(CandidateTester& tester) : tester_(tester) {}

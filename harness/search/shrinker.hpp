@@ -2,7 +2,6 @@
 
 #include <ranksim/search.hpp>
 
-#include "harness/sandbox/sandbox.hpp"
 #include "harness/search/case.hpp"
 
 namespace ranksim::harness {

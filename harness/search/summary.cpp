@@ -1,10 +1,10 @@
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "core/support/text.hpp"
+#include "harness/report/finding_text.hpp"
+#include "harness/report/fold.hpp"
 #include "harness/report/report.hpp"
-#include "harness/report/terminal.hpp"
+#include "harness/report/text.hpp"
 #include "harness/search/search.hpp"
 #include "posix/interruption.hpp"
 
@@ -22,22 +22,17 @@ std::string count(std::uint64_t number, std::string_view noun) {
 std::string format_causes(const std::vector<Cause>& causes, Painter paint) {
   constexpr std::size_t shown_max = 10;
   std::string text;
-  for (const Cause& cause : std::span(causes).first(std::min(causes.size(), shown_max))) {
+  for (const Cause& cause : harness::first_few(causes, shown_max)) {
     const Finding& finding = cause.finding;
     const FindingSite* const site = harness::main_site_of(finding);
-    const bool is_error = finding.severity == Severity::error;
     text += fmt::format(
         "{:>7} {}{}{}, first on seed {}\n        {}\n", cause.runs,
-        paint(is_error ? Ink::error : Ink::warning,
-              fmt::format("{}[{}]", is_error ? "error" : "warning", finding.kind)),
+        harness::format_kind(finding, paint),
         site == nullptr ? "" : printable(fmt::format(" at {}:{}", site->file, site->line)),
         cause.expected ? ", as expected" : "", cause.seed,
         printable(shorten(first_line(finding.message), 160)));
   }
-  if (causes.size() > shown_max)
-    text +=
-        fmt::format("and {} more causes, which the JSON report lists\n", causes.size() - shown_max);
-  return text;
+  return text + harness::format_rest(causes.size(), shown_max, "causes");
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <utility>
+
 #include "core/model/remark.hpp"
 #include "core/support/text.hpp"
 #include "harness/checks/table.hpp"
@@ -15,10 +17,8 @@ class AccidentCheck final : public Check {
   EventKinds interests() const override { return event_kinds<detail::RankLost>(); }
 
   void observe(const Moment& moment) override {
-    const auto* lost = moment.event.as<detail::RankLost>();
-    if (lost == nullptr) return;
     const JobState& job = moment.job;
-    const std::string& accident = job.faults()[lost->fault].accident;
+    const std::string& accident = job.faults()[moment.event.as<detail::RankLost>()->fault].accident;
     if (accident.empty()) return;
 
     const int rank = moment.event.rank;
@@ -28,10 +28,10 @@ class AccidentCheck final : public Check {
                    .help = help_for(job.options())},
                   Verdict::Role::cause_of_stall,
                   moment.order};
-    } else if (accident != first_accident_ && ++others_ == 1) {
+      first_accident_ = accident;
+    } else if (accident != first_accident_ && !std::exchange(has_told_another_, true)) {
       verdict_->finding.message += fmt::format("\nthen that of rank {} {}", rank, accident);
     }
-    if (first_accident_.empty()) first_accident_ = accident;
     verdict_->finding.culprits.push_back(rank);
     verdict_->finding.sites.push_back(last_seen(rank, job));
   }
@@ -97,7 +97,7 @@ class AccidentCheck final : public Check {
 
   std::optional<Verdict> verdict_;
   std::string first_accident_;
-  int others_ = 0;
+  bool has_told_another_ = false;
   /// For each rank that is a process: where it was cut short, if it was.
   std::map<int, std::optional<Site>> endings_;
   std::uint64_t first_cut_ = UINT64_MAX;

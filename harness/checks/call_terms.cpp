@@ -2,7 +2,8 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
+#include <array>
+#include <utility>
 
 #include "core/support/text.hpp"
 

@@ -44,19 +44,16 @@ class Check {
   virtual ~Check() = default;
   /// It observes only these.
   virtual EventKinds interests() const { return EventKinds().set(); }
-  virtual void observe(const Moment& moment) = 0;
+  virtual void observe(const Moment&) {}
   /// `order` is the index of the next event.
   virtual void hear(const detail::Remark&, std::uint64_t /*order*/, const JobState&) {}
   /// For each pairing that is still open, just before `conclude`.
   virtual void close(Pairing&, const JobState&) {}
-  virtual void conclude(const JobState& job, std::vector<Verdict>& verdicts) = 0;
+  virtual void conclude(const JobState&, std::vector<Verdict>&) {}
   /// The job's state is about to forget the group.
   virtual void forget(GroupId) {}
   /// Adds what it knows of the time before the first error to that error's message.
   virtual void add_evidence(Verdict&) const {}
 };
-
-/// Whether the program expects the call's inputs to overflow now and then, as under a GradScaler.
-bool may_overflow(const detail::Call& call);
 
 }  // namespace ranksim::harness

@@ -42,8 +42,6 @@ class DifferentLinesCheck final : public Check {
     note(moment, *issued, lines);
   }
 
-  void conclude(const JobState&, std::vector<Verdict>&) override {}
-
   void add_evidence(Verdict& error) const override {
     if (!is_out_of_step(error.finding)) return;
     const Slip* best = nullptr;

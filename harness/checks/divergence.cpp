@@ -21,7 +21,6 @@ class DivergenceCheck final : public Check {
 
   void observe(const Moment& moment) override {
     const auto* offered = moment.event.as<ReplicaOffered>();
-    if (offered == nullptr) return;
     const int rank = moment.event.rank;
     const Series series(offered->group, offered->label);
     const std::pair key(series, offers_made_[series][rank]++);
@@ -125,12 +124,12 @@ class DivergenceCheck final : public Check {
     std::vector<std::vector<int>> sides;
     sides.reserve(comparison.holders_by_hash.size());
     for (auto& [hash, holders] : comparison.holders_by_hash) sides.push_back(std::move(holders));
-    std::ranges::sort(comparison.samples, {}, &Output::rank);
+    const auto& [lower, higher] =
+        std::ranges::minmax(comparison.samples[0], comparison.samples[1], {}, &Output::rank);
     const std::string subject = comparison.label.empty() ? "a tensor" : quote(comparison.label);
     first_ = {.finding = {.kind = "divergence",
-                          .message = fmt::format(
-                              "{} should be the same across {}, but {}", subject, group_name,
-                              first_difference(comparison.samples[0], comparison.samples[1])),
+                          .message = fmt::format("{} should be the same across {}, but {}", subject,
+                                                 group_name, first_difference(lower, higher)),
                           .culprits = outvoted(sides),
                           .sites = std::move(comparison.sites)},
               .order = comparison.first_differed};
@@ -143,7 +142,7 @@ class DivergenceCheck final : public Check {
     if (!comparison.is_of_hashes) return;
     first_->finding.message =
         fmt::format("{} should be the same on its replicas, but differs between ranks {} and {}",
-                    comparison.label, comparison.samples[0].rank, comparison.samples[1].rank);
+                    comparison.label, lower.rank, higher.rank);
     first_->finding.help = "reduce the gradient over its replicas before the step";
   }
 

@@ -15,7 +15,6 @@ class ExtentMap {
  public:
   Value& at(const detail::Extent& extent, Tag tag) { return values_[key_of(extent, tag)]; }
   void erase(const detail::Extent& extent, Tag tag) { values_.erase(key_of(extent, tag)); }
-  bool empty() const { return values_.empty(); }
 
   /// `visit(tag, value)` must not add or erase any.
   template <class Visit>

@@ -95,7 +95,7 @@ class GroupOrderCheck final : public Check {
     if (std::ranges::none_of(cycle, is_elsewhere)) return;
     std::ranges::reverse(cycle);
     verdict_ = describe(cycle, job);
-    calls_.clear();
+    calls_ = {};
   }
 
   /// Some ranks have issued each of the cycle before the next.

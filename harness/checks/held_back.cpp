@@ -1,10 +1,10 @@
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <map>
 
 #include "core/support/text.hpp"
 #include "harness/checks/table.hpp"
+#include "harness/state/event_text.hpp"
 
 namespace ranksim::harness {
 namespace {
@@ -20,30 +20,23 @@ class HeldBackCheck final : public Check {
   void observe(const Moment& moment) override {
     const Event& event = moment.event;
     const auto* held = event.as<HeldBack>();
-    if (held == nullptr) return;
     Lag& lag = lags_.try_emplace({event.rank, held->packets_to}, Lag{event.time - held->duration})
                    .first->second;
     lag.total += held->duration;
   }
 
-  void conclude(const JobState&, std::vector<Verdict>&) override {}
-
   void add_evidence(Verdict& error) const override {
-    constexpr std::size_t shown_max = 2;
     if (lags_.empty() || !error.finding.faults.empty()) return;
-    std::vector<std::pair<Runner, Lag>> longest(lags_.begin(), lags_.end());
-    std::ranges::stable_sort(longest, std::greater{},
-                             [](const auto& each) { return each.second.total; });
-    std::string& message = error.finding.message;
-    message += "\nthis seed's schedule held back ";
-    for (std::size_t index = 0; index < std::min(longest.size(), shown_max); ++index) {
-      const auto& [runner, lag] = longest[index];
-      message +=
-          fmt::format("{}{} for {} in all from {} on", index == 0 ? "" : ", and ", name_of(runner),
-                      format_duration(lag.total), format_duration(lag.since));
+    std::multimap<Duration, std::string, std::greater<>> longest;
+    for (const auto& [runner, lag] : lags_) {
+      longest.emplace(lag.total,
+                      fmt::format("{} for {} in all from {} on", name_of(runner),
+                                  format_duration(lag.total), format_duration(lag.since)));
     }
-    if (longest.size() > shown_max)
-      message += fmt::format(", and {} more", longest.size() - shown_max);
+    std::string& message = error.finding.message;
+    message += "\nthis seed's schedule held back " + longest.begin()->second;
+    if (longest.size() > 1) message += ", and " + std::next(longest.begin())->second;
+    if (longest.size() > 2) message += fmt::format(", and {} more", longest.size() - 2);
   }
 
  private:
@@ -56,11 +49,9 @@ class HeldBackCheck final : public Check {
   };
 
   static std::string name_of(const Runner& runner) {
-    const auto name = [](int rank) {
-      return rank == no_rank ? "the launcher" : fmt::format("rank {}", rank);
-    };
-    if (!runner.second) return name(runner.first);
-    return fmt::format("packets from {} to {}", name(runner.first), name(*runner.second));
+    if (!runner.second) return process_name(runner.first);
+    return fmt::format("packets from {} to {}", process_name(runner.first),
+                       process_name(*runner.second));
   }
 
   std::map<Runner, Lag> lags_;

@@ -71,8 +71,7 @@ class LimitCheck final : public Check {
   void observe(const Moment& moment) override {
     const auto* stopped = moment.event.as<RunStopped>();
     const JobState& job = moment.job;
-    if (stopped == nullptr || !is_at_a_limit(*stopped, job)) return;
-    const std::string budget = describe_budget(stopped->reason, moment);
+    if (!is_at_a_limit(*stopped, job)) return;
     const WaitGraph wait_graph = WaitGraph::of(job, moment.event.time);
     if (stopped->reason == RunStopped::Reason::spinning) {
       verdict_ = {.finding = describe_spin(stopped->spinner, wait_graph, job),
@@ -92,7 +91,8 @@ class LimitCheck final : public Check {
     if (unfinished.empty()) unfinished = wait_graph.all_in(WaitGraph::State::lost);
     if (finding.culprits.empty()) finding.culprits = unfinished;
     finding.victims = without(unfinished, finding.culprits);
-    finding.message = fmt::format("{} had not ended after {}{}", format_ranks(unfinished), budget,
+    finding.message = fmt::format("{} had not ended after {}{}", format_ranks(unfinished),
+                                  describe_budget(stopped->reason, moment),
                                   describe_polling(finding.culprits, job.keys()));
     if (stopped->reason == RunStopped::Reason::interrupted)
       finding.help = "with a shorter timeout, a hang ends by itself and is diagnosed";

@@ -97,8 +97,6 @@ const Loan* Loans::compare_around(CallNumber number) {
   return written;
 }
 
-void Loans::drop_checksums() { unsummed_.merge(summed_); }
-
 void Loans::give_up_through(CallNumber number) {
   given_up_through_ = number;
   drop_checksums();

@@ -41,7 +41,7 @@ class Loans {
   void take_missing_checksums();
   /// Uses up the checksums of all memory that the call has a part of.
   const Loan* compare_around(detail::CallNumber number);
-  void drop_checksums();
+  void drop_checksums() { unsummed_.merge(summed_); }
   /// The program may have freed what these calls have, so it must not be read any more.
   void give_up_through(detail::CallNumber number);
 

@@ -1,6 +1,5 @@
 #include "harness/checks/serial_run.hpp"
 
-#include <algorithm>
 #include <unordered_map>
 
 #include "harness/diagnosis/digraph.hpp"
@@ -62,13 +61,6 @@ void SerialRun::drop(GroupId group) {
     ready_.push_back(meeting);
   }
   finish_those_ready();
-}
-
-void SerialRun::clear() {
-  meetings_.clear();
-  open_by_group_.clear();
-  queues_.clear();
-  backlog_ = 0;
 }
 
 // A rank waits for the meetings that it has begun, and a meeting for the ranks that have not.

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "harness/checks/check.hpp"
 #include "harness/state/moment.hpp"
 
 namespace ranksim::harness {
@@ -35,7 +34,6 @@ class SerialRun {
   void issue(const Moment& moment, const detail::CallIssued& issued);
   /// Takes its calls out of everyone's way.
   void drop(GroupId group);
-  void clear();
 
   std::size_t backlog() const { return backlog_; }
   bool has_calls_on(GroupId group) const { return open_by_group_.contains(group); }

@@ -15,7 +15,6 @@ using namespace detail;
 class SharedGpuCheck final : public Check {
  public:
   EventKinds interests() const override { return {}; }
-  void observe(const Moment&) override {}
 
   void hear(const Remark& remark, std::uint64_t order, const JobState& job) override {
     uses_gpus_ |= remark.as<GpuUsed>() != nullptr;

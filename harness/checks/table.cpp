@@ -1,5 +1,6 @@
 #include "harness/checks/table.hpp"
 
+#include <algorithm>
 #include <ranksim/run.hpp>
 
 #include "core/support/assert.hpp"

@@ -1,6 +1,5 @@
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <map>
 
 #include "core/support/assert.hpp"
@@ -39,9 +38,7 @@ class UnmatchedCollectiveCheck final : public Check {
       if (latest.has_failed) continue;
       std::vector<int> came;
       std::vector<int> absent;
-      std::vector<int> members = job.members(group).expand();
-      std::ranges::sort(members);
-      for (const int member : members) {
+      for (const int member : sorted_set(job.members(group).expand())) {
         const Membership* const membership = job.membership(member, group);
         const std::int64_t issued = membership == nullptr ? 0 : membership->collectives.issued;
         RANKSIM_ASSERT(issued <= latest.call.sequence);

@@ -12,6 +12,8 @@
 namespace ranksim::harness {
 namespace {
 
+bool is_error(const Verdict& verdict) { return verdict.finding.severity == Severity::error; }
+
 /// A mismatch can lead to any kind of stall. A rank's own error only does by ending that rank.
 bool explains(const Verdict& cause, const Verdict& verdict) {
   const Finding& stall = verdict.finding;
@@ -84,11 +86,22 @@ void promote_stale_key(std::vector<Verdict>& verdicts) {
   }
 }
 
+/// A program may look for those values and skip the step. Once one is in its result, the first
+/// warning of where it came from is an error.
+void promote_spoiler(std::vector<Verdict>& verdicts, const SpoiltOutput& output) {
+  // A run that fails anyway keeps its first error.
+  if (std::ranges::any_of(verdicts, is_error)) return;
+  const auto spoiler = std::ranges::find(verdicts, true, &Verdict::spoils_values);
+  if (spoiler == verdicts.end() || spoiler->order > output.order) return;
+  spoiler->finding.severity = Severity::error;
+  append_as_effect(spoiler->finding, fmt::format("the output {} of rank {} was not finite",
+                                                 detail::quote(output.name), output.rank));
+}
+
 void merge_consequences(std::vector<Verdict>& verdicts) {
-  std::ranges::stable_sort(verdicts, {}, &Verdict::order);
   const bool is_any_out_of_step = std::ranges::any_of(verdicts, [](const Verdict& verdict) {
     return is_out_of_step(verdict.finding) ||
-           (verdict.finding.kind == "pairing" && verdict.finding.severity == Severity::error);
+           (verdict.finding.kind == "pairing" && is_error(verdict));
   });
   std::vector<Verdict> kept;
   // For a kind, the first of those that it follows from.
@@ -101,7 +114,7 @@ void merge_consequences(std::vector<Verdict>& verdicts) {
       for (const std::string_view effect : verdict.consequences)
         causes.try_emplace(effect, kept.size());
       kept.push_back(std::move(verdict));
-    } else if (verdict.finding.severity == Severity::error) {
+    } else if (is_error(verdict)) {
       absorb(kept[cause->second].finding, std::move(verdict.finding));
     }
   }
@@ -110,28 +123,16 @@ void merge_consequences(std::vector<Verdict>& verdicts) {
 
 }  // namespace
 
-void promote_spoilers(std::vector<Verdict>& verdicts, const SpoiltOutput& output) {
-  // A run that fails anyway keeps its first error.
-  bool is_told = std::ranges::any_of(
-      verdicts, [](const Verdict& verdict) { return verdict.finding.severity == Severity::error; });
-  std::ranges::stable_sort(verdicts, {}, &Verdict::order);
-  for (Verdict& verdict : verdicts) {
-    Finding& finding = verdict.finding;
-    if (!verdict.spoils_values || verdict.order > output.order || std::exchange(is_told, true))
-      continue;
-    finding.severity = Severity::error;
-    append_as_effect(finding, fmt::format("the output {} of rank {} was not finite",
-                                          detail::quote(output.name), output.rank));
-  }
-}
-
 void sort_verdicts(std::vector<Verdict>& verdicts) {
   std::ranges::stable_sort(verdicts, {}, [](const Verdict& verdict) {
     return std::tuple(verdict.finding.severity, verdict.order, verdict.role);
   });
 }
 
-void merge_verdicts(std::vector<Verdict>& verdicts, bool strict) {
+void merge_verdicts(std::vector<Verdict>& verdicts, const std::optional<SpoiltOutput>& output,
+                    bool strict) {
+  std::ranges::stable_sort(verdicts, {}, &Verdict::order);
+  if (output) promote_spoiler(verdicts, *output);
   merge_consequences(verdicts);
   promote_stale_key(verdicts);
   if (strict) {

@@ -11,14 +11,11 @@ struct SpoiltOutput {
   std::uint64_t order;
 };
 
-/// A program may look for those values and skip the step. Once one is in its result, the first
-/// warning of where it came from is an error.
-void promote_spoilers(std::vector<Verdict>& verdicts, const SpoiltOutput& output);
-
 /// Errors before warnings, and the first cause first.
 void sort_verdicts(std::vector<Verdict>& verdicts);
 
 /// Sorts one attempt's verdicts, and merges those that have one cause. `strict` makes all errors.
-void merge_verdicts(std::vector<Verdict>& verdicts, bool strict);
+void merge_verdicts(std::vector<Verdict>& verdicts, const std::optional<SpoiltOutput>& output,
+                    bool strict);
 
 }  // namespace ranksim::harness

@@ -79,8 +79,10 @@ void ReportBuilder::observe(const Event& event) {
   for (Check* const check : observers_[event.detail.index()]) check->observe(moment);
   if (moment.changes_interests) ask_for_interests();
   if (overall_) overall_->observe(moment);
-  if (const auto* restarted = event.as<JobRestarted>())
-    restarted->is_next_round ? begin_next_round() : restart();
+  if (const auto* restarted = event.as<JobRestarted>()) {
+    keep(restarted->is_next_round ? conclude_attempt() : conclude_failed_attempt());
+    begin_checks();
+  }
   if (const auto* finished = event.as<CallFinished>()) pairings_.leave(event.rank, *finished, job_);
   job_.record(event);
   for (Watcher* const watcher : watchers_) watcher->watch(event, outcome_.report.events, job_);
@@ -147,9 +149,7 @@ std::vector<Verdict> ReportBuilder::conclude_attempt() {
     for (const auto& check : checks_) check->close(*pairing, job_);
   }
   for (const auto& check : checks_) check->conclude(job_, verdicts);
-  if (const auto output = std::exchange(spoilt_output_, std::nullopt))
-    promote_spoilers(verdicts, *output);
-  merge_verdicts(verdicts, options_->strict);
+  merge_verdicts(verdicts, std::exchange(spoilt_output_, std::nullopt), options_->strict);
   if (!outcome_.has_failed_a_check) {
     std::erase_if(verdicts, [&](const Verdict& verdict) {
       // A call that the rank never made shows on others, who may have made theirs before.
@@ -166,7 +166,7 @@ std::vector<Verdict> ReportBuilder::conclude_attempt() {
   return verdicts;
 }
 
-void ReportBuilder::restart() {
+std::vector<Verdict> ReportBuilder::conclude_failed_attempt() {
   spoilt_output_.reset();
   std::vector<Verdict> verdicts = conclude_attempt();
   auto cause = std::ranges::find_if(verdicts, may_end_an_attempt, &Verdict::finding);
@@ -183,14 +183,8 @@ void ReportBuilder::restart() {
            (!finding.faults.empty() || (finding.kind == "exception" && may_have_noticed));
   });
   faults_before_attempt_ = job_.faults().all().size();
-  keep(std::move(verdicts));
   outcome_.report.outputs.clear();
-  begin_checks();
-}
-
-void ReportBuilder::begin_next_round() {
-  keep(conclude_attempt());
-  begin_checks();
+  return verdicts;
 }
 
 void ReportBuilder::keep(std::vector<Verdict> verdicts) {

@@ -28,8 +28,7 @@ class ReportBuilder final : public detail::EventSink {
   void forget_if_done(GroupId group);
   void keep_for_outcome(const detail::Event& event);
   std::vector<Verdict> conclude_attempt();
-  void restart();
-  void begin_next_round();
+  std::vector<Verdict> conclude_failed_attempt();
   /// Leaves out what an earlier attempt has found too.
   void keep(std::vector<Verdict> verdicts);
 

@@ -1,4 +1,3 @@
-#include <ranksim/errors.hpp>
 #include <ranksim/run.hpp>
 
 #include "core/memory/memory_watch.hpp"

@@ -31,15 +31,17 @@ std::string note_of(const Event& event, const JobState& job) {
   }
   if (const auto* served = event.as<StoreServed>())
     return "was served by the store, on the key " + quote(served->key);
-  if (const auto* packet = event.as<PacketArrived>()) {
-    return fmt::format(
-        "received {} from {}", count_of(packet->bytes, "byte"),
-        packet->from == no_rank ? "the launcher" : fmt::format("rank {}", packet->from));
-  }
+  if (const auto* packet = event.as<PacketArrived>())
+    return fmt::format("received {} from {}", count_of(packet->bytes, "byte"),
+                       process_name(packet->from));
   return std::string(event_types.at(event.detail.index()).phrase);
 }
 
 }  // namespace
+
+std::string process_name(int rank) {
+  return rank == no_rank ? "the launcher" : fmt::format("rank {}", rank);
+}
 
 Site site_in(const Event& event) {
   return std::visit(

@@ -4,6 +4,9 @@
 
 namespace ranksim::harness {
 
+/// "rank 3", or "the launcher".
+std::string process_name(int rank);
+
 /// The program's line that the event names, if any. It is valid only for as long as the event is.
 Site site_in(const detail::Event& event);
 

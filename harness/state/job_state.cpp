@@ -9,6 +9,7 @@
 #include "core/support/assert.hpp"
 #include "core/support/hash.hpp"
 #include "core/support/text.hpp"
+#include "harness/state/rank_sets.hpp"
 
 namespace ranksim::harness {
 
@@ -233,8 +234,7 @@ std::string JobState::name_by_members(GroupId group) const {
       continue;
     twins_before += twin->second.members.blocks() == record.members.blocks() ? 1 : 0;
   }
-  std::vector<int> ranks = record.members.expand();
-  std::ranges::sort(ranks);
+  const std::vector<int> ranks = sorted_set(record.members.expand());
   if (twins_before == 0) return "the group of " + format_ranks(ranks);
   return fmt::format("group no. {} of {}", twins_before + 1, format_ranks(ranks));
 }

@@ -11,6 +11,9 @@ struct Moment {
   /// For DataTaken: the largest magnitude among the call's float inputs; NaN if one is. The checks
   /// share the one pass over the data that it takes.
   double largest_input() const;
+  /// For DataTaken: whether the program expects the call's inputs to overflow now and then, as
+  /// under a GradScaler.
+  bool may_overflow() const;
   /// The call that the event issues, unless its group has failed on that rank: then it sends
   /// nothing.
   const detail::CallIssued* live_call() const {

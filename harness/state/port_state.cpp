@@ -8,7 +8,7 @@ using What = detail::PortUsed::What;
 
 namespace {
 
-std::int64_t key_of(int host, int port) { return (std::int64_t{host} * 65536) + port; }
+std::int64_t port_key(int host, int port) { return (std::int64_t{host} * 65536) + port; }
 
 }  // namespace
 
@@ -18,7 +18,7 @@ std::string PortRecord::name() const {
 }
 
 void PortState::record(int rank, const detail::PortUsed& use, Duration time) {
-  const std::int64_t key = key_of(use.host, use.port);
+  const std::int64_t key = port_key(use.host, use.port);
   switch (use.what) {
     case What::listening: {
       PortRecord& port = ports_[key];
@@ -31,7 +31,7 @@ void PortState::record(int rank, const detail::PortUsed& use, Duration time) {
       ++port.connections;
       if (!port.released.empty()) port.connected.insert(rank);
       const auto trouble = troubles_.find(rank);
-      if (trouble != troubles_.end() && key_of(trouble->second.host, trouble->second.port) == key)
+      if (trouble != troubles_.end() && port_key(trouble->second.host, trouble->second.port) == key)
         troubles_.erase(trouble);
       return;
     }
@@ -46,7 +46,7 @@ void PortState::record(int rank, const detail::PortUsed& use, Duration time) {
 }
 
 const PortRecord* PortState::find(int host, int port) const {
-  const auto found = ports_.find(key_of(host, port));
+  const auto found = ports_.find(port_key(host, port));
   return found == ports_.end() ? nullptr : &found->second;
 }
 

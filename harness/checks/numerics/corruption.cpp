@@ -4,7 +4,6 @@
 #include <list>
 
 #include "core/numerics/convert.hpp"
-#include "core/numerics/magnitude.hpp"
 #include "core/support/text.hpp"
 #include "core/tensor/tensor_state.hpp"
 #include "harness/checks/numerics/clean_replay.hpp"
@@ -43,7 +42,8 @@ struct Flip {
 struct Exchange {
   std::map<int, CallCopy> copies;
   std::optional<Flip> flip;
-  std::vector<Result> results;
+  /// By rank.
+  std::map<int, Result> results;
   int delivered = 0;
 };
 
@@ -57,7 +57,7 @@ std::vector<std::byte> bytes_of(const Call& call) {
 /// Keeps only the results that differ from those of a clean replay.
 void find_damage(Exchange& exchange, GroupId group, const JobState& job) {
   replay_cleanly(exchange.copies, group, job);
-  for (Result& result : exchange.results) {
+  for (auto& [rank, result] : exchange.results) {
     const Call& clean_call = exchange.copies.at(result.group_rank).call();
     const std::vector<std::byte> clean = bytes_of(clean_call);
     const auto byte = std::ranges::mismatch(result.bytes, clean).in1 - result.bytes.begin();
@@ -73,8 +73,7 @@ void find_damage(Exchange& exchange, GroupId group, const JobState& job) {
                     got == right ? "with other bits than it should have" : "not " + right);
     result.bytes = {};
   }
-  std::erase_if(exchange.results, [](const Result& result) { return result.damage.empty(); });
-  std::ranges::sort(exchange.results, {}, [](const Result& result) { return result.issuer.rank; });
+  std::erase_if(exchange.results, [](const auto& each) { return each.second.damage.empty(); });
   exchange.copies.clear();
 }
 
@@ -130,8 +129,7 @@ class CorruptionCheck final : public Check {
  private:
   static void keep_result(Exchange& exchange, int rank, int group_rank, const Call& call) {
     if (call.written.empty()) return;
-    Result& result =
-        exchange.results.emplace_back(Result{{rank, call.site}, group_rank, bytes_of(call), {}});
+    Result& result = exchange.results[rank] = {{rank, call.site}, group_rank, bytes_of(call), {}};
     for (const Tensor& tensor : call.written)
       result.outputs.push_back({Access::state(tensor)->storage, Access::state(tensor)->extent()});
   }
@@ -142,9 +140,8 @@ class CorruptionCheck final : public Check {
              output.extent.end <= extent.end;
     };
     const auto mark = [&](Exchange& exchange) {
-      for (Result& result : exchange.results) {
-        if (result.issuer.rank == rank) std::erase_if(result.outputs, is_covered);
-      }
+      if (const auto result = exchange.results.find(rank); result != exchange.results.end())
+        std::erase_if(result->second.outputs, is_covered);
     };
     for (Pairing* const pairing : pairings.open()) mark(pairing->slot<Exchange>(this));
     std::ranges::for_each(damaged_, mark);
@@ -153,7 +150,7 @@ class CorruptionCheck final : public Check {
 
   void drop_discarded() {
     for (Exchange& exchange : damaged_)
-      std::erase_if(exchange.results, [](const Result& result) { return result.outputs.empty(); });
+      std::erase_if(exchange.results, [](const auto& each) { return each.second.outputs.empty(); });
     damaged_.remove_if([](const Exchange& exchange) { return exchange.results.empty(); });
   }
 
@@ -166,15 +163,15 @@ class CorruptionCheck final : public Check {
                                     flip.bit % 8, flip.bit / 8))},
                     .faults = {job.faults()[flip.fault].fault}};
     std::vector<int> reached;
-    for (const Result& result : exchange.results) {
-      reached.push_back(result.issuer.rank);
+    for (const auto& [rank, result] : exchange.results) {
+      reached.push_back(rank);
       finding.sites.push_back(result.issuer.at("got a result whose " + result.damage));
     }
     finding.message = fmt::format(
         "a bit flipped on the way from rank {} to rank {} in {}, and reached the output of {}\n"
         "on rank {}, {}",
         flip.sender.rank, flip.to, flip.call, format_ranks(reached), reached.front(),
-        exchange.results.front().damage);
+        exchange.results.begin()->second.damage);
     finding.victims = without(reached, finding.culprits);
     return finding;
   }

@@ -38,12 +38,6 @@ void ExactReduction::add(const Call& call) {
   });
 }
 
-std::int64_t first_result_of(const Call& call, int group_rank) {
-  if (!is_wide(call.type().input)) return 0;
-  return total_count(call.sources().first(static_cast<std::size_t>(group_rank) *
-                                          static_cast<std::size_t>(call.parts)));
-}
-
 std::string format_exact(long double value) {
   const bool is_whole = std::abs(value) < 1e20L && std::trunc(value) == value;
   return is_whole ? fmt::format("{:.0f}", value) : fmt::format("{:.6g}", value);

@@ -30,9 +30,6 @@ class ExactReduction {
   std::vector<long double> scales_;
 };
 
-/// Where this rank's results begin, among the elements of a reduction's input.
-std::int64_t first_result_of(const detail::Call& call, int group_rank);
-
 std::string format_exact(long double value);
 
 }  // namespace ranksim::harness

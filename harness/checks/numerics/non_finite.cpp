@@ -70,7 +70,7 @@ class NonFiniteCheck final : public Check {
 
  private:
   void inspect(const Moment& moment, GroupId group, const Call& call) {
-    if (!is_floating_point(call.dtype) || may_overflow(call)) return;
+    if (!is_floating_point(call.dtype) || moment.may_overflow()) return;
     const JobState& job = moment.job;
     const int rank = moment.event.rank;
     const CallKey key = CallKey::of(rank, job.summarise(call, group));

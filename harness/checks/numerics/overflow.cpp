@@ -26,7 +26,7 @@ class OverflowCheck final : public ReductionCheck {
     }
     if (!is_floating_point(call.dtype)) return;
     const double largest = moment.largest_input();
-    reduction.is_void = !std::isfinite(largest) || (may_overflow(call) && !reduction.exact);
+    reduction.is_void = !std::isfinite(largest) || (moment.may_overflow() && !reduction.exact);
     reduction.largest_input = std::max(reduction.largest_input, largest);
     if (call.op == ReduceOp::product) {
       reduction.bound = std::max(reduction.bound, 1.0L) * std::max(largest, 1.0);

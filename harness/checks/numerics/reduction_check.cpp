@@ -43,25 +43,26 @@ void ReductionCheck::note_start(const Moment& moment, const Call& call) {
 }
 
 void ReductionCheck::note_finish(const Moment& moment, const Call& call) {
-  const JobState& job = moment.job;
   const Pairing& pairing = *moment.pairing;
-  const CallKey& key = pairing.key;
   auto* const reduction = pairing.find_slot<Reduction>(this);
-  if (reduction == nullptr) return;
+  if (reduction == nullptr || reduction->is_void || reduction->inputs != pairing.parties) return;
   const std::int64_t count = total_count(call.results());
-  if (!reduction->is_void && count > 0 && reduction->inputs == pairing.parties) {
-    const int group_rank = job.membership(moment.event.rank, key.group)->group_rank;
-    std::optional<Verdict> verdict =
-        judge(*reduction, {call, key.group, job, first_result_of(call, group_rank), count});
-    // The ranks of an all_reduce all have the same results.
-    reduction->is_void = verdict || call.kind == CallKind::all_reduce;
-    const Site line = verdict ? std::ranges::min(pairing.issuers, {}, &Issuer::rank).site : Site{};
-    if (verdict && !first_by_line_.contains({line.file, line.line})) {
-      verdict->order = moment.order;
-      for (const Issuer& issuer : pairing.issuers) verdict->finding.sites.push_back(issuer.at());
-      first_by_line_[{line.file, line.line}] = *std::move(verdict);
-    }
-  }
+  if (count == 0) return;
+  const GroupId group = pairing.key.group;
+  const int group_rank = moment.job.membership(moment.event.rank, group)->group_rank;
+  const int parts_before = is_wide(call.type().input) ? group_rank * call.parts : 0;
+  const std::int64_t first =
+      total_count(call.sources().first(static_cast<std::size_t>(parts_before)));
+  std::optional<Verdict> verdict = judge(*reduction, {call, group, moment.job, first, count});
+  // The ranks of an all_reduce all have the same results.
+  reduction->is_void = verdict || call.kind == CallKind::all_reduce;
+  if (!verdict) return;
+  verdict->order = moment.order;
+  const Site line = std::ranges::min(pairing.issuers, {}, &Issuer::rank).site;
+  const auto [kept, is_new] =
+      first_by_line_.try_emplace({line.file, line.line}, *std::move(verdict));
+  if (!is_new) return;
+  for (const Issuer& issuer : pairing.issuers) kept->second.finding.sites.push_back(issuer.at());
 }
 
 bool ReductionCheck::Results::is_by_tree() const {

@@ -2,15 +2,93 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "core/support/text.hpp"
-#include "harness/checks/sampler/tally.hpp"
+#include "harness/checks/sampler/serving.hpp"
 
 // The wording of the `sampler` findings: which samples, and why.
 namespace ranksim::harness {
 namespace {
 
 using namespace detail;
+
+/// Some samples of a data set: how many, and the first few.
+struct Samples {
+  static Samples of(const std::set<std::int64_t>& indices) {
+    Samples samples;
+    for (const std::int64_t index : indices) samples.add(index, index + 1);
+    return samples;
+  }
+
+  /// They must come in ascending order.
+  void add(std::int64_t begin, std::int64_t end) {
+    constexpr std::size_t shown_max = 6;
+    count += end - begin;
+    for (; begin < end && first.size() < shown_max; ++begin) first.push_back(begin);
+  }
+
+  /// "sample 3 was", "samples 0 and 1 were" or "40 samples (0, 2, 5, ...) were".
+  std::string as_subject() const {
+    if (count == 1) return fmt::format("sample {} was", first.front());
+    const bool is_whole = count == std::ssize(first);
+    std::string list;
+    for (const std::int64_t& index : first) {
+      if (!list.empty()) list += is_whole && &index == &first.back() ? " and " : ", ";
+      list += std::to_string(index);
+    }
+    return is_whole ? fmt::format("samples {} were", list)
+                    : fmt::format("{} samples ({}, ...) were", count, list);
+  }
+
+  std::int64_t count = 0;
+  std::vector<std::int64_t> first;
+};
+
+struct Tally {
+  Samples repeated;
+  Samples lost;
+};
+
+/// Deals the servings out again, without their padding. Equal servings count once, since ranks that
+/// split a model between them read the same data. Nothing if that would take too much memory.
+std::optional<Tally> tally(std::span<const Serving> servings) {
+  constexpr std::int64_t samples_tallied_max = std::int64_t{1} << 25U;
+  std::map<PartitionKey, std::pair<SamplePartition, std::set<int>>> shares_by_partition;
+  std::int64_t size = 0;
+  for (const Serving& serving : servings) {
+    const auto entry = shares_by_partition.try_emplace(key_of(serving.partition), serving.partition,
+                                                       std::set<int>());
+    entry.first->second.second.insert(serving.share);
+    size = std::max(size, serving.partition.size);
+  }
+
+  std::vector<std::int64_t> served;
+  for (const auto& [key, dealt] : shares_by_partition) {
+    const auto& [partition, shares] = dealt;
+    if (partition.size > samples_tallied_max || std::ssize(served) > samples_tallied_max)
+      return std::nullopt;
+    const SampleOrder order(partition);
+    for (const int share : shares) {
+      const std::vector<std::int64_t> samples = order.share(partition, share);
+      served.insert(served.end(), samples.begin(), samples.end() - partition.padding(share));
+    }
+  }
+
+  std::ranges::sort(served);
+  Tally result;
+  std::int64_t next = 0;
+  for (auto run = served.begin(); run != served.end();) {
+    const std::int64_t sample = *run;
+    const auto end = std::find_if(run, served.end(), [&](auto each) { return each != sample; });
+    result.lost.add(next, sample);
+    if (end - run > 1) result.repeated.add(sample, sample + 1);
+    next = sample + 1;
+    run = end;
+  }
+  result.lost.add(next, size);
+  return result;
+}
 
 /// Evening out the shares is a warning, since it is often meant.
 Verdict verdict_on(std::span<const Serving> servings, std::string message, std::string help,
@@ -158,17 +236,17 @@ std::optional<Verdict> explain_takers(std::span<const Serving> servings) {
 Verdict explain_padding(std::span<const Serving> servings) {
   const SamplePartition& partition = servings.front().partition;
   const SampleOrder order(partition);
-  std::vector<std::int64_t> copies;
+  std::set<std::int64_t> copies;
   for (const Serving& serving : servings) {
     const std::int64_t length = partition.length(serving.share);
     for (std::int64_t item = length - partition.padding(serving.share); item < length; ++item)
-      copies.push_back(order[partition.position(serving.share, item)]);
+      copies.insert(order[partition.position(serving.share, item)]);
   }
   const std::vector<int> ranks = ranks_of(servings);
   Verdict verdict = verdict_on(
       servings,
       fmt::format("{} served {}, as padding for {}\nthe copies went to {}",
-                  Samples::of(std::move(copies)).as_subject(),
+                  Samples::of(copies).as_subject(),
                   partition.replicas - partition.size > partition.size ? "more than once" : "twice",
                   describe(partition), format_ranks(ranks)),
       "leave the last padding() indices out of a metric, or set pad = false and reduce once",
@@ -177,13 +255,13 @@ Verdict explain_padding(std::span<const Serving> servings) {
   return verdict;
 }
 
-Verdict explain_dropping(std::span<const Serving> servings, std::vector<std::int64_t> samples) {
+Verdict explain_dropping(std::span<const Serving> servings, const std::set<std::int64_t>& samples) {
   const SamplePartition& partition = servings.front().partition;
   return verdict_on(
       servings,
       fmt::format("{} never served, because drop_last leaves {} of {} out of each epoch "
                   "to make {} even",
-                  Samples::of(std::move(samples)).as_subject(), partition.dropped(), partition.size,
+                  Samples::of(samples).as_subject(), partition.dropped(), partition.size,
                   count_of(partition.replicas, "share")),
       "shuffle over more epochs, or set pad = false; if this is meant, ask for dropped()",
       Severity::warning);

@@ -29,7 +29,7 @@ struct Sampler {
 /// The samples that drop_last has left out of every epoch so far.
 struct Dropping {
   SamplePartition latest;
-  std::vector<std::int64_t> samples;
+  std::set<std::int64_t> samples;
 };
 
 /// `sampler`: samples were repeated or lost.
@@ -170,7 +170,7 @@ class SamplerCheck final : public Check {
     std::set<std::int64_t> left_out;
     for (std::int64_t place = partition.size - partition.dropped(); place < partition.size; ++place)
       left_out.insert(order[static_cast<std::uint64_t>(place)]);
-    if (is_new) dropping.samples.assign(left_out.begin(), left_out.end());
+    if (is_new) dropping.samples = left_out;
     std::erase_if(dropping.samples, [&](auto sample) { return !left_out.contains(sample); });
     dropping.latest = partition;
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <span>
 
 #include "core/model/sample_partition.hpp"
@@ -36,7 +37,7 @@ std::optional<Verdict> explain_takers(std::span<const Serving> servings);
 /// They hold the padding of one deal.
 Verdict explain_padding(std::span<const Serving> servings);
 /// They are of a deal with drop_last, which never served `samples`.
-Verdict explain_dropping(std::span<const Serving> servings, std::vector<std::int64_t> samples);
+Verdict explain_dropping(std::span<const Serving> servings, const std::set<std::int64_t>& samples);
 /// They are a whole epoch, in the order of the one before.
 Verdict explain_same_order(std::span<const Serving> servings);
 

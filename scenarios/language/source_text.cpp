@@ -1,5 +1,6 @@
 #include "scenarios/language/source_text.hpp"
 
+#include <unicode/ucnv.h>
 #include <unicode/ucsdet.h>
 #include <unicode/unistr.h>
 
@@ -15,24 +16,33 @@ Site end_of(std::string_view text, const char* file) {
 }
 
 /// ICU tells the encoding, by the byte-order mark or by the zeros around the letters.
-std::string to_utf8(std::string_view bytes, const char* file) {
-  const auto size = static_cast<std::int32_t>(bytes.size());
+std::string encoding_of(std::string_view bytes) {
   UErrorCode status = U_ZERO_ERROR;
   const icu::LocalUCharsetDetectorPointer detector(ucsdet_open(&status));
-  ucsdet_setText(detector.getAlias(), bytes.data(), size, &status);
+  ucsdet_setText(detector.getAlias(), bytes.data(), static_cast<std::int32_t>(bytes.size()),
+                 &status);
   const UCharsetMatch* const match = ucsdet_detect(detector.getAlias(), &status);
   // Its guesses at other encodings come from the frequencies of letters, which YAML does not have.
   const bool is_sure = match != nullptr && ucsdet_getConfidence(match, &status) > 25;
-  const std::string_view name = is_sure ? ucsdet_getName(match, &status) : "";
-  icu::UnicodeString text(bytes.data(), size, name.starts_with("UTF-") ? name.data() : "UTF-8");
-  while (text.startsWith(u"\uFEFF")) text.remove(0, 1);
-  std::string narrow;
-  text.toUTF8String(narrow);
-  const std::size_t flaw = narrow.find("\uFFFD");
-  if (flaw != std::string::npos && (name.starts_with("UTF-16") || name.starts_with("UTF-32")))
-    refuse(end_of(narrow.substr(0, flaw), file), "the file begins as {}, but is not",
-           name.substr(0, 6));
-  return narrow;
+  const std::string name = is_sure ? ucsdet_getName(match, &status) : "";
+  return name.starts_with("UTF-") ? name : "UTF-8";
+}
+
+/// It stops at the first bytes that the encoding does not have, and then sets `status`.
+std::string to_utf8(std::string_view bytes, const std::string& encoding, UErrorCode& status) {
+  const icu::LocalUConverterPointer converter(ucnv_open(encoding.c_str(), &status));
+  ucnv_setToUCallBack(converter.getAlias(), UCNV_TO_U_CALLBACK_STOP, nullptr, nullptr, nullptr,
+                      &status);
+  const auto size = static_cast<std::int32_t>(bytes.size());
+  std::u16string units(bytes.size(), u'\0');
+  const std::int32_t length =
+      ucnv_toUChars(converter.getAlias(), units.data(), size, bytes.data(), size, &status);
+  const std::size_t marks = std::min(units.find_first_not_of(u'\uFEFF'), units.size());
+  std::string text;
+  icu::UnicodeString(false, units.data(), length)
+      .tempSubString(static_cast<std::int32_t>(marks))
+      .toUTF8String(text);
+  return text;
 }
 
 }  // namespace
@@ -40,7 +50,9 @@ std::string to_utf8(std::string_view bytes, const char* file) {
 std::string decode_source(std::string_view raw, const char* file) {
   if (raw.size() > source_bytes_max)
     refuse({file, 1}, "the scenario is over the limit of {} MiB", source_bytes_max >> 20U);
-  const std::string narrow = to_utf8(raw, file);
+  const std::string encoding = encoding_of(raw);
+  UErrorCode status = U_ZERO_ERROR;
+  const std::string narrow = to_utf8(raw, encoding, status);
   const std::string_view bytes = narrow;
   std::string text;
   text.reserve(bytes.size());
@@ -54,7 +66,16 @@ std::string decode_source(std::string_view raw, const char* file) {
     }
     text += letter;
   }
-  return text;
+  if (U_SUCCESS(status)) return text;
+  if (encoding == "UTF-8")
+    refuse(end_of(text, file), "the line has a byte that is not UTF-8; save the file as UTF-8");
+  refuse(end_of(text, file), "the file begins as {}, but is not", encoding.substr(0, 6));
+}
+
+std::string with_invalid_bytes_replaced(std::string_view text) {
+  std::string valid;
+  icu::UnicodeString::fromUTF8(text).toUTF8String(valid);
+  return valid;
 }
 
 std::string join_surrogate_escapes(std::string text) {

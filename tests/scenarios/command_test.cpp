@@ -5,6 +5,7 @@
 
 #include <ranksim/scenario.hpp>
 
+#include "harness/recording/recording.hpp"
 #include "harness/report/terminal.hpp"
 #include "harness/search/progress_meter.hpp"
 #include "tests/support/expectations.hpp"
@@ -93,6 +94,8 @@ TEST_F(Command, BadInputExitsTwoBeforeAnythingRuns) {
   const std::vector<std::pair<std::vector<std::string>, std::string>> cases{
       {{"run", passing, folder.write("bad.yaml", "ranks: 2\nstep: []")},
        "bad.yaml:2: a scenario has no key 'step'"},
+      {{"run", passing, folder.write("latin1.yaml", "ranks: 2\n# caf\xE9\n")},
+       "latin1.yaml:2: the line has a byte that is not UTF-8"},
       {{"run", passing, "--sead", "1"}, "error: run has no flag '--sead'; did you mean '--seed'?"},
       {{"run", passing, "--html", "--json"},
        "--html: expected a value after it, got the flag '--json'"},
@@ -111,6 +114,16 @@ TEST_F(Command, BadInputExitsTwoBeforeAnythingRuns) {
     EXPECT_EQ(result.out, "");
     EXPECT_TRUE(contains(result.err, complaint));
   }
+}
+
+TEST_F(Command, ReplaysARecordingWhoseScenarioIsInLatin1) {
+  const std::string path = folder.path("run.ranksim");
+  ASSERT_EQ(ranksim({"run", passing, "--record", path}).status, 0);
+  harness::Recording recording = harness::Recording::load(path);
+  recording.provenance.text += "# caf\xE9\n";
+  recording.save(path);
+
+  EXPECT_TRUE(contains(ranksim({"replay", path}).out, "replayed exactly"));
 }
 
 TEST_F(Command, EndsAFailureWithACommandThatAShellCanReplay) {

@@ -70,6 +70,33 @@ TEST(Spelling, TheEncodingMakesNoDifference) {
   expect_same_in(std::u32string(U"naïve 😀"));
 }
 
+TEST(Spelling, AReplacementCharacterIsALetterLikeAnyOther) {
+  const std::u16string utf16 = u"\uFEFFranks: 1\ndescription: a\uFFFD";
+  const std::u32string utf32(utf16.begin(), utf16.end());
+  for (const std::string& text :
+       {std::string("ranks: 1\ndescription: a\uFFFD"), in_bytes<char16_t>(utf16, false),
+        in_bytes<char16_t>(utf16, true), in_bytes<char32_t>(utf32, false),
+        in_bytes<char32_t>(utf32, true)})
+    EXPECT_EQ(parse_scenario(text, "test.yaml").description, "a\uFFFD");
+}
+
+TEST(Spelling, BytesThatTheEncodingLacksAreRefusedAtTheirLine) {
+  // Latin-1 twice, half a surrogate pair, a long form of '/', and a letter that is cut short.
+  for (const std::string flaw :
+       {"description: caf\xE9\n", "# caf\xE9\n", "# \xED\xA0\x80\n", "# \xC0\xAF\n", "# \xC3"}) {
+    for (const char* const start : {"ranks: 1\n#\n", "\uFEFFranks: 1\r\n# \uFFFD\r"}) {
+      EXPECT_ERROR(parse_scenario(start + flaw, "test.yaml"), ScenarioError,
+                   "test.yaml:3: the line has a byte that is not UTF-8; save the file as UTF-8");
+    }
+  }
+  const std::u16string utf16 = u"\uFEFFranks: 1\n# \uFFFD\n# ";
+  const std::u32string utf32(utf16.begin(), utf16.end());
+  EXPECT_ERROR(parse_scenario(in_bytes<char16_t>(utf16, false) + "x", "test.yaml"), ScenarioError,
+               "test.yaml:3: the file begins as UTF-16, but is not");
+  EXPECT_ERROR(parse_scenario(in_bytes<char32_t>(utf32 + char32_t{0x110000}, true), "test.yaml"),
+               ScenarioError, "test.yaml:3: the file begins as UTF-32, but is not");
+}
+
 TEST(Spelling, LineEndsAndCommentsMakeNoDifference) {
   const std::string expected = result_of(clean);
   for (const char* const end : {"\r\n", "\r", "  \n", "\t\n", " # it's \"a note\n"})

@@ -1,12 +1,13 @@
-#include "scenarios/language/faults.hpp"
+#include "core/model/faults.hpp"
 
 #include <algorithm>
 #include <ranksim/errors.hpp>
 
-#include "core/model/faults.hpp"
+#include "core/model/quantity.hpp"
 #include "core/numerics/convert.hpp"
 #include "core/support/text.hpp"
 #include "scenarios/language/rank_set.hpp"
+#include "scenarios/language/run_options.hpp"
 
 namespace ranksim::scenarios {
 namespace {
@@ -43,9 +44,10 @@ void read_argument(FaultKey key, Value value, int ranks, Fault::Terms& terms) {
     case FaultKey::factor: terms.factor = detail::to_double(value.number()); break;
     case FaultKey::one_way: terms.one_way = value.flag(); break;
     case FaultKey::latency: terms.link.latency = value.duration(); break;
-    case FaultKey::bandwidth: terms.link.bandwidth = value.bandwidth(); break;
+    case FaultKey::bandwidth: terms.link.bandwidth = value.parsed(detail::parse_bandwidth); break;
     case FaultKey::loss:
-      terms.link.loss = value.share().value_or(-1);
+      terms.link.loss =
+          detail::parse_quantity(value.node().text, detail::Dimension::share).value_or(-1);
       if (terms.link.loss >= 0 && terms.link.loss <= 1) break;
       value.expected("a share from 0 to 1, such as 0.01 or 1%");
     case FaultKey::count: terms.count = value.small_integer(1, detail::random_faults_max); break;
@@ -92,9 +94,9 @@ std::vector<std::string_view> with_timing(std::vector<std::string_view> keys) {
 /// Its timing may stand among its arguments, or beside it.
 Fault read_fault(Value item, int ranks) {
   const Node node = item.as_verb("a fault, such as 'crash: {rank: 3, during_call: 4}'");
-  const auto* const name = std::ranges::find_if(
-      fault_names, [&](std::string_view each) { return node.find(each) != nullptr; });
-  if (name == fault_names.end()) {
+  const auto* const type = std::ranges::find_if(
+      detail::fault_types, [&](const FaultType& each) { return node.find(each.name) != nullptr; });
+  if (type == detail::fault_types.end()) {
     const auto stranger = std::ranges::find_if(node.entries, [](const Node::Entry& entry) {
       return std::ranges::count(with_timing({}), entry.key->text) == 0;
     });
@@ -103,16 +105,14 @@ Fault read_fault(Value item, int ranks) {
     refuse(key.site, "there is no fault {}{}", detail::quote(key.text),
            suggest(key.text, fault_names));
   }
-  const FaultType& type =
-      detail::fault_types.at(static_cast<std::size_t>(name - fault_names.begin()));
   std::vector<std::string_view> keys;
   for (const detail::FaultKeyType& each : detail::fault_keys) {
-    if (type.takes(each.key)) keys.push_back(each.name);
+    if (type->takes(each.key)) keys.push_back(each.name);
   }
-  const Fields beside(Value(node, "a fault"), with_timing({*name}));
-  const Fields inside(beside.require(*name), with_timing(keys));
-  return read_timing(
-      read_timing(read_effect(type, inside, ranks, node.find(*name)->key->site), inside), beside);
+  const Fields beside(Value(node, "a fault"), with_timing({type->name}));
+  const Fields inside(beside.require(type->name), with_timing(keys));
+  const Fault effect = read_effect(*type, inside, ranks, node.find(type->name)->key->site);
+  return read_timing(read_timing(effect, inside), beside);
 }
 
 }  // namespace

@@ -74,7 +74,7 @@ class TreeBuilder final : public YAML::EventHandler {
 
  private:
   struct Subtree {
-    Node::Pointer node;
+    Node::Pointer node{};
     std::size_t size = 1;
     std::size_t depth = 1;
     std::size_t text_bytes = 0;
@@ -84,9 +84,7 @@ class TreeBuilder final : public YAML::EventHandler {
     Node node;
     YAML::anchor_t anchor = YAML::NullAnchor;
     bool is_in_brackets = false;
-    std::size_t size = 1;
-    std::size_t depth = 1;
-    std::size_t text_bytes = 0;
+    Subtree whole{};      // It gets its node on closing.
     Node::Pointer key{};  // Of the map entry whose value comes next.
     std::map<std::string, int> key_lines{};
     std::vector<Node::Pointer> merged{};
@@ -127,10 +125,8 @@ class TreeBuilder final : public YAML::EventHandler {
           closed.node.entries.push_back(entry);
       }
     }
-    const Site site = closed.node.site;
-    add({std::make_shared<Node>(std::move(closed.node)), closed.size, closed.depth,
-         closed.text_bytes},
-        closed.anchor, site);
+    closed.whole.node = std::make_shared<Node>(std::move(closed.node));
+    add(closed.whole, closed.anchor, closed.whole.node->site);
   }
 
   void require_depth(std::size_t below, Site site) const {
@@ -152,13 +148,13 @@ class TreeBuilder final : public YAML::EventHandler {
     }
     require_depth(child.depth, site);
     Open& parent = open_.back();
-    parent.depth = std::max(parent.depth, child.depth + 1);
-    parent.size += child.size;
-    if (parent.size > nodes_max) {
+    parent.whole.depth = std::max(parent.whole.depth, child.depth + 1);
+    parent.whole.size += child.size;
+    if (parent.whole.size > nodes_max) {
       refuse(site, "more than the limit of {} values, with aliases expanded", nodes_max);
     }
-    parent.text_bytes += child.text_bytes;
-    if (parent.text_bytes > text_bytes_max) {
+    parent.whole.text_bytes += child.text_bytes;
+    if (parent.whole.text_bytes > text_bytes_max) {
       refuse(site, "more than the limit of {} MiB of text, with aliases expanded",
              text_bytes_max >> 20U);
     }

@@ -4,7 +4,6 @@
 
 #include "core/model/options.hpp"
 #include "core/support/text.hpp"
-#include "scenarios/language/faults.hpp"
 #include "scenarios/language/rank_set.hpp"
 
 namespace ranksim::scenarios {

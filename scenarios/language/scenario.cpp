@@ -5,7 +5,6 @@
 #include "scenarios/language/run_options.hpp"
 #include "scenarios/language/script.hpp"
 #include "scenarios/language/source_text.hpp"
-#include "scenarios/language/workload.hpp"
 
 namespace ranksim {
 
@@ -65,13 +64,10 @@ Scenario Document::read(ScenarioOptions options, TensorPlan* tensor_plan) const 
   fields.at_most_one_of({"steps", "workload"});
   fields.at_most_one_of({"groups", "workload"});
   const auto workload = fields.find("workload");
-  Script script = workload ? Script{read_workload(*workload, scenario.options.ranks), {}}
-                           : read_script(fields, scenario.options);
-  if (tensor_plan != nullptr) *tensor_plan = std::move(script.tensor_plan);
+  auto program = workload ? read_workload(*workload, scenario.options.ranks)
+                          : read_script(fields, scenario.options, tensor_plan);
   // Every Site of the program points into the name.
-  scenario.program = [name = file, program = std::move(script.program)](Rank& self) {
-    program(self);
-  };
+  scenario.program = [name = file, program = std::move(program)](Rank& self) { program(self); };
   return scenario;
 }
 

@@ -95,7 +95,8 @@ std::optional<ProcessGroup> GroupChoice::on(const Frame& frame) const {
   return std::nullopt;
 }
 
-Script read_script(const Fields& scenario, const Options& options) {
+std::function<void(Rank&)> read_script(const Fields& scenario, const Options& options,
+                                       TensorPlan* tensor_plan) {
   Declarations declarations{
       .ranks = options.ranks,
       .expects_misuse = options.expect && options.expect->finding == "usage",
@@ -105,8 +106,8 @@ Script read_script(const Fields& scenario, const Options& options) {
   const auto steps = scenario.find("steps");
   Action body = steps ? read_steps(*steps, declarations) : [](Frame&) {};
 
-  Script script{.program = {}, .tensor_plan = declarations.tensor_plan};
-  script.program = [declarations = std::move(declarations), body = std::move(body)](Rank& self) {
+  if (tensor_plan != nullptr) *tensor_plan = declarations.tensor_plan;
+  return [declarations = std::move(declarations), body = std::move(body)](Rank& self) {
     detail::RankContext& context = detail::RankContext::require("groups", {});
     if (!detail::is_real(context.options()))
       declarations.tensor_plan.require_fits(*context.job().tensor_budget, declarations.ranks, 1);
@@ -128,7 +129,6 @@ Script read_script(const Fields& scenario, const Options& options) {
     dispatcher.set_counts_calls(true);
     body(frame);
   };
-  return script;
 }
 
 }  // namespace ranksim::scenarios

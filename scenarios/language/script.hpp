@@ -156,12 +156,10 @@ Action read_store_wait(const StepSource& source);
 // steps.cpp
 Action read_steps(Value steps, Declarations& declarations);
 
-struct Script {
-  /// It makes the file's `groups`, and then runs its `steps`.
-  std::function<void(Rank&)> program;
-  TensorPlan tensor_plan;
-};
-
-Script read_script(const Fields& scenario, const Options& options);
+/// The program that makes the file's `groups`, and then runs its `steps`.
+std::function<void(Rank&)> read_script(const Fields& scenario, const Options& options,
+                                       TensorPlan* tensor_plan);
+/// The program of the registered workload that `workload` names, with its parameters.
+std::function<void(Rank&)> read_workload(Value workload, int ranks);
 
 }  // namespace ranksim::scenarios

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 
 #include "core/context/rank_context.hpp"
 #include "core/support/text.hpp"
@@ -38,32 +37,23 @@ Action read_repeat(const StepSource& source) {
 }
 
 struct Verb {
-  enum class Kind { call, block, other };
-
   std::string_view name;
   Action (*read)(const StepSource&);
-  Kind kind = Kind::other;
+  bool may_be_batched = false;
 };
 
 std::vector<Verb> list_verbs() {
   // `repeat` comes before `steps`, which is its argument where a step has both.
-  std::vector<Verb> all{{"tensor", read_tensor},
-                        {"fill", read_fill},
-                        {"check", read_check},
-                        {"output", read_output},
-                        {"batch", read_batch},
-                        {"wait", read_wait},
-                        {"compute", read_compute},
-                        {"repeat", read_repeat, Verb::Kind::block},
-                        {"steps", read_block, Verb::Kind::block},
-                        {"mean_var", read_mean_var},
-                        {"store_set", read_store_set},
-                        {"store_get", read_store_get},
-                        {"store_add", read_store_add},
-                        {"store_wait", read_store_wait}};
+  std::vector<Verb> all{{"tensor", read_tensor},       {"fill", read_fill},
+                        {"check", read_check},         {"output", read_output},
+                        {"batch", read_batch},         {"wait", read_wait},
+                        {"compute", read_compute},     {"repeat", read_repeat, true},
+                        {"steps", read_block, true},   {"mean_var", read_mean_var},
+                        {"store_set", read_store_set}, {"store_get", read_store_get},
+                        {"store_add", read_store_add}, {"store_wait", read_store_wait}};
   auto place = std::ranges::find(all, "batch", &Verb::name);
   for (const detail::CallType& type : detail::call_types) {
-    if (!type.makes_group) place = all.insert(place, {type.name, read_call, Verb::Kind::call}) + 1;
+    if (!type.makes_group) place = all.insert(place, {type.name, read_call, true}) + 1;
   }
   return all;
 }
@@ -107,7 +97,7 @@ Action read_step(Value item, Declarations& declarations) {
   const Node node = item.as_verb("a step, such as 'barrier' or 'compute: 5ms'");
   const Verb& verb = verb_of(node);
   const Site site = node.find(verb.name)->key->site;
-  if (declarations.in_batch && verb.kind == Verb::Kind::other) {
+  if (declarations.in_batch && !verb.may_be_batched) {
     refuse(site, "a batch holds calls such as send and recv, not '{}'", verb.name);
   }
 

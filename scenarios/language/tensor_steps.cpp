@@ -15,7 +15,6 @@ using namespace detail;
 /// A number, `rank` or `random`.
 class Filling {
  public:
-  Filling() = default;
   explicit Filling(Value value) {
     if (value.is_word("rank")) {
       kind_ = Kind::rank;

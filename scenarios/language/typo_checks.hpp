@@ -10,7 +10,7 @@
 
 namespace ranksim::scenarios {
 
-/// TypoChecks of the hand that yaml-cpp would read as something else, or explain badly. Each
+/// Slips of the hand that yaml-cpp would read as something else, or explain badly. Each
 /// `require` throws a ScenarioError. Places are offsets into the text.
 class TypoChecks {
  public:

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 
 #include "core/model/quantity.hpp"
 #include "core/support/text.hpp"
@@ -37,8 +36,6 @@ Scalar Value::number(std::string_view what, std::initializer_list<std::string_vi
   if (const auto number = parse_number(node_->text)) return *number;
   expected(what, suggest_if_near(node_->text, words));
 }
-
-std::optional<double> Value::share() const { return parse_quantity(node_->text, Dimension::share); }
 
 namespace {
 
@@ -101,6 +98,12 @@ Node Value::as_verb(std::string_view what) const {
   return spelled_out;
 }
 
+std::optional<Value> Value::find(std::string_view key) const {
+  const Node::Entry* const entry = node_->find(key);
+  if (entry == nullptr) return std::nullopt;
+  return Value(*entry->value, entry->key->text);
+}
+
 std::vector<Value> Value::list() const {
   if (!is_list()) expected("a list");
   std::vector<Value> values;
@@ -134,12 +137,6 @@ Fields::Fields(Value value, std::span<const std::string_view> known) : map_(valu
     if (std::ranges::find(known, key) != known.end()) continue;
     refuse(entry.key->site, "{} has no key {}{}", value.name(), quote(key), suggest(key, known));
   }
-}
-
-std::optional<Value> Fields::find(std::string_view key) const {
-  const Node::Entry* const entry = map_.node().find(key);
-  if (entry == nullptr) return std::nullopt;
-  return Value(*entry->value, entry->key->text);
 }
 
 Value Fields::require(std::string_view key) const {

@@ -19,7 +19,6 @@
 namespace ranksim::scenarios {
 
 using detail::suggest;
-using detail::suggest_if_near;
 
 /// A node under the key `name`, read as one kind of value or another. A wrong one is a
 /// ScenarioError that gives the line, the key, what was expected and what was there.
@@ -61,18 +60,13 @@ class Value {
   int small_integer(int low = 0, int high = std::numeric_limits<int>::max()) const {
     return static_cast<int>(integer(low, high));
   }
-  std::uint64_t unsigned_integer() const { return parsed(detail::parse_seed); }
 
   Duration duration() const { return parsed(detail::parse_duration); }
   Duration timeout() const { return parsed(detail::parse_timeout); }
-  std::int64_t size(std::int64_t low, std::int64_t high) const {
-    return parsed(detail::parse_size, low, high);
-  }
-  double bandwidth() const { return parsed(detail::parse_bandwidth); }
-  /// A bare number or a percentage. Nothing if it has another unit.
-  std::optional<double> share() const;
   DType dtype() const;
 
+  /// Nothing unless this is a map with that key.
+  std::optional<Value> find(std::string_view key) const;
   std::vector<Value> list() const;
   /// The items of a list, or else this value alone.
   std::vector<Value> one_or_more() const;
@@ -98,7 +92,7 @@ class Fields {
   Fields(Value value, std::initializer_list<std::string_view> known)
       : Fields(value, std::span(known)) {}
 
-  std::optional<Value> find(std::string_view key) const;
+  std::optional<Value> find(std::string_view key) const { return map_.find(key); }
   Value require(std::string_view key) const;
   /// The one of `keys` that is there, if any. Two are an error.
   std::optional<Value> at_most_one_of(std::initializer_list<std::string_view> keys) const;

@@ -1,5 +1,3 @@
-#include "scenarios/language/workload.hpp"
-
 #include <algorithm>
 #include <map>
 #include <ranksim/scenario.hpp>
@@ -9,6 +7,7 @@
 #include "core/numerics/convert.hpp"
 #include "core/support/reject.hpp"
 #include "core/support/text.hpp"
+#include "scenarios/language/script.hpp"
 #include "scenarios/workloads/built_in.hpp"
 
 namespace ranksim {
@@ -18,7 +17,27 @@ namespace {
 using detail::quote;
 
 std::map<std::string, Workload>& registry() {
-  static std::map<std::string, Workload> workloads = built_in_workloads();
+  static std::map<std::string, Workload> workloads{
+      {"batch_norm_on_empty_rank", batch_norm_on_empty_rank},
+      {"connection_storm", connection_storm},
+      {"corrupted_link", corrupted_link},
+      {"ddp", ddp},
+      {"elastic", elastic},
+      {"groups_made_apart", groups_made_apart},
+      {"meta_step", meta_step},
+      {"moe", moe},
+      {"naive_mean_var", naive_mean_var},
+      {"nan_on_one_rank", nan_on_one_rank},
+      {"padded_metric", padded_metric},
+      {"peer_killed", peer_killed},
+      {"pipeline", pipeline},
+      {"port_probe_race", port_probe_race},
+      {"root_in_world_numbering", root_in_world_numbering},
+      {"sharded_came", sharded_came},
+      {"size_above_int32", size_above_int32},
+      {"stale_address", stale_address},
+      {"store_barrier_reused", store_barrier_reused},
+  };
   return workloads;
 }
 
@@ -36,7 +55,7 @@ class Parameters final : public WorkloadParameters {
   }
   std::int64_t size(std::string_view key, std::int64_t fallback) override {
     const auto value = find(key);
-    return value ? value->size(0, detail::size_max) : fallback;
+    return value ? value->parsed(detail::parse_size, 0, detail::size_max) : fallback;
   }
   double number(std::string_view key, double fallback) override {
     const auto value = find(key);
@@ -73,9 +92,7 @@ class Parameters final : public WorkloadParameters {
 
   std::optional<Value> find(std::string_view key) {
     asked_.emplace(key);
-    const Node::Entry* const entry = map_.node().find(key);
-    if (entry == nullptr) return std::nullopt;
-    return Value(*entry->value, entry->key->text);
+    return map_.find(key);
   }
 
   void require_all_used() const {

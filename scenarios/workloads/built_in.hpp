@@ -1,14 +1,12 @@
 #pragma once
 
-#include <map>
 #include <ranksim/ranksim.hpp>
 #include <ranksim/scenario.hpp>
 
+// The registry in scenarios/language/workload.cpp gives each its name.
 namespace ranksim::scenarios {
 
 using Program = std::function<void(Rank&)>;
-
-std::map<std::string, Workload> built_in_workloads();
 
 // One file each, in training/. Like a user's own, they need nothing but the public headers.
 Program ddp(WorkloadParameters& parameters);

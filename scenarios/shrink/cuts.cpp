@@ -54,18 +54,16 @@ struct Halves {
 /// as it was, if that would part two halves.
 Pointer spliced(const Pointer& root, const PlacedStep& outer, std::ptrdiff_t begin,
                 std::ptrdiff_t end, const std::vector<Pointer>& inner) {
-  const std::string_view key = nested_key(outer.step);
-  Node steps = *child(outer.step, key);
-  const auto place = steps.items.erase(steps.items.begin() + begin, steps.items.begin() + end);
-  steps.items.insert(place, inner.begin(), inner.end());
-  const Pointer cut = with_step(root, outer.path,
-                                with(outer.step, key, list_of(std::move(steps.items), steps.site)));
+  std::vector<Pointer> steps = steps_in(outer.step);
+  const auto place = steps.erase(steps.begin() + begin, steps.begin() + end);
+  steps.insert(place, inner.begin(), inner.end());
+  const Pointer cut = with_step(root, outer.path, with_steps(outer.step, std::move(steps)));
   return Halves(cut).has_lost_one_of(Halves(root)) ? root : cut;
 }
 
 // From the front, so that of two steps that could each serve, the one nearer the failure stays.
 void add_step_cuts(const Pointer& root, const PlacedStep& outer, std::vector<Rewrite>& rewrites) {
-  const std::vector<Pointer>& steps = child(outer.step, nested_key(outer.step))->items;
+  const std::vector<Pointer>& steps = steps_in(outer.step);
   const auto count = std::ssize(steps);
   for (std::ptrdiff_t width = count / 2; width > 2; width /= 2) {
     for (std::ptrdiff_t end = width; end <= count; end += width)
@@ -82,8 +80,7 @@ void add_step_cuts(const Pointer& root, const PlacedStep& outer, std::vector<Rew
     }
     const Pointer step = steps[static_cast<std::size_t>(index)];
     if (nested_key(step) == "steps" && !child(step, "only"))
-      rewrites.emplace_back(
-          [=] { return spliced(root, outer, index, index + 1, child(step, "steps")->items); });
+      rewrites.emplace_back([=] { return spliced(root, outer, index, index + 1, steps_in(step)); });
   }
 }
 
@@ -106,7 +103,7 @@ void add_fewer_repeats(const Pointer& root, const PlacedStep& placed,
 void add_cuts(const Pointer& root, std::vector<Rewrite>& rewrites) {
   for (const PlacedStep& placed : all_steps(root)) {
     add_fewer_repeats(root, placed, rewrites);
-    if (!nested_key(placed.step).empty()) add_step_cuts(root, placed, rewrites);
+    add_step_cuts(root, placed, rewrites);
   }
   add_key_cuts(root, rewrites);
 }

@@ -1,12 +1,12 @@
 #include <algorithm>
 #include <array>
-#include <ranksim/scenario.hpp>
-#include <set>
+#include <map>
 
 #include "core/model/call.hpp"
-#include "harness/checks/check.hpp"
+#include "harness/state/rank_sets.hpp"
 #include "scenarios/language/rank_set.hpp"
-#include "scenarios/shrink/rewrites.hpp"
+#include "scenarios/shrink/scenario_draft.hpp"
+#include "scenarios/shrink/tree.hpp"
 
 // Where a scenario speaks of ranks.
 namespace ranksim::scenarios {
@@ -106,12 +106,10 @@ class Renumbering {
 
   /// A tensor with a block for each rank keeps the size of its blocks.
   Pointer resize(const Pointer& step) const {
-    const Pointer tensor = child(step, "tensor");
-    const Pointer name = child(tensor, "name");
-    const Pointer shape = child(tensor, "shape");
-    if (!name || !shape || !blocks_.contains(name->text)) return step;
+    const Pointer name = child(child(step, "tensor"), "name");
+    std::vector<Pointer> lengths = lengths_in(step);
+    if (!name || lengths.empty() || !blocks_.contains(name->text)) return step;
     const auto [before, after] = blocks_.at(name->text);
-    std::vector<Pointer> lengths = shape->is(Node::Kind::list) ? shape->items : std::vector{shape};
     if (std::ranges::any_of(lengths, [](const Pointer& length) { return !number_in(length); }))
       return step;
     for (Pointer& length : lengths) {
@@ -119,7 +117,7 @@ class Renumbering {
       length = scalar(std::to_string(*number_in(length) / before * after), length->site);
       break;
     }
-    return with(step, "tensor", with(tensor, "shape", list_of(std::move(lengths), shape->site)));
+    return with_shape(step, std::move(lengths));
   }
 
   const Pointer& root_;
@@ -137,30 +135,30 @@ double count_calls(const Pointer& root, const Pointer& step, int rank, int ranks
   if (leaves_it_out(child(step, "only"))) return 0;
   if (const std::string_view verb = call_verb_of(step); !verb.empty())
     return leaves_it_out(members_of(root, step, verb)) ? 0 : 1;
-  if (nested_key(step).empty()) return 0;
   double calls = 0;
-  for (const Pointer& inner : child(step, "steps")->items)
-    calls += count_calls(root, inner, rank, ranks);
+  for (const Pointer& inner : steps_in(step)) calls += count_calls(root, inner, rank, ranks);
   return calls * static_cast<double>(number_in(child(step, "repeat")).value_or(1));
 }
 
 }  // namespace
 
-Pointer renumbered(const Pointer& root, const RankMap& map) {
-  return Renumbering(root, map).apply();
+harness::Draft::Pointer ScenarioDraft::renumbered(const RankMap& map) const {
+  return std::make_shared<ScenarioDraft>(
+      Document{document_.file, Renumbering(document_.root, map).apply()});
 }
 
-std::vector<int> ranks_named_in(const Pointer& root, int ranks) {
+std::vector<int> ScenarioDraft::named_ranks(int ranks) const {
   std::vector<int> named;
-  for (const PlacedStep& placed : all_steps(root)) {
-    const Pointer only = child(placed.step, "only");
+  for (const PlacedStep& placed : all_steps(document_.root)) {
+    const Node::Pointer only = child(placed.step, "only");
     const std::vector<int> some = only ? ranks_in(only, ranks) : std::vector<int>{};
     if (!some.empty()) named.push_back(some.front());
   }
   return harness::sorted_set(std::move(named));
 }
 
-std::int64_t calls_in(const Pointer& root, int rank, int ranks) {
+std::int64_t ScenarioDraft::calls_of(int rank, int ranks) const {
+  const Node::Pointer& root = document_.root;
   return static_cast<std::int64_t>(std::min(count_calls(root, root, rank, ranks), 1e15));
 }
 

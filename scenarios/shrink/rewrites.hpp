@@ -13,10 +13,6 @@ void add_cuts(const Node::Pointer& root, std::vector<Rewrite>& rewrites);
 /// With smaller tensors, or smaller numbers for its workload.
 void add_smaller_sizes(const Node::Pointer& root, int ranks, std::vector<Rewrite>& rewrites);
 
-Node::Pointer renumbered(const Node::Pointer& root, const harness::RankMap& map);
-std::vector<int> ranks_named_in(const Node::Pointer& root, int ranks);
-std::int64_t calls_in(const Node::Pointer& root, int rank, int ranks);
-
 /// As YAML for people to read, with the case's ranks, seed and faults.
 std::string to_yaml(const Node::Pointer& root, const harness::Case& details);
 

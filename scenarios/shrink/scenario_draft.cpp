@@ -17,9 +17,8 @@ Node::Pointer node_of(const Checks& checks) {
 }  // namespace
 
 ScenarioDraft::ScenarioDraft(Document document) : document_(std::move(document)) {
-  for (const std::string_view key : {"description", "ranks", "seed", "faults", "expect"}) {
-    if (child(document_.root, key)) document_.root = with(document_.root, key, nullptr);
-  }
+  for (const std::string_view key : {"description", "ranks", "seed", "faults", "expect"})
+    document_.root = with(document_.root, key, nullptr);
 }
 
 std::string ScenarioDraft::text_of(const harness::Case& shrunk) {
@@ -39,15 +38,6 @@ std::uint64_t ScenarioDraft::hash() const {
   return detail::hash_text(to_yaml(document_.root, {nullptr, 0, 0, {}}));
 }
 
-harness::Draft::Pointer ScenarioDraft::renumbered(const harness::RankMap& map) const {
-  return std::make_shared<ScenarioDraft>(
-      Document{document_.file, scenarios::renumbered(document_.root, map)});
-}
-
-std::vector<int> ScenarioDraft::named_ranks(int ranks) const {
-  return ranks_named_in(document_.root, ranks);
-}
-
 std::vector<harness::Draft::Edit> ScenarioDraft::edits(int ranks) const {
   std::vector<Rewrite> rewrites;
   add_cuts(document_.root, rewrites);
@@ -60,10 +50,6 @@ std::vector<harness::Draft::Edit> ScenarioDraft::edits(int ranks) const {
     });
   }
   return all;
-}
-
-std::int64_t ScenarioDraft::calls_of(int rank, int ranks) const {
-  return calls_in(document_.root, rank, ranks);
 }
 
 }  // namespace ranksim::scenarios

@@ -1,5 +1,4 @@
 #include <map>
-#include <numeric>
 #include <set>
 
 #include "scenarios/shrink/rewrites.hpp"
@@ -8,17 +7,6 @@ namespace ranksim::scenarios {
 namespace {
 
 using Lengths = std::map<std::int64_t, std::int64_t>;
-
-std::vector<Pointer> lengths_in(const Pointer& step) {
-  const Pointer shape = child(child(step, "tensor"), "shape");
-  if (!shape) return {};
-  return shape->is(Node::Kind::list) ? shape->items : std::vector{shape};
-}
-
-Pointer with_shape(const Pointer& step, std::vector<Pointer> lengths) {
-  const Pointer tensor = child(step, "tensor");
-  return with(step, "tensor", with(tensor, "shape", list_of(std::move(lengths), tensor->site)));
-}
 
 Pointer with_lengths(const Pointer& step, const Lengths& changes) {
   std::vector<Pointer> lengths = lengths_in(step);

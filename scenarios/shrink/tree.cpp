@@ -1,9 +1,8 @@
 #include "scenarios/shrink/tree.hpp"
 
 #include <algorithm>
-#include <ranksim/scenario.hpp>
 
-#include "scenarios/language/value.hpp"
+#include "core/model/quantity.hpp"
 
 namespace ranksim::scenarios {
 
@@ -62,12 +61,8 @@ Pointer ranks_node(const std::vector<int>& ranks, Site site) {
 }
 
 std::optional<std::int64_t> number_in(const Pointer& node) {
-  if (!node || !node->is(Node::Kind::scalar)) return std::nullopt;
-  try {
-    return Value(*node, "a number").integer();
-  } catch (const ScenarioError&) {
-    return std::nullopt;
-  }
+  const auto number = node ? detail::parse_signed(node->text) : std::nullopt;
+  return number >= 0 ? number : std::nullopt;
 }
 
 std::vector<std::int64_t> smaller_numbers(std::int64_t number) {
@@ -88,41 +83,55 @@ std::string_view nested_key(const Pointer& step) {
   return {};
 }
 
+const std::vector<Pointer>& steps_in(const Pointer& step) {
+  static const std::vector<Pointer> none;
+  const std::string_view key = nested_key(step);
+  return key.empty() ? none : child(step, key)->items;
+}
+
+Pointer with_steps(const Pointer& step, std::vector<Pointer> steps) {
+  const std::string_view key = nested_key(step);
+  return with(step, key, list_of(std::move(steps), child(step, key)->site));
+}
+
+std::vector<Pointer> lengths_in(const Pointer& step) {
+  const Pointer shape = child(child(step, "tensor"), "shape");
+  if (!shape) return {};
+  return shape->is(Node::Kind::list) ? shape->items : std::vector{shape};
+}
+
+Pointer with_shape(const Pointer& step, std::vector<Pointer> lengths) {
+  const Pointer tensor = child(step, "tensor");
+  return with(step, "tensor", with(tensor, "shape", list_of(std::move(lengths), tensor->site)));
+}
+
 std::vector<PlacedStep> all_steps(const Pointer& root) {
   std::vector<PlacedStep> steps{{{}, root}};
   for (std::size_t next = 0; next < steps.size(); ++next) {
     const PlacedStep outer = steps[next];
-    const std::string_view key = nested_key(outer.step);
-    if (key.empty()) continue;
-    const std::vector<Pointer>& items = child(outer.step, key)->items;
+    const std::vector<Pointer>& items = steps_in(outer.step);
     for (std::size_t index = 0; index < items.size(); ++index)
       steps.emplace_back(PlacedStep{outer.path, items[index]}).path.push_back(index);
   }
   return steps;
 }
 
-Pointer with_step(const Pointer& root, const StepPath& path, Pointer step) {
-  std::vector<Pointer> outers{root};
-  for (const std::size_t index : path)
-    outers.push_back(child(outers.back(), nested_key(outers.back()))->items[index]);
-  for (std::size_t depth = path.size(); depth-- > 0;) {
-    const std::string_view key = nested_key(outers[depth]);
-    Node steps = *child(outers[depth], key);
-    steps.items[path[depth]] = std::move(step);
-    step = with(outers[depth], key, list_of(std::move(steps.items), steps.site));
-  }
-  return step;
+// NOLINTNEXTLINE(misc-no-recursion): the parser limits the depth
+Pointer with_step(const Pointer& root, std::span<const std::size_t> path, Pointer step) {
+  if (path.empty()) return step;
+  std::vector<Pointer> steps = steps_in(root);
+  steps[path[0]] = with_step(steps[path[0]], path.subspan(1), std::move(step));
+  return with_steps(root, std::move(steps));
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): the parser limits the depth
 Pointer with_each_step(const Pointer& root, const std::function<Pointer(Pointer)>& change) {
-  const std::string_view key = nested_key(root);
-  if (key.empty()) return root;
-  std::vector<Pointer> items;
-  for (const Pointer& step : child(root, key)->items) {
-    if (Pointer changed = change(with_each_step(step, change))) items.push_back(std::move(changed));
+  if (steps_in(root).empty()) return root;
+  std::vector<Pointer> steps;
+  for (const Pointer& step : steps_in(root)) {
+    if (Pointer changed = change(with_each_step(step, change))) steps.push_back(std::move(changed));
   }
-  return with(root, key, list_of(std::move(items), child(root, key)->site));
+  return with_steps(root, std::move(steps));
 }
 
 }  // namespace ranksim::scenarios

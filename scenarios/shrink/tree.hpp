@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <optional>
+#include <span>
 
 #include "scenarios/language/node.hpp"
 
@@ -31,18 +32,24 @@ std::vector<std::int64_t> smaller_numbers(std::int64_t number);
 
 /// The key of a step's own steps: "steps" or "batch". Empty if it has none.
 std::string_view nested_key(const Pointer& step);
+/// Those under that key, if any.
+const std::vector<Pointer>& steps_in(const Pointer& step);
+/// For a step that has some.
+Pointer with_steps(const Pointer& step, std::vector<Pointer> steps);
 
-/// A step's places in each list down to it. Empty for the scenario itself.
-using StepPath = std::vector<std::size_t>;
+/// The shape of the tensor that a step makes, if it gives one.
+std::vector<Pointer> lengths_in(const Pointer& step);
+Pointer with_shape(const Pointer& step, std::vector<Pointer> lengths);
 
 struct PlacedStep {
-  StepPath path;
+  /// Its places in each list down to it. Empty for the scenario itself.
+  std::vector<std::size_t> path;
   Pointer step;
 };
 
 /// The scenario and all of its steps, outer ones first.
 std::vector<PlacedStep> all_steps(const Pointer& root);
-Pointer with_step(const Pointer& root, const StepPath& path, Pointer step);
+Pointer with_step(const Pointer& root, std::span<const std::size_t> path, Pointer step);
 /// Each step in turn, inner ones first, becomes what `change` makes of it, or for null goes.
 Pointer with_each_step(const Pointer& root, const std::function<Pointer(Pointer)>& change);
 

@@ -8,7 +8,7 @@ namespace {
 
 /// A map is a block if it is a step or the scenario, and a list if it holds steps or faults. All
 /// else stays on one line.
-enum class Role { statement, statements, argument };
+enum class Role { statement, argument };
 
 // NOLINTNEXTLINE(misc-no-recursion): the parser limits the depth
 void emit(YAML::Emitter& out, const Node& node, Role role) {
@@ -28,7 +28,7 @@ void emit(YAML::Emitter& out, const Node& node, Role role) {
         const bool has_statements =
             is_block && (key->text == "steps" || key->text == "batch" || key->text == "faults");
         out << YAML::Key << key->text << YAML::Value;
-        emit(out, *value, has_statements ? Role::statements : Role::argument);
+        emit(out, *value, has_statements ? Role::statement : Role::argument);
       }
       out << YAML::EndMap;
   }

@@ -71,6 +71,8 @@ def _flag_flaws(usage):
 
 
 def _example_flaws(usage):
+    if not usage.examples():
+        yield "found no example in any --help"
     for example in usage.examples():
         try:
             usage.require_valid(example)
@@ -88,7 +90,10 @@ def _package_flaws():
 def _variables():
     paths = (path for folder in _PRODUCT for path in (ROOT / folder).rglob("*"))
     texts = (path.read_text() for path in paths if path.suffix in (".cpp", ".hpp", ".py"))
-    return set(re.findall(r'"(RANKSIM_[A-Z_]+)["=]', "".join(texts))) - _OWN_VARIABLES
+    found = set(re.findall(r'"(RANKSIM_[A-Z_]+)["=]', "".join(texts))) - _OWN_VARIABLES
+    if not found:
+        raise Flaw("found no variable in the sources")
+    return found
 
 
 def _json_fields(terminal):

@@ -105,7 +105,7 @@ TEST_F(Command, BadInputExitsTwoBeforeAnythingRuns) {
       {{"run", passing, "--ranks", "0"}, "--ranks: expected a whole number from 1"},
       {{"run", passing, "--seed=-1"}, "--seed: expected a whole number from 0"},
       {{"run", passing, "--backend", "gpu"}, "--backend: expected emulator, tcp or nccl"},
-      {{"run", passing, "--jsn"}, "--jsn"},
+      {{"run", passing, "--jsn"}, "run has no flag '--jsn'"},
       {{"run"}, "FILE is required"},
       {{}, "A command, such as 'run', is required"}};
   for (const auto& [arguments, complaint] : cases) {

@@ -53,14 +53,14 @@ TEST(ScenarioFaults, ThatAreWrongAreRefusedAtTheirLine) {
       {"crash", "needs the key 'rank'"},
       {"crash: {rank: 1, during: 2}", "has no key 'during'"},
       {"crash: {rank: 1, at: 5}", "a duration with a unit"},
-      {"crash: {rank: 1, at: 1s, during_call: 2}", "during_call"},
+      {"crash: {rank: 1, at: 1s, during_call: 2}", "takes 'at' or 'during_call', not both"},
       {"{crash: {rank: 1, at: 1s}, before_call: 2}", "has a start already"},
       {"{crash: {rank: 1}, hang: {rank: 2}}", "has no key 'hang'"},
       {"crash: {rank: 1, for: 1s}", "f.yaml:3: crash: a dead process cannot heal"},
       {"host_down: {host: 2}", "a host from 0 to 1, at 8 ranks each, got 2"},
       {"reset: {between: [1, 2, 3]}", "two ranks"},
       {"link: {between: [1, 2], loss: 5}", "a share from 0 to 1"},
-      {"random: {kinds: [crash, random]}", "kinds"},
+      {"random: {kinds: [crash, random]}", "kinds: there is no 'random'"},
       {"[crash]", "a fault, such as"}};
   for (const auto& each : cases)
     EXPECT_ERROR(fault_read_from(each.first), ScenarioError, each.second);

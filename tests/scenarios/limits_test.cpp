@@ -60,7 +60,7 @@ TEST_F(CappedCommand, RefusesAliasesThatExpandTooFar) {
 }
 
 TEST_F(CappedCommand, RefusesTheCommaOnWhichYamlCppLoopsForEver) {
-  expect_file_refused(",", "big.yaml:1: ");
+  expect_file_refused(",", "big.yaml:1: expected one scenario in a file");
   expect_file_refused("ranks: 2\n---\n,", "expected one scenario in a file");
 }
 

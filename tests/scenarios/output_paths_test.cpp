@@ -44,6 +44,7 @@ TEST_F(OutputPaths, AWriteThatFailsHalfwayLeavesTheOldFileAndNoOther) {
     const std::string path = folder.write("out", "");
     run_command({RANKSIM_COMMAND, "run", scenario, "--seed=1", flag, path});
     const std::string before = read_file(path);
+    ASSERT_NE(before, "") << flag;
     // Through a pipe, since the limit holds for the files that catch the output too.
     const CommandResult result =
         run_command({"sh", "-c", R"({ (ulimit -f 1; exec "$@") 2>&1; echo "status $?"; } | cat)",

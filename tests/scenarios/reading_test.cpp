@@ -118,7 +118,7 @@ TEST(ReadingErrors, OfTheDocumentGiveTheLineAndCause) {
            {"ranks: 2\nsteps: &loop [*loop]", "2: an alias cannot be inside its own anchor"},
            {"ranks: !!python/object 2", "1: scenarios have no tags"},
            {"ranks: " + std::string(100, '['), "1: nested deeper than the limit of 64"},
-           {",", "1: "},
+           {",", "1: expected one scenario in a file"},
            {bomb.str(), "20: more than the limit of 4000000 values"}});
 }
 
@@ -246,11 +246,8 @@ TEST(ReadingErrors, OfStepsGiveTheLineAndCause) {
 }
 
 TEST(Reading, ARepeatMayFollowItsSteps) {
-  const auto digest_of = [](const std::string& step) {
-    const Scenario scenario = parse_scenario("ranks: 2\nsteps: [" + step + "]", "test.yaml");
-    return run(scenario.options, scenario.program).digest;
-  };
-  EXPECT_EQ(digest_of("{steps: [barrier], repeat: 3}"), digest_of("{repeat: 3, steps: [barrier]}"));
+  EXPECT_EQ(digest_of("ranks: 2\nsteps: [{steps: [barrier], repeat: 3}]"),
+            digest_of("ranks: 2\nsteps: [{repeat: 3, steps: [barrier]}]"));
 }
 
 }  // namespace

@@ -31,6 +31,7 @@ Doubles joined_parameters(const Report& report) {
     const Doubles values = output.to_vector<double>();
     all.insert(all.end(), values.begin(), values.end());
   }
+  EXPECT_FALSE(all.empty());
   return all;
 }
 

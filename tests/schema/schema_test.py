@@ -126,6 +126,14 @@ class Files(unittest.TestCase):
 class Drift(unittest.TestCase):
     """Compares the schema's lists with those in the reader's errors."""
 
+    def test_the_walk_reaches_what_the_others_compare(self):
+        closed = {
+            path for path, each in places(SCHEMA) if each.get("additionalProperties") is False
+        }
+        self.assertLessEqual({(), ("steps", 0, "send"), ("faults", 0, "crash")}, closed)
+        worded = {path for path, each in places(SCHEMA) if "enum" in each}
+        self.assertLessEqual({("algorithm",), ("steps", 0, "reduce", "op")}, worded)
+
     def test_keys(self):
         for path, schema in places(SCHEMA):
             if schema.get("additionalProperties") is not False or "batch" in path[:-1]:
@@ -140,7 +148,9 @@ class Drift(unittest.TestCase):
                 self.assertEqual(listed_for(document_with(path, {STRANGER: True})), keys)
 
     def test_parameters_of_workloads(self):
-        for rule in SCHEMA["$defs"]["workload"]["anyOf"][1]["allOf"]:
+        rules = SCHEMA["$defs"]["workload"]["anyOf"][1]["allOf"]
+        self.assertTrue(rules)
+        for rule in rules:
             name = rule["if"]["properties"]["name"]["const"]
             with self.subTest(name):
                 listed = listed_for({"workload": {"name": name, STRANGER: True}})

@@ -135,8 +135,7 @@ class Proxy final : public detail::RankResource {
   void remark_on_worlds() const {
     for (const Json& world : process_->take_worlds()) {
       const std::vector<int> members = world.at("members");
-      remark(detail::WorldFormed{members, world.at("terms").get_ref<const std::string&>(),
-                                 site_from(world.at("site"))});
+      remark(detail::WorldFormed{members, text_in(world, "terms"), site_from(world.at("site"))});
     }
   }
 

@@ -25,8 +25,8 @@ Json describe_error(const Error& error) {
 }
 
 detail::Failure failure_from(const Json& description) {
-  const auto& name = description.at("kind").get_ref<const std::string&>();
-  const auto* const kind = std::find(error_kinds.begin(), error_kinds.end() - 1, name);
+  const auto* const kind =
+      std::find(error_kinds.begin(), error_kinds.end() - 1, text_in(description, "kind"));
   return {static_cast<detail::ErrorKind>(kind - error_kinds.begin()),
           description.at("message"),
           site_from(description.at("site")),

@@ -7,6 +7,10 @@
 
 namespace ranksim::bridge {
 
+inline const std::string& text_in(const Json& object, const char* key) {
+  return object.at(key).get_ref<const std::string&>();
+}
+
 inline Site site_from(const Json& pair) { return lasting_site(pair.at(0), pair.at(1)); }
 
 /// A rank's request, with what all of them have in common.
@@ -14,16 +18,14 @@ struct Request {
   explicit Request(const Message& message)
       : fields(message.fields),
         blobs(message.blobs),
-        op(fields.at("op").get_ref<const std::string&>()),
+        op(text_in(fields, "op")),
         options{.site = site_from(fields.at("site"))} {
     if (const auto timeout = fields.find("timeout"); timeout != fields.end() && !timeout->is_null())
       options.timeout = Duration(timeout->get<Duration::rep>());
   }
 
   const Json& operator[](const char* key) const { return fields.at(key); }
-  const std::string& text(const char* key) const {
-    return fields.at(key).get_ref<const std::string&>();
-  }
+  const std::string& text(const char* key) const { return text_in(fields, key); }
   std::int64_t number(const char* key) const { return fields.at(key); }
 
   const Json& fields;

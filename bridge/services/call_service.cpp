@@ -17,13 +17,11 @@ namespace {
 using detail::Access;
 
 /// Only a call that splits its tensors by rows goes by their shapes.
-Tensor tensor_from(const Json& description, const Json& call, const Request& request,
+Tensor tensor_from(const Json& description, DType dtype, bool is_split, Site site,
                    SharedMemory& memory) {
-  const DType dtype = dtype_in(description, call, request);
   const std::int64_t count = description.at("bytes").get<std::int64_t>() / size_of(dtype);
-  const Site site = request.options.site;
   Shape shape{count};
-  if (type_in(call).takes_splits() && !call.at("is_listed")) {
+  if (is_split) {
     shape = description.at("shape").get<Shape>();
     // A complex number is two of the engine's elements.
     if (detail::element_count(shape, dtype, {"tensor", site}) != count) shape.push_back(2);
@@ -51,23 +49,28 @@ std::string topic_of(const Json& call, bool is_for_any_source) {
 }  // namespace
 
 void CallService::accept(const Request& request, SharedMemory& memory, Message& reply) {
-  require_allowed(request, groups_->group_in(request));
+  const ProcessGroup& group = groups_->group_in(request);
+  const Site site = request.options.site;
   Pending& pending = pending_[++accepted_];
   pending.number = accepted_;
   pending.group = request.number("group");
   if (!request["gpu"].is_null()) pending.gpu = request["gpu"];
   try {
     for (const Json& given : request["calls"]) {
-      Pending::Call& call = pending.calls.emplace_back(Pending::Call{type_in(given).kind});
+      const CallRules rules(given, request, group);
+      Pending::Call& call = pending.calls.emplace_back(Pending::Call{rules.type().kind});
+      call.arguments = {.is_listed = given.at("is_listed"), .op = rules.op()};
+      const bool is_split = rules.type().takes_splits() && !call.arguments.is_listed;
       for (const auto& [side, tensors] :
            {std::pair("inputs", &call.inputs), {"outputs", &call.outputs}}) {
-        for (const Json& tensor : given.at(side))
-          pending.tensors.push_back(
-              tensors->emplace_back(tensor_from(tensor, given, request, memory)));
+        for (const Json& tensor : given.at(side)) {
+          tensors->push_back(
+              tensor_from(tensor, rules.admit(tensor, side), is_split, site, memory));
+          pending.tensors.push_back(tensors->back());
+        }
       }
       call.input_splits = given.value("input_splits", ProcessGroup::Splits());
       call.output_splits = given.value("output_splits", ProcessGroup::Splits());
-      call.arguments = {.is_listed = given.at("is_listed"), .op = op_in(given, request)};
       if (given.contains("peer") && !given["peer"].is_null()) call.arguments.peer = given["peer"];
     }
     if (!request["is_batch"] && detail::type_of(pending.calls.at(0).kind).is_point_to_point()) {
@@ -81,8 +84,7 @@ void CallService::accept(const Request& request, SharedMemory& memory, Message& 
     throw;
   }
   reply.fields["work"] = pending.number;
-  if (reply.fields.contains("is_buffered"))
-    finish_buffered_sends(*pending.queue, request.options.site);
+  if (reply.fields.contains("is_buffered")) finish_buffered_sends(*pending.queue, site);
 }
 
 void CallService::route_transfer(Pending& pending, const Request& request, Message& reply) {

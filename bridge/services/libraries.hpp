@@ -32,13 +32,32 @@ struct Library {
 /// The one that the request names.
 const Library& library_in(const Request& request);
 
-const detail::CallType& type_in(const Json& call);
-/// Throws UsageError for one that the library lacks.
-ReduceOp op_in(const Json& call, const Request& request);
-/// What the engine takes the tensor for. Throws UsageError if the library cannot use it.
-DType dtype_in(const Json& tensor, const Json& call, const Request& request);
+/// Holds one call of a request to its library's rules. Throws UsageError for what that would
+/// refuse.
+class CallRules {
+ public:
+  CallRules(const Json& call, const Request& request, const ProcessGroup& group);
 
-/// Throws UsageError for the first call of the request that its library would refuse.
-void require_allowed(const Request& request, const ProcessGroup& group);
+  const detail::CallType& type() const { return type_; }
+  ReduceOp op() const { return op_; }
+  /// What the engine takes a tensor for, which is among the call's "inputs" or its "outputs".
+  DType admit(const Json& tensor, std::string_view side) const;
+
+ private:
+  [[noreturn]] void refuse(std::string_view reason) const;
+  ReduceOp find_op() const;
+  DType find_dtype(const std::string& name) const;
+  void require_usable_peer(const ProcessGroup& group) const;
+  void require_like_shapes(bool gathers) const;
+
+  const Json& call_;
+  const Request& request_;
+  const Library& library_;
+  const detail::CallType& type_;
+  ReduceOp op_;
+  bool is_listed_;
+  /// It gathers or scatters.
+  bool has_parts_;
+};
 
 }  // namespace ranksim::bridge

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <ranksim/errors.hpp>
 
 #include "bridge/services/libraries.hpp"
@@ -46,6 +45,10 @@ std::string topic_of(const Json& call, bool is_for_any_source) {
                      call.at("tag").get<std::int64_t>());
 }
 
+std::string scope_of(const char* key, const Request& request) {
+  return fmt::format("{} {}", key, request.number(key));
+}
+
 }  // namespace
 
 void CallService::accept(const Request& request, SharedMemory& memory, Message& reply) {
@@ -53,8 +56,6 @@ void CallService::accept(const Request& request, SharedMemory& memory, Message& 
   const Site site = request.options.site;
   Pending& pending = pending_[++accepted_];
   pending.number = accepted_;
-  pending.group = request.number("group");
-  if (!request["gpu"].is_null()) pending.gpu = request["gpu"];
   try {
     for (const Json& given : request["calls"]) {
       const CallRules rules(given, request, group);
@@ -113,7 +114,7 @@ void CallService::route_transfer(Pending& pending, const Request& request, Messa
     pending.ticket->sender = mail_->post_ticket(pending.channel, pending.ticket);
     if (!pending.ticket->sender) {
       pending.request.fields = request.fields;
-      unmatched_[pending.channel].push_back(pending.number);
+      unmatched_.emplace(pending.channel, pending.number);
       return;
     }
     reply.fields["sender"] = peer = *pending.ticket->sender;
@@ -148,28 +149,33 @@ void CallService::issue(Pending& pending, const Request& request) {
   } else {
     issue_each();
   }
-  issued_.insert(pending.number);
   pending.queue->calls.insert(pending.number);
-  groups_->note_issued(request, pending.number);
-  if (pending.gpu) by_gpu_[*pending.gpu].insert(pending.number);
+  pending.scopes = {"", scope_of("group", request)};
+  if (!request["gpu"].is_null()) pending.scopes.push_back(scope_of("gpu", request));
+  for (const std::string& scope : pending.scopes) issued_.emplace(scope, pending.number);
 }
 
 void CallService::await_sender(const Request& request, Message& reply) {
   Pending& wanted = pending_.at(request.number("work"));
-  wanted.is_awaited |= request.options.timeout.has_value();
-  while (!wanted.queue) {
-    std::deque<std::int64_t>& waiting = unmatched_.at(wanted.channel);
-    Pending& first = pending_.at(waiting.front());
-    first.ticket->await_sender(request.options);
-    if (!first.ticket->sender) return;
-    const int sender = *first.ticket->sender;
-    const Request original(first.request);
-    first.queue = groups_->queue_on(topic_of(original["calls"][0], true), false, sender, original);
-    first.calls.front().arguments.peer = groups_->rank_in_pair(sender, original);
-    waiting.pop_front();
-    if (waiting.empty()) unmatched_.erase(wanted.channel);
-    issue(first, original);
-    if (first.early_read) Access::state(first.tensors.front())->read(*first.early_read);
+  try {
+    while (!wanted.queue) {
+      const auto oldest = unmatched_.lower_bound({wanted.channel, 0});
+      Pending& first = pending_.at(oldest->second);
+      first.ticket->await_sender(request.options);
+      if (!first.ticket->sender) return;
+      const int sender = *first.ticket->sender;
+      const Request original(first.request);
+      first.queue =
+          groups_->queue_on(topic_of(original["calls"][0], true), false, sender, original);
+      first.calls.front().arguments.peer = groups_->rank_in_pair(sender, original);
+      unmatched_.erase(oldest);
+      issue(first, original);
+      if (first.early_read) Access::state(first.tensors.front())->read(*first.early_read);
+    }
+  } catch (const Error&) {
+    // Its ticket goes with it, or else it would take a send that is meant for a later receive.
+    forget(wanted);
+    throw;
   }
   reply.fields["sender"] = wanted.ticket->sender.value_or(-1);
 }
@@ -180,8 +186,9 @@ void CallService::finish(Pending& pending, Site site, bool is_abandoned, Json& e
     detail::WorkState& work = *Access::state(pending.work);
     context_->dispatcher().block_until_finished(work, site);
     // One that the program can no longer wait for is left to the check for races, unless it failed.
-    const auto has_failed = [](const auto& part) { return part.operation.failure.has_value(); };
-    if (!is_abandoned || std::ranges::any_of(work.parts, has_failed)) pending.work.wait(site);
+    // A request is for one group, so its work has at most one part.
+    if (!is_abandoned || (!work.parts.empty() && work.parts.front().operation.failure))
+      pending.work.wait(site);
   } catch (const Error& failure) {
     if (dynamic_cast<const UsageError*>(&failure) == nullptr)
       error["is_first"] = !std::exchange(pending.queue->has_failed, true);
@@ -203,23 +210,20 @@ void CallService::finish_buffered_sends(Queue& queue, Site site) {
 
 void CallService::forget(const Pending& pending) {
   const std::int64_t number = pending.number;
-  if (issued_.erase(number) > 0) {
-    pending.queue->calls.erase(number);
-    groups_->note_finished(pending.group, number);
-    if (pending.gpu) by_gpu_.at(*pending.gpu).erase(number);
-  }
+  if (pending.queue) pending.queue->calls.erase(number);
+  for (const std::string& scope : pending.scopes) issued_.erase({scope, number});
+  unmatched_.erase({pending.channel, number});
   pending_.erase(number);
 }
 
-std::optional<std::int64_t> CallService::oldest_call(const Request& request) const {
-  if (request.fields.contains("group")) return groups_->oldest_call(request);
-  const std::set<std::int64_t>* calls = &issued_;
-  if (request.fields.contains("gpu")) {
-    const auto found = by_gpu_.find(request["gpu"]);
-    if (found == by_gpu_.end()) return std::nullopt;
-    calls = &found->second;
+void CallService::name_oldest(const Request& request, Message& reply) const {
+  std::string scope = request.fields.contains("gpu") ? scope_of("gpu", request) : "";
+  if (request.fields.contains("group")) {
+    groups_->group_in(request);  // It rejects one that is gone.
+    scope = scope_of("group", request);
   }
-  return calls->empty() ? std::nullopt : std::optional(*calls->begin());
+  const auto oldest = issued_.lower_bound({scope, 0});
+  if (oldest != issued_.end() && oldest->first == scope) reply.fields["work"] = oldest->second;
 }
 
 bool CallService::serve(const Request& request, SharedMemory& memory, Message& reply) {
@@ -237,14 +241,14 @@ bool CallService::serve(const Request& request, SharedMemory& memory, Message& r
       Access::state(pending().tensors.at(index))->write(site);
     finish(pending(), site, request["is_abandoned"], reply.fields["error"]);
   } else if (request.op == "oldest") {
-    if (const auto number = oldest_call(request)) reply.fields["work"] = *number;
+    name_oldest(request, reply);
   } else if (request.op == "await_sender") {
     await_sender(request, reply);
   } else if (request.op == "poll") {
     const bool is_done = pending().work.done(site);
     reply.fields["is_done"] = is_done;
   } else if (request.op == "read" && !pending().queue) {
-    if (!pending().is_awaited) pending().early_read = site;
+    pending().early_read = site;
   } else if (request.op == "read") {
     Access::state(pending().tensors.at(request["tensor"]))->read(site);
   } else if (request.op == "limit") {

@@ -30,21 +30,19 @@ class CallService {
     };
 
     std::int64_t number = 0;
-    std::int64_t group = 0;
-    std::optional<int> gpu{};
     std::vector<Call> calls{};
     /// The inputs and then the outputs of each call.
     std::vector<Tensor> tensors{};
     /// Null until it is issued to the engine.
     std::shared_ptr<Queue> queue{};
     Work work{};
+    std::vector<std::string> scopes{};
     // For a receive from any source, which is issued once a send has come for it.
     std::shared_ptr<Ticket> ticket{};
     std::string channel{};
     Message request{};
-    /// Where the program read its tensor before that, and before it came to wait.
+    /// Where the program read its tensor before that.
     std::optional<Site> early_read{};
-    bool is_awaited = false;
   };
 
   void accept(const Request& request, SharedMemory& memory, Message& reply);
@@ -55,7 +53,7 @@ class CallService {
   void finish(Pending& pending, Site site, bool is_abandoned, Json& error);
   void finish_buffered_sends(Queue& queue, Site site);
   void forget(const Pending& pending);
-  std::optional<std::int64_t> oldest_call(const Request& request) const;
+  void name_oldest(const Request& request, Message& reply) const;
 
   detail::RankContext* context_;
   GroupService* groups_;
@@ -63,11 +61,11 @@ class CallService {
   MailBoard* mail_;
   std::map<std::int64_t, Pending> pending_;
   std::int64_t accepted_ = 0;
-  /// Those of `pending_` that the engine has.
-  std::set<std::int64_t> issued_;
-  std::map<int, std::set<std::int64_t>> by_gpu_;
+  /// Those of `pending_` that the engine has, under each of their *scopes*: their group, their GPU,
+  /// and "" for all.
+  std::set<std::pair<std::string, std::int64_t>> issued_;
   /// Those that have no sender yet, by channel. Sends go to them in this order.
-  std::map<std::string, std::deque<std::int64_t>> unmatched_;
+  std::set<std::pair<std::string, std::int64_t>> unmatched_;
 };
 
 }  // namespace ranksim::bridge

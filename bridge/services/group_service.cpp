@@ -15,23 +15,14 @@ std::shared_ptr<Queue> make_queue(ProcessGroup group) {
   return std::make_shared<Queue>(Queue{std::move(group)});
 }
 
-template <class Groups>
-auto& group_of(const Request& request, Groups& groups) {
-  const auto found = groups.find(request.number("group"));
-  if (found == groups.end())
-    detail::reject(request.options.site,
-                   "expected a process group, but this one has been destroyed");
-  return found->second;
-}
-
 }  // namespace
 
 GroupService::Group& GroupService::find(const Request& request) {
-  return group_of(request, groups_);
-}
-
-const ProcessGroup& GroupService::group_in(const Request& request) const {
-  return group_of(request, groups_).queues.front()->group;
+  const auto found = groups_.find(request.number("group"));
+  if (found == groups_.end())
+    detail::reject(request.options.site,
+                   "expected a process group, but this one has been destroyed");
+  return found->second;
 }
 
 void GroupService::add(std::int64_t number, ProcessGroup group) {
@@ -44,11 +35,11 @@ Json GroupService::keep(ProcessGroup group, const Request& request) {
   return groups_made_;
 }
 
-int GroupService::world_rank(int rank, const Request& request) const {
+int GroupService::world_rank(int rank, const Request& request) {
   return detail::Access::state(group_in(request))->layout.members[rank];
 }
 
-int GroupService::rank_in_pair(int peer, const Request& request) const {
+int GroupService::rank_in_pair(int peer, const Request& request) {
   return world_rank(peer, request) > context_->rank() ? 1 : 0;
 }
 
@@ -59,8 +50,8 @@ std::shared_ptr<Queue> GroupService::side_queue(std::optional<int> peer, const s
   if (queue) return queue;
   std::vector<int> members;
   if (peer) {
-    members = {context_->rank(), world_rank(*peer, request)};
-    std::ranges::sort(members);
+    const auto [low, high] = std::minmax({context_->rank(), world_rank(*peer, request)});
+    members = {low, high};
   } else {
     members = detail::Access::state(group_in(request))->layout.members.expand();
   }
@@ -91,16 +82,6 @@ std::shared_ptr<Queue> GroupService::queue_on(std::string_view topic, bool sends
   const std::string label =
       fmt::format("{} from {} to {}", topic, sends ? own : other, sends ? other : own);
   return side_queue(peer, label + " in " + request.text("group_name"), label, request);
-}
-
-std::optional<std::int64_t> GroupService::oldest_call(const Request& request) const {
-  const std::set<std::int64_t>& calls = group_of(request, groups_).calls;
-  return calls.empty() ? std::nullopt : std::optional(*calls.begin());
-}
-
-void GroupService::note_finished(std::int64_t group, std::int64_t call) {
-  if (const auto found = groups_.find(group); found != groups_.end())
-    found->second.calls.erase(call);
 }
 
 /// With a topic, only the queue for this rank's sends on it.

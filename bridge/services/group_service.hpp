@@ -26,7 +26,9 @@ class GroupService {
 
   /// False if the request is for another service.
   bool serve(const Request& request, Message& reply);
-  const ProcessGroup& group_in(const Request& request) const;
+  const ProcessGroup& group_in(const Request& request) {
+    return find(request).queues.front()->group;
+  }
 
   /// For collectives and batches. Each library of a group orders its own calls.
   std::shared_ptr<Queue> queue_for(const Request& request);
@@ -36,25 +38,19 @@ class GroupService {
   std::shared_ptr<Queue> queue_on(std::string_view topic, bool sends, int peer,
                                   const Request& request);
   /// The rank that a peer has in a queue of the two.
-  int rank_in_pair(int peer, const Request& request) const;
-
-  /// The first call in any of the group's queues.
-  std::optional<std::int64_t> oldest_call(const Request& request) const;
-  void note_issued(const Request& request, std::int64_t call) { find(request).calls.insert(call); }
-  void note_finished(std::int64_t group, std::int64_t call);
+  int rank_in_pair(int peer, const Request& request);
 
  private:
   struct Group {
     /// Its own comes first.
     std::vector<std::shared_ptr<Queue>> queues{};
     std::map<std::pair<int, std::string>, std::shared_ptr<Queue>> by_peer_and_name{};
-    std::set<std::int64_t> calls{};
   };
 
   Group& find(const Request& request);
   void add(std::int64_t number, ProcessGroup group);
   Json keep(ProcessGroup group, const Request& request);
-  int world_rank(int rank, const Request& request) const;
+  int world_rank(int rank, const Request& request);
   /// Opened when first asked for. Without a peer, it has all of the group's members.
   std::shared_ptr<Queue> side_queue(std::optional<int> peer, const std::string& name,
                                     const std::string& label, const Request& request);

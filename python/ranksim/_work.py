@@ -259,9 +259,14 @@ class AnySourceWork(Work):
         receipt = self._issued()
         if receipt.sender < 0 and not receipt.is_over():
             limit = None if timeout is None else _link.nanoseconds(timeout)
-            reply = _link.current().ask(
-                "await_sender", work=receipt.number, timeout=limit, is_idle=timeout is None
-            )
+            try:
+                reply = _link.current().ask(
+                    "await_sender", work=receipt.number, timeout=limit, is_idle=timeout is None
+                )
+            except (dist.DistError, _errors.UsageError) as error:
+                receipt.error = error
+                receipt.close()
+                raise
             receipt.sender = reply.fields.get("sender", -1)
         return receipt.sender >= 0 or receipt.is_over()
 

@@ -2,6 +2,7 @@
 
 import time
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 import torch
@@ -161,6 +162,23 @@ def test_a_receive_that_found_no_source_holds_nothing_back_from_later_calls():
         return tensor.tolist()
 
     assert clean_run(program, 2, init="gloo").results == [[10] * 4] * 2
+
+
+def test_a_receive_that_found_no_source_keeps_no_memory_and_takes_no_later_send():
+    def program():
+        hasty = dist.new_group(timeout=timedelta(seconds=2))
+        megabyte = torch.full((1 << 18,), float(dist.get_rank()))
+        if dist.get_rank() == 1:
+            time.sleep(7)
+            dist.send(megabyte, 0, group=hasty)
+            return
+        for _ in range(3):
+            with pytest.raises(dist.DistError, match="from any rank"):
+                dist.recv(megabyte, group=hasty)
+        assert Path("/proc/self/maps").read_text().count("memfd:ranksim") == 1
+        assert dist.recv(megabyte, group=hasty) == 1 and megabyte.eq(1).all()
+
+    clean_run(program, 2, init="gloo")
 
 
 def test_reading_a_receive_that_has_no_source_yet_is_a_race():

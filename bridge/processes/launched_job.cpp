@@ -1,11 +1,11 @@
 #include "bridge/processes/launched_job.hpp"
 
 #include <poll.h>
+#include <unistd.h>
 
 #include <fstream>
 
 #include "bridge/processes/environment.hpp"
-#include "bridge/processes/workspace.hpp"
 #include "bridge/protocol/connection.hpp"
 #include "core/support/reject.hpp"
 
@@ -30,8 +30,7 @@ std::optional<LaunchedJob> ask_launcher(const Launch& launch, int gpus) {
                                       {"gpu_memory", Cluster{}.gpu_memory}});
   Lifeline lifeline = start_kept(launch.command, variables, {}, workspace.tether());
   pollfd end{lifeline.descriptor(), POLLIN, 0};
-  while (poll(&end, 1, -1) < 0 && errno == EINTR) {
-  }
+  TEMP_FAILURE_RETRY(poll(&end, 1, -1));
   const std::optional<Ending> ending = lifeline.cut();
   workspace.require_no_complaint();
 

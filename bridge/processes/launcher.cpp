@@ -1,6 +1,5 @@
 #include "bridge/processes/launcher.hpp"
 
-#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -10,9 +9,7 @@
 #include <ranksim/environment.hpp>
 
 #include "bridge/processes/environment.hpp"
-#include "bridge/processes/proxy.hpp"
 #include "bridge/processes/rank_process.hpp"
-#include "bridge/processes/workspace.hpp"
 #include "core/memory/machine_memory.hpp"
 #include "core/support/hash.hpp"
 #include "core/support/reject.hpp"
@@ -41,8 +38,7 @@ void send_order(int fork_server, std::string text, const std::array<int, 5>& des
   header->cmsg_type = SCM_RIGHTS;
   header->cmsg_len = CMSG_LEN(sizeof descriptors);
   std::memcpy(CMSG_DATA(header), descriptors.data(), sizeof descriptors);
-  while (sendmsg(fork_server, &message, MSG_NOSIGNAL) < 0 && errno == EINTR) {
-  }
+  TEMP_FAILURE_RETRY(sendmsg(fork_server, &message, MSG_NOSIGNAL));
 }
 
 }  // namespace
@@ -57,17 +53,12 @@ void require_few_enough(int ranks) {
   detail::require_room_for_ranks(ranks, bytes_per_process);
 }
 
-struct Launcher::ForkServer {
-  posix::Descriptor orders;
-  Lifeline lifeline;
-};
-
 Launcher::Launcher(Launch launch, const Options& options)
     : launch_(std::move(launch)), ranks_per_host_(options.cluster.ranks_per_host) {
   if (launch_.fork_server < 0) launch_.client->require_usable(launch_.command);
   if (launch_.fork_server < 0 && launch_.has_gpus)
     disregard_the_machines_gpus(ranks_on_host_of(0, options));
-  workspace_ = std::make_unique<Workspace>(client());
+  workspace_.emplace(client());
   if (launch_.fork_server >= 0 || !client().can_fork_ranks(launch_.command)) return;
   for (int rank = 0; rank < launch_.warm_ranks; ++rank) {
     auto [ours, theirs] = make_socket_pair(SOCK_SEQPACKET);
@@ -78,12 +69,6 @@ Launcher::Launcher(Launch launch, const Options& options)
     fork_servers_.push_back({std::move(ours), start_kept(command_for(rank), variables,
                                                          {theirs.get()}, workspace_->tether())});
   }
-}
-
-Launcher::~Launcher() = default;
-
-detail::Program Launcher::program() const {
-  return [this](Rank&) { stand_in_for_process(*this); };
 }
 
 int Launcher::fork_server_for(int rank) const {

@@ -6,11 +6,11 @@
 #include <vector>
 
 #include "bridge/processes/reaper.hpp"
+#include "bridge/processes/workspace.hpp"
 #include "core/context/rank_context.hpp"
 
 namespace ranksim::bridge {
 
-class Workspace;
 class RankProcess;
 
 inline constexpr int processes_max = 256;
@@ -53,11 +53,8 @@ class Launcher {
  public:
   /// Throws UsageError for a command that cannot work.
   Launcher(Launch launch, const Options& options);
-  Launcher(const Launcher&) = delete;
-  Launcher& operator=(const Launcher&) = delete;
-  ~Launcher();
 
-  /// The rank program that makes the processes' calls. It must not outlive this.
+  /// The rank program that makes the processes' calls, from proxy.cpp. It must not outlive this.
   detail::Program program() const;
 
   const Client& client() const { return *launch_.client; }
@@ -67,7 +64,10 @@ class Launcher {
   std::unique_ptr<RankProcess> start(const detail::Job& job, const Posting& posting) const;
 
  private:
-  struct ForkServer;
+  struct ForkServer {
+    posix::Descriptor orders;
+    Lifeline lifeline;
+  };
 
   int fork_server_for(int rank) const;
   Variables clients_variables(int rank) const;
@@ -78,7 +78,7 @@ class Launcher {
   // What the ranks' clocks show as a run begins.
   Duration epoch_ = std::chrono::system_clock::now().time_since_epoch();
   Duration uptime_ = std::chrono::steady_clock::now().time_since_epoch();
-  std::unique_ptr<Workspace> workspace_;
+  std::optional<Workspace> workspace_;
   std::vector<ForkServer> fork_servers_;
 };
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "bridge/processes/workspace.hpp"
 #include "core/model/remark.hpp"
 #include "core/support/reject.hpp"
 

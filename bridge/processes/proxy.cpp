@@ -1,9 +1,8 @@
-#include "bridge/processes/proxy.hpp"
-
+// The program of a rank's fiber: it makes the calls that the rank's process asks for, and ends as
+// that does.
 #include <sys/wait.h>
 
 #include "bridge/processes/process_set.hpp"
-#include "bridge/processes/workspace.hpp"
 #include "bridge/protocol/failures.hpp"
 #include "bridge/services/call_service.hpp"
 #include "core/model/remark.hpp"
@@ -207,9 +206,8 @@ class Proxy final : public detail::RankResource {
   }
 
   void end() {
-    if (!process_->has_attached()) {
+    if (!process_->has_attached())
       detail::reject({}, "{}", launcher_->client().words().never_attached);
-    }
     std::optional<Ending> ending = process_->ending();
     // Only its parent hears how a client ends, and may hide it, so it leaves word.
     const std::optional<int> status =
@@ -262,13 +260,15 @@ class Proxy final : public detail::RankResource {
 
 }  // namespace
 
-void stand_in_for_process(const Launcher& launcher) {
-  detail::RankContext& context = detail::RankContext::require("exec", {});
-  context.platform().excuse_silence();
-  ProcessSet& process_set = ProcessSet::of(context.job(), launcher);
-  if (std::unique_ptr<RankProcess> process = process_set.take(context))
-    detail::make_resource<Proxy>(context, launcher, process_set, std::move(process))->run();
-  process_set.note_end(context);
+detail::Program Launcher::program() const {
+  return [this](Rank&) {
+    detail::RankContext& context = detail::RankContext::require("exec", {});
+    context.platform().excuse_silence();
+    ProcessSet& process_set = ProcessSet::of(context.job(), *this);
+    if (std::unique_ptr<RankProcess> process = process_set.take(context))
+      detail::make_resource<Proxy>(context, *this, process_set, std::move(process))->run();
+    process_set.note_end(context);
+  };
 }
 
 }  // namespace ranksim::bridge

@@ -25,36 +25,35 @@ void RankProcess::take_messages() {
     std::optional<Message> message = connection_.take();
     if (!message) return;
     const Json& fields = message->fields;
-    if (fields.at("op") == "initialised") {
+    const Json& op = fields.at("op");
+    if (op == "hello") {
+      greet(fields);
+    } else if (op == "initialised") {
       has_initialised_ = true;
-      continue;
-    }
-    if (fields.at("op") == "memory") {
+    } else if (op == "memory") {
       memory_.add_segment(connection_.take_descriptor());
-      continue;
-    }
-    if (fields.at("op") == "world") {
+    } else if (op == "world") {
       worlds_.push_back(fields);
-      continue;
-    }
-    if (fields.at("op") != "hello") {
+    } else {
       request_ = *std::move(message);
       state_ = State::asking;
-      return;
     }
-    if (fields.at("protocol") != protocol_version) {
-      detail::reject(
-          {},
-          "the package ranksim in the process speaks protocol {}, and this command {}; install "
-          "both from one release",
-          fields.at("protocol").get<int>(), protocol_version);
-    }
-    client_id_ = fields.at("pid");
-    memory_ = {};
-    folders_ = {fields.at("hidden"), fields.at("installed"), fields.at("base")};
-    if (const Json& claim = fields.at("claim"); !claim.is_null())
-      claim_ = Claim{claim.at("rank"), claim.at("size"), claim.at("after")};
   }
+}
+
+void RankProcess::greet(const Json& hello) {
+  if (hello.at("protocol") != protocol_version) {
+    detail::reject(
+        {},
+        "the package ranksim in the process speaks protocol {}, and this command {}; install "
+        "both from one release",
+        hello.at("protocol").get<int>(), protocol_version);
+  }
+  client_id_ = hello.at("pid");
+  memory_ = {};
+  folders_ = {hello.at("hidden"), hello.at("installed"), hello.at("base")};
+  if (const Json& claim = hello.at("claim"); !claim.is_null())
+    claim_ = Claim{claim.at("rank"), claim.at("size"), claim.at("after")};
 }
 
 Duration RankProcess::listen(Duration longest) {

@@ -61,6 +61,7 @@ class RankProcess {
 
  private:
   void take_messages();
+  void greet(const Json& hello);
   void ask_for_stack() const;
   std::string read_dumps() const;
 

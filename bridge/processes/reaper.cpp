@@ -165,10 +165,8 @@ std::optional<Ending> Lifeline::cut() {
   // Other processes may have copies of the descriptor, so closing it would not do.
   shutdown(socket_.get(), SHUT_WR);
   Ending ending;
-  ssize_t count = 0;
-  do {
-    count = recv(socket_.get(), &ending, sizeof ending, MSG_WAITALL);
-  } while (count < 0 && errno == EINTR);
+  const ssize_t count =
+      TEMP_FAILURE_RETRY(recv(socket_.get(), &ending, sizeof ending, MSG_WAITALL));
   socket_ = {};
   if (reaper_ != 0) posix::wait_for(reaper_, WEXITED);
   return count == sizeof ending ? std::optional(ending) : std::nullopt;

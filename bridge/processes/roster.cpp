@@ -7,7 +7,6 @@
 #include <span>
 #include <thread>
 
-#include "bridge/processes/workspace.hpp"
 #include "bridge/protocol/failures.hpp"
 #include "core/support/reject.hpp"
 #include "core/support/text.hpp"
@@ -27,10 +26,6 @@ std::int64_t turns_for(std::int64_t processes) {
 
 bool is_running(const RankProcess& process) {
   return process.state() == RankProcess::State::running;
-}
-
-detail::Failure misuse(std::string message) {
-  return {detail::ErrorKind::usage, std::move(message)};
 }
 
 }  // namespace
@@ -105,13 +100,12 @@ void Roster::seat(std::unique_ptr<RankProcess> worker) {
     starter_ = std::move(seats_.front());
   auto& seat = seats_.at(static_cast<std::size_t>(rank));
   if (size == 1 && seats_.size() > 1) {
-    fail(misuse(
-        fmt::format("its workers never formed one group: one called {} with a world size of 1",
-                    launcher_->client().words().joining_call)));
+    refuse(fmt::format("its workers never formed one group: one called {} with a world size of 1",
+                       launcher_->client().words().joining_call));
   } else if (seat || size != round_size_ || ended_before < workers_in_earlier_rounds_) {
-    fail(
-        misuse("its workers never formed one group: they disagree on the world's size, or two have "
-               "one rank"));
+    refuse(
+        "its workers never formed one group: they disagree on the world's size, or two have "
+        "one rank");
   } else {
     seat = std::move(worker);
   }
@@ -151,8 +145,8 @@ bool Roster::is_first_copy_a_rank_or_gone() {
   starter_ = std::move(seats_.front());
   follow_starter(true);
   if (!meeting_place_->has_worker())
-    fail(misuse(fmt::format("its workers never formed one group: none of them called {}",
-                            launcher_->client().words().joining_call)));
+    refuse(fmt::format("its workers never formed one group: none of them called {}",
+                       launcher_->client().words().joining_call));
   return false;
 }
 
@@ -166,9 +160,8 @@ bool Roster::has_given_up_on_workers(bool is_out_of_patience) {
   } else if (!is_out_of_patience) {
     return false;
   }
-  fail(
-      misuse(fmt::format("of its {} workers, {} never called {}", round_size_,
-                         detail::format_ranks(missing), launcher_->client().words().joining_call)));
+  refuse(fmt::format("of its {} workers, {} never called {}", round_size_,
+                     detail::format_ranks(missing), launcher_->client().words().joining_call));
   return true;
 }
 
@@ -230,7 +223,7 @@ void Roster::follow_starter(bool ends_at_a_knock) {
       if (fields.at("op") == "goodbye") {
         last_failure = fields.at("failure");
       } else if (fields.at("op") != "failing" && fields.at("op") != "sleep") {
-        fail(misuse("it is no rank, so it cannot use a store or a group itself"));
+        refuse("it is no rank, so it cannot use a store or a group itself");
         return;
       }
       starter_->answer({{{"now", 0}, {"is_first", true}, {"is_new", true}}});

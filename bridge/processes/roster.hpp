@@ -55,6 +55,7 @@ class Roster {
   /// Answers its requests, until it ends or a worker knocks.
   void follow_starter(bool ends_at_a_knock);
   void fail(detail::Failure failure);
+  void refuse(std::string message) { fail({detail::ErrorKind::usage, std::move(message)}); }
 
   const Launcher* launcher_;
   std::unique_ptr<MeetingPlace> meeting_place_;

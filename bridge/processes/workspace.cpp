@@ -40,8 +40,7 @@ fs::path temporary_root() {
   for (const int signal : {SIGHUP, SIGINT, SIGTERM}) std::signal(signal, SIG_IGN);
   close_all_but({tether});
   char nothing = 0;
-  while (read(tether, &nothing, 1) < 0 && errno == EINTR) {
-  }
+  TEMP_FAILURE_RETRY(read(tether, &nothing, 1));
   std::error_code ignored;
   fs::remove_all(folder, ignored);
   _exit(0);

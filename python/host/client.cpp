@@ -1,14 +1,75 @@
 #include "python/host/client.hpp"
 
-#include <ranksim/environment.hpp>
+#include <unistd.h>
 
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+#include <ranksim/environment.hpp>
+#include <sstream>
+
+#include "core/support/reject.hpp"
 #include "core/support/text.hpp"
-#include "python/host/command.hpp"
 
 namespace ranksim::python {
 namespace {
 
 using bridge::Command;
+using detail::quote;
+using detail::reject;
+
+std::string_view name_in(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+
+bool is_program(const std::string& path) {
+  std::error_code error;
+  return std::filesystem::is_regular_file(path, error) && access(path.c_str(), X_OK) == 0;
+}
+
+bool can_be_run(const std::string& program) {
+  if (program.find('/') != std::string::npos) return is_program(program);
+  const char* const path = std::getenv("PATH");  // NOLINT(concurrency-mt-unsafe): only read
+  std::istringstream folders(path == nullptr ? "/bin:/usr/bin" : path);
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    if (is_program(std::filesystem::path(folder) / program)) return true;
+  }
+  return false;
+}
+
+/// Python's own flags, and what follows them.
+struct Interpretation {
+  std::string flags{};
+  std::string module{};
+  std::string script{};
+};
+
+Interpretation interpret(const Command& command) {
+  Interpretation found;
+  for (auto word = command.begin() + 1; word != command.end(); ++word) {
+    if (!word->starts_with('-')) found.script = *word;
+    if (!word->starts_with('-') || *word == "-" || word->starts_with("--")) break;
+    const std::size_t taker = word->find_first_of("cmWX");
+    found.flags += word->substr(0, taker);
+    if (taker == std::string::npos) continue;
+    const char flag = (*word)[taker];
+    std::string value = word->substr(taker + 1);
+    if (value.empty() && word + 1 != command.end()) value = *++word;
+    if (flag == 'm') found.module = value;
+    if (flag == 'm' || flag == 'c') break;
+  }
+  return found;
+}
+
+bool is_one_of(std::string_view name, std::initializer_list<std::string_view> names) {
+  return std::ranges::count(names, name) > 0;
+}
+
+/// Whether the program is Python itself, to judge by its name.
+bool is_python(std::string_view program) {
+  constexpr std::string_view stem = "python";
+  const std::string_view name = name_in(program);
+  return name.starts_with(stem) &&
+         name.find_first_not_of("0123456789.t", stem.size()) == std::string_view::npos;
+}
 
 class PythonClient final : public bridge::Client {
  public:
@@ -34,8 +95,44 @@ class PythonClient final : public bridge::Client {
     return variables;
   }
 
-  void require_usable(const Command& command) const override { require_usable_command(command); }
-  bool is_launcher(const Command& command) const override { return python::is_launcher(command); }
+  void require_usable(const Command& command) const override {
+    if (command.empty()) reject({}, "expected a command after --, such as: -- python train.py");
+    const std::string& program = command.front();
+    if (is_one_of(name_in(program), {"mpirun", "mpiexec", "srun", "deepspeed"})) {
+      reject({},
+             "expected torchrun, 'accelerate launch', or the command of one rank, such as 'python "
+             "train.py', got {}; ranksim exec takes that launcher's place",
+             quote(name_in(program)));
+    }
+    if (!can_be_run(program)) {
+      reject({}, "cannot run {}: there is no such program{}", quote(program),
+             program.ends_with(".py") ? "; put python before it" : "");
+    }
+    if (!is_python(program)) return;
+
+    const auto [flags, module, script] = interpret(command);
+    if (const std::size_t flag = flags.find_first_of("EIS"); flag != std::string::npos) {
+      reject({},
+             "expected Python without -{}, since ranksim gets in by PYTHONPATH and sitecustomize",
+             flags[flag]);
+    }
+    if (std::error_code error; !script.empty() && !std::filesystem::exists(script, error))
+      reject({}, "{}: there is no such script", script);
+  }
+
+  /// torchrun or `accelerate launch`, under any of their names.
+  bool is_launcher(const Command& command) const override {
+    if (command.empty()) return false;
+    const std::string_view name = name_in(command.front());
+    if (is_python(name)) {
+      return is_one_of(
+          interpret(command).module,
+          {"torch.distributed.run", "torch.distributed.launch", "accelerate.commands.launch"});
+    }
+    return is_one_of(name, {"torchrun", "accelerate-launch"}) ||
+           (name == "accelerate" && command.size() > 1 && command[1] == "launch");
+  }
+
   bool can_fork_ranks(const Command& command) const override { return is_python(command.front()); }
 
   /// In the format of Python's faulthandler.

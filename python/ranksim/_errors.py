@@ -13,22 +13,17 @@ class UsageError(ValueError, TypeError, RuntimeError):
     """Bad arguments, for which PyTorch raises any of these three."""
 
 
-def _type_for(failure: Failure, is_of_a_store: bool) -> type[Exception]:
-    if failure["kind"] == "usage":
-        return UsageError
-    import torch.distributed as dist
-
-    name = "DistBackendError"
-    if failure["is_empty_queue"]:
-        name = "QueueEmptyError"
-    elif is_of_a_store:
-        name = "DistNetworkError" if failure["kind"] == "network" else "DistStoreError"
-    found: type[Exception] = getattr(dist, name)
-    return found
-
-
 def exception_for(failure: Failure, is_of_a_store: bool) -> Exception:
-    error = _type_for(failure, is_of_a_store)(failure["message"])
+    kind: type[Exception] = UsageError
+    if failure["kind"] != "usage":
+        import torch.distributed as dist
+
+        kind = dist.DistBackendError
+        if failure["is_empty_queue"]:
+            kind = dist.QueueEmptyError
+        elif is_of_a_store:
+            kind = dist.DistNetworkError if failure["kind"] == "network" else dist.DistStoreError
+    error = kind(failure["message"])
     mark(error, failure)
     return error
 
@@ -45,14 +40,14 @@ def mark(error: BaseException, failure: Failure) -> None:
     vars(error)["_ranksim_failure"] = failure
 
 
-def marked(error: BaseException) -> Failure | None:
-    found: Failure | None = vars(error).get("_ranksim_failure")
+def marked(error: BaseException) -> Failure:
+    """Empty for an error of the program's own."""
+    found: Failure = vars(error).get("_ranksim_failure", {})
     return found
 
 
 def is_of_communication(error: BaseException) -> bool:
-    failure = marked(error)
-    return failure is not None and failure["kind"] != "usage"
+    return marked(error).get("kind") not in (None, "usage")
 
 
 def describe(error: BaseException) -> str:
@@ -80,7 +75,7 @@ def failure_for(error: BaseException, locator: Locator) -> Failure:
         return failure
     # An error of the program's own that only passes ours on.
     if (cause := error.__cause__) and is_of_communication(cause):
-        return marked(cause) or {}
+        return marked(cause)
     kind = "usage" if isinstance(error, UsageError) else "foreign"
     message = str(error) if isinstance(error, UsageError) else describe(error)
     site = locator.thrower(error)

@@ -33,7 +33,7 @@ def fork() -> int:
     sys.stderr.flush()
     with warnings.catch_warnings():
         # Of PyTorch's idle threads.
-        warnings.filterwarnings("ignore", ".*multi-threaded", DeprecationWarning)
+        warnings.simplefilter("ignore", DeprecationWarning)
         return os.fork()
 
 
@@ -100,25 +100,18 @@ class _ForkServer:
                     return json.loads(text), given[1:]
 
     def _fork(self, given: list[int]) -> int:
-        lifeline = socket.socket(fileno=given[0])
         child = fork()
+        self._lifelines[child] = lifeline = socket.socket(fileno=given[0])
         if child == 0:
             os.setpgid(0, 0)
             self._prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL, 0, 0, 0)
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-            for own in (
-                lifeline,
-                self._orders,
-                self._bell,
-                self._ringer,
-                *self._lifelines.values(),
-            ):
+            for own in (self._orders, self._bell, self._ringer, *self._lifelines.values()):
                 own.close()
             return 0
         for descriptor in given[1:]:
             os.close(descriptor)
-        self._lifelines[child] = lifeline
         self._watched.register(lifeline, select.POLLIN)
         return child
 

@@ -48,10 +48,12 @@ class Founder:
             members = [self._world_members[rank] for rank in ranks]
             number = self._make_subgroup(members, given)
         else:
-            _link.current().note_initialised()
+            link = _link.current()
+            link.note_initialised()
             members = self._world_members = self._find_members(given)
             terms = " and ".join(sorted(set(backends.names.values())))
-            _link.current().note_world(members, terms + _store.place_of(given["store"]))
+            terms += _store.place_of(given["store"])
+            link.tell("world", members=members, terms=terms, site=link.locator.caller())
             number = self._world = self._make_world(members)
         if number is None:
             return dist.GroupMember.NON_GROUP_MEMBER, None

@@ -1,5 +1,6 @@
 """Ways into modules, before and after they are imported."""
 
+import functools
 import importlib.util
 import sys
 from collections.abc import Callable, Sequence
@@ -8,6 +9,9 @@ from types import ModuleType
 from typing import Any
 
 from ranksim._sites import Origin, origin_of
+
+#: It is given the module.
+Action = Callable[[Any], object]
 
 
 class _NotifyingLoader:
@@ -29,7 +33,7 @@ class _NotifyingLoader:
 class _ImportWatch:
     def __init__(self, name: str) -> None:
         self._name = name
-        self.actions: list[Callable[[], object]] = []
+        self.actions: list[Action] = []
         self._is_looking = False
 
     def find_spec(
@@ -51,21 +55,35 @@ class _ImportWatch:
     def _notify(self) -> None:
         sys.meta_path.remove(self)
         for action in _watches.pop(self._name).actions:
-            action()
+            action(sys.modules[self._name])
 
 
 _watches: dict[str, _ImportWatch] = {}
 
 
-def after_import(name: str, action: Callable[[], object]) -> None:
+def after_import(name: str, action: Action) -> None:
     """At once, if the module has been imported. Those for one module run in the order given."""
     if name in sys.modules and name not in _watches:
-        action()
+        action(sys.modules[name])
         return
     if name not in _watches:
         _watches[name] = _ImportWatch(name)
         sys.meta_path.insert(0, _watches[name])
     _watches[name].actions.append(action)
+
+
+def around(owner: object, name: str) -> Callable[[Callable[..., Any]], None]:
+    """Puts a function in the place of one of `owner`'s, which it gets as its first argument."""
+    original = getattr(owner, name)
+
+    def replace(function: Callable[..., Any]) -> None:
+        @functools.wraps(original)
+        def wrapper(*arguments: Any, **named: Any) -> Any:
+            return function(original, *arguments, **named)
+
+        setattr(owner, name, wrapper)
+
+    return replace
 
 
 def rebind(replacements: Sequence[tuple[object, object]], home: str) -> None:

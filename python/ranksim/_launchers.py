@@ -82,7 +82,7 @@ def _start_workers(config: Any, entrypoint: Any, arguments: list[Any], **_: Any)
 
 
 def _replace(module: str, name: str, function: object) -> None:
-    _hooks.after_import(module, lambda: setattr(sys.modules[module], name, function))
+    _hooks.after_import(module, lambda loaded: setattr(loaded, name, function))
 
 
 def describe_the_job() -> None:

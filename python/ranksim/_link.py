@@ -75,25 +75,27 @@ class Link:
         self._socket.setblocking(True)
         self._reader = self._socket.makefile("rb")
         self._lock = threading.RLock()
-        self._send(
-            {
-                "op": "hello",
-                "protocol": PROTOCOL,
-                "pid": os.getpid(),
-                "hidden": _sites.hidden_folders(),
-                "installed": _sites.INSTALLED,
-                "base": self.locator.base,
-                "claim": claim or None,
-            }
+        self.tell(
+            "hello",
+            protocol=PROTOCOL,
+            pid=os.getpid(),
+            hidden=_sites.hidden_folders(),
+            installed=_sites.INSTALLED,
+            base=self.locator.base,
+            claim=claim or None,
         )
 
     def __del__(self) -> None:
         self._reader.close()
         self._socket.close()
 
+    def tell(self, op: str, blobs: Sequence[bytes] = (), **fields: Any) -> None:
+        """It waits for no reply."""
+        with self._lock:
+            self._socket.sendall(_pack(fields | {"op": op}, blobs))
+
     def ask(self, op: str, blobs: Sequence[bytes] = (), **fields: Any) -> Reply:
         """Blocks for as long as the fiber does, and raises its error."""
-        fields["op"] = op
         if "site" not in fields:
             fields["site"] = self.locator.caller()
         if threading.current_thread() is not threading.main_thread():
@@ -106,7 +108,7 @@ class Link:
             self.is_broken = True
             fields["closed_stores"], self.closed_stores = self.closed_stores, []
             fields["gpu_bytes"] = gpu_meter.read() if gpu_meter else []
-            self._send(fields, blobs)
+            self.tell(op, blobs, **fields)
             reply = self._receive()
             self.is_broken = False
         self.now = reply.fields["now"]
@@ -125,14 +127,7 @@ class Link:
     def note_initialised(self) -> None:
         """Ends the time allowed for imports. It is no request, so the ranks stay side by side."""
         self.has_formed_a_world = self.has_met_others = True
-        with self._lock:
-            self._send({"op": "initialised"})
-
-    def note_world(self, members: list[int], terms: str) -> None:
-        with self._lock:
-            self._send(
-                {"op": "world", "members": members, "terms": terms, "site": self.locator.caller()}
-            )
+        self.tell("initialised")
 
     def share_segment(self, descriptor: int) -> None:
         with self._lock:
@@ -140,9 +135,6 @@ class Link:
 
     def keep_from_children(self) -> None:
         self._socket.set_inheritable(False)
-
-    def _send(self, fields: dict[str, Any], blobs: Sequence[bytes] = ()) -> None:
-        self._socket.sendall(_pack(fields, blobs))
 
     def _read(self, size: int) -> bytes:
         data = self._reader.read(size)

@@ -34,20 +34,18 @@ class SharedMemory:
         self._free = collections.defaultdict[int, list[Block]](list)
 
     def allocate(self, size: int) -> Block:
+        size = 1 << (max(size, _BLOCK_MIN) - 1).bit_length()
         with self._lock:
-            return self._allocate(1 << (max(size, _BLOCK_MIN) - 1).bit_length())
-
-    def _allocate(self, size: int) -> Block:
-        if self._free[size]:
-            return self._free[size].pop()
-        start = -(-self._used // size) * size
-        last_size = len(self._segments[-1]) if self._segments else 0
-        if start + size > last_size:
-            self._add_segment(max(2 * last_size, size, _SEGMENT_MIN))
-            start = 0
-        self._used = start + size
-        memory = memoryview(self._segments[-1])[start : self._used]
-        return Block(len(self._segments) - 1, start, memory)
+            if self._free[size]:
+                return self._free[size].pop()
+            start = -(-self._used // size) * size
+            last_size = len(self._segments[-1]) if self._segments else 0
+            if start + size > last_size:
+                self._add_segment(max(2 * last_size, size, _SEGMENT_MIN))
+                start = 0
+            self._used = start + size
+            memory = memoryview(self._segments[-1])[start : self._used]
+            return Block(len(self._segments) - 1, start, memory)
 
     def free(self, block: Block) -> None:
         if len(block.memory) > _KEPT_MAX:

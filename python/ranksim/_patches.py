@@ -19,9 +19,6 @@ from ranksim._founding import Founder
 from ranksim._group import Group
 from ranksim._work import Work
 
-_ASYNC_SAVE = "torch.distributed.checkpoint._async_thread_executor"
-_STAGES = "torch.distributed.pipelining.stage"
-
 
 class _NoCudaError(_errors.UsageError, AssertionError):
     """Code that probes for CUDA expects the AssertionError of a build without it."""
@@ -86,13 +83,12 @@ def _batching(original: Callable[..., Any]) -> Callable[..., Any]:
     return batch_isend_irecv
 
 
-def _hide_from_dynamo() -> None:
+def _hide_from_dynamo(dynamo: Any) -> None:
     """After a graph break at a call, torch.compile would try to trace our side of it."""
-    disable = sys.modules["torch._dynamo"].disable
     for kind in (Group, Work, _store.Store):
         for name, method in list(vars(kind).items()):
             if inspect.isfunction(method) and hasattr(kind.__base__, name) and name[:2] != "__":
-                setattr(kind, name, disable(method))
+                setattr(kind, name, dynamo.disable(method))
 
 
 class _InlineExecutor(Executor):
@@ -109,35 +105,30 @@ class _InlineExecutor(Executor):
         return future
 
 
-def _save_checkpoints_inline() -> None:
+def _save_inline(executors: Any) -> None:
     """On a thread, async_save's calls would fall among the program's in no fixed order."""
-    vars(sys.modules[_ASYNC_SAVE])["ThreadPoolExecutor"] = _InlineExecutor
+    executors.ThreadPoolExecutor = _InlineExecutor
 
 
-def _mend_the_stages_greeting() -> None:
+def _mend_the_stages_greeting(stages: Any) -> None:
     """Stages swap tensors that they never read. They overlap, and in 2.9 differ in dtype."""
-    kind = sys.modules[_STAGES]._PipelineStageBase
-    greet = kind._get_init_p2p_neighbors_ops
 
-    def greet_with_sound_tensors(stage: Any) -> list[Any]:
+    @_hooks.around(stages._PipelineStageBase, "_get_init_p2p_neighbors_ops")
+    def greet_with_sound_tensors(greet: Any, stage: Any) -> list[Any]:
         ops: list[Any] = greet(stage)
         for op in ops:
             op.tensor = torch.zeros(1, device=op.tensor.device)
         return ops
 
-    kind._get_init_p2p_neighbors_ops = greet_with_sound_tensors
-
 
 def _keep_alive_for_reducers() -> None:
     """DDP's reducer holds only the C++ half of the Work that Join gives it."""
-    hand_over = dist.Reducer._set_forward_pass_work_handle
     held: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 
-    def hold_and_hand_over(reducer: Any, work: Any, is_size_fixed: bool) -> None:
+    @_hooks.around(dist.Reducer, "_set_forward_pass_work_handle")
+    def hold_and_hand_over(hand_over: Any, reducer: Any, work: Any, is_size_fixed: bool) -> None:
         held[reducer] = work
         hand_over(reducer, work, is_size_fixed)
-
-    dist.Reducer._set_forward_pass_work_handle = hold_and_hand_over
 
 
 def install(has_gpus: bool) -> None:
@@ -150,8 +141,8 @@ def install(has_gpus: bool) -> None:
     _keep_alive_for_reducers()
     c10d._pickler = _objects.Pickler
     _hooks.after_import("torch._dynamo", _hide_from_dynamo)
-    _hooks.after_import(_ASYNC_SAVE, _save_checkpoints_inline)
-    _hooks.after_import(_STAGES, _mend_the_stages_greeting)
+    _hooks.after_import("torch.distributed.checkpoint._async_thread_executor", _save_inline)
+    _hooks.after_import("torch.distributed.pipelining.stage", _mend_the_stages_greeting)
     _hooks.rebind(
         [
             (c10d._new_process_group_helper, Founder(c10d._new_process_group_helper)),

@@ -7,7 +7,7 @@ import fcntl
 import os
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import TracebackType
 from typing import Any, NoReturn
@@ -27,18 +27,13 @@ def _exit(status: Any = None, /) -> NoReturn:
     raise SystemExit(status)
 
 
-def _hear_of_exits_without_shutdown() -> None:
-    exit_now = os._exit
-
-    def say_goodbye_and_exit(status: int) -> NoReturn:
-        link = _link.active
-        if status == 0 and link and not link.is_broken:
-            dist = sys.modules.get("torch.distributed")
-            is_cut_short = dist is not None and dist.is_initialized()
-            link.ask("goodbye", failure=None, status=None, is_cut_short=is_cut_short)
-        exit_now(status)
-
-    os._exit = say_goodbye_and_exit
+def _say_goodbye_and_exit(exit_now: Callable[[int], NoReturn], status: int) -> NoReturn:
+    link = _link.active
+    if status == 0 and link and not link.is_broken:
+        dist = sys.modules.get("torch.distributed")
+        is_cut_short = dist is not None and dist.is_initialized()
+        link.ask("goodbye", failure=None, status=None, is_cut_short=is_cut_short)
+    exit_now(status)
 
 
 @contextlib.contextmanager
@@ -74,10 +69,10 @@ def _forget_link() -> None:
 
 def prepare(has_gpus: bool) -> None:
     """What all ranks have in common, so it may be done before they are forked."""
-    _hooks.after_import("torch", lambda: _patch_torch(has_gpus))
+    _hooks.after_import("torch", lambda _: _patch_torch(has_gpus))
     _clock.install()
     sys.exit = _exit
-    _hear_of_exits_without_shutdown()
+    _hooks.around(os, "_exit")(_say_goodbye_and_exit)
     vars(builtins).update(exit=_exit, quit=_exit)
     os.register_at_fork(after_in_child=_forget_link)
     _seeds.follow_forks()
@@ -86,7 +81,7 @@ def prepare(has_gpus: bool) -> None:
 def take_place(posting: Posting, seed: int) -> None:
     """Gives a rank, or another process of the job, its host's GPUs and its random numbers."""
     if posting["has_gpus"]:
-        _hooks.after_import("torch", lambda: _gpu.place(posting["gpus"], posting["gpu_memory"]))
+        _hooks.after_import("torch", lambda _: _gpu.place(posting["gpus"], posting["gpu_memory"]))
     _seeds.seed_all(seed)
 
 
@@ -103,7 +98,7 @@ def attach(descriptor: int, dumps: int, posting: Posting) -> None:
     link = connect(descriptor, dumps, posting)
     take_place(posting, posting["seed"])
     # Until then it may be a wrapper, which will hand the socket on to the real program.
-    _hooks.after_import("torch", link.keep_from_children)
+    _hooks.after_import("torch", lambda _: link.keep_from_children())
 
 
 def _without_own_frames(trace: TracebackType | None) -> TracebackType | None:

@@ -1,7 +1,5 @@
 """Knows when a GradScaler expects gradients to overflow, so that doing so is no finding."""
 
-import functools
-import sys
 from typing import Any
 
 import torch
@@ -28,10 +26,8 @@ def _is_finite(loss: torch.Tensor) -> bool:
 
 
 def _follow(kind: Any) -> None:
-    scale, update = kind.scale, kind.update
-
-    @functools.wraps(scale)
-    def scale_and_note(scaler: Any, outputs: Any) -> Any:
+    @_hooks.around(kind, "scale")
+    def scale_and_note(scale: Any, scaler: Any, outputs: Any) -> Any:
         scaled = scale(scaler, outputs)
         _skippers.discard(id(scaler))
         if scaler.is_enabled() and not torch.compiler.is_compiling():
@@ -41,16 +37,14 @@ def _follow(kind: Any) -> None:
             _verdicts[id(scaler)] = _verdicts.get(id(scaler), True) and is_its_doing
         return scaled
 
-    @functools.wraps(update)
-    def update_and_forget(scaler: Any, *arguments: Any, **named: Any) -> None:
+    @_hooks.around(kind, "update")
+    def update_and_forget(update: Any, scaler: Any, *arguments: Any, **named: Any) -> None:
         before = scaler.get_scale() if _verdicts.get(id(scaler)) else 0
         update(scaler, *arguments, **named)
         if _verdicts.pop(id(scaler), False) and scaler.get_scale() < before:
             _skippers.add(id(scaler))
 
-    kind.scale, kind.update = scale_and_note, update_and_forget
-
 
 def install() -> None:
     _follow(torch.amp.GradScaler)
-    _hooks.after_import(_SHARDED, lambda: _follow(sys.modules[_SHARDED].ShardedGradScaler))
+    _hooks.after_import(_SHARDED, lambda module: _follow(module.ShardedGradScaler))

@@ -2,7 +2,7 @@
 
 import os
 import random
-import sys
+from typing import Any
 
 from ranksim import _hooks
 
@@ -17,13 +17,12 @@ def derive(*parts: object) -> int:
     return random.Random(repr(parts)).getrandbits(63)
 
 
-def _seed_numpy() -> None:
-    sys.modules["numpy.random"].seed(_seed % 2**32)
-    vars(sys.modules["numpy.random.bit_generator"])["randbits"] = _entropy.getrandbits
+def _seed_numpy(numpys_random: Any) -> None:
+    numpys_random.seed(_seed % 2**32)
+    numpys_random.bit_generator.randbits = _entropy.getrandbits
 
 
-def _seed_torch() -> None:
-    torch = sys.modules["torch"]
+def _seed_torch(torch: Any) -> None:
     torch.default_generator.manual_seed(_seed)
     torch.cuda.manual_seed_all(derive(_seed, "cuda"))
 

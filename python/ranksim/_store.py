@@ -9,7 +9,7 @@ from typing import Any
 
 import torch.distributed as dist
 
-from ranksim import _link, _posting
+from ranksim import _hooks, _link, _posting
 
 Text = str | bytes
 
@@ -139,11 +139,7 @@ class TCPStore(Store):
             timeout=_link.nanoseconds(timeout),
         ).fields
         self._number, self.port = fields["store"], fields["port"]
-        _when_freed(self, _close, link, self._number)
-
-
-def _close(link: _link.Link, number: int) -> None:
-    link.closed_stores.append(number)
+        _when_freed(self, lambda number: link.closed_stores.append(number), self._number)
 
 
 class FileStore(Store):
@@ -165,10 +161,8 @@ def place_of(store: Any) -> str:
 
 def keep_alive_under_prefixes() -> None:
     """A PrefixStore holds only the C++ half of a store that is written in Python."""
-    construct = dist.PrefixStore.__init__
 
-    def construct_and_hold(self: Any, prefix: str, store: Any) -> None:
+    @_hooks.around(dist.PrefixStore, "__init__")
+    def construct_and_hold(construct: Any, self: Any, prefix: str, store: Any) -> None:
         construct(self, prefix, store)
         _when_freed(self, id, store)
-
-    dist.PrefixStore.__init__ = construct_and_hold

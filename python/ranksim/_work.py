@@ -145,7 +145,7 @@ class Receipt:
                 if isinstance(error, _errors.UsageError):
                     raise
                 self.error = self._in_its_librarys_words(error)
-                return has_news or bool((_errors.marked(error) or {}).get("is_first"))
+                return has_news or bool(_errors.marked(error).get("is_first"))
             if "earlier" not in reply.fields:
                 self.sender = reply.fields.get("sender", self.sender)
                 self.close(delivers=True)
@@ -167,7 +167,7 @@ class Receipt:
 
     def _in_its_librarys_words(self, error: Exception) -> Exception:
         """Programs tell a timeout from other errors by its text."""
-        if (_errors.marked(error) or {}).get("kind") != "timeout":
+        if _errors.marked(error).get("kind") != "timeout":
             return error
         if self._library == GLOO:
             return _errors.reworded(error, "Gloo: Timed out waiting")

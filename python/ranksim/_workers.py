@@ -61,18 +61,17 @@ def leave_it_to_the_first_copy() -> None:
 def _leave_word_of_the_exit(worker: int) -> None:
     """Python shows a bare SystemExit to no hook, but libc's are called with the status."""
     file = Path(_posting.current["workspace"], f"status-{worker}")
-    libc, exit_now = ctypes.CDLL(None), os._exit
+    libc = ctypes.CDLL(None)
     libc.fopen.restype = ctypes.c_void_p
     stream = ctypes.c_void_p(libc.fopen(os.fsencode(file), b"we"))
     libc.setbuf(stream, None)
     libc.on_exit(libc.fputc, stream)
 
-    def note_and_exit(status: int) -> NoReturn:
+    @_hooks.around(os, "_exit")
+    def note_and_exit(exit_now: Callable[[int], NoReturn], status: int) -> NoReturn:
         if os.getpid() == worker:
             libc.fputc(status, stream)
         exit_now(status)
-
-    os._exit = note_and_exit
 
 
 def claim(rank: int, size: int) -> _link.Link:
@@ -160,20 +159,17 @@ def begin_as_a_child() -> None:
         _ended_before = tally.stat().st_size if tally.exists() else 0
 
 
-def _follow_multiprocessing() -> None:
-    kind = sys.modules["multiprocessing.process"].BaseProcess
-    start, bootstrap = kind.start, kind._bootstrap
-
-    @functools.wraps(start)
-    def start_and_note(process: Any) -> None:
+def _follow_multiprocessing(processes: Any) -> None:
+    @_hooks.around(processes.BaseProcess, "start")
+    def start_and_note(start: Any, process: Any) -> None:
         link = _link.active
-        process._ranksim_is_of_a_rank = getattr(
-            sys.modules["multiprocessing.process"].current_process(), "_ranksim_is_of_a_rank", False
-        ) or (link is not None and link.has_formed_a_world)
+        is_inside = getattr(processes.current_process(), "_ranksim_is_of_a_rank", False)
+        process._ranksim_is_of_a_rank = is_inside or (link is not None and link.has_formed_a_world)
         process._ranksim_touched = set(_variables.touched)
         start(process)
 
-    def bootstrap_as_a_worker(process: Any, *arguments: Any, **named: Any) -> Any:
+    @_hooks.around(processes.BaseProcess, "_bootstrap")
+    def bootstrap_as_a_worker(bootstrap: Any, process: Any, *arguments: Any, **named: Any) -> Any:
         global _is_under_torchs_spawn
         _seeds.seed_as_child(process._identity)
         if "meeting_place" in _posting.current and not process._ranksim_is_of_a_rank:
@@ -190,42 +186,34 @@ def _follow_multiprocessing() -> None:
             process.run = functools.partial(_run_and_say_goodbye, process.run)
         return bootstrap(process, *arguments, **named)
 
-    kind.start, kind._bootstrap = start_and_note, bootstrap_as_a_worker
-    _let_the_worker_end(kind, "join")
+    _hooks.around(processes.BaseProcess, "join")(_let_the_worker_end)
 
 
-def _let_the_worker_end(kind: Any, name: str) -> None:
+def _let_the_worker_end(wait: Any, process: Any, timeout: float | None = None) -> Any:
     """A rank that waits for a worker must do so in virtual time, or that would never run."""
-    wait = getattr(kind, name)
-
-    @functools.wraps(wait)
-    def wait_virtually(process: Any, timeout: float | None = None) -> Any:
-        link, is_main = _link.active, threading.current_thread() is threading.main_thread()
-        may_have_workers = link and link.has_formed_a_world and "meeting_place" in _posting.current
-        if link and may_have_workers and is_main and _posting.mark("workers").exists():
-            start, limit = link.now, math.inf if timeout is None else _link.nanoseconds(timeout)
-            while link.ask("look_for_worker", pid=process.pid).fields["is_running"]:
-                if link.now - start >= limit:
-                    return wait(process, 0)
-                link.ask("sleep", duration=min(max(link.now - start, _PAUSE_MIN), _PAUSE_MAX))
-                # Its process has yet to go, which takes real time.
-                timeout = None
-        return wait(process, timeout)
-
-    setattr(kind, name, wait_virtually)
+    link, is_main = _link.active, threading.current_thread() is threading.main_thread()
+    may_have_workers = link and link.has_formed_a_world and "meeting_place" in _posting.current
+    if link and may_have_workers and is_main and _posting.mark("workers").exists():
+        start, limit = link.now, math.inf if timeout is None else _link.nanoseconds(timeout)
+        while link.ask("look_for_worker", pid=process.pid).fields["is_running"]:
+            if link.now - start >= limit:
+                return wait(process, 0)
+            link.ask("sleep", duration=min(max(link.now - start, _PAUSE_MIN), _PAUSE_MAX))
+            # Its process has yet to go, which takes real time.
+            timeout = None
+    return wait(process, timeout)
 
 
 def prepare() -> None:
     _hooks.after_import("multiprocessing.process", _follow_multiprocessing)
-    _let_the_worker_end(subprocess.Popen, "wait")
+    _hooks.around(subprocess.Popen, "wait")(_let_the_worker_end)
 
 
 def hold_if_a_copy() -> None:
     """The copies import PyTorch side by side, and go no further."""
 
-    def hold() -> None:
+    def hold(_: object) -> None:
         if _link.active is not None and _link.active.requests == 0:
             _wait_at_the_gate()
 
-    if "meeting_place" in _posting.current:
-        _hooks.after_import("torch", hold)
+    _hooks.after_import("torch", hold)

@@ -20,6 +20,7 @@ def install(while_building: Waiting = contextlib.nullcontext) -> None:
     _native.load(library_path(while_building))
     _stand_ins.install_on_twins()
     _native.library().ranksim_install()
+    _native.library().ranksim_install_kernels()
     for part in (_stand_ins, _cuda, _streams, _memory, _tensors, _libraries, _foreign):
         part.install()
 

@@ -1,6 +1,5 @@
 """Code that only a real GPU can run. What has an eager form takes it, and the rest is refused."""
 
-import functools
 import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -23,7 +22,7 @@ _ORDINARY = "use PyTorch's ordinary ops"
 _refuse_cuda_kernel = _refusal("run a custom CUDA kernel", _ORDINARY)
 
 
-def _refuse_triton() -> None:
+def _refuse_triton(_: object) -> None:
     def run(kernel: Any, *_: Any, **__: Any) -> NoReturn:
         while hasattr(kernel, "fn"):
             kernel = kernel.fn
@@ -34,42 +33,27 @@ def _refuse_triton() -> None:
     sys.modules["triton.runtime.autotuner"].Autotuner._bench = lambda *_, **__: [0.0, 0.0, 0.0]
 
 
-def _refuse_to_compile_cuda() -> None:
-    extension = sys.modules["torch.utils.cpp_extension"]
-    build = extension._jit_compile
-
-    @functools.wraps(build)
-    def build_without_cuda(name: str, sources: list[str], *arguments: Any, **named: Any) -> Any:
+def _refuse_to_compile_cuda(extension: Any) -> None:
+    @_hooks.around(extension, "_jit_compile")
+    def build_without_cuda(
+        build: Any, name: str, sources: list[str], *rest: Any, **named: Any
+    ) -> Any:
         if any(map(extension._is_cuda_file, sources)):
             _refuse_cuda_kernel()
-        return build(name, sources, *arguments, **named)
-
-    vars(extension)["_jit_compile"] = build_without_cuda
+        return build(name, sources, *rest, **named)
 
 
-def _take_over_later_ops() -> None:
+def _load_and_take_over(load: Any, ops: Any, path: str) -> None:
     """A library of ops, such as torchvision's, may bring CUDA kernels beside those for the CPU."""
-    kind = type(torch.ops)
-    load = kind.load_library
-
-    @functools.wraps(load)
-    def load_and_take_over(ops: Any, path: str) -> None:
-        load(ops, path)
-        _native.library().ranksim_install_kernels()
-
-    kind.load_library = load_and_take_over
+    load(ops, path)
+    _native.library().ranksim_install_kernels()
 
 
-def _compile_to_eager_code() -> None:
+def _compile_or_not(compile_graph: Any, wrapper: Any, graph: Any, inputs: Any, **named: Any) -> Any:
     """Inductor writes Triton for GPUs. Other backends stay as they are."""
-    compile_graph = torch._TorchCompileInductorWrapper.__call__
-
-    def compile_or_not(wrapper: Any, graph: Any, inputs: Any, **named: Any) -> Any:
-        if torch.cuda.is_initialized():
-            return graph.forward
-        return compile_graph(wrapper, graph, inputs, **named)
-
-    torch._TorchCompileInductorWrapper.__call__ = compile_or_not
+    if torch.cuda.is_initialized():
+        return graph.forward
+    return compile_graph(wrapper, graph, inputs, **named)
 
 
 def install() -> None:
@@ -88,5 +72,5 @@ def install() -> None:
     torch.UntypedStorage._share_cuda_ = _refusal(
         "share a tensor with another process", "pass it on the CPU"
     )
-    _take_over_later_ops()
-    _compile_to_eager_code()
+    _hooks.around(type(torch.ops), "load_library")(_load_and_take_over)
+    _hooks.around(torch._TorchCompileInductorWrapper, "__call__")(_compile_or_not)

@@ -10,6 +10,7 @@ import torch
 import torch.distributed as dist
 import torch.distributed.distributed_c10d as c10d
 
+from ranksim import _hooks
 from ranksim._gpu._bindings import bind, nothing
 
 # Those of PyTorch 2.9's default build.
@@ -72,24 +73,14 @@ def _announce_nccl() -> None:
         dist.ProcessGroupNCCL = c10d.ProcessGroupNCCL = ProcessGroupNCCL
 
 
-def _profile_on_the_cpu() -> None:
+def _profile_on_the_cpu(construct: Any, profile: Any, *arguments: Any, **named: Any) -> None:
     """A GPU's ops run on the CPU, so that is where their time shows."""
-    profile, activity = torch.autograd.profiler.profile, torch.profiler.ProfilerActivity
-    construct = profile.__init__
-
-    @functools.wraps(construct)
-    def construct_for_the_cpu(self: Any, *arguments: Any, **named: Any) -> None:
-        if named.get("use_device") == "cuda":
-            named["use_cpu"] = True
-        construct(self, *arguments, **named)
-        if getattr(self, "use_device", None) == "cuda":
-            self.kineto_activities.discard(activity.CUDA)
-            self.profiler_kind = torch.autograd.ProfilerState.KINETO
-
-    profile.__init__ = construct_for_the_cpu
-    # It marks each op by NVTX.
-    torch.autograd.profiler.emit_nvtx.__enter__ = lambda self: self
-    torch.autograd.profiler.emit_nvtx.__exit__ = lambda self, *_: False
+    if named.get("use_device") == "cuda":
+        named["use_cpu"] = True
+    construct(profile, *arguments, **named)
+    if getattr(profile, "use_device", None) == "cuda":
+        profile.kineto_activities.discard(torch.profiler.ProfilerActivity.CUDA)
+        profile.profiler_kind = torch.autograd.ProfilerState.KINETO
 
 
 def install() -> None:
@@ -106,4 +97,7 @@ def install() -> None:
     _keep_setting("cudaCachingAllocator_is_enabled", "cudaCachingAllocator_enable", True)
     torch.cuda.nvtx._nvtx = _Nvtx()
     _announce_nccl()
-    _profile_on_the_cpu()
+    _hooks.around(torch.autograd.profiler.profile, "__init__")(_profile_on_the_cpu)
+    # It marks each op by NVTX.
+    torch.autograd.profiler.emit_nvtx.__enter__ = lambda self: self
+    torch.autograd.profiler.emit_nvtx.__exit__ = lambda self, *_: False

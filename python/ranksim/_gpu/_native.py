@@ -3,17 +3,7 @@
 import contextlib
 import ctypes
 from collections.abc import Callable, Iterator
-from ctypes import (
-    CFUNCTYPE,
-    POINTER,
-    Structure,
-    c_bool,
-    c_char_p,
-    c_double,
-    c_int,
-    c_int64,
-    c_void_p,
-)
+from ctypes import POINTER, Structure, c_bool, c_char_p, c_double, c_int, c_int64, c_void_p
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -45,11 +35,10 @@ class _Access(Structure):
     _fields_ = [("begin", c_void_p), ("size", c_int64), ("is_write", c_bool)]
 
 
-_Clock = CFUNCTYPE(c_int64)
-_Observer = CFUNCTYPE(None, c_char_p, c_int, c_int64, POINTER(_Access), c_int)
+_Observer = ctypes.CFUNCTYPE(None, c_char_p, c_int, c_int64, POINTER(_Access), c_int)
 
 _library: ctypes.PyDLL | None = None
-_read_clock = _Clock(_clock.read_for_an_event)
+_read_clock = ctypes.CFUNCTYPE(c_int64)(_clock.read_for_an_event)
 
 
 def load(path: Path) -> None:

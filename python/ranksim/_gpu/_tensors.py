@@ -48,15 +48,10 @@ def _tensor_type(name: str) -> type:
     return _TensorType(f"torch.cuda.{name}", (), members | {"is_sparse": False})
 
 
-def _take_cudas_types_as_defaults() -> None:
-    set_type = torch._C._set_default_tensor_type
-
-    def set_type_and_device(kind: Any) -> None:
-        is_cuda = isinstance(kind, _TensorType)
-        set_type(kind.on_cpu if is_cuda else kind)
-        torch.set_default_device("cuda" if is_cuda else None)
-
-    torch._C._set_default_tensor_type = set_type_and_device
+def _set_default_type_and_device(set_type: Any, kind: Any) -> None:
+    is_cuda = isinstance(kind, _TensorType)
+    set_type(kind.on_cpu if is_cuda else kind)
+    torch.set_default_device("cuda" if is_cuda else None)
 
 
 # For DataParallel.
@@ -84,7 +79,7 @@ def _gather(tensors: Sequence[Tensor], dim: int, index: int) -> Tensor:
 def install() -> None:
     torch.UntypedStorage.__new__ = _new_storage
     torch.UntypedStorage.resize_ = _resize_storage
-    _take_cudas_types_as_defaults()
+    _hooks.around(torch._C, "_set_default_tensor_type")(_set_default_type_and_device)
     names = [f"{kind}Tensor" for kind in _TYPED]
     _hooks.rebind([(getattr(torch.cuda, name), _tensor_type(name)) for name in names], "torch.cuda")
     bind(

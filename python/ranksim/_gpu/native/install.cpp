@@ -12,7 +12,6 @@
 
 #include "devices.hpp"
 #include "generator.hpp"
-#include "kernels.hpp"
 #include "memory.hpp"
 
 namespace ranksim::gpu {
@@ -98,7 +97,6 @@ RANKSIM_FOR_PYTHON void ranksim_install() {
       c10::kCUDA,
       [](c10::Device) { return c10d::TimerRegistry()->Create(c10::kCPU, c10::Device(c10::kCPU)); },
       c10::REGISTRY_PREFERRED);
-  install_kernels();
 
   // What ctypes could not carry: PyTorch's objects, and its exceptions.
   static auto& ops = *new torch::Library(torch::Library::DEF, "ranksim", {}, __FILE__, __LINE__);

@@ -1,5 +1,3 @@
-#include "kernels.hpp"
-
 #include <c10/core/DeviceGuard.h>
 
 #include <mutex>
@@ -105,7 +103,9 @@ class Silence final : public c10::WarningHandler {
 
 }  // namespace
 
-void install_kernels() {
+/// Registers a CUDA kernel for each op that needs one and has none of ours yet. A fallback alone
+/// would lose to composite kernels, and to those of a CUDA build.
+RANKSIM_FOR_PYTHON void ranksim_install_kernels() {
   static auto& kept = *new std::vector<c10::RegistrationHandleRAII>;
   static auto& seen = *new std::unordered_set<c10::OperatorName>;
   // Of the kernels that ours replace.
@@ -128,7 +128,5 @@ void install_kernels() {
     }
   }
 }
-
-RANKSIM_FOR_PYTHON void ranksim_install_kernels() { install_kernels(); }
 
 }  // namespace ranksim::gpu

@@ -125,7 +125,7 @@ def test_settings_come_from_a_file_or_from_arguments():
         ({"ranks": 0}, "--ranks"),
         ({}, "expected --ranks"),
         ({"ranks": 2, "timeuot": "1s"}, "did you mean 'timeout'"),
-        ({"ranks": 2, "faults": [{"crash": {"rank": 5}}]}, "5"),
+        ({"ranks": 2, "faults": [{"crash": {"rank": 5}}]}, "from 0 to 1, got '5'"),
         ({"ranks": 2, "scenario": "absent.yaml"}, "absent.yaml"),
         ({"ranks": 2, "scenario": "some.yaml", "restarts": 1}, "got both"),
     ],

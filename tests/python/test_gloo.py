@@ -148,7 +148,7 @@ def test_a_timeout_is_in_its_librarys_words(backend, words):
 
 
 def test_nccl_has_no_monitored_barrier():
-    assert "GLOO" in ranksim.run(dist.monitored_barrier, 2).text.upper()
+    assert "GLOO" in first_finding(dist.monitored_barrier, 2, "usage", [0, 1]).message.upper()
 
 
 def test_a_receive_that_found_no_source_holds_nothing_back_from_later_calls():

@@ -137,7 +137,8 @@ def test_a_monitored_barrier_is_for_gloo():
         dist.monitored_barrier(timeout=timedelta(seconds=3))
 
     first_finding(lambda: program("gloo"), 2, "late_rank", [1], init=False)
-    assert "monitored_barrier" in ranksim.run(lambda: program("nccl"), 2, init=False).text
+    refusal = ranksim.run(lambda: program("nccl"), 2, init=False).findings[0]
+    assert refusal.kind == "usage" and "monitored_barrier" in refusal.message
 
 
 def test_survivors_go_on_in_a_smaller_world():

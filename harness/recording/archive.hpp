@@ -1,161 +1,137 @@
 #pragma once
 
-#include <nlohmann/json.hpp>
+#include <cstdint>
+#include <exception>
 #include <optional>
-#include <ranksim/fault.hpp>
+#include <ranksim/duration.hpp>
+#include <ranksim/site.hpp>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
 
-#include "core/model/options.hpp"
-#include "harness/recording/fields.hpp"
-#include "harness/recording/json_reading.hpp"
+#include "core/model/option_names.hpp"
+#include "harness/report/json_fwd.hpp"
 
-// Values as JSON, by name. A struct takes part through `Stored<Struct>::fields`, which lists its
-// members once for both directions, and an enum through `Stored<Enum>::names`.
+// NOLINTBEGIN(misc-no-recursion): an object's fields may be objects, to a fixed depth
 namespace ranksim::harness {
 
-class JsonWriter {
+/// An enum's words in a file, in its order.
+template <class Enum>
+inline constexpr auto stored_names = detail::names_of_all<Enum>;
+
+/// Throws a std::invalid_argument: "expected ..., got ...".
+[[noreturn]] void expected(std::string_view what, const Json& json);
+
+/// A JSON value that is being read or written. A struct takes part through a function
+/// `fields(const Archive&, Struct&)`, which lists its members once for both directions.
+/// Reading throws a std::exception that names the field, and says what it expected.
+class Archive {
  public:
-  static constexpr bool reads = false;
+  struct Reading {
+    Duration time_min = Duration::min();
+    /// Keeps the file names that sites point to.
+    std::set<std::string, std::less<>>* files = nullptr;
+  };
 
-  explicit JsonWriter(Json& object) : object_(&object) {}
+  static Archive reading(const Json& json, Reading terms) { return {&json, nullptr, terms}; }
+  static Archive writing(Json& json) { return {&json, &json, {}}; }
 
-  void nested(std::string path, const detail::Option& option,
-              const std::optional<detail::Setting>& setting) {
-    if (!setting) return;
-    std::ranges::replace(path, '.', '/');
-    (*object_)[Json::json_pointer("/" + path)] =
-        option.words.empty()
-            ? std::visit([](const auto& value) { return json_of(value); }, *setting)
-            : Json(option.spell(*setting));
+  bool reads() const { return target_ == nullptr; }
+  const Json& json() const { return *json_; }
+
+  /// A key that is absent leaves its member as it was, which is how a field is added to a format.
+  template <class T>
+  void operator()(const char* key, T& value) const {
+    enter(key, [&](const Archive& field) { field.transfer(value); });
+  }
+
+  /// A field that is always there.
+  template <class T>
+  void need(const char* key, T& value) const {
+    require(key);
+    (*this)(key, value);
+  }
+
+  /// A field that is left out at its fallback.
+  template <class T>
+  void may(const char* key, T& value, const T& fallback = {}) const {
+    if (reads()) value = fallback;
+    if (reads() || value != fallback) (*this)(key, value);
+  }
+  template <class T>
+  void may(const char* key, std::optional<T>& value) const {
+    if (reads() || value) (*this)(key, value);
+  }
+  void may(const char* key, Site& site) const;
+
+  /// Calls `visit` with the field's archive, unless it is reading and the key is absent.
+  template <class Visit>
+  void enter(const char* key, const Visit& visit) const {
+    const std::optional<Archive> field = find_or_add(key);
+    try {
+      if (field) visit(*field);
+    } catch (const std::exception& error) {
+      rethrow_from(key, error);
+    }
+  }
+  void require(const char* key) const;
+  void open_object() const;
+
+  /// Writes the name at `place`, or reads one. Returns its place.
+  std::size_t choose(std::span<const std::string_view> names, std::size_t place) const;
+
+  void transfer(bool& flag) const;
+  void transfer(int& number) const;
+  void transfer(std::int64_t& number) const;
+  void transfer(std::uint64_t& number) const;
+  /// A number, or "inf", "-inf" or "nan".
+  void transfer(double& number) const;
+  void transfer(Duration& time) const;
+  /// A JSON string can hold only UTF-8, so any other bytes become {"hex": "..."}.
+  void transfer(std::string& text) const;
+  void transfer(std::vector<std::byte>& bytes) const;
+  void transfer(Site& site) const;
+
+  template <class T>
+  void transfer(std::optional<T>& value) const {
+    transfer(reads() ? value.emplace() : *value);
   }
 
   template <class T>
-  void operator()(const char* key, const T& value) {
-    (*object_)[key] = json_of(value);
+  void transfer(std::vector<T>& items) const {
+    const std::size_t count = open_array(items.size());
+    for (std::size_t index = 0; index < count; ++index)
+      item(index).transfer(reads() ? items.emplace_back() : items[index]);
   }
 
   template <class T>
-  void operator()(const char* key, const std::optional<T>& value) {
-    if (value) (*this)(key, *value);
+  void transfer(T& value) const {
+    if constexpr (std::is_enum_v<T>) {
+      static_assert(!stored_names<T>.empty());
+      const std::size_t place = choose(stored_names<T>, static_cast<std::size_t>(value));
+      if (reads()) value = static_cast<T>(place);
+    } else {
+      open_object();
+      fields(*this, value);
+    }
   }
 
  private:
-  static Json json_of(const std::string& text) { return text_to_json(text); }
-  static Json json_of(double number) { return number_to_json(number); }
-  static Json json_of(Duration duration) { return duration.count(); }
-  static Json json_of(const Fault& fault) { return json_of(fault.terms()); }
+  Archive(const Json* json, Json* target, Reading terms)
+      : json_(json), target_(target), terms_(terms) {}
 
-  template <class T>
-  static Json json_of(const std::vector<T>& items) {
-    Json list = Json::array();
-    for (const T& item : items) list.push_back(json_of(item));
-    return list;
-  }
+  /// In reading, it puts the field's name before the cause.
+  [[noreturn]] void rethrow_from(const char* key, const std::exception& cause) const;
+  std::optional<Archive> find_or_add(const char* key) const;
+  /// Makes room for `count` items, or finds out how many there are.
+  std::size_t open_array(std::size_t count) const;
+  Archive item(std::size_t index) const;
 
-  template <class T>
-  static Json json_of(const T& value) {
-    if constexpr (std::is_integral_v<T>) {
-      return value;
-    } else if constexpr (std::is_enum_v<T>) {
-      return Stored<T>::names.at(static_cast<std::size_t>(value));
-    } else {
-      Json object = Json::object();
-      JsonWriter writer(object);
-      Stored<T>::fields(writer, const_cast<T&>(value));
-      return object;
-    }
-  }
-
-  Json* object_;
-};
-
-/// A key that is absent leaves its member as it was, which is how a field is added to a format.
-class JsonReader {
- public:
-  static constexpr bool reads = true;
-
-  explicit JsonReader(const Json& object) : object_(&object) {
-    if (!object.is_object()) expected("an object", object);
-  }
-
-  template <class T>
-  void operator()(const char* key, T& value) {
-    if (const auto found = object_->find(key); found != object_->end())
-      naming_the_field(key, [&] { read(*found, value); });
-  }
-
-  // NOLINTNEXTLINE(misc-no-recursion): as deep as the path has dots
-  void nested(const std::string& path, const detail::Option& option,
-              std::optional<detail::Setting>& setting) {
-    const std::string key = path.substr(0, path.find('.'));
-    const auto found = object_->find(key);
-    if (found == object_->end()) return;
-    naming_the_field(key, [&] {  // NOLINT(misc-no-recursion)
-      if (key == path) {
-        setting = read_setting(*found, option);
-      } else {
-        JsonReader(*found).nested(path.substr(key.size() + 1), option, setting);
-      }
-    });
-  }
-
- private:
-  static detail::Setting read_setting(const Json& json, const detail::Option& option) {
-    const auto read_as = [&](auto value) {
-      read(json, value);
-      return detail::Setting(value);
-    };
-    using Type = detail::Option::Type;
-    switch (option.type) {
-      case Type::flag: return read_as(false);
-      case Type::integer:
-      case Type::size:
-        return json.is_number_unsigned() ? read_as(std::uint64_t{}) : read_as(std::int64_t{});
-      case Type::seed: return read_as(std::uint64_t{});
-      case Type::duration:
-      case Type::timeout: return read_as(Duration{});
-      case Type::bandwidth: return read_as(0.0);
-      case Type::jitter: return read_as(Jitter(0.0));
-      case Type::choice: break;
-    }
-    return static_cast<std::int64_t>(place_among(option.words, json));
-  }
-
-  static void read(const Json& json, std::string& text) { text = text_from_json(json); }
-  static void read(const Json& json, double& number) { number = number_from_json(json); }
-  static void read(const Json& json, Duration& duration) {
-    duration = Duration(integer_from_json<Duration::rep>(json));
-  }
-
-  static void read(const Json& json, std::vector<Fault>& faults) {
-    std::vector<Fault::Terms> all;
-    read(json, all);
-    for (Fault::Terms& terms : all) faults.push_back(Fault::from_terms(std::move(terms)));
-  }
-
-  template <class T>
-  static void read(const Json& json, std::optional<T>& value) {
-    read(json, value.emplace());
-  }
-
-  template <class T>
-  static void read(const Json& json, std::vector<T>& items) {
-    if (!json.is_array()) expected("an array", json);
-    for (const Json& item : json) read(item, items.emplace_back());
-  }
-
-  template <class T>
-  static void read(const Json& json, T& value) {
-    if constexpr (std::is_integral_v<T>) {
-      value = integer_from_json<T>(json);
-    } else if constexpr (std::is_enum_v<T>) {
-      value = static_cast<T>(place_among(Stored<T>::names, json));
-    } else {
-      JsonReader reader(json);
-      Stored<T>::fields(reader, value);
-    }
-  }
-
-  const Json* object_;
+  const Json* json_;
+  Json* target_;
+  Reading terms_;
 };
 
 }  // namespace ranksim::harness
+// NOLINTEND(misc-no-recursion)

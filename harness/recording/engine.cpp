@@ -1,6 +1,3 @@
-#include <fmt/core.h>
-
-#include "core/support/hash.hpp"
 #include "emulator/emulator.hpp"
 #include "harness/recording/recording.hpp"
 #include "harness/state/digest.hpp"

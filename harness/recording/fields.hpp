@@ -1,167 +1,169 @@
 #pragma once
 
 #include <array>
+#include <nlohmann/json.hpp>
 #include <ranksim/report.hpp>
 
 #include "core/model/faults.hpp"
 #include "core/model/options.hpp"
+#include "harness/recording/archive.hpp"
 
 // The keys and names of a recording. Stored files depend on each, so they are only ever added to.
 namespace ranksim::harness {
 
-template <class Type>
-struct Stored;
-
-template <class Enum>
-  requires(detail::names_of_all<Enum>.size() > 0)
-struct Stored<Enum> {
-  static constexpr auto names = detail::names_of_all<Enum>;
-};
-
 template <>
-struct Stored<Severity> {
-  static constexpr auto names = std::to_array<std::string_view>({"error", "warning"});
-};
-
+inline constexpr auto stored_names<Severity> =
+    std::to_array<std::string_view>({"error", "warning"});
 template <>
-struct Stored<Fault::Kind> {
-  static constexpr auto names = detail::names_in(detail::fault_types);
-};
-
+inline constexpr auto stored_names<Fault::Kind> = detail::names_in(detail::fault_types);
 template <>
-struct Stored<Fault::Start::Kind> {
-  static constexpr auto names = detail::fault_start_names;
-};
+inline constexpr auto stored_names<Fault::Start::Kind> = detail::fault_start_names;
 
-template <>
-struct Stored<Jitter> {
-  static void fields(auto& field, Jitter& it) {
-    field("share", it.share);
-    field("time_ns", it.time);
+inline void fields(const Archive& io, Jitter& it) {
+  io("share", it.share);
+  io("time_ns", it.time);
+}
+
+inline void fields(const Archive& io, LinkFault& it) {
+  io.may("latency_ns", it.latency);
+  io.may("bandwidth", it.bandwidth);
+  io("loss", it.loss);
+}
+
+inline void fields(const Archive& io, Fault::Start& it) {
+  io("kind", it.kind);
+  io("value", it.value);
+}
+
+inline void fields(const Archive& io, Fault::Terms& it) {
+  io("kind", it.kind);
+  io("ranks", it.ranks);
+  io("host", it.host);
+  io("factor", it.factor);
+  io("one_way", it.one_way);
+  io("link", it.link);
+  io("count", it.count);
+  io("kinds", it.kinds);
+  io.may("start", it.start);
+  io.may("duration_ns", it.duration);
+  io("file", it.file);
+  io("line", it.line);
+}
+
+inline void faults_field(const Archive& io, std::vector<Fault>& faults) {
+  std::vector<Fault::Terms> all;
+  all.reserve(faults.size());
+  for (const Fault& fault : faults) all.push_back(fault.terms());
+  io("faults", all);
+  if (!io.reads()) return;
+  for (Fault::Terms& terms : all) faults.push_back(Fault::from_terms(std::move(terms)));
+}
+
+inline void fields(const Archive& io, Expectation& it) {
+  io("finding", it.finding);
+  io.may("culprits", it.culprits);
+}
+
+inline void fields(const Archive& io, Checks& it) {
+  io("add", it.add);
+  io("drop", it.drop);
+}
+
+/// One of the type that the option's stored value is read into.
+inline detail::Setting blank_setting(const detail::Option& option, const Json& stored) {
+  using Type = detail::Option::Type;
+  switch (option.type) {
+    case Type::flag: return false;
+    case Type::seed: return std::uint64_t{};
+    case Type::duration:
+    case Type::timeout: return Duration{};
+    case Type::bandwidth: return 0.0;
+    case Type::jitter: return Jitter(0.0);
+    case Type::choice: return std::int64_t{};
+    case Type::integer:
+    case Type::size: break;
   }
-};
+  if (stored.is_number_unsigned()) return std::uint64_t{};
+  return std::int64_t{};
+}
 
-template <>
-struct Stored<LinkFault> {
-  static void fields(auto& field, LinkFault& it) {
-    field("latency_ns", it.latency);
-    field("bandwidth", it.bandwidth);
-    field("loss", it.loss);
-  }
-};
+// NOLINTBEGIN(misc-no-recursion): as deep as the path has dots
+/// The maps of a key are objects here too.
+inline void setting_field(const Archive& io, const std::string& path, const detail::Option& option,
+                          std::optional<detail::Setting>& setting) {
+  const std::string key = path.substr(0, path.find('.'));
+  io.enter(key.c_str(), [&](const Archive& field) {
+    if (key != path) {
+      field.open_object();
+      setting_field(field, path.substr(key.size() + 1), option, setting);
+      return;
+    }
+    if (io.reads()) setting = blank_setting(option, field.json());
+    if (option.words.empty()) {
+      std::visit([&](auto& value) { field.transfer(value); }, *setting);
+    } else {
+      auto& place = std::get<std::int64_t>(*setting);
+      place =
+          static_cast<std::int64_t>(field.choose(option.words, static_cast<std::size_t>(place)));
+    }
+  });
+}
+// NOLINTEND(misc-no-recursion)
 
-template <>
-struct Stored<Fault::Start> {
-  static void fields(auto& field, Fault::Start& it) {
-    field("kind", it.kind);
-    field("value", it.value);
-  }
-};
-
-template <>
-struct Stored<Fault::Terms> {
-  static void fields(auto& field, Fault::Terms& it) {
-    field("kind", it.kind);
-    field("ranks", it.ranks);
-    field("host", it.host);
-    field("factor", it.factor);
-    field("one_way", it.one_way);
-    field("link", it.link);
-    field("count", it.count);
-    field("kinds", it.kinds);
-    field("start", it.start);
-    field("duration_ns", it.duration);
-    field("file", it.file);
-    field("line", it.line);
-  }
-};
-
-template <>
-struct Stored<Expectation> {
-  static void fields(auto& field, Expectation& it) {
-    field("finding", it.finding);
-    field("culprits", it.culprits);
-  }
-};
-
-template <>
-struct Stored<Checks> {
-  static void fields(auto& field, Checks& it) {
-    field("add", it.add);
-    field("drop", it.drop);
-  }
-};
-
-template <>
-struct Stored<Options> {
-  static void fields(auto& field, Options& it) {
-    for (const detail::Option& option : detail::all_options()) transfer(field, option, it);
-    field("faults", it.faults);
-    field("expect", it.expect);
-    field("checks", it.checks);
-  }
-
-  /// The maps of a key are objects here too, and a duration's key ends with its unit.
-  static void transfer(auto& field, const detail::Option& option, Options& it) {
-    using Type = detail::Option::Type;
+inline void fields(const Archive& io, Options& it) {
+  using Type = detail::Option::Type;
+  for (const detail::Option& option : detail::all_options()) {
+    // A duration's key ends with its unit.
     const bool is_time = option.type == Type::duration || option.type == Type::timeout;
     std::optional<detail::Setting> setting = option.get(it);
-    field.nested(std::string(option.key) + (is_time ? "_ns" : ""), option, setting);
-    if (!setting || !field.reads) return;
+    if (setting || io.reads())
+      setting_field(io, std::string(option.key) + (is_time ? "_ns" : ""), option, setting);
+    if (!setting || !io.reads()) continue;
     option.require_valid(*setting, "");
     option.set(it, *setting);
   }
-};
+  faults_field(io, it.faults);
+  io.may("expect", it.expect);
+  io("checks", it.checks);
+}
 
-template <>
-struct Stored<FindingSite> {
-  static void fields(auto& field, FindingSite& it) {
-    field("rank", it.rank);
-    field("file", it.file);
-    field("line", it.line);
-    field("note", it.note);
-  }
-};
+inline void fields(const Archive& io, FindingSite& it) {
+  io("rank", it.rank);
+  io("file", it.file);
+  io("line", it.line);
+  io("note", it.note);
+}
 
-template <>
-struct Stored<Waiting> {
-  static void fields(auto& field, Waiting& it) {
-    field("waiters", it.waiters);
-    field("what", it.what);
-    field("awaited", it.awaited);
-  }
-};
+inline void fields(const Archive& io, Waiting& it) {
+  io("waiters", it.waiters);
+  io("what", it.what);
+  io("awaited", it.awaited);
+}
 
-template <>
-struct Stored<Finding> {
-  static void fields(auto& field, Finding& it) {
-    field("kind", it.kind);
-    field("severity", it.severity);
-    field("culprits", it.culprits);
-    field("message", it.message);
-    field("sites", it.sites);
-    field("victims", it.victims);
-    field("faults", it.faults);
-    field("help", it.help);
-    field("event", it.event);
-    field("waits", it.waits);
-  }
-};
+inline void fields(const Archive& io, Finding& it) {
+  io("kind", it.kind);
+  io("severity", it.severity);
+  io("culprits", it.culprits);
+  io("message", it.message);
+  io("sites", it.sites);
+  io("victims", it.victims);
+  faults_field(io, it.faults);
+  io("help", it.help);
+  io("event", it.event);
+  io("waits", it.waits);
+}
 
-template <>
-struct Stored<Report> {
-  static void fields(auto& field, Report& it) {
-    field("backend", it.backend);
-    field("ranks", it.ranks);
-    field("seed", it.seed);
-    field("digest", it.digest);
-    field("virtual_time_ns", it.virtual_time);
-    field("events", it.events);
-    field("findings", it.findings);
-    field("faults", it.faults);
-    field("restarts", it.restarts);
-    field("gpu_peak_bytes", it.gpu_peak_bytes);
-  }
-};
+inline void fields(const Archive& io, Report& it) {
+  io("backend", it.backend);
+  io("ranks", it.ranks);
+  io("seed", it.seed);
+  io("digest", it.digest);
+  io("virtual_time_ns", it.virtual_time);
+  io("events", it.events);
+  io("findings", it.findings);
+  faults_field(io, it.faults);
+  io("restarts", it.restarts);
+  io("gpu_peak_bytes", it.gpu_peak_bytes);
+}
 
 }  // namespace ranksim::harness

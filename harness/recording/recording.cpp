@@ -1,5 +1,7 @@
 #include "harness/recording/recording.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <filesystem>
 #include <nlohmann/json.hpp>
@@ -10,7 +12,8 @@
 #include "core/support/hash.hpp"
 #include "core/support/reject.hpp"
 #include "core/support/text.hpp"
-#include "harness/recording/archive.hpp"
+#include "harness/recording/fields.hpp"
+#include "harness/recording/json_limits.hpp"
 #include "harness/recording/whole_file.hpp"
 #include "harness/state/settings.hpp"
 
@@ -18,16 +21,13 @@
 // version, and every earlier version must still be read here.
 namespace ranksim::harness {
 
-template <>
-struct Stored<RankCommand> {
-  static void fields(auto& field, RankCommand& it) {
-    field("words", it.words);
-    field("folder", it.folder);
-    field("patience_ns", it.patience);
-    field("gpus", it.has_gpus);
-    field("gloo", it.has_gloo);
-  }
-};
+void fields(const Archive& io, RankCommand& it) {
+  io("words", it.words);
+  io("folder", it.folder);
+  io("patience_ns", it.patience);
+  io("gpus", it.has_gpus);
+  io("gloo", it.has_gloo);
+}
 
 namespace {
 
@@ -59,7 +59,8 @@ std::string lay_out(const Json& fields) {
   return text + closing_for(text) + "\n";
 }
 
-/// Undoes what a checkout or an editor may do to any text file.
+/// Undoes what a checkout or an editor may do to any text file. The parser would not mind any of
+/// it, but the checksum would.
 std::string normalised(std::string text) {
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
   if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
@@ -122,26 +123,29 @@ std::vector<std::string> lines_of(std::string_view text) {
   return lines;
 }
 
-template <class Archive>
-void transfer(Archive& archive, Recording& it, std::vector<std::string>& lines) {
-  archive("release", it.release);
-  archive("engine", it.engine);
-  archive("test", it.provenance.test);
-  archive("run", it.provenance.run);
-  archive("file", it.provenance.file);
-  archive("description", it.provenance.description);
-  archive("scenario", lines);
-  archive("command", it.provenance.command);
-  archive("options", it.options);
-  archive("report", it.report);
-  archive("fatal_patience_ns", it.fatal_patience);
+void transfer(const Archive& io, Recording& it) {
+  std::vector<std::string> lines;
+  if (it.provenance.is_scenario()) lines = lines_of(it.provenance.text);
+  io("release", it.release);
+  io("engine", it.engine);
+  io("test", it.provenance.test);
+  io("run", it.provenance.run);
+  io("file", it.provenance.file);
+  io("description", it.provenance.description);
+  io("scenario", lines);
+  if (io.reads()) it.provenance.text = fmt::to_string(fmt::join(lines, "\n"));
+  io.may("command", it.provenance.command);
+  io("options", it.options);
+  io("report", it.report);
+  io.may("fatal_patience_ns", it.fatal_patience);
 }
 
 /// In version 1, only its message told an error's cause or an exception's type.
 void type_the_error(Json& error) {
-  const std::string message = text_from_json(error.at("message"));
-  if (error.at("kind") == "foreign")
-    error["type"] = text_to_json(message.substr(0, message.find(": ")));
+  std::string message;
+  Archive::reading(error.at("message"), {}).transfer(message);
+  std::string type = message.substr(0, message.find(": "));
+  if (error.at("kind") == "foreign") Archive::writing(error)("type", type);
   if (message.starts_with("regroup: ") && error.at("kind") == "backend")
     error["cause"] = "late_to_regroup";
 }
@@ -185,10 +189,7 @@ Recording Recording::of(Options options, Provenance provenance, const Outcome& o
 
 std::string Recording::to_text() const {
   Json fields = Json::object();
-  JsonWriter writer(fields);
-  std::vector<std::string> lines;
-  if (provenance.is_scenario()) lines = lines_of(provenance.text);
-  transfer(writer, const_cast<Recording&>(*this), lines);
+  transfer(Archive::writing(fields), const_cast<Recording&>(*this));
   if (transcript) fields["calls"] = *transcript;
   return lay_out(fields);
 }
@@ -212,19 +213,16 @@ Recording Recording::parse(std::string bytes, const std::string& path) {
   try {
     Json fields = parse_within_limits(text);
     migrate(fields);
-    JsonReader reader(fields);
-    std::vector<std::string> lines;
-    transfer(reader, recording, lines);
-    for (const std::string& line : lines)
-      recording.provenance.text += &line == lines.data() ? line : "\n" + line;
+    const Archive io = Archive::reading(fields, {});
+    transfer(io, recording);
     if (is_real(recording.options)) {
-      if (!fields.contains("calls")) throw std::invalid_argument("expected the field 'calls'");
+      io.require("calls");
       recording.transcript = std::make_shared<const Json>(std::move(fields["calls"]));
     }
     Options emulated = recording.options;
     emulated.backend.reset();
     validate_run(emulated);
-    naming_the_field("report", [&] { require_printable(recording.report); });
+    io.enter("report", [&](const Archive&) { require_printable(recording.report); });
   } catch (const std::exception& error) {
     const bool is_foreign = !recording.release.empty() && recording.release != version();
     reject({}, "{}: this recording makes no sense: {}{}", path, error.what(),

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "harness/recording/json_text.hpp"
+#include "harness/report/json_fwd.hpp"
 #include "harness/report/source_line.hpp"
 #include "harness/run/outcome.hpp"
 

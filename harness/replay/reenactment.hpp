@@ -2,7 +2,7 @@
 
 #include <ranksim/options.hpp>
 
-#include "harness/recording/json_text.hpp"
+#include "harness/report/json_fwd.hpp"
 #include "harness/run/run_hooks.hpp"
 
 namespace ranksim::harness {

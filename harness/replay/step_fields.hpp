@@ -4,53 +4,52 @@
 #include <string_view>
 
 #include "core/support/tables.hpp"
+#include "harness/recording/archive.hpp"
 #include "harness/replay/steps.hpp"
 
 // The stored names of steps and of their fields, once for both reading and writing.
-// `io.need(name, field)` is always there. `io.may(name, field, fallback)` is left out at its
-// fallback.
-namespace ranksim::harness::step {
+namespace ranksim::harness {
 
-/// In the order of `Step::Action`.
-inline constexpr std::array<std::string_view, std::variant_size_v<Step::Action>> names{
-    "issue",   "wait",        "raise",       "join",         "leave",  "label", "abort",
-    "regroup", "enter_scope", "leave_scope", "fail_check",   "reject", "skip",  "clean_up",
-    "replica", "samples",     "remainder",   "sampler_gone", "throw",  "end",   "strike",
-    "group",   "restart",     "stop",        "overflow"};
+/// A place among the alternatives of `Step::Action`.
+enum class StepKind : std::size_t {};
 
 // Each in the order of its enum.
-constexpr auto names_of(detail::CallKind) { return detail::names_in(detail::call_types); }
-constexpr auto names_of(DType) {
-  return std::to_array<std::string_view>({"bool", "int8", "uint8", "int32", "uint32", "int64",
-                                          "uint64", "float8_e4m3", "float8_e5m2", "float16",
-                                          "bfloat16", "float32", "float64"});
-}
-constexpr auto names_of(ReduceOp::Kind) {
-  return std::to_array<std::string_view>({"sum", "product", "min", "max", "avg", "premul_sum"});
-}
-constexpr auto names_of(detail::ErrorKind) {
-  return std::to_array<std::string_view>(
-      {"usage", "timeout", "network", "store", "backend", "foreign"});
-}
-constexpr auto names_of(detail::Failure::Cause) {
-  return std::to_array<std::string_view>({"other", "cannot_listen", "late_to_regroup"});
-}
-constexpr auto names_of(detail::WaitBegan::Reason) {
-  return std::to_array<std::string_view>({"compute", "call", "poll", "store", "socket"});
-}
-constexpr auto names_of(detail::RemainderAsked::Kind) {
-  return std::to_array<std::string_view>({"padding", "dropped"});
-}
-constexpr auto names_of(detail::RunStopped::Reason) {
-  return std::to_array<std::string_view>(
-      {"nothing_can_move", "time_limit", "event_limit", "interrupted", "spinning"});
-}
+template <>
+inline constexpr auto stored_names<StepKind> = std::to_array<std::string_view>(
+    {"issue",   "wait",        "raise",       "join",         "leave",  "label", "abort",
+     "regroup", "enter_scope", "leave_scope", "fail_check",   "reject", "skip",  "clean_up",
+     "replica", "samples",     "remainder",   "sampler_gone", "throw",  "end",   "strike",
+     "group",   "restart",     "stop",        "overflow"});
+static_assert(stored_names<StepKind>.size() == std::variant_size_v<Step::Action>);
+template <>
+inline constexpr auto stored_names<detail::CallKind> = detail::names_in(detail::call_types);
+template <>
+inline constexpr auto stored_names<DType> = std::to_array<std::string_view>(
+    {"bool", "int8", "uint8", "int32", "uint32", "int64", "uint64", "float8_e4m3", "float8_e5m2",
+     "float16", "bfloat16", "float32", "float64"});
+template <>
+inline constexpr auto stored_names<ReduceOp::Kind> =
+    std::to_array<std::string_view>({"sum", "product", "min", "max", "avg", "premul_sum"});
+template <>
+inline constexpr auto stored_names<detail::ErrorKind> =
+    std::to_array<std::string_view>({"usage", "timeout", "network", "store", "backend", "foreign"});
+template <>
+inline constexpr auto stored_names<detail::Failure::Cause> =
+    std::to_array<std::string_view>({"other", "cannot_listen", "late_to_regroup"});
+template <>
+inline constexpr auto stored_names<detail::WaitBegan::Reason> =
+    std::to_array<std::string_view>({"compute", "call", "poll", "store", "socket"});
+template <>
+inline constexpr auto stored_names<detail::RemainderAsked::Kind> =
+    std::to_array<std::string_view>({"padding", "dropped"});
+template <>
+inline constexpr auto stored_names<detail::RunStopped::Reason> = std::to_array<std::string_view>(
+    {"nothing_can_move", "time_limit", "event_limit", "interrupted", "spinning"});
 
-/// `It` is const for writing.
 template <class It, class... Kinds>
-concept Is = (std::is_same_v<std::remove_const_t<It>, Kinds> || ...);
+concept OneOf = (std::is_same_v<It, Kinds> || ...);
 
-void fields(auto& io, Is<detail::Failure> auto& it) {
+inline void fields(const Archive& io, detail::Failure& it) {
   io.need("kind", it.kind);
   io.need("message", it.message);
   io.may("cause", it.cause, detail::Failure::Cause::other);
@@ -59,7 +58,7 @@ void fields(auto& io, Is<detail::Failure> auto& it) {
   io.may("site", it.site);
 }
 
-void fields(auto& io, Is<Call> auto& it) {
+inline void fields(const Archive& io, step::Call& it) {
   io.need("call", it.kind);
   io.may("dtype", it.dtype, DType::uint8);
   io.may("meta", it.meta);
@@ -79,7 +78,7 @@ void fields(auto& io, Is<Call> auto& it) {
   io.may("site", it.site);
 }
 
-void fields(auto& io, Is<Issue> auto& it) {
+inline void fields(const Archive& io, step::Issue& it) {
   io.need("number", it.number);
   io.need("group", it.group);
   io.may("timeout_ns", it.timeout, no_timeout);
@@ -88,7 +87,7 @@ void fields(auto& io, Is<Issue> auto& it) {
   io.need("calls", it.calls);
 }
 
-void fields(auto& io, Is<Wait> auto& it) {
+inline void fields(const Archive& io, step::Wait& it) {
   io.need("reason", it.reason);
   io.may("until_ns", it.until);
   io.may("deadline_ns", it.deadline, no_timeout);
@@ -100,28 +99,30 @@ void fields(auto& io, Is<Wait> auto& it) {
   io.may("site", it.site);
 }
 
-void fields(auto& io, Is<Raise, Abort> auto& it) {
+void fields(const Archive& io, OneOf<step::Raise, step::Abort> auto& it) {
   io.need("group", it.group);
   io.may("site", it.site);
 }
 
-void fields(auto& io, Is<Join, Leave, Regroup> auto& it) { io.need("group", it.group); }
+void fields(const Archive& io, OneOf<step::Join, step::Leave, step::Regroup> auto& it) {
+  io.need("group", it.group);
+}
 
-void fields(auto& io, Is<Label> auto& it) {
+inline void fields(const Archive& io, step::Label& it) {
   io.need("group", it.group);
   io.need("label", it.label);
 }
 
-void fields(auto& io, Is<EnterScope> auto& it) { io.need("name", it.name); }
+inline void fields(const Archive& io, step::EnterScope& it) { io.need("name", it.name); }
 
-void fields(auto& io, Is<FailCheck, Reject, Skip> auto& it) {
+void fields(const Archive& io, OneOf<step::FailCheck, step::Reject, step::Skip> auto& it) {
   io.need("message", it.message);
   io.may("site", it.site);
 }
 
-void fields(auto& io, Is<CleanUp> auto& it) { io.may("handling", it.handling); }
+inline void fields(const Archive& io, step::CleanUp& it) { io.may("handling", it.handling); }
 
-void fields(auto& io, Is<Replica> auto& it) {
+inline void fields(const Archive& io, step::Replica& it) {
   io.need("group", it.group);
   io.may("label", it.label);
   io.need("dtype", it.dtype);
@@ -132,7 +133,7 @@ void fields(auto& io, Is<Replica> auto& it) {
   io.may("holders", it.holders);
 }
 
-void fields(auto& io, Is<Samples> auto& it) {
+inline void fields(const Archive& io, step::Samples& it) {
   io.need("sampler", it.sampler);
   io.need("size", it.partition.size);
   io.need("replicas", it.partition.replicas);
@@ -147,33 +148,34 @@ void fields(auto& io, Is<Samples> auto& it) {
   io.may("site", it.site);
 }
 
-void fields(auto& io, Is<detail::RemainderAsked> auto& it) {
+inline void fields(const Archive& io, detail::RemainderAsked& it) {
   io.need("sampler", it.sampler);
   io.need("size", it.size);
   io.need("kind", it.kind);
   io.may("made_at", it.made_at);
 }
 
-void fields(auto& io, Is<detail::SamplerGone> auto& it) { io.need("sampler", it.sampler); }
+inline void fields(const Archive& io, detail::SamplerGone& it) { io.need("sampler", it.sampler); }
 
-void fields(auto& io, Is<Throw> auto& it) { io.need("error", it.error); }
+inline void fields(const Archive& io, step::Throw& it) { io.need("error", it.error); }
 
-void fields(auto& io, Is<Strike> auto& it) {
+inline void fields(const Archive& io, step::Strike& it) {
   io.may("fault", it.fault);
   io.may("accident", it.accident);
   io.may("resumed_ns", it.resumed);
 }
 
-void fields(auto& io, Is<Group> auto& it) {
+inline void fields(const Archive& io, step::Group& it) {
   io.need("group", it.group);
   io.need("members", it.members);
 }
 
-void fields(auto& io, Is<detail::RunStopped> auto& it) {
+inline void fields(const Archive& io, detail::RunStopped& it) {
   io.need("reason", it.reason);
   io.may("spinner", it.spinner, detail::no_rank);
 }
 
-void fields(auto&, Is<LeaveScope, End, Restart, Overflow> auto&) {}
+void fields(const Archive&,
+            OneOf<step::LeaveScope, step::End, step::Restart, step::Overflow> auto&) {}
 
-}  // namespace ranksim::harness::step
+}  // namespace ranksim::harness

@@ -175,22 +175,19 @@ struct Step {
 };
 
 /// Owns the file names that the sites of its steps point to, and so cannot be copied.
-class Transcript {
- public:
+struct Transcript {
   Transcript() = default;
   Transcript(Transcript&&) = default;
   Transcript& operator=(Transcript&&) = default;
 
   Site site(std::string_view file, int line) {
-    auto known = files_.find(file);
-    if (known == files_.end()) known = files_.emplace(file).first;
+    auto known = files.find(file);
+    if (known == files.end()) known = files.emplace(file).first;
     return {known->c_str(), line};
   }
 
   std::vector<Step> steps;
-
- private:
-  std::set<std::string, std::less<>> files_;
+  std::set<std::string, std::less<>> files;
 };
 
 }  // namespace ranksim::harness

@@ -2,8 +2,8 @@
 
 #include <string_view>
 
-#include "harness/recording/json_text.hpp"
 #include "harness/replay/steps.hpp"
+#include "harness/report/json_fwd.hpp"
 
 // A stored format, which every later release must read: add names to it, and change none.
 namespace ranksim::harness {

@@ -1,9 +1,10 @@
-#include "harness/recording/json_reading.hpp"
+#include "harness/recording/json_limits.hpp"
 
-#include <algorithm>
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
 #include <stdexcept>
-
-#include "core/support/text.hpp"
+#include <vector>
 
 namespace ranksim::harness {
 namespace {
@@ -53,22 +54,6 @@ void require_within_limits(std::string_view text) {
 Json parse_within_limits(std::string_view text) {
   require_within_limits(text);
   return Json::parse(text);
-}
-
-void expected(std::string_view what, const Json& json) {
-  // Dumping takes a level of the stack for each level of the value.
-  const std::string got =
-      json.is_structured()
-          ? fmt::format("an {}", json.type_name())
-          : detail::shorten(json.dump(-1, ' ', false, Json::error_handler_t::replace), 60);
-  throw std::invalid_argument(fmt::format("expected {}, got {}", what, got));
-}
-
-std::size_t place_among(std::span<const std::string_view> names, const Json& json) {
-  const auto found =
-      json.is_string() ? std::ranges::find(names, json.get<std::string>()) : names.end();
-  if (found == names.end()) expected(detail::format_choices(names), json);
-  return static_cast<std::size_t>(found - names.begin());
 }
 
 }  // namespace ranksim::harness

@@ -1,5 +1,3 @@
-#include "harness/pictures/chrome_trace.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -8,7 +6,7 @@
 #include "core/support/text.hpp"
 #include "harness/pictures/captions.hpp"
 #include "harness/pictures/lenient_dump.hpp"
-#include "harness/report/json_fwd.hpp"
+#include "harness/pictures/pictures.hpp"
 #include "harness/report/text.hpp"
 
 namespace ranksim::harness {

@@ -7,6 +7,8 @@
 #include <span>
 #include <tuple>
 
+#include "harness/state/rank_sets.hpp"
+
 namespace ranksim::harness {
 namespace {
 
@@ -92,7 +94,7 @@ void merge_the_rest(std::vector<FoldedGraph::Node>& nodes) {
     rest.lines.insert(rest.lines.end(), node.lines.begin(), node.lines.end());
     rest.is_culprit = rest.is_culprit && node.is_culprit;
   }
-  std::ranges::sort(rest.ranks);
+  rest.ranks = sorted_set(std::move(rest.ranks));
   nodes.resize(FoldedGraph::nodes_max);
 }
 

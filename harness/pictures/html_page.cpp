@@ -1,5 +1,3 @@
-#include "harness/pictures/html_page.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -10,7 +8,7 @@
 #include "core/support/text.hpp"
 #include "harness/pictures/folded_graph.hpp"
 #include "harness/pictures/lenient_dump.hpp"
-#include "harness/report/json_fwd.hpp"
+#include "harness/pictures/pictures.hpp"
 #include "harness/report/site_lines.hpp"
 #include "harness/report/text.hpp"
 

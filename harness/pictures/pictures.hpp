@@ -1,37 +1,27 @@
 #pragma once
 
-#include <memory>
-#include <ranksim/report.hpp>
 #include <string>
+#include <string_view>
 
+#include "harness/pictures/timeline.hpp"
 #include "harness/report/source_line.hpp"
-#include "harness/run/run_hooks.hpp"
 
+// The ways to draw a run's timeline.
 namespace ranksim::harness {
 
-class Recorder;
+/// Chrome's trace JSON, which Perfetto opens.
+std::string write_chrome_trace(const Timeline& timeline, const Report& report);
 
 struct Heading {
   std::string title{};
   std::string description{};
 };
 
-/// Follows one run, and then draws it.
-class Pictures final : public Watcher {
- public:
-  /// Of a run with more than `spans_max` spans, the pictures show a part, and say so.
-  explicit Pictures(const Options& options, std::size_t spans_max = 500'000);
-  ~Pictures() override;
+/// The files under page/ as one, with an empty element for the run's data. The build makes it.
+std::string_view blank_page();
 
-  void watch(const detail::Event& event, std::uint64_t number, const JobState& job) override;
-
-  /// Chrome's trace JSON, which Perfetto opens.
-  std::string chrome_trace(const Report& report) const;
-  /// One page, which needs no other file.
-  std::string html_page(const Report& report, const Heading& heading, const Sources& sources) const;
-
- private:
-  std::unique_ptr<Recorder> recorder_;
-};
+/// One page, which needs no other file.
+std::string write_html_page(const Timeline& timeline, const Report& report, const Heading& heading,
+                            const Sources& sources);
 
 }  // namespace ranksim::harness

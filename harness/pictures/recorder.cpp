@@ -40,10 +40,6 @@ std::string_view state_after(Fault::Kind kind) {
   return type_of(kind).takes(FaultKey::host) ? "host down" : type_of(kind).lost_as;
 }
 
-Meeting meeting_of(const PendingCall& call, int rank, int attempt) {
-  return {attempt, CallKey::of(rank, call)};
-}
-
 }  // namespace
 
 Recorder::Recorder(int ranks, std::size_t spans_max)
@@ -53,7 +49,7 @@ Recorder::Recorder(int ranks, std::size_t spans_max)
       marks_(spans_max / spans_per_mark),
       events_(spans_max * events_per_span) {}
 
-void Recorder::record(const Event& event, std::uint64_t number, const JobState& job) {
+void Recorder::watch(const Event& event, std::uint64_t number, const JobState& job) {
   event_ = &event;
   number_ = number;
   latest_ = std::max(latest_, event.time);
@@ -195,7 +191,7 @@ void Recorder::issue(Activity& activity, const CallIssued& issued, const JobStat
                                   group, site_of(so_far), list);
   }
   if (!membership.has_failed)
-    span.meetings.push_back(meeting_of(call, event_->rank, job.attempt()));
+    span.meetings.emplace_back(job.attempt(), CallKey::of(event_->rank, call));
   activity.just_issued = issued.number;
 }
 

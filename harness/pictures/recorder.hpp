@@ -7,17 +7,17 @@
 #include "harness/pictures/captions.hpp"
 #include "harness/pictures/event_index.hpp"
 #include "harness/pictures/span_store.hpp"
+#include "harness/run/run_hooks.hpp"
 
 namespace ranksim::harness {
 
-class JobState;
-
 /// Turns events into spans, in one pass and in bounded memory.
-class Recorder {
+class Recorder final : public Watcher {
  public:
-  Recorder(int ranks, std::size_t spans_max);
+  /// Of a run with more than `spans_max` spans, the pictures show a part, and say so.
+  explicit Recorder(int ranks, std::size_t spans_max = 500'000);
 
-  void record(const detail::Event& event, std::uint64_t number, const JobState& job);
+  void watch(const detail::Event& event, std::uint64_t number, const JobState& job) override;
   /// Spans that are still open end with it.
   Timeline timeline(const Report& report) const;
 

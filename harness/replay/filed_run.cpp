@@ -4,6 +4,7 @@
 
 #include "emulator/emulator.hpp"
 #include "harness/pictures/pictures.hpp"
+#include "harness/pictures/recorder.hpp"
 #include "harness/recording/whole_file.hpp"
 #include "harness/replay/call_recorder.hpp"
 #include "harness/state/settings.hpp"
@@ -12,12 +13,13 @@
 namespace ranksim {
 namespace harness {
 
-void write_pictures(const Pictures& pictures, const Report& report, const Provenance& provenance,
+void write_pictures(const Recorder& recorder, const Report& report, const Provenance& provenance,
                     const std::string& trace, const std::string& html) {
-  if (!trace.empty()) write_whole_file(trace, pictures.chrome_trace(report));
+  const Timeline timeline = recorder.timeline(report);
+  if (!trace.empty()) write_whole_file(trace, write_chrome_trace(timeline, report));
   if (html.empty()) return;
   const Heading heading{provenance.title(), provenance.description};
-  write_whole_file(html, pictures.html_page(report, heading, provenance.sources()));
+  write_whole_file(html, write_html_page(timeline, report, heading, provenance.sources()));
 }
 
 FiledRun::FiledRun(Options options, const detail::Program& program, Provenance provenance,
@@ -32,8 +34,8 @@ FiledRun::FiledRun(Options options, const detail::Program& program, Provenance p
   require_writable(files_.html, page_output);
   if (!has_heard_) hooks.watchers.push_back(this);
   if (!files_.trace.empty() || !files_.html.empty()) {
-    pictures_ = std::make_unique<Pictures>(options_);
-    hooks.watchers.push_back(pictures_.get());
+    span_recorder_ = std::make_unique<Recorder>(options_.ranks);
+    hooks.watchers.push_back(span_recorder_.get());
   }
   if (is_real(options_) && (may_record || !files_.record.empty())) {
     call_recorder_ = std::make_unique<CallRecorder>(options_);
@@ -56,8 +58,8 @@ Recording FiledRun::recording() const {
 void FiledRun::write_files() const {
   if (!is_the_writer()) return;
   if (!files_.record.empty()) recording().save(files_.record);
-  if (pictures_)
-    write_pictures(*pictures_, outcome_.report, provenance_, files_.trace, files_.html);
+  if (span_recorder_)
+    write_pictures(*span_recorder_, outcome_.report, provenance_, files_.trace, files_.html);
 }
 
 }  // namespace harness

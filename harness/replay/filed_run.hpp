@@ -7,11 +7,11 @@
 
 namespace ranksim::harness {
 
-class Pictures;
+class Recorder;
 class CallRecorder;
 
 /// Writes those of the pictures that have a path.
-void write_pictures(const Pictures& pictures, const Report& report, const Provenance& provenance,
+void write_pictures(const Recorder& recorder, const Report& report, const Provenance& provenance,
                     const std::string& trace, const std::string& html);
 
 /// A run in this process, which leaves files behind.
@@ -38,7 +38,7 @@ class FiledRun final : private Watcher {
   Options options_;
   Provenance provenance_;
   RunFiles files_;
-  std::unique_ptr<Pictures> pictures_;
+  std::unique_ptr<Recorder> span_recorder_;
   std::unique_ptr<CallRecorder> call_recorder_;
   Outcome outcome_;
   bool has_heard_;

@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <map>
 
 #include "core/support/text.hpp"
 #include "harness/replay/replayer.hpp"
@@ -12,8 +11,12 @@ namespace {
 
 using namespace detail;
 
+bool has_no_error(const Report& report, bool counts_warnings) {
+  return report.findings.empty() || (report.passed() && !counts_warnings);
+}
+
 std::string name_of_finding(const Report& report, bool counts_warnings) {
-  if (report.findings.empty() || (report.passed() && !counts_warnings)) return "no error";
+  if (has_no_error(report, counts_warnings)) return "no error";
   const Finding& first = report.findings.front();
   return printable(first.kind) +
          (first.culprits.empty() ? "" : " by " + format_ranks(first.culprits));
@@ -59,9 +62,9 @@ std::string harness::format_comparison(const Replay& replay) {
   const std::string finding =
       !replay.same_finding ? fmt::format("the recording has {}, but this run has {}", then,
                                          name_of_finding(replay, !is_real))
-      : then == "no error" ? "neither has an error"
-                           : fmt::format("the same finding came back{}: {}",
-                                         is_real ? "" : what_it_took(replay), then);
+      : has_no_error(recorded, !is_real) ? "neither has an error"
+                                         : fmt::format("the same finding came back{}: {}",
+                                                       is_real ? "" : what_it_took(replay), then);
   if (is_real)
     return fmt::format("replayed the calls of a run on {}, and {}\n", name_of(recorded.backend),
                        finding);

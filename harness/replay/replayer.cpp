@@ -6,7 +6,7 @@
 #include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 #include "emulator/emulator.hpp"
-#include "harness/pictures/pictures.hpp"
+#include "harness/pictures/recorder.hpp"
 #include "harness/recording/whole_file.hpp"
 #include "harness/replay/filed_run.hpp"
 #include "harness/replay/reenactment.hpp"
@@ -59,13 +59,13 @@ class Replayer {
   Outcome run_whole(emulator::Pulse* pulse) const {
     const bool wants_pictures = !options_.trace.empty() || !options_.html.empty();
     const bool is_inspected = options_.stop_at || options_.trap;
-    std::optional<Pictures> pictures;
+    std::optional<Recorder> recorder;
     std::vector<Watcher*> painters;
-    if (wants_pictures) painters = {&pictures.emplace(recording_.options)};
+    if (wants_pictures) painters = {&recorder.emplace(recording_.options.ranks)};
     Outcome outcome;
     const auto paint = [&] {
       if (wants_pictures)
-        write_pictures(*pictures, outcome.report, recording_.provenance, options_.trace,
+        write_pictures(*recorder, outcome.report, recording_.provenance, options_.trace,
                        options_.html);
       return std::string();
     };

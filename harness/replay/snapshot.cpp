@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
+#include <map>
 
 #include "core/store/server_state.hpp"
 #include "core/support/text.hpp"
@@ -10,6 +12,7 @@
 #include "emulator/emulator.hpp"
 #include "harness/report/text.hpp"
 #include "harness/state/event_text.hpp"
+#include "harness/state/sites.hpp"
 #include "harness/state/wait_graph.hpp"
 #include "real/journal/archive.hpp"
 
@@ -29,9 +32,7 @@ namespace {
 
 using namespace detail;
 
-std::string place_of(Site site) {
-  return site.line == 0 ? "" : fmt::format("{}:{}", site.file, site.line);
-}
+std::string place_of(Site site) { return site.line == 0 ? "" : format_site(site); }
 
 std::vector<std::string> pending_calls_of(const RankRecord& record, const JobState& job) {
   std::multimap<CallNumber, std::string> in_order;
@@ -107,12 +108,11 @@ Snapshot snapshot_of(std::uint64_t number, const Event& event, const JobState& j
     snapshot.ranks[static_cast<std::size_t>(site.rank)].site = site;
 
   const RankContext* const running = RankContext::current();
-  if (running != nullptr && running->rank() == event.rank && !job.rank(event.rank).wait) {
+  if (running != nullptr && running->rank() == event.rank && !job.rank(event.rank).wait &&
+      wait_graph.state(event.rank) == WaitGraph::State::busy) {
     Snapshot::RankView& view = snapshot.ranks[static_cast<std::size_t>(event.rank)];
-    if (view.state == "busy") {
-      view.state = "running";
-      view.site = what;
-    }
+    view.state = "running";
+    view.site = what;
   }
   return snapshot;
 }

@@ -2,7 +2,7 @@
 
 #include "harness/pictures/event_index.hpp"
 #include "harness/pictures/folded_graph.hpp"
-#include "harness/pictures/html_page.hpp"
+#include "harness/pictures/pictures.hpp"
 #include "tests/pictures/subjects.hpp"
 #include "tests/support/expectations.hpp"
 

@@ -1,5 +1,7 @@
 #include "tests/pictures/subjects.hpp"
 
+#include "harness/pictures/pictures.hpp"
+#include "harness/pictures/recorder.hpp"
 #include "harness/run/outcome.hpp"
 
 namespace ranksim::tests {
@@ -7,11 +9,12 @@ namespace ranksim::tests {
 using namespace std::chrono_literals;
 
 Drawing draw(const Subject& subject, const std::string& title, const harness::Sources& sources) {
-  harness::Pictures pictures(subject.options, subject.spans_max);
+  harness::Recorder recorder(subject.options.ranks, subject.spans_max);
   const Report report =
-      harness::carry_out(subject.options, subject.program, {.watchers = {&pictures}}).report;
-  return {report, pictures.chrome_trace(report),
-          pictures.html_page(report, {title, title}, sources)};
+      harness::carry_out(subject.options, subject.program, {.watchers = {&recorder}}).report;
+  const harness::Timeline timeline = recorder.timeline(report);
+  return {report, harness::write_chrome_trace(timeline, report),
+          harness::write_html_page(timeline, report, {title, title}, sources)};
 }
 
 Subject training(Options options, int steps) {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "harness/pictures/pictures.hpp"
+#include "harness/report/source_line.hpp"
 
 // The runs that the tests draw.
 namespace ranksim::tests {

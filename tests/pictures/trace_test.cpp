@@ -4,6 +4,8 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "harness/pictures/pictures.hpp"
+#include "harness/pictures/recorder.hpp"
 #include "tests/pictures/subjects.hpp"
 #include "tests/support/expectations.hpp"
 
@@ -276,9 +278,9 @@ TEST(Trace, ALongRunKeepsItsTroubleAndItsEndAndSaysSo) {
 }
 
 TEST(Trace, SaysSoIfItSawOnlyPartOfTheRun) {
-  const harness::Pictures pictures({});
   const Report report{.findings = {{.kind = "exception", .event = 7}}, .ranks = 2, .events = 9};
-  EXPECT_TRUE(contains(json::parse(pictures.chrome_trace(report)).dump(),
+  const harness::Timeline timeline = harness::Recorder(report.ranks).timeline(report);
+  EXPECT_TRUE(contains(json::parse(harness::write_chrome_trace(timeline, report)).dump(),
                        "only the first 0 of the run's 9 events"));
 }
 

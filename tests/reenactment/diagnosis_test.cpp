@@ -169,6 +169,7 @@ TEST(Reenactment, KeepsALoopOfPollsAsFewSteps) {
     close_polls += step["time_ns"].get<std::int64_t>() - last_end < 1'000'000 ? 1 : 0;
     last_end = step["until_ns"].get<std::int64_t>();
   }
+  EXPECT_GT(last_end, 0) << "no poll was kept";
   EXPECT_LE(close_polls, 3);
 }
 

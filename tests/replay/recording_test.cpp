@@ -283,13 +283,16 @@ TEST(FormatVersion1, RecordingsOpenWhole) {
             expect_kept(value, kept.at(key), (place + "/") += key);
         }
       };
+  int opened = 0;
   for (const auto& file : std::filesystem::directory_iterator(released)) {
     if (file.path().extension() != ".ranksim") continue;
+    ++opened;
     auto stored = nlohmann::json::parse(read_file(file.path()));
     stored.erase("version");
     stored.erase("checksum");
     expect_kept(stored, nlohmann::json::parse(Recording::load(file.path()).to_text()), file.path());
   }
+  EXPECT_EQ(opened, 23);
 }
 
 TEST(FormatVersion1, ARaceReturnsThoughItsSeedNoLongerLosesIt) {

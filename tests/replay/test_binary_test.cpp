@@ -201,7 +201,6 @@ TEST_F(UnderGdb, BreakStartsGdbItselfIfNeedBe) {
   const CommandResult trapped = follow(run_subject("Mismatches"), "replay: ", " --break");
   EXPECT_TRUE(contains(trapped.err, frame_at("The mismatch.")));
   EXPECT_EQ(trapped.status, 1);
-  if (is_sanitized) return;  // LeakSanitizer fails whatever exits under a debugger.
   EXPECT_EQ(run_command({REPLAY_SUBJECTS, "--gtest_filter=None.AtAll", "--break"}).status, 0);
 }
 

@@ -5,7 +5,6 @@
 #include "core/support/reject.hpp"
 #include "harness/replay/replayer.hpp"
 #include "harness/report/terminal.hpp"
-#include "scenarios/language/source_text.hpp"
 
 namespace ranksim {
 
@@ -25,10 +24,9 @@ Replay scenarios::replay_self_contained(const harness::Recording& recording,
   if (!provenance.is_scenario())
     detail::reject({}, "{}: this is a recording of a C++ program; pass both to ranksim::replay",
                    path);
-  // A recording of version 1 may hold a scenario in Latin-1, and nobody can edit it there.
-  const std::string text = with_invalid_bytes_replaced(provenance.text);
   try {
-    program = parse_scenario(text, provenance.file, {.ranks = recording.options.ranks}).program;
+    program = parse_scenario(provenance.text, provenance.file, {.ranks = recording.options.ranks})
+                  .program;
   } catch (const ScenarioError& error) {
     throw ScenarioError(fmt::format("{}: in its scenario, {}", path, error.what()));
   }

@@ -5,6 +5,7 @@
 #include <unicode/unistr.h>
 
 #include <algorithm>
+#include <span>
 
 #include "scenarios/language/node.hpp"
 
@@ -21,15 +22,22 @@ std::string encoding_of(std::string_view bytes) {
   const icu::LocalUCharsetDetectorPointer detector(ucsdet_open(&status));
   ucsdet_setText(detector.getAlias(), bytes.data(), static_cast<std::int32_t>(bytes.size()),
                  &status);
-  const UCharsetMatch* const match = ucsdet_detect(detector.getAlias(), &status);
-  // Its guesses at other encodings come from the frequencies of letters, which YAML does not have.
-  const bool is_sure = match != nullptr && ucsdet_getConfidence(match, &status) > 25;
-  const std::string name = is_sure ? ucsdet_getName(match, &status) : "";
-  return name.starts_with("UTF-") ? name : "UTF-8";
+  std::int32_t count = 0;
+  const UCharsetMatch* const* const matches =
+      ucsdet_detectAll(detector.getAlias(), &count, &status);
+  for (const UCharsetMatch* const match : std::span(matches, static_cast<std::size_t>(count))) {
+    // Its other guesses come from the frequencies of letters, and any bytes score 10 as UTF-16.
+    std::string name = ucsdet_getName(match, &status);
+    if (name.starts_with("UTF-") && ucsdet_getConfidence(match, &status) > 10) return name;
+  }
+  return "UTF-8";
 }
 
-/// It stops at the first bytes that the encoding does not have, and then sets `status`.
-std::string to_utf8(std::string_view bytes, const std::string& encoding, UErrorCode& status) {
+/// Narrow text keeps its bytes, so a comment in Latin-1 does no harm, and no name is changed.
+std::string narrowed(std::string_view bytes, const char* file) {
+  const std::string encoding = encoding_of(bytes);
+  if (encoding == "UTF-8") return std::string(bytes);
+  UErrorCode status = U_ZERO_ERROR;
   const icu::LocalUConverterPointer converter(ucnv_open(encoding.c_str(), &status));
   ucnv_setToUCallBack(converter.getAlias(), UCNV_TO_U_CALLBACK_STOP, nullptr, nullptr, nullptr,
                       &status);
@@ -37,11 +45,10 @@ std::string to_utf8(std::string_view bytes, const std::string& encoding, UErrorC
   std::u16string units(bytes.size(), u'\0');
   const std::int32_t length =
       ucnv_toUChars(converter.getAlias(), units.data(), size, bytes.data(), size, &status);
-  const std::size_t marks = std::min(units.find_first_not_of(u'\uFEFF'), units.size());
   std::string text;
-  icu::UnicodeString(false, units.data(), length)
-      .tempSubString(static_cast<std::int32_t>(marks))
-      .toUTF8String(text);
+  icu::UnicodeString(false, units.data(), length).toUTF8String(text);
+  if (U_FAILURE(status))
+    refuse(end_of(text, file), "the file begins as {}, but is not", encoding.substr(0, 6));
   return text;
 }
 
@@ -50,10 +57,10 @@ std::string to_utf8(std::string_view bytes, const std::string& encoding, UErrorC
 std::string decode_source(std::string_view raw, const char* file) {
   if (raw.size() > source_bytes_max)
     refuse({file, 1}, "the scenario is over the limit of {} MiB", source_bytes_max >> 20U);
-  const std::string encoding = encoding_of(raw);
-  UErrorCode status = U_ZERO_ERROR;
-  const std::string narrow = to_utf8(raw, encoding, status);
-  const std::string_view bytes = narrow;
+  const std::string narrow = narrowed(raw, file);
+  constexpr std::string_view mark = "\uFEFF";
+  std::string_view bytes = narrow;
+  while (bytes.starts_with(mark)) bytes.remove_prefix(mark.size());
   std::string text;
   text.reserve(bytes.size());
   for (std::size_t index = 0; index < bytes.size(); ++index) {
@@ -66,16 +73,7 @@ std::string decode_source(std::string_view raw, const char* file) {
     }
     text += letter;
   }
-  if (U_SUCCESS(status)) return text;
-  if (encoding == "UTF-8")
-    refuse(end_of(text, file), "the line has a byte that is not UTF-8; save the file as UTF-8");
-  refuse(end_of(text, file), "the file begins as {}, but is not", encoding.substr(0, 6));
-}
-
-std::string with_invalid_bytes_replaced(std::string_view text) {
-  std::string valid;
-  icu::UnicodeString::fromUTF8(text).toUTF8String(valid);
-  return valid;
+  return text;
 }
 
 std::string join_surrogate_escapes(std::string text) {

@@ -11,9 +11,6 @@ inline constexpr std::size_t source_bytes_max = std::size_t{16} << 20U;
 /// may be UTF-16 or UTF-32. Throws a ScenarioError, at a line of `file`, for what is not text.
 std::string decode_source(std::string_view raw, const char* file);
 
-/// With U+FFFD for whatever is not UTF-8.
-std::string with_invalid_bytes_replaced(std::string_view text);
-
 /// JSON escapes an emoji as two halves, which yaml-cpp refuses. Text that is not JSON stays as it
 /// is.
 std::string join_surrogate_escapes(std::string text);

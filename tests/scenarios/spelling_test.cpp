@@ -80,15 +80,19 @@ TEST(Spelling, AReplacementCharacterIsALetterLikeAnyOther) {
     EXPECT_EQ(parse_scenario(text, "test.yaml").description, "a\uFFFD");
 }
 
-TEST(Spelling, BytesThatTheEncodingLacksAreRefusedAtTheirLine) {
-  // Latin-1 twice, half a surrogate pair, a long form of '/', and a letter that is cut short.
-  for (const std::string flaw :
-       {"description: caf\xE9\n", "# caf\xE9\n", "# \xED\xA0\x80\n", "# \xC0\xAF\n", "# \xC3"}) {
-    for (const char* const start : {"ranks: 1\n#\n", "\uFEFFranks: 1\r\n# \uFFFD\r"}) {
-      EXPECT_ERROR(parse_scenario(start + flaw, "test.yaml"), ScenarioError,
-                   "test.yaml:3: the line has a byte that is not UTF-8; save the file as UTF-8");
-    }
-  }
+TEST(Spelling, Latin1IsKeptAsItIs) {
+  EXPECT_EQ(result_of("# caf\xE9\n" + std::string(clean)), result_of(clean));
+  EXPECT_EQ(parse_scenario("ranks: 1\ndescription: caf\xE9", "test.yaml").description, "caf\xE9");
+}
+
+TEST(Spelling, Utf16WithoutAMarkMayBeginInAnotherScript) {
+  const std::u16string text = u"#日本語のコメントで始まるシナリオのファイルです\nranks: 3";
+  for (const bool is_big_endian : {false, true})
+    EXPECT_EQ(parse_scenario(in_bytes<char16_t>(text, is_big_endian), "test.yaml").options.ranks,
+              3);
+}
+
+TEST(Spelling, WideTextThatIsBrokenIsRefusedAtItsLine) {
   const std::u16string utf16 = u"\uFEFFranks: 1\n# \uFFFD\n# ";
   const std::u32string utf32(utf16.begin(), utf16.end());
   EXPECT_ERROR(parse_scenario(in_bytes<char16_t>(utf16, false) + "x", "test.yaml"), ScenarioError,

@@ -12,13 +12,8 @@ namespace {
 
 /// "3", "0-3" or "[0-3, 8]", for ascending ranks.
 std::string yaml_ranks(const std::vector<int>& ranks) {
-  std::vector<std::string> ranges;
-  for (std::size_t first = 0, last = 0; first < ranks.size(); first = ++last) {
-    while (last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1) ++last;
-    ranges.push_back(last == first ? std::to_string(ranks[first])
-                                   : fmt::format("{}-{}", ranks[first], ranks[last]));
-  }
-  return ranges.size() == 1 ? ranges.front() : fmt::format("[{}]", fmt::join(ranges, ", "));
+  const std::string ranges = detail::format_ranges(ranks, ranks.size());
+  return ranks.back() - ranks.front() < std::ssize(ranks) ? ranges : fmt::format("[{}]", ranges);
 }
 
 std::string with_line_prefix(std::string_view prefix, std::string_view lines) {

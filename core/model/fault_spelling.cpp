@@ -40,7 +40,7 @@ std::optional<decltype(FaultArgument::value)> value_for(FaultKey key, const Faul
 
 struct Spell {
   std::string operator()(const std::vector<int>& ranks) const {
-    if (ranks.size() > 2) return fmt::format("[{}]", format_ranges(ranks));
+    if (ranks.size() > 2) return fmt::format("[{}]", format_ranges(ranks, ranks.size()));
     return fmt::format("[{}]", fmt::join(ranks, ", "));
   }
   std::string operator()(const std::vector<std::string_view>& words) const {

@@ -74,11 +74,9 @@ std::string format_list(std::span<const std::int64_t> values) {
                      values.size() - shown_max);
 }
 
-std::string format_ranges(std::span<const int> ranks) {
-  constexpr int ranges_max = 8;
+std::string format_ranges(std::span<const int> ranks, std::size_t ranges_max) {
   std::string text;
-  int ranges = 0;
-  for (std::size_t first = 0; first < ranks.size(); ++ranges) {
+  for (std::size_t first = 0, ranges = 0; first < ranks.size(); ++ranges) {
     if (ranges == ranges_max)
       return fmt::format("{} and {}", text, count_of(std::ssize(ranks.subspan(first)), "other"));
     std::size_t last = first;

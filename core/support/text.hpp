@@ -19,8 +19,8 @@ std::string exact_duration(Duration duration);
 std::string format_bytes(double bytes);
 /// "[2, 3]".
 std::string format_list(std::span<const std::int64_t> values);
-/// "0-3, 8", for ascending ranks. A long list is cut short.
-std::string format_ranges(std::span<const int> ranks);
+/// "0-3, 8", for ascending ranks. A list of more ranges than that is cut short.
+std::string format_ranges(std::span<const int> ranks, std::size_t ranges_max = 8);
 /// "rank 3" or "ranks 0-3, 8".
 std::string format_ranks(std::span<const int> ranks);
 /// "a, b or c".

@@ -14,6 +14,11 @@ std::string fault_read_from(const std::string& text) {
   return options_of("faults:\n- " + text).faults.at(0).to_string();
 }
 
+TEST(FaultText, SpellsOutAnyNumberOfRanges) {
+  EXPECT_EQ(Fault::partition({0, 2, 4, 6, 8, 10, 12, 14, 15, 17}).to_string(),
+            "partition: {ranks: [0, 2, 4, 6, 8, 10, 12, 14-15, 17]}");
+}
+
 TEST(ScenarioFaults, AreWrittenAsTheyAreReadInTextAndInJson) {
   const std::vector<Fault> faults{
       Fault::crash(3).during_call(1),

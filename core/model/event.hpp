@@ -267,11 +267,13 @@ struct ReplicaOffered {
 
 struct CheckFailed {
   static constexpr EventType type{26, "failed a check"};
-  void fields(auto& f) { f.unhashed(message, site, is_assertion); }
+  void fields(auto& f) { f.unhashed(message, site, is_assertion, gist); }
   std::string_view message;
   Site site;
   /// It is the test framework's, which has yet to hear of it.
   bool is_assertion = false;
+  /// The message without what changes as a case shrinks, if it has such a part.
+  std::string_view gist{};
 };
 
 /// The test framework was told to skip the test.

@@ -230,7 +230,7 @@ void MishapCatcher::on_crash(const siginfo_t& info, const ucontext_t& context, b
   // Said at once, since what a crash leaves behind may end the process after all.
   if (is_overflow) {
     report_overflow();
-  } else if (is_segfault && is_fatal) {
+  } else if (is_segfault && is_fatal && !has_stood_down) {
     write_error("ranksim: segmentation fault in rank {}\n", rank);
   }
   if (!can_save() || !(is_fatal || is_overflow)) return;

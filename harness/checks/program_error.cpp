@@ -38,7 +38,7 @@ class ProgramErrorCheck final : public Check {
       incidents_.add({.kind = "check_failed",
                       .site = moment.job.site(rank, failed->site, std::string(failed->message)),
                       .order = moment.order,
-                      .program_text = failed->message});
+                      .program_text = failed->gist.empty() ? failed->message : failed->gist});
     }
   }
 

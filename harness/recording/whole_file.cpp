@@ -44,12 +44,7 @@ std::optional<int> standard_stream_at(const std::string& path) {
 }
 
 void write_to(const Descriptor& file, std::string_view text, const std::string& path) {
-  if (!file) fail(path, "write");
-  while (!text.empty()) {
-    const ssize_t written = write(file.get(), text.data(), text.size());
-    if (written < 0 && errno != EINTR) fail(path, "write");
-    if (written > 0) text.remove_prefix(static_cast<std::size_t>(written));
-  }
+  if (!file || !posix::write_all(file.get(), text)) fail(path, "write");
 }
 
 bool is_empty_or_of_kind(const std::string& path, const OutputKind& kind) {

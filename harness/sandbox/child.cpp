@@ -53,17 +53,12 @@ bool is_asleep(pid_t id) {
   return status.find(") S ", status.rfind(')')) != std::string::npos;
 }
 
-/// A sanitizer's summary, or else the last line that says more than the finding does.
+/// A sanitizer's summary, or else the last line.
 std::string_view last_words(std::string_view text) {
   if (const std::size_t summary = text.rfind("SUMMARY: "); summary != std::string_view::npos)
     return first_line(text.substr(summary));
-  while (!text.empty()) {
-    const std::size_t begin = text.rfind('\n') + 1;
-    const std::string_view line = text.substr(begin);
-    if (!line.empty() && !line.starts_with("ranksim: segmentation fault")) return line;
-    text = text.substr(0, begin == 0 ? 0 : begin - 1);
-  }
-  return {};
+  text = text.substr(0, text.find_last_not_of('\n') + 1);
+  return text.substr(text.rfind('\n') + 1);
 }
 
 }  // namespace

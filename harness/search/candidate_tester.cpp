@@ -33,11 +33,6 @@ std::string without_numbers(std::string_view program_text) {
   return words;
 }
 
-/// A program's own text, up to a closing aside such as in how many elements a check has failed.
-std::string_view without_aside(std::string_view program_text) {
-  return program_text.substr(0, program_text.rfind(" ("));
-}
-
 Case without_faults(Case subject) {
   subject.faults.clear();
   return subject;
@@ -165,9 +160,7 @@ bool CandidateTester::adopts_within(Case candidate, std::uint64_t seeds) {
   if (!failure) return false;
   candidate.seed = failure->report.seed;
   const bool is_edit = candidate.draft != best_.draft && candidate.ranks == best_.ranks;
-  if (is_edit && needs_a_control() &&
-      without_aside(failure->program_text) != without_aside(outcome_.program_text))
-    return false;
+  if (is_edit && needs_a_control() && failure->program_text != outcome_.program_text) return false;
   if (must_pass_without_faults_ && count_failures(without_faults(candidate), 1) > 0) return false;
   if (failures_max_ && !stays_rare(candidate)) return false;
   best_ = std::move(candidate);

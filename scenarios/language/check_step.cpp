@@ -1,6 +1,7 @@
 #include <cmath>
 #include <limits>
 
+#include "core/context/rank_context.hpp"
 #include "core/numerics/convert.hpp"
 #include "core/support/text.hpp"
 #include "scenarios/language/holdable.hpp"
@@ -59,7 +60,9 @@ struct EqualsStep {
     }
     if (wrong == 0) return;
     if (tolerance > 0) message += fmt::format(" within {}", tolerance);
-    frame.self->fail(fmt::format("{} ({} of {} wrong)", message, wrong, count), site);
+    const std::string whole = fmt::format("{} ({} of {} wrong)", message, wrong, count);
+    RankContext::require("check", site)
+        .emit(CheckFailed{.message = whole, .site = site, .gist = message});
   }
 
   Symbol symbol;

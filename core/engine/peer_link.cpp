@@ -3,28 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <span>
 
 #include "core/model/call.hpp"
 #include "core/net/blocking.hpp"
 #include "core/support/assert.hpp"
 
 namespace ranksim::detail {
-namespace {
-
-/// `arrived` holds whole elements, and is aligned for them.
-void reduce_into(std::byte* memory, std::span<const std::byte> arrived, const Intake& intake) {
-  const Reduction& reduction = *intake.reduction;
-  RANKSIM_ASSERT(std::ssize(arrived) % size_of(reduction.dtype()) == 0);
-  const std::int64_t count = std::ssize(arrived) / size_of(reduction.dtype());
-  if (intake.mode == Intake::Mode::fold) {
-    reduction.fold(memory, memory, arrived.data(), count);
-  } else {
-    reduction.merge(memory, memory, arrived.data(), count);
-  }
-}
-
-}  // namespace
 
 PeerLink::PeerLink(Owner& owner, GroupId group, int rank, int peer, Lane lane, FaultHooks* faults)
     : owner_(&owner),
@@ -158,7 +142,7 @@ bool PeerLink::reduce_front() {
     done = first + filled;
     const std::size_t whole = is_flowing ? filled : filled - (filled % leftover_.size());
     std::copy_n(window.data() + whole, filled - whole, leftover_.begin());
-    if (whole > 0) reduce_into(transfer.data + first, {window.data(), whole}, transfer.intake);
+    if (whole > 0) transfer.intake.take(transfer.data + first, {window.data(), whole});
   }
   return is_flowing;
 }

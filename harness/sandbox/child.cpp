@@ -71,6 +71,13 @@ void ChildHandle::finish(std::string_view bytes) const {
   end_process(0);
 }
 
+void ChildHandle::fail() const {
+  const Failure failure = Failure::current();
+  heartbeat_->ending =
+      failure.kind == ErrorKind::usage ? Return::Kind::refused : Return::Kind::threw;
+  finish(failure.message);
+}
+
 void ChildHandle::refuse(std::string_view message) const {
   posix::write_all(result_, message);
   heartbeat_->ending = Return::Kind::refused;
@@ -111,10 +118,7 @@ void Child::run_task(const ChildTask& task, int result, int errors) const {
   try {
     child.finish(task(child));
   } catch (...) {
-    const Failure failure = Failure::current();
-    heartbeat.ending =
-        failure.kind == ErrorKind::usage ? Return::Kind::refused : Return::Kind::threw;
-    child.finish(failure.message);
+    child.fail();
   }
 }
 

@@ -33,6 +33,8 @@ class ChildHandle {
   emulator::Pulse* pulse() const { return pulse_; }
   /// Returns from the task, from any depth and any rank's stack.
   [[noreturn]] void finish(std::string_view bytes) const;
+  /// Likewise, with the exception that is being handled.
+  [[noreturn]] void fail() const;
   /// Likewise, with what comes out as a UsageError. A signal handler may call it.
   [[noreturn]] void refuse(std::string_view message) const;
 

@@ -4,12 +4,24 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
+#include <csignal>
 #include <cstring>
+#include <utility>
 
+#include "core/support/process.hpp"
 #include "posix/descriptor.hpp"
 
 namespace ranksim::posix {
+
+std::string Ending::describe() const {
+  if (code == 0) return "ended";
+  if (is_exit()) return fmt::format("exited with status {}", status);
+  const char* const name = sigabbrev_np(status);
+  if (name == nullptr) return fmt::format("was killed by signal {}", status);
+  return fmt::format("was killed by SIG{}", name);
+}
 
 pid_t start_process(std::string_view what, Tie tie, const std::function<void()>& body) {
   // What is still buffered would be printed by the child too.
@@ -27,19 +39,25 @@ pid_t start_process(std::string_view what, Tie tie, const std::function<void()>&
   _exit(0);
 }
 
-siginfo_t wait_for(pid_t id, int changes) {
+Ending wait_for(pid_t id, int changes) {
   siginfo_t news{};
-  while (waitid(P_PID, static_cast<id_t>(id), &news, changes) == -1 && errno == EINTR) {
-  }
-  return news;
+  TEMP_FAILURE_RETRY(waitid(P_PID, static_cast<id_t>(id), &news, changes));
+  return {news.si_code, news.si_status};
 }
 
-std::string describe_death(const siginfo_t& news) {
-  if (news.si_pid == 0) return "ended";  // A program that ignores SIGCHLD is told no more.
-  if (news.si_code == CLD_EXITED) return fmt::format("exited with status {}", news.si_status);
-  const char* const name = sigabbrev_np(news.si_status);
-  if (name == nullptr) return fmt::format("was killed by signal {}", news.si_status);
-  return fmt::format("was killed by SIG{}", name);
+std::string status_of(pid_t id) {
+  std::array<char, 256> room{};
+  // "12 (name) S 34 ...", where the name may hold anything.
+  const std::string_view line =
+      detail::read_beginning(fmt::format("/proc/{}/stat", id).c_str(), room);
+  const std::size_t end = line.rfind(") ");
+  return end == std::string_view::npos ? "" : std::string(line.substr(end + 2));
+}
+
+void ChildProcess::kill() {
+  if (id_ == 0) return;
+  ::kill(id_, SIGKILL);
+  ending_ = wait_for(std::exchange(id_, 0));
 }
 
 }  // namespace ranksim::posix

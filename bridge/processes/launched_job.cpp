@@ -31,13 +31,12 @@ std::optional<LaunchedJob> ask_launcher(const Launch& launch, int gpus) {
   Lifeline lifeline = start_kept(launch.command, variables, {}, workspace.tether());
   pollfd end{lifeline.descriptor(), POLLIN, 0};
   TEMP_FAILURE_RETRY(poll(&end, 1, -1));
-  const std::optional<Ending> ending = lifeline.cut();
+  const posix::Ending ending = lifeline.cut();
   workspace.require_no_complaint();
 
   std::ifstream file(workspace.folder() / "job");
   if (!file) {
-    detail::reject({}, "{} {} without starting a job", launch.command.front(),
-                   describe_ending(ending));
+    detail::reject({}, "{} {} without starting a job", launch.command.front(), ending.describe());
   }
   const Json job = Json::parse(file);
   const std::int64_t hosts = job.at("hosts");

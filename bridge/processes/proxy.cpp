@@ -208,17 +208,17 @@ class Proxy final : public detail::RankResource {
   void end() {
     if (!process_->has_attached())
       detail::reject({}, "{}", launcher_->client().words().never_attached);
-    std::optional<Ending> ending = process_->ending();
+    posix::Ending ending = process_->ending();
     // Only its parent hears how a client ends, and may hide it, so it leaves word.
     const std::optional<int> status =
         launcher_->workspace().take_exit_status(process_->client_id());
     if (status && (*status != 0 || process_->claim())) ending = {CLD_EXITED, *status};
-    if (ending && ending->code == CLD_EXITED && (has_said_goodbye_ || ending->status == 0)) {
+    if (ending.is_exit() && (has_said_goodbye_ || ending.status == 0)) {
       if (!has_said_goodbye_ && (has_made_calls_ || process_->has_initialised())) perish_unseen();
-      end_with_status(ending->status);
+      end_with_status(ending.status);
       return;
     }
-    accident_ = describe_ending(ending);
+    accident_ = ending.describe();
     perish(process_->show_last_stack(context->rank()));
   }
 

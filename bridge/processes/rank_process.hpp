@@ -55,7 +55,7 @@ class RankProcess {
   /// Stops its client for good, but leaves the children of that alone.
   void freeze() const;
   /// Of one that has ended.
-  const std::optional<Ending>& ending() const { return ending_; }
+  const posix::Ending& ending() const { return ending_; }
   /// Shows on standard error where it crashed or was stuck, if known, and returns the user's line.
   Site show_last_stack(int rank) const;
 
@@ -72,7 +72,7 @@ class RankProcess {
   Lifeline lifeline_;
   State state_ = State::running;
   Message request_;
-  std::optional<Ending> ending_;
+  posix::Ending ending_;
   /// It may be a descendant of the process, if that is a shell.
   pid_t client_id_ = 0;
   bool has_initialised_ = false;

@@ -14,10 +14,8 @@
 #include <csignal>
 #include <cstring>
 #include <filesystem>
-#include <fstream>
 
 #include "core/support/text.hpp"
-#include "posix/child_process.hpp"
 
 namespace ranksim::bridge {
 namespace {
@@ -38,11 +36,7 @@ std::vector<int> numbers_in(const char* folder) {
 }
 
 bool is_own_child(pid_t id) {
-  std::string status;
-  std::getline(std::ifstream(fmt::format("/proc/{}/stat", id)), status);
-  // "12 (name) S 34 ...", where the name may hold anything.
-  const std::size_t parent = status.rfind(')') + std::string_view(") S ").size();
-  return parent < status.size() && status.substr(parent).starts_with(fmt::format("{} ", getpid()));
+  return posix::status_of(id).find(fmt::format(" {} ", getpid())) == 1;
 }
 
 /// The children of each that dies become this process's own.
@@ -54,7 +48,7 @@ void kill_orphans() {
     for (const pid_t id : orphans) {
       if (kill(id, SIGKILL) != 0) return;
     }
-    for (const pid_t id : orphans) posix::wait_for(id, WEXITED);
+    for (const pid_t id : orphans) posix::wait_for(id);
   }
 }
 
@@ -83,9 +77,9 @@ void kill_orphans() {
 }
 
 /// Until the child has ended, the lifeline has closed, or the reaper is told to end.
-void keep_watch(pid_t child, int lifeline, const sigset_t& signals) {
+void keep_watch(const posix::ChildProcess& child, int lifeline, const sigset_t& signals) {
   const Descriptor news(signalfd(-1, &signals, SFD_NONBLOCK));
-  while (posix::wait_for(child, WEXITED | WNOHANG | WNOWAIT).si_pid == 0) {
+  while (!child.has_ended()) {
     std::array<pollfd, 2> watched{{{lifeline, POLLIN, 0}, {news.get(), POLLIN, 0}}};
     poll(watched.data(), watched.size(), -1);
     if (watched[0].revents != 0) return;
@@ -103,29 +97,16 @@ void keep_watch(pid_t child, int lifeline, const sigset_t& signals) {
   for (const int signal : {SIGCHLD, SIGHUP, SIGINT, SIGTERM}) sigaddset(&signals, signal);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 
-  const pid_t child = posix::start_process("the command", posix::Tie::dies_with_parent,
-                                           [&] { become(command, variables, given); });
+  posix::ChildProcess child("the command", [&] { become(command, variables, given); });
   close_all_but({lifeline, held});
   keep_watch(child, lifeline, signals);
-  kill(child, SIGKILL);
-  const siginfo_t news = posix::wait_for(child, WEXITED);
+  child.kill();
   kill_orphans();
-  const Ending ending{news.si_code, news.si_status};
-  send(lifeline, &ending, sizeof ending, MSG_NOSIGNAL);
+  send(lifeline, &child.ending(), sizeof(posix::Ending), MSG_NOSIGNAL);
   _exit(0);
 }
 
 }  // namespace
-
-std::string describe_ending(const std::optional<Ending>& ending) {
-  siginfo_t news{};
-  if (ending) {
-    news.si_pid = 1;
-    news.si_code = ending->code;
-    news.si_status = ending->status;
-  }
-  return posix::describe_death(news);
-}
 
 void close_all_but(std::vector<int> kept) {
   for (const int descriptor : numbers_in("/proc/self/fd")) {
@@ -155,21 +136,21 @@ Lifeline Lifeline::to_stranger(pid_t process) {
   return lifeline;
 }
 
-std::optional<Ending> Lifeline::cut() {
-  if (!socket_) return std::nullopt;
+posix::Ending Lifeline::cut() {
+  if (!socket_) return {};
   if (is_to_stranger_) {
     syscall(SYS_pidfd_send_signal, socket_.get(), SIGKILL, nullptr, 0);
     socket_ = {};
-    return std::nullopt;
+    return {};
   }
   // Other processes may have copies of the descriptor, so closing it would not do.
   shutdown(socket_.get(), SHUT_WR);
-  Ending ending;
+  posix::Ending ending;
   const ssize_t count =
       TEMP_FAILURE_RETRY(recv(socket_.get(), &ending, sizeof ending, MSG_WAITALL));
   socket_ = {};
-  if (reaper_ != 0) posix::wait_for(reaper_, WEXITED);
-  return count == sizeof ending ? std::optional(ending) : std::nullopt;
+  if (reaper_ != 0) posix::wait_for(reaper_);
+  return count == sizeof ending ? ending : posix::Ending{};
 }
 
 }  // namespace ranksim::bridge

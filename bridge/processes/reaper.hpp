@@ -1,12 +1,10 @@
 #pragma once
 
-#include <sys/types.h>
-
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "bridge/protocol/client.hpp"
+#include "posix/child_process.hpp"
 #include "posix/descriptor.hpp"
 
 // A reaper is the parent of one process, and heir to its descendants. It holds one end of a socket,
@@ -16,15 +14,6 @@ namespace ranksim::bridge {
 
 /// Where a kept process finds the descriptors that it is given: out of a shell script's way.
 inline constexpr int first_given_descriptor = 198;
-
-/// As waitid tells it.
-struct Ending {
-  int code = 0;
-  int status = 0;
-};
-
-/// Completes "the process ...".
-std::string describe_ending(const std::optional<Ending>& ending);
 
 /// ranksim's end of a lifeline. Destroying it ends the process, and waits for that.
 class Lifeline {
@@ -39,8 +28,8 @@ class Lifeline {
 
   /// Readable once the process has ended.
   int descriptor() const { return socket_.get(); }
-  /// Ends the process if it has not ended. Nothing if its reaper has gone too.
-  std::optional<Ending> cut();
+  /// Ends the process if it has not ended. How is not known if its reaper has gone too.
+  posix::Ending cut();
 
  private:
   posix::Descriptor socket_;

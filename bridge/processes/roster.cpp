@@ -1,7 +1,5 @@
 #include "bridge/processes/roster.hpp"
 
-#include <sys/wait.h>
-
 #include <algorithm>
 #include <ranksim/errors.hpp>
 #include <span>
@@ -236,11 +234,11 @@ void Roster::follow_starter(bool ends_at_a_knock) {
       return;
     }
   }
-  const std::optional<Ending>& ending = starter_->ending();
-  if (ending && ending->code == CLD_EXITED) {
-    if (ending->status != 0) fail(failure_for_status(ending->status, last_failure));
-  } else {
-    fail({.message = "it " + describe_ending(ending), .site = starter_->show_last_stack(0)});
+  const posix::Ending& ending = starter_->ending();
+  if (!ending.is_exit()) {
+    fail({.message = "it " + ending.describe(), .site = starter_->show_last_stack(0)});
+  } else if (ending.status != 0) {
+    fail(failure_for_status(ending.status, last_failure));
   }
 }
 

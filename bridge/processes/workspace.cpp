@@ -67,7 +67,7 @@ Workspace::Workspace(const Client& client)
 
 Workspace::~Workspace() {
   shutdown(tether_.get(), SHUT_WR);
-  posix::wait_for(janitor_, WEXITED);
+  posix::wait_for(janitor_);
 }
 
 bool Workspace::is_building() const {

@@ -3,18 +3,13 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/resource.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include <csignal>
 #include <ctime>
-#include <fstream>
-#include <ranksim/errors.hpp>
 
 #include "core/memory/memory_watch.hpp"
 #include "core/support/process.hpp"
 #include "core/support/text.hpp"
-#include "posix/child_process.hpp"
 
 namespace ranksim::harness {
 namespace {
@@ -45,12 +40,6 @@ Duration time_on(clockid_t clock) {
   timespec time{};
   clock_gettime(clock, &time);
   return std::chrono::seconds(time.tv_sec) + Duration(time.tv_nsec);
-}
-
-bool is_asleep(pid_t id) {
-  std::string status;
-  std::getline(std::ifstream(fmt::format("/proc/{}/stat", id)), status);
-  return status.find(") S ", status.rfind(')')) != std::string::npos;
 }
 
 /// A sanitizer's summary, or else the last line.
@@ -90,8 +79,7 @@ Child::Child(const ChildTask& task, const ChildLimits& limits)
   auto [errors, errors_in_child] = posix::make_pipe("making a pipe");
   const int to_result = result_in_child.get();
   const int to_errors = errors_in_child.get();
-  id_ = posix::start_process("a process for a run", posix::Tie::dies_with_parent,
-                             [&] { run_task(task, to_result, to_errors); });
+  process_.emplace("a process for a run", [&] { run_task(task, to_result, to_errors); });
   result_ = std::move(result);
   errors_ = std::move(errors);
 }
@@ -122,15 +110,6 @@ void Child::run_task(const ChildTask& task, int result, int errors) const {
   }
 }
 
-Child::~Child() {
-  if (id_ != 0) kill();
-}
-
-siginfo_t Child::kill() {
-  ::kill(id_, SIGKILL);
-  return posix::wait_for(std::exchange(id_, 0), WEXITED);
-}
-
 void Child::add_descriptors(std::vector<pollfd>& descriptors) const {
   descriptors.push_back({result_.get(), POLLIN, 0});
   descriptors.push_back({errors_.get(), POLLIN, 0});
@@ -144,7 +123,8 @@ bool Child::is_stuck() {
   const Duration passed =
       std::min<Duration>(now - std::exchange(last_check_, now), 4 * check_interval);
   clockid_t clock{};
-  const Duration processor_time = clock_getcpuclockid(id_, &clock) == 0 ? time_on(clock) : 0ns;
+  const Duration processor_time =
+      clock_getcpuclockid(process_->id(), &clock) == 0 ? time_on(clock) : 0ns;
   const Duration used = processor_time - std::exchange(last_processor_time_, processor_time);
   const Heartbeat& heartbeat = heartbeat_[0];
   const std::uint64_t beats = heartbeat.beats;
@@ -152,7 +132,8 @@ bool Child::is_stuck() {
     silence_ = {};
     return false;
   }
-  silence_ += is_asleep(id_) ? passed : used;
+  const bool is_asleep = posix::status_of(process_->id()).starts_with('S');
+  silence_ += is_asleep ? passed : used;
   return silence_ / (heartbeat.is_in_program ? 1 : own_patience_factor) > limits_->patience;
 }
 
@@ -166,7 +147,7 @@ Return Child::death_by(Finding finding) const {
 
 std::optional<Return> Child::check() {
   // Asked first, so that all that it wrote is read. Its own children may keep the pipes open.
-  const bool has_ended = posix::wait_for(id_, WEXITED | WNOHANG | WNOWAIT).si_pid != 0;
+  const bool has_ended = process_->has_ended();
   drain(result_, bytes_);
   drain(errors_, error_tail_);
   if (error_tail_.size() > error_tail_max)
@@ -174,7 +155,7 @@ std::optional<Return> Child::check() {
   const bool is_over = has_ended || !result_;
   if (!is_over && !is_stuck()) return std::nullopt;
 
-  const siginfo_t news = kill();
+  process_->kill();
   const Heartbeat& heartbeat = heartbeat_[0];
   if (heartbeat.ending != Return::Kind::died) return Return{heartbeat.ending, std::move(bytes_)};
   const std::string who =
@@ -188,7 +169,7 @@ std::optional<Return> Child::check() {
   }
   return death_by({.kind = "rank_lost",
                    .message = fmt::format("the process {} while {} was running",
-                                          posix::describe_death(news), who),
+                                          process_->ending().describe(), who),
                    .help = "replay it with --break, and gdb stops where it dies"});
 }
 

@@ -1,24 +1,21 @@
 #pragma once
 
 #include <poll.h>
-#include <sys/wait.h>
 
 #include "harness/sandbox/heartbeat.hpp"
 #include "harness/sandbox/sandbox.hpp"
+#include "posix/child_process.hpp"
 #include "posix/descriptor.hpp"
 #include "posix/shared_memory.hpp"
 
 namespace ranksim::harness {
 
-/// A forked process on one task. It dies with this object, or with the thread that made it.
+/// A forked process on one task.
 class Child {
  public:
   static constexpr std::chrono::milliseconds check_interval{50};
 
   Child(const ChildTask& task, const ChildLimits& limits);
-  Child(const Child&) = delete;
-  Child& operator=(const Child&) = delete;
-  ~Child();
 
   /// What to poll, so as to hear of it at once.
   void add_descriptors(std::vector<pollfd>& descriptors) const;
@@ -28,12 +25,10 @@ class Child {
  private:
   [[noreturn]] void run_task(const ChildTask& task, int result, int errors) const;
   bool is_stuck();
-  siginfo_t kill();
   Return death_by(Finding finding) const;
 
   const ChildLimits* limits_;
   posix::SharedArray<Heartbeat> heartbeat_{1};
-  pid_t id_ = 0;
   posix::Descriptor result_;
   posix::Descriptor errors_;
   std::string bytes_;
@@ -44,6 +39,8 @@ class Child {
   Duration silence_{};
   Duration last_check_;
   Duration last_processor_time_{};
+
+  std::optional<posix::ChildProcess> process_;
 };
 
 }  // namespace ranksim::harness

@@ -1,13 +1,11 @@
 #include "real/launch/rank_process.hpp"
 
 #include <fmt/core.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
 
 #include "core/store/protocol.hpp"
-#include "posix/child_process.hpp"
 
 namespace ranksim::real {
 namespace {
@@ -20,46 +18,37 @@ RankProcess::RankProcess(const RankSeat& seat, EventLoop& loop, std::vector<Reco
     : rank_(seat.rank),
       records_(&records),
       standard_output_(loop, STDOUT_FILENO, label_of(seat.rank)),
-      standard_error_(loop, STDERR_FILENO, label_of(seat.rank)) {
-  id_ = posix::start_process(fmt::format("the process of rank {}", rank_),
-                             posix::Tie::dies_with_parent, [&] {
-                               standard_output_.take_over_in_child();
-                               standard_error_.take_over_in_child();
-                               // A rank that is killed should lose no whole line.
-                               static std::array<char, BUFSIZ> line_buffer;
-                               std::setvbuf(stdout, line_buffer.data(), _IOLBF, line_buffer.size());
-                               loop.close_inherited_descriptors(seat.doorbell.descriptor);
-                               rank_main(seat, channel());
-                             });
+      standard_error_(loop, STDERR_FILENO, label_of(seat.rank)),
+      process_(fmt::format("the process of rank {}", rank_), [&] { become_rank(seat, loop); }) {
   standard_output_.let_go_in_parent();
   standard_error_.let_go_in_parent();
 }
 
-RankProcess::~RankProcess() { kill(); }
+void RankProcess::become_rank(const RankSeat& seat, const EventLoop& loop) {
+  standard_output_.take_over_in_child();
+  standard_error_.take_over_in_child();
+  // A rank that is killed should lose no whole line.
+  static std::array<char, BUFSIZ> line_buffer;
+  std::setvbuf(stdout, line_buffer.data(), _IOLBF, line_buffer.size());
+  loop.close_inherited_descriptors(seat.doorbell.descriptor);
+  rank_main(seat, channel());
+}
 
 bool RankProcess::reap_if_dead() {
-  if (!is_alive()) return false;
-  if (!channel().has_life_ended() && posix::wait_for(id_, WEXITED | WNOHANG | WNOWAIT).si_pid == 0)
-    return false;
-  // A process that is dying keeps its own status; one whose first thread alone has gone gets this.
+  if (!is_alive() || (!channel().has_life_ended() && !process_.has_ended())) return false;
+  // Its first thread alone may have gone.
   kill();
   return true;
 }
 
-void RankProcess::kill() {
-  if (!is_alive()) return;
-  ::kill(id_, SIGKILL);
-  manner_of_death_ = posix::describe_death(posix::wait_for(std::exchange(id_, 0), WEXITED));
-}
-
 void RankProcess::stop() {
   if (!is_alive() || stops_++ > 0) return;
-  ::kill(id_, SIGSTOP);
-  posix::wait_for(id_, WSTOPPED | WEXITED | WNOWAIT);
+  ::kill(process_.id(), SIGSTOP);
+  posix::wait_for(process_.id(), WSTOPPED | WEXITED | WNOWAIT);
 }
 
 void RankProcess::resume() {
-  if (is_alive() && --stops_ == 0) ::kill(id_, SIGCONT);
+  if (is_alive() && --stops_ == 0) ::kill(process_.id(), SIGCONT);
 }
 
 std::optional<Refusal> RankProcess::refusal() const {

@@ -2,7 +2,7 @@
 
 #include <ranksim/options.hpp>
 
-#include "bridge/processes/reaper.hpp"
+#include "bridge/protocol/client.hpp"
 
 namespace ranksim::bridge {
 

@@ -11,12 +11,7 @@
 
 namespace ranksim::bridge {
 
-void LaunchedJob::apply(Launch& launch) const {
-  launch.command = command;
-  launch.launchers_variables = variables;
-}
-
-std::optional<LaunchedJob> ask_launcher(const Launch& launch, int gpus) {
+std::optional<LaunchedJob> ask_launcher(Launch& launch, int gpus) {
   if (!launch.client->is_launcher(launch.command)) return std::nullopt;
   launch.client->require_usable(launch.command);
   if (launch.has_gpus) disregard_the_machines_gpus(gpus);
@@ -46,8 +41,9 @@ std::optional<LaunchedJob> ask_launcher(const Launch& launch, int gpus) {
                    "expected from 1 to {} ranks, but the launcher asks for {} on each of {} hosts",
                    processes_max, per_host, hosts);
   }
-  return LaunchedJob{job.at("command"), job.at("variables"), static_cast<int>(hosts),
-                     static_cast<int>(per_host), job.at("restarts")};
+  launch.command = job.at("command").get<Command>();
+  launch.launchers_variables = job.at("variables").get<Variables>();
+  return LaunchedJob{static_cast<int>(hosts), static_cast<int>(per_host), job.at("restarts")};
 }
 
 }  // namespace ranksim::bridge

@@ -6,22 +6,14 @@
 #include <cerrno>
 #include <cstring>
 
+#include "core/store/protocol.hpp"
 #include "core/support/reject.hpp"
 
 namespace ranksim::bridge {
 namespace {
 
+namespace store = detail::store;
 using Word = std::uint64_t;
-
-void append_word(std::string& bytes, Word word) {
-  bytes.append(reinterpret_cast<const char*>(&word), sizeof word);
-}
-
-Word word_at(const std::string& bytes, std::size_t index) {
-  Word word = 0;
-  std::memcpy(&word, &bytes[index * sizeof word], sizeof word);
-  return word;
-}
 
 bool would_block() { return errno == EAGAIN || errno == EINTR; }
 
@@ -33,9 +25,9 @@ std::string dump(const Json& json) {
 
 void Connection::post(const Message& message) {
   const std::string fields = dump(message.fields);
-  append_word(outgoing_, 1 + message.blobs.size());
-  append_word(outgoing_, fields.size());
-  for (const std::string& blob : message.blobs) append_word(outgoing_, blob.size());
+  store::put<Word>(outgoing_, 1 + message.blobs.size());
+  store::put<Word>(outgoing_, fields.size());
+  for (const std::string& blob : message.blobs) store::put<Word>(outgoing_, blob.size());
   outgoing_ += fields;
   for (const std::string& blob : message.blobs) outgoing_ += blob;
   flush();
@@ -83,27 +75,24 @@ void Connection::pump() {
 
 std::optional<Message> Connection::take() {
   constexpr Word parts_max = Word{1} << 24U;
-  if (incoming_.size() < sizeof(Word)) return std::nullopt;
-  const Word parts = word_at(incoming_, 0);
-  if (parts == 0 || parts > parts_max)
+  std::string_view sizes = incoming_;
+  const std::optional<Word> count = store::take<Word>(sizes);
+  if (!count) return std::nullopt;
+  if (*count == 0 || *count > parts_max)
     detail::reject({}, "something other than ranksim has written to this rank's socket");
-  std::size_t place = (1 + parts) * sizeof(Word);
-  if (incoming_.size() < place) return std::nullopt;
-  std::size_t left = incoming_.size() - place;
-  for (Word part = 1; part <= parts; ++part) {
-    if (__builtin_sub_overflow(left, word_at(incoming_, part), &left)) return std::nullopt;
-  }
+  if (sizes.size() < *count * sizeof(Word)) return std::nullopt;
 
-  Message message;
-  for (Word part = 1; part <= parts; place += word_at(incoming_, part++)) {
-    const auto bytes = std::string_view(incoming_).substr(place, word_at(incoming_, part));
-    if (part == 1) {
-      message.fields = Json::parse(bytes);
-    } else {
-      message.blobs.emplace_back(bytes);
-    }
+  std::string_view rest = sizes.substr(*count * sizeof(Word));
+  std::vector<std::string_view> parts;
+  while (parts.size() < *count) {
+    const Word size = *store::take<Word>(sizes);
+    if (rest.size() < size) return std::nullopt;
+    parts.push_back(rest.substr(0, size));
+    rest.remove_prefix(size);
   }
-  incoming_.erase(0, place);
+  Message message{Json::parse(parts.front()),
+                  std::vector<std::string>(parts.begin() + 1, parts.end())};
+  incoming_.erase(0, incoming_.size() - rest.size());
   return message;
 }
 

@@ -2,7 +2,6 @@
 
 #include <ranksim/site.hpp>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "bridge/protocol/client.hpp"

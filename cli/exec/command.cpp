@@ -4,7 +4,6 @@
 #include <filesystem>
 
 #include "bridge/processes/launched_job.hpp"
-#include "bridge/processes/workspace.hpp"
 #include "cli/common/report_stream.hpp"
 #include "cli/common/scenario_input.hpp"
 #include "cli/exec/replay.hpp"
@@ -96,7 +95,6 @@ Options options_for(const ExecCommand& arguments, bridge::Launch& launch) {
   Options options =
       scenario ? scenario->read_settings({.ranks = ranks}).options : Options{.ranks = *ranks};
   if (launched) {
-    launched->apply(launch);
     options.cluster.ranks_per_host = launched->ranks_per_host;
     if (launched->restarts != 0) options.restarts = launched->restarts;
   }

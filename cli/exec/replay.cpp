@@ -1,7 +1,6 @@
 #include "cli/exec/replay.hpp"
 
 #include "bridge/processes/launched_job.hpp"
-#include "bridge/processes/workspace.hpp"
 #include "core/support/reject.hpp"
 #include "harness/replay/replayer.hpp"
 #include "harness/report/terminal.hpp"
@@ -46,8 +45,7 @@ Replay replay_exec(const harness::Recording& recording, const std::string& file,
                         .patience = recorded.patience,
                         .has_gpus = recorded.has_gpus,
                         .has_gloo = recorded.has_gloo};
-  if (const auto launched = bridge::ask_launcher(launch, recording.options.cluster.ranks_per_host))
-    launched->apply(launch);
+  bridge::ask_launcher(launch, recording.options.cluster.ranks_per_host);
   const bridge::Launcher launcher(launch, recording.options);
   Replay replay = harness::replay_recording(recording, launcher.program(), options).replay;
   launcher.workspace().require_no_complaint();

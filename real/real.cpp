@@ -47,7 +47,7 @@ void raise_descriptor_limit() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-std::string run_alone(const Options& options, const Program& program, Referee& referee) {
+void run_alone(const Options& options, const Program& program, EventSink& events) {
   if (options.ranks > local_ranks_max) {
     throw TooFewPlaces(fmt::format(
         "the {} backend starts at most {} processes on one host, but the run has {} ranks",
@@ -55,7 +55,7 @@ std::string run_alone(const Options& options, const Program& program, Referee& r
   }
   const Duration epoch = monotonic_time();
   PosixPlatform platform(epoch, {}, Random(0, 0));
-  const store::Service store(platform.listen(0, store_backlog), [](int, const Event::Detail&) {});
+  const store::Service store(platform.listen(0, store_backlog));
 
   const Posting posting{.options = &options,
                         .program = &program,
@@ -64,7 +64,7 @@ std::string run_alone(const Options& options, const Program& program, Referee& r
                         .epoch = epoch,
                         .restarts = options.restarts};
   Supervisor supervisor(posting, platform);
-  Timeline timeline(options, referee);
+  Timeline timeline(options, events);
   while (!supervisor.is_over()) {
     const Duration settled = supervisor.take_round();
     if (const auto& refusal = supervisor.refusal()) refusal->raise();
@@ -72,7 +72,6 @@ std::string run_alone(const Options& options, const Program& program, Referee& r
     timeline.play_until(settled);
   }
   timeline.play_until(never);
-  return referee.conclude();
 }
 
 }  // namespace
@@ -88,18 +87,19 @@ void validate_faults(const Options& options) {
   }
 }
 
-std::string run(const Options& options, const Program& program, Referee& referee) {
+std::string run(const Options& options, const Program& program, EventSink& events,
+                const std::function<std::string()>& conclude) {
   const std::optional<JobEnvironment> job = read_job_environment();
   raise_descriptor_limit();
-  return job ? run_as_member(*job, options, program, referee)
-             : run_alone(options, program, referee);
+  if (job) return run_as_member(*job, options, program, events, conclude);
+  run_alone(options, program, events);
+  return conclude();
 }
 
 void serve_store(const Address& address, const std::function<void(const Address&)>& on_listening) {
   raise_descriptor_limit();
   PosixPlatform platform(monotonic_time(), {address.host}, Random(0, 0));
-  const store::Service store(platform.listen(address.port, store_backlog),
-                             [](int, const Event::Detail&) {});
+  const store::Service store(platform.listen(address.port, store_backlog));
   on_listening(store.address());
   while (true) platform.park(never);
 }

@@ -13,7 +13,8 @@ namespace ranksim::detail::store {
 /// short turns, so that none can stall another.
 class Service {
  public:
-  Service(std::unique_ptr<RawListener> listener, Audit::Emit emit);
+  explicit Service(
+      std::unique_ptr<RawListener> listener, Audit::Emit emit = [](int, const Event::Detail&) {});
 
   Address address() const { return listener_->address(); }
   const Database& database() const { return database_; }

@@ -35,18 +35,6 @@ Outcome run_emulated(const Options& options, const detail::Program& program,
   return std::move(builder).conclude();
 }
 
-class RealReportBuilder final : public real::Referee {
- public:
-  RealReportBuilder(const Options& options, const RunHooks& hooks)
-      : builder_(options, nullptr, hooks.watchers) {}
-
-  void observe(const detail::Event& event) override { builder_.observe(event); }
-  std::string conclude() override { return to_bytes(std::move(builder_).conclude()); }
-
- private:
-  ReportBuilder builder_;
-};
-
 }  // namespace
 
 void require_outside_any_rank(std::string_view name) {
@@ -80,8 +68,9 @@ Outcome carry_out(const Options& options, const detail::Program& program, const 
 
   const detail::MemoryWatch memory_watch;
   if (!is_real(options)) return run_emulated(options, program, hooks);
-  RealReportBuilder builder(options, hooks);
-  return outcome_from(real::run(options, program, builder));
+  ReportBuilder builder(options, nullptr, hooks.watchers);
+  const auto conclude = [&] { return to_bytes(std::move(builder).conclude()); };
+  return outcome_from(real::run(options, program, builder, conclude));
 }
 
 }  // namespace harness

@@ -66,31 +66,24 @@ class Encoder {
   std::string* bytes_;
 };
 
-/// Names that must outlive what was decoded, as a Site's file does.
-class Names {
- public:
-  const std::string& keep(std::string_view name) {
-    const auto known = names_.find(name);
-    return known != names_.end() ? *known : *names_.emplace(name).first;
-  }
-
- private:
-  std::set<std::string, std::less<>> names_;
-};
-
 /// What views and pointers refer to lives as long as the decoder and its bytes do.
 class Decoder {
  public:
   static constexpr bool decodes = true;
 
-  Decoder(std::string_view bytes, Names& names) : rest_(bytes), names_(&names) {}
+  explicit Decoder(std::string_view bytes) : rest_(bytes) {}
 
   template <class... Values>
   void operator()(Values&... values) {
     (take(values), ...);
   }
 
-  Names& names() const { return *names_; }
+  /// For a name that must outlive what was decoded, as a Site's file does.
+  static const std::string& keep(std::string_view name) {
+    thread_local std::set<std::string, std::less<>> names;
+    const auto known = names.find(name);
+    return known != names.end() ? *known : *names.emplace(name).first;
+  }
 
   [[noreturn]] static void fail() {
     throw BackendError("a rank's record is damaged; do all processes run one build of ranksim?");
@@ -168,12 +161,11 @@ class Decoder {
   void take(std::string& text) { text = taken<std::string_view>(); }
 
   void take(Site& site) {
-    site.file = names_->keep(taken<std::string_view>()).c_str();
+    site.file = keep(taken<std::string_view>()).c_str();
     take(site.line);
   }
 
   std::string_view rest_;
-  Names* names_;
   std::vector<std::shared_ptr<const void>> held_;
 };
 
@@ -188,9 +180,8 @@ std::string to_bytes(const T& value) {
 
 template <class T>
 T from_bytes(std::string_view bytes) {
-  Names names;
   T value{};
-  Decoder(bytes, names)(value);
+  Decoder{bytes}(value);
   return value;
 }
 

@@ -45,7 +45,7 @@ struct Fields<Call> {
     archive(it.kind, it.site, it.made_by, it.block_terms, it.ordinal, it.serial, it.batch, it.fused,
             it.sequence, it.turn, it.dtype, it.meta, it.op.kind, it.op.factor, it.peer, it.parts,
             it.inputs, it.outputs, it.read, it.written, it.color, it.key, it.members);
-    if constexpr (Archive::decodes) it.made_by = archive.names().keep(it.made_by);
+    if constexpr (Archive::decodes) it.made_by = Decoder::keep(it.made_by);
   }
 };
 

@@ -28,7 +28,7 @@ void Timeline::play_until(Duration time) {
 
 void Timeline::play(const Record& record) {
   if (record.rank < no_rank || record.rank >= options_->ranks) Decoder::fail();
-  Decoder decoder(record.bytes, names_);
+  Decoder decoder(record.bytes);
   time_ = std::max(time_, record.time);
   Event event{record.rank, time_, decode(decoder)};
 

@@ -39,7 +39,6 @@ class Timeline {
   detail::EventSink* sink_;
   std::vector<Record> waiting_;
   Duration time_{};
-  Names names_;
   std::size_t faults_fired_ = 0;
   std::map<int, std::size_t> last_fault_by_rank_;
 };

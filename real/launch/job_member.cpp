@@ -1,5 +1,5 @@
 // Each process supervises its own rank, if the run has one for it, and then puts that rank's
-// records in the store. The first process plays them all to its referee, and shares the outcome.
+// records in the store. The first process plays them all as events, and shares the outcome.
 #include "real/launch/job_member.hpp"
 
 #include <fmt/core.h>
@@ -62,13 +62,13 @@ class Member {
                  .local_rank = job.local_rank,
                  .has_foreign_store = job.launcher_serves_store} {}
 
-  Parcel run(Referee& referee) {
+  Parcel run(EventSink& events, const std::function<std::string()>& conclude) {
     Parcel own = meet();
     if (job_->rank < posting_.options->ranks && !own.refusal) own = supervise();
     if (own.refusal) store_->put("refused", own.refusal->message);
     store_->put(fmt::format("records/{}", job_->rank), to_bytes(own));
 
-    if (job_->rank == 0) store_->put("outcome", to_bytes(judge(referee)));
+    if (job_->rank == 0) store_->put("outcome", to_bytes(judge(events, conclude)));
     const std::optional<std::string> outcome = store_->get_from(0, "outcome");
     if (!outcome) throw BackendError("the job's first process has gone, and the report with it");
     store_->end_run();
@@ -121,8 +121,8 @@ class Member {
     return {supervisor.refusal(), supervisor.take_records()};
   }
 
-  Parcel judge(Referee& referee) {
-    Timeline timeline(*posting_.options, referee);
+  Parcel judge(EventSink& events, const std::function<std::string()>& conclude) {
+    Timeline timeline(*posting_.options, events);
     std::optional<Refusal> refusal;
     for (int rank = 0; rank < job_->size; ++rank) {
       const std::string key = fmt::format("records/{}", rank);
@@ -134,7 +134,7 @@ class Member {
     }
     if (refusal) return {.refusal = refusal};
     timeline.play_until(never);
-    return {.verdict = referee.conclude()};
+    return {.verdict = conclude()};
   }
 
   Parcel parcel_of_missing(int rank) {
@@ -161,12 +161,12 @@ class Member {
 }  // namespace
 
 std::string run_as_member(const JobEnvironment& job, const Options& options, const Program& program,
-                          Referee& referee) {
+                          EventSink& events, const std::function<std::string()>& conclude) {
   if (options.ranks > job.size) {
     throw TooFewPlaces(fmt::format("the run has {} ranks, but this job of {} has only {}",
                                    options.ranks, job.launcher, job.size));
   }
-  Parcel outcome = Member(job, options, program).run(referee);
+  Parcel outcome = Member(job, options, program).run(events, conclude);
   if (outcome.refusal) outcome.refusal->raise();
   return std::move(outcome.verdict);
 }

@@ -65,8 +65,7 @@ JobStore::JobStore(const JobEnvironment& job)
       context_(job_, job.rank, platform_) {
   if (job.rank == 0 && !job.launcher_serves_store) {
     try {
-      service_.emplace(platform_.listen(job.store.port, store_backlog),
-                       [](int, const Event::Detail&) {});
+      service_.emplace(platform_.listen(job.store.port, store_backlog));
     } catch (const NetworkError& error) {
       throw BackendUnavailableError(fmt::format(
           "cannot serve the job's store: {}; set MASTER_PORT to a free port", error.what()));

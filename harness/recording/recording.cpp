@@ -196,12 +196,6 @@ std::string Recording::to_text() const {
 
 void Recording::save(const std::string& path) const { write_whole_file(path, to_text()); }
 
-std::string Recording::save_in(const std::string& folder, std::string_view title) const {
-  std::string path = place_in(folder, title, fmt::format("-{:.8}.ranksim", report.digest));
-  save(path);
-  return path;
-}
-
 Recording Recording::load(const std::string& path) {
   return parse(read_whole_file(path, file_bytes_max), path);
 }

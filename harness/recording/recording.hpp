@@ -44,8 +44,6 @@ struct Recording {
   static Recording parse(std::string bytes, const std::string& path);
   std::string to_text() const;
   void save(const std::string& path) const;
-  /// Into the folder, under the title and the digest. Returns the path.
-  std::string save_in(const std::string& folder, std::string_view title) const;
 
   std::string release{};
   std::string engine{};

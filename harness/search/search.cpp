@@ -201,7 +201,10 @@ std::string save_recording(const Recording& recording, const SearchOptions& sear
   if (!has_failed || search.record_dir.empty()) return {};
   // Nobody asked for this file, so it must not cost the result of a search.
   try {
-    return recording.save_in(search.record_dir, title);
+    std::string path =
+        place_in(search.record_dir, title, fmt::format("-{:.8}.ranksim", recording.report.digest));
+    recording.save(path);
+    return path;
   } catch (const UsageError& error) {
     fmt::print(stderr, "warning: there is no recording: {}\n", detail::printable(error.what()));
     return {};

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <csignal>
+#include <sstream>
 #include <thread>
 
 #include "core/support/reject.hpp"
@@ -121,11 +122,9 @@ std::string RankProcess::read_dumps() const {
 Site RankProcess::show_last_stack(int rank) const {
   const std::string text = read_dumps();
   const Stack stack = client_->read_stack(text);
-  std::string_view rest = stack.text;
-  while (!rest.empty()) {
-    const std::string_view line = detail::first_line(rest);
+  std::istringstream lines{std::string(stack.text)};
+  for (std::string line; std::getline(lines, line);) {
     if (!line.empty()) fmt::print(stderr, "[rank{}]: {}\n", rank, detail::printable(line));
-    rest.remove_prefix(std::min(rest.size(), line.size() + 1));
   }
   return users_site(stack, folders_);
 }

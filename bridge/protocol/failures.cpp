@@ -13,17 +13,6 @@ namespace {
 constexpr std::array<std::string_view, 6> error_kinds{"usage", "timeout", "network",
                                                       "store", "backend", "foreign"};
 
-}  // namespace
-
-Json describe_error(const Error& error) {
-  const detail::Failure failure = detail::Failure::current();
-  return {{"kind", error_kinds.at(static_cast<std::size_t>(failure.kind))},
-          {"message", failure.message},
-          {"cause", failure.cause},
-          {"site", {failure.site.file, failure.site.line}},
-          {"is_empty_queue", dynamic_cast<const QueueEmptyError*>(&error) != nullptr}};
-}
-
 detail::Failure failure_from(const Json& description) {
   const auto* const kind =
       std::find(error_kinds.begin(), error_kinds.end() - 1, text_in(description, "kind"));
@@ -33,6 +22,17 @@ detail::Failure failure_from(const Json& description) {
           -1,
           description.value("cause", detail::Failure::Cause::other),
           description.value("type", "")};
+}
+
+}  // namespace
+
+Json describe_error(const Error& error) {
+  const detail::Failure failure = detail::Failure::current();
+  return {{"kind", error_kinds.at(static_cast<std::size_t>(failure.kind))},
+          {"message", failure.message},
+          {"cause", failure.cause},
+          {"site", {failure.site.file, failure.site.line}},
+          {"is_empty_queue", dynamic_cast<const QueueEmptyError*>(&error) != nullptr}};
 }
 
 detail::Failure failure_for_status(int status, const Json& last) {

@@ -10,7 +10,6 @@ namespace ranksim::bridge {
 
 /// For the error that is being handled.
 Json describe_error(const Error& error);
-detail::Failure failure_from(const Json& description);
 /// For a process that has exited with that status. `last` is the description in its goodbye, or
 /// null.
 detail::Failure failure_for_status(int status, const Json& last);

@@ -6,7 +6,6 @@
 #include "cli/common/command.hpp"
 #include "core/memory/tensor_budget.hpp"
 #include "harness/report/terminal.hpp"
-#include "harness/state/settings.hpp"
 #include "scenarios/language/tensor_plan.hpp"
 #include "scenarios/shrink/tree.hpp"
 

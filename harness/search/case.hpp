@@ -3,7 +3,6 @@
 #include <memory>
 
 #include "harness/run/outcome.hpp"
-#include "harness/sandbox/sandbox.hpp"
 
 namespace ranksim::harness {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/search/case.hpp"
+#include "harness/run/outcome.hpp"
 
 namespace ranksim::harness {
 

@@ -45,7 +45,7 @@ class JournalWriter final : public EventSink {
     encode(event.detail, body_);
     header_.clear();
     // Dated under the lock, so that the two threads' records stay in order.
-    Encoder{header_}(body_.size(), platform_->now());
+    Encoder{header_}(platform_->now(), body_.size());
     channel_->write(header_, doorbell_);
     channel_->write(body_, doorbell_);
     show_state(event);

@@ -16,7 +16,7 @@ struct RankSeat {
   bool waits_at_gate;
 };
 
-/// All that a forked rank does. Each of its records is a size, a time, and that many bytes.
+/// All that a forked rank does. Each of its records is a time, a size, and that many bytes.
 [[noreturn]] void rank_main(const RankSeat& seat, Channel& channel) noexcept;
 
 }  // namespace ranksim::real

@@ -66,12 +66,12 @@ bool RankProcess::collect() {
   std::string_view rest = unread_;
   while (true) {
     std::string_view record = rest;
-    const auto size = detail::store::take<std::size_t>(record);
     const auto time = detail::store::take<Duration::rep>(record);
-    if (!size || !time || record.size() < *size) break;
+    const auto bytes = detail::store::take_string(record);
+    if (!time || !bytes) break;
     last_time_ = std::max(last_time_, Duration(*time));
-    records_->push_back({last_time_, rank_, std::string(record.substr(0, *size))});
-    rest = record.substr(*size);
+    records_->push_back({last_time_, rank_, std::string(*bytes)});
+    rest = record;
   }
   unread_.erase(0, unread_.size() - rest.size());
   return true;

@@ -38,21 +38,6 @@ void fail_test(const harness::Staged& staged, Site test_site) {
   }
 }
 
-/// Expecting some other finding does not excuse a failed EXPECT, even one that is merged into it.
-bool has_unexpected_failed_check(const harness::Outcome& outcome) {
-  const std::optional<Expectation>& expectation = outcome.report.expectation;
-  return outcome.has_failed_a_check && !(expectation && expectation->finding == "check_failed");
-}
-
-bool is_skipped(const harness::Outcome& outcome) {
-  return outcome.first_skip && outcome.report.passed();
-}
-
-bool fails_the_test(const harness::Outcome& outcome) {
-  return !is_skipped(outcome) &&
-         (!outcome.report.as_expected() || has_unexpected_failed_check(outcome));
-}
-
 [[noreturn]] void end_as_skipped(Site site, const char* reason) {
   skip_test(site, reason);
   // Unlike any other exception, this one ends a test without failing it.
@@ -67,7 +52,7 @@ Report run_test(const Options& options, std::function<void(Rank&)> program, Site
   harness::Staged staged;
   try {
     harness::with_rank_reporters(program, [&](const detail::Program& reported) {
-      staged = harness::stage_test_run(options, reported, fails_the_test);
+      staged = harness::stage_test_run(options, reported);
     });
   } catch (const real::TooFewPlaces& error) {
     end_as_skipped(site, error.what());
@@ -82,10 +67,10 @@ Report run_test(const Options& options, std::function<void(Rank&)> program, Site
 
   harness::Outcome& outcome = staged.outcome;
   const Report& report = outcome.report;
-  if (is_skipped(outcome)) {
+  if (harness::is_skipped(outcome)) {
     skip_test({outcome.first_skip->file.c_str(), outcome.first_skip->line},
               outcome.first_skip->note);
-  } else if (fails_the_test(outcome)) {
+  } else if (harness::fails_the_test(outcome)) {
     fail_test(staged, site);
   } else if (!options.expect) {
     for (const Finding& warning : report.findings)

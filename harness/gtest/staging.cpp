@@ -24,11 +24,10 @@ bool has_had_failure = false;
 
 class Stager {
  public:
-  Stager(const Options& options, const detail::Program& program, const IsWrong& is_wrong)
+  Stager(const Options& options, const detail::Program& program)
       : options_(with_test_flags(options, flags_)),
         has_own_seed_(options.seed.has_value()),
-        program_(program),
-        is_wrong_(is_wrong) {}
+        program_(program) {}
 
   Staged stage() const {
     if (!flags_.replay.empty()) {
@@ -51,7 +50,7 @@ class Stager {
                    !flags_.search.options.record_dir.empty());
     filed.write_files();
     std::string footer;
-    if (is_wrong_(filed.outcome()))
+    if (fails_the_test(filed.outcome()))
       footer =
           commands(filed.is_the_writer() ? save(filed.recording()) : "", filed.outcome().report);
     // The process ends with `filed`, before GoogleTest could say anything.
@@ -67,7 +66,7 @@ class Stager {
     search.shrink = !options_.expect;
     const posix::Interruption interruption;
     Searched searched =
-        search_seeds({options_, program_}, Draft::of(options_, program_), search, {is_wrong_});
+        search_seeds({options_, program_}, Draft::of(options_, program_), search, {fails_the_test});
     const std::string summary = format_search(searched.exploration, false);
     if (!searched.wrong_seed) {
       fmt::print("{}", summary);
@@ -89,7 +88,7 @@ class Stager {
   std::optional<Staged> inspect() const {
     if (!stops_inside()) return std::nullopt;
     Outcome outcome = carry_out_apart(options_, program_, flags_.search.options.patience);
-    const bool is_wrong = is_wrong_(outcome);
+    const bool is_wrong = fails_the_test(outcome);
     if (!flags_.inspection.stop_at && !is_wrong) return std::nullopt;
     const Recording recording = Recording::of(options_, run_, outcome);
     look_at(recording);
@@ -101,7 +100,7 @@ class Stager {
     if (recording.options.expect) recording.options.expect = options_.expect;
     Replayed replayed = look_at(recording);
     const std::string comparison = format_comparison(replayed.replay);
-    if (!is_wrong_(replayed.outcome)) fmt::print("{}", comparison);
+    if (!fails_the_test(replayed.outcome)) fmt::print("{}", comparison);
     return {std::move(replayed.outcome),
             comparison + (stops_inside() ? "" : format_ways_in(replayed.replay))};
   }
@@ -166,16 +165,24 @@ class Stager {
   const Options options_;
   const bool has_own_seed_;
   const detail::Program& program_;
-  const IsWrong& is_wrong_;
 };
 
 }  // namespace
 
-Staged stage_test_run(const Options& options, const detail::Program& program,
-                      const IsWrong& is_wrong) {
+bool is_skipped(const Outcome& outcome) { return outcome.first_skip && outcome.report.passed(); }
+
+bool fails_the_test(const Outcome& outcome) {
+  // Expecting some other finding does not excuse a failed EXPECT, even one that is merged into it.
+  const std::optional<Expectation>& expectation = outcome.report.expectation;
+  const bool has_unexpected_failed_check =
+      outcome.has_failed_a_check && !(expectation && expectation->finding == "check_failed");
+  return !is_skipped(outcome) && (!outcome.report.as_expected() || has_unexpected_failed_check);
+}
+
+Staged stage_test_run(const Options& options, const detail::Program& program) {
   require_outside_any_rank("run");
-  Staged staged = Stager(options, program, is_wrong).stage();
-  has_had_failure |= is_wrong(staged.outcome);
+  Staged staged = Stager(options, program).stage();
+  has_had_failure |= fails_the_test(staged.outcome);
   return staged;
 }
 

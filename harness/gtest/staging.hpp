@@ -11,12 +11,13 @@ struct Staged {
   std::string footer{};
 };
 
-using IsWrong = std::function<bool(const Outcome&)>;
+bool is_skipped(const Outcome& outcome);
+/// Whether the run is wrong.
+bool fails_the_test(const Outcome& outcome);
 
 /// Makes one of a test's runs as the flags ask: once, as a search, or from a recording. It writes
 /// the files that they name, and the recording of a run that is wrong. `options` are the test's
 /// own.
-Staged stage_test_run(const Options& options, const detail::Program& program,
-                      const IsWrong& is_wrong);
+Staged stage_test_run(const Options& options, const detail::Program& program);
 
 }  // namespace ranksim::harness

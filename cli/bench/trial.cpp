@@ -2,8 +2,6 @@
 
 #include <cmath>
 
-#include "core/group/call_builder.hpp"
-
 namespace ranksim::cli {
 
 using detail::CallKind;
@@ -31,9 +29,9 @@ class Bench {
 
   Work issue() const {
     if (!is_point_to_point(trial_.kind)) {
-      return issue_call(
-          world_, trial_.kind,
-          {.outputs = output_, .inputs = input_, .peer = trial_.root, .op = trial_.op}, {});
+      return world_.issue(
+          trial_.kind, {.outputs = output_, .inputs = input_, .peer = trial_.root, .op = trial_.op},
+          {});
     }
     return world_.batch_async([&] {
       world_.send(input_, neighbour(1));

@@ -1,4 +1,4 @@
-#include "core/group/call_builder.hpp"
+#include <ranksim/process_group.hpp>
 
 #include "core/group/dispatcher.hpp"
 #include "core/group/overlap.hpp"
@@ -284,17 +284,11 @@ Work CallBuilder::issue(const CallArguments& arguments, bool is_blocking) {
 }
 
 }  // namespace
-
-Work issue_call(const ProcessGroup& group, CallKind kind, const CallArguments& arguments,
-                const CallOptions& options) {
-  return CallBuilder(Access::state(group), kind, options).issue(arguments, false);
-}
-
 }  // namespace detail
 
 Work ProcessGroup::issue(Kind kind, const detail::CallArguments& arguments,
                          const CallOptions& options) const {
-  return issue_call(*this, kind, arguments, options);
+  return detail::CallBuilder(state_, kind, options).issue(arguments, false);
 }
 
 void ProcessGroup::call(Kind kind, const detail::CallArguments& arguments,

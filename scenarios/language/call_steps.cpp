@@ -1,7 +1,5 @@
-#include <algorithm>
 #include <climits>
 
-#include "core/group/call_builder.hpp"
 #include "core/model/call.hpp"
 #include "core/numerics/convert.hpp"
 #include "scenarios/language/script.hpp"
@@ -126,8 +124,8 @@ struct CallStep {
       };
       const Tensor in = tensor(input, type->input);
       const Tensor out = tensor(output, type->output);
-      return issue_call(group, type->kind, {out, in, false, other, op, output_splits, input_splits},
-                        options);
+      return group.issue(type->kind, {out, in, false, other, op, output_splits, input_splits},
+                         options);
     });
   }
 

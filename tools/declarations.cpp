@@ -1,9 +1,10 @@
-// Prints the tables of calls, options, faults and findings as JSON, for generate.py.
+// Prints the tables of calls, dtypes, options, faults and findings as JSON, for generate.py.
 #include <nlohmann/json.hpp>
 #include <ranksim/run.hpp>
 
 #include "core/model/faults.hpp"
 #include "core/model/options.hpp"
+#include "core/numerics/reduction.hpp"
 #include "harness/checks/table.hpp"
 #include "scenarios/language/script.hpp"
 
@@ -65,7 +66,10 @@ Json describe(const harness::FindingKind& kind) {
 }
 
 Json declarations() {
-  Json all{{"checks", std::vector(optional_checks().begin(), optional_checks().end())}};
+  Json all{{"checks", std::vector(optional_checks().begin(), optional_checks().end())},
+           {"dtypes", dtype_names},
+           {"ops", std::vector(nccl_op_names.begin(), nccl_op_names.end())}};
+  for (const auto& [alias, dtype] : scenarios::dtype_aliases) all["dtype_aliases"].push_back(alias);
   for (const CallType& call : call_types) {
     if (!call.makes_group) all["calls"].push_back(describe(call));
   }

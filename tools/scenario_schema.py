@@ -112,7 +112,7 @@ def scenario_schema(declared: Json) -> Json:
         "expect": described(record(expectation, ["finding"]), "What the run must end with."),
     }
     definitions = {
-        **step_schemas(declared["calls"]),
+        **step_schemas(declared["calls"], declared["ops"]),
         "fault": _fault(declared["faults"]),
         "fault_kind": words(
             each["name"] for each in declared["faults"] if each["name"] != "random"
@@ -120,6 +120,12 @@ def scenario_schema(declared: Json) -> Json:
         "workload": workload_schema(),
         "check": words(declared["checks"]),
         "signed_check": words(declared["checks"], prefix="-?"),
+    }
+    torch = rf"({any_case(['torch'])}\.)?"
+    tensor_values = {
+        "dtype": words(declared["dtypes"], declared["dtype_aliases"], torch),
+        "filling": either(ref("number"), words(["rank", "random"])),
+        "length": either(ref("count"), words(["ranks"])),
     }
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
@@ -133,5 +139,5 @@ def scenario_schema(declared: Json) -> Json:
             "groups": ["ranks"],
             "workload": {"required": ["ranks"], "properties": {"steps": False, "groups": False}},
         },
-        "$defs": definitions | VALUES,
+        "$defs": definitions | VALUES | tensor_values,
     }

@@ -9,14 +9,6 @@ _DIGITS = r"[0-9]+(_[0-9]+|,[0-9]{3})*"
 _REAL = rf"\+?({_DIGITS}(\.[0-9_]*)?|\.[0-9_]+)([eE][-+]?[0-9_]+)?"
 _WHOLE = rf"({_DIGITS}(\.0*)?|[0-9_,.]+[eE][-+]?[0-9_]+)"
 _PREFIX = "([kKmMgGtT][iI]?)?"
-_DTYPES = (
-    "bool int8 uint8 int32 uint32 int64 uint64 float8_e4m3 float8_e5m2 float16 bfloat16 float32 "
-    "float64"
-)
-_DTYPE_ALIASES = (
-    "boolean int long float8_e4m3fn fp8_e4m3 e4m3 fp8_e5m2 e5m2 fp16 half bf16 fp32 float fp64 "
-    "double"
-)
 
 
 def any_case(words: Iterable[str]) -> str:
@@ -105,7 +97,4 @@ VALUES: Json = {
         words(["all"]),
     ),
     "ranks": one_or_more(ref("rank_range")),
-    "dtype": words(_DTYPES.split(), _DTYPE_ALIASES.split(), rf"({any_case(['torch'])}\.)?"),
-    "filling": either(ref("number"), words(["rank", "random"])),
-    "length": either(ref("count"), words(["ranks"])),
 }

@@ -16,20 +16,18 @@ _CALL_KEYS = _SETTINGS | {
     "root": ref("integer", "A rank within the group. The default is 0."),
     "to": _PEER,
     "from": _PEER,
-    "op": described(
-        words(["sum", "product", "min", "max", "avg", "premul_sum"], ["mean", "prod"]),
-        "The default is sum. premul_sum needs a factor.",
-    ),
     "factor": ref("number", "What premul_sum multiplies each input by."),
     "input_splits": described(list_of(ref("count")), "The rows that go to each rank."),
     "output_splits": described(list_of(ref("count")), "The rows that come from each rank."),
 }
 
 
-def _call(call: Json) -> Json:
+def _call(call: Json, ops: list[str]) -> Json:
+    op = described(words(ops, ["mean", "prod"]), "The default is sum. premul_sum needs a factor.")
+    schemas = _CALL_KEYS | {"op": op}
     needed = {"tensor", "input", "output", "to", "from"} - set(call["at_root"])
     keys = call["keys"]
-    arguments = record({key: _CALL_KEYS[key] for key in keys}, [k for k in keys if k in needed])
+    arguments = record({key: schemas[key] for key in keys}, [k for k in keys if k in needed])
     return described(arguments, call["help"])
 
 
@@ -109,8 +107,8 @@ _VERBS = {
 }
 
 
-def step_schemas(calls: list[Json]) -> Json:
-    verbs = {call["name"]: _call(call) for call in calls} | _VERBS
+def step_schemas(calls: list[Json], ops: list[str]) -> Json:
+    verbs = {call["name"]: _call(call, ops) for call in calls} | _VERBS
     beside = {"batch": list(_SETTINGS), "repeat": ["steps"], "steps": ["repeat"]}
     rules: Json = {
         verb: {"propertyNames": {"enum": [verb, "only", *beside.get(verb, [])]}} for verb in verbs

@@ -4,6 +4,7 @@
 #include <cctype>
 
 #include "core/model/call.hpp"
+#include "core/numerics/reduction.hpp"
 #include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 
@@ -89,7 +90,7 @@ void CallRules::refuse(std::string_view reason) const {
 ReduceOp CallRules::find_op() const {
   if (!call_.contains("reduction")) return {};
   std::string name = text_in(call_, "reduction");
-  for (int kind = 0; kind <= static_cast<int>(Op::bxor); ++kind) {
+  for (std::size_t kind = 0; kind < detail::op_names.size(); ++kind) {
     const ReduceOp op{static_cast<Op>(kind), call_.value("factor", 1.0)};
     if (name_of(op) == name && library_.reductions.has(op.kind)) return op;
   }

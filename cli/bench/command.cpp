@@ -6,6 +6,7 @@
 #include "cli/bench/table.hpp"
 #include "cli/common/report_stream.hpp"
 #include "core/model/quantity.hpp"
+#include "core/numerics/reduction.hpp"
 #include "real/launch/job_environment.hpp"
 #include "scenarios/language/value.hpp"
 
@@ -155,9 +156,8 @@ std::vector<BenchRow> BenchCommand::plan_rows(int size) const {
   if (root >= size) reject({}, "-r: expected a rank from 0 to {}, got {}", size - 1, root);
   std::vector<BenchRow> rows;
   for (const DType dtype : dtypes) {
-    const bool takes_mulsum = is_floating_point(dtype) && size_of(dtype) > 1;
     for (const ReduceOp op : type_of(kind).reduces ? ops : std::vector{ReduceOp::sum}) {
-      if (op.kind == ReduceOp::Kind::premul_sum && !takes_mulsum) continue;
+      if (!has_op(dtype, op)) continue;
       for (const std::int64_t bytes : sizes()) rows.push_back({{kind, bytes, dtype, op, root}, {}});
     }
   }

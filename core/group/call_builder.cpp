@@ -89,12 +89,12 @@ void CallBuilder::peer(int peer) {
 
 void CallBuilder::op(ReduceOp op) {
   const DType dtype = call_.dtype;
-  if (op.kind == ReduceOp::Kind::premul_sum && (!is_floating_point(dtype) || size_of(dtype) == 1)) {
-    caller_.reject("premul_sum expects float16, bfloat16, float32 or float64, got {}",
+  if (!has_op(dtype, op)) {
+    caller_.reject("{} expects {}, got {}", name_of(op),
+                   op.kind == ReduceOp::Kind::avg ? "a dtype of numbers"
+                                                  : "float16, bfloat16, float32 or float64",
                    name_of(dtype));
   }
-  if (op.kind == ReduceOp::Kind::avg && dtype == DType::boolean)
-    caller_.reject("avg expects a dtype of numbers, got bool");
   if (is_bitwise(op.kind) && !group_->takes_bitwise_ops)
     caller_.reject("NCCL has no {}", name_of(op));
   if (is_bitwise(op.kind) && is_floating_point(dtype))

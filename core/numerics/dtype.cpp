@@ -1,8 +1,8 @@
-#include <array>
 #include <ranksim/dtype.hpp>
 #include <ranksim/reduce_op.hpp>
 
 #include "core/numerics/element.hpp"
+#include "core/numerics/reduction.hpp"
 
 namespace ranksim {
 
@@ -15,16 +15,11 @@ bool is_floating_point(DType dtype) {
 }
 
 std::string_view name_of(DType dtype) {
-  static constexpr std::array<std::string_view, 13> names{
-      "bool",        "int8",        "uint8",   "int32",    "uint32",  "int64",  "uint64",
-      "float8_e4m3", "float8_e5m2", "float16", "bfloat16", "float32", "float64"};
-  return names.at(static_cast<std::size_t>(dtype));
+  return detail::dtype_names.at(static_cast<std::size_t>(dtype));
 }
 
 std::string_view name_of(ReduceOp op) {
-  static constexpr std::array<std::string_view, 9> names{
-      "sum", "product", "min", "max", "avg", "premul_sum", "band", "bor", "bxor"};
-  return names.at(static_cast<std::size_t>(op.kind));
+  return detail::op_names.at(static_cast<std::size_t>(op.kind));
 }
 
 }  // namespace ranksim

@@ -22,6 +22,11 @@ void transform(std::byte* out, std::int64_t first, std::int64_t count, Function 
 
 }  // namespace
 
+bool has_op(DType dtype, ReduceOp op) {
+  if (op.kind == Kind::premul_sum) return is_floating_point(dtype) && size_of(dtype) > 1;
+  return op.kind != Kind::avg || dtype != DType::boolean;
+}
+
 Reduction::Reduction(DType dtype, ReduceOp op, int ranks, Numerics numerics)
     : dtype_(dtype),
       kind_(op.kind),

@@ -1,14 +1,25 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <ranksim/dtype.hpp>
 #include <ranksim/options.hpp>
 #include <ranksim/reduce_op.hpp>
+#include <span>
+#include <string_view>
 
 namespace ranksim::detail {
 
+/// In the order of ReduceOp::Kind. Scenarios and recordings take only those that NCCL has.
+inline constexpr std::array<std::string_view, 9> op_names{
+    "sum", "product", "min", "max", "avg", "premul_sum", "band", "bor", "bxor"};
+inline constexpr auto nccl_op_names =
+    std::span(op_names).first(static_cast<std::size_t>(ReduceOp::Kind::band));
+
 constexpr bool is_bitwise(ReduceOp::Kind kind) { return kind >= ReduceOp::Kind::band; }
+/// For the ops that NCCL has: whether it has this one for that dtype.
+bool has_op(DType dtype, ReduceOp op);
 
 /// The arithmetic of one reduction, on arrays in host memory.
 ///

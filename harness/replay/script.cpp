@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "core/model/faults.hpp"
+#include "core/numerics/reduction.hpp"
 #include "core/support/hash.hpp"
 #include "core/support/text.hpp"
 #include "harness/replay/transcript_json.hpp"
@@ -63,10 +64,8 @@ void require_arguments(const step::Call& call, int size) {
     expect_that(call.peer >= 0 && call.peer < size, "{} to have a peer from 0 to {}, got {}",
                 name_of(kind), size - 1, call.peer);
   }
-  const bool is_wide_float = is_floating_point(call.dtype) && size_of(call.dtype) > 1;
-  expect_that((call.op.kind != ReduceOp::Kind::premul_sum || is_wide_float) &&
-                  (call.op.kind != ReduceOp::Kind::avg || call.dtype != DType::boolean),
-              "an op that {} has, got {}", name_of(call.dtype), name_of(call.op));
+  expect_that(has_op(call.dtype, call.op), "an op that {} has, got {}", name_of(call.dtype),
+              name_of(call.op));
 }
 
 /// The member at `place` in a group of `size` must have been able to issue these calls together.

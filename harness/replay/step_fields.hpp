@@ -3,6 +3,7 @@
 #include <array>
 #include <string_view>
 
+#include "core/numerics/reduction.hpp"
 #include "core/support/tables.hpp"
 #include "harness/recording/archive.hpp"
 #include "harness/replay/steps.hpp"
@@ -24,12 +25,9 @@ static_assert(stored_names<StepKind>.size() == std::variant_size_v<Step::Action>
 template <>
 inline constexpr auto stored_names<detail::CallKind> = detail::names_in(detail::call_types);
 template <>
-inline constexpr auto stored_names<DType> = std::to_array<std::string_view>(
-    {"bool", "int8", "uint8", "int32", "uint32", "int64", "uint64", "float8_e4m3", "float8_e5m2",
-     "float16", "bfloat16", "float32", "float64"});
+inline constexpr auto stored_names<DType> = detail::dtype_names;
 template <>
-inline constexpr auto stored_names<ReduceOp::Kind> =
-    std::to_array<std::string_view>({"sum", "product", "min", "max", "avg", "premul_sum"});
+inline constexpr auto stored_names<ReduceOp::Kind> = detail::nccl_op_names;
 template <>
 inline constexpr auto stored_names<detail::ErrorKind> =
     std::to_array<std::string_view>({"usage", "timeout", "network", "store", "backend", "foreign"});

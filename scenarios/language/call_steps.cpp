@@ -2,6 +2,7 @@
 
 #include "core/model/call.hpp"
 #include "core/numerics/convert.hpp"
+#include "core/numerics/reduction.hpp"
 #include "scenarios/language/script.hpp"
 
 // The arguments of a call are the program's to get wrong, so a root outside its group or a dtype
@@ -89,9 +90,7 @@ ReduceOp read_op(const Fields& fields) {
   } else if (word && word->is_word("prod")) {
     op = ReduceOp::product;
   } else if (word) {
-    constexpr auto names =
-        std::to_array<std::string_view>({"sum", "product", "min", "max", "avg", "premul_sum"});
-    op.kind = static_cast<ReduceOp::Kind>(word->choice(names));
+    op.kind = static_cast<ReduceOp::Kind>(word->choice(detail::nccl_op_names));
   }
   if (op.kind == ReduceOp::Kind::premul_sum) {
     op.factor = detail::to_double(fields.require("factor").number());

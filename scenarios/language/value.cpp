@@ -39,13 +39,6 @@ Scalar Value::number(std::string_view what, std::initializer_list<std::string_vi
 
 namespace {
 
-std::vector<std::string_view> dtype_names() {
-  std::vector<std::string_view> names;
-  for (int index = 0; index <= static_cast<int>(DType::float64); ++index)
-    names.push_back(name_of(static_cast<DType>(index)));
-  return names;
-}
-
 std::string without_torch_prefix(std::string_view text) {
   constexpr std::string_view torch_prefix = "torch.";
   const std::string word = lowercase(text);
@@ -55,37 +48,19 @@ std::string without_torch_prefix(std::string_view text) {
 }  // namespace
 
 std::optional<DType> parse_dtype(std::string_view text) {
-  static constexpr std::array<std::pair<std::string_view, DType>, 15> aliases{{
-      {"boolean", DType::boolean},
-      {"int", DType::int32},
-      {"long", DType::int64},
-      {"float8_e4m3fn", DType::float8_e4m3},
-      {"fp8_e4m3", DType::float8_e4m3},
-      {"e4m3", DType::float8_e4m3},
-      {"fp8_e5m2", DType::float8_e5m2},
-      {"e5m2", DType::float8_e5m2},
-      {"fp16", DType::float16},
-      {"half", DType::float16},
-      {"bf16", DType::bfloat16},
-      {"fp32", DType::float32},
-      {"float", DType::float32},
-      {"fp64", DType::float64},
-      {"double", DType::float64},
-  }};
   const std::string word = without_torch_prefix(text);
-  for (const auto& [alias, dtype] : aliases) {
+  for (const auto& [alias, dtype] : dtype_aliases) {
     if (word == alias) return dtype;
   }
-  const std::vector<std::string_view> names = dtype_names();
-  const auto name = std::ranges::find(names, word);
-  if (name == names.end()) return std::nullopt;
-  return static_cast<DType>(name - names.begin());
+  const auto* const name = std::ranges::find(dtype_names, word);
+  if (name == dtype_names.end()) return std::nullopt;
+  return static_cast<DType>(name - dtype_names.begin());
 }
 
 DType Value::dtype() const {
   if (const auto dtype = parse_dtype(text())) return *dtype;
   refuse(site(), "{}: there is no {}{}", printable(name_), quote(text()),
-         suggest(without_torch_prefix(text()), dtype_names()));
+         suggest(without_torch_prefix(text()), dtype_names));
 }
 
 Node Value::as_verb(std::string_view what) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <initializer_list>
 #include <limits>
@@ -101,7 +102,25 @@ class Fields {
   Value map_;
 };
 
-/// By its name, or the likes of bf16, half and torch.float32, in any letter case.
+inline constexpr std::array<std::pair<std::string_view, DType>, 15> dtype_aliases{{
+    {"boolean", DType::boolean},
+    {"int", DType::int32},
+    {"long", DType::int64},
+    {"float8_e4m3fn", DType::float8_e4m3},
+    {"fp8_e4m3", DType::float8_e4m3},
+    {"e4m3", DType::float8_e4m3},
+    {"fp8_e5m2", DType::float8_e5m2},
+    {"e5m2", DType::float8_e5m2},
+    {"fp16", DType::float16},
+    {"half", DType::float16},
+    {"bf16", DType::bfloat16},
+    {"fp32", DType::float32},
+    {"float", DType::float32},
+    {"fp64", DType::float64},
+    {"double", DType::float64},
+}};
+
+/// By its name or an alias, perhaps behind "torch.", in any letter case.
 std::optional<DType> parse_dtype(std::string_view text);
 
 }  // namespace ranksim::scenarios

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cstddef>
+#include <array>
 #include <cstdint>
 #include <string_view>
 #include <type_traits>
@@ -22,6 +22,13 @@ enum class DType {
   float32,
   float64,
 };
+
+namespace detail {
+/// In the enum's order. Scenarios and recordings use them, so a released name never changes.
+inline constexpr std::array<std::string_view, 13> dtype_names{
+    "bool",        "int8",        "uint8",   "int32",    "uint32",  "int64",  "uint64",
+    "float8_e4m3", "float8_e5m2", "float16", "bfloat16", "float32", "float64"};
+}  // namespace detail
 
 /// The size of one element, in bytes.
 std::int64_t size_of(DType dtype);

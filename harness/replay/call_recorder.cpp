@@ -179,7 +179,7 @@ class CallRecorder::Notes {
   void note(const GroupJoined& joined) {
     const GroupLayout& layout = *joined.layout;
     if (layout.id == world_id) return;
-    const auto [entry, is_new] = groups_.try_emplace(layout.id, std::ssize(groups_));
+    const auto [entry, is_new] = groups_.try_emplace(layout.id, groups_.size());
     if (is_new) {
       transcript_.steps.push_back(
           {no_rank, time_, step::Group{entry->second, keep(layout.members.expand())}});
@@ -189,7 +189,7 @@ class CallRecorder::Notes {
 
   void note(const GroupAborted& aborted) {
     ++incidents_;
-    add(step::Abort{groups_.at(aborted.group), keep(aborted.site)});
+    add(GroupAborted{groups_.at(aborted.group), keep(aborted.site)});
   }
 
   void note(const ReplicaOffered& offered) {
@@ -211,7 +211,7 @@ class CallRecorder::Notes {
 
   void note(const RankEnded&) {
     ++incidents_;
-    add(step::End{});
+    add(RankEnded{});
   }
 
   void note(const FaultFired& fired) {
@@ -229,17 +229,16 @@ class CallRecorder::Notes {
   }
 
   void note(const JobRestarted&) {
-    add(step::Restart{});
+    add(JobRestarted{});
     std::ranges::fill(ranks_, OpenSteps{});
     groups_ = {{world_id, 0}};
   }
 
-  void note(const FailureRaised& it) { add(step::Raise{groups_.at(it.group), keep(it.site)}); }
-  void note(const GroupLeft& it) { add(step::Leave{groups_.at(it.group)}); }
+  void note(const FailureRaised& it) { add(FailureRaised{groups_.at(it.group), keep(it.site)}); }
+  void note(const GroupLeft& it) { add(GroupLeft{groups_.at(it.group)}); }
   void note(const GroupLabelled& it) { add(step::Label{groups_.at(it.group), keep(it.label)}); }
-  void note(const Regrouped& it) { add(step::Regroup{groups_.at(it.group)}); }
+  void note(const Regrouped& it) { add(Regrouped{groups_.at(it.group)}); }
   void note(const ScopeEntered& it) { add(step::EnterScope{keep(it.name)}); }
-  void note(const ScopeLeft&) { add(step::LeaveScope{}); }
   void note(const CheckFailed& it) { add(step::FailCheck{keep(it.message), keep(it.site)}); }
   void note(const UsageRejected& it) { add(step::Reject{keep(it.message), keep(it.site)}); }
   void note(const TestSkipped& it) { add(step::Skip{keep(it.message), keep(it.site)}); }
@@ -252,6 +251,7 @@ class CallRecorder::Notes {
   void note(const RemainderAsked& it) {
     add(RemainderAsked{it.kind, it.size, it.sampler, keep(it.made_at)});
   }
+  void note(const ScopeLeft& it) { add(it); }
   void note(const SamplerGone& it) { add(it); }
   void note(const RunStopped& it) { add(it); }
   /// The others follow from those above, or bear on no finding of a real run.
@@ -259,7 +259,7 @@ class CallRecorder::Notes {
 
   Transcript transcript_;
   std::vector<OpenSteps> ranks_;
-  std::map<GroupId, step::GroupNumber> groups_{{world_id, 0}};
+  std::map<GroupId, GroupId> groups_{{world_id, 0}};
   /// Counts the failures, losses and ends.
   std::uint64_t incidents_ = 0;
   std::size_t bytes_ = 0;

@@ -59,7 +59,7 @@ class RecordedRank {
     for (const Step* const each :
          attempt_->steps_by_rank[static_cast<std::size_t>(context_->rank())]) {
       sleep_until(each->time);
-      if (each->as<step::End>() != nullptr) return;
+      if (each->as<RankEnded>() != nullptr) return;
       std::visit([this](const auto& action) { this->take(action); }, each->action);
     }
     sleep_until(never);
@@ -78,8 +78,7 @@ class RecordedRank {
     context_->park_until(time, [] { return false; });
   }
 
-  GroupId id_of(step::GroupNumber group) const { return groups_.at(group)->layout.id; }
-  PacedCommunicator& communicator_of(step::GroupNumber group) const {
+  PacedCommunicator& communicator_of(GroupId group) const {
     return static_cast<PacedCommunicator&>(*groups_.at(group)->communicator);
   }
 
@@ -130,20 +129,19 @@ class RecordedRank {
     collect(call);
   }
 
-  void take(const step::Raise& raise) const {
+  void take(const FailureRaised& raise) const {
     if (communicator_of(raise.group).has_failed_a_call())
       context_->dispatcher().note_known_failure();
-    context_->emit(FailureRaised{id_of(raise.group), raise.site});
+    context_->emit(raise);
   }
 
   void take(const step::Join& join) {
-    const Script::Group& group = attempt_->groups.at(join.group);
-    groups_[join.group] = Access::state(context_->world())
-                              ->make_child(group.layout_for(join.group, context_->rank()));
+    const GroupLayout& layout = attempt_->groups.at(join.group).at(context_->rank());
+    groups_[join.group] = Access::state(context_->world())->make_child(layout);
   }
 
   // A call keeps its group alive.
-  void take(const step::Leave& leave) {
+  void take(const GroupLeft& leave) {
     for (auto call = calls_.begin(); call != calls_.end();) {
       const auto current = call++;
       if (current->second.part().finished) collect(current);
@@ -157,8 +155,8 @@ class RecordedRank {
   }
 
   void take(const step::Replica& it) const {
-    context_->emit(ReplicaOffered{
-        id_of(it.group), it.label, {it.dtype, it.shape, it.bytes}, it.site, it.holders});
+    context_->emit(
+        ReplicaOffered{it.group, it.label, {it.dtype, it.shape, it.bytes}, it.site, it.holders});
   }
   void take(const step::Samples& it) const {
     context_->emit(SamplesServed{&it.partition, it.share, it.sampler, it.made_at, it.site});
@@ -167,13 +165,11 @@ class RecordedRank {
   void take(const step::Remark<Kind>& it) const {
     context_->emit(Kind{it.message, it.site});
   }
-  void take(const step::Label& it) const {
-    context_->emit(GroupLabelled{id_of(it.group), it.label});
-  }
-  void take(const step::Abort& it) const { groups_.at(it.group)->abort(it.site); }
-  void take(const step::Regroup& it) const { context_->emit(Regrouped{id_of(it.group)}); }
+  void take(const step::Label& it) const { context_->emit(GroupLabelled{it.group, it.label}); }
+  void take(const GroupAborted& it) const { groups_.at(it.group)->abort(it.site); }
   void take(const step::EnterScope& it) const { context_->emit(ScopeEntered{it.name}); }
-  void take(const step::LeaveScope&) const { context_->emit(ScopeLeft{}); }
+  void take(const Regrouped& it) const { context_->emit(it); }
+  void take(const ScopeLeft& it) const { context_->emit(it); }
   void take(const RemainderAsked& it) const { context_->emit(it); }
   void take(const SamplerGone& it) const { context_->emit(it); }
   void take(const step::Throw& it) const { context_->note_uncaught(it.error); }
@@ -183,7 +179,7 @@ class RecordedRank {
   RankContext* context_;
   const Script::Attempt* attempt_;
   int* stuck_;
-  std::map<step::GroupNumber, Ref<GroupState>> groups_;
+  std::map<GroupId, Ref<GroupState>> groups_;
   OpenCalls calls_;
 };
 

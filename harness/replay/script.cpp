@@ -17,7 +17,6 @@ namespace ranksim::harness {
 namespace {
 
 using namespace detail;
-using step::GroupNumber;
 
 /// Over a century, and far from overflow.
 constexpr Duration time_max{std::int64_t{1} << 62U};
@@ -127,7 +126,7 @@ class Editor {
  private:
   struct RankState {
     /// False once the rank has left it.
-    std::map<GroupNumber, bool> groups{{0, true}};
+    std::map<GroupId, bool> groups{{0, true}};
     CallNumber last_number = 0;
     int scopes = 0;
     bool has_ended = false;
@@ -157,7 +156,7 @@ class Editor {
     if (peer != no_rank) require_rank(peer);
   }
 
-  void require_held(GroupNumber group) {
+  void require_held(GroupId group) {
     const auto entry = rank().groups.find(group);
     expect_that(entry != rank().groups.end() && entry->second,
                 "a group that rank {} has joined and not left, got {}", step_->rank, group);
@@ -167,17 +166,20 @@ class Editor {
     expect_that(group.group > 0 && !attempt().groups.contains(group.group),
                 "a new group number above 0, got {}", group.group);
     expect_that(!group.members.empty(), "1 member or more");
-    std::map<int, int> places;
+    Script::Group& layouts = attempt().groups[group.group];
     for (const int member : group.members) {
       require_rank(member);
-      const bool is_new = places.try_emplace(member, static_cast<int>(places.size())).second;
-      expect_that(is_new, "each member once, got {} twice", member);
+      expect_that(layouts.try_emplace(member).second, "each member once, got {} twice", member);
     }
-    attempt().groups[group.group] = {Members::compress(group.members), std::move(places),
-                                     plan_tree(group.members, options_->cluster.ranks_per_host)};
+    const Members members = Members::compress(group.members);
+    int place = 0;
+    for (const TreeLinks& tree : plan_tree(group.members, options_->cluster.ranks_per_host)) {
+      layouts[members[place]] = {group.group, place, members, tree};
+      ++place;
+    }
   }
 
-  void file(const step::Restart&) {
+  void file(const JobRestarted&) {
     attempt().cut = step_;
     begin_attempt(step_->time);
   }
@@ -229,8 +231,8 @@ class Editor {
     if (issue.group == 0) {
       require_issuable(issue.calls, step_->rank, options_->ranks);
     } else {
-      const Script::Group& group = attempt().groups.at(issue.group);
-      require_issuable(issue.calls, group.places.at(step_->rank), group.members.size());
+      const GroupLayout& layout = attempt().groups.at(issue.group).at(step_->rank);
+      require_issuable(issue.calls, layout.rank, layout.size());
     }
   }
 
@@ -244,7 +246,7 @@ class Editor {
 
   void follow(const step::Join& join) {
     const auto group = attempt().groups.find(join.group);
-    expect_that(group != attempt().groups.end() && group->second.places.contains(step_->rank),
+    expect_that(group != attempt().groups.end() && group->second.contains(step_->rank),
                 "a group with rank {} among its members, got {}", step_->rank, join.group);
     const bool is_new = rank().groups.try_emplace(join.group, true).second;
     expect_that(is_new, "rank {} to join group {} once", step_->rank, join.group);
@@ -268,11 +270,11 @@ class Editor {
                 "a share below the {} replicas, got {}", partition.replicas, samples.share);
   }
 
-  void follow(const step::Leave& leave) { rank().groups[leave.group] = false; }
+  void follow(const GroupLeft& leave) { rank().groups[leave.group] = false; }
   void follow(const step::EnterScope&) { ++rank().scopes; }
-  void follow(const step::LeaveScope&) { expect_that(rank().scopes-- > 0, "a scope to leave"); }
+  void follow(const ScopeLeft&) { expect_that(rank().scopes-- > 0, "a scope to leave"); }
   void follow(const step::Throw& threw) const { require_peer(threw.error.peer); }
-  void follow(const step::End&) { rank().has_ended = true; }
+  void follow(const RankEnded&) { rank().has_ended = true; }
   static void follow(const auto&) {}
 
   const Options* options_;
@@ -282,11 +284,6 @@ class Editor {
 };
 
 }  // namespace
-
-GroupLayout Script::Group::layout_for(GroupNumber number, int rank) const {
-  const int place = places.at(rank);
-  return {static_cast<GroupId>(number), place, members, tree[static_cast<std::size_t>(place)]};
-}
 
 Script Script::of(Transcript transcript, const Options& options) {
   Script script{std::move(transcript)};

@@ -10,18 +10,12 @@ namespace ranksim::harness {
 
 /// A transcript that makes sense, sorted by attempt and rank.
 struct Script {
-  struct Group {
-    /// What `rank`, a member, knows of it.
-    detail::GroupLayout layout_for(step::GroupNumber number, int rank) const;
-
-    detail::Members members;
-    std::map<int, int> places;  ///< By world rank.
-    std::vector<detail::TreeLinks> tree;
-  };
+  /// What each member knows of it, by world rank.
+  using Group = std::map<int, detail::GroupLayout>;
 
   struct Attempt {
     Duration start{};
-    std::map<step::GroupNumber, Group> groups{};
+    std::map<detail::GroupId, Group> groups{};
     std::vector<std::vector<const Step*>> steps_by_rank{};
     std::vector<const Step*> strikes{};
     /// The restart or stop that cut it off, if any.

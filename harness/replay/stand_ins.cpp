@@ -32,7 +32,7 @@ Duration last_sign_of_life(const Step& strike, const Script::Attempt& attempt) {
   };
   for (const Step* const each : attempt.steps_by_rank[static_cast<std::size_t>(strike.rank)]) {
     // The emulator strikes no rank that has ended.
-    if (each->as<step::End>() != nullptr && each->time < resumed) return strike.time;
+    if (each->as<RankEnded>() != nullptr && each->time < resumed) return strike.time;
     count(each->time);
     if (const auto* issue = each->as<step::Issue>()) count(issue->finished);
     if (const auto* wait = each->as<step::Wait>()) count(wait->until);

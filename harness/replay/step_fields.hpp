@@ -44,9 +44,6 @@ template <>
 inline constexpr auto stored_names<detail::RunStopped::Reason> = std::to_array<std::string_view>(
     {"nothing_can_move", "time_limit", "event_limit", "interrupted", "spinning"});
 
-template <class It, class... Kinds>
-concept OneOf = (std::is_same_v<It, Kinds> || ...);
-
 inline void fields(const Archive& io, detail::Failure& it) {
   io.need("kind", it.kind);
   io.need("message", it.message);
@@ -97,12 +94,12 @@ inline void fields(const Archive& io, step::Wait& it) {
   io.may("site", it.site);
 }
 
-void fields(const Archive& io, OneOf<step::Raise, step::Abort> auto& it) {
+void fields(const Archive& io, OneOf<detail::FailureRaised, detail::GroupAborted> auto& it) {
   io.need("group", it.group);
   io.may("site", it.site);
 }
 
-void fields(const Archive& io, OneOf<step::Join, step::Leave, step::Regroup> auto& it) {
+void fields(const Archive& io, OneOf<step::Join, detail::GroupLeft, detail::Regrouped> auto& it) {
   io.need("group", it.group);
 }
 
@@ -173,7 +170,8 @@ inline void fields(const Archive& io, detail::RunStopped& it) {
   io.may("spinner", it.spinner, detail::no_rank);
 }
 
-void fields(const Archive&,
-            OneOf<step::LeaveScope, step::End, step::Restart, step::Overflow> auto&) {}
+void fields(
+    const Archive&,
+    OneOf<detail::ScopeLeft, detail::RankEnded, detail::JobRestarted, step::Overflow> auto&) {}
 
 }  // namespace ranksim::harness

@@ -12,12 +12,11 @@
 #include "core/model/failure.hpp"
 #include "core/model/sample_partition.hpp"
 
-// What the ranks of a real job did, and when. docs/replay.md gives the stored form.
+// What the ranks of a real job did, and when. docs/replay.md gives the stored form. An event
+// that points to nothing is its own step. Each attempt numbers its groups from 0, which is the
+// world and has every rank from the start.
 namespace ranksim::harness {
 namespace step {
-
-/// Tells an attempt's groups apart. The world is 0, and every rank is in it from the start.
-using GroupNumber = std::int64_t;
 
 /// A `detail::Call` without its data.
 struct Call {
@@ -43,7 +42,7 @@ struct Call {
 /// A call, or those of a batch on one group.
 struct Issue {
   detail::CallNumber number = 0;
-  GroupNumber group = 0;
+  detail::GroupId group = 0;
   Duration timeout = no_timeout;
   std::vector<Call> calls{};
   std::optional<Duration> finished{};
@@ -62,39 +61,18 @@ struct Wait {
   bool failed = false;
 };
 
-/// A call's error has reached the program.
-struct Raise {
-  GroupNumber group = 0;
-  Site site{};
-};
-
 struct Join {
-  GroupNumber group = 0;
-};
-
-struct Leave {
-  GroupNumber group = 0;
+  detail::GroupId group = 0;
 };
 
 struct Label {
-  GroupNumber group = 0;
+  detail::GroupId group = 0;
   std::string label{};
-};
-
-struct Abort {
-  GroupNumber group = 0;
-  Site site{};
-};
-
-struct Regroup {
-  GroupNumber group = 0;
 };
 
 struct EnterScope {
   std::string name{};
 };
-
-struct LeaveScope {};
 
 /// A message of the program's, and the event that it stands for.
 template <class Event>
@@ -111,7 +89,7 @@ struct CleanUp {
 };
 
 struct Replica {
-  GroupNumber group = 0;
+  detail::GroupId group = 0;
   std::string label{};
   DType dtype{};
   std::vector<std::int64_t> shape{};
@@ -133,8 +111,6 @@ struct Throw {
   detail::Failure error{};
 };
 
-struct End {};
-
 /// A fault of the options has struck the step's rank, or else its process has died unasked.
 struct Strike {
   std::optional<std::size_t> fault{};
@@ -145,24 +121,26 @@ struct Strike {
 // These belong to no rank.
 
 struct Group {
-  GroupNumber group = 0;
+  detail::GroupId group = 0;
   std::vector<int> members{};
 };
-
-struct Restart {};
 
 /// The run was too long to keep.
 struct Overflow {};
 
 }  // namespace step
 
+template <class It, class... Kinds>
+concept OneOf = (std::is_same_v<It, Kinds> || ...);
+
 struct Step {
   using Action =
-      std::variant<step::Issue, step::Wait, step::Raise, step::Join, step::Leave, step::Label,
-                   step::Abort, step::Regroup, step::EnterScope, step::LeaveScope, step::FailCheck,
-                   step::Reject, step::Skip, step::CleanUp, step::Replica, step::Samples,
-                   detail::RemainderAsked, detail::SamplerGone, step::Throw, step::End,
-                   step::Strike, step::Group, step::Restart, detail::RunStopped, step::Overflow>;
+      std::variant<step::Issue, step::Wait, detail::FailureRaised, step::Join, detail::GroupLeft,
+                   step::Label, detail::GroupAborted, detail::Regrouped, step::EnterScope,
+                   detail::ScopeLeft, step::FailCheck, step::Reject, step::Skip, step::CleanUp,
+                   step::Replica, step::Samples, detail::RemainderAsked, detail::SamplerGone,
+                   step::Throw, detail::RankEnded, step::Strike, step::Group, detail::JobRestarted,
+                   detail::RunStopped, step::Overflow>;
 
   template <class Kind>
   const Kind* as() const {

@@ -2,13 +2,181 @@
 
 #include <fmt/core.h>
 
+#include <array>
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 #include <utility>
 
-#include "harness/replay/step_fields.hpp"
+#include "core/numerics/reduction.hpp"
+#include "core/support/tables.hpp"
+#include "harness/recording/archive.hpp"
 
+// The stored names of steps and of their fields, once for both reading and writing.
 namespace ranksim::harness {
+
+/// A place among the alternatives of `Step::Action`.
+enum class StepKind : std::size_t {};
+
+// Each in the order of its enum.
+template <>
+inline constexpr auto stored_names<StepKind> = std::to_array<std::string_view>(
+    {"issue",   "wait",        "raise",       "join",         "leave",  "label", "abort",
+     "regroup", "enter_scope", "leave_scope", "fail_check",   "reject", "skip",  "clean_up",
+     "replica", "samples",     "remainder",   "sampler_gone", "throw",  "end",   "strike",
+     "group",   "restart",     "stop",        "overflow"});
+static_assert(stored_names<StepKind>.size() == std::variant_size_v<Step::Action>);
+template <>
+inline constexpr auto stored_names<detail::CallKind> = detail::names_in(detail::call_types);
+template <>
+inline constexpr auto stored_names<DType> = detail::dtype_names;
+template <>
+inline constexpr auto stored_names<ReduceOp::Kind> = detail::nccl_op_names;
+template <>
+inline constexpr auto stored_names<detail::ErrorKind> =
+    std::to_array<std::string_view>({"usage", "timeout", "network", "store", "backend", "foreign"});
+template <>
+inline constexpr auto stored_names<detail::Failure::Cause> =
+    std::to_array<std::string_view>({"other", "cannot_listen", "late_to_regroup"});
+template <>
+inline constexpr auto stored_names<detail::WaitBegan::Reason> =
+    std::to_array<std::string_view>({"compute", "call", "poll", "store", "socket"});
+template <>
+inline constexpr auto stored_names<detail::RemainderAsked::Kind> =
+    std::to_array<std::string_view>({"padding", "dropped"});
+template <>
+inline constexpr auto stored_names<detail::RunStopped::Reason> = std::to_array<std::string_view>(
+    {"nothing_can_move", "time_limit", "event_limit", "interrupted", "spinning"});
+
+void fields(const Archive& io, detail::Failure& it) {
+  io.need("kind", it.kind);
+  io.need("message", it.message);
+  io.may("cause", it.cause, detail::Failure::Cause::other);
+  io.may("type", it.type);
+  io.may("peer", it.peer, detail::no_rank);
+  io.may("site", it.site);
+}
+
+void fields(const Archive& io, step::Call& it) {
+  io.need("call", it.kind);
+  io.may("dtype", it.dtype, DType::uint8);
+  io.may("meta", it.meta);
+  io.may("op", it.op.kind, ReduceOp::Kind::sum);
+  io.may("factor", it.op.factor, 1.0);
+  io.may("peer", it.peer, detail::Call::no_peer);
+  io.may("parts", it.parts, 1);
+  io.may("inputs", it.inputs);
+  io.may("outputs", it.outputs);
+  io.may("read_labels", it.read_labels);
+  io.may("written_labels", it.written_labels);
+  io.may("color", it.color);
+  io.may("key", it.key);
+  io.may("members", it.members);
+  io.may("made_by", it.made_by);
+  io.may("block_terms", it.block_terms);
+  io.may("site", it.site);
+}
+
+void fields(const Archive& io, step::Issue& it) {
+  io.need("number", it.number);
+  io.need("group", it.group);
+  io.may("timeout_ns", it.timeout, no_timeout);
+  io.may("finished_ns", it.finished);
+  io.may("error", it.error);
+  io.need("calls", it.calls);
+}
+
+void fields(const Archive& io, step::Wait& it) {
+  io.need("reason", it.reason);
+  io.may("until_ns", it.until);
+  io.may("deadline_ns", it.deadline, no_timeout);
+  io.may("number", it.number);
+  io.may("what", it.what);
+  io.may("peer", it.peer, detail::no_rank);
+  io.may("unwinding", it.unwinding);
+  io.may("failed", it.failed);
+  io.may("site", it.site);
+}
+
+void fields(const Archive& io, OneOf<detail::FailureRaised, detail::GroupAborted> auto& it) {
+  io.need("group", it.group);
+  io.may("site", it.site);
+}
+
+void fields(const Archive& io, OneOf<step::Join, detail::GroupLeft, detail::Regrouped> auto& it) {
+  io.need("group", it.group);
+}
+
+void fields(const Archive& io, step::Label& it) {
+  io.need("group", it.group);
+  io.need("label", it.label);
+}
+
+void fields(const Archive& io, step::EnterScope& it) { io.need("name", it.name); }
+
+void fields(const Archive& io, OneOf<step::FailCheck, step::Reject, step::Skip> auto& it) {
+  io.need("message", it.message);
+  io.may("site", it.site);
+}
+
+void fields(const Archive& io, step::CleanUp& it) { io.may("handling", it.handling); }
+
+void fields(const Archive& io, step::Replica& it) {
+  io.need("group", it.group);
+  io.may("label", it.label);
+  io.need("dtype", it.dtype);
+  io.need("shape", it.shape);
+  io.need("bytes", it.bytes);
+  io.may("hashed", it.is_hashed);
+  io.may("site", it.site);
+  io.may("holders", it.holders);
+}
+
+void fields(const Archive& io, step::Samples& it) {
+  io.need("sampler", it.sampler);
+  io.need("size", it.partition.size);
+  io.need("replicas", it.partition.replicas);
+  io.need("share", it.share);
+  io.need("epoch", it.partition.epoch);
+  io.need("shuffle", it.partition.options.shuffle);
+  io.need("seed", it.partition.options.seed);
+  io.need("drop_last", it.partition.options.drop_last);
+  io.need("pad", it.partition.options.pad);
+  io.need("contiguous", it.partition.options.contiguous);
+  io.may("made_at", it.made_at);
+  io.may("site", it.site);
+}
+
+void fields(const Archive& io, detail::RemainderAsked& it) {
+  io.need("sampler", it.sampler);
+  io.need("size", it.size);
+  io.need("kind", it.kind);
+  io.may("made_at", it.made_at);
+}
+
+void fields(const Archive& io, detail::SamplerGone& it) { io.need("sampler", it.sampler); }
+
+void fields(const Archive& io, step::Throw& it) { io.need("error", it.error); }
+
+void fields(const Archive& io, step::Strike& it) {
+  io.may("fault", it.fault);
+  io.may("accident", it.accident);
+  io.may("resumed_ns", it.resumed);
+}
+
+void fields(const Archive& io, step::Group& it) {
+  io.need("group", it.group);
+  io.need("members", it.members);
+}
+
+void fields(const Archive& io, detail::RunStopped& it) {
+  io.need("reason", it.reason);
+  io.may("spinner", it.spinner, detail::no_rank);
+}
+
+void fields(
+    const Archive&,
+    OneOf<detail::ScopeLeft, detail::RankEnded, detail::JobRestarted, step::Overflow> auto&) {}
+
 namespace {
 
 template <std::size_t... Index>

@@ -26,6 +26,45 @@ bool advance(Shape& place, const Region& part, std::size_t dims) {
   return false;
 }
 
+/// Memory that holds one region of a larger tensor, in row-major order.
+struct Window {
+  std::byte* data;
+  const Region& region;
+};
+
+/// Copies `part`, which lies within both.
+void copy_region(const Device& device, DType dtype, const Region& part, Window target,
+                 Window source) {
+  if (&device == &meta_device() || std::ranges::count(part, 0, &Range::length) > 0) return;
+  // The last dimensions are one run of bytes, up to the first that is cut. The one before counts
+  // the rows of a copy, and each place of those before that takes a copy of its own.
+  std::size_t outer = part.size();
+  Rows rows{.count = 1, .bytes = size_of(dtype), .target_pitch = 0, .source_pitch = 0};
+  while (outer > 0) {
+    --outer;
+    rows.bytes *= part[outer].length();
+    if (part[outer] != target.region[outer] || part[outer] != source.region[outer]) break;
+  }
+  const Shape target_strides = strides_of(target.region, dtype);
+  const Shape source_strides = strides_of(source.region, dtype);
+  rows.target_pitch = rows.source_pitch = rows.bytes;
+  if (outer > 0) {
+    --outer;
+    rows = {part[outer].length(), rows.bytes, target_strides[outer], source_strides[outer]};
+  }
+
+  Shape place;
+  for (const Range& range : part) place.push_back(range.begin);
+  const auto address = [&](Window window, const Shape& strides) {
+    for (std::size_t dim = 0; dim < place.size(); ++dim)
+      window.data += (place[dim] - window.region[dim].begin) * strides[dim];
+    return window.data;
+  };
+  do {
+    device.copy_rows(address(target, target_strides), address(source, source_strides), rows);
+  } while (advance(place, part, outer));
+}
+
 /// One all_gather, whose memory is freed if the rank is stopped in it.
 struct Gathering {
   std::vector<int> ranks;
@@ -62,38 +101,6 @@ Tensor carry_out(Gathering gathering, const LayoutState& layout, const Tensor& p
 }
 
 }  // namespace
-
-void copy_region(const Device& device, DType dtype, const Region& part, Window target,
-                 Window source) {
-  if (&device == &meta_device() || std::ranges::count(part, 0, &Range::length) > 0) return;
-  // The last dimensions are one run of bytes, up to the first that is cut. The one before counts
-  // the rows of a copy, and each place of those before that takes a copy of its own.
-  std::size_t outer = part.size();
-  Rows rows{.count = 1, .bytes = size_of(dtype), .target_pitch = 0, .source_pitch = 0};
-  while (outer > 0) {
-    --outer;
-    rows.bytes *= part[outer].length();
-    if (part[outer] != target.region[outer] || part[outer] != source.region[outer]) break;
-  }
-  const Shape target_strides = strides_of(target.region, dtype);
-  const Shape source_strides = strides_of(source.region, dtype);
-  rows.target_pitch = rows.source_pitch = rows.bytes;
-  if (outer > 0) {
-    --outer;
-    rows = {part[outer].length(), rows.bytes, target_strides[outer], source_strides[outer]};
-  }
-
-  Shape place;
-  for (const Range& range : part) place.push_back(range.begin);
-  const auto address = [&](Window window, const Shape& strides) {
-    for (std::size_t dim = 0; dim < place.size(); ++dim)
-      window.data += (place[dim] - window.region[dim].begin) * strides[dim];
-    return window.data;
-  };
-  do {
-    device.copy_rows(address(target, target_strides), address(source, source_strides), rows);
-  } while (advance(place, part, outer));
-}
 
 Tensor cut_out(const TensorState& tensor, const Region& region, const Region& part, Caller caller) {
   Tensor copy = allocate_tensor(tensor.device(), shape_of(part), tensor.dtype, caller);

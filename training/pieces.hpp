@@ -7,16 +7,6 @@
 // Moves the elements of sharded tensors.
 namespace ranksim::detail {
 
-/// Memory that holds one region of a larger tensor, in row-major order.
-struct Window {
-  std::byte* data;
-  const Region& region;
-};
-
-/// Copies `part`, which lies within both.
-void copy_region(const Device& device, DType dtype, const Region& part, Window target,
-                 Window source);
-
 /// A copy of `part` of a tensor that holds `region`. It never blocks.
 Tensor cut_out(const TensorState& tensor, const Region& region, const Region& part, Caller caller);
 

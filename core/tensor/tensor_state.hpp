@@ -42,7 +42,6 @@ struct TensorState final : Resource {
   bool is_meta() const { return storage->device == &meta_device(); }
   std::int64_t bytes() const { return count * size_of(dtype); }
   std::byte* data() const { return offset_by(storage->memory, offset_bytes); }
-  Buffer buffer() const { return {data(), count}; }
   Extent extent() const;
   /// `data()`, for the program to keep.
   std::byte* expose() const;

@@ -4,7 +4,6 @@
 #include "core/context/rank_context.hpp"
 #include "core/numerics/convert.hpp"
 #include "core/support/text.hpp"
-#include "scenarios/language/holdable.hpp"
 #include "scenarios/language/script.hpp"
 
 namespace ranksim::scenarios {

@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 #include <ranksim/rank.hpp>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -132,6 +133,8 @@ class GroupChoice {
 Action read_tensor(const StepSource& source);
 Action read_fill(const StepSource& source);
 Action read_output(const StepSource& source);
+/// Refuses a number that none of the dtypes can hold. A float takes any, rounded.
+void require_holdable(Value number, const std::set<DType>& dtypes);
 
 // check_step.cpp
 Action read_check(const StepSource& source);

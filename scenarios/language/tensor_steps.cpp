@@ -1,16 +1,25 @@
+#include <algorithm>
 #include <ranksim/errors.hpp>
 
+#include "core/model/quantity.hpp"
 #include "core/numerics/convert.hpp"
+#include "core/numerics/magnitude.hpp"
 #include "core/support/hash.hpp"
 #include "core/support/text.hpp"
 #include "core/tensor/tensor_state.hpp"
-#include "scenarios/language/holdable.hpp"
 #include "scenarios/language/script.hpp"
 
 namespace ranksim::scenarios {
 namespace {
 
 using namespace detail;
+
+[[noreturn]] void refuse_number(Value value, std::string_view number, DType dtype) {
+  const auto [lowest, highest] = range_of(dtype);
+  refuse(value.site(), "{}: {} cannot hold {}; it has the whole numbers from {} to {}",
+         value.name(), name_of(dtype), shorten(number, 80), static_cast<std::int64_t>(lowest),
+         static_cast<std::uint64_t>(highest));
+}
 
 /// A number, `rank` or `random`.
 class Filling {
@@ -28,8 +37,10 @@ class Filling {
   /// Refuses `value`, from which it was read, if none of the dtypes can hold it on all those ranks.
   void require_fit(Value value, const std::set<DType>& dtypes, const RankSet& ranks) const {
     if (kind_ == Kind::number) require_holdable(value, dtypes);
-    if (kind_ == Kind::rank && ranks.size() > 0)
-      require_holdable_rank(value, ranks.ranges().back().end - 1, dtypes);
+    if (kind_ != Kind::rank || ranks.size() == 0) return;
+    const std::int64_t highest = ranks.ranges().back().end - 1;
+    if (std::ranges::none_of(dtypes, [&](DType dtype) { return can_hold(dtype, highest); }))
+      refuse_number(value, fmt::format("the rank {}", highest), *dtypes.begin());
   }
 
   void apply(Frame& frame, const Tensor& tensor, Site site) const {
@@ -116,6 +127,19 @@ struct TensorStep {
 };
 
 }  // namespace
+
+void require_holdable(Value number, const std::set<DType>& dtypes) {
+  const Scalar scalar = number.number();
+  const auto holds = [&](DType dtype) {
+    if (is_floating_point(dtype)) return true;
+    if (dtype == DType::boolean) return to_double(scalar) == 0 || to_double(scalar) == 1;
+    // A double may have rounded digits off.
+    const bool is_exact = !std::holds_alternative<double>(scalar.value) ||
+                          parse_signed(number.text()) || parse_unsigned(number.text());
+    return is_exact && can_hold(dtype, scalar);
+  };
+  if (std::ranges::none_of(dtypes, holds)) refuse_number(number, number.text(), *dtypes.begin());
+}
 
 Action read_tensor(const StepSource& source) {
   const Fields fields(source.arguments,

@@ -12,8 +12,8 @@
 #include "core/model/failure.hpp"
 #include "core/model/sample_partition.hpp"
 
-// What the ranks of a real job did, and when. docs/replay.md gives the stored form. An event
-// that points to nothing is its own step. Each attempt numbers its groups from 0, which is the
+// What the ranks of a real job did, and when. docs/replay.md gives the stored form. Events
+// that need no more are steps as they are. Each attempt numbers its groups from 0, which is the
 // world and has every rank from the start.
 namespace ranksim::harness {
 namespace step {
@@ -129,9 +129,6 @@ struct Group {
 struct Overflow {};
 
 }  // namespace step
-
-template <class It, class... Kinds>
-concept OneOf = (std::is_same_v<It, Kinds> || ...);
 
 struct Step {
   using Action =

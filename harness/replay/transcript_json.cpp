@@ -14,6 +14,8 @@
 // The stored names of steps and of their fields, once for both reading and writing.
 namespace ranksim::harness {
 
+using namespace detail;
+
 /// A place among the alternatives of `Step::Action`.
 enum class StepKind : std::size_t {};
 
@@ -26,33 +28,36 @@ inline constexpr auto stored_names<StepKind> = std::to_array<std::string_view>(
      "group",   "restart",     "stop",        "overflow"});
 static_assert(stored_names<StepKind>.size() == std::variant_size_v<Step::Action>);
 template <>
-inline constexpr auto stored_names<detail::CallKind> = detail::names_in(detail::call_types);
+inline constexpr auto stored_names<CallKind> = names_in(call_types);
 template <>
-inline constexpr auto stored_names<DType> = detail::dtype_names;
+inline constexpr auto stored_names<DType> = dtype_names;
 template <>
-inline constexpr auto stored_names<ReduceOp::Kind> = detail::nccl_op_names;
+inline constexpr auto stored_names<ReduceOp::Kind> = nccl_op_names;
 template <>
-inline constexpr auto stored_names<detail::ErrorKind> =
+inline constexpr auto stored_names<ErrorKind> =
     std::to_array<std::string_view>({"usage", "timeout", "network", "store", "backend", "foreign"});
 template <>
-inline constexpr auto stored_names<detail::Failure::Cause> =
+inline constexpr auto stored_names<Failure::Cause> =
     std::to_array<std::string_view>({"other", "cannot_listen", "late_to_regroup"});
 template <>
-inline constexpr auto stored_names<detail::WaitBegan::Reason> =
+inline constexpr auto stored_names<WaitBegan::Reason> =
     std::to_array<std::string_view>({"compute", "call", "poll", "store", "socket"});
 template <>
-inline constexpr auto stored_names<detail::RemainderAsked::Kind> =
+inline constexpr auto stored_names<RemainderAsked::Kind> =
     std::to_array<std::string_view>({"padding", "dropped"});
 template <>
-inline constexpr auto stored_names<detail::RunStopped::Reason> = std::to_array<std::string_view>(
+inline constexpr auto stored_names<RunStopped::Reason> = std::to_array<std::string_view>(
     {"nothing_can_move", "time_limit", "event_limit", "interrupted", "spinning"});
 
-void fields(const Archive& io, detail::Failure& it) {
+template <class It, class... Kinds>
+concept OneOf = (std::is_same_v<It, Kinds> || ...);
+
+void fields(const Archive& io, Failure& it) {
   io.need("kind", it.kind);
   io.need("message", it.message);
-  io.may("cause", it.cause, detail::Failure::Cause::other);
+  io.may("cause", it.cause, Failure::Cause::other);
   io.may("type", it.type);
-  io.may("peer", it.peer, detail::no_rank);
+  io.may("peer", it.peer, no_rank);
   io.may("site", it.site);
 }
 
@@ -62,7 +67,7 @@ void fields(const Archive& io, step::Call& it) {
   io.may("meta", it.meta);
   io.may("op", it.op.kind, ReduceOp::Kind::sum);
   io.may("factor", it.op.factor, 1.0);
-  io.may("peer", it.peer, detail::Call::no_peer);
+  io.may("peer", it.peer, Call::no_peer);
   io.may("parts", it.parts, 1);
   io.may("inputs", it.inputs);
   io.may("outputs", it.outputs);
@@ -91,18 +96,18 @@ void fields(const Archive& io, step::Wait& it) {
   io.may("deadline_ns", it.deadline, no_timeout);
   io.may("number", it.number);
   io.may("what", it.what);
-  io.may("peer", it.peer, detail::no_rank);
+  io.may("peer", it.peer, no_rank);
   io.may("unwinding", it.unwinding);
   io.may("failed", it.failed);
   io.may("site", it.site);
 }
 
-void fields(const Archive& io, OneOf<detail::FailureRaised, detail::GroupAborted> auto& it) {
+void fields(const Archive& io, OneOf<FailureRaised, GroupAborted> auto& it) {
   io.need("group", it.group);
   io.may("site", it.site);
 }
 
-void fields(const Archive& io, OneOf<step::Join, detail::GroupLeft, detail::Regrouped> auto& it) {
+void fields(const Archive& io, OneOf<step::Join, GroupLeft, Regrouped> auto& it) {
   io.need("group", it.group);
 }
 
@@ -146,14 +151,14 @@ void fields(const Archive& io, step::Samples& it) {
   io.may("site", it.site);
 }
 
-void fields(const Archive& io, detail::RemainderAsked& it) {
+void fields(const Archive& io, RemainderAsked& it) {
   io.need("sampler", it.sampler);
   io.need("size", it.size);
   io.need("kind", it.kind);
   io.may("made_at", it.made_at);
 }
 
-void fields(const Archive& io, detail::SamplerGone& it) { io.need("sampler", it.sampler); }
+void fields(const Archive& io, SamplerGone& it) { io.need("sampler", it.sampler); }
 
 void fields(const Archive& io, step::Throw& it) { io.need("error", it.error); }
 
@@ -168,14 +173,12 @@ void fields(const Archive& io, step::Group& it) {
   io.need("members", it.members);
 }
 
-void fields(const Archive& io, detail::RunStopped& it) {
+void fields(const Archive& io, RunStopped& it) {
   io.need("reason", it.reason);
-  io.may("spinner", it.spinner, detail::no_rank);
+  io.may("spinner", it.spinner, no_rank);
 }
 
-void fields(
-    const Archive&,
-    OneOf<detail::ScopeLeft, detail::RankEnded, detail::JobRestarted, step::Overflow> auto&) {}
+void fields(const Archive&, OneOf<ScopeLeft, RankEnded, JobRestarted, step::Overflow> auto&) {}
 
 namespace {
 
@@ -191,7 +194,7 @@ void fields(const Archive& io, Step& it) {
   io.need("step", kind);
   if (io.reads())
     make_blank(it.action, kind, std::make_index_sequence<std::variant_size_v<Step::Action>>());
-  io.may("rank", it.rank, detail::no_rank);
+  io.may("rank", it.rank, no_rank);
   io.need("time_ns", it.time);
   std::visit([&](auto& action) { fields(io, action); }, it.action);
 }

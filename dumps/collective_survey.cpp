@@ -139,13 +139,10 @@ class CollectiveSurvey {
   /// A rooted call may finish on most ranks without the one that holds up the rest, and Gloo's may
   /// have failed on most.
   bool may_await_someone(const Meeting& meeting) const {
-    const auto has_one = [&](Progress progress) {
-      return std::ranges::count(meeting.arrivals, progress,
-                                [](Arrival each) { return each.call->progress; }) > 0;
-    };
     const bool lacks_a_dump =
         std::ranges::any_of(meeting.unseen, [&](int rank) { return !job_->dump_of(rank); });
-    const bool is_half_begun = has_one(Progress::started) && has_one(Progress::scheduled);
+    const bool is_half_begun =
+        meeting.count(Progress::started) > 0 && meeting.count(Progress::scheduled) > 0;
     return !meeting.unfinished().empty() && (lacks_a_dump || is_half_begun) &&
            !has_surely_met(meeting);
   }

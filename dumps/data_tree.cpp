@@ -6,6 +6,10 @@
 
 namespace ranksim::dumps {
 
+DumpError DumpError::cut_short_after(std::size_t bytes) {
+  return DumpError(fmt::format("it is cut short after {} bytes", bytes), Kind::cut_short);
+}
+
 const Datum* Datum::find(std::string_view key) const {
   if (kind != Kind::map) return nullptr;
   for (std::size_t index = 0; index + 1 < items.size(); index += 2) {

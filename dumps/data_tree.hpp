@@ -17,6 +17,8 @@ class DumpError : public std::runtime_error {
   explicit DumpError(const std::string& cause, Kind error_kind = Kind::malformed)
       : std::runtime_error(cause), kind(error_kind) {}
 
+  static DumpError cut_short_after(std::size_t bytes);
+
   Kind kind;
 };
 
@@ -58,5 +60,11 @@ class DataTree {
   std::deque<Datum> values_;
   std::deque<std::string> texts_;
 };
+
+// Each has a file of its own, and throws a DumpError.
+const Datum& read_json(std::string_view bytes, DataTree& tree);
+/// Reads the plain data of pickle protocols 2 to 5. It has no way to import or call anything, and
+/// refuses an opcode that would. Texts point into `bytes`.
+const Datum& read_pickle(std::string_view bytes, DataTree& tree);
 
 }  // namespace ranksim::dumps

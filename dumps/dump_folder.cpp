@@ -1,5 +1,6 @@
 #include "dumps/dump_folder.hpp"
 
+#include <fmt/format.h>
 #include <zlib.h>
 
 #include <algorithm>
@@ -15,6 +16,7 @@
 #include "core/support/text.hpp"
 #include "dumps/data_tree.hpp"
 #include "dumps/plain_text.hpp"
+#include "harness/report/fold.hpp"
 
 namespace ranksim::dumps {
 namespace {
@@ -144,9 +146,7 @@ Dump read_dump_file(const FoundFile& file, Catalogue& catalogue) {
 
 std::string some_names(const std::vector<std::string>& names) {
   constexpr std::size_t shown_max = 3;
-  std::string text;
-  for (std::size_t index = 0; index < std::min(names.size(), shown_max); ++index)
-    text += (index == 0 ? "" : ", ") + names[index];
+  std::string text = fmt::to_string(fmt::join(harness::first_few(names, shown_max), ", "));
   if (names.size() > shown_max) text += fmt::format(" and {} more", names.size() - shown_max);
   return text;
 }

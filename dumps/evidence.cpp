@@ -5,13 +5,16 @@
 #include <algorithm>
 
 #include "core/support/text.hpp"
+#include "harness/report/fold.hpp"
 #include "harness/state/rank_sets.hpp"
+#include "harness/state/sides.hpp"
 
 namespace ranksim::dumps {
 namespace {
 
 using detail::count_of;
 using detail::format_ranks;
+using harness::first_few;
 
 constexpr std::size_t meetings_shown_max = 4;
 
@@ -33,13 +36,10 @@ std::string describe_calls(const Meeting& meeting) {
   std::map<std::string, std::vector<int>> ranks_by_deed;
   for (const auto& [rank, call] : meeting.arrivals)
     ranks_by_deed[call->operation->describe() + at_frame(*call)].push_back(rank);
-  std::vector<std::pair<std::vector<int>, std::string>> deeds;
-  deeds.reserve(ranks_by_deed.size());
-  for (const auto& [deed, ranks] : ranks_by_deed) deeds.emplace_back(ranks, deed);
-  std::ranges::sort(deeds);
+  const harness::Sides deeds = harness::sides_of(ranks_by_deed);
   std::string text;
-  for (std::size_t index = 0; index < std::min(deeds.size(), meetings_shown_max); ++index)
-    text += fmt::format("\n  {}: {}", format_ranks(deeds[index].first), deeds[index].second);
+  for (const auto& [ranks, deed] : first_few(deeds, meetings_shown_max))
+    text += fmt::format("\n  {}: {}", format_ranks(ranks), deed);
   if (deeds.size() > meetings_shown_max) text += "\n  and more";
   return text;
 }
@@ -116,12 +116,10 @@ class NoteTaker {
     if (oldest != unhindered.end() &&
         (blames_nobody() || (is_absence() && oldest->group->is_inferred)))
       on_unhindered(*oldest);
-    for (std::size_t index = 0; index < std::min(blockages.size(), meetings_shown_max); ++index)
-      on_blockage(blockages[index]);
-    const std::size_t unshown =
-        stops_->blockages.size() - std::min(blockages.size(), meetings_shown_max);
-    if (unshown > 0)
-      note("ranks also wait in {}", count_of(static_cast<std::int64_t>(unshown), "more call"));
+    const std::span<const Blockage> shown = first_few(blockages, meetings_shown_max);
+    for (const Blockage& blockage : shown) on_blockage(blockage);
+    if (const std::int64_t unshown = std::ssize(stops_->blockages) - std::ssize(shown); unshown > 0)
+      note("ranks also wait in {}", count_of(unshown, "more call"));
     if (!survey_->old_disputes.empty()) {
       const Meeting& dispute = survey_->old_disputes.front();
       note("long before, ranks disagreed on {}, and went on:{}", title_of(dispute),
@@ -170,12 +168,11 @@ class NoteTaker {
       if (stops_->standing(rank) == Standing::held) {
         state = "the device has not begun a call that the peers' devices have";
       } else if (!dump->calls.empty()) {
-        state = fmt::format("{} {} on {}{}",
-                            dump->calls.back().is_finished() ? "in no call; the last was"
-                                                             : "unlike the others, still in",
-                            dump->calls.back().operation->name,
-                            job_->group_of(rank, dump->calls.back()).title(),
-                            at_frame(dump->calls.back()));
+        const RecordedCall& last = dump->calls.back();
+        state = fmt::format(
+            "{} {} on {}{}",
+            last.is_finished() ? "in no call; the last was" : "unlike the others, still in",
+            last.operation->name, job_->group_of(rank, last).title(), at_frame(last));
       }
       if (ranks_by_state.size() < meetings_shown_max || ranks_by_state.contains(state))
         ranks_by_state[state].insert(rank);

@@ -1,6 +1,7 @@
-#include "dumps/implied_members.hpp"
 
 #include <algorithm>
+
+#include "dumps/job.hpp"
 
 namespace ranksim::dumps {
 namespace {

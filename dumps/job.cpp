@@ -6,7 +6,6 @@
 #include "core/model/options.hpp"
 #include "core/support/reject.hpp"
 #include "core/support/text.hpp"
-#include "dumps/implied_members.hpp"
 #include "dumps/plain_text.hpp"
 
 namespace ranksim::dumps {

@@ -1,8 +1,9 @@
-#include "dumps/json_reader.hpp"
 
 #include <fmt/core.h>
 
 #include <nlohmann/json.hpp>
+
+#include "dumps/data_tree.hpp"
 
 namespace ranksim::dumps {
 namespace {
@@ -31,10 +32,7 @@ class JsonListener {
   bool end_array() { return close(); }
 
   bool parse_error(std::size_t position, const std::string&, const std::exception&) const {
-    if (position > file_bytes_) {
-      throw DumpError(fmt::format("it is cut short after {} bytes", file_bytes_),
-                      DumpError::Kind::cut_short);
-    }
+    if (position > file_bytes_) throw DumpError::cut_short_after(file_bytes_);
     throw DumpError(fmt::format("at byte {}, it is not valid JSON", position));
   }
 

@@ -104,9 +104,7 @@ Outcome Outcome::of(const Job& job, const Survey& survey, const Stops& stops,
   if (outcome.finding && outcome.finding->kind == "unmatched_call" &&
       (!held.empty() ||
        (outcome.finding->culprits != idle && seem_stuck(idle, job, stops, outcome.reading)))) {
-    std::vector<int> hung = held;
-    hung.insert(hung.end(), idle.begin(), idle.end());
-    Outcome other = with_hung(sorted_set(std::move(hung)));
+    Outcome other = with_hung(harness::united(held, idle));
     if (other.finding && other.finding->kind == "rank_lost") outcome = std::move(other);
   }
   // A rank without a dump is blamed only if nothing else explains the waits.

@@ -1,9 +1,10 @@
-#include "dumps/pickle_reader.hpp"
 
 #include <fmt/core.h>
 
 #include <array>
 #include <span>
+
+#include "dumps/data_tree.hpp"
 
 // A pickle is a program for a stack machine: one byte of opcode, and then its argument. A *mark*
 // notes the stack's height, so that a later opcode can take all that lies above it. The *memo* is a
@@ -132,10 +133,7 @@ class PickleMachine {
   }
 
   std::string_view take(std::uint64_t count) {
-    if (count > bytes_.size() - position_) {
-      throw DumpError(fmt::format("it is cut short after {} bytes", bytes_.size()),
-                      DumpError::Kind::cut_short);
-    }
+    if (count > bytes_.size() - position_) throw DumpError::cut_short_after(bytes_.size());
     position_ += count;
     return bytes_.substr(position_ - count, count);
   }

@@ -26,7 +26,7 @@ std::vector<bool> spread_unknown(const Stops& stops, const std::vector<int>& hun
   for (int rank = 0; rank < std::ssize(stops.standings); ++rank) {
     const Standing standing = stops.standing(rank);
     if (standing != Standing::idle && standing != Standing::waiting &&
-        !std::ranges::binary_search(hung, rank))
+        !harness::is_among(rank, hung))
       found.push_back(rank);
   }
   std::vector<bool> is_unknown(ranks);

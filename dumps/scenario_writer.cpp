@@ -17,12 +17,8 @@ std::string yaml_ranks(const std::vector<int>& ranks) {
 }
 
 std::string with_line_prefix(std::string_view prefix, std::string_view lines) {
-  std::string text(prefix);
-  for (const char letter : lines) {
-    text += letter;
-    if (letter == '\n') text += prefix;
-  }
-  return text + "\n";
+  return fmt::format("{}{}\n", prefix,
+                     detail::replace_each(lines, '\n', fmt::format("\n{}", prefix)));
 }
 
 /// A call that went through is only background, and not worth a long replay.
@@ -60,9 +56,14 @@ std::vector<const Meeting*> background_of(const Survey& survey, const Stops& sto
 /// Dumps have no roots, so the one is chosen that keeps the callers waiting: a rank that has not
 /// come. In a dispute it is the odd rank, since a run holds each block against the root's.
 int root_for(const Blockage& blockage) {
-  const int rank =
-      blockage.is_agreed() ? blockage.awaited().front() : blockage.sides().back().front().rank;
-  return *blockage.group->index_of(rank);
+  if (blockage.is_agreed()) return *blockage.group->index_of(blockage.awaited().front());
+  std::map<decltype(blockage.operation().terms()), std::vector<int>> sides;
+  for (const auto& [rank, call] : blockage.arrivals)
+    sides[call->operation->terms()].push_back(rank);
+  const auto odd = std::ranges::min_element(sides, {}, [](const auto& side) {
+    return std::pair(side.second.size(), -side.second.front());
+  });
+  return *blockage.group->index_of(odd->second.front());
 }
 
 /// A wide all_to_all would take a connection for each pair, and a barrier waits for the same ranks.

@@ -50,9 +50,9 @@ class Rehearsal {
   /// Only with NCCL's timing on is any call `started`.
   void find_held_ranks() {
     for (const Meeting& meeting : *meetings_) {
-      const auto started = std::ranges::count(meeting.arrivals, Progress::started,
-                                              [](Arrival each) { return each.call->progress; });
-      if (2 * started < std::ssize(meeting.unfinished()) || !meeting.is_agreed()) continue;
+      if (2 * meeting.count(Progress::started) < std::ssize(meeting.unfinished()) ||
+          !meeting.is_agreed())
+        continue;
       for (const auto& [rank, call] : meeting.arrivals) {
         if (call->progress != Progress::scheduled || queue(rank).empty() ||
             queue(rank).front().call->launch != call->launch)
@@ -106,10 +106,7 @@ class Rehearsal {
 }  // namespace
 
 std::vector<int> Blockage::awaited() const {
-  std::vector<int> ranks = absent;
-  ranks.insert(ranks.end(), unseen.begin(), unseen.end());
-  ranks.insert(ranks.end(), behind.begin(), behind.end());
-  return harness::sorted_set(std::move(ranks));
+  return harness::united(harness::united(absent, unseen), behind);
 }
 
 Stops Stops::of(const Job& job, const Survey& survey) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "harness/state/rank_sets.hpp"
+
 namespace ranksim::dumps {
 
 bool Meeting::is_agreed() const {
@@ -10,12 +12,7 @@ bool Meeting::is_agreed() const {
   });
 }
 
-std::vector<int> Meeting::callers() const {
-  std::vector<int> ranks;
-  ranks.reserve(arrivals.size());
-  for (const Arrival& arrival : arrivals) ranks.push_back(arrival.rank);
-  return ranks;
-}
+std::vector<int> Meeting::callers() const { return harness::ranks_of(arrivals); }
 
 std::vector<int> Meeting::unfinished() const {
   std::vector<int> ranks;
@@ -25,16 +22,8 @@ std::vector<int> Meeting::unfinished() const {
   return ranks;
 }
 
-std::vector<std::vector<Arrival>> Meeting::sides() const {
-  std::map<decltype(operation().terms()), std::size_t> places;
-  std::vector<std::vector<Arrival>> split;
-  for (const Arrival& arrival : arrivals) {
-    const auto [place, is_new] = places.try_emplace(arrival.call->operation->terms(), split.size());
-    if (is_new) split.emplace_back();
-    split[place->second].push_back(arrival);
-  }
-  std::ranges::stable_sort(split, std::greater(), &std::vector<Arrival>::size);
-  return split;
+std::ptrdiff_t Meeting::count(Progress progress) const {
+  return std::ranges::count(arrivals, progress, [](Arrival each) { return each.call->progress; });
 }
 
 std::int64_t Meeting::time_ns() const {

@@ -15,8 +15,8 @@ struct Meeting {
   bool is_agreed() const;
   std::vector<int> callers() const;
   std::vector<int> unfinished() const;
-  /// The callers, split by the terms of their calls. The largest side is first.
-  std::vector<std::vector<Arrival>> sides() const;
+  /// How many of its calls have got just that far.
+  std::ptrdiff_t count(Progress progress) const;
   std::int64_t time_ns() const;
 
   const Group* group;

@@ -132,4 +132,10 @@ std::string lowercase(std::string_view text) {
   return lower;
 }
 
+std::string replace_each(std::string_view text, char letter, std::string_view replacement) {
+  std::string result;
+  for (const char& each : text) result += each == letter ? replacement : std::string_view(&each, 1);
+  return result;
+}
+
 }  // namespace ranksim::detail

@@ -45,6 +45,7 @@ inline std::string_view first_line(std::string_view text) {
 }
 
 std::string lowercase(std::string_view text);
+std::string replace_each(std::string_view text, char letter, std::string_view replacement);
 
 /// The number that all of `text` spells, if `Number` can hold it.
 template <class Number>

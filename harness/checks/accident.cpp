@@ -69,10 +69,7 @@ class AccidentCheck final : public Check {
       finding.sites.push_back(job.site(rank, *site, "left here"));
     }
     if (!has_any_run_on) {
-      std::vector<std::vector<int>> sides;
-      sides.reserve(by_line.size());
-      for (const auto& [line, ranks] : by_line) sides.push_back(ranks);
-      finding.culprits = outvoted(sides);
+      finding.culprits = outvoted(sides_of(by_line));
       if (finding.culprits.size() == endings_.size()) return;
     }
     if (finding.culprits.empty()) return;

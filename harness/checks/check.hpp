@@ -6,6 +6,7 @@
 
 #include "harness/state/moment.hpp"
 #include "harness/state/rank_sets.hpp"
+#include "harness/state/sides.hpp"
 #include "harness/state/sites.hpp"
 
 namespace ranksim::harness {

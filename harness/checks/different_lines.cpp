@@ -63,20 +63,18 @@ class DifferentLinesCheck final : public Check {
 
   void note(const Moment& moment, const CallIssued& issued, std::vector<Line>& lines) {
     constexpr std::size_t shown_max = 3;
-    for (Line& line : lines) std::ranges::sort(line.ranks);
-    std::ranges::sort(lines, {}, &Line::ranks);
+    Sides sides;
+    for (Line& line : lines)
+      sides.push_back({sorted_set(std::move(line.ranks)), format_site(line.site)});
+    std::ranges::sort(sides);
     std::string places;
-    for (const Line& line : lines) places += format_site(line.site) + " ";
+    for (const Side& side : sides) places += side.words + " ";
     if (slips_.contains(places)) return;
 
     std::string text = fmt::format("before that, {} came from different lines",
                                    moment.job.call_name(*issued.call, issued.group));
-    std::vector<std::vector<int>> sides;
-    for (const Line& line : lines) {
-      sides.push_back(line.ranks);
-      if (sides.size() > shown_max) continue;
-      text += fmt::format("\n  {} on {}", format_site(line.site), format_ranks(line.ranks));
-    }
+    for (const auto& [ranks, line] : std::span(sides).first(std::min(sides.size(), shown_max)))
+      text += fmt::format("\n  {} on {}", line, format_ranks(ranks));
     constexpr std::size_t slips_max = 256;
     if (slips_.size() < slips_max)
       slips_[places] = {outvoted(sides), moment.order, std::move(text)};

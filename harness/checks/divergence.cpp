@@ -121,9 +121,9 @@ class DivergenceCheck final : public Check {
       return;
     RANKSIM_ASSERT(comparison.holders_by_hash.size() >= 2);
     RANKSIM_ASSERT(comparison.offers.size() == comparison.sites.size());
-    std::vector<std::vector<int>> sides;
+    Sides sides;
     sides.reserve(comparison.holders_by_hash.size());
-    for (auto& [hash, holders] : comparison.holders_by_hash) sides.push_back(std::move(holders));
+    for (auto& [hash, holders] : comparison.holders_by_hash) sides.push_back({std::move(holders)});
     const auto& [lower, higher] =
         std::ranges::minmax(comparison.samples[0], comparison.samples[1], {}, &Output::rank);
     const std::string subject = comparison.label.empty() ? "a tensor" : quote(comparison.label);
@@ -135,7 +135,7 @@ class DivergenceCheck final : public Check {
               .order = comparison.first_differed};
     // The culprit may have offered its copy before there was another to differ from.
     const auto culprits_offer = std::ranges::find_if(comparison.offers, [&](auto offer) {
-      return std::ranges::binary_search(first_->finding.culprits, offer.first);
+      return is_among(offer.first, first_->finding.culprits);
     });
     RANKSIM_ASSERT(culprits_offer != comparison.offers.end());
     first_->finding.event = culprits_offer->second + 1;

@@ -104,7 +104,7 @@ class GroupOrderCheck final : public Check {
     constexpr std::size_t shown_max = 4;
     Verdict verdict{.finding = {.kind = "group_order"}};
     Finding& finding = verdict.finding;
-    std::vector<std::pair<std::vector<int>, std::string>> steps;
+    Sides steps;
     for (std::size_t index = 0; index < cycle.size(); ++index) {
       const Meeting& next = *cycle[(index + 1) % cycle.size()];
       const std::string rival = name_for(next, job);
@@ -119,13 +119,10 @@ class GroupOrderCheck final : public Check {
     }
     std::ranges::rotate(steps, std::ranges::min_element(steps));
 
-    std::vector<std::vector<int>> sides;
-    sides.reserve(steps.size());
-    for (const auto& [ranks, words] : steps) sides.push_back(ranks);
-    finding.culprits = smallest_sides(sides);
+    finding.culprits = smallest_sides(steps);
     if (steps.size() == 2) {
-      finding.message = fmt::format("{} issued {}, and {} after it", format_ranks(sides[0]),
-                                    steps[0].second, format_ranks(sides[1]));
+      finding.message = fmt::format("{} issued {}, and {} after it", format_ranks(steps[0].ranks),
+                                    steps[0].words, format_ranks(steps[1].ranks));
       return verdict;
     }
     finding.message =

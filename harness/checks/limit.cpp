@@ -1,7 +1,5 @@
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "core/model/options.hpp"
 #include "core/support/text.hpp"
 #include "harness/checks/table.hpp"
@@ -57,7 +55,7 @@ Finding describe_spin(int spinner, const WaitGraph& wait_graph, const JobState& 
       finding.culprits = {spinner};
       if (site.line == 0) site.note = "had made no call";
     }
-    if (site.rank == spinner || std::ranges::binary_search(finding.victims, site.rank))
+    if (site.rank == spinner || is_among(site.rank, finding.victims))
       finding.sites.push_back(std::move(site));
   }
   return finding;

@@ -1,9 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <list>
 #include <set>
-#include <tuple>
 
 #include "core/support/assert.hpp"
 #include "core/support/text.hpp"
@@ -83,33 +81,19 @@ std::optional<Finding> compare_terms(const Arguments& arguments, const std::stri
 
   Finding finding{.kind = "mismatch"};
   std::map<std::string, std::vector<int>> ranks_by_value;
+  // Ranks whose terms differ only in a later respect share a value, but not their votes.
+  Sides sides;
   for (const auto& [terms, issuers] : arguments.sides) {
     const std::string value = terms.describe(difference);
+    sides.push_back({ranks_of(issuers)});
     for (const Issuer& issuer : issuers) {
       ranks_by_value[value].push_back(issuer.rank);
       finding.sites.push_back(issuer.at(value));
     }
   }
-  std::vector<std::pair<std::vector<int>, std::string>> values;
-  std::vector<std::vector<int>> sides;
-  for (auto& [value, ranks] : ranks_by_value) {
-    std::ranges::sort(ranks);
-    values.emplace_back(ranks, value);
-  }
-  for (const auto& [terms, issuers] : arguments.sides) {
-    std::vector<int>& side = sides.emplace_back();
-    for (const Issuer& issuer : issuers) side.push_back(issuer.rank);
-  }
-  std::ranges::sort(values);
-
-  constexpr std::size_t values_shown_max = 3;
   finding.message =
-      fmt::format("ranks disagree on the {} of {}", CallTerms::noun_for(difference), subject);
-  for (std::size_t index = 0; index < std::min(values.size(), values_shown_max); ++index) {
-    finding.message += fmt::format("{} {} on {}", index == 0 ? ":" : ";", values[index].second,
-                                   format_ranks(values[index].first));
-  }
-  if (values.size() > values_shown_max) finding.message += "; and more";
+      fmt::format("ranks disagree on the {} of {}: {}", CallTerms::noun_for(difference), subject,
+                  format_sides(sides_of(ranks_by_value)));
   finding.culprits = outvoted(sides);
   RANKSIM_ASSERT(!finding.culprits.empty());
   if (difference == Respect::count) {
@@ -276,9 +260,7 @@ class MismatchCheck final : public Check {
     if (!finding) finding = compare_pair_counts(arguments, subject);
     if (!finding) return;
     RANKSIM_ASSERT(!finding->culprits.empty() && finding->sites.size() >= finding->culprits.size());
-    std::vector<int> callers;
-    for (const FindingSite& site : finding->sites) callers.push_back(site.rank);
-    finding->victims = without(sorted_set(std::move(callers)), finding->culprits);
+    finding->victims = without(ranks_of(finding->sites), finding->culprits);
     std::set<std::pair<std::string, int>> lines;
     for (const FindingSite& site : finding->sites) lines.emplace(site.file, site.line);
     firsts_[key.group] = {{*std::move(finding),

@@ -51,12 +51,9 @@ class NoGroupCheck final : public Check {
 
     finding.message = fmt::format("the {} {} never formed one group", processes_.size(),
                                   are_workers_ ? "workers" : "ranks");
-    std::vector<std::vector<int>> sides;
-    for (const auto& [deed, ranks] : ranks_by_deed) {
+    for (const auto& [deed, ranks] : ranks_by_deed)
       finding.message += fmt::format("\n{} {}", format_ranks(ranks), deed);
-      sides.push_back(ranks);
-    }
-    if (finding.culprits.empty()) finding.culprits = outvoted(sides);
+    if (finding.culprits.empty()) finding.culprits = outvoted(sides_of(ranks_by_deed));
     verdicts.push_back({std::move(finding), Verdict::Role::independent, UINT64_MAX});
   }
 

@@ -1,4 +1,3 @@
-#include <fmt/core.h>
 
 #include <set>
 
@@ -56,9 +55,7 @@ class PairingCheck final : public Check {
       if (sides.size() < 2 || first_) continue;
       first_ = {.finding = describe(sides, job.call_name(call, key.group)), .order = moment.order};
       if (!key.is_transfer()) role_ = {key.group, call.peer};
-      for (const auto& [label, issuers] : sides) {
-        for (const Issuer& issuer : issuers) sides_[label].insert(issuer.rank);
-      }
+      for (const auto& [label, issuers] : sides) sides_[label] = ranks_of(issuers);
     }
   }
 
@@ -78,7 +75,7 @@ class PairingCheck final : public Check {
     for (const Tensor& tensor : own_tensors(call)) {
       const std::string& label = Access::state(tensor)->label;
       const auto side = sides_.find(label);
-      if (side != sides_.end() && !side->second.contains(rank)) crossed_over_.insert(label);
+      if (side != sides_.end() && !is_among(rank, side->second)) crossed_over_.insert(label);
     }
     if (crossed_over_.size() < 2) return;
     first_->finding.severity = Severity::error;
@@ -87,23 +84,14 @@ class PairingCheck final : public Check {
   }
 
   static Finding describe(const Labels::mapped_type& issuers_by_label, const std::string& call) {
-    constexpr std::size_t shown_max = 3;
-    Finding finding{.kind = "pairing",
-                    .message = call + " paired different tensors",
-                    .severity = Severity::warning};
-    std::vector<std::vector<int>> sides;
+    Finding finding{.kind = "pairing", .severity = Severity::warning};
+    Sides sides;
     for (const auto& [label, issuers] : issuers_by_label) {
-      std::vector<int> ranks;
-      for (const Issuer& issuer : issuers) {
-        ranks.push_back(issuer.rank);
+      sides.push_back({ranks_of(issuers), quote(label)});
+      for (const Issuer& issuer : issuers)
         finding.sites.push_back(issuer.at("passed " + quote(label)));
-      }
-      sides.push_back(sorted_set(std::move(ranks)));
-      if (sides.size() > shown_max) continue;
-      finding.message += fmt::format("{} {} on {}", sides.size() == 1 ? ":" : ";", quote(label),
-                                     format_ranks(sides.back()));
     }
-    if (sides.size() > shown_max) finding.message += "; and more";
+    finding.message = call + " paired different tensors: " + format_sides(sides);
     finding.culprits = outvoted(sides);
     return finding;
   }
@@ -111,7 +99,7 @@ class PairingCheck final : public Check {
   std::optional<Verdict> first_;
   std::optional<std::pair<GroupId, int>> role_;
   /// By label, the ranks that passed it then.
-  std::map<std::string, std::set<int>> sides_;
+  std::map<std::string, std::vector<int>> sides_;
   std::set<std::string> crossed_over_;
 };
 

@@ -40,11 +40,8 @@ class SharedGpuCheck final : public Check {
     if (uses_gpus_ && !excused_.empty()) verdicts.push_back(verdict_on_cpu_tensors());
     if (!uses_gpus_ || users_.empty()) return;
     Finding finding{.kind = "shared_gpu"};
-    std::vector<int> ranks;
-    for (const auto& [rank, site] : users_) {
-      ranks.push_back(rank);
-      finding.sites.push_back(site);
-    }
+    for (const auto& [rank, site] : users_) finding.sites.push_back(site);
+    const std::vector<int> ranks = ranks_of(finding.sites);
     finding.message = fmt::format(
         "{} of {} are on GPU {} of host {}, but NCCL needs a GPU for each", format_ranks(ranks),
         group_name_, first_.gpu, ranks.front() / job.options().cluster.ranks_per_host);
@@ -55,10 +52,8 @@ class SharedGpuCheck final : public Check {
   Verdict verdict_on_cpu_tensors() const {
     Finding finding{.kind = "usage",
                     .help = "move the tensor to this rank's GPU, or use a gloo group"};
-    for (const auto& [rank, site] : excused_) {
-      finding.culprits.push_back(rank);
-      finding.sites.push_back(site);
-    }
+    for (const auto& [rank, site] : excused_) finding.sites.push_back(site);
+    finding.culprits = ranks_of(finding.sites);
     finding.message = fmt::format("{} gave nccl a CPU tensor, in a job that uses GPUs",
                                   format_ranks(finding.culprits));
     return {std::move(finding), Verdict::Role::independent, excused_order_};

@@ -24,7 +24,7 @@ struct Trouble {
 };
 
 /// The run stood still, a rank died of a CommError, or the job did not make up for a lost rank. The
-/// other files of this folder name the cause.
+/// rules in harness/diagnosis name the cause.
 class StallCheck final : public Check {
  public:
   EventKinds interests() const override {
@@ -59,8 +59,7 @@ class StallCheck final : public Check {
       if (first.origin.is_vain_wait()) first.wait_graph.add_late_providers(job.keys());
       Verdict verdict{explain(trouble, job), Verdict::Role::stall, first.origin.order};
       if (&trouble != &troubles_.back() && follows_from_a_skip(verdict.finding, job)) continue;
-      for (const FindingSite& site : first.wait_graph.sites)
-        verdict.unfinished.push_back(site.rank);
+      verdict.unfinished = ranks_of(first.wait_graph.sites);
       verdict.is_timeout = trouble.left_out || first.origin.has_timed_out();
       verdicts.push_back(std::move(verdict));
       return;
@@ -127,9 +126,8 @@ class StallCheck final : public Check {
     if (is_unnoticed)
       finding.help = job.words(
           {"end with a barrier, so that the others can regroup; or allow restarts", resume_advice});
-    std::erase_if(wait_graph.sites, [&](const FindingSite& site) {
-      return !std::ranges::binary_search(lost, site.rank);
-    });
+    std::erase_if(wait_graph.sites,
+                  [&](const FindingSite& site) { return !is_among(site.rank, lost); });
     finding.sites = std::move(wait_graph.sites);
     RANKSIM_ASSERT(!losses_.empty());
     const auto last_loss =
@@ -185,7 +183,7 @@ class StallCheck final : public Check {
           continue;
         }
       }
-      const bool has_recovered = record.has_ended && !record.uncaught && record.world != world_id;
+      const bool has_recovered = record.has_returned() && record.world != world_id;
       if (has_recovered) site.note += ", but regrouped and finished";
       const bool has_suffered =
           !has_recovered && (state == State::blocked || failed_call != nullptr || record.uncaught);

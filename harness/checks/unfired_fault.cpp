@@ -28,7 +28,7 @@ std::string why_unfired(const Fault& fault, const JobState& job, Duration end,
     if (type_of(fault).takes(FaultKey::from)) ranks = {terms.ranks[0]};
     std::int64_t calls = 0;
     for (int rank = 0; rank < job.size(); ++rank) {
-      if (ranks.empty() || std::ranges::binary_search(ranks, rank))
+      if (ranks.empty() || is_among(rank, ranks))
         calls = std::max(calls, job.rank(rank).calls_made);
     }
     if (calls < start.value) {

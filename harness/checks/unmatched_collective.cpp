@@ -39,8 +39,7 @@ class UnmatchedCollectiveCheck final : public Check {
       std::vector<int> came;
       std::vector<int> absent;
       for (const int member : sorted_set(job.members(group).expand())) {
-        const Membership* const membership = job.membership(member, group);
-        const std::int64_t issued = membership == nullptr ? 0 : membership->collectives.issued;
+        const std::int64_t issued = job.collectives_issued(member, group);
         RANKSIM_ASSERT(issued <= latest.call.sequence);
         (issued == latest.call.sequence ? came : absent).push_back(member);
       }
@@ -50,7 +49,7 @@ class UnmatchedCollectiveCheck final : public Check {
                       .message = fmt::format("{} issued {}, but {} ended without making that call",
                                              format_ranks(came), job.call_name(latest.call),
                                              format_ranks(absent)),
-                      .culprits = outvoted({came, absent})};
+                      .culprits = outvoted({Side{came}, Side{absent}})};
       finding.sites.push_back(job.site(latest.first_rank, latest.call.site, ""));
       verdicts.push_back({std::move(finding), Verdict::Role::stall, latest.order, {"buffer_race"}});
     }

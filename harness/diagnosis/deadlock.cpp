@@ -14,74 +14,73 @@ namespace ranksim::harness {
 namespace {
 
 using namespace detail;
-using Obstacle = WaitGraph::Obstacle;
 using State = WaitGraph::State;
 
-/// One graph over ranks and obstacles.
+/// One graph over ranks and wait points.
 class Cycles {
  public:
   /// Unless `only_calls`, a wait on the store counts as a wait for every blocked rank.
   Cycles(const Inquiry& inquiry, bool only_calls)
       : wait_graph_(inquiry.wait_graph),
         ranks_(wait_graph_.states.size()),
-        anyone_(ranks_ + wait_graph_.obstacles.size()),
+        anyone_(ranks_ + wait_graph_.points.size()),
         graph_(anyone_ + 1) {
     // Lost ranks count too, since they may have been caught in the cycle first.
     for (int rank = 0; rank < std::ssize(wait_graph_.states); ++rank) {
-      for (const std::size_t index : waits_of(rank))
+      for (const std::size_t index : wait_graph_.waits_of(rank))
         graph_.connect(vertex_of(rank), ranks_ + index);
     }
     std::vector<int> blocked = wait_graph_.all_in(State::blocked);
     // A rank in a call makes a truer cycle than one that waits for a key too.
-    const auto is_in_call = [&](int rank) { return obstacle_of(vertex_of(rank))->is_call(); };
+    const auto is_in_call = [&](int rank) { return point_of(vertex_of(rank))->is_call(); };
     if (std::ranges::any_of(blocked, is_in_call)) std::erase_if(blocked, std::not_fn(is_in_call));
     for (const int rank : blocked) graph_.connect(anyone_, vertex_of(rank));
 
     const bool anyone_is_busy = !wait_graph_.all_in(State::busy).empty();
-    for (const Obstacle* const obstacle : inquiry.obstacles) {
-      if (only_calls && !obstacle->is_call()) continue;
+    for (const WaitPoint* const point : inquiry.points) {
+      if (only_calls && !point->is_call()) continue;
       const std::size_t vertex =
-          ranks_ + static_cast<std::size_t>(obstacle - wait_graph_.obstacles.data());
-      for (const int absent : obstacle->absent) graph_.connect(vertex, vertex_of(absent));
-      for (const std::size_t index : obstacle->ahead) graph_.connect(vertex, ranks_ + index);
-      if (obstacle->is_open_ended() && !anyone_is_busy) graph_.connect(vertex, anyone_);
+          ranks_ + static_cast<std::size_t>(point - wait_graph_.points.data());
+      for (const int absent : point->absent) graph_.connect(vertex, vertex_of(absent));
+      for (const std::size_t index : point->ahead) graph_.connect(vertex, ranks_ + index);
+      if (point->is_open_ended() && !anyone_is_busy) graph_.connect(vertex, anyone_);
     }
     cycle_ = graph_.short_cycle();
   }
 
-  /// The obstacles of one of the cycles, in order. Empty if there is none.
-  std::vector<const Obstacle*> one() const {
-    std::vector<const Obstacle*> obstacles;
+  /// The wait points of one of the cycles, in order. Empty if there is none.
+  std::vector<const WaitPoint*> one() const {
+    std::vector<const WaitPoint*> points;
     for (const std::size_t vertex : cycle_) {
-      if (vertex >= ranks_ && vertex < anyone_) obstacles.push_back(obstacle_of(vertex));
+      if (vertex >= ranks_ && vertex < anyone_) points.push_back(point_of(vertex));
     }
-    return obstacles;
+    return points;
   }
 
   /// Those of all cycles.
-  std::vector<const Obstacle*> obstacles() const {
+  std::vector<const WaitPoint*> points() const {
     const std::vector<bool> is_tangled = graph_.tangled();
-    std::vector<const Obstacle*> obstacles;
+    std::vector<const WaitPoint*> points;
     for (std::size_t vertex = ranks_; vertex < anyone_; ++vertex) {
-      if (is_tangled[vertex]) obstacles.push_back(obstacle_of(vertex));
+      if (is_tangled[vertex]) points.push_back(point_of(vertex));
     }
-    return obstacles;
+    return points;
   }
 
-  /// The obstacles at which one mistake would explain every cycle, if there are few to try.
+  /// The wait points at which one mistake would explain every cycle, if there are few to try.
   std::vector<Pivot> pivots() const {
     constexpr std::size_t tries_max = 32;
-    const std::vector<const Obstacle*> cycle = one();
+    const std::vector<const WaitPoint*> cycle = one();
     std::vector<Pivot> pivots;
     for (std::size_t step = 0; step < cycle_.size() && cycle_.size() <= tries_max; ++step) {
       const std::size_t vertex = cycle_[step];
       if (vertex == anyone_ || std::ranges::count(graph_.tangled(vertex), true) > 0) continue;
-      const Obstacle* const obstacle =
-          obstacle_of(vertex < ranks_ ? cycle_[(step + 1) % cycle_.size()] : vertex);
-      if (std::ranges::count(pivots, obstacle, &Pivot::obstacle) > 0) continue;
-      const auto place = std::ranges::find(cycle, obstacle);
+      const WaitPoint* const point =
+          point_of(vertex < ranks_ ? cycle_[(step + 1) % cycle_.size()] : vertex);
+      if (std::ranges::count(pivots, point, &Pivot::point) > 0) continue;
+      const auto place = std::ranges::find(cycle, point);
       RANKSIM_ASSERT(place != cycle.end());
-      pivots.push_back({obstacle, place == cycle.begin() ? cycle.back() : *(place - 1)});
+      pivots.push_back({point, place == cycle.begin() ? cycle.back() : *(place - 1)});
     }
     return pivots;
   }
@@ -89,13 +88,9 @@ class Cycles {
  private:
   static std::size_t vertex_of(int rank) { return static_cast<std::size_t>(rank); }
 
-  const std::vector<std::size_t>& waits_of(int rank) const {
-    return wait_graph_.waits[vertex_of(rank)];
-  }
-
   /// For a rank, the first that it is blocked at.
-  const Obstacle* obstacle_of(std::size_t vertex) const {
-    return &wait_graph_.obstacles[vertex < ranks_ ? wait_graph_.waits[vertex][0] : vertex - ranks_];
+  const WaitPoint* point_of(std::size_t vertex) const {
+    return &wait_graph_.points[vertex < ranks_ ? wait_graph_.waits[vertex][0] : vertex - ranks_];
   }
 
   const WaitGraph& wait_graph_;
@@ -105,66 +100,60 @@ class Cycles {
   std::vector<std::size_t> cycle_;
 };
 
-std::vector<int> awaited_by(const Obstacle& obstacle) {
-  std::vector<int> ranks = obstacle.absent;
-  ranks.insert(ranks.end(), obstacle.queued.begin(), obstacle.queued.end());
-  return sorted_set(std::move(ranks));
-}
-
-std::string describe_cycle(const std::vector<const Obstacle*>& cycle) {
+std::string describe_cycle(const std::vector<const WaitPoint*>& cycle) {
   RANKSIM_ASSERT(!cycle.empty());
   constexpr std::size_t shown_max = 4;
   std::string path;
   std::string waits;
-  for (const Obstacle* const obstacle : std::span(cycle).first(std::min(cycle.size(), shown_max))) {
-    path += format_ranks(obstacle->waiters) + " -> ";
-    waits += "\n" + obstacle->describe(obstacle->waiters);
-    if (obstacle->kind == Obstacle::Kind::collective)
-      waits += " for " + format_ranks(awaited_by(*obstacle));
+  for (const WaitPoint* const point : std::span(cycle).first(std::min(cycle.size(), shown_max))) {
+    path += format_ranks(point->waiters) + " -> ";
+    waits += "\n" + point->describe();
+    if (point->kind == WaitPoint::Kind::collective)
+      waits += " for " + format_ranks(point->awaited());
   }
   if (cycle.size() > shown_max) path += fmt::format("{} more -> ", cycle.size() - shown_max);
   if (cycle.size() == 1 && cycle[0]->is_open_ended())
-    return cycle[0]->describe(cycle[0]->waiters) + ", and every rank that could answer is waiting";
+    return cycle[0]->describe() + ", and every rank that could answer is waiting";
   return fmt::format("a cycle of waits: {}{}{}", path, format_ranks(cycle[0]->waiters), waits);
 }
 
 std::vector<int> blame(const Cycles& cycles, const Inquiry& inquiry) {
   const WaitGraph& wait_graph = inquiry.wait_graph;
-  const std::vector<const Obstacle*> obstacles = cycles.obstacles();
+  const std::vector<const WaitPoint*> points = cycles.points();
   // Only a rank that is itself waited for has a say. The others just came to the same call.
-  const bool is_anyone_awaited = std::ranges::any_of(obstacles, &Obstacle::is_open_ended);
+  const bool is_anyone_awaited = std::ranges::any_of(points, &WaitPoint::is_open_ended);
   std::vector<bool> is_awaited(wait_graph.states.size(), is_anyone_awaited);
-  for (const Obstacle* const obstacle : obstacles) {
-    for (const int rank : awaited_by(*obstacle)) is_awaited[static_cast<std::size_t>(rank)] = true;
+  for (const WaitPoint* const point : points) {
+    for (const int rank : point->awaited()) is_awaited[static_cast<std::size_t>(rank)] = true;
   }
-  const auto side_of = [&](const Obstacle* obstacle) {
-    std::vector<int> side = obstacle->waiters;
+  const auto side_of = [&](const WaitPoint* point) {
+    std::vector<int> side = point->waiters;
     std::erase_if(side, [&](int rank) { return !is_awaited[static_cast<std::size_t>(rank)]; });
     return side;
   };
   std::vector<Pivot> pivots = cycles.pivots();
-  for (Pivot& pivot : pivots) pivot.side = side_of(pivot.obstacle);
+  for (Pivot& pivot : pivots) pivot.side = side_of(pivot.point);
   std::erase_if(pivots, [](const Pivot& pivot) { return pivot.side.empty(); });
   const bool trusts_lines = !is_dropped(line_order_check, inquiry.job.options());
   if (!pivots.empty()) return likeliest_culprits(std::move(pivots), trusts_lines);
 
-  std::vector<std::vector<int>> sides;
-  std::ranges::transform(obstacles, std::back_inserter(sides), side_of);
-  return sides.size() == 1 ? sides.front() : outvoted(sides);
+  Sides sides;
+  for (const WaitPoint* const point : points) sides.push_back({side_of(point)});
+  return sides.size() == 1 ? sides.front().ranks : outvoted(sides);
 }
 
 Explanation deadlock(const Inquiry& inquiry, bool only_calls) {
   const Cycles cycles(inquiry, only_calls);
-  const std::vector<const Obstacle*> cycle = cycles.one();
+  const std::vector<const WaitPoint*> cycle = cycles.one();
   if (cycle.empty()) return std::nullopt;
   Finding finding{
       .kind = "deadlock", .message = describe_cycle(cycle), .culprits = blame(cycles, inquiry)};
-  if (std::ranges::count(cycle, Obstacle::Kind::transfer, &Obstacle::kind) == std::ssize(cycle))
+  if (std::ranges::count(cycle, WaitPoint::Kind::transfer, &WaitPoint::kind) == std::ssize(cycle))
     finding.help = inquiry.job.words(
         {"check the peers; then batch each rank's sends and receives, or let one side receive "
          "first",
          "check the peers; then use batch_isend_irecv, or let one side receive first"});
-  if (std::ranges::any_of(cycle, &Obstacle::is_open_ended))
+  if (std::ranges::any_of(cycle, &WaitPoint::is_open_ended))
     finding.help = "check that some rank sets the key, or connects, before it waits itself";
   return finding;
 }

@@ -177,8 +177,8 @@ std::vector<Scene> ErrorOrigins::trace(Origin origin, const JobState& job) const
                 Scene{origin, WaitGraph::of(history_.rewind(job, origin.order), origin.time)})
             .wait_graph;
     std::vector<int> suspects{origin.peer, origin.source == Source::abort ? origin.rank : no_rank};
-    for (const WaitGraph::Obstacle* const obstacle : obstacles_behind(origin, wait_graph)) {
-      const auto& ranks = obstacle->is_call() ? obstacle->parties : obstacle->absent;
+    for (const WaitPoint* const point : points_behind(origin, wait_graph)) {
+      const auto& ranks = point->is_call() ? point->parties : point->absent;
       suspects.insert(suspects.end(), ranks.begin(), ranks.end());
     }
     const std::uint64_t order = origin.order;

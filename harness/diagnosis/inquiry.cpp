@@ -4,13 +4,10 @@
 
 #include <algorithm>
 
-#include "core/support/text.hpp"
-
 namespace ranksim::harness {
 namespace {
 
 using namespace detail;
-using Obstacle = WaitGraph::Obstacle;
 using Source = Origin::Source;
 using Rule = Explanation (*)(const Inquiry&);
 
@@ -31,13 +28,13 @@ Explanation explain_vain_wait(Inquiry& inquiry) {
                               inquiry);
   };
   if (Explanation finding = certain()) return finding;
-  if (std::ranges::any_of(inquiry.obstacles, &Obstacle::is_open_ended)) {
+  if (inquiry.open_ended() != nullptr) {
     // Any rank might have set the key, so whatever holds any rank up may be the cause.
     const Origin everywhere{Source::nothing_moves, no_rank, 0, {}};
-    std::vector<const Obstacle*> all = obstacles_behind(everywhere, inquiry.wait_graph);
-    std::erase_if(all, [&](const Obstacle* each) { return each == inquiry.obstacles.front(); });
-    all.insert(all.begin(), inquiry.obstacles.front());
-    inquiry.obstacles = std::move(all);
+    std::vector<const WaitPoint*> all = points_behind(everywhere, inquiry.wait_graph);
+    std::erase(all, inquiry.points.front());
+    all.insert(all.begin(), inquiry.points.front());
+    inquiry.points = std::move(all);
     if (Explanation finding = explain_by_anyone_lost(inquiry)) return finding;
     if (Explanation finding = certain()) return finding;
   }
@@ -75,12 +72,12 @@ Finding unexplained(const Inquiry& inquiry) {
             .help = inquiry.job.words(
                 {"catch the CommError on every member, and regroup", resume_advice})};
   }
-  const auto& obstacles = inquiry.obstacles;
-  const auto complete = std::ranges::find_if(obstacles, &Obstacle::is_complete);
-  if (origin.is_vain_wait() && complete != obstacles.end()) {
+  const auto& points = inquiry.points;
+  const auto complete = std::ranges::find_if(points, &WaitPoint::is_complete);
+  if (origin.is_vain_wait() && complete != points.end()) {
     return {.kind = "network",
             .message = fmt::format("{}; all have come, but the data did not cross in time",
-                                   (*complete)->describe((*complete)->waiters)),
+                                   (*complete)->describe()),
             .help = "raise the timeout, which counts from when a call is issued"};
   }
   const bool is_of_network = origin.kind == ErrorKind::network || origin.kind == ErrorKind::timeout;
@@ -89,23 +86,25 @@ Finding unexplained(const Inquiry& inquiry) {
 
 }  // namespace
 
-std::vector<const Obstacle*> obstacles_behind(const Origin& origin, const WaitGraph& wait_graph) {
+const WaitPoint* Inquiry::open_ended() const {
+  const auto found = std::ranges::find_if(points, &WaitPoint::is_open_ended);
+  return found == points.end() ? nullptr : *found;
+}
+
+std::vector<const WaitPoint*> points_behind(const Origin& origin, const WaitGraph& wait_graph) {
   std::vector<std::size_t> roots;
   if (origin.source == Source::nothing_moves) {
     for (const int rank : wait_graph.all_in(WaitGraph::State::blocked)) {
-      const std::vector<std::size_t>& waits = wait_graph.waits[static_cast<std::size_t>(rank)];
+      const std::vector<std::size_t>& waits = wait_graph.waits_of(rank);
       roots.insert(roots.end(), waits.begin(), waits.end());
     }
   } else if (origin.source == Source::call || origin.source == Source::abort) {
     const auto front = wait_graph.fronts.find({origin.rank, origin.group});
     if (front != wait_graph.fronts.end()) roots = front->second;
   } else if (origin.source == Source::store || origin.source == Source::socket) {
-    roots = wait_graph.waits[static_cast<std::size_t>(origin.rank)];
+    roots = wait_graph.waits_of(origin.rank);
   }
-  std::vector<const Obstacle*> obstacles;
-  for (const std::size_t index : wait_graph.reach(roots))
-    obstacles.push_back(&wait_graph.obstacles[index]);
-  return obstacles;
+  return wait_graph.reach(roots);
 }
 
 bool is_at_a_limit(const RunStopped& stopped, const JobState& job) {
@@ -125,9 +124,8 @@ std::optional<Finding> diagnose_polling(const WaitGraph& wait_graph, const JobSt
   const Origin origin{Source::nothing_moves, no_rank, 0, wait_graph.time};
   Inquiry inquiry{origin, wait_graph, job, {}};
   // A younger call may just be under way.
-  for (const Obstacle& obstacle : wait_graph.obstacles) {
-    if (obstacle.is_call() && obstacle.since <= wait_graph.time / 2)
-      inquiry.obstacles.push_back(&obstacle);
+  for (const WaitPoint& point : wait_graph.points) {
+    if (point.is_call() && point.since <= wait_graph.time / 2) inquiry.points.push_back(&point);
   }
   if (Explanation finding = explain_abort(inquiry)) return finding;
   for (int rank = 0; rank < job.size() && !wait_graph.lost_to.empty(); ++rank) {
@@ -140,7 +138,7 @@ std::optional<Finding> diagnose_polling(const WaitGraph& wait_graph, const JobSt
 }
 
 Finding diagnose(const Origin& origin, const WaitGraph& wait_graph, const JobState& job) {
-  Inquiry inquiry{origin, wait_graph, job, obstacles_behind(origin, wait_graph)};
+  Inquiry inquiry{origin, wait_graph, job, points_behind(origin, wait_graph)};
   // A rank that has ended would come first, and that is no failure if it has skipped the test.
   Explanation finding = job.has_any_skipped() ? explain_by_cycle_of_calls(inquiry) : std::nullopt;
   if (finding) return *std::move(finding);

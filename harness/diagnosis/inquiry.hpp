@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "harness/state/rank_sets.hpp"
+#include "harness/state/sides.hpp"
 #include "harness/state/sites.hpp"
 #include "harness/state/wait_graph.hpp"
 
@@ -34,7 +35,8 @@ struct Origin {
 
 /// What the rules have to go on.
 struct Inquiry {
-  using Obstacle = WaitGraph::Obstacle;
+  /// The nearest of `points` at which nobody knows who was to answer. Null if there is none.
+  const WaitPoint* open_ended() const;
 
   const Origin& origin;
   /// At the origin.
@@ -42,12 +44,11 @@ struct Inquiry {
   /// At the end of the run, when every rank has had its chance.
   const JobState& job;
   /// What the origin was waiting for, directly or not; nearest first.
-  std::vector<const Obstacle*> obstacles;
+  std::vector<const WaitPoint*> points;
 };
 
-/// The obstacles of `Inquiry`.
-std::vector<const WaitGraph::Obstacle*> obstacles_behind(const Origin& origin,
-                                                         const WaitGraph& wait_graph);
+/// The wait points of `Inquiry`.
+std::vector<const WaitPoint*> points_behind(const Origin& origin, const WaitGraph& wait_graph);
 
 /// Tries the rules in turn. It leaves the sites of ranks that have not ended to the caller.
 Finding diagnose(const Origin& origin, const WaitGraph& wait_graph, const JobState& job);

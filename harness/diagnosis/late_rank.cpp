@@ -10,7 +10,6 @@ namespace ranksim::harness {
 namespace {
 
 using namespace detail;
-using Obstacle = WaitGraph::Obstacle;
 using State = WaitGraph::State;
 
 /// The faults that have held a culprit up in that time.
@@ -22,25 +21,25 @@ void add_delays(Finding& finding, Duration from, Duration to, const JobState& jo
   }
 }
 
-Finding late_rank(const Obstacle& obstacle, std::vector<int> busy, const Inquiry& inquiry) {
+Finding late_rank(const WaitPoint& point, std::vector<int> busy, const Inquiry& inquiry) {
   RANKSIM_ASSERT(!busy.empty() && std::ranges::is_sorted(busy));
-  Finding finding{.kind = "late_rank",
-                  .message = fmt::format("{} until the timeout, while {} {} still busy",
-                                         obstacle.describe(obstacle.waiters), format_ranks(busy),
-                                         busy.size() == 1 ? "is" : "are"),
-                  .culprits = std::move(busy)};
-  add_delays(finding, obstacle.since, inquiry.origin.time, inquiry.job);
+  Finding finding{
+      .kind = "late_rank",
+      .message = fmt::format("{} until the timeout, while {} {} still busy", point.describe(),
+                             format_ranks(busy), busy.size() == 1 ? "is" : "are"),
+      .culprits = std::move(busy)};
+  add_delays(finding, point.since, inquiry.origin.time, inquiry.job);
   return finding;
 }
 
 }  // namespace
 
 Explanation explain_by_late_party(const Inquiry& inquiry) {
-  const Obstacle* nearest = nullptr;
+  const WaitPoint* nearest = nullptr;
   std::vector<int> late;
-  for (const Obstacle* const obstacle : inquiry.obstacles) {
-    const std::vector<int> busy = inquiry.wait_graph.select(obstacle->absent, State::busy);
-    if (nearest == nullptr && !busy.empty()) nearest = obstacle;
+  for (const WaitPoint* const point : inquiry.points) {
+    const std::vector<int> busy = inquiry.wait_graph.select(point->absent, State::busy);
+    if (nearest == nullptr && !busy.empty()) nearest = point;
     late.insert(late.end(), busy.begin(), busy.end());
   }
   if (nearest == nullptr) return std::nullopt;
@@ -58,20 +57,17 @@ Finding late_to_regroup(int rank, const JobState& job) {
 
 std::vector<int> may_be_late(const Inquiry& inquiry) {
   std::vector<int> busy = inquiry.wait_graph.all_in(State::busy);
-  const auto wait = std::ranges::find_if(inquiry.obstacles, &Obstacle::is_open_ended);
-  if (wait == inquiry.obstacles.end() || (*wait)->keys.empty()) return busy;
-  std::erase_if(busy, [&](int rank) {
-    const RankRecord& record = inquiry.job.rank(rank);
-    return record.has_ended && !record.uncaught;
-  });
+  const WaitPoint* const wait = inquiry.open_ended();
+  if (wait == nullptr || wait->keys.empty()) return busy;
+  std::erase_if(busy, [&](int rank) { return inquiry.job.rank(rank).has_returned(); });
   return busy;
 }
 
 Explanation explain_by_anyone_late(const Inquiry& inquiry) {
-  const auto wait = std::ranges::find_if(inquiry.obstacles, &Obstacle::is_open_ended);
+  const WaitPoint* const wait = inquiry.open_ended();
   std::vector<int> busy = may_be_late(inquiry);
-  if (wait == inquiry.obstacles.end() || busy.empty()) return std::nullopt;
-  return late_rank(**wait, std::move(busy), inquiry);
+  if (wait == nullptr || busy.empty()) return std::nullopt;
+  return late_rank(*wait, std::move(busy), inquiry);
 }
 
 }  // namespace ranksim::harness

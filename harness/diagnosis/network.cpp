@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <ranges>
 
 #include "core/support/deadline.hpp"
 #include "core/support/text.hpp"
@@ -11,7 +10,6 @@ namespace ranksim::harness {
 namespace {
 
 using namespace detail;
-using Obstacle = WaitGraph::Obstacle;
 
 Finding overflowed(const PortRecord& port, const PortTrouble& trouble) {
   Finding finding{
@@ -77,13 +75,13 @@ bool cuts_ranks_off(const FiredFault& fired) {
   return fired.type().target == FaultType::Target::network && !fired.type().is_between_two();
 }
 
-Weight weight_of(const FiredFault& fired, const Obstacle& obstacle, const Origin& origin) {
-  if (!fired.overlaps(obstacle.since, origin.time)) return Weight::none;
-  const std::size_t parties_hit = fired.hits_among(obstacle.parties);
+Weight weight_of(const FiredFault& fired, const WaitPoint& point, const Origin& origin) {
+  if (!fired.overlaps(point.since, origin.time)) return Weight::none;
+  const std::size_t parties_hit = fired.hits_among(point.parties);
   if (cuts_ranks_off(fired)) {
     // A key may have been set by a rank whose word no longer gets out.
     const bool silences =
-        obstacle.is_open_ended() && origin.is_vain_wait() && fired.end >= origin.time;
+        point.is_open_ended() && origin.is_vain_wait() && fired.end >= origin.time;
     return parties_hit > 0 || silences ? Weight::cut : Weight::none;
   }
   if (parties_hit < 2) return Weight::none;
@@ -93,23 +91,21 @@ Weight weight_of(const FiredFault& fired, const Obstacle& obstacle, const Origin
 }
 
 Finding blame(const FiredFault& fired, const JobState& job, std::string_view effect) {
+  const bool is_reset = fired.kind() == Fault::Kind::reset;
   const std::string ranks = format_ranks(fired.ranks);
   const std::string what =
       cuts_ranks_off(fired)
           ? fmt::format("{} {} cut off{}", ranks, fired.ranks.size() == 1 ? "was" : "were",
                         fired.fault.terms().one_way ? " one way" : "")
-          : fmt::format("the {} between ranks {} and {} {}",
-                        fired.kind() == Fault::Kind::reset ? "connection" : "link", fired.ranks[0],
-                        fired.ranks[1],
-                        fired.kind() == Fault::Kind::reset ? "was reset" : "turned bad");
+          : fmt::format("the {} between ranks {} and {} {}", is_reset ? "connection" : "link",
+                        fired.ranks[0], fired.ranks[1], is_reset ? "was reset" : "turned bad");
   return {.kind = "network",
           .message = fmt::format("{} at {}{}", what, format_duration(fired.began), effect),
           .culprits = fired.ranks,
           .faults = {fired.fault},
-          .help = fired.kind() == Fault::Kind::reset
-                      ? job.words({"catch CommError and call regroup(), or allow restarts",
-                                   resume_advice})
-                      : ""};
+          .help = is_reset ? job.words({"catch CommError and call regroup(), or allow restarts",
+                                        resume_advice})
+                           : ""};
 }
 
 }  // namespace
@@ -132,10 +128,9 @@ Explanation explain_by_deaf_port(const Inquiry& inquiry) {
   if (!wait_graph.all_in(WaitGraph::State::busy).empty()) return std::nullopt;
   Explanation finding;
   for (const int rank : wait_graph.all_in(WaitGraph::State::blocked)) {
-    const Obstacle& wait =
-        wait_graph.obstacles[wait_graph.waits[static_cast<std::size_t>(rank)][0]];
+    const WaitPoint& wait = wait_graph.points[wait_graph.waits_of(rank)[0]];
     const std::optional<PortTrouble> trouble = ports.trouble_of(rank);
-    if (wait.kind != Obstacle::Kind::store || !trouble || trouble->time < wait.since ||
+    if (wait.kind != WaitPoint::Kind::store || !trouble || trouble->time < wait.since ||
         trouble->what != PortUsed::What::refused ||
         ports.find(trouble->host, trouble->port) != nullptr) {
       continue;
@@ -153,26 +148,25 @@ Explanation explain_by_network_fault(const Inquiry& inquiry) {
   const Origin& origin = inquiry.origin;
   const std::vector<FiredFault>& faults = inquiry.job.faults().all();
   // A connection that has been reset stays dead, however long it is until its next use.
-  for (const FiredFault& fired : std::views::reverse(faults)) {
-    if (fired.kind() == Fault::Kind::reset && !origin.is_vain_wait() && fired.hits(origin.rank) &&
-        fired.hits(origin.peer) && fired.overlaps(inquiry.job.made_at(origin.group), origin.time)) {
-      return blame(fired, inquiry.job, "");
-    }
-  }
+  const auto reset = std::find_if(faults.rbegin(), faults.rend(), [&](const FiredFault& fired) {
+    return fired.kind() == Fault::Kind::reset && fired.hits(origin.rank) &&
+           fired.hits(origin.peer) &&
+           fired.overlaps(inquiry.job.made_at(origin.group), origin.time);
+  });
+  if (reset != faults.rend() && !origin.is_vain_wait()) return blame(*reset, inquiry.job, "");
   Explanation finding;
   // Of the other errors, only a connect that gave up on a live store has waited.
   const bool has_waited =
       origin.is_vain_wait() || (origin.source == Origin::Source::store && origin.peer != no_rank &&
-                                !WaitGraph::is_ended(inquiry.wait_graph.state(origin.peer)));
+                                !inquiry.wait_graph.has_ended(origin.peer));
   std::pair best(has_waited ? Weight::none : Weight::reset, never);
-  for (const Obstacle* const obstacle : inquiry.obstacles) {
-    if (obstacle->is_call() && (!obstacle->is_complete() || !origin.is_vain_wait())) continue;
+  for (const WaitPoint* const point : inquiry.points) {
+    if (point->is_call() && (!point->is_complete() || !origin.is_vain_wait())) continue;
     for (const FiredFault& fired : faults) {
-      const std::pair merit(weight_of(fired, *obstacle, origin), std::min(fired.end, origin.time));
+      const std::pair merit(weight_of(fired, *point, origin), std::min(fired.end, origin.time));
       if (merit <= best || (!origin.is_vain_wait() && fired.end < origin.time)) continue;
       best = merit;
-      finding = blame(fired, inquiry.job,
-                      fmt::format(", while {}", obstacle->describe(obstacle->waiters)));
+      finding = blame(fired, inquiry.job, ", while " + point->describe());
     }
   }
   return finding;

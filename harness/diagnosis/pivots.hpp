@@ -6,9 +6,9 @@ namespace ranksim::harness {
 
 /// A place in a cycle of waits at which one mistake would explain all of it.
 struct Pivot {
-  const WaitGraph::Obstacle* obstacle;
+  const WaitPoint* point;
   /// The one before it in the cycle, which waits for its side.
-  const WaitGraph::Obstacle* rival;
+  const WaitPoint* rival;
   /// The waiters that would have made that mistake.
   std::vector<int> side{};
 };

@@ -1,6 +1,5 @@
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <set>
 
 #include "core/support/assert.hpp"
@@ -11,31 +10,30 @@ namespace ranksim::harness {
 namespace {
 
 using namespace detail;
-using Obstacle = WaitGraph::Obstacle;
 using State = WaitGraph::State;
 
-std::string effect_on(const Obstacle& obstacle) {
-  if (obstacle.is_call()) return fmt::format(", so {} cannot finish", obstacle.subject);
-  return fmt::format(", while {}", obstacle.describe(obstacle.waiters));
+std::string effect_on(const WaitPoint& point) {
+  if (point.is_call()) return fmt::format(", so {} cannot finish", point.subject);
+  return ", while " + point.describe();
 }
 
 /// A rank that has thawed may wake only to find that its call has timed out.
 Explanation explain_by_healed_loss(const Inquiry& inquiry) {
-  for (const Obstacle* const obstacle : inquiry.obstacles) {
-    if (obstacle->is_call() && !obstacle->is_complete()) continue;
+  for (const WaitPoint* const point : inquiry.points) {
+    if (point->is_call() && !point->is_complete()) continue;
     if (!inquiry.origin.is_vain_wait()) continue;
     // A wait for a key has many other ways to time out, so it must do so just after the rank wakes.
     const Duration since =
-        obstacle->is_call() ? obstacle->since : inquiry.origin.time - std::chrono::seconds(1);
+        point->is_call() ? point->since : inquiry.origin.time - std::chrono::seconds(1);
     for (const FiredFault& fired : inquiry.job.faults().all()) {
       if (!fired.type().holds_ranks() || fired.end > inquiry.origin.time || fired.end < since)
         continue;
-      if (fired.hits_among(obstacle->parties) == 0) continue;
+      if (fired.hits_among(point->parties) == 0) continue;
       return Finding{
           .kind = "rank_lost",
           .message = fmt::format("{} stood still for {}, too long for those that wait {}",
                                  format_ranks(fired.ranks),
-                                 format_duration(fired.end - fired.began), obstacle->name()),
+                                 format_duration(fired.end - fired.began), point->name()),
           .culprits = fired.ranks,
           .faults = {fired.fault}};
     }
@@ -79,9 +77,9 @@ Explanation explain_by_lost_party(const Inquiry& inquiry) {
   const WaitGraph& wait_graph = inquiry.wait_graph;
   std::vector<int> lost;
   std::string effect;
-  for (const Obstacle* const obstacle : inquiry.obstacles) {
-    const std::vector<int> parties = wait_graph.select(obstacle->parties, State::lost);
-    if (!parties.empty() && lost.empty()) effect = effect_on(*obstacle);
+  for (const WaitPoint* const point : inquiry.points) {
+    const std::vector<int> parties = wait_graph.select(point->parties, State::lost);
+    if (!parties.empty() && lost.empty()) effect = effect_on(*point);
     lost.insert(lost.end(), parties.begin(), parties.end());
   }
   // A port that refuses, or rank 0's store, may have gone with a rank.
@@ -111,7 +109,7 @@ std::vector<int> lost_in_world_of(int rank, const WaitGraph& wait_graph, const J
 
 Explanation explain_by_anyone_lost(const Inquiry& inquiry) {
   const WaitGraph& wait_graph = inquiry.wait_graph;
-  const Obstacle& wait = **std::ranges::find_if(inquiry.obstacles, &Obstacle::is_open_ended);
+  const WaitPoint& wait = *inquiry.open_ended();
   const std::vector<int> lost = lost_in_world_of(wait.waiters.front(), wait_graph, inquiry.job);
   if (lost.empty()) return std::nullopt;
   return rank_lost(lost, effect_on(wait), wait_graph, inquiry.job);

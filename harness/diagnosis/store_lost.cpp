@@ -9,16 +9,13 @@ namespace ranksim::harness {
 namespace {
 
 using namespace detail;
-using Obstacle = WaitGraph::Obstacle;
 
 /// A call needs the launcher's store for the address of a peer that it has not talked to before.
-bool may_need_the_store(const Obstacle& obstacle, const FiredFault& outage,
-                        const Inquiry& inquiry) {
+bool may_need_the_store(const WaitPoint& point, const FiredFault& outage, const Inquiry& inquiry) {
   // What was on its way to the store when it went down is lost for good.
-  if (obstacle.kind == Obstacle::Kind::store)
-    return outage.met_writes || outage.end >= obstacle.since;
-  return obstacle.is_complete() && inquiry.job.options().store == StoreHost::external &&
-         outage.end >= obstacle.since;
+  if (point.kind == WaitPoint::Kind::store) return outage.met_writes || outage.end >= point.since;
+  return point.is_complete() && inquiry.job.options().store == StoreHost::external &&
+         outage.end >= point.since;
 }
 
 }  // namespace
@@ -30,11 +27,10 @@ Explanation explain_by_lost_store(const Inquiry& inquiry) {
                                : origin.kind == ErrorKind::store;
   for (const FiredFault& fired : inquiry.job.faults().all()) {
     if (fired.kind() != Fault::Kind::store_down || fired.began > origin.time) continue;
-    const auto needs_it = [&](const Obstacle* each) {
+    const auto needs_it = [&](const WaitPoint* each) {
       return origin.is_vain_wait() && may_need_the_store(*each, fired, inquiry);
     };
-    const auto needy = std::ranges::find_if(inquiry.obstacles, needs_it);
-    if (!has_lost_it && needy == inquiry.obstacles.end()) continue;
+    if (!has_lost_it && std::ranges::none_of(inquiry.points, needs_it)) continue;
     Finding finding{.kind = "store_lost",
                     .message = fmt::format("the store went down at {}, and was still needed",
                                            format_duration(fired.began)),
@@ -52,8 +48,7 @@ Explanation explain_by_lost_store(const Inquiry& inquiry) {
 
   const bool is_rank0s = inquiry.job.options().store == StoreHost::rank0;
   const int host = origin.peer == no_rank && is_rank0s ? 0 : origin.peer;
-  if (host == no_rank || !WaitGraph::is_ended(inquiry.wait_graph.state(host)))
-    return Finding{.kind = "store_lost"};
+  if (host == no_rank || !inquiry.wait_graph.has_ended(host)) return Finding{.kind = "store_lost"};
   return Finding{
       .kind = "store_lost",
       .message =

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "core/model/call.hpp"
+#include "core/numerics/magnitude.hpp"
 #include "core/support/text.hpp"
 
 namespace ranksim::harness {
@@ -25,9 +26,7 @@ std::shared_ptr<const Caption> Captions::make(std::string_view name, std::string
 std::string describe_data(const Call& call) {
   const std::span<const Tensor> tensors = call.read.empty() ? call.written : call.read;
   if (tensors.empty()) return {};
-  std::int64_t count = 0;
-  for (const Buffer& buffer : call.inputs.empty() ? call.outputs : call.inputs)
-    count += buffer.count;
+  const std::int64_t count = total_count(call.inputs.empty() ? call.outputs : call.inputs);
   std::string text = fmt::format("{} of {}", count_of(count, "element"), name_of(call.dtype));
   if (type_of(call.kind).reduces) text += fmt::format(", {}", name_of(call.op));
   if (!tensors.front().label().empty()) text += ", " + quote(tensors.front().label());

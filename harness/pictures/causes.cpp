@@ -1,7 +1,10 @@
-#include "harness/pictures/causes.hpp"
 
 #include <algorithm>
 #include <map>
+
+#include "harness/pictures/event_index.hpp"
+#include "harness/pictures/timeline.hpp"
+#include "harness/state/rank_sets.hpp"
 
 namespace ranksim::harness {
 namespace {
@@ -10,7 +13,7 @@ bool is_own_act(const Cause& cause, const std::vector<Span>& spans) {
   const auto fails_there = [&](const Span& span) {
     return span.last_event == cause.finding->event && span.ending == Span::Ending::failed;
   };
-  return std::ranges::binary_search(cause.finding->culprits, cause.place.rank) &&
+  return is_among(cause.place.rank, cause.finding->culprits) &&
          std::ranges::none_of(spans, fails_there);
 }
 
@@ -22,8 +25,7 @@ Duration onset_of(const Cause& cause, const std::vector<Span>& spans) {
         span.end > noticed || (span.end == noticed && span.ending != Span::Ending::finished);
     const bool was_lost_until_then = span.kind == Span::Kind::lost && span.end == noticed;
     if (span.begin > noticed || span.is_instant() || span.kind == Span::Kind::scope ||
-        (!is_open && !was_lost_until_then) ||
-        !std::ranges::binary_search(cause.finding->culprits, span.rank))
+        (!is_open && !was_lost_until_then) || !is_among(span.rank, cause.finding->culprits))
       continue;
     const Span*& known = latest[span.rank];
     if (known == nullptr || span.begin > known->begin) known = &span;

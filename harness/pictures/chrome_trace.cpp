@@ -2,11 +2,12 @@
 
 #include <algorithm>
 #include <map>
+#include <nlohmann/json.hpp>
 
 #include "core/support/text.hpp"
 #include "harness/pictures/captions.hpp"
-#include "harness/pictures/lenient_dump.hpp"
 #include "harness/pictures/pictures.hpp"
+#include "harness/report/json_fwd.hpp"
 #include "harness/report/text.hpp"
 
 namespace ranksim::harness {

@@ -1,6 +1,7 @@
-#include "harness/pictures/flows.hpp"
 
 #include <map>
+
+#include "harness/pictures/timeline.hpp"
 
 namespace ranksim::harness {
 

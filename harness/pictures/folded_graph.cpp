@@ -73,7 +73,7 @@ std::vector<FoldedGraph::Node> fold_nodes(const Finding& finding, Blur blur, int
   std::vector<FoldedGraph::Node> nodes;
   std::map<Part, std::size_t> index;
   for (auto& [rank, part] : parts) {
-    part.is_culprit = std::ranges::binary_search(finding.culprits, rank);
+    part.is_culprit = is_among(rank, finding.culprits);
     const auto [entry, is_new] = index.try_emplace(part, nodes.size());
     if (is_new)
       nodes.push_back({{}, part.is_culprit, {part.waits_in.begin(), part.waits_in.end()}});
@@ -106,8 +106,7 @@ void finish_lines(FoldedGraph::Node& node, const Finding& finding) {
   if (lines.empty()) {
     std::set<std::string> notes;
     for (const FindingSite& site : finding.sites) {
-      if (!site.note.empty() && std::ranges::binary_search(node.ranks, site.rank))
-        notes.insert(site.note);
+      if (!site.note.empty() && is_among(site.rank, node.ranks)) notes.insert(site.note);
     }
     lines.assign(notes.begin(), notes.end());
   }

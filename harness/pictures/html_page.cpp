@@ -2,14 +2,15 @@
 
 #include <algorithm>
 #include <map>
+#include <nlohmann/json.hpp>
 #include <unordered_map>
 
 #include "core/support/assert.hpp"
 #include "core/support/text.hpp"
 #include "harness/pictures/folded_graph.hpp"
-#include "harness/pictures/lenient_dump.hpp"
 #include "harness/pictures/pictures.hpp"
-#include "harness/report/site_lines.hpp"
+#include "harness/report/json_fwd.hpp"
+#include "harness/report/parties.hpp"
 #include "harness/report/text.hpp"
 
 namespace ranksim::harness {
@@ -120,43 +121,26 @@ class DataWriter {
     return site == cause.finding->sites.end() ? -1 : place_index(site->file, site->line);
   }
 
-  /// The culprits, the victims and the others, each with the lines that they were at.
   Json write_parties(const Finding& finding) {
-    std::vector<FindingSite> culprits;
-    std::vector<FindingSite> victims;
-    std::vector<FindingSite> others;
-    for (const FindingSite& site : finding.sites) {
-      if (site.file.empty() && site.note.empty()) continue;
-      (std::ranges::binary_search(finding.culprits, site.rank)  ? culprits
-       : std::ranges::binary_search(finding.victims, site.rank) ? victims
-                                                                : others)
-          .push_back(site);
-    }
+    constexpr std::size_t others_lines_max = 4;
     Json parties = Json::array();
-    const auto add = [&](const std::string& role, const std::vector<int>& ranks,
-                         const std::vector<FindingSite>& sites) {
-      if (ranks.empty() && sites.empty()) return;
-      parties.push_back({{"role", role + (ranks.size() > 1 ? "s" : "")},
-                         {"ranks", ranks.empty() ? "" : format_ranks(ranks)},
-                         {"sites", write_sites(sites)}});
-    };
-    add("culprit", finding.culprits, culprits);
-    add("victim", finding.victims, victims);
-    add(parties.empty() ? "at" : "others", {}, others);
+    for (const Party& party : parties_of(finding, others_lines_max)) {
+      parties.push_back({{"role", party.role},
+                         {"ranks", party.ranks.empty() ? "" : format_ranks(party.ranks)},
+                         {"sites", write_sites(party)}});
+    }
     return parties;
   }
 
-  Json write_sites(const std::vector<FindingSite>& sites) {
-    constexpr std::size_t lines_max = 4;
-    const SiteLines folded = fold_sites(sites, lines_max);
+  Json write_sites(const Party& party) {
     Json lines = Json::array();
-    for (const auto& [site, ranks, note] : folded.lines) {
-      lines.push_back({{"ranks", site->rank < 0 ? "" : format_ranks(ranks)},
-                       {"note", printable(note)},
-                       {"place", place_index(site->file, site->line)}});
+    for (const auto& [site, ranks] : party.lines) {
+      lines.push_back({{"ranks", site.rank < 0 ? "" : format_ranks(ranks)},
+                       {"note", printable(site.note)},
+                       {"place", place_index(site.file, site.line)}});
     }
-    if (!folded.remainder.empty())
-      lines.push_back({{"ranks", ""}, {"note", folded.remainder}, {"place", -1}});
+    if (!party.remainder.empty())
+      lines.push_back({{"ranks", ""}, {"note", party.remainder}, {"place", -1}});
     return lines;
   }
 
@@ -188,17 +172,9 @@ std::string write_html_page(const Timeline& timeline, const Report& report, cons
   const std::string_view blank = blank_page();
   const std::size_t start = blank.find(opening);
   RANKSIM_ASSERT(start != std::string_view::npos);
-  std::string page(blank.substr(0, start + opening.size()));
+  const std::string data = DataWriter(timeline, sources).write(report, heading);
   // Without a '<', nothing in the data can end its element or begin a comment.
-  for (const char letter : DataWriter(timeline, sources).write(report, heading)) {
-    if (letter == '<') {
-      page += "\\u003c";
-    } else {
-      page += letter;
-    }
-  }
-  page += blank.substr(start + opening.size());
-  return page;
+  return std::string(blank).insert(start + opening.size(), replace_each(data, '<', "\\u003c"));
 }
 
 }  // namespace ranksim::harness

@@ -7,8 +7,6 @@
 #include <utility>
 
 #include "core/support/text.hpp"
-#include "harness/pictures/causes.hpp"
-#include "harness/pictures/flows.hpp"
 #include "harness/state/job_state.hpp"
 
 namespace ranksim::harness {

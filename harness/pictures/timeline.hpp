@@ -41,6 +41,15 @@ struct Flow {
   std::size_t to;
 };
 
+class EventIndex;
+
+/// Places the report's findings, and those that restarted the job, among the spans. Errors come
+/// first.
+std::vector<Cause> find_causes(const Report& report, const std::vector<Span>& spans,
+                               const EventIndex& events);
+/// At most one flow into a span for each of its meetings, and none into a call that did not finish.
+std::vector<Flow> find_flows(const std::vector<Span>& spans);
+
 /// All that the pictures show of a run. It points into the run's Report.
 struct Timeline {
   int ranks = 0;

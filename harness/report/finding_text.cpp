@@ -7,7 +7,7 @@
 
 #include "core/support/text.hpp"
 #include "harness/report/fold.hpp"
-#include "harness/report/site_lines.hpp"
+#include "harness/report/parties.hpp"
 
 namespace ranksim::harness {
 namespace {
@@ -16,12 +16,8 @@ using namespace detail;
 
 /// A user's text, with its later lines indented, so that none can pass for a line of the report.
 std::string indented(std::string_view text, std::string_view indent) {
-  std::string result;
-  for (const char letter : printable(text.substr(0, text.find_last_not_of('\n') + 1))) {
-    result += letter;
-    if (letter == '\n') result += indent;
-  }
-  return result;
+  const std::string lines = printable(text.substr(0, text.find_last_not_of('\n') + 1));
+  return replace_each(lines, '\n', fmt::format("\n{}", indent));
 }
 
 class FindingWriter {
@@ -31,27 +27,8 @@ class FindingWriter {
 
   std::string write() && {
     write_message();
-    std::vector<FindingSite> culprits;
-    std::vector<FindingSite> victims;
-    std::vector<FindingSite> others;
-    for (const FindingSite& site : finding_.sites) {
-      if (site.file.empty() && site.note.empty()) continue;
-      const auto is_among = [&](const auto& ranks) {
-        return std::ranges::binary_search(ranks, site.rank);
-      };
-      (is_among(finding_.culprits)  ? culprits
-       : is_among(finding_.victims) ? victims
-                                    : others)
-          .push_back(site);
-    }
-    write_ranks("culprit", finding_.culprits);
-    write_sites(culprits, 4);
-    write_ranks("victim", finding_.victims);
-    write_sites(victims, 4);
-    const bool stands_alone = finding_.culprits.empty() && finding_.victims.empty();
-    if (!others.empty())
-      text_ += fmt::format("  {}\n", paint_(Ink::strong, stands_alone ? "at:" : "others:"));
-    write_sites(others, stands_alone ? 4 : 2);
+    constexpr std::size_t others_lines_max = 2;
+    for (const Party& party : parties_of(finding_, others_lines_max)) write_party(party);
     write_faults();
     if (!finding_.help.empty()) write_field("help", finding_.help);
     return std::move(text_);
@@ -70,9 +47,11 @@ class FindingWriter {
     text_ += fmt::format("  {} {}\n", paint_(Ink::strong, fmt::format("{}:", name)), value);
   }
 
-  void write_ranks(std::string_view noun, const std::vector<int>& ranks) {
-    if (!ranks.empty())
-      write_field(fmt::format("{}{}", noun, ranks.size() == 1 ? "" : "s"), format_ranks(ranks));
+  void write_party(const Party& party) {
+    text_ += fmt::format("  {}{}\n", paint_(Ink::strong, party.role + ":"),
+                         party.ranks.empty() ? "" : " " + format_ranks(party.ranks));
+    for (const auto& [site, ranks] : party.lines) write_site(site, ranks);
+    if (!party.remainder.empty()) text_ += fmt::format("    {}\n", party.remainder);
   }
 
   void write_faults() {
@@ -83,17 +62,11 @@ class FindingWriter {
       text_ += fmt::format("    and {} more\n", faults.size() - shown_max);
   }
 
-  void write_sites(const std::vector<FindingSite>& sites, std::size_t lines_max) {
-    const SiteLines folded = fold_sites(sites, lines_max);
-    for (const auto& [site, ranks, note] : folded.lines) write_site(*site, ranks, note);
-    if (!folded.remainder.empty()) text_ += fmt::format("    {}\n", folded.remainder);
-  }
-
-  void write_site(const FindingSite& site, const std::vector<int>& ranks, const std::string& note) {
+  void write_site(const FindingSite& site, const std::vector<int>& ranks) {
     std::string line;
     for (const std::string& part :
          {site.file.empty() ? "" : fmt::format("{}:{}", site.file, site.line),
-          site.rank < 0 ? "" : format_ranks(ranks), note}) {
+          site.rank < 0 ? "" : format_ranks(ranks), site.note}) {
       if (!part.empty()) line += (line.empty() ? "" : ": ") + part;
     }
     text_ += fmt::format("    {}\n", indented(line, "        "));

@@ -11,6 +11,7 @@ namespace ranksim {
 namespace {
 
 using harness::Json;
+using harness::lenient_dump;
 
 /// JSON has no NaN or infinity, so those are strings.
 Json number_json(Scalar value, DType dtype) {
@@ -120,14 +121,13 @@ Json key_json(const Snapshot::Key& key) {
   return {{"server", key.server}, {"key", key.key}, {"value", key.value}};
 }
 
-/// A store key or a label may hold any bytes.
-std::string one_line(const Json& json) {
+}  // namespace
+
+std::string harness::lenient_dump(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
-}  // namespace
-
-std::string Report::to_json() const { return one_line(report_json(*this)); }
+std::string Report::to_json() const { return lenient_dump(report_json(*this)); }
 
 std::string Exploration::to_json() const {
   Json fired = Json::object();
@@ -145,7 +145,7 @@ std::string Exploration::to_json() const {
                     {"minimal", minimal},
                     {"recording", recording},
                     {"scenario", scenario}};
-  return one_line(json);
+  return lenient_dump(json);
 }
 
 std::string Replay::to_json() const {
@@ -162,7 +162,7 @@ std::string Replay::to_json() const {
                         {"ranks", list_json(snapshot->ranks, rank_json)},
                         {"keys", list_json(snapshot->keys, key_json)}};
   }
-  return one_line(json);
+  return lenient_dump(json);
 }
 
 }  // namespace ranksim

@@ -1,10 +1,14 @@
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
+#include <string>
 
 namespace ranksim::harness {
 
 /// Keys stay in the order in which they were written.
 using Json = nlohmann::ordered_json;
+
+/// On one line. A store key or a label may hold any bytes; those that are not UTF-8 become U+FFFD.
+std::string lenient_dump(const Json& json);
 
 }  // namespace ranksim::harness

@@ -5,6 +5,7 @@
 
 #include "core/support/reject.hpp"
 #include "core/support/text.hpp"
+#include "harness/state/rank_sets.hpp"
 
 namespace ranksim {
 
@@ -12,7 +13,7 @@ const FindingSite* harness::main_site_of(const Finding& finding) {
   const FindingSite* any = nullptr;
   for (const FindingSite& site : finding.sites) {
     if (site.file.empty()) continue;
-    if (std::ranges::binary_search(finding.culprits, site.rank)) return &site;
+    if (is_among(site.rank, finding.culprits)) return &site;
     if (any == nullptr) any = &site;
   }
   return any;

@@ -29,15 +29,12 @@ std::string shell_word(std::string_view text) {
   };
   if (!text.empty() && std::ranges::all_of(text, is_plain)) return std::string(text);
   // Only $'...' can spell a control character without holding one.
-  const bool needs_escapes =
-      text.find('\n') != std::string_view::npos || detail::printable(text) != text;
-  std::string word = needs_escapes ? "$'" : "'";
+  if (text.find('\n') == std::string_view::npos && detail::printable(text) == text)
+    return "'" + detail::replace_each(text, '\'', "'\\''") + "'";
+  std::string word = "$'";
   for (const char letter : text) {
-    if (needs_escapes && !is_plain(letter)) {
-      word += fmt::format("\\x{:02x}", static_cast<unsigned char>(letter));
-    } else {
-      word += letter == '\'' ? "'\\''" : std::string(1, letter);
-    }
+    word += is_plain(letter) ? std::string(1, letter)
+                             : fmt::format("\\x{:02x}", static_cast<unsigned char>(letter));
   }
   return word + "'";
 }

@@ -4,10 +4,11 @@
 
 #include "core/model/faults.hpp"
 #include "core/support/assert.hpp"
+#include "harness/state/rank_sets.hpp"
 
 namespace ranksim::harness {
 
-bool FiredFault::hits(int rank) const { return std::ranges::binary_search(ranks, rank); }
+bool FiredFault::hits(int rank) const { return is_among(rank, ranks); }
 
 std::size_t FiredFault::hits_among(const std::vector<int>& some) const {
   return static_cast<std::size_t>(

@@ -15,21 +15,11 @@ namespace ranksim::harness {
 
 using namespace detail;
 
-namespace {
-
-Progress& progress_of(const PendingCall& call, Membership& membership) {
-  return is_point_to_point(call.kind) ? membership.transfers[{call.kind, call.peer}]
-                                      : membership.collectives;
-}
-
-}  // namespace
-
 // What every call brings has a case of its own, so as not to go through the chains of the rest.
 void JobState::record(const Event& event) {
   RANKSIM_ASSERT(event.rank >= no_rank && event.rank < size());
   switch (event.detail.index()) {
     case index_of<CallIssued>: note_issued(event); return;
-    case index_of<CallStarted>: note_started(event); return;
     case index_of<CallFinished>: note_finished(event); return;
     case index_of<WaitBegan>: note_wait(event); return;
     case index_of<WaitEnded>:
@@ -37,6 +27,7 @@ void JobState::record(const Event& event) {
       record_of(event).keys_asked.clear();
       if (event.as<WaitEnded>()->failed) keys_.note_trouble();
       return;
+    case index_of<CallStarted>:
     case index_of<CallAwaited>:
     case index_of<DataTaken>:
     case index_of<DataDelivered>:
@@ -142,18 +133,11 @@ void JobState::note_issued(const Event& event) {
   RANKSIM_ASSERT(membership.pending.empty() || membership.pending.back().number <= call.number);
   call.is_live = !membership.has_failed;
   membership.pending.push_back(call);
-  if (call.is_live) ++progress_of(call, membership).issued;
+  if (call.is_live)
+    ++(is_point_to_point(call.kind) ? membership.transfers[{call.kind, call.peer}]
+                                    : membership.collectives_issued);
   rank.last_call = call;
   rank.calls_made = std::max(rank.calls_made, issued.call->ordinal);
-}
-
-void JobState::note_started(const Event& event) {
-  const CallStarted& started = *event.as<CallStarted>();
-  Membership& membership = record_of(event).groups.at(started.group);
-  for (const PendingCall& call : membership.pending) {
-    if (call.number != started.number) break;
-    ++progress_of(call, membership).started;
-  }
 }
 
 void JobState::note_finished(const Event& event) {
@@ -194,9 +178,9 @@ PendingCall JobState::summarise(const Call& call, GroupId group) const {
 bool JobState::is_done_with(GroupId group) const {
   const Group& record = groups_.at(group);
   if (record.has_failed || record.members_gone < record.members.size()) return false;
-  const auto issued_by = [&](int member) { return membership(member, group)->collectives.issued; };
+  const std::int64_t issued = collectives_issued(record.members[0], group);
   return std::ranges::all_of(record.members.expand(), [&](int member) {
-    return issued_by(member) == issued_by(record.members[0]);
+    return collectives_issued(member, group) == issued;
   });
 }
 
@@ -215,6 +199,11 @@ const Membership* JobState::membership(int rank, GroupId group) const {
   const auto& groups = this->rank(rank).groups;
   const auto found = groups.find(group);
   return found == groups.end() ? nullptr : &found->second;
+}
+
+std::int64_t JobState::collectives_issued(int rank, GroupId group) const {
+  const Membership* const known = membership(rank, group);
+  return known == nullptr ? 0 : known->collectives_issued;
 }
 
 const std::string& JobState::group_name(GroupId group) const {
@@ -258,8 +247,7 @@ std::string Naming::collective(std::string_view noun, std::int64_t sequence) con
 }
 
 bool JobState::all_returned() const {
-  return std::ranges::all_of(
-      ranks_, [](const RankRecord& rank) { return rank.has_ended && !rank.uncaught; });
+  return std::ranges::all_of(ranks_, &RankRecord::has_returned);
 }
 
 FindingSite JobState::site(int rank, Site site, std::string note) const {

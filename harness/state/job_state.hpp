@@ -36,30 +36,27 @@ struct PendingCall {
   bool is_live = true;
 };
 
-/// How far a rank has come among the calls that pair in order.
-struct Progress {
-  std::int64_t issued = 0;
-  /// The last that has reached the front of its group's queue.
-  std::int64_t started = 0;
-};
-
 /// One rank's part in one group.
 struct Membership {
   std::int64_t transfers_issued(detail::CallKind kind, int peer) const {
     const auto found = transfers.find({kind, peer});
-    return found == transfers.end() ? 0 : found->second.issued;
+    return found == transfers.end() ? 0 : found->second;
   }
 
   int group_rank = 0;
-  Progress collectives;
-  /// By send or recv, and the peer's world rank.
-  std::map<std::pair<detail::CallKind, int>, Progress> transfers;
+  std::int64_t collectives_issued = 0;
+  /// How many it has issued: by send or recv, and the peer's world rank.
+  std::map<std::pair<detail::CallKind, int>, std::int64_t> transfers;
   detail::pooled::List<PendingCall> pending;
   /// A call has failed, or the rank has aborted. Its later calls send nothing, and pair with none.
   bool has_failed = false;
 };
 
 struct Wait {
+  bool is_for_a_call() const {
+    return reason == detail::WaitBegan::Reason::call || reason == detail::WaitBegan::Reason::poll;
+  }
+
   detail::WaitBegan::Reason reason;
   Site site;
   Duration since;
@@ -71,6 +68,8 @@ struct Wait {
 };
 
 struct RankRecord {
+  bool has_returned() const { return has_ended && !uncaught; }
+
   bool has_ended = false;
   std::optional<detail::Failure> uncaught;
   bool has_skipped = false;
@@ -147,6 +146,7 @@ class JobState {
   bool has_any_skipped() const { return has_any_skipped_; }
   /// Null if the rank has not joined the group.
   const Membership* membership(int rank, GroupId group) const;
+  std::int64_t collectives_issued(int rank, GroupId group) const;
   const detail::Members& members(GroupId group) const { return groups_.at(group).members; }
 
   /// In the language of the job's programs.
@@ -184,7 +184,6 @@ class JobState {
     return ranks_[static_cast<std::size_t>(event.rank)];
   }
   void note_issued(const detail::Event& event);
-  void note_started(const detail::Event& event);
   void note_finished(const detail::Event& event);
   void note_wait(const detail::Event& event);
   void record_job_event(const detail::Event& event);

@@ -1,18 +1,25 @@
 #pragma once
 
+#include <utility>
 #include <vector>
 
+// A set of ranks is an ascending list.
 namespace ranksim::harness {
-
-/// Where ranks disagree, the culprits are all but the largest side, or everyone on a tie.
-std::vector<int> outvoted(const std::vector<std::vector<int>>& sides);
-
-/// Where any one side could have avoided the trouble, the culprits are those of the smallest.
-std::vector<int> smallest_sides(const std::vector<std::vector<int>>& sides);
 
 /// Ascending, and each once.
 std::vector<int> sorted_set(std::vector<int> ranks);
-/// For ascending lists.
+
+/// The set of each item's `rank`.
+template <class Items>
+std::vector<int> ranks_of(const Items& items) {
+  std::vector<int> ranks;
+  ranks.reserve(items.size());
+  for (const auto& item : items) ranks.push_back(item.rank);
+  return sorted_set(std::move(ranks));
+}
+
+bool is_among(int rank, const std::vector<int>& ranks);
+std::vector<int> united(std::vector<int> ranks, const std::vector<int>& others);
 std::vector<int> without(const std::vector<int>& ranks, const std::vector<int>& others);
 
 }  // namespace ranksim::harness

@@ -3,16 +3,15 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <set>
 
 #include "core/support/assert.hpp"
 #include "core/support/text.hpp"
+#include "harness/state/sites.hpp"
 
 namespace ranksim::harness {
 namespace {
 
 using namespace detail;
-using Obstacle = WaitGraph::Obstacle;
 using State = WaitGraph::State;
 using Reason = WaitBegan::Reason;
 
@@ -22,16 +21,16 @@ bool is_computing(const RankRecord& record) {
          record.wait->deadline > record.wait->since;
 }
 
-class Surveyor {
+class GraphBuilder {
  public:
-  Surveyor(const JobState& job, Duration now) : job_(job) { result_.time = now; }
+  GraphBuilder(const JobState& job, Duration now) : job_(job) { result_.time = now; }
 
-  WaitGraph survey() && {
+  WaitGraph build() && {
     result_.waits.resize(static_cast<std::size_t>(job_.size()));
-    for (int rank = 0; rank < job_.size(); ++rank) survey_queues(rank);
-    for (Obstacle& obstacle : result_.obstacles) link_to_those_ahead(obstacle);
+    for (int rank = 0; rank < job_.size(); ++rank) add_queues(rank);
+    for (WaitPoint& point : result_.points) link_to_those_ahead(point);
     for (int rank = 0; rank < job_.size(); ++rank) {
-      result_.states.push_back(survey_rank(rank));
+      result_.states.push_back(add_rank(rank));
       result_.worlds.push_back(job_.rank(rank).world);
     }
     RANKSIM_ASSERT(result_.states.size() == result_.waits.size());
@@ -39,7 +38,7 @@ class Surveyor {
   }
 
  private:
-  void survey_queues(int rank) {
+  void add_queues(int rank) {
     const RankRecord& record = job_.rank(rank);
     if (record.has_ended) return;
     for (const auto& [group, membership] : record.groups) {
@@ -52,37 +51,37 @@ class Surveyor {
   }
 
   std::size_t join_call(int rank, const PendingCall& call) {
-    std::size_t index = result_.obstacles.size();
+    std::size_t index = result_.points.size();
     if (!is_point_to_point(call.kind))
       index = collectives_.try_emplace({call.group, call.sequence}, index).first->second;
-    if (index == result_.obstacles.size()) result_.obstacles.push_back(obstacle_of(rank, call));
-    Obstacle& obstacle = result_.obstacles[index];
-    RANKSIM_ASSERT(obstacle.waiters.size() == obstacle.calls.size());
-    RANKSIM_ASSERT(obstacle.waiters.empty() || obstacle.waiters.back() <= rank);
-    obstacle.waiters.push_back(rank);
-    obstacle.calls.push_back(call);
-    obstacle.since = std::min(obstacle.since, call.issue_time);
+    if (index == result_.points.size()) result_.points.push_back(point_of(rank, call));
+    WaitPoint& point = result_.points[index];
+    RANKSIM_ASSERT(point.waiters.size() == point.calls.size());
+    RANKSIM_ASSERT(point.waiters.empty() || point.waiters.back() <= rank);
+    point.waiters.push_back(rank);
+    point.calls.push_back(call);
+    point.since = std::min(point.since, call.issue_time);
     return index;
   }
 
-  Obstacle obstacle_of(int rank, const PendingCall& call) const {
+  WaitPoint point_of(int rank, const PendingCall& call) const {
     const bool is_transfer = is_point_to_point(call.kind);
-    Obstacle obstacle{
-        .kind = is_transfer ? Obstacle::Kind::transfer : Obstacle::Kind::collective,
+    WaitPoint point{
+        .kind = is_transfer ? WaitPoint::Kind::transfer : WaitPoint::Kind::collective,
         .subject = job_.call_name(call),
         .group = call.group,
         .sequence = call.sequence,
         .since = call.issue_time,
         .parties = is_transfer ? std::vector{rank, call.peer} : job_.members(call.group).expand()};
-    std::ranges::sort(obstacle.parties);
-    for (const int party : obstacle.parties) {
-      if (party != rank) place(party, rank, call, obstacle);
+    std::ranges::sort(point.parties);
+    for (const int party : point.parties) {
+      if (party != rank) place(party, rank, call, point);
     }
-    return obstacle;
+    return point;
   }
 
   /// Lists `party` as absent from `rank`'s call, or as queued, unless it has begun its own half.
-  void place(int party, int rank, const PendingCall& call, Obstacle& obstacle) const {
+  void place(int party, int rank, const PendingCall& call, WaitPoint& point) const {
     RANKSIM_ASSERT(party != rank);
     static const Membership outsider;
     const Membership* const known = job_.membership(party, call.group);
@@ -90,19 +89,16 @@ class Surveyor {
     const bool is_transfer = is_point_to_point(call.kind);
     const CallKind answer = call.kind == CallKind::send ? CallKind::recv : CallKind::send;
     const std::int64_t position = is_transfer ? call.turn : call.sequence;
-    Progress progress = membership.collectives;
-    if (is_transfer) {
-      const auto found = membership.transfers.find({answer, rank});
-      progress = found == membership.transfers.end() ? Progress{} : found->second;
-    }
+    const std::int64_t issued =
+        is_transfer ? membership.transfers_issued(answer, rank) : membership.collectives_issued;
     const auto is_its_half = [&](const PendingCall& other) {
       return is_transfer ? other.kind == answer && other.peer == rank && other.turn == position
                          : other.sequence == position;
     };
     const auto& pending = membership.pending;
     const bool has_ended = job_.rank(party).has_ended;
-    if (progress.issued < position || (has_ended && std::ranges::any_of(pending, is_its_half))) {
-      obstacle.absent.push_back(party);
+    if (issued < position || (has_ended && std::ranges::any_of(pending, is_its_half))) {
+      point.absent.push_back(party);
     } else if (!pending.empty() && !membership.has_failed && !has_ended) {
       // A batch's sends and receives come after its collectives.
       const auto half = std::ranges::find_if(pending, is_its_half);
@@ -111,29 +107,29 @@ class Surveyor {
                (other.number == half->number && is_transfer && !is_point_to_point(other.kind));
       };
       if (half != pending.end() && std::ranges::any_of(pending, is_ahead))
-        obstacle.queued.push_back(party);
+        point.queued.push_back(party);
     }
   }
 
-  void link_to_those_ahead(Obstacle& obstacle) {
-    for (const int rank : obstacle.queued) {
-      const std::vector<std::size_t>& front = result_.fronts[{rank, obstacle.group}];
+  void link_to_those_ahead(WaitPoint& point) {
+    for (const int rank : point.queued) {
+      const std::vector<std::size_t>& front = result_.fronts[{rank, point.group}];
       const auto is_collective = [&](std::size_t index) {
-        return result_.obstacles[index].kind == Obstacle::Kind::collective;
+        return result_.points[index].kind == WaitPoint::Kind::collective;
       };
       const bool has_collective = std::ranges::any_of(front, is_collective);
       for (const std::size_t index : front) {
-        if (!has_collective || is_collective(index)) obstacle.ahead.push_back(index);
+        if (!has_collective || is_collective(index)) point.ahead.push_back(index);
       }
     }
   }
 
-  State survey_rank(int rank) {
+  State add_rank(int rank) {
     const RankRecord& record = job_.rank(rank);
     if (record.has_ended) return record.uncaught ? State::threw : State::returned;
     const Wait* const wait = record.wait ? &*record.wait : nullptr;
-    std::string activity = wait == nullptr ? "" : survey_wait(rank, record, *wait);
-    const bool is_blocked = !result_.waits[static_cast<std::size_t>(rank)].empty();
+    std::string activity = wait == nullptr ? "" : add_wait(rank, record, *wait);
+    const bool is_blocked = !result_.waits_of(rank).empty();
     // A rank that was lost between calls is described by its last call, and so is at that line.
     const bool is_after_last_call =
         record.lost_to && activity.empty() && record.last_call && !is_computing(record);
@@ -154,15 +150,14 @@ class Surveyor {
   }
 
   /// What completes "waiting ...". Empty if it is not.
-  std::string survey_wait(int rank, const RankRecord& record, const Wait& wait) {
+  std::string add_wait(int rank, const RankRecord& record, const Wait& wait) {
     if (wait.reason == Reason::compute) return {};
-    if (wait.reason == Reason::call || wait.reason == Reason::poll)
-      return survey_call(rank, record, wait.call);
+    if (wait.is_for_a_call()) return add_call(rank, record, wait.call);
     if (!record.lost_to) join_wait(rank, wait);
     return wait.what;
   }
 
-  std::string survey_call(int rank, const RankRecord& record, CallNumber number) {
+  std::string add_call(int rank, const RankRecord& record, CallNumber number) {
     for (const auto& [group, membership] : record.groups) {
       const auto awaited = std::ranges::find(membership.pending, number, &PendingCall::number);
       const auto front = result_.fronts.find({rank, group});
@@ -174,9 +169,9 @@ class Surveyor {
       const std::vector<std::size_t>& indices = front->second;
       result_.waits[static_cast<std::size_t>(rank)] = indices;
       const auto holdup = std::ranges::find_if(
-          indices, [&](std::size_t index) { return !result_.obstacles[index].is_complete(); });
-      const Obstacle& shown = result_.obstacles[holdup == indices.end() ? indices[0] : *holdup];
-      // Ranks that disagree on a collective share its obstacle, but not its name.
+          indices, [&](std::size_t index) { return !result_.points[index].is_complete(); });
+      const WaitPoint& shown = result_.points[holdup == indices.end() ? indices[0] : *holdup];
+      // Ranks that disagree on a collective share its wait point, but not its name.
       const auto own =
           std::ranges::find(membership.pending, shown.sequence, &PendingCall::sequence);
       std::string name = shown.sequence == 0 ? shown.name() : "in " + job_.call_name(*own);
@@ -187,7 +182,7 @@ class Surveyor {
           record.wait->site.line != issue.line) {
         const bool is_same_file = std::string_view(issue.file) == record.wait->site.file;
         name += is_same_file ? fmt::format(", from line {}", issue.line)
-                             : fmt::format(", from {}:{}", issue.file, issue.line);
+                             : ", from " + format_site(issue);
       }
       return name;
     }
@@ -197,19 +192,19 @@ class Surveyor {
   void join_wait(int rank, const Wait& wait) {
     const bool is_socket = wait.reason == Reason::socket;
     const int peer = wait.peer == rank ? no_rank : wait.peer;
-    const auto [entry, is_new] = waits_.try_emplace({wait.what, peer}, result_.obstacles.size());
+    const auto [entry, is_new] = waits_.try_emplace({wait.what, peer}, result_.points.size());
     if (is_new) {
-      Obstacle& obstacle = result_.obstacles.emplace_back();
-      obstacle.kind = is_socket ? Obstacle::Kind::socket : Obstacle::Kind::store;
-      obstacle.subject = wait.what;
-      obstacle.since = wait.since;
-      if (!is_socket) obstacle.keys = job_.rank(rank).keys_asked;
-      if (peer != no_rank) obstacle.parties = {peer};
-      if (is_socket) obstacle.absent = obstacle.parties;
+      WaitPoint& point = result_.points.emplace_back();
+      point.kind = is_socket ? WaitPoint::Kind::socket : WaitPoint::Kind::store;
+      point.subject = wait.what;
+      point.since = wait.since;
+      if (!is_socket) point.keys = job_.rank(rank).keys_asked;
+      if (peer != no_rank) point.parties = {peer};
+      if (is_socket) point.absent = point.parties;
     }
-    Obstacle& obstacle = result_.obstacles[entry->second];
-    obstacle.waiters.push_back(rank);
-    obstacle.parties.insert(std::ranges::upper_bound(obstacle.parties, rank), rank);
+    WaitPoint& point = result_.points[entry->second];
+    point.waiters.push_back(rank);
+    point.parties.insert(std::ranges::upper_bound(point.parties, rank), rank);
     result_.waits[static_cast<std::size_t>(rank)] = {entry->second};
   }
 
@@ -230,9 +225,8 @@ class Surveyor {
   std::string describe_lost(int rank, const RankRecord& record, const std::string& waiting) const {
     RANKSIM_ASSERT(record.lost_to.has_value());
     const std::string_view verb = job_.faults()[*record.lost_to].type().lost_as;
-    const bool is_in_call = !waiting.empty() && (record.wait->reason == Reason::call ||
-                                                 record.wait->reason == Reason::poll);
-    if (is_in_call) return fmt::format("{} {}", verb, waiting);
+    if (!waiting.empty() && record.wait->is_for_a_call())
+      return fmt::format("{} {}", verb, waiting);
     if (!waiting.empty()) return fmt::format("{} while waiting {}", verb, waiting);
     if (is_computing(record)) return fmt::format("{} while computing", verb);
     if (record.last_call)
@@ -248,24 +242,24 @@ class Surveyor {
 
 }  // namespace
 
-std::string WaitGraph::Obstacle::describe(const std::vector<int>& ranks) const {
-  return fmt::format("{} {} {}", format_ranks(ranks), ranks.size() == 1 ? "waits" : "wait", name());
+std::string WaitPoint::describe() const {
+  return fmt::format("{} {} {}", format_ranks(waiters), waiters.size() == 1 ? "waits" : "wait",
+                     name());
 }
 
-WaitGraph WaitGraph::of(const JobState& job, Duration now) { return Surveyor(job, now).survey(); }
+WaitGraph WaitGraph::of(const JobState& job, Duration now) {
+  return GraphBuilder(job, now).build();
+}
 
 void WaitGraph::add_late_providers(const KeyState& keys) {
-  for (Obstacle& obstacle : obstacles) {
-    std::set<int> late;
-    for (const std::size_t key : obstacle.keys) {
-      for (const int rank : keys.providers_after(key, time)) {
-        if (!std::ranges::binary_search(obstacle.waiters, rank)) late.insert(rank);
-      }
-    }
+  for (WaitPoint& point : points) {
+    std::vector<int> late;
+    for (const std::size_t key : point.keys)
+      std::ranges::copy(keys.providers_after(key, time), std::back_inserter(late));
+    late = without(sorted_set(std::move(late)), point.waiters);
     if (late.empty()) continue;
-    obstacle.absent.assign(late.begin(), late.end());
-    late.insert(obstacle.parties.begin(), obstacle.parties.end());
-    obstacle.parties.assign(late.begin(), late.end());
+    point.absent = late;
+    point.parties = united(late, point.parties);
   }
 }
 
@@ -285,20 +279,20 @@ std::vector<int> WaitGraph::all_in(State wanted) const {
   return selected;
 }
 
-std::vector<std::size_t> WaitGraph::reach(const std::vector<std::size_t>& roots) const {
-  std::vector<bool> is_seen(obstacles.size());
-  std::vector<std::size_t> reached;
+std::vector<const WaitPoint*> WaitGraph::reach(const std::vector<std::size_t>& roots) const {
+  std::vector<bool> is_seen(points.size());
+  std::vector<const WaitPoint*> reached;
   const auto visit = [&](const std::vector<std::size_t>& indices) {
     for (const std::size_t index : indices) {
-      if (!is_seen[index]) reached.push_back(index);
+      if (!is_seen[index]) reached.push_back(&points[index]);
       is_seen[index] = true;
     }
   };
   visit(roots);
   for (std::size_t next = 0; next < reached.size();) {
-    const Obstacle& obstacle = obstacles[reached[next++]];
-    visit(obstacle.ahead);
-    for (const int rank : obstacle.absent) visit(waits[static_cast<std::size_t>(rank)]);
+    const WaitPoint& point = *reached[next++];
+    visit(point.ahead);
+    for (const int rank : point.absent) visit(waits_of(rank));
   }
   return reached;
 }
@@ -308,17 +302,10 @@ std::vector<Waiting> WaitGraph::waiting_ranks() const {
   for (const std::vector<std::size_t>& indices : waits)
     roots.insert(roots.end(), indices.begin(), indices.end());
   std::vector<Waiting> graph;
-  for (const std::size_t index : reach(roots)) {
-    const Obstacle& obstacle = obstacles[index];
-    Waiting waiting{obstacle.waiters, obstacle.name(), select(obstacle.parties, State::lost)};
-    std::erase_if(waiting.waiters, [&](int rank) { return state(rank) == State::lost; });
-    waiting.waiters.erase(std::ranges::unique(waiting.waiters).begin(), waiting.waiters.end());
-    std::vector<int>& awaited = waiting.awaited;
-    awaited.insert(awaited.end(), obstacle.absent.begin(), obstacle.absent.end());
-    awaited.insert(awaited.end(), obstacle.queued.begin(), obstacle.queued.end());
-    std::ranges::sort(awaited);
-    awaited.erase(std::ranges::unique(awaited).begin(), awaited.end());
-    if (!waiting.waiters.empty()) graph.push_back(std::move(waiting));
+  for (const WaitPoint* const point : reach(roots)) {
+    const std::vector<int> lost = select(point->parties, State::lost);
+    const std::vector<int> waiters = without(sorted_set(point->waiters), lost);
+    if (!waiters.empty()) graph.push_back({waiters, point->name(), united(point->awaited(), lost)});
   }
   return graph;
 }

@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "dumps/pickle_reader.hpp"
+#include "dumps/data_tree.hpp"
 
 namespace ranksim::tests {
 namespace {

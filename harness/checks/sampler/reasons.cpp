@@ -102,12 +102,6 @@ Verdict verdict_on(std::span<const Serving> servings, std::string message, std::
   return verdict;
 }
 
-std::vector<int> ranks_of(std::span<const Serving> servings) {
-  std::vector<int> ranks;
-  for (const Serving& serving : servings) ranks.push_back(serving.rank);
-  return sorted_set(std::move(ranks));
-}
-
 std::string describe(const SamplePartition& partition) {
   return fmt::format(
       "{} over {}{}", count_of(partition.size, "sample"), count_of(partition.replicas, "replica"),
@@ -177,18 +171,12 @@ std::optional<Verdict> explain_disagreement(std::span<const Serving> servings) {
       differs[index] = differs[index] || own[index] != first[index];
   }
 
-  constexpr std::size_t sides_shown_max = 3;
-  std::string message = describe(counted) + ", because the ranks' samplers differ\n";
-  std::vector<std::vector<int>> sides;
-  for (const auto& [key, side] : by_partition) {
-    sides.push_back(ranks_of(side));
-    if (sides.size() > sides_shown_max) continue;
-    message += fmt::format("{}{} on {}", sides.size() == 1 ? "" : "; ",
-                           distinctive_settings(side.front().partition, differs),
-                           format_ranks(sides.back()));
-  }
-  if (sides.size() > sides_shown_max) message += "; and more";
-  Verdict verdict = verdict_on(servings, std::move(message), "");
+  Sides sides;
+  for (const auto& [key, side] : by_partition)
+    sides.push_back({ranks_of(side), distinctive_settings(side.front().partition, differs)});
+  Verdict verdict = verdict_on(
+      servings, describe(counted) + ", because the ranks' samplers differ\n" + format_sides(sides),
+      "");
   verdict.finding.culprits = outvoted(sides);
   return verdict;
 }

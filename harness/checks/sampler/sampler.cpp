@@ -108,7 +108,7 @@ class SamplerCheck final : public Check {
     for (int rank = 0; rank < job.size(); ++rank) {
       const RankRecord& record = job.rank(rank);
       const bool is_left_behind = record.lost_to && record.world != world_;
-      if (!is_left_behind && (!record.has_ended || record.uncaught)) return false;
+      if (!is_left_behind && !record.has_returned()) return false;
     }
     return true;
   }

@@ -212,7 +212,9 @@ void leave_out_earlier_runs(DumpFolder& folder) {
   const std::int64_t start = starts[starts.size() / 2];
   std::vector<std::string> old;
   std::erase_if(folder.dumps, [&](const Dump& dump) {
-    const std::int64_t end = dump.calls.empty() ? 0 : dump.calls.back().time_ns;
+    // A host's clock may have been set back in between.
+    const std::int64_t end =
+        dump.calls.empty() ? 0 : std::max(dump.calls.front().time_ns, dump.calls.back().time_ns);
     const bool is_old = end > 0 && start > end && start - end > gap_ns;
     if (is_old) old.push_back(dump.name);
     return is_old;

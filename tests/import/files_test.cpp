@@ -83,6 +83,16 @@ TEST_F(ImportFiles, ADumpOfAnEarlierRunIsLeftOut) {
   EXPECT_TRUE(imported().says("left out as of an earlier run: rank_1.json"));
 }
 
+TEST_F(ImportFiles, AClockThatWasSetBackMakesNoEarlierRun) {
+  const std::string key = R"("time_created_ns": )";
+  for (const std::size_t rank : {0U, 1U, 2U, 3U}) {
+    texts[rank].insert(texts[rank].find(key) + key.size(), "10000000000000");
+    folder.write("rank_" + std::to_string(rank) + ".json", texts[rank]);
+  }
+
+  EXPECT_TRUE(imported().says("from 4 of 4 ranks")) << imported().scenario;
+}
+
 TEST_F(ImportFiles, StrayFilesAreNamedAndLeftOut) {
   job.write(folder);
   folder.write("rank_2.log", "started\n");

@@ -31,6 +31,8 @@ std::vector<const SerialRun::Part*> issued_before(const Meeting& first, const Me
 /// their kernels happen to run side by side, but hangs NCCL as soon as anything keeps them apart.
 class GroupOrderCheck final : public Check {
  public:
+  explicit GroupOrderCheck(int ranks) : calls_(ranks) {}
+
   EventKinds interests() const override {
     return event_kinds<CallIssued, CallFinished, GroupAborted, GroupLeft>();
   }
@@ -47,7 +49,11 @@ class GroupOrderCheck final : public Check {
         names_[left->group] = moment.job.naming_of(left->group);
     } else if (const auto* issued = moment.live_call()) {
       if (passed_over_.contains(issued->group)) return;
-      calls_.issue(moment, *issued);
+      const Call& call = *issued->call;
+      const CallKey& key = moment.pairing->key;
+      if (!key.is_transfer() || key.from != key.to)
+        calls_.issue(key, call.kind, moment.pairing->parties,
+                     {event.rank, call.batch, call.site, moment.order});
       // Behind a cycle, calls pile up for the rest of the run.
       if (calls_.backlog() <
           backlog_for_a_look_ + (4 * static_cast<std::size_t>(moment.job.size())))
@@ -95,7 +101,7 @@ class GroupOrderCheck final : public Check {
     if (std::ranges::none_of(cycle, is_elsewhere)) return;
     std::ranges::reverse(cycle);
     verdict_ = describe(cycle, job);
-    calls_ = {};
+    calls_ = SerialRun(0);
   }
 
   /// Some ranks have issued each of the cycle before the next.
@@ -145,8 +151,8 @@ class GroupOrderCheck final : public Check {
 
 }  // namespace
 
-std::unique_ptr<Check> make_group_order_check(const Options&) {
-  return std::make_unique<GroupOrderCheck>();
+std::unique_ptr<Check> make_group_order_check(const Options& options) {
+  return std::make_unique<GroupOrderCheck>(options.ranks);
 }
 
 }  // namespace ranksim::harness

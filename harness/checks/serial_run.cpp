@@ -6,25 +6,19 @@
 
 namespace ranksim::harness {
 
-void SerialRun::issue(const Moment& moment, const detail::CallIssued& issued) {
-  const detail::Call& call = *issued.call;
-  const int rank = moment.event.rank;
-  const CallKey key = moment.pairing->key;
-  if (key.is_transfer() && key.from == key.to) return;
-  queues_.resize(static_cast<std::size_t>(moment.job.size()));
+void SerialRun::issue(const CallKey& key, detail::CallKind kind, int parties, Part part) {
   auto entry = meetings_.find(key);
   if (entry == meetings_.end()) {
-    entry = meetings_.emplace(key, Meeting{key, call.kind, moment.pairing->parties}).first;
+    entry = meetings_.emplace(key, Meeting{key, kind, parties}).first;
     auto& open = open_by_group_[key.group];
     entry->second.place_in_group = open.insert(open.end(), &entry->second);
   }
 
-  Meeting& meeting = entry->second;
-  Queue& queue = queues_[static_cast<std::size_t>(rank)];
-  meeting.parts.push_back(
-      queue.insert(queue.end(), {&meeting, rank, call.batch, call.site, moment.order}));
+  part.meeting = &entry->second;
+  Queue& queue = queues_[static_cast<std::size_t>(part.rank)];
+  part.meeting->parts.push_back(queue.insert(queue.end(), part));
   ++backlog_;
-  if (queue.front().batch == call.batch) begin(queue.back());
+  if (queue.front().batch == part.batch) begin(queue.back());
   finish_those_ready();
 }
 

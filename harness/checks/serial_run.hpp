@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/state/moment.hpp"
+#include "harness/state/pairings.hpp"
 
 namespace ranksim::harness {
 
@@ -12,11 +12,11 @@ class SerialRun {
 
   /// One rank's call.
   struct Part {
-    Meeting* meeting;
     int rank;
     std::int64_t batch;
-    Site site;
-    std::uint64_t order;
+    Site site{};
+    std::uint64_t order = 0;
+    Meeting* meeting = nullptr;
     bool has_begun = false;
   };
   using Queue = detail::pooled::List<Part>;
@@ -31,10 +31,18 @@ class SerialRun {
     detail::pooled::List<Meeting*>::iterator place_in_group{};
   };
 
-  void issue(const Moment& moment, const detail::CallIssued& issued);
+  explicit SerialRun(int ranks) : queues_(static_cast<std::size_t>(ranks)) {}
+
+  /// The meeting of that key takes place once that many parties have begun their parts.
+  void issue(const CallKey& key, detail::CallKind kind, int parties, Part part);
   /// Takes its calls out of everyone's way.
   void drop(GroupId group);
 
+  /// Null once it has taken place.
+  const Meeting* find(const CallKey& key) const {
+    const auto found = meetings_.find(key);
+    return found == meetings_.end() ? nullptr : &found->second;
+  }
   std::size_t backlog() const { return backlog_; }
   bool has_calls_on(GroupId group) const { return open_by_group_.contains(group); }
   /// Meetings that can never take place, since each was issued after the next by some rank, and the

@@ -44,19 +44,6 @@ std::string describe_calls(const Meeting& meeting) {
   return text;
 }
 
-/// The ranks that the finding takes to have ended or hung.
-std::vector<int> absent_ranks(const Stops& stops, const Outcome& outcome) {
-  if (!outcome.finding) return {};
-  if (outcome.finding->kind == "rank_lost") return outcome.reading.hung;
-  return outcome.finding->kind == "unmatched_call" ? stops.awaited(Standing::idle)
-                                                   : std::vector<int>{};
-}
-
-bool blames_the_silent(const Stops& stops, const Outcome& outcome) {
-  const std::vector<int> absent = absent_ranks(stops, outcome);
-  return !absent.empty() && stops.standing(absent.front()) == Standing::missing;
-}
-
 class NoteTaker {
  public:
   NoteTaker(const Job& job, const Survey& survey, const Stops& stops, const Outcome& outcome)
@@ -81,9 +68,7 @@ class NoteTaker {
   }
 
   bool blames_nobody() const { return !outcome_->finding; }
-  bool is_absence() const {
-    return !absent_ranks(*stops_, *outcome_).empty() && !blames_the_silent(*stops_, *outcome_);
-  }
+  bool is_absence() const { return !outcome_->absent.empty() && !outcome_->blames_the_silent; }
 
   void on_the_job() {
     std::int64_t calls = 0;
@@ -160,8 +145,7 @@ class NoteTaker {
 
   void on_the_suspects() {
     std::map<std::string, std::set<int>> ranks_by_state;
-    const std::vector<int> suspects = absent_ranks(*stops_, *outcome_);
-    for (const int rank : suspects) {
+    for (const int rank : outcome_->absent) {
       const Dump* const dump = job_->dump_of(rank);
       if (dump == nullptr) continue;
       std::string state = "has recorded no call";
@@ -178,9 +162,9 @@ class NoteTaker {
         ranks_by_state[state].insert(rank);
     }
     for (const auto& [state, ranks] : ranks_by_state) note_ranks(ranks, state);
-    if (blames_the_silent(*stops_, *outcome_)) {
+    if (outcome_->blames_the_silent) {
       note("{}a rank without a dump may be dead, or stuck in a call that no other dump shows",
-           suspects.size() > 1 ? "one of them would be enough; " : "");
+           outcome_->absent.size() > 1 ? "one of them would be enough; " : "");
     }
     if (outcome_->is_tie) note("the vote is a tie, so the diagnosis names each side");
     if (!outcome_->likelier.empty()) {
@@ -229,7 +213,7 @@ std::vector<std::string> notes_on(const Job& job, const Survey& survey, const St
   return NoteTaker(job, survey, stops, outcome).take();
 }
 
-std::string conclusion_of(const Stops& stops, const Outcome& outcome) {
+std::string conclusion_of(const Outcome& outcome) {
   if (!outcome.finding) {
     return outcome.is_all_clear ? "nothing is stuck in these dumps"
                                 : "the evidence is too thin to blame any rank";
@@ -237,8 +221,8 @@ std::string conclusion_of(const Stops& stops, const Outcome& outcome) {
   const Finding& finding = *outcome.finding;
   if (finding.kind == "mismatch") return "ranks disagree on a call";
   if (finding.kind == "deadlock") return "ranks wait for each other";
-  const std::vector<int> absent = absent_ranks(stops, outcome);
-  if (blames_the_silent(stops, outcome))
+  const std::vector<int>& absent = outcome.absent;
+  if (outcome.blames_the_silent)
     return fmt::format("ranks wait for {}, with no dump", format_ranks(absent));
   if (harness::without(finding.culprits, absent) != finding.culprits)
     return format_ranks(absent) + " did not come to a call";

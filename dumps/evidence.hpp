@@ -9,6 +9,6 @@ std::vector<std::string> notes_on(const Job& job, const Survey& survey, const St
                                   const Outcome& outcome);
 
 /// One line, with no text from the dumps.
-std::string conclusion_of(const Stops& stops, const Outcome& outcome);
+std::string conclusion_of(const Outcome& outcome);
 
 }  // namespace ranksim::dumps

@@ -25,7 +25,7 @@ Import import_folder(const std::string& path, std::optional<int> ranks, DraftRun
 
   std::vector<std::string> notes = folder.notes;
   for (std::string& note : notes_on(job, survey, stops, outcome)) notes.push_back(std::move(note));
-  return {write_heading(notes, conclusion_of(stops, outcome)) +
+  return {write_heading(notes, conclusion_of(outcome)) +
               write_scenario(job, survey, stops, outcome.reading),
           notes, folder.files};
 }

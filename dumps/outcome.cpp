@@ -113,7 +113,13 @@ Outcome Outcome::of(const Job& job, const Survey& survey, const Stops& stops,
     outcome.likelier = odd_callers(job, survey);
     if (outcome.likelier.empty()) outcome = with_hung(silent);
   }
-  if (outcome.finding) look_for_a_tie(job, outcome);
+  if (outcome.finding) {
+    if (outcome.finding->kind == "rank_lost") outcome.absent = outcome.reading.hung;
+    if (outcome.finding->kind == "unmatched_call") outcome.absent = idle;
+    outcome.blames_the_silent =
+        !outcome.absent.empty() && job.dump_of(outcome.absent.front()) == nullptr;
+    look_for_a_tie(job, outcome);
+  }
   outcome.is_all_clear = shows_nothing_stuck(job, survey);
   return outcome;
 }

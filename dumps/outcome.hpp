@@ -18,6 +18,10 @@ struct Outcome {
   /// Without a finding it is empty.
   Reading reading{};
   std::optional<Finding> finding{};
+  /// The ranks that the finding takes to have ended or hung.
+  std::vector<int> absent{};
+  /// Whether all that speaks against those is their lack of a dump.
+  bool blames_the_silent = false;
   /// Whether the dumps show that nothing is stuck.
   bool is_all_clear = false;
   /// Whether the culprits are on more than one side, and outvoted by none.

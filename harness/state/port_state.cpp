@@ -42,7 +42,7 @@ void PortState::record(int rank, const detail::PortUsed& use, Duration time) {
     case What::in_use:
     case What::refused: break;
   }
-  troubles_.insert_or_assign(rank, PortTrouble{use.what, use.host, use.port, use.owner, time});
+  troubles_.insert_or_assign(rank, PortTrouble{use, time});
 }
 
 const PortRecord* PortState::find(int host, int port) const {

@@ -28,11 +28,7 @@ struct PortRecord {
 };
 
 /// A listen or a connect that did not succeed.
-struct PortTrouble {
-  detail::PortUsed::What what;
-  int host;
-  int port;
-  int owner;
+struct PortTrouble : detail::PortUsed {
   Duration time;
 };
 

@@ -16,6 +16,7 @@ TEST(ImportCommand, OnlyTheScenarioGoesToStandardOutput) {
   run_command({RANKSIM_COMMAND, "import", stalled_job, "-o", folder.path("job.yaml")});
 
   EXPECT_EQ(piped.status, 0);
+  EXPECT_TRUE(piped.out.starts_with("# Imported from Flight Recorder dumps.\n")) << piped.out;
   EXPECT_EQ(piped.out, read_file(folder.path("job.yaml")));
   EXPECT_EQ(line_after(piped.err, "conclusion: "), "rank 2 did not come to a call");
   EXPECT_EQ(line_after(piped.err, "  culprit: "), "rank 2");
@@ -39,6 +40,7 @@ TEST(ImportCommand, RunningTheFileGivesTheSameDiagnosis) {
 
   EXPECT_EQ(imported.status, 0);
   EXPECT_EQ(ran.status, 1);
+  EXPECT_TRUE(line_after(ran.out, "\"culprits\":").starts_with("[2]"));
   EXPECT_TRUE(imported.out.starts_with(ran.out.substr(0, ran.out.rfind('}'))));
   EXPECT_TRUE(line_after(imported.out, "\"conclusion\":").starts_with("\"rank 2 did not come"));
   EXPECT_TRUE(line_after(imported.out, "\"culprits\":").starts_with("[2]"));

@@ -134,7 +134,12 @@ std::string lowercase(std::string_view text) {
 
 std::string replace_each(std::string_view text, char letter, std::string_view replacement) {
   std::string result;
-  for (const char& each : text) result += each == letter ? replacement : std::string_view(&each, 1);
+  for (std::size_t place = text.find(letter); place != std::string::npos;
+       place = text.find(letter)) {
+    result.append(text.substr(0, place)).append(replacement);
+    text.remove_prefix(place + 1);
+  }
+  result += text;
   return result;
 }
 

@@ -64,6 +64,7 @@ class DifferentLinesCheck final : public Check {
   void note(const Moment& moment, const CallIssued& issued, std::vector<Line>& lines) {
     constexpr std::size_t shown_max = 3;
     Sides sides;
+    sides.reserve(lines.size());
     for (Line& line : lines)
       sides.push_back({sorted_set(std::move(line.ranks)), format_site(line.site)});
     std::ranges::sort(sides);

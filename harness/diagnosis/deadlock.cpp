@@ -138,6 +138,7 @@ std::vector<int> blame(const Cycles& cycles, const Inquiry& inquiry) {
   if (!pivots.empty()) return likeliest_culprits(std::move(pivots), trusts_lines);
 
   Sides sides;
+  sides.reserve(points.size());
   for (const WaitPoint* const point : points) sides.push_back({side_of(point)});
   return sides.size() == 1 ? sides.front().ranks : outvoted(sides);
 }

@@ -48,9 +48,9 @@ std::size_t count_missing_a_caller(const std::vector<int>& ranks, const std::vec
   }
   std::size_t total = 0;
   for (const auto& [call, count] : counts_by_call) {
-    const auto is_absent = [&, its = call](int caller) {
-      const Membership* const membership = job.membership(caller, its.first);
-      return membership != nullptr && membership->collectives_issued < its.second;
+    const auto is_absent = [&](int caller) {
+      const Membership* const membership = job.membership(caller, call.first);
+      return membership != nullptr && membership->collectives_issued < call.second;
     };
     if (std::ranges::any_of(callers, is_absent)) total += count;
   }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <span>
 
 #include "core/support/text.hpp"
 #include "harness/state/rank_sets.hpp"

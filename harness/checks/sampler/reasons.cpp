@@ -172,6 +172,7 @@ std::optional<Verdict> explain_disagreement(std::span<const Serving> servings) {
   }
 
   Sides sides;
+  sides.reserve(by_partition.size());
   for (const auto& [key, side] : by_partition)
     sides.push_back({ranks_of(side), distinctive_settings(side.front().partition, differs)});
   Verdict verdict = verdict_on(

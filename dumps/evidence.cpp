@@ -117,7 +117,7 @@ class NoteTaker {
     const auto add = [&](const std::vector<int>& ranks, std::string_view what) {
       if (!ranks.empty()) text += fmt::format("\n  {}: {}", format_ranks(ranks), what);
     };
-    add(blockage.behind, "issued, but not reached");
+    add(harness::ranks_of(blockage.behind), "issued, but not reached");
     add(blockage.absent, "not issued");
     add(blockage.unseen, "unknown");
     notes_.push_back(std::move(text));

@@ -1,6 +1,7 @@
 #include "dumps/reading.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "harness/state/rank_sets.hpp"
 
@@ -43,9 +44,36 @@ std::vector<bool> spread_unknown(const Stops& stops, const std::vector<int>& hun
   return is_unknown;
 }
 
+/// A rank that has issued a disputed call has a vote on it, though an earlier call holds it up. So
+/// it makes the disputed call in the place of that one.
+Stops with_voters_moved_up(Stops stops) {
+  std::set<int> disputants;
+  for (const Blockage& blockage : stops.blockages) {
+    if (blockage.is_agreed()) continue;
+    for (const int rank : blockage.callers()) disputants.insert(rank);
+  }
+  std::set<int> moved;
+  for (Blockage& blockage : stops.blockages) {
+    if (blockage.is_agreed()) continue;
+    for (const Arrival& voter : std::exchange(blockage.behind, {})) {
+      const bool moves =
+          stops.standing(voter.rank) == Standing::waiting && disputants.insert(voter.rank).second;
+      if (moves) moved.insert(voter.rank);
+      (moves ? blockage.arrivals : blockage.behind).push_back(voter);
+    }
+    std::ranges::sort(blockage.arrivals, {}, &Arrival::rank);
+  }
+  for (Blockage& blockage : stops.blockages) {
+    if (blockage.is_agreed())
+      std::erase_if(blockage.arrivals, [&](Arrival each) { return moved.contains(each.rank); });
+  }
+  return stops;
+}
+
 }  // namespace
 
-Reading Reading::of(const Stops& stops, std::vector<int> hung) {
+Reading Reading::of(const Stops& recorded, std::vector<int> hung) {
+  const Stops stops = with_voters_moved_up(recorded);
   const std::vector<bool> unknowns = spread_unknown(stops, hung);
   const auto is_unknown = [&](int rank) { return unknowns[static_cast<std::size_t>(rank)]; };
   const auto is_in_no_call = [&](int rank) {

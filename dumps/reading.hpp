@@ -8,7 +8,7 @@ namespace ranksim::dumps {
 /// mention have returned.
 struct Reading {
   /// It leaves out the ranks that wait only for unknown ones, which are then unknown too.
-  static Reading of(const Stops& stops, std::vector<int> hung);
+  static Reading of(const Stops& recorded, std::vector<int> hung);
 
   std::vector<int> waiters() const;
 

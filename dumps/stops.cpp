@@ -66,7 +66,7 @@ Standing rehearse(int rank, Standing standing, const std::vector<Turn>& turns, S
 }  // namespace
 
 std::vector<int> Blockage::awaited() const {
-  return harness::united(harness::united(absent, unseen), behind);
+  return harness::united(harness::united(absent, unseen), harness::ranks_of(behind));
 }
 
 Stops Stops::of(const Job& job, const Survey& survey) {
@@ -94,15 +94,15 @@ Stops Stops::of(const Job& job, const Survey& survey) {
         stops.unhindered.push_back(meeting);
     } else if (left->begun > 0) {
       Blockage& blockage = stops.blockages.emplace_back(Blockage{meeting});
+      std::set<int> present;
       for (const auto& part : left->parts) {
-        if (part->has_begun) {
-          stops.standings[static_cast<std::size_t>(part->rank)] = Standing::waiting;
-        } else {
-          blockage.behind.push_back(part->rank);
-        }
+        if (part->has_begun) present.insert(part->rank);
       }
-      std::erase_if(blockage.arrivals,
-                    [&](Arrival each) { return harness::is_among(each.rank, blockage.behind); });
+      for (const int rank : present)
+        stops.standings[static_cast<std::size_t>(rank)] = Standing::waiting;
+      const auto is_behind = [&](Arrival each) { return !present.contains(each.rank); };
+      std::ranges::copy_if(meeting.arrivals, back_inserter(blockage.behind), is_behind);
+      std::erase_if(blockage.arrivals, is_behind);
     }
   }
   std::ranges::stable_sort(stops.blockages, {}, &Meeting::time_ns);

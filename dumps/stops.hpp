@@ -10,7 +10,7 @@ struct Blockage : Meeting {
   std::vector<int> awaited() const;
 
   /// They have issued it, behind another call that is stuck.
-  std::vector<int> behind{};
+  std::vector<Arrival> behind{};
 };
 
 enum class Standing {

@@ -12,7 +12,6 @@
 
 #include "core/support/assert.hpp"
 #include "core/support/text.hpp"
-#include "harness/pictures/lenient_dump.hpp"
 
 namespace ranksim::harness {
 namespace {

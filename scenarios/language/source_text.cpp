@@ -22,13 +22,15 @@ std::string encoding_of(std::string_view bytes) {
   const icu::LocalUCharsetDetectorPointer detector(ucsdet_open(&status));
   ucsdet_setText(detector.getAlias(), bytes.data(), static_cast<std::int32_t>(bytes.size()),
                  &status);
+  // Any zero makes it suspect UTF-16, but in YAML only one in the first letter is evidence.
+  const int doubtful = bytes.substr(0, 2).find('\0') == std::string_view::npos ? 25 : 10;
   std::int32_t count = 0;
   const UCharsetMatch* const* const matches =
       ucsdet_detectAll(detector.getAlias(), &count, &status);
   for (const UCharsetMatch* const match : std::span(matches, static_cast<std::size_t>(count))) {
-    // Its other guesses come from the frequencies of letters, and any bytes score 10 as UTF-16.
+    // Its other guesses come from the frequencies of letters, which YAML does not have.
     std::string name = ucsdet_getName(match, &status);
-    if (name.starts_with("UTF-") && ucsdet_getConfidence(match, &status) > 10) return name;
+    if (name.starts_with("UTF-") && ucsdet_getConfidence(match, &status) > doubtful) return name;
   }
   return "UTF-8";
 }

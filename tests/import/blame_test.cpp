@@ -40,6 +40,18 @@ TEST(ImportBlame, ATieNamesBothSidesAndSaysSo) {
   EXPECT_TRUE(imported.says("the vote is a tie"));
 }
 
+TEST(ImportBlame, RanksThatAnEarlierCallHoldsUpVoteOnADispute) {
+  FakeJob job(7);
+  job.groups["all"] = {0, 1, 2, 3, 4, 5};
+  job.groups["slow"] = {3, 4, 5, 6};
+  job.host_lead = 1;
+  job.call({3, 4, 5}, {.group = "slow"});
+  job.call({0, 1}, {.group = "all", .count = 5});
+  job.call({2, 3, 4, 5}, {.group = "all", .count = 4});
+
+  EXPECT_EQ(job.import().verdict(), "mismatch [0, 1]");
+}
+
 TEST(ImportBlame, RanksWithoutADumpHaveNoVote) {
   FakeJob job(5);
   job.call({0, 2, 3, 4}, {});

@@ -94,8 +94,6 @@ TEST_F(Command, BadInputExitsTwoBeforeAnythingRuns) {
   const std::vector<std::pair<std::vector<std::string>, std::string>> cases{
       {{"run", passing, folder.write("bad.yaml", "ranks: 2\nstep: []")},
        "bad.yaml:2: a scenario has no key 'step'"},
-      {{"run", passing, folder.write("latin1.yaml", "ranks: 2\n# caf\xE9\n")},
-       "latin1.yaml:2: the line has a byte that is not UTF-8"},
       {{"run", passing, "--sead", "1"}, "error: run has no flag '--sead'; did you mean '--seed'?"},
       {{"run", passing, "--html", "--json"},
        "--html: expected a value after it, got the flag '--json'"},

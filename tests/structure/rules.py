@@ -14,7 +14,7 @@ USES = {
     "real": ["core", "posix"],
     "harness": ["core", "posix", "training", "emulator", "real"],
     "scenarios": ["core", "training", "harness"],
-    "dumps": ["core", "harness", "scenarios/language"],
+    "dumps": ["core", "harness", "scenarios/include", "scenarios/language"],
     "bridge": ["core", "posix"],
     "python": ["core", "posix", "bridge"],
     "tools": ["core", "harness", "scenarios"],

@@ -1,3 +1,0 @@
-#pragma once
-
-#include "harness/report/json_fwd.hpp"

@@ -1,6 +1,6 @@
 ranksim_library(harness EXCEPT ^gtest/)
-ranksim_unit(harness checks state run numerics sampler)
-ranksim_unit(harness reports LIGHT diagnosis report pictures recording replay)
+ranksim_unit(harness checks state run numerics)
+ranksim_unit(harness reports LIGHT diagnosis sampler report pictures recording replay)
 ranksim_unit(harness search LIGHT sandbox flags)
 target_link_libraries(
   ranksim_harness

@@ -1,6 +1,5 @@
 ranksim_library(scenarios)
-ranksim_unit(scenarios language scenarios shrink)
-ranksim_unit(scenarios workloads training)
+ranksim_unit(scenarios workloads LIGHT training shrink scenarios)
 # Findings then name the built-in workloads' lines alike in every build.
 target_compile_options(ranksim_scenarios PRIVATE -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
 # yaml-cpp's target gained its namespace in 0.8.

@@ -3,7 +3,7 @@
 #include <ranksim/site.hpp>
 
 namespace ranksim::detail {
-[[noreturn]] void broken_invariant(const char* what, Site site = Site::here());
+[[noreturn, gnu::cold]] void broken_invariant(const char* what, Site site = Site::here());
 }  // namespace ranksim::detail
 
 /// Guards one of ranksim's own invariants, in every build type. A user's mistake is never one.

@@ -19,7 +19,7 @@ class Pool {
   Pool& operator=(const Pool&) = delete;
   ~Pool();
 
-  static void* allocate(std::size_t size) {
+  [[gnu::always_inline]] static void* allocate(std::size_t size) {
     Pool* const pool = current;
     if (pool == nullptr) return ::operator new(size);
     if (size > small_size_max) return pool->allocate_large(size);
@@ -30,7 +30,7 @@ class Pool {
     return block;
   }
 
-  static void free(void* block, std::size_t size) {
+  [[gnu::always_inline]] static void free(void* block, std::size_t size) {
     Pool* const pool = current;
     if (pool == nullptr) {
       ::operator delete(block);

@@ -18,9 +18,9 @@ using namespace detail;
 struct Borrowing {
   Loans loans{};
   /// The first of each batch's part.
-  std::map<CallNumber, PendingCall> unawaited{};
-  std::set<std::pair<GroupId, CallNumber>> unawaited_by_group{};
-  std::set<CallNumber> running{};
+  pooled::Map<CallNumber, PendingCall> unawaited{};
+  pooled::Set<std::pair<GroupId, CallNumber>> unawaited_by_group{};
+  pooled::Set<CallNumber> running{};
   /// After an error, a program rightly walks away from its calls.
   CallNumber excused_through = 0;
   /// The first call that lost its Work, since the rank last waited for all.
@@ -137,7 +137,7 @@ class BufferRaceCheck final : public Check {
     rank.unawaited.try_emplace(rank.unawaited.end(), issued.number, pending);
     rank.unawaited_by_group.emplace(issued.group, issued.number);
     RANKSIM_ASSERT(rank.unawaited.size() == rank.unawaited_by_group.size());
-    std::vector<Loan> loans;
+    pooled::Vector<Loan> loans;
     const auto add = [&](std::span<const Tensor> tensors, bool is_output) {
       for (const Tensor& tensor : tensors) {
         const TensorState& state = *Access::state(tensor);

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <bit>
-#include <map>
 #include <tuple>
 
 #include "core/numerics/buffer.hpp"
+#include "core/support/pooled_containers.hpp"
 
 namespace ranksim::harness {
 
@@ -44,7 +44,7 @@ class ExtentMap {
     return {extent.space, std::bit_width(extent.end - extent.begin), extent.begin, extent.end, tag};
   }
 
-  std::map<Key, Value> values_;
+  detail::pooled::Map<Key, Value> values_;
 };
 
 }  // namespace ranksim::harness

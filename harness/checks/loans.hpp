@@ -1,7 +1,5 @@
 #pragma once
 
-#include <set>
-
 #include "harness/checks/extent_map.hpp"
 #include "harness/state/job_state.hpp"
 
@@ -48,7 +46,7 @@ class Loans {
  private:
   /// The loans of one extent to one group, by serial.
   struct Holding {
-    std::map<std::int64_t, Loan> loans;
+    detail::pooled::Map<std::int64_t, Loan> loans;
     std::uint64_t checksum = 0;
   };
   using Holdings = ExtentMap<GroupId, Holding>;
@@ -59,9 +57,9 @@ class Loans {
 
   Holdings inputs_;
   Holdings outputs_;
-  std::multimap<detail::CallNumber, const Loan*> by_call_;
-  std::set<Holding*> summed_;
-  std::set<Holding*> unsummed_;
+  detail::pooled::Multimap<detail::CallNumber, const Loan*> by_call_;
+  detail::pooled::Set<Holding*> summed_;
+  detail::pooled::Set<Holding*> unsummed_;
   std::int64_t loans_made_ = 0;
   detail::CallNumber given_up_through_ = 0;
 };

@@ -19,7 +19,7 @@ class Digest {
   /// 16 hex digits.
   std::string finish();
 
-  void add_word(std::uint64_t word) {
+  [[gnu::always_inline]] void add_word(std::uint64_t word) {
     if (used_ == words_.size()) flush();
     words_[used_++] = word;
   }

@@ -23,7 +23,7 @@ Directory::Directory(Platform& platform, std::unique_ptr<RawSocket> store, Entry
 }
 
 std::string Directory::key_of(int rank) const {
-  return fmt::format("{}address/{}", own_.key_prefix, rank);
+  return own_.key_prefix + "address/" + std::to_string(rank);
 }
 
 void Directory::publish() {

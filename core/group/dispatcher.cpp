@@ -99,7 +99,7 @@ void WorkState::Part::on_finish() {
 
 bool Dispatcher::in_batch() const { return batch_.get() != nullptr; }
 
-Work Dispatcher::issue(const Ref<GroupState>& group, Call call, const CallOptions& options) {
+Work Dispatcher::issue(const Ref<GroupState>& group, Call&& call, const CallOptions& options) {
   const Duration timeout =
       RankContext::timeout_of(name_of(call.kind), options, context_->options().timeout);
   const Ref<WorkState> work = in_batch() ? batch_ : make_resource<WorkState>(*context_);

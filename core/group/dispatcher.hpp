@@ -22,7 +22,7 @@ class Dispatcher {
   explicit Dispatcher(RankContext& context) : context_(&context) {}
 
   /// Issues the call, or adds it to the batch that is being collected.
-  Work issue(const Ref<GroupState>& group, Call call, const CallOptions& options);
+  Work issue(const Ref<GroupState>& group, Call&& call, const CallOptions& options);
   /// Collects the calls that `calls` makes, and issues them together. Batches nest.
   Work batch(const std::function<void()>& calls, const CallOptions& options);
   bool in_batch() const;

@@ -64,7 +64,7 @@ using namespace detail;
 
 std::string Address::to_string() const {
   const bool is_ipv6 = host.find(':') != std::string::npos;
-  return is_ipv6 ? fmt::format("[{}]:{}", host, port) : fmt::format("{}:{}", host, port);
+  return (is_ipv6 ? "[" + host + "]" : host) + ":" + std::to_string(port);
 }
 
 Address Address::parse(std::string_view text, Site site) {

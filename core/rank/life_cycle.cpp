@@ -1,5 +1,4 @@
 // The part of RankContext that needs groups and the store: joining the job, and leaving it.
-#include <fmt/core.h>
 
 #include "core/context/rank_context.hpp"
 #include "core/group/dispatcher.hpp"
@@ -11,8 +10,8 @@
 namespace ranksim::detail {
 
 std::string Job::internal_prefix() const {
-  return fmt::format("{}{}{}/", store::internal_prefix, run_name.empty() ? "" : run_name + "/",
-                     attempt);
+  return std::string(store::internal_prefix) + (run_name.empty() ? "" : run_name + "/") +
+         std::to_string(attempt) + "/";
 }
 
 RankContext::RankContext(const Job& job, int rank, Platform& platform)

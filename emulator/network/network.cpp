@@ -56,7 +56,7 @@ std::optional<int> Network::resolve(std::string_view name, int from_host) const 
   return host;
 }
 
-Duration Network::transmit(Node& from, Node& to, std::int64_t bytes) {
+[[gnu::flatten]] Duration Network::transmit(Node& from, Node& to, std::int64_t bytes) {
   RANKSIM_ASSERT(bytes > 0);
   const bool is_local = from.host == to.host;
   Uplink& source = is_local ? from.local_uplink : host(from.host).uplink;

@@ -10,7 +10,8 @@ void Hold::release() {
   while (!due_.empty()) due_.back()->run_now();
 }
 
-void Task::run_at(Duration time) {
+// This and `run_next` are the innermost loop, and their helpers are too long to be inlined unasked.
+[[gnu::flatten]] void Task::run_at(Duration time) {
   const bool is_due = time <= scheduler_->now();
   if (is_due && state_ == State::ready) return;
   cancel();
@@ -34,7 +35,7 @@ void Task::withdraw() {
   }
 }
 
-void Scheduler::run_next() {
+[[gnu::flatten]] void Scheduler::run_next() {
   if (ready_.empty()) {
     RANKSIM_ASSERT(timed_.size() > 0);
     timed_.advance([this](TimerWheel::Timer& due) { add_ready(static_cast<Task&>(due)); });

@@ -100,7 +100,7 @@ class TimerWheel {
   detail::pooled::Vector<Entries> spare_room_;
 };
 
-[[gnu::always_inline]] inline void TimerWheel::place(const Entry& entry) {
+inline void TimerWheel::place(const Entry& entry) {
   const auto time = static_cast<std::uint64_t>(entry.time.count());
   const std::uint64_t difference = time ^ static_cast<std::uint64_t>(now_.count());
   RANKSIM_ASSERT(entry.time > now_);

@@ -27,7 +27,7 @@ class Hasher {
  public:
   explicit Hasher(Digest& digest) : digest_(&digest) {}
 
-  const Hasher& hashed(const auto&... fields) const {
+  [[gnu::always_inline]] const Hasher& hashed(const auto&... fields) const {
     (add(fields), ...);
     return *this;
   }
@@ -37,10 +37,10 @@ class Hasher {
  private:
   template <class Number>
     requires std::is_integral_v<Number> || std::is_enum_v<Number>
-  void add(Number number) const {
+  [[gnu::always_inline]] void add(Number number) const {
     digest_->add_word(static_cast<std::uint64_t>(number));
   }
-  void add(Duration duration) const { add(duration.count()); }
+  [[gnu::always_inline]] void add(Duration duration) const { add(duration.count()); }
   void add(Extent extent) const { add(extent.end - extent.begin); }
   void add(std::string_view text) const { add(hash_text(text)); }
   void add(const std::string* text) const {

@@ -14,7 +14,12 @@ CallKey CallKey::of(int rank, const PendingCall& call) {
   return {call.group, call.turn, sends ? rank : call.peer, sends ? call.peer : rank};
 }
 
-Pairing* Pairings::find(const CallKey& key) {
+inline CallKey Pairings::key_of(int rank, const Call& call, GroupId group, const JobState& job) {
+  return is_point_to_point(call.kind) ? CallKey::of(rank, job.summarise(call, group))
+                                      : CallKey{group, call.sequence};
+}
+
+inline Pairing* Pairings::find(const CallKey& key) {
   if (recent_ != nullptr && recent_->key == key) return recent_;
   const auto found = open_.find(key);
   return recent_ = found == open_.end() ? nullptr : &found->second;
@@ -22,7 +27,7 @@ Pairing* Pairings::find(const CallKey& key) {
 
 Pairing* Pairings::note_issued(int rank, const CallIssued& issued, const JobState& job) {
   if (job.membership(rank, issued.group)->has_failed) return nullptr;
-  const CallKey key = CallKey::of(rank, job.summarise(*issued.call, issued.group));
+  const CallKey key = key_of(rank, *issued.call, issued.group, job);
   RANKSIM_ASSERT(key.position >= 1);
   if (find(key) == nullptr) {
     recent_ = &open_[key];
@@ -36,7 +41,7 @@ Pairing* Pairings::note_issued(int rank, const CallIssued& issued, const JobStat
 
 Pairing* Pairings::enter(const Event& event, const JobState& job) {
   const auto of_data = [&](const auto* data) {
-    return find(CallKey::of(event.rank, job.summarise(*data->call, data->group)));
+    return find(key_of(event.rank, *data->call, data->group, job));
   };
   switch (event.detail.index()) {
     case index_of<CallIssued>: return note_issued(event.rank, *event.as<CallIssued>(), job);

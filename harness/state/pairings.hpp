@@ -81,6 +81,7 @@ class Pairings {
   std::vector<Pairing*> open();
 
  private:
+  static CallKey key_of(int rank, const detail::Call& call, GroupId group, const JobState& job);
   Pairing* find(const CallKey& key);
   Pairing* note_issued(int rank, const detail::CallIssued& issued, const JobState& job);
 

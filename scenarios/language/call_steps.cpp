@@ -21,11 +21,11 @@ class CallSettings {
   CallSettings(const Fields& fields, const StepSource& source)
       : group_(fields.find("group") ? fields.find("group") : source.declarations.batch_group,
                source),
-        options_{.site = source.site},
-        in_batch_(source.declarations.in_batch) {
+        options_{.site = source.site} {
     if (const auto timeout = fields.find("timeout")) options_.timeout = timeout->timeout();
     if (const auto handle = fields.find("async")) {
-      if (in_batch_) refuse(handle->site(), "async: put it on the batch, not on a call inside it");
+      if (source.declarations.in_batch)
+        refuse(handle->site(), "async: put it on the batch, not on a call inside it");
       if (handle->is_flag())
         handle->expected("a name for 'wait' to take; without 'async' the call blocks");
       handle_ = source.declarations.handles.declare(handle->text());
@@ -34,23 +34,21 @@ class CallSettings {
 
   const GroupChoice& group() const { return group_; }
 
-  /// `issue(group, options)` makes the call's async form.
-  template <class Issue>
-  void run(Frame& frame, Issue issue) const {
+  /// `call(group, options)` makes the call's blocking form, and `issue` its async one.
+  void run(Frame& frame, auto call, auto issue) const {
     const auto group = group_.on(frame);
     if (!group) return;
-    const Work work = issue(*group, options_);
     if (handle_) {
+      const Work work = issue(*group, options_);
       frame.handles[handle_->index].push_back(work);
-    } else if (!in_batch_) {
-      work.wait(options_.site);
+    } else {
+      call(*group, options_);
     }
   }
 
  private:
   GroupChoice group_;
   CallOptions options_;
-  bool in_batch_;
   std::optional<Symbol> handle_;
 };
 
@@ -114,18 +112,21 @@ std::string_view key_of(const CallType& type, std::string_view side) {
 
 struct CallStep {
   void operator()(Frame& frame) const {
-    settings.run(frame, [&](const ProcessGroup& group, const CallOptions& options) {
-      const int other = peer.in(group);
-      // Off the root, the root's tensor need not exist.
-      const auto tensor = [&](const std::optional<Symbol>& symbol, Blocks blocks) {
-        const bool is_needed = blocks != Blocks::per_rank_at_root || other == group.rank();
-        return symbol && is_needed ? frame.tensor(*symbol, options.site) : Tensor();
+    const auto through = [&](auto method) {
+      return [&, method](const ProcessGroup& group, const CallOptions& options) {
+        const int other = peer.in(group);
+        // Off the root, the root's tensor need not exist.
+        const auto tensor = [&](const std::optional<Symbol>& symbol, Blocks blocks) {
+          const bool is_needed = blocks != Blocks::per_rank_at_root || other == group.rank();
+          return symbol && is_needed ? frame.tensor(*symbol, options.site) : Tensor();
+        };
+        const Tensor in = tensor(input, type->input);
+        const Tensor out = tensor(output, type->output);
+        return (group.*method)(type->kind, {out, in, false, other, op, output_splits, input_splits},
+                               options);
       };
-      const Tensor in = tensor(input, type->input);
-      const Tensor out = tensor(output, type->output);
-      return group.issue(type->kind, {out, in, false, other, op, output_splits, input_splits},
-                         options);
-    });
+    };
+    settings.run(frame, through(&ProcessGroup::call), through(&ProcessGroup::issue));
   }
 
   const CallType* type;
@@ -196,9 +197,13 @@ Action read_batch(const StepSource& source) {
   declarations.batch_group.reset();
 
   return [settings = std::move(settings), calls = std::move(calls)](Frame& frame) {
-    settings.run(frame, [&](const ProcessGroup& group, const CallOptions& options) {
-      return group.batch_async([&] { calls(frame); }, options);
-    });
+    const std::function<void()> body = [&] { calls(frame); };
+    settings.run(
+        frame,
+        [&](const ProcessGroup& group, const CallOptions& options) { group.batch(body, options); },
+        [&](const ProcessGroup& group, const CallOptions& options) {
+          return group.batch_async(body, options);
+        });
   };
 }
 

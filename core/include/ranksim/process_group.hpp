@@ -264,12 +264,12 @@ class ProcessGroup {
   /// its type. Each UsageError names the call, what was expected and what was given.
   Work issue(detail::CallKind kind, const detail::CallArguments& arguments,
              const CallOptions& options) const;
+  /// Likewise, and waits for it unless it is part of a batch.
+  void call(detail::CallKind kind, const detail::CallArguments& arguments,
+            const CallOptions& options) const;
 
  private:
   using Kind = detail::CallKind;
-
-  /// Issues it and waits.
-  void call(Kind kind, const detail::CallArguments& arguments, const CallOptions& options) const;
 
   friend struct detail::Access;
   detail::Ref<detail::GroupState> state_;

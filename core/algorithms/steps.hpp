@@ -4,11 +4,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <exception>
-#include <span>
 #include <utility>
 
-#include "core/numerics/reduction.hpp"
-#include "core/support/assert.hpp"
+#include "core/algorithms/intake.hpp"
 #include "core/support/pool.hpp"
 
 namespace ranksim::detail {
@@ -18,28 +16,6 @@ struct Call;
 /// Two ranks of a group have a connection for each lane that they use. Sends and receives stay off
 /// the collectives' lane, so a program that interleaves them wrongly waits, as it would in NCCL.
 enum class Lane : std::uint8_t { collective, send_upward, send_downward };
-
-/// What a receive does with its bytes. Reducing them as they come, while they are in the cache,
-/// saves a copy of the whole transfer.
-struct Intake {
-  /// The last two are Reduction's, with the memory as one operand and as the result.
-  enum class Mode : std::uint8_t { store, fold, merge };
-
-  /// For those two. `arrived` holds whole elements, and is aligned for them.
-  void take(std::byte* memory, std::span<const std::byte> arrived) const {
-    RANKSIM_ASSERT(mode != Mode::store);
-    RANKSIM_ASSERT(reduction != nullptr && std::ssize(arrived) % size_of(reduction->dtype()) == 0);
-    const std::int64_t count = std::ssize(arrived) / size_of(reduction->dtype());
-    if (mode == Mode::fold) {
-      reduction->fold(memory, memory, arrived.data(), count);
-    } else {
-      reduction->merge(memory, memory, arrived.data(), count);
-    }
-  }
-
-  Mode mode = Mode::store;
-  const Reduction* reduction = nullptr;
-};
 
 /// What an algorithm asks of the engine. Sends and receives only begin a transfer; those to one
 /// peer on one lane happen in order. A transfer's memory is in use until the next `await`.

@@ -95,24 +95,6 @@ function(ranksim_sources result)
   set(${result} ${sources} PARENT_SCOPE)
 endfunction()
 
-# GCC parses the headers that nearly every unit needs once, for all libraries. That takes a target
-# of its own, since each library must define every macro that was defined then.
-function(ranksim_share_headers target)
-  if(NOT RANKSIM_UNITY_BUILD OR NOT CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-    return()
-  endif()
-  if(NOT TARGET ranksim_headers)
-    file(CONFIGURE OUTPUT headers.cpp CONTENT "")
-    add_library(ranksim_headers OBJECT ${CMAKE_CURRENT_BINARY_DIR}/headers.cpp)
-    ranksim_compile_settings(ranksim_headers)
-    target_link_libraries(ranksim_headers PRIVATE fmt::fmt)
-    target_precompile_headers(
-      ranksim_headers PRIVATE <algorithm> <chrono> <cmath> <deque> <filesystem> <functional> <list>
-      <map> <memory> <optional> <set> <span> <unordered_map> <variant> <fmt/format.h>)
-  endif()
-  target_precompile_headers(${target} REUSE_FROM ranksim_headers)
-endfunction()
-
 # The library ranksim_<name>, of the sources that the other arguments give to ranksim_sources, and
 # with the public headers under this folder's include/.
 function(ranksim_library name)
@@ -122,7 +104,6 @@ function(ranksim_library name)
   ranksim_compile_settings(${target})
   target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:fmt::fmt>
                                           $<INSTALL_INTERFACE:ranksim::detail_fmt>)
-  ranksim_share_headers(${target})
   if(IS_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/include)
     target_include_directories(
       ${target} PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>

@@ -214,6 +214,8 @@ std::vector<std::string> notes_on(const Job& job, const Survey& survey, const St
 }
 
 std::string conclusion_of(const Outcome& outcome) {
+  if (!outcome.finding && !outcome.reading.blockages.empty())
+    return "ranks are stuck, in a job too large to diagnose here";
   if (!outcome.finding) {
     return outcome.is_all_clear ? "nothing is stuck in these dumps"
                                 : "the evidence is too thin to blame any rank";

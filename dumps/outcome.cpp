@@ -1,6 +1,7 @@
 #include "dumps/outcome.hpp"
 
 #include <algorithm>
+#include <ranksim/errors.hpp>
 
 #include "dumps/tiebreak.hpp"
 #include "harness/state/rank_sets.hpp"
@@ -93,7 +94,13 @@ Outcome Outcome::of(const Job& job, const Survey& survey, const Stops& stops,
                     const Diagnoser& diagnose) {
   const auto with_hung = [&](std::vector<int> hung) {
     Reading reading = Reading::of(stops, std::move(hung));
-    std::optional<Finding> finding = reading.blockages.empty() ? std::nullopt : diagnose(reading);
+    std::optional<Finding> finding;
+    try {
+      if (!reading.blockages.empty()) finding = diagnose(reading);
+    } catch (const UsageError&) {
+      // The notes are still of use, and so is the scenario on a larger machine.
+      return Outcome{std::move(reading)};
+    }
     const bool is_conclusive = finding && !shares_any(finding->culprits, reading.unknown);
     return is_conclusive ? Outcome{std::move(reading), std::move(finding)} : Outcome{};
   };
@@ -109,7 +116,7 @@ Outcome Outcome::of(const Job& job, const Survey& survey, const Stops& stops,
   }
   // A rank without a dump is blamed only if nothing else explains the waits.
   if (const std::vector<int> silent = silent_ranks(job, stops);
-      !outcome.finding && !silent.empty()) {
+      outcome.reading.blockages.empty() && !silent.empty()) {
     outcome.likelier = odd_callers(job, survey);
     if (outcome.likelier.empty()) outcome = with_hung(silent);
   }

@@ -9,13 +9,14 @@ namespace ranksim::dumps {
 
 /// The reading of the dumps that their evidence supports, and what the harness finds in it.
 struct Outcome {
-  /// The first finding of a run that acts the reading out, if it has one.
+  /// The first finding of a run that acts the reading out, if it has one. It throws a UsageError if
+  /// the job is too large to run.
   using Diagnoser = std::function<std::optional<Finding>(const Reading&)>;
 
   static Outcome of(const Job& job, const Survey& survey, const Stops& stops,
                     const Diagnoser& diagnose);
 
-  /// Without a finding it is empty.
+  /// It is empty if the harness has found nothing in it.
   Reading reading{};
   std::optional<Finding> finding{};
   /// The ranks that the finding takes to have ended or hung.

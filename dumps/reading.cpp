@@ -33,6 +33,7 @@ std::vector<bool> spread_unknown(const Stops& stops, const std::vector<int>& hun
   std::vector<bool> is_unknown(ranks);
   for (std::size_t next = 0; next < found.size(); ++next) {
     const auto rank = static_cast<std::size_t>(found[next]);
+    if (is_unknown[rank]) continue;
     is_unknown[rank] = true;
     for (const std::size_t index : awaiting[rank]) {
       if (--awaited_left[index] > 0) continue;
@@ -45,27 +46,32 @@ std::vector<bool> spread_unknown(const Stops& stops, const std::vector<int>& hun
 }
 
 /// A rank that has issued a disputed call has a vote on it, though an earlier call holds it up. So
-/// it makes the disputed call in the place of that one.
+/// it makes the disputed call in the place of that one. A dispute that would then lack a voter is
+/// left out, since the rest might outvote the ranks that are right.
 Stops with_voters_moved_up(Stops stops) {
-  std::set<int> disputants;
-  for (const Blockage& blockage : stops.blockages) {
-    if (blockage.is_agreed()) continue;
-    for (const int rank : blockage.callers()) disputants.insert(rank);
-  }
-  std::set<int> moved;
+  std::set<int> voters;
+  const auto votes = [&](Arrival each) { return voters.contains(each.rank); };
+  const auto waits = [&](Arrival each) { return stops.standing(each.rank) == Standing::waiting; };
+  std::vector<int> left_out;
   for (Blockage& blockage : stops.blockages) {
-    if (blockage.is_agreed()) continue;
-    for (const Arrival& voter : std::exchange(blockage.behind, {})) {
-      const bool moves =
-          stops.standing(voter.rank) == Standing::waiting && disputants.insert(voter.rank).second;
-      if (moves) moved.insert(voter.rank);
-      (moves ? blockage.arrivals : blockage.behind).push_back(voter);
+    Blockage whole = blockage;
+    std::ranges::copy_if(blockage.behind, back_inserter(whole.arrivals), waits);
+    std::erase_if(whole.behind, waits);
+    if (whole.is_agreed()) continue;
+    if (std::ranges::any_of(whole.arrivals, votes)) {
+      for (const Arrival& each : std::exchange(blockage.arrivals, {}))
+        left_out.push_back(each.rank);
+      continue;
     }
-    std::ranges::sort(blockage.arrivals, {}, &Arrival::rank);
+    std::ranges::sort(whole.arrivals, {}, &Arrival::rank);
+    for (const Arrival& each : whole.arrivals) voters.insert(each.rank);
+    blockage = std::move(whole);
   }
   for (Blockage& blockage : stops.blockages) {
-    if (blockage.is_agreed())
-      std::erase_if(blockage.arrivals, [&](Arrival each) { return moved.contains(each.rank); });
+    if (blockage.is_agreed()) std::erase_if(blockage.arrivals, votes);
+  }
+  for (const int rank : left_out) {
+    if (!voters.contains(rank)) stops.standings[static_cast<std::size_t>(rank)] = Standing::unknown;
   }
   return stops;
 }
@@ -94,6 +100,8 @@ Reading Reading::of(const Stops& recorded, std::vector<int> hung) {
   }
   for (auto& [nearness, blockage] : by_nearness) reading.blockages.push_back(std::move(blockage));
   reading.unknown = harness::sorted_set(std::move(reading.unknown));
+  reading.lets_awaited_ranks_return =
+      !harness::without(stops.awaited(Standing::idle), reading.hung).empty();
   return reading;
 }
 

@@ -18,6 +18,7 @@ struct Reading {
   std::vector<int> hung{};
   /// They are waited for, but nothing can be said of them. They get no vote, and no blame.
   std::vector<int> unknown{};
+  bool lets_awaited_ranks_return = false;
 };
 
 }  // namespace ranksim::dumps

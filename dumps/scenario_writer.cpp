@@ -224,18 +224,19 @@ class StepWriter {
   std::string steps_;
 };
 
-/// Ranks that must not seem to have returned compute until they hang.
+/// Ranks that must not seem to have returned compute until long after the others' timeout.
 std::string idling_step(const std::vector<int>& ranks, std::string_view reason) {
   if (ranks.empty()) return "";
   return fmt::format("  - compute: 1h  # {}\n    only: {}\n", reason, yaml_ranks(ranks));
 }
 
-/// An unknown rank hangs only after the others' timeout, so that it is not the cause of that.
+/// An unknown rank that returned in the end would vote with those that have. So it hangs, but only
+/// after the others' timeout, so that it is not the cause of that.
 std::string faults_key(const Reading& reading) {
   std::string text;
   for (const int rank : reading.hung)
     text += fmt::format("  - hang: {{rank: {}, at: 1min}}\n", rank);
-  for (const int rank : reading.unknown)
+  for (const int rank : reading.lets_awaited_ranks_return ? reading.unknown : std::vector<int>{})
     text += fmt::format("  - hang: {{rank: {}, at: 30min}}\n", rank);
   return text.empty() ? text : "faults:\n" + text;
 }

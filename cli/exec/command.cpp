@@ -37,7 +37,7 @@ struct ExecCommand final : Command {
     all.push_back(json_flag());
     // For the Python package alone. The first keeps its name, so that any release's package gets as
     // far as the check of the protocol's version.
-    all.push_back({"--internal-nursery", "N", "", into(fork_server, between(0, INT_MAX))});
+    all.push_back({"--internal-fork-server", "N", "", into(fork_server, between(0, INT_MAX))});
     // Flags get their values in order, and this one must have its own before any is refused.
     all.insert(all.begin(), {"--internal-text", "FILE", "", as_typed(text)});
     return {"exec",

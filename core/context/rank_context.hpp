@@ -151,6 +151,8 @@ class RankContext {
   void set_park_observer(ParkObserver* observer) { park_observer_ = observer; }
 
  private:
+  ProcessGroup group_of_survivors(const CallOptions& options);
+
   static constexpr int free_calls_max = 10'000;
 
   void park(Duration deadline);

@@ -112,7 +112,7 @@ TreeLinks tree_links_at(int place, const Members& members, const Job& job) {
 
 }  // namespace
 
-void RankContext::regroup(const CallOptions& options) {
+ProcessGroup RankContext::group_of_survivors(const CallOptions& options) {
   const GroupState& world = *Access::state(world_);
   const Site site = options.site;
   dispatcher_->require_no_batch({"regroup", site});
@@ -153,7 +153,9 @@ void RankContext::regroup(const CallOptions& options) {
                         .members = members,
                         .tree = tree_links_at(place, members, *job_)});
   emit(Regrouped{survivors->layout.id});
-  world_ = Access::wrap<ProcessGroup>(survivors);
+  return Access::wrap<ProcessGroup>(survivors);
 }
+
+void RankContext::regroup(const CallOptions& options) { world_ = group_of_survivors(options); }
 
 }  // namespace ranksim::detail

@@ -28,7 +28,8 @@ class Digest {
   void flush();
 
   std::array<std::uint64_t, 512> words_{};
-  std::size_t used_ = 0;
+  /// Of another type than the words, so that storing one does not make the compiler reload it.
+  std::uint32_t used_ = 0;
   std::uint64_t hash_ = 0;
 };
 

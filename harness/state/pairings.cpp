@@ -39,17 +39,8 @@ Pairing* Pairings::note_issued(int rank, const CallIssued& issued, const JobStat
   return recent_;
 }
 
-Pairing* Pairings::enter(const Event& event, const JobState& job) {
-  const auto of_data = [&](const auto* data) {
-    return find(key_of(event.rank, *data->call, data->group, job));
-  };
-  switch (event.detail.index()) {
-    case index_of<CallIssued>: return note_issued(event.rank, *event.as<CallIssued>(), job);
-    case index_of<DataTaken>: return of_data(event.as<DataTaken>());
-    case index_of<DataDelivered>: return of_data(event.as<DataDelivered>());
-    case index_of<BitFlipped>: return of_data(event.as<BitFlipped>());
-    default: return nullptr;
-  }
+Pairing* Pairings::of_data(int rank, const Call& call, GroupId group, const JobState& job) {
+  return find(key_of(rank, call, group, job));
 }
 
 void Pairings::leave(int rank, const CallFinished& finished, const JobState& job) {

@@ -73,7 +73,17 @@ class Pairings {
  public:
   /// The pairing of the call that the event issues, or whose data it tells of. Null for any other
   /// event, and for a call that sends nothing because its group has failed on its rank.
-  Pairing* enter(const detail::Event& event, const JobState& job);
+  Pairing* enter(const detail::Event& event, const JobState& job) {
+    using namespace detail;
+    const auto of = [&](const auto* it) { return of_data(event.rank, *it->call, it->group, job); };
+    switch (event.detail.index()) {
+      case index_of<CallIssued>: return note_issued(event.rank, *event.as<CallIssued>(), job);
+      case index_of<DataTaken>: return of(event.as<DataTaken>());
+      case index_of<DataDelivered>: return of(event.as<DataDelivered>());
+      case index_of<BitFlipped>: return of(event.as<BitFlipped>());
+      default: return nullptr;
+    }
+  }
   /// Before the job's state forgets the calls.
   void leave(int rank, const detail::CallFinished& finished, const JobState& job);
 
@@ -83,6 +93,7 @@ class Pairings {
  private:
   static CallKey key_of(int rank, const detail::Call& call, GroupId group, const JobState& job);
   Pairing* find(const CallKey& key);
+  Pairing* of_data(int rank, const detail::Call& call, GroupId group, const JobState& job);
   Pairing* note_issued(int rank, const detail::CallIssued& issued, const JobState& job);
 
   detail::pooled::HashMap<CallKey, Pairing, CallKey::Hash> open_;

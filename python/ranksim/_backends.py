@@ -6,7 +6,7 @@ from torch import Tensor
 
 from ranksim import _gpu, _link
 
-# The bridge has the rules of each.
+# The bridge knows which dtypes, ops and shapes each takes.
 NCCL = "NCCL"
 GLOO = "Gloo"
 

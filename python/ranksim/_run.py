@@ -172,7 +172,7 @@ def run(
         with _fork_server_for(
             lambda: _be_rank(function, init, folder, seeds is None), gpus
         ) as orders:
-            done = subprocess.run([*command, f"--internal-nursery={orders}"], pass_fds=[orders])
+            done = subprocess.run([*command, f"--internal-fork-server={orders}"], pass_fds=[orders])
         if (folder / "report.json").exists():
             return _read_report(folder)
         complaint = folder / "report.txt"

@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include "dumps/importer.hpp"
 #include "tests/import/fake_job.hpp"
 
 namespace ranksim::tests {
@@ -50,6 +51,47 @@ TEST(ImportBlame, RanksThatAnEarlierCallHoldsUpVoteOnADispute) {
   job.call({2, 3, 4, 5}, {.group = "all", .count = 4});
 
   EXPECT_EQ(job.import().verdict(), "mismatch [0, 1]");
+}
+
+TEST(ImportBlame, ADisputeCountsThoughOnlyTheOddRankHasReachedIt) {
+  FakeJob job(5);
+  job.groups["all"] = {0, 1, 2, 3};
+  job.groups["slow"] = {1, 2, 3, 4};
+  job.host_lead = 1;
+  job.call({1, 2, 3}, {.group = "slow"});
+  job.call({0}, {.group = "all", .count = 9});
+  job.call({1, 2, 3}, {.group = "all", .count = 8});
+  job.without_dump = {4};
+
+  EXPECT_EQ(job.import().verdict(), "mismatch [0]");
+}
+
+TEST(ImportBlame, VotersThatAnotherDisputeHoldsUpAreNotOutvoted) {
+  FakeJob job(6);
+  job.groups["a"] = {3, 4, 5};
+  job.host_lead = 1;
+  job.call({3, 4}, {.group = "a", .count = 4});
+  job.call({5}, {.group = "a", .count = 5});
+  job.call({0, 1}, {.count = 9});
+  job.call({2, 3, 4, 5}, {.count = 8});
+
+  const std::string verdict = job.import().verdict();
+
+  EXPECT_TRUE(verdict == "mismatch [0, 1]" || verdict == "mismatch [5]") << verdict;
+}
+
+TEST(ImportBlame, AJobTooLargeToRunStillGivesItsScenarioAndNotes) {
+  FakeJob job(3);
+  job.call({0, 2}, {});
+  const ScratchFolder folder;
+  job.write(folder);
+
+  const dumps::Import import = dumps::import_folder(
+      folder.path(""), {}, [](const std::string&) -> Report { throw UsageError("too large"); });
+
+  EXPECT_NE(import.scenario.find("too large to diagnose here"), std::string::npos);
+  EXPECT_NE(import.notes.at(1).find("rank 1: not issued"), std::string::npos);
+  EXPECT_EQ(dumps::run_draft(import.scenario).findings.at(0).culprits, Ranks{1});
 }
 
 TEST(ImportBlame, RanksWithoutADumpHaveNoVote) {

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <filesystem>
+#include <fstream>
 #include <map>
 #include <ranksim/scenario.hpp>
 
@@ -104,6 +105,17 @@ TEST_P(Fixed, HasNoFindingOnAnySeed) {
       ASSERT_TRUE(has_no_finding(run_with(first_wild_seed + seed)));
     }
   }
+}
+
+// A change that only moves code keeps these. One that means to change a run renews its line.
+TEST(ShippedScenarios, KeepTheirDigests) {
+  std::ifstream pinned(RANKSIM_SOURCE_DIR "/tests/scenarios/digests.txt");
+  int count = 0;
+  for (std::string file, digest; pinned >> file >> digest; ++count) {
+    const Scenario scenario = load_scenario(folder.parent_path() / file);
+    EXPECT_EQ(run(scenario.options, scenario.program).digest, digest) << file;
+  }
+  EXPECT_GT(count, 70);
 }
 
 TEST(FixedFieldCases, OfTheTrainingBlocksGetTheRightValues) {

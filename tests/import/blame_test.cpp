@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
 
+#include <ranksim/errors.hpp>
+
 #include "dumps/importer.hpp"
 #include "tests/import/fake_job.hpp"
 

@@ -5,6 +5,7 @@
 #include <ranksim/errors.hpp>
 
 #include "bridge/services/libraries.hpp"
+#include "core/group/call_builder.hpp"
 #include "core/group/work_state.hpp"
 #include "core/support/assert.hpp"
 #include "core/tensor/tensor_state.hpp"
@@ -140,7 +141,8 @@ void CallService::issue(Pending& pending, const Request& request) {
       call.arguments.outputs = call.outputs;
       call.arguments.input_splits = call.input_splits;
       call.arguments.output_splits = call.output_splits;
-      pending.work = pending.queue->group.issue(call.kind, call.arguments, request.options);
+      pending.work =
+          detail::issue_call(pending.queue->group, call.kind, call.arguments, request.options);
     }
   };
   if (request["is_batch"]) {

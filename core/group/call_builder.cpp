@@ -1,3 +1,5 @@
+#include "core/group/call_builder.hpp"
+
 #include <ranksim/process_group.hpp>
 
 #include "core/group/dispatcher.hpp"
@@ -284,16 +286,22 @@ Work CallBuilder::issue(const CallArguments& arguments, bool is_blocking) {
 }
 
 }  // namespace
+
+Work issue_call(const ProcessGroup& group, CallKind kind, const CallArguments& arguments,
+                const CallOptions& options, bool is_blocking) {
+  return CallBuilder(Access::state(group), kind, options).issue(arguments, is_blocking);
+}
+
 }  // namespace detail
 
 Work ProcessGroup::issue(Kind kind, const detail::CallArguments& arguments,
                          const CallOptions& options) const {
-  return detail::CallBuilder(state_, kind, options).issue(arguments, false);
+  return detail::issue_call(*this, kind, arguments, options);
 }
 
 void ProcessGroup::call(Kind kind, const detail::CallArguments& arguments,
                         const CallOptions& options) const {
-  detail::CallBuilder(state_, kind, options).issue(arguments, true);
+  detail::issue_call(*this, kind, arguments, options, true);
 }
 
 Work ProcessGroup::batch_async(const std::function<void()>& calls, CallOptions options) const {

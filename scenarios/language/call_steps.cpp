@@ -1,5 +1,6 @@
 #include <climits>
 
+#include "core/group/call_builder.hpp"
 #include "core/model/call.hpp"
 #include "core/numerics/convert.hpp"
 #include "core/numerics/reduction.hpp"
@@ -34,16 +35,12 @@ class CallSettings {
 
   const GroupChoice& group() const { return group_; }
 
-  /// `call(group, options)` makes the call's blocking form, and `issue` its async one.
-  void run(Frame& frame, auto call, auto issue) const {
+  /// `issue(group, options, is_blocking)` makes the call.
+  void run(Frame& frame, auto issue) const {
     const auto group = group_.on(frame);
     if (!group) return;
-    if (handle_) {
-      const Work work = issue(*group, options_);
-      frame.handles[handle_->index].push_back(work);
-    } else {
-      call(*group, options_);
-    }
+    const Work work = issue(*group, options_, !handle_);
+    if (handle_) frame.handles[handle_->index].push_back(work);
   }
 
  private:
@@ -112,21 +109,19 @@ std::string_view key_of(const CallType& type, std::string_view side) {
 
 struct CallStep {
   void operator()(Frame& frame) const {
-    const auto through = [&](auto method) {
-      return [&, method](const ProcessGroup& group, const CallOptions& options) {
-        const int other = peer.in(group);
-        // Off the root, the root's tensor need not exist.
-        const auto tensor = [&](const std::optional<Symbol>& symbol, Blocks blocks) {
-          const bool is_needed = blocks != Blocks::per_rank_at_root || other == group.rank();
-          return symbol && is_needed ? frame.tensor(*symbol, options.site) : Tensor();
-        };
-        const Tensor in = tensor(input, type->input);
-        const Tensor out = tensor(output, type->output);
-        return (group.*method)(type->kind, {out, in, false, other, op, output_splits, input_splits},
-                               options);
+    settings.run(frame, [&](const ProcessGroup& group, const CallOptions& options, bool blocks) {
+      const int other = peer.in(group);
+      // Off the root, the root's tensor need not exist.
+      const auto tensor = [&](const std::optional<Symbol>& symbol, Blocks side) {
+        const bool is_needed = side != Blocks::per_rank_at_root || other == group.rank();
+        return symbol && is_needed ? frame.tensor(*symbol, options.site) : Tensor();
       };
-    };
-    settings.run(frame, through(&ProcessGroup::call), through(&ProcessGroup::issue));
+      const Tensor in = tensor(input, type->input);
+      const Tensor out = tensor(output, type->output);
+      return detail::issue_call(group, type->kind,
+                                {out, in, false, other, op, output_splits, input_splits}, options,
+                                blocks);
+    });
   }
 
   const CallType* type;
@@ -197,13 +192,11 @@ Action read_batch(const StepSource& source) {
   declarations.batch_group.reset();
 
   return [settings = std::move(settings), calls = std::move(calls)](Frame& frame) {
-    const std::function<void()> body = [&] { calls(frame); };
-    settings.run(
-        frame,
-        [&](const ProcessGroup& group, const CallOptions& options) { group.batch(body, options); },
-        [&](const ProcessGroup& group, const CallOptions& options) {
-          return group.batch_async(body, options);
-        });
+    settings.run(frame, [&](const ProcessGroup& group, const CallOptions& options, bool blocks) {
+      if (!blocks) return group.batch_async([&] { calls(frame); }, options);
+      group.batch([&] { calls(frame); }, options);
+      return Work();
+    });
   };
 }
 

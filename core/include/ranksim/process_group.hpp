@@ -260,16 +260,12 @@ class ProcessGroup {
   [[nodiscard]] GroupWork subgroup_async(const std::vector<int>& members,
                                          CallOptions options = {}) const;
 
-  /// For ranksim's own code that has a call as data. It issues the call only if the arguments fit
-  /// its type. Each UsageError names the call, what was expected and what was given.
-  Work issue(detail::CallKind kind, const detail::CallArguments& arguments,
-             const CallOptions& options) const;
-  /// Likewise, and waits for it unless it is part of a batch.
-  void call(detail::CallKind kind, const detail::CallArguments& arguments,
-            const CallOptions& options) const;
-
  private:
   using Kind = detail::CallKind;
+
+  Work issue(Kind kind, const detail::CallArguments& arguments, const CallOptions& options) const;
+  /// Issues it and waits.
+  void call(Kind kind, const detail::CallArguments& arguments, const CallOptions& options) const;
 
   friend struct detail::Access;
   detail::Ref<detail::GroupState> state_;

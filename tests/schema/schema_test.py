@@ -175,7 +175,7 @@ class Drift(unittest.TestCase):
                     self.assertTrue(VALIDATOR.evolve(schema=schema).is_valid(word.upper()))
 
     def test_dtype_aliases(self):
-        source = "".join(file.read_text() for file in ROOT.glob("scenarios/language/*.cpp"))
+        source = (ROOT / "scenarios/language/value.hpp").read_text()
         aliases = re.findall(r'\{"(\w+)", DType::', source)
         self.assertIn("bf16", aliases)
         for alias in aliases:

@@ -1,6 +1,7 @@
 #include "training/placement.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "core/support/text.hpp"
 
@@ -20,8 +21,8 @@ Shape shape_of(const Region& region) {
 
 Grid::Grid(const Shape& device_matrix) {
   int stride = 1;
-  for (auto length = device_matrix.rbegin(); length != device_matrix.rend(); ++length) {
-    lengths_.push_back(static_cast<int>(*length));
+  for (const std::int64_t length : std::views::reverse(device_matrix)) {
+    lengths_.push_back(static_cast<int>(length));
     strides_.push_back(stride);
     stride *= lengths_.back();
   }
@@ -35,8 +36,8 @@ int Grid::line_length(std::span<const int> axes) const {
 
 int Grid::place_in_line(int rank, std::span<const int> axes) const {
   int place = 0;
-  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis)
-    place = (place * length(*axis)) + coordinate(rank, *axis);
+  for (const int axis : std::views::reverse(axes))
+    place = (place * length(axis)) + coordinate(rank, axis);
   return place;
 }
 

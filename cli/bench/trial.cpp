@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "core/group/call_builder.hpp"
+
 namespace ranksim::cli {
 
 using detail::CallKind;
@@ -29,9 +31,9 @@ class Bench {
 
   Work issue() const {
     if (!is_point_to_point(trial_.kind)) {
-      return world_.issue(
-          trial_.kind, {.outputs = output_, .inputs = input_, .peer = trial_.root, .op = trial_.op},
-          {});
+      return detail::issue_call(
+          world_, trial_.kind,
+          {.outputs = output_, .inputs = input_, .peer = trial_.root, .op = trial_.op}, {});
     }
     return world_.batch_async([&] {
       world_.send(input_, neighbour(1));

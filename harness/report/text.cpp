@@ -77,9 +77,9 @@ std::string format_values(std::span<const std::byte> bytes, DType dtype) {
   constexpr std::size_t shown_max = 8;
   const auto width = static_cast<std::size_t>(size_of(dtype));
   const std::size_t count = bytes.size() / width;
-  std::vector<std::string> values;
-  for (std::size_t index = 0; index < std::min(count, shown_max); ++index)
-    values.push_back(format_scalar(to_scalar(&bytes[index * width], dtype)));
+  std::vector<std::string> values(std::min(count, shown_max));
+  for (std::size_t index = 0; index < values.size(); ++index)
+    values[index] = format_scalar(to_scalar(&bytes[index * width], dtype));
   return fmt::format("[{}{}]", fmt::join(values, ", "), count > shown_max ? ", ..." : "");
 }
 

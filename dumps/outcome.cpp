@@ -115,8 +115,9 @@ Outcome Outcome::of(const Job& job, const Survey& survey, const Stops& stops,
     if (other.finding && other.finding->kind == "rank_lost") outcome = std::move(other);
   }
   // A rank without a dump is blamed only if nothing else explains the waits.
-  if (const std::vector<int> silent = silent_ranks(job, stops);
-      outcome.reading.blockages.empty() && !silent.empty()) {
+  const std::vector<int> silent =
+      outcome.reading.blockages.empty() ? silent_ranks(job, stops) : std::vector<int>{};
+  if (!silent.empty()) {
     outcome.likelier = odd_callers(job, survey);
     if (outcome.likelier.empty()) outcome = with_hung(silent);
   }

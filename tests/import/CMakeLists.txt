@@ -6,8 +6,10 @@ ranksim_tests(
   files_test.cpp
   gloo_test.cpp
   mutation_test.cpp
+  operations_test.cpp
   pickle_test.cpp
-  planted_test.cpp)
+  planted_test.cpp
+  transfers_test.cpp)
 target_compile_definitions(import_tests PRIVATE RANKSIM_COMMAND="$<TARGET_FILE:ranksim>")
 target_link_libraries(import_tests PRIVATE ranksim_dumps ZLIB::ZLIB)
 add_dependencies(import_tests ranksim)

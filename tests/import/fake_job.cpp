@@ -1,6 +1,7 @@
 #include "tests/import/fake_job.hpp"
 
 #include <fmt/format.h>
+#include <gtest/gtest.h>
 
 #include <algorithm>
 #include <numeric>
@@ -164,6 +165,12 @@ std::string Imported::verdict() const {
   if (report.findings.empty()) return "passed";
   const Finding& first = report.findings.front();
   return fmt::format("{} [{}]", first.kind, fmt::join(first.culprits, ", "));
+}
+
+void expect_too_thin(const Imported& imported, const std::string& reason) {
+  EXPECT_EQ(imported.verdict(), "passed") << imported.scenario;
+  EXPECT_TRUE(imported.says("description: the evidence is too thin")) << imported.scenario;
+  EXPECT_TRUE(imported.says(reason)) << imported.scenario;
 }
 
 FakeJob::FakeJob(int ranks, std::string backend_name)

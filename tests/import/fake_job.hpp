@@ -46,6 +46,8 @@ struct Imported {
   Report report;
 };
 
+void expect_too_thin(const Imported& imported, const std::string& reason);
+
 /// Runs each rank's calls as far as they get, and writes the JSON dumps that PyTorch would. A call
 /// finishes once all its parties have reached it and agree, so a rank stalls by making no more.
 struct FakeJob {

@@ -19,7 +19,7 @@ set(CPACK_DEBIAN_PACKAGE_SECTION devel)
 # What the command loads, and then what find_package(ranksim) looks for.
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS
-    "libboost-context-dev, libboost-fiber-dev, libeigen3-dev, libfmt-dev, libgtest-dev, libhwy-dev, \
+    "libboost-context-dev, libeigen3-dev, libfmt-dev, libgtest-dev, libhwy-dev, \
 libicu-dev, libyaml-cpp-dev, libarchive-dev, libdw-dev, liblz4-dev, libzstd-dev")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "cmake, g++")
 

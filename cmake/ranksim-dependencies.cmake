@@ -34,7 +34,7 @@ function(ranksim_find_library name header)
 endfunction()
 
 set(ranksim_missing "")
-ranksim_find(Boost::fiber Boost 1.74 CONFIG COMPONENTS context fiber)
+ranksim_find(Boost::context Boost 1.74 CONFIG COMPONENTS context)
 ranksim_find(Eigen3::Eigen Eigen3 3.4 CONFIG)
 ranksim_find(GTest::gtest GTest)
 ranksim_find(hwy::hwy hwy 1.0.3)

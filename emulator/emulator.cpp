@@ -169,6 +169,9 @@ std::optional<std::string> run_planned(const Options& options, std::uint64_t see
                                        const std::vector<PlannedFault>& plan) {
   World world(options, seed, program, &events, probes);
   if (probes.controls != nullptr) *probes.controls = &world;
+  const auto spares_packets = [](const PlannedFault& each) { return Shortcuts::suit(each.fault); };
+  if (Shortcuts::suit(options, world.network) && std::ranges::all_of(plan, spares_packets))
+    world.launcher.allow_shortcuts();
   if (plan.empty()) {
     world.launcher.launch(nullptr, {});
     world.run_until_over(nullptr);

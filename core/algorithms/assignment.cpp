@@ -101,8 +101,8 @@ void Assignment::decode(std::span<const int> wire, std::size_t count) {
   }
 }
 
-std::optional<GroupLayout> Assignment::first_layout() const {
-  const Placement& placement = placements_.front();
+std::optional<GroupLayout> Assignment::layout_of(std::size_t place) const {
+  const Placement& placement = placements_.at(place);
   if (placement.group == no_group) return std::nullopt;
   return GroupLayout{.rank = placement.rank,
                      .members = groups_.at(static_cast<std::size_t>(placement.group)).members,

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "core/model/call.hpp"
 #include "core/model/group_layout.hpp"
 #include "core/model/shared_members.hpp"
 
@@ -11,6 +12,10 @@ namespace ranksim::detail {
 
 /// What one rank asks of a split.
 struct SplitWish {
+  static SplitWish of(const Call& call) {
+    return {call.color ? 1 : 0, call.color.value_or(0), call.key};
+  }
+
   int has_color;
   int color;
   int key;
@@ -20,6 +25,9 @@ struct SplitWish {
 /// once, however many of the run are in it.
 class Assignment {
  public:
+  /// As it travels, without the members of the groups.
+  static constexpr std::size_t bytes_per_rank = (2 * sizeof(int)) + sizeof(TreeLinks);
+
   /// `shared` is null unless the ranks share a process.
   explicit Assignment(SharedMembers* shared) : shared_(shared) {}
 
@@ -30,8 +38,8 @@ class Assignment {
   std::vector<int> encode(std::size_t first, std::size_t count) const;
   void decode(std::span<const int> wire, std::size_t count);
 
-  /// The new group of the first of these ranks, without its id.
-  std::optional<GroupLayout> first_layout() const;
+  /// The new group of one of these ranks, without its id.
+  std::optional<GroupLayout> layout_of(std::size_t place) const;
 
  private:
   static constexpr int no_group = -1;
@@ -41,6 +49,8 @@ class Assignment {
     int rank = 0;
     TreeLinks tree{};
   };
+
+  static_assert(sizeof(Placement) == bytes_per_rank);
 
   struct Group {
     Members members;

@@ -39,6 +39,7 @@ class Scratch {
 struct Collective {
   int rank() const { return group.rank; }
   int size() const { return group.size(); }
+  bool has_values() const { return !call.meta && !is_outline; }
   std::int64_t bytes(Buffer buffer) const { return buffer.count * element_bytes; }
   const Plan& plan() const { return static_cast<const Plan&>(*call.plan); }
   Buffer input(int block) const { return inputs[static_cast<std::size_t>(block)]; }
@@ -55,7 +56,7 @@ struct Collective {
   /// Receives a partial, and reduces it into `buffer`.
   Step receive(int peer, Buffer buffer, Intake::Mode mode) const {
     Step step = receive(peer, buffer);
-    if (!call.meta) step.intake = {mode, &reduction};
+    if (has_values()) step.intake = {mode, &reduction};
     return step;
   }
 
@@ -73,7 +74,7 @@ struct Collective {
   }
 
   Scratch scratch(std::int64_t count) const {
-    return Scratch(call.meta ? 0 : count * element_bytes);
+    return Scratch(has_values() ? count * element_bytes : 0);
   }
 
   /// The elements that a chain or tree passes on at a time, so that its hops overlap.
@@ -94,6 +95,8 @@ struct Collective {
   std::span<const Buffer> outputs;
   /// For an algorithm that reduces: the strand of the plan that the buffers hold.
   const Strand* strand = nullptr;
+  /// Its buffers have sizes but no memory, and it makes the transfers that it would with values.
+  bool is_outline = false;
 };
 
 // Each algorithm ends with all of its transfers finished. Those that reduce or move data skip
@@ -133,5 +136,7 @@ Steps coalesced(const Collective& call, CollectiveAlgorithm algorithm,
 /// back down: O(ranks log ranks) bytes in all, where an all_gather would take O(ranks²).
 Steps tree_split(const Collective& call, int ranks_per_host, SharedMembers* shared,
                  std::optional<GroupLayout>& result);
+/// The transfers of that, but for the few bytes that depend on the colors.
+Steps split_outline(const Collective& call);
 
 }  // namespace ranksim::detail

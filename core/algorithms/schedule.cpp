@@ -39,14 +39,47 @@ bool could_finish_alone(const Call& call) {
   return empty_blocks > 0 && empty_blocks < call.blocks(side);
 }
 
-Steps steps_of(const Collective& collective, Operation& operation, const Job& job) {
+Collective collective_of(const Call& call, const GroupLayout& group, const Job& job) {
+  return {.group = group,
+          .call = call,
+          .reduction = Reduction(call.dtype, call.op, group.size(), job.options->numerics,
+                                 call.whole_factor),
+          .element_bytes = size_of(call.dtype),
+          .signature = signature_of(call),
+          .inputs = call.inputs,
+          .outputs = call.outputs};
+}
+
+Steps without_values(const Collective& call, CollectiveAlgorithm algorithm) {
+  const auto sizes_of = [](std::span<const Buffer> buffers) {
+    pooled::Vector<Buffer> sizes(buffers.begin(), buffers.end());
+    for (Buffer& size : sizes) size.data = nullptr;
+    return sizes;
+  };
+  const pooled::Vector<Buffer> inputs = sizes_of(call.inputs);
+  const pooled::Vector<Buffer> outputs = sizes_of(call.outputs);
+  Collective empty = call;
+  empty.inputs = inputs;
+  empty.outputs = outputs;
+  empty.is_outline = true;
+  Steps steps = algorithm(empty);
+  co_yield steps;
+}
+
+bool is_split(const Call& call) {
+  return call.kind == CallKind::split || call.kind == CallKind::new_group;
+}
+
+Steps steps_of(const Collective& collective, Operation& operation, const Job& job,
+               bool is_by_courier) {
   const Options& options = *job.options;
   const Call& call = collective.call;
-  if (call.kind == CallKind::split || call.kind == CallKind::new_group) {
+  if (is_split(call)) {
     return tree_split(collective, options.cluster.ranks_per_host, job.shared_members,
                       operation.new_group);
   }
   const CollectiveAlgorithm algorithm = algorithm_for(call);
+  if (is_by_courier) return without_values(collective, algorithm);
   const bool rounds = call.type().reduces && call.op != ReduceOp::min && call.op != ReduceOp::max;
   const std::optional<std::uint64_t> nudge = rounds ? options.tuning.nudge : std::nullopt;
   return call.parts > 1 || nudge ? coalesced(collective, algorithm, nudge) : algorithm(collective);
@@ -91,7 +124,18 @@ Steps point_to_point(std::span<const Call> calls, int rank) {
 
 }  // namespace
 
-Steps schedule(Operation& operation, const GroupLayout& group, const Job& job) {
+Steps outline(const Call& call, const GroupLayout& group, const Job& job) {
+  RANKSIM_ASSERT(call.parts == 1 && !is_point_to_point(call.kind));
+  const Collective collective = collective_of(call, group, job);
+  if (could_finish_alone(call)) {
+    Steps meeting = tree_barrier(collective);
+    co_yield meeting;
+  }
+  Steps steps = without_values(collective, is_split(call) ? split_outline : algorithm_for(call));
+  co_yield steps;
+}
+
+Steps schedule(Operation& operation, const GroupLayout& group, const Job& job, Courier* courier) {
   const auto tell = [&](void (DataObserver::*news)(const Call&), const Call& call) {
     if (operation.data_observer != nullptr && call.has_data())
       (operation.data_observer->*news)(call);
@@ -108,22 +152,16 @@ Steps schedule(Operation& operation, const GroupLayout& group, const Job& job) {
       continue;
     }
     RANKSIM_ASSERT(call.sequence >= 1 && call.parts >= 1);
-    const Collective collective{.group = group,
-                                .call = call,
-                                .reduction = Reduction(call.dtype, call.op, group.size(),
-                                                       job.options->numerics, call.whole_factor),
-                                .element_bytes = size_of(call.dtype),
-                                .signature = signature_of(call),
-                                .inputs = call.inputs,
-                                .outputs = call.outputs};
-    tell(&DataObserver::before_data, call);
+    const Collective collective = collective_of(call, group, job);
+    if (!operation.begun_at) tell(&DataObserver::before_data, call);
     // From here on it is the in-place call, and so gives the same bits.
     if (call.is_out_of_place()) collective.copy(collective.output(0), collective.input(0));
+    const bool is_by_courier = courier != nullptr && courier->takes(collective, operation);
     if (could_finish_alone(call)) {
       Steps meeting = tree_barrier(collective);
       co_yield meeting;
     }
-    Steps steps = steps_of(collective, operation, job);
+    Steps steps = steps_of(collective, operation, job, is_by_courier);
     co_yield steps;
     tell(&DataObserver::after_data, call);
   }

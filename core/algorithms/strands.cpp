@@ -41,8 +41,9 @@ class PackedCopy {
   }
 
   Buffer copy_of(std::size_t block) const {
-    return {memory_.data() + (static_cast<std::int64_t>(block) * count_ * call_.element_bytes),
-            count_};
+    return {
+        offset_by(memory_.data(), static_cast<std::int64_t>(block) * count_ * call_.element_bytes),
+        count_};
   }
 
   void for_each_piece(auto visit) const {
@@ -96,8 +97,8 @@ struct Pass {
        bool is_second)
       : inputs(from.of(strand)),
         outputs(to.of(strand)),
-        part{call.group,     call.call, call.reduction, call.element_bytes,
-             call.signature, inputs,    outputs,        &strand},
+        part{call.group, call.call, call.reduction, call.element_bytes, call.signature,
+             inputs,     outputs,   &strand,        call.is_outline},
         steps(is_second ? second_pass(part) : first_pass(part)) {}
 
   pooled::Vector<Buffer> inputs;

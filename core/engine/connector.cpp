@@ -7,13 +7,13 @@
 
 namespace ranksim::detail {
 
-Connector::Connector(Platform& platform, int rank, std::string key_prefix,
-                     std::unique_ptr<RawListener> listener, std::unique_ptr<RawSocket> store)
+Connector::Connector(Platform& platform, int rank, std::unique_ptr<RawListener> listener,
+                     std::unique_ptr<AddressBook> addresses)
     : platform_(&platform),
       rank_(rank),
       listener_(std::move(listener)),
-      directory_(platform, std::move(store), {std::move(key_prefix), rank, listener_->address()},
-                 Callback::to<&Connector::dial_waiting_links>(this)) {
+      addresses_(std::move(addresses)) {
+  addresses_->watch(Callback::to<&Connector::dial_waiting_links>(this));
   listener_->watch(Callback::to<&Connector::accept_connections>(this));
 }
 
@@ -51,13 +51,13 @@ void Connector::turn_away(GroupId group) {
 
 bool Connector::try_dial(PeerLink& link) {
   RANKSIM_ASSERT(link.dials() && !link.is_attached());
-  if (const Address* const address = directory_.find(link.peer())) {
+  if (const std::optional<Address> address = addresses_->find(link.peer())) {
     try {
       link.attach(platform_->connect(*address));
     } catch (const NetworkError&) {
       link.fail(Failure::current());
     }
-  } else if (const auto& failure = directory_.failure()) {
+  } else if (const Failure* const failure = addresses_->failure()) {
     link.fail(*failure);
   } else {
     return false;
@@ -73,10 +73,11 @@ void Connector::dial_waiting_links() {
     try_dial(link);
     link.notify();
   };
-  for (const int rank : directory_.take_found()) {
+  for (const int rank : addresses_->take_found()) {
     while (awaiting_address_.contains(rank)) dial(awaiting_address_.lower_bound(rank));
   }
-  while (directory_.failure() && !awaiting_address_.empty()) dial(awaiting_address_.begin());
+  while (addresses_->failure() != nullptr && !awaiting_address_.empty())
+    dial(awaiting_address_.begin());
 }
 
 void Connector::accept_connections() {

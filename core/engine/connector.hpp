@@ -2,18 +2,18 @@
 
 #include <memory>
 
-#include "core/engine/directory.hpp"
+#include "core/engine/address_book.hpp"
 #include "core/engine/peer_link.hpp"
 #include "core/support/pooled_containers.hpp"
 
 namespace ranksim::detail {
 
 /// Gives a rank's links their connections, when they are first used. All of the rank's groups
-/// share it, and with it one listening port and one connection to the store.
+/// share it, and with it one listening port and one book of addresses.
 class Connector {
  public:
-  Connector(Platform& platform, int rank, std::string key_prefix,
-            std::unique_ptr<RawListener> listener, std::unique_ptr<RawSocket> store);
+  Connector(Platform& platform, int rank, std::unique_ptr<RawListener> listener,
+            std::unique_ptr<AddressBook> addresses);
 
   /// Attaches or fails the link: at once if it can, and otherwise later, with a notification.
   void connect(PeerLink& link);
@@ -21,6 +21,9 @@ class Connector {
   void forget(const PeerLink& link);
   /// Resets the group's connections that no link has claimed, and all that come later.
   void turn_away(GroupId group);
+
+  /// It does so by itself for those that come once it exists.
+  void accept_connections();
 
  private:
   /// A connection whose Hello has not all arrived.
@@ -36,13 +39,12 @@ class Connector {
 
   bool try_dial(PeerLink& link);
   void dial_waiting_links();
-  void accept_connections();
   void read_hello(Greeting& greeting);
 
   Platform* platform_;
   int rank_;
   std::unique_ptr<RawListener> listener_;
-  Directory directory_;
+  std::unique_ptr<AddressBook> addresses_;
   pooled::Multimap<int, PeerLink*> awaiting_address_;
   pooled::Map<Hello, PeerLink*> awaiting_dialler_;
   pooled::List<Greeting> greetings_;

@@ -12,13 +12,11 @@ namespace ranksim::detail {
 
 using store::Query;
 
-Directory::Directory(Platform& platform, std::unique_ptr<RawSocket> store, Entry own,
-                     Callback on_news)
+Directory::Directory(Platform& platform, std::unique_ptr<RawSocket> store, Entry own)
     : platform_(&platform),
       own_(std::move(own)),
       server_(store->peer_address()),
-      store_(std::move(store)),
-      on_news_(on_news) {
+      store_(std::move(store)) {
   publish();
 }
 
@@ -35,7 +33,7 @@ void Directory::publish() {
   store_->flush();
 }
 
-const Address* Directory::find(int rank) {
+std::optional<Address> Directory::find(int rank) {
   RANKSIM_ASSERT(rank >= 0 && rank != own_.rank);
   const auto [entry, is_new] = addresses_.try_emplace(rank);
   if (is_new) {
@@ -44,8 +42,7 @@ const Address* Directory::find(int rank) {
     if (!is_redialling_) time_in_vain_ = {};
     ask_next();
   }
-  const std::optional<Address>& address = entry->second;
-  return address ? &*address : nullptr;
+  return entry->second;
 }
 
 // A WAIT ends only with all of its keys, and a rank that died early never sets its own. So the

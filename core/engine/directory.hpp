@@ -3,16 +3,15 @@
 #include <optional>
 #include <vector>
 
-#include "core/model/failure.hpp"
+#include "core/engine/address_book.hpp"
 #include "core/net/buffered_socket.hpp"
 #include "core/store/protocol.hpp"
 #include "core/support/pooled_containers.hpp"
 
 namespace ranksim::detail {
 
-/// The ranks' addresses, kept in the launcher's store. Each rank publishes its own, and looks up
-/// only the peers that it dials, without blocking.
-class Directory {
+/// The ranks' addresses, kept in the launcher's store. Each rank publishes its own.
+class Directory final : public AddressBook, public Pooled {
  public:
   /// For how long it dials a store that it has lost, before it gives up.
   static constexpr Duration patience = std::chrono::minutes(5);
@@ -24,17 +23,16 @@ class Directory {
     Address address;
   };
 
-  /// `store` has shaken hands. `on_news` is called when addresses have come, or on giving up.
-  Directory(Platform& platform, std::unique_ptr<RawSocket> store, Entry own, Callback on_news);
+  /// `store` has shaken hands.
+  Directory(Platform& platform, std::unique_ptr<RawSocket> store, Entry own);
   Directory(const Directory&) = delete;
   Directory& operator=(const Directory&) = delete;
-  ~Directory() = default;
+  ~Directory() override = default;
 
-  /// Null until the address is known. The first such call asks the store.
-  const Address* find(int rank);
-  /// The ranks whose addresses have come since the last call.
-  std::vector<int> take_found() { return std::exchange(found_, {}); }
-  const std::optional<Failure>& failure() const { return failure_; }
+  void watch(Callback on_news) override { on_news_ = on_news; }
+  std::optional<Address> find(int rank) override;
+  std::vector<int> take_found() override { return std::exchange(found_, {}); }
+  const Failure* failure() const override { return failure_ ? &*failure_ : nullptr; }
 
  private:
   /// Replies carry no request id, so one request is under way at a time.

@@ -45,7 +45,6 @@ void PeerLink::Queue::pop() {
 void PeerLink::post(const Step& step) {
   RANKSIM_ASSERT(step.kind == Step::Kind::send || step.kind == Step::Kind::receive);
   RANKSIM_ASSERT(step.bytes >= 0 && step.call != nullptr);
-  RANKSIM_ASSERT(step.data != nullptr || step.bytes == 0 || step.call->meta);
   Queue& queue = step.kind == Step::Kind::send ? sends_ : receives_;
   queue.transfers.push_back({{static_cast<std::uint64_t>(step.bytes), step.signature},
                              step.data,
@@ -150,7 +149,9 @@ bool PeerLink::reduce_front() {
 bool PeerLink::write(const void* data, std::size_t size, std::size_t& done, bool more) {
   while (done < size) {
     const auto* const rest = data == nullptr ? nullptr : static_cast<const std::byte*>(data) + done;
-    const IoResult result = socket_->write(rest, size - done, more);
+    const IoResult result = data == nullptr && !sends_.front().call->meta
+                                ? socket_->write_filler(size - done)
+                                : socket_->write(rest, size - done, more);
     RANKSIM_ASSERT(result.bytes <= size - done);
     if (!succeeded(result.status)) return false;
     done += result.bytes;

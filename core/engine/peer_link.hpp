@@ -37,6 +37,9 @@ class PeerLink {
     virtual void on_link_change(PeerLink& link) = 0;
   };
 
+  /// What precedes the bytes of each transfer.
+  static constexpr std::int64_t header_bytes = 16;
+
   /// `rank` and `peer` are world ranks. The lower of the two dials. `faults` may be null.
   PeerLink(Owner& owner, GroupId group, int rank, int peer, Lane lane, FaultHooks* faults);
   PeerLink(const PeerLink&) = delete;
@@ -49,6 +52,11 @@ class PeerLink {
   bool is_attached() const { return socket_ != nullptr; }
 
   void attach(std::unique_ptr<RawSocket> socket);
+  /// For a connection that both ends know already.
+  void attach_greeted(std::unique_ptr<RawSocket> socket) {
+    hello_done_ = sizeof hello_;
+    attach(std::move(socket));
+  }
   void fail(Failure failure);
   void notify() { owner_->on_link_change(*this); }
   void reset_on_close();
@@ -67,6 +75,8 @@ class PeerLink {
     std::uint64_t bytes = 0;
     std::uint64_t signature = 0;
   };
+
+  static_assert(sizeof(Header) == header_bytes);
 
   struct Transfer {
     Header header;

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "core/algorithms/schedule.hpp"
 #include "core/engine/connector.hpp"
+#include "core/engine/directory.hpp"
 #include "core/net/blocking.hpp"
 #include "core/store/connection.hpp"
 #include "core/support/assert.hpp"
@@ -17,22 +17,20 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// Drives one group's operations, one at a time, from its platform's callbacks. It never blocks,
-/// so the rank's groups progress side by side and while its program computes.
-class SocketCommunicator final : public Communicator, public Pooled, private PeerLink::Owner {
+class LinkDriver final : public SocketCommunicator, public Pooled, private PeerLink::Owner {
  public:
-  SocketCommunicator(Platform& platform, const Job& job, const GroupLayout& layout,
-                     std::shared_ptr<Connector> connector)
+  LinkDriver(Platform& platform, const Job& job, const GroupLayout& layout,
+             std::shared_ptr<Connector> connector, Bypass* bypass)
       : platform_(&platform),
         job_(&job),
         layout_(&layout),
         connector_(std::move(connector)),
-        launch_timer_(platform.make_timer(Callback::to<&SocketCommunicator::advance>(this))),
-        deadline_timer_(platform.make_timer(Callback::to<&SocketCommunicator::on_deadline>(this))) {
-  }
-  SocketCommunicator(const SocketCommunicator&) = delete;
-  SocketCommunicator& operator=(const SocketCommunicator&) = delete;
-  ~SocketCommunicator() override { close_links(); }
+        bypass_(bypass),
+        launch_timer_(platform.make_timer(Callback::to<&LinkDriver::advance>(this))),
+        deadline_timer_(platform.make_timer(Callback::to<&LinkDriver::on_deadline>(this))) {}
+  LinkDriver(const LinkDriver&) = delete;
+  LinkDriver& operator=(const LinkDriver&) = delete;
+  ~LinkDriver() override { close_links(); }
 
   void start(Operation& operation) override {
     RANKSIM_ASSERT(!operation.calls.empty() && !operation.failure);
@@ -43,8 +41,9 @@ class SocketCommunicator final : public Communicator, public Pooled, private Pee
   }
 
   void note_release(const Operation& operation) override {
-    if (&operation == queue_.front() && !operation.is_held)
-      launch_timer_->set(after(platform_->now(), platform_->pacing().launch));
+    if (&operation != queue_.front() || operation.is_held) return;
+    launch_timer_->set(
+        after(operation.begun_at.value_or(platform_->now()), platform_->pacing().launch));
   }
 
   void note_deadline(const Operation& operation) override {
@@ -54,7 +53,14 @@ class SocketCommunicator final : public Communicator, public Pooled, private Pee
   void abort() override { fail({ErrorKind::backend, "the group was aborted"}); }
 
   std::unique_ptr<Communicator> make_child(const GroupLayout& layout) override {
-    return std::make_unique<SocketCommunicator>(*platform_, *job_, layout, connector_);
+    return make(*platform_, *job_, layout, connector_, nullptr);
+  }
+
+  bool is_linked_to(int peer) const override { return links_.contains({peer, Lane::collective}); }
+
+  void adopt(int peer, std::unique_ptr<RawSocket> socket) override {
+    RANKSIM_ASSERT(!is_linked_to(peer) && !failure_ && !postponed_failure_);
+    add_link(peer, Lane::collective).attach_greeted(std::move(socket));
   }
 
  private:
@@ -79,8 +85,8 @@ class SocketCommunicator final : public Communicator, public Pooled, private Pee
   bool take_step() {
     if (!steps_) {
       RANKSIM_ASSERT(!is_awaiting_ && unfinished_transfers_ == 0 && !queue_.front()->is_held);
-      queue_.front()->on_start();
-      steps_.emplace(schedule(*queue_.front(), *layout_, *job_));
+      if (!queue_.front()->begun_at) queue_.front()->on_start();
+      steps_.emplace(schedule(*queue_.front(), *layout_, *job_, bypass_));
     }
     if (is_awaiting_ && unfinished_transfers_ > 0) return false;
     is_awaiting_ = false;
@@ -105,16 +111,24 @@ class SocketCommunicator final : public Communicator, public Pooled, private Pee
 
   PeerLink& link_to(int peer, Lane lane) {
     RANKSIM_ASSERT(peer >= 0 && peer < layout_->size() && peer != layout_->rank);
-    const std::pair key(peer, lane);
-    if (const auto found = links_.find(key); found != links_.end()) return found->second;
+    if (const auto found = links_.find({peer, lane}); found != links_.end()) return found->second;
+    PeerLink& link = add_link(peer, lane);
+    const bool may_stand = bypass_ != nullptr && lane == Lane::collective;
+    if (auto standing = may_stand ? bypass_->standing_connection(peer) : nullptr) {
+      link.attach_greeted(std::move(standing));
+    } else {
+      connector_->connect(link);
+    }
+    return link;
+  }
+
+  PeerLink& add_link(int peer, Lane lane) {
     PeerLink::Owner& owner = *this;
     const Members& members = layout_->members;
-    PeerLink& link = links_
-                         .try_emplace(key, owner, layout_->id, members[layout_->rank],
-                                      members[peer], lane, job_->faults)
-                         .first->second;
-    connector_->connect(link);
-    return link;
+    return links_
+        .try_emplace({peer, lane}, owner, layout_->id, members[layout_->rank], members[peer], lane,
+                     job_->faults)
+        .first->second;
   }
 
   /// False if the link has failed, and the group with it.
@@ -130,6 +144,7 @@ class SocketCommunicator final : public Communicator, public Pooled, private Pee
     const Duration grace = std::min<Duration>(urgent.timeout / 10, 1s);
     if (failure->kind == ErrorKind::network && urgent.deadline - platform_->now() <= grace) {
       postponed_failure_ = timeout_of(urgent);
+      if (bypass_ != nullptr) bypass_->note_hang_up();
       hang_up();
     } else {
       fail(*failure);
@@ -179,6 +194,7 @@ class SocketCommunicator final : public Communicator, public Pooled, private Pee
 
   void fail(Failure failure) {
     if (!failure_) failure_ = failure;
+    if (bypass_ != nullptr) bypass_->note_hang_up();
     // Reported first, so that on a real network its echoes come after it.
     fail_queue(failure);
     hang_up();
@@ -214,6 +230,7 @@ class SocketCommunicator final : public Communicator, public Pooled, private Pee
   const Job* job_;
   const GroupLayout* layout_;
   std::shared_ptr<Connector> connector_;
+  Bypass* bypass_;
   std::unique_ptr<Timer> launch_timer_;
   std::unique_ptr<Timer> deadline_timer_;
   Duration watched_deadline_ = never;
@@ -230,6 +247,13 @@ class SocketCommunicator final : public Communicator, public Pooled, private Pee
 
 }  // namespace
 
+std::unique_ptr<SocketCommunicator> SocketCommunicator::make(Platform& platform, const Job& job,
+                                                             const GroupLayout& layout,
+                                                             std::shared_ptr<Connector> connector,
+                                                             Bypass* bypass) {
+  return std::make_unique<LinkDriver>(platform, job, layout, std::move(connector), bypass);
+}
+
 std::unique_ptr<Communicator> join_world_over_sockets(RankContext& context,
                                                       const GroupLayout& world) {
   const Options& options = context.options();
@@ -238,11 +262,15 @@ std::unique_ptr<Communicator> join_world_over_sockets(RankContext& context,
   const Duration timeout = std::max<Duration>(options.timeout, Directory::patience);
   const auto store =
       store::Connection::open(context, job.rendezvous, {.timeout = timeout, .site = {}});
-  auto connector = std::allocate_shared<Connector>(
-      PoolAllocator<Connector>(), context.platform(), context.rank(), job.internal_prefix(),
-      open_listener(context, 0, options.cluster.backlog, {}), store->release_socket());
-  return std::make_unique<SocketCommunicator>(context.platform(), context.job(), world,
-                                              std::move(connector));
+  Platform& platform = context.platform();
+  auto listener = open_listener(context, 0, options.cluster.backlog, {});
+  auto directory = std::make_unique<Directory>(
+      platform, store->release_socket(),
+      Directory::Entry{job.internal_prefix(), context.rank(), listener->address()});
+  auto connector =
+      std::allocate_shared<Connector>(PoolAllocator<Connector>(), platform, context.rank(),
+                                      std::move(listener), std::move(directory));
+  return SocketCommunicator::make(platform, job, world, std::move(connector), nullptr);
 }
 
 }  // namespace ranksim::detail

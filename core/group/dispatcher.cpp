@@ -191,6 +191,8 @@ void Dispatcher::launch(const Ref<WorkState>& handle) {
     operation.on_finish = Callback::to<&WorkState::Part::on_finish>(&part);
     operation.data_observer = &part;
     operation.is_held = is_on_stream;
+    operation.is_alone = operation.calls.front().is_blocking && in_flight_.size() == 1 &&
+                         context_->streams() == nullptr;
     group.communicator->start(operation);
   }
   if (context_->streams() != nullptr) place_on_streams(work);

@@ -57,14 +57,15 @@ SubgroupPlan::SubgroupPlan(std::vector<int> ranks, const Members& parent, int ra
   tree = plan_tree(world_ranks, ranks_per_host);
 }
 
-Work detail::begin_group(const ProcessGroup& group, const CallOptions& options) {
+Work detail::begin_group(const ProcessGroup& group, const CallOptions& options, bool is_blocking) {
   const Ref<GroupState>& state = Access::state(group);
   return state->context->dispatcher().issue(
-      state, {.kind = CallKind::subgroup, .site = options.site}, options);
+      state, {.kind = CallKind::subgroup, .site = options.site, .is_blocking = is_blocking},
+      options);
 }
 
 GroupWork detail::join_subgroup(const ProcessGroup& parent, const SubgroupPlan& plan,
-                                const CallOptions& options) {
+                                const CallOptions& options, bool is_blocking) {
   GroupState& group = parent_for(Access::state(parent), CallKind::subgroup, options);
   const auto own = std::ranges::lower_bound(plan.parent_ranks, group.layout.rank);
   if (own == plan.parent_ranks.end() || *own != group.layout.rank) {
@@ -73,7 +74,7 @@ GroupWork detail::join_subgroup(const ProcessGroup& parent, const SubgroupPlan& 
   }
   const auto rank = static_cast<std::size_t>(own - plan.parent_ranks.begin());
   const Ref<GroupState> child = make_subgroup(group, plan, plan.name, rank);
-  Work work = begin_group(Access::wrap<ProcessGroup>(child), options);
+  Work work = begin_group(Access::wrap<ProcessGroup>(child), options, is_blocking);
   Access::state(work)->made_group = child;
   return Access::wrap<GroupWork>(std::move(work));
 }
@@ -106,34 +107,57 @@ ProcessGroup& ProcessGroup::set_label(std::string_view label) {
 
 void ProcessGroup::abort(Site site) const { usable(state_, "abort", site).abort(site); }
 
-GroupWork ProcessGroup::split_async(std::optional<int> color, int key, CallOptions options) const {
-  const GroupState& parent = parent_for(state_, CallKind::split, options);
+namespace {
+
+GroupWork issue_split(const Ref<GroupState>& group, std::optional<int> color, int key,
+                      const CallOptions& options, bool is_blocking) {
+  const GroupState& parent = parent_for(group, CallKind::split, options);
   if (color == -1) {
     reject(
         options.site,
         "split: expected any color but -1, which NCCL takes for none; pass std::nullopt for that");
   }
-  Call call{.kind = CallKind::split, .site = options.site, .color = color, .key = key};
+  Call call{.kind = CallKind::split,
+            .site = options.site,
+            .is_blocking = is_blocking,
+            .color = color,
+            .key = key};
   return Access::wrap<GroupWork>(
-      parent.context->dispatcher().issue(state_, std::move(call), options));
+      parent.context->dispatcher().issue(group, std::move(call), options));
+}
+
+GroupWork issue_new_group(const Ref<GroupState>& group, const std::vector<int>& members,
+                          const CallOptions& options, bool is_blocking) {
+  Call call{.kind = CallKind::new_group, .site = options.site, .is_blocking = is_blocking};
+  const GroupState& parent = parent_for(group, call.kind, options);
+  call.members = sorted_members(members, parent, call.kind, call.site);
+  if (std::ranges::binary_search(call.members, parent.layout.rank)) call.color = 0;
+  return Access::wrap<GroupWork>(
+      parent.context->dispatcher().issue(group, std::move(call), options));
+}
+
+GroupWork issue_subgroup(const ProcessGroup& group, const std::vector<int>& members,
+                         const CallOptions& options, bool is_blocking) {
+  const GroupState& parent = parent_for(Access::state(group), CallKind::subgroup, options);
+  SubgroupPlan plan(sorted_members(members, parent, CallKind::subgroup, options.site),
+                    parent.layout.members, parent.context->options().cluster.ranks_per_host);
+  const FreeIfStopped guard(plan);
+  return join_subgroup(group, plan, options, is_blocking);
+}
+
+}  // namespace
+
+GroupWork ProcessGroup::split_async(std::optional<int> color, int key, CallOptions options) const {
+  return issue_split(state_, color, key, options, false);
 }
 
 GroupWork ProcessGroup::new_group_async(const std::vector<int>& members,
                                         CallOptions options) const {
-  Call call{.kind = CallKind::new_group, .site = options.site};
-  const GroupState& parent = parent_for(state_, call.kind, options);
-  call.members = sorted_members(members, parent, call.kind, call.site);
-  if (std::ranges::binary_search(call.members, parent.layout.rank)) call.color = 0;
-  return Access::wrap<GroupWork>(
-      parent.context->dispatcher().issue(state_, std::move(call), options));
+  return issue_new_group(state_, members, options, false);
 }
 
 GroupWork ProcessGroup::subgroup_async(const std::vector<int>& members, CallOptions options) const {
-  const GroupState& parent = parent_for(state_, CallKind::subgroup, options);
-  SubgroupPlan plan(sorted_members(members, parent, CallKind::subgroup, options.site),
-                    parent.layout.members, parent.context->options().cluster.ranks_per_host);
-  const FreeIfStopped guard(plan);
-  return join_subgroup(*this, plan, options);
+  return issue_subgroup(*this, members, options, false);
 }
 
 std::optional<ProcessGroup> GroupWork::wait(Site site) const {
@@ -152,16 +176,16 @@ std::optional<ProcessGroup> GroupWork::wait(Site site) const {
 
 std::optional<ProcessGroup> ProcessGroup::split(std::optional<int> color, int key,
                                                 CallOptions options) const {
-  return split_async(color, key, options).wait(options.site);
+  return issue_split(state_, color, key, options, true).wait(options.site);
 }
 
 std::optional<ProcessGroup> ProcessGroup::new_group(const std::vector<int>& members,
                                                     CallOptions options) const {
-  return new_group_async(members, options).wait(options.site);
+  return issue_new_group(state_, members, options, true).wait(options.site);
 }
 
 ProcessGroup ProcessGroup::subgroup(const std::vector<int>& members, CallOptions options) const {
-  return subgroup_async(members, options).wait(options.site).value_or(ProcessGroup{});
+  return issue_subgroup(*this, members, options, true).wait(options.site).value_or(ProcessGroup{});
 }
 
 }  // namespace ranksim

@@ -19,13 +19,14 @@ struct SubgroupPlan {
   std::vector<TreeLinks> tree;
 };
 
-/// `parent.subgroup_async`, for a plan that was made for that group, from ascending ranks.
+/// `parent.subgroup_async`, for a plan that was made for that group, from ascending ranks. With
+/// `is_blocking`, the caller waits for it at once.
 GroupWork join_subgroup(const ProcessGroup& parent, const SubgroupPlan& plan,
-                        const CallOptions& options);
+                        const CallOptions& options, bool is_blocking);
 
 /// The call with which a group begins, for one that was opened without it. It waits for every
 /// member, like the start of an NCCL communicator.
-Work begin_group(const ProcessGroup& group, const CallOptions& options);
+Work begin_group(const ProcessGroup& group, const CallOptions& options, bool is_blocking = false);
 
 /// A group of these ranks of `parent`, in this order, without waiting for any of them. The members'
 /// groups of one name pair in the order made.

@@ -57,6 +57,14 @@ int Members::operator[](int group_rank) const {
          (offset % block.count * block.stride);
 }
 
+std::uint64_t Members::shape(int ranks_per_host) const {
+  const int base = blocks().front().first / ranks_per_host * ranks_per_host;
+  std::uint64_t shape = 0;
+  for (const auto& [first, count, stride, repeats, repeat_stride] : blocks())
+    shape = hash_fields(shape, first - base, count, stride, repeats, repeat_stride);
+  return shape;
+}
+
 std::vector<int> Members::expand() const {
   std::vector<int> world_ranks;
   world_ranks.reserve(static_cast<std::size_t>(size()));

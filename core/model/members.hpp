@@ -35,6 +35,9 @@ class Members {
   const std::vector<Block>& blocks() const { return ranges_->blocks; }
   std::uint64_t hash() const { return ranges_->hash; }
 
+  /// A hash that is equal for groups that differ only by a number of whole hosts.
+  std::uint64_t shape(int ranks_per_host) const;
+
  private:
   struct Ranges {
     std::vector<Block> blocks;

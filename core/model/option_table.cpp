@@ -100,6 +100,12 @@ constexpr std::array option_table{
          .type = Type::choice,
          .flag = "--schedule",
          .help = "How the emulator orders what may happen in either order."}),
+    option<&Options::sockets_only>(
+        {.key = "sockets_only",
+         .type = Type::flag,
+         .flag = "--sockets-only",
+         .is_for_tests = true,
+         .help = "Makes the emulator take no shortcut, and send every byte through its sockets."}),
     option<&Options::algorithm>(
         {.key = "algorithm",
          .type = Type::choice,

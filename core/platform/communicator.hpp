@@ -31,6 +31,10 @@ struct Operation {
   /// Earlier work on a stream keeps it from starting, though not from timing out. Where it has an
   /// `order`, the device holds it back, and this only puts `on_start` off.
   bool is_held = false;
+  /// It is one call, and until it has finished its rank does nothing but wait for it.
+  bool is_alone = false;
+  /// When `on_start` and `before_data` were called, if an earlier try has got so far.
+  std::optional<Duration> begun_at;
   /// For a call on a stream, where the device runs the streams.
   std::shared_ptr<DeviceOrder> order;
 

@@ -39,6 +39,9 @@ class FaultHooks {
   virtual Tampering on_send(const Outgoing& transfer) = 0;
   /// The call has reached its interruption, or its end. It may be said twice.
   virtual void in_call(int rank, CallOrdinal ordinal) = 0;
+  /// Whether a fault waits to strike in the middle of some rank's call with that number.
+  virtual bool awaits_call(CallOrdinal) const { return true; }
+
   /// How many times longer `compute` takes now. The rank is woken when that changes.
   virtual double slowdown(int rank) const = 0;
 };

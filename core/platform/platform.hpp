@@ -26,6 +26,10 @@ class RawSocket {
   virtual IoResult read(std::byte* data, std::size_t size) = 0;
   virtual IoResult write(const std::byte* data, std::size_t size, bool more) = 0;
 
+  /// Moves a size without bytes in the very packets that real bytes would take. Only the emulator
+  /// has transfers whose bytes go another way.
+  virtual IoResult write_filler(std::size_t size) { return write(nullptr, size, false); }
+
   virtual void shutdown_write() = 0;
   /// Makes the close a reset, like SO_LINGER with no time.
   virtual void reset_on_close() = 0;

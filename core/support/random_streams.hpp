@@ -20,6 +20,7 @@ enum class Subsystem : std::uint32_t {
   random_faults,
   style,
   priorities,
+  shortcuts,
 };
 
 inline Random random_stream(std::uint64_t seed, Subsystem subsystem, int rank) {

@@ -121,6 +121,10 @@ void Injector::in_call(int rank, CallOrdinal ordinal) {
   start_by_call(Moment::during_call, rank, ordinal);
 }
 
+bool Injector::awaits_call(CallOrdinal ordinal) const {
+  return !waiting_for(Moment::during_call, ordinal).empty();
+}
+
 void Injector::start(Entry& entry) {
   const Fault::Terms& terms = entry.fault.terms();
   if (type_of(entry.fault).target == FaultType::Target::process &&

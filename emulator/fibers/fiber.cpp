@@ -2,8 +2,7 @@
 
 #include <cxxabi.h>
 
-#include <boost/fiber/context.hpp>
-#include <boost/fiber/fiber.hpp>
+#include <boost/context/fiber.hpp>
 #include <cerrno>
 #include <csetjmp>
 #include <cstring>
@@ -16,7 +15,6 @@ namespace ranksim::emulator {
 namespace {
 
 namespace sanitizers = detail::sanitizers;
-using boost::fibers::context;
 
 /// What a thread has one of, and each rank needs its own of. Without this, two ranks that block
 /// inside `catch` would rethrow each other's exceptions.
@@ -28,16 +26,19 @@ struct ThreadState {
   };
 
   void swap_with_thread() {
-    void* const globals = abi::__cxa_get_globals();
     Exceptions current;
     std::memcpy(static_cast<void*>(&current), globals, sizeof current);
     std::memcpy(globals, &exceptions, sizeof exceptions);
     exceptions = current;
-    std::swap(error_number, errno);
+    std::swap(error_number, *threads_errno);
   }
 
   Exceptions exceptions;
   int error_number = 0;
+
+  // A fiber stays on the thread that made it.
+  void* globals = abi::__cxa_get_globals();
+  int* threads_errno = &errno;
 };
 
 /// Frees the exceptions whose handlers the running fiber will never leave.
@@ -73,31 +74,28 @@ class Fiber::State : public detail::Pooled {
 
   void resume() {
     RANKSIM_ASSERT(!finished_);
-    host_ = context::active();
     thread_state_.swap_with_thread();
     void* host_fake_stack = nullptr;
     sanitizers::begin_stack_switch(&host_fake_stack, {stack_.data(), stack_.size()});
-    if (own_ == nullptr) launch();
-    RANKSIM_ASSERT(own_ != nullptr && own_ != host_);
-    own_->resume();
-    if (finished_) fiber_.join();
+    if (!own_) launch();
+    own_ = std::move(own_).resume();
     sanitizers::end_stack_switch(host_fake_stack);
     thread_state_.swap_with_thread();
     if (finished_) unpoison_used_stack();
   }
 
   void suspend() {
-    RANKSIM_ASSERT(!finished_ && context::active() == own_);
+    RANKSIM_ASSERT(!finished_ && host_);
     suspended_frame_ = static_cast<std::byte*>(__builtin_frame_address(0));
     sanitizers::begin_stack_switch(&fake_stack_, host_stack_);
-    host_->resume();
+    host_ = std::move(host_).resume();
     host_stack_ = sanitizers::end_stack_switch(fake_stack_);
     // NOLINTNEXTLINE(cert-err52-cpp): skipping destructors is the point
     if (abandoned_) std::longjmp(*entry_, 1);
   }
 
   void abandon() {
-    if (own_ == nullptr || finished_) return;
+    if (!own_) return;
     const std::span<std::byte> used = used_stack();
     sanitizers::forgive_leaks_from(used.data(), used.size(), fake_stack_);
     abandoned_ = true;
@@ -105,15 +103,16 @@ class Fiber::State : public detail::Pooled {
   }
 
  private:
-  /// Starts the Boost fiber, which comes straight back once it has said who it is.
   void launch() {
-    fiber_ = boost::fibers::fiber(boost::fibers::launch::dispatch, std::allocator_arg,
-                                  BorrowedStack{stack_}, [this] { run(); });
+    own_ = boost::context::fiber(std::allocator_arg, BorrowedStack{stack_},
+                                 [this](boost::context::fiber&& host) {
+                                   host_ = std::move(host);
+                                   run();
+                                   return std::move(host_);
+                                 });
   }
 
   void run() {
-    own_ = context::active();
-    own_->suspend();
     host_stack_ = sanitizers::end_stack_switch(nullptr);
 
     std::jmp_buf entry;
@@ -125,7 +124,6 @@ class Fiber::State : public detail::Pooled {
     }
     entry_ = nullptr;
     finished_ = true;
-    own_->schedule(host_);
     sanitizers::begin_stack_switch(nullptr, host_stack_);
   }
 
@@ -149,9 +147,9 @@ class Fiber::State : public detail::Pooled {
 
   std::span<std::byte> stack_;
   detail::Callback body_;
-  boost::fibers::fiber fiber_;
-  context* own_ = nullptr;
-  context* host_ = nullptr;
+  /// Each is where that side goes on, and is empty while it runs.
+  boost::context::fiber own_;
+  boost::context::fiber host_;
   ThreadState thread_state_;
   std::jmp_buf* entry_ = nullptr;
   bool finished_ = false;

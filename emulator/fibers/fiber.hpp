@@ -8,11 +8,8 @@
 
 namespace ranksim::emulator {
 
-/// A Boost.Fiber that runs only when told to, and keeps its own errno and exception state.
-///
-/// The *host* is whatever resumes it: the emulator's loop, on the thread's own stack. Control goes
-/// straight from one to the other. Boost's scheduler is used only to begin and end a fiber, so its
-/// wall clock never orders anything, and the thread's scheduling algorithm is left alone.
+/// A stack that runs only when told to, and keeps its own errno and exception state. The *host* is
+/// whatever resumes it: the emulator's loop, on the thread's own stack.
 class Fiber {
  public:
   /// `body` must not throw. It begins at the first `resume`.

@@ -58,16 +58,10 @@ class Connection::Socket final : public detail::RawSocket, public detail::Pooled
   }
 
   IoResult write(const std::byte* data, std::size_t size, bool more) override {
-    if (is_stopped()) return {IoStatus::would_block};
-    if (end_->got_reset) return {IoStatus::reset};
-    if (end_->sent_fin) return {IoStatus::closed};
-    if (connect_state() != ConnectState::connected) return {IoStatus::would_block};
-    const std::size_t offered = data == nullptr ? size : maybe_cut_short(size);
-    const std::size_t bytes = end_->outgoing().write(data, offered, more);
-    RANKSIM_ASSERT(bytes <= offered && offered <= size);
-    end_->awaits_room = bytes == 0;
-    return {bytes == 0 ? IoStatus::would_block : IoStatus::ok, bytes};
+    return send(data, size, more, data == nullptr);
   }
+
+  IoResult write_filler(std::size_t size) override { return send(nullptr, size, false, false); }
 
   void shutdown_write() override {
     if (!end_->got_reset && !std::exchange(end_->sent_fin, true))
@@ -93,6 +87,19 @@ class Connection::Socket final : public detail::RawSocket, public detail::Pooled
   }
 
  private:
+  IoResult send(const std::byte* data, std::size_t size, bool more, bool is_bulk) {
+    if (is_stopped()) return {IoStatus::would_block};
+    if (end_->got_reset) return {IoStatus::reset};
+    if (end_->sent_fin) return {IoStatus::closed};
+    if (connect_state() != ConnectState::connected) return {IoStatus::would_block};
+
+    const std::size_t offered = is_bulk ? size : maybe_cut_short(size);
+    const std::size_t bytes = end_->outgoing().write(data, offered, more, is_bulk);
+    RANKSIM_ASSERT(bytes <= offered && offered <= size);
+    end_->awaits_room = bytes == 0;
+    return {bytes == 0 ? IoStatus::would_block : IoStatus::ok, bytes};
+  }
+
   std::size_t maybe_cut_short(std::size_t size) const {
     Random& random = end_->node->transfers;
     if (size < 2 || random.below(connection_->network_->style().short_transfer_odds) != 0)
@@ -157,6 +164,25 @@ std::unique_ptr<detail::RawSocket> Connection::dial(Network& network, Node& clie
                                                            network, client, *port, server);
   connection->server_.incoming.signal(Kind::syn);
   return std::make_unique<Socket>(connection->client_);
+}
+
+std::array<std::unique_ptr<detail::RawSocket>, 2> Connection::standing(Network& network,
+                                                                       Node& client, Node& server,
+                                                                       int server_port) {
+  const Endpoint target{server.host, server_port};
+  const int port = network.host(client.host).open_connection(target).value_or(0);
+  const auto connection = std::allocate_shared<Connection>(detail::PoolAllocator<Connection>(),
+                                                           network, client, port, target);
+  connection->join_ends(server);
+  connection->state_ = ConnectState::connected;
+  return {std::make_unique<Socket>(connection->client_),
+          std::make_unique<Socket>(connection->server_)};
+}
+
+void Connection::join_ends(Node& server) {
+  server_.belong_to(server);
+  server_.incoming.route(*client_.node, server.host, &server);
+  client_.incoming.route(server, client_.endpoint.host, client_.node);
 }
 
 Connection::Connection(Network& network, Node& client, int client_port, Endpoint server)
@@ -249,9 +275,7 @@ void Connection::on_syn() {
     }
   } else {
     report(PortUsed::What::connected);
-    server_.belong_to(listener->node());
-    server_.incoming.route(*client_.node, target.host, server_.node);
-    client_.incoming.route(*server_.node, client_.endpoint.host, client_.node);
+    join_ends(listener->node());
     answer(Kind::syn_ack);
     listener->enqueue(std::make_unique<Socket>(server_));
     if (network_->on_connection) network_->on_connection(*this);

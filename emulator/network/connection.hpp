@@ -14,6 +14,10 @@ class Connection : public std::enable_shared_from_this<Connection> {
   /// Begins a connect, and returns the client's socket. Throws NetworkError if no port is free.
   static std::unique_ptr<detail::RawSocket> dial(Network& network, Node& client, Endpoint server);
 
+  /// Both sockets of one that is made without a packet, the client's first.
+  static std::array<std::unique_ptr<detail::RawSocket>, 2> standing(Network& network, Node& client,
+                                                                    Node& server, int server_port);
+
   Connection(Network& network, Node& client, int client_port, Endpoint server);
   ~Connection();
 
@@ -56,6 +60,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   };
 
   void on_arrival(End& end, Segment::Kind kind);
+  void join_ends(Node& server);
   void on_syn();
   void retry_syn();
   void end_connect(detail::ConnectState state);

@@ -26,20 +26,21 @@ void Flow::route(Node& from, int to_host, Node* to) {
   to_ = to;
 }
 
-std::size_t Flow::write(const std::byte* data, std::size_t size, bool more) {
+std::size_t Flow::write(const std::byte* data, std::size_t size, bool more, bool is_bulk) {
   const auto capacity = static_cast<std::size_t>(network_->cluster().socket_buffer);
   if (buffered_ >= capacity) return 0;
   std::size_t taken = std::min(size, capacity - buffered_);
 
-  if (data == nullptr) {
+  if (is_bulk) {
     // A blank goes as one segment, but for its last bufferful. Holding that back makes the writer
     // finish when it would have with real bytes.
     taken = std::max(taken, size - std::min(size, capacity));
     unsent_.push(Segment::make(Segment::Kind::blank, nullptr, taken));
   } else {
     for (std::size_t done = 0; done < taken; done += packet_bytes_max) {
-      unsent_.push(Segment::make(Segment::Kind::data, data + done,
-                                 std::min(packet_bytes_max, taken - done)));
+      const std::size_t bytes = std::min(packet_bytes_max, taken - done);
+      unsent_.push(data == nullptr ? Segment::make(Segment::Kind::blank, nullptr, bytes)
+                                   : Segment::make(Segment::Kind::data, data + done, bytes));
     }
   }
   RANKSIM_ASSERT(taken <= size);

@@ -22,8 +22,9 @@ class Flow {
   /// `to` may be null until the first payload, for as long as only its host is known.
   void route(Node& from, int to_host, Node* to);
 
-  /// Takes as much as there is room for, and returns how much. Null `data` sends a blank.
-  std::size_t write(const std::byte* data, std::size_t size, bool more);
+  /// Takes as much as there is room for, and returns how much. Null `data` sends blanks, which
+  /// with `is_bulk` are not cut into packets.
+  std::size_t write(const std::byte* data, std::size_t size, bool more, bool is_bulk);
   void signal(Segment::Kind kind);
   /// What its reader will touch when data comes, for prefetching.
   void set_reader(const void* reader) { reader_ = reader; }

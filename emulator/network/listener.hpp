@@ -20,6 +20,7 @@ class TcpListener final : public detail::RawListener, public detail::Pooled {
   void watch(Callback on_connection) override { notify_task_.set_action(on_connection); }
 
   Node& node() const { return *node_; }
+  int port() const { return port_; }
   int backlog() const { return backlog_; }
   bool is_full() const { return std::ssize(queue_) >= backlog_; }
   void enqueue(std::unique_ptr<detail::RawSocket> socket);

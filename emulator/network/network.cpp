@@ -64,13 +64,14 @@ std::optional<int> Network::resolve(std::string_view name, int from_host) const 
   // Only a meta tensor's blank makes a packet this large.
   const bool is_bulk = bytes > 2 * static_cast<std::int64_t>(packet_bytes_max);
   const auto carry = [&](Wire& wire, double bandwidth) {
-    const double nanoseconds = std::ceil(static_cast<double>(bytes) * 1e9 / bandwidth);
-    return wire.carry(now(), detail::from_nanoseconds(nanoseconds), is_bulk);
+    return wire.carry(now(), wire_time(bytes, bandwidth), is_bulk);
   };
   const double bandwidth = link_between(from.host, to.host).bandwidth;
   const Duration end =
       std::max(carry(source.outbound, bandwidth), carry(target.inbound, bandwidth));
   RANKSIM_ASSERT(bandwidth > 0 && end >= now());
+  if (!is_local)
+    longest_packet_between_hosts_ = std::max(longest_packet_between_hosts_, end - now());
   Conditions::Path* const path = conditions_.degraded_path(from.rank, to.rank, now());
   if (path == nullptr || !path->change.bandwidth) return end;
   Wire& wire = from.rank == path->ranks[0] ? path->wires.outbound : path->wires.inbound;
@@ -102,9 +103,8 @@ Duration Network::draw_latency(Node& from, int to_host) const {
 
 Duration Network::with_jitter(Duration latency, Node& from) const {
   RANKSIM_ASSERT(latency >= Duration::zero());
-  const double jitter_max = (cluster_.jitter.share * static_cast<double>(latency.count())) +
-                            static_cast<double>(cluster_.jitter.time.count());
-  return detail::after(latency, detail::from_nanoseconds(jitter_max * from.jitter.uniform()));
+  return detail::after(latency,
+                       detail::from_nanoseconds(jitter_max(latency) * from.jitter.uniform()));
 }
 
 }  // namespace ranksim::emulator

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <functional>
 #include <optional>
 #include <ranksim/net.hpp>
@@ -19,6 +20,11 @@ class Connection;
 
 /// What goes on a link at a time, as with TCP segmentation offload.
 inline constexpr std::size_t packet_bytes_max = std::size_t{64} << 10U;
+
+/// How long a link takes to pass that many bytes.
+inline Duration wire_time(std::int64_t bytes, double bandwidth) {
+  return detail::from_nanoseconds(std::ceil(static_cast<double>(bytes) * 1e9 / bandwidth));
+}
 
 /// A process's place in the network. It outlives the process, as packets in flight do.
 struct Node {
@@ -75,6 +81,15 @@ class Network {
   }
   /// Queues a packet on the sender's and the receiver's links, and returns when it will have left.
   Duration transmit(Node& from, Node& to, std::int64_t bytes);
+  /// The most that any packet so far has taken to pass a link between hosts.
+  Duration longest_packet_between_hosts() const { return longest_packet_between_hosts_; }
+
+  /// The most that jitter adds to that latency, in nanoseconds.
+  double jitter_max(Duration latency) const {
+    return (cluster_.jitter.share * static_cast<double>(latency.count())) +
+           static_cast<double>(cluster_.jitter.time.count());
+  }
+
   /// The latency of one packet, with its jitter.
   Duration draw_latency(Node& from, int to_host) const;
   /// When a packet that has left at `departure` arrives. `to` is null if only its host is known.
@@ -103,6 +118,7 @@ class Network {
   Conditions conditions_;
   detail::pooled::List<Connection*> connections_;
   std::size_t faults_fired_ = 0;
+  Duration longest_packet_between_hosts_{};
 };
 
 }  // namespace ranksim::emulator

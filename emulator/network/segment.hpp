@@ -15,7 +15,7 @@ namespace ranksim::emulator {
 struct Segment {
   enum class Kind : std::uint8_t {
     data,
-    blank,  ///< A size without bytes, from a meta tensor.
+    blank,  ///< A size without bytes.
     syn,
     syn_ack,
     refusal,

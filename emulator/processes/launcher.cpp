@@ -54,6 +54,14 @@ void Launcher::launch(detail::FaultHooks* faults, Callback on_restart) {
   start_processes();
 }
 
+void Launcher::allow_shortcuts() {
+  takes_shortcuts_ = true;
+  simulation_.job.join_world = [this](detail::RankContext& context,
+                                      const detail::GroupLayout& world) {
+    return shortcuts_->join_world(context, world);
+  };
+}
+
 Process* Launcher::running(int rank) {
   if (rank >= std::ssize(processes_)) return nullptr;
   Process& process = processes_[static_cast<std::size_t>(rank)];
@@ -67,8 +75,11 @@ Endpoint Launcher::program_store() const {
 
 void Launcher::start_processes() {
   RANKSIM_ASSERT(processes_.empty() && simulation_.ranks_running == 0);
-  for (int rank = 0; rank < simulation_.job.options->ranks; ++rank)
-    processes_.emplace_back(simulation_, rank);
+  if (takes_shortcuts_) shortcuts_.emplace(simulation_.job, *network_);
+  for (int rank = 0; rank < simulation_.job.options->ranks; ++rank) {
+    processes_.emplace_back(simulation_, rank,
+                            shortcuts_ ? shortcuts_->office().draw_handshake(rank) : Duration());
+  }
 }
 
 void Launcher::on_failure() {

@@ -6,6 +6,7 @@
 #include "core/model/shared_members.hpp"
 #include "core/store/service.hpp"
 #include "emulator/processes/process.hpp"
+#include "emulator/shortcuts/shortcuts.hpp"
 
 namespace ranksim::emulator {
 
@@ -18,6 +19,9 @@ class Launcher {
 
   /// `faults` may be null. `on_restart`, if set, is called once the new processes exist.
   void launch(detail::FaultHooks* faults, Callback on_restart);
+
+  /// Before the launch.
+  void allow_shortcuts();
   bool is_restarting() const { return restart_task_.is_scheduled(); }
   bool is_over() const { return simulation_.ranks_running == 0 && !is_restarting(); }
   int spinner() const { return simulation_.spinner; }
@@ -45,6 +49,8 @@ class Launcher {
   MishapCatcher catcher_;
   detail::store::Service store_;
   detail::SharedMembers shared_members_;
+  bool takes_shortcuts_ = false;
+  std::optional<Shortcuts> shortcuts_;
   Simulation simulation_;
   Callback on_restart_;
   Task restart_task_;

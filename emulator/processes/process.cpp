@@ -37,7 +37,7 @@ class VirtualTimer final : public detail::Timer, public detail::Pooled {
 
 }  // namespace
 
-Process::Process(Simulation& simulation, int rank)
+Process::Process(Simulation& simulation, int rank, Duration delay)
     : simulation_(&simulation),
       node_(&simulation.network->node(rank)),
       random_(attempt_stream(simulation.job, Subsystem::platform, rank)),
@@ -52,7 +52,7 @@ Process::Process(Simulation& simulation, int rank)
   const auto skew_max =
       static_cast<std::uint64_t>(simulation.network->cluster().start_skew.count());
   const Duration skew(attempt_stream(simulation.job, Subsystem::start, rank).below(skew_max));
-  resume_task_.run_at(context_.deadline_in(skew));
+  resume_task_.run_at(context_.deadline_in(detail::after(skew, delay)));
 }
 
 Process::~Process() {

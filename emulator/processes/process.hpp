@@ -27,8 +27,8 @@ struct Simulation {
 /// One rank as an emulated process: a fiber for its program, and the virtual platform under it.
 class Process final : public detail::Platform {
  public:
-  /// It starts at a time that the seed picks.
-  Process(Simulation& simulation, int rank);
+  /// It starts `delay` after a time that the seed picks.
+  Process(Simulation& simulation, int rank, Duration delay);
   /// Stops the rank where it stands, if it has not ended.
   ~Process() override;
 

@@ -43,6 +43,8 @@ class Priorities {
   Priorities(const Options& options, std::uint64_t seed, Scheduler& scheduler,
              detail::EventSink& events);
 
+  bool holds_packets() const { return packet_hazard_ > 0; }
+
   /// The program has used this timeout.
   void respect(Duration timeout);
   /// Before each task. It lets the foremost laggard go if nothing else can happen in time.

@@ -153,6 +153,7 @@ void type_the_error(Json& error) {
 /// Spells out how an earlier version's run went, where a key that it lacks has another default now.
 void migrate(Json& fields) {
   if (fields.at("version") != 1) return;
+  fields.at("options")["sockets_only"] = true;
   if (fields.contains("calls")) {
     for (Json& step : fields["calls"]) {
       if (step.contains("error")) type_the_error(step["error"]);

@@ -64,6 +64,8 @@ ResumeSearch search_resumes(const Options& options, const Program& program,
   // The ranks see that number, so it is the same in all runs.
   Options restartable = options;
   restartable.restarts = 1;
+  // A run with a crash at an event takes no shortcut, and all runs must count alike.
+  restartable.sockets_only = true;
   TrainingLog unbroken;
   ResumeSearch search{carry_out(restartable, program, {.watchers = {&unbroken}}).report};
   if (!search.report.passed()) return search;

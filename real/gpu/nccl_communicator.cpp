@@ -246,7 +246,7 @@ class NcclCommunicator final : public Communicator, private NcclRank::Polled {
     all.decide(wishes, group_->members, rank_->job->options->cluster.ranks_per_host);
     Assignment own(nullptr);
     own.decode(all.encode(static_cast<std::size_t>(group_->rank), 1), 1);
-    return own.first_layout();
+    return own.layout_of(0);
   }
 
   void set_deadline(Flight& flight, Duration deadline) {

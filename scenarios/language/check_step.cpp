@@ -1,9 +1,12 @@
 #include <cmath>
+#include <cstring>
 #include <limits>
 
 #include "core/context/rank_context.hpp"
 #include "core/numerics/convert.hpp"
+#include "core/platform/device.hpp"
 #include "core/support/text.hpp"
+#include "core/tensor/tensor_state.hpp"
 #include "scenarios/language/filling.hpp"
 #include "scenarios/language/script.hpp"
 
@@ -37,6 +40,47 @@ bool matches(Scalar actual, Scalar expected, DType dtype, double tolerance) {
 }
 
 struct EqualsStep {
+  static constexpr std::int64_t slab_max = 4096;
+
+  struct Misses {
+    std::int64_t first = 0;
+    std::int64_t count = 0;
+  };
+
+  Scalar expected_at(std::int64_t index) const {
+    return expected[is_list ? static_cast<std::size_t>(index) : 0];
+  }
+
+  /// `matches` is slow, so it sees only one of equal elements, and none that is plainly near
+  /// enough.
+  void judge(const std::byte* values, DType dtype, Range slab, Misses& misses) const {
+    const std::int64_t width = size_of(dtype);
+    const auto judge_as_one = [&](std::int64_t index, std::int64_t count) {
+      if (matches(to_scalar(values + (index * width), dtype), expected_at(index), dtype, tolerance))
+        return;
+      if (misses.count == 0) misses.first = index;
+      misses.count += count;
+    };
+    const std::byte* const start = values + (slab.begin * width);
+    const auto shifted_bytes = static_cast<std::size_t>((slab.length() - 1) * width);
+    if (!is_list && std::memcmp(start, start + width, shifted_bytes) == 0) {
+      judge_as_one(slab.begin, slab.length());
+      return;
+    }
+
+    const bool has_range =
+        !is_list && is_floating_point(dtype) && std::isfinite(tolerance) && tolerance > 0;
+    std::vector<double> numbers(has_range ? static_cast<std::size_t>(slab.length()) : 0);
+    if (has_range)
+      convert(start, dtype, reinterpret_cast<std::byte*>(numbers.data()), DType::float64,
+              slab.length());
+    const double middle = to_double(expected_at(0));
+    for (std::int64_t index = slab.begin; index < slab.end; ++index) {
+      const auto place = static_cast<std::size_t>(index - slab.begin);
+      if (!has_range || !(std::abs(numbers[place] - middle) <= tolerance)) judge_as_one(index, 1);
+    }
+  }
+
   void operator()(Frame& frame) const {
     const Tensor& tensor = frame.tensor(symbol, site);
     const std::int64_t count = tensor.numel();
@@ -46,19 +90,21 @@ struct EqualsStep {
                        site);
       return;
     }
-    const DType dtype = tensor.dtype();
-    const auto width = static_cast<std::size_t>(size_of(dtype));
-    const std::vector<std::byte> bytes = tensor.to_bytes(site);
-    std::string message;
-    std::int64_t wrong = 0;
-    for (std::size_t index = 0; index < static_cast<std::size_t>(count); ++index) {
-      const Scalar actual = to_scalar(&bytes[index * width], dtype);
-      const Scalar wanted = expected[is_list ? index : 0];
-      if (matches(actual, wanted, dtype, tolerance) || ++wrong > 1) continue;
-      message = fmt::format("element {} of {} is {}, expected {}", index, quote(symbol.name),
-                            format_scalar(actual), format_scalar(wanted));
-    }
-    if (wrong == 0) return;
+    // Another device's values are copied, and a meta tensor is refused.
+    const TensorState& state = *Access::state(tensor);
+    const bool is_here = &state.device() == &host_device();
+    const std::vector<std::byte> copy = is_here ? std::vector<std::byte>() : tensor.to_bytes(site);
+    const std::byte* const values = is_here ? state.read(site) : copy.data();
+
+    Misses misses;
+    for (std::int64_t first = 0; first < count; first += slab_max)
+      judge(values, state.dtype, {first, std::min(count, first + slab_max)}, misses);
+    if (misses.count == 0) return;
+    const std::int64_t wrong = misses.count;
+    std::string message = fmt::format(
+        "element {} of {} is {}, expected {}", misses.first, quote(symbol.name),
+        format_scalar(to_scalar(values + (misses.first * size_of(state.dtype)), state.dtype)),
+        format_scalar(expected_at(misses.first)));
     if (tolerance > 0) message += fmt::format(" within {}", tolerance);
     const std::string whole = fmt::format("{} ({} of {} wrong)", message, wrong, count);
     RankContext::require("check", site)

@@ -129,7 +129,7 @@ std::function<void(Rank&)> read_script(const Fields& scenario, const Options& op
     for (auto entry = first; entry != last; ++entry) {
       const NamedGroup& named = declarations.groups[entry->second];
       const GroupWork making =
-          detail::join_subgroup(self.world(), named.plan, {.site = named.site});
+          detail::join_subgroup(self.world(), named.plan, {.site = named.site}, true);
       frame.groups[entry->second] =
           making.wait(named.site).value_or(ProcessGroup()).set_label(named.name);
     }

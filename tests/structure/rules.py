@@ -26,7 +26,7 @@ USES = {
 LAYERS = {
     "core": "support numerics model planning platform kernels context memory tensor streams net "
     "store algorithms engine group rank",
-    "emulator": "fibers scheduler network processes faults",
+    "emulator": "fibers scheduler network shortcuts processes faults",
     "real": "sockets journal launch gpu",
     "harness": "state diagnosis checks report run pictures sandbox recording replay search "
     "comparison flags gtest",

@@ -150,6 +150,8 @@ struct Options {
   bool share_gpu = false;
   Schedule schedule{};
   Tuning tuning{};
+  /// Makes the emulator send every byte of start-up and of each call through its sockets.
+  bool sockets_only = false;
 };
 
 }  // namespace ranksim

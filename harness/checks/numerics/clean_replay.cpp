@@ -22,7 +22,7 @@ class Replay {
     Party& party = parties_[rank];
     party.layout = std::move(layout);
     party.operation.calls = {call};
-    party.steps.emplace(schedule(party.operation, party.layout, emulated_job_));
+    party.steps.emplace(schedule(party.operation, party.layout, emulated_job_, nullptr));
     runnable_.push_back(rank);
   }
 

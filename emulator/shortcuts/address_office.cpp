@@ -1,0 +1,103 @@
+#include "emulator/shortcuts/address_office.hpp"
+
+#include <algorithm>
+
+#include "core/support/assert.hpp"
+
+namespace ranksim::emulator {
+
+class AddressOffice::Book final : public detail::AddressBook, public detail::Pooled {
+ public:
+  Book(AddressOffice& office, int rank)
+      : office_(&office),
+        rank_(rank),
+        task_(office.network_->scheduler(), Callback::to<&Book::on_due>(this),
+              &office.network_->node(rank).hold) {
+    office.books_[rank] = this;
+  }
+  Book(const Book&) = delete;
+  Book& operator=(const Book&) = delete;
+  ~Book() override { office_->books_.erase(rank_); }
+
+  void watch(Callback on_news) override { on_news_ = on_news; }
+  std::vector<int> take_found() override { return std::exchange(found_, {}); }
+  const detail::Failure* failure() const override { return nullptr; }
+
+  std::optional<Address> find(int peer) override {
+    Network& network = *office_->network_;
+    if (office_->desk_of(peer).published == detail::never) {
+      office_->unanswered_.emplace(peer, Question{rank_, network.now()});
+      return std::nullopt;
+    }
+    const Duration time = office_->look_up(rank_, peer, network.now());
+    if (time <= network.now())
+      return network.address({network.node(peer).host, office_->port_of(peer)});
+    expect(peer, time);
+    return std::nullopt;
+  }
+
+  void expect(int peer, Duration time) {
+    due_.emplace(time, peer);
+    task_.run_at(due_.begin()->first);
+  }
+
+ private:
+  void on_due() {
+    for (; !due_.empty() && due_.begin()->first <= office_->network_->now();
+         due_.erase(due_.begin()))
+      found_.push_back(due_.begin()->second);
+    if (!due_.empty()) task_.run_at(due_.begin()->first);
+    on_news_();
+  }
+
+  AddressOffice* office_;
+  int rank_;
+  Task task_;
+  Callback on_news_;
+  detail::pooled::Set<std::pair<Duration, int>> due_;
+  std::vector<int> found_;
+};
+
+std::unique_ptr<detail::AddressBook> AddressOffice::open_book(int rank) {
+  return std::make_unique<Book>(*this, rank);
+}
+
+Duration AddressOffice::draw_trips(int rank, int trips) const {
+  const int store_host = network_->node(detail::no_rank).host;
+  Duration time{};
+  for (int trip = 0; trip < trips; ++trip)
+    time += network_->draw_latency(network_->node(rank), store_host);
+  return time;
+}
+
+void AddressOffice::publish(int rank, int port) {
+  RANKSIM_ASSERT(desk_of(rank).published == detail::never);
+  desk_of(rank).port = port;
+  desk_of(rank).published = network_->now() + draw_trips(rank, 1);
+  while (const auto entry = unanswered_.extract(rank)) {
+    const auto [asker, time] = entry.mapped();
+    if (const auto book = books_.find(asker); book != books_.end())
+      book->second->expect(rank, look_up(asker, rank, time));
+  }
+}
+
+Duration AddressOffice::look_up(int rank, int peer, Duration time) {
+  Desk& desk = desk_of(rank);
+  const auto place = std::ranges::lower_bound(desk.known, std::pair(peer, Duration::min()));
+  if (place != desk.known.end() && place->first == peer) return std::max(time, place->second);
+
+  if (time >= desk.sent) {
+    desk.sent = std::max(time, desk.answered);
+    desk.answered = desk.sent + draw_trips(rank, 2);
+  }
+  Duration known = desk.answered;
+  const Duration published = desk_of(peer).published;
+  RANKSIM_ASSERT(published != detail::never);
+  // A request that comes too early is followed by a wait for the key, and by a second request.
+  if (const Duration trip = (desk.answered - desk.sent) / 2; published > desk.sent + trip)
+    known = std::max(known + trip, published) + draw_trips(rank, 3);
+  desk.known.emplace(place, peer, known);
+  return known;
+}
+
+}  // namespace ranksim::emulator

@@ -1,0 +1,259 @@
+#include "emulator/shortcuts/gathering.hpp"
+
+#include <algorithm>
+
+#include "core/algorithms/assignment.hpp"
+#include "emulator/network/connection.hpp"
+#include "emulator/shortcuts/member.hpp"
+
+namespace ranksim::emulator {
+namespace {
+
+using detail::Call;
+using detail::CallKind;
+
+constexpr std::int64_t all_to_come = INT64_MAX;
+
+bool makes_groups(const Call& call) {
+  return call.kind == CallKind::split || call.kind == CallKind::new_group;
+}
+
+bool spans_hosts(const detail::Members& members, int ranks_per_host) {
+  for (int rank = 1; rank < members.size(); ++rank) {
+    if (members[rank] / ranks_per_host != members[0] / ranks_per_host) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+Gathering::Gathering(Shortcuts& shortcuts, detail::Members members)
+    : shortcuts_(&shortcuts),
+      members_(std::move(members)),
+      shape_(members_.shape(shortcuts.network().cluster().ranks_per_host)),
+      spans_hosts_(spans_hosts(members_, shortcuts.network().cluster().ranks_per_host)),
+      seats_(static_cast<std::size_t>(members_.size())),
+      last_by_sockets_(members_.size() == 1 ? all_to_come : 0),
+      patience_(shortcuts.network().scheduler(), Callback::to<&Gathering::send_back>(this)),
+      clocks_(seats_.size()),
+      parties_(seats_.size()) {}
+
+void Gathering::seat(Member& member) { seat_of(member.layout().rank).member = &member; }
+
+void Gathering::unseat(int rank, bool is_killed) {
+  if (std::exchange(seat_of(rank).member, nullptr) == nullptr) return;
+  seat_of(rank).was_killed = is_killed;
+  if (delivery_ && !delivery_->drop(rank)) delivery_.reset();
+  give_up_meeting();
+}
+
+void Gathering::note_hang_up(int rank) {
+  if (delivery_) delivery_->insure(rank);
+  unseat(rank, false);
+}
+
+const Call& Gathering::call_of(int rank) {
+  return seat_of(rank).member->operation()->calls.front();
+}
+
+// A tree passes its bytes three times over one link, and the links' share of the call's time must
+// be so small that it matters little who waits for whom on them.
+bool Gathering::is_small(const Call& call) const {
+  constexpr int share_divisor = 32;
+  constexpr std::int64_t window_enough = 1 << 20;
+  const Network& network = shortcuts_->network();
+  const Cluster& cluster = network.cluster();
+  const auto room_on = [&](const Link& link) {
+    return (cluster.call_overhead + link.latency) / share_divisor;
+  };
+  // Groups that are not the whole job share the hosts' links with others.
+  if (spans_hosts_ && members_.size() < shortcuts_->job().options->ranks &&
+      network.longest_packet_between_hosts() > room_on(cluster.inter_host))
+    return false;
+
+  const std::int64_t payload = detail::total_count(widest_side(call)) * size_of(call.dtype);
+  if (payload > window_enough) return false;
+  const std::int64_t bytes = 3 * (payload + (4 * detail::PeerLink::header_bytes));
+  const std::int64_t plans =
+      makes_groups(call) ? std::ssize(seats_) * std::int64_t{detail::Assignment::bytes_per_rank}
+                         : 0;
+  const auto fits = [&](const Link& link) {
+    return wire_time(bytes, link.bandwidth) <= room_on(link) &&
+           wire_time(plans, link.bandwidth) < std::chrono::seconds(1);
+  };
+  return cluster.socket_buffer >= std::max(bytes, std::min(plans, window_enough)) &&
+         fits(cluster.intra_host) && (!spans_hosts_ || fits(cluster.inter_host));
+}
+
+bool Gathering::admits(const detail::Operation& operation) {
+  const Call& call = operation.calls.front();
+  if (call.sequence <= last_by_sockets_ || call.has_bad_overlap) return false;
+  // With less, it could be too late for the sockets by the time that the meeting is given up.
+  constexpr int timeout_min_in_hops = 1000;
+  const Cluster& cluster = shortcuts_->network().cluster();
+  if (operation.timeout / timeout_min_in_hops < cluster.call_overhead + cluster.inter_host.latency)
+    return false;
+
+  const Terms terms(call);
+  if (arrived_ > 0) return terms == terms_;
+  terms_ = terms;
+  const bool has_no_tensors =
+      makes_groups(call) || call.kind == CallKind::barrier || call.kind == CallKind::subgroup;
+  return (has_no_tensors || can_work_out(call)) && is_small(call);
+}
+
+void Gathering::note_by_sockets(const detail::Operation& operation) {
+  for (const Call& call : operation.calls) {
+    if (call.sequence <= last_by_sockets_) continue;
+    last_by_sockets_ = call.sequence;
+    if (arrived_ > 0) give_up_meeting();
+  }
+}
+
+// Those who wait lose time by it, so the group does not try again.
+void Gathering::give_up_meeting() {
+  last_by_sockets_ = all_to_come;
+  if (arrived_ > 0) patience_.run_now();
+}
+
+void Gathering::send_back() {
+  arrived_ = 0;
+  deadline_ = detail::never;
+  for (const Seat& seat : seats_) {
+    if (seat.member == nullptr || seat.member->operation() == nullptr ||
+        seat.member->is_finishing())
+      continue;
+    last_by_sockets_ = std::max(last_by_sockets_, seat.member->operation()->calls.front().sequence);
+    seat.member->turn_back();
+  }
+}
+
+void Gathering::arrive(const Member& member) {
+  const detail::Operation& operation = *member.operation();
+  const Call& call = operation.calls.front();
+  const Network& network = shortcuts_->network();
+  const auto place = static_cast<std::size_t>(member.layout().rank);
+  clocks_[place] = network.now() + network.cluster().call_overhead;
+  parties_[place] = {call.inputs.data(), call.outputs.data()};
+  if (call.is_out_of_place() && call.has_data()) {
+    std::copy_n(call.inputs[0].data, call.inputs[0].count * size_of(call.dtype),
+                call.outputs[0].data);
+  }
+
+  // The sockets need time to bring the members to where they would be at the deadline.
+  if (operation.deadline < deadline_) {
+    deadline_ = operation.deadline;
+    patience_.run_at(network.now() + ((deadline_ - network.now()) / 2));
+  }
+  if (++arrived_ == members_.size()) complete();
+}
+
+void Gathering::complete() {
+  if (!fix_times()) {
+    give_up_meeting();
+    return;
+  }
+  const Call& call = call_of(0);
+  if (makes_groups(call)) {
+    assign_groups();
+  } else if (call.has_data()) {
+    move_values(call);
+  }
+  arrived_ = 0;
+  deadline_ = detail::never;
+  patience_.cancel();
+  for (std::size_t rank = 0; rank < seats_.size(); ++rank)
+    seats_[rank].member->finish_at(clocks_[rank]);
+}
+
+bool Gathering::fix_times() {
+  std::shared_ptr<const Timetable> timetable = timetable_;
+  std::vector<bool> is_new;
+  if (!timetable || terms_ != timetable_terms_) {
+    timetable = shortcuts_->timetable(detail::hash_word(terms_.hash(), shape_), [this] {
+      return Timetable::of(shortcuts_->network(), members_, [this](int rank) {
+        return outline(call_of(rank), seat_of(rank).member->layout(), shortcuts_->job());
+      });
+    });
+    if (!timetable) return false;
+    is_new = new_pairs_of(*timetable);
+  }
+  const Timetable::Connecting connecting{members_, shortcuts_->office(), is_new};
+  timetable->run(clocks_, shortcuts_->random(), is_new.empty() ? nullptr : &connecting);
+  if (std::ranges::max(clocks_) >= deadline_) return false;
+
+  for (std::size_t pair = 0; pair < is_new.size(); ++pair) {
+    const auto [dialler, dialled] = timetable->pairs()[pair];
+    if (is_new[pair]) seat_of(dialler).dialled.push_back(dialled);
+  }
+  timetable_ = std::move(timetable);
+  timetable_terms_ = terms_;
+  return true;
+}
+
+std::vector<bool> Gathering::new_pairs_of(const Timetable& timetable) {
+  std::vector<bool> is_new;
+  is_new.reserve(timetable.pairs().size());
+  for (const auto [dialler, dialled] : timetable.pairs()) {
+    const Seat& seat = seat_of(dialler);
+    is_new.push_back(std::ranges::count(seat.dialled, dialled) == 0 &&
+                     !seat.member->has_socket_to(dialled));
+  }
+  return is_new;
+}
+
+void Gathering::move_values(const Call& call) {
+  const detail::Reduction reduction(call.dtype, call.op, members_.size(),
+                                    shortcuts_->job().options->numerics, call.whole_factor);
+  work_out(call, reduction, parties_);
+}
+
+void Gathering::assign_groups() {
+  std::vector<detail::SplitWish> wishes;
+  wishes.reserve(seats_.size());
+  for (int rank = 0; rank < members_.size(); ++rank)
+    wishes.push_back(detail::SplitWish::of(call_of(rank)));
+  detail::Assignment assignment(nullptr);
+  assignment.decide(wishes, members_, shortcuts_->network().cluster().ranks_per_host);
+  for (std::size_t rank = 0; rank < seats_.size(); ++rank)
+    seats_[rank].member->operation()->new_group = assignment.layout_of(rank);
+}
+
+// The first member to begin a call decides for all. No later call begins before all have begun one
+// that is delivered, since nobody finishes that sooner.
+bool Gathering::delivers(const detail::Collective& call, bool is_undisturbed) {
+  if (call.call.sequence > last_begun_) {
+    last_begun_ = call.call.sequence;
+    if (is_undisturbed && call.size() > 1 && call.call.has_data() && can_work_out(call.call))
+      delivery_ = std::make_unique<Delivery>(call);
+  }
+  if (!delivery_ || !delivery_->fits(call.call)) return false;
+  if (delivery_->add(call)) {
+    delivery_.reset();
+  } else if (!is_undisturbed) {
+    delivery_->insure(call.rank());
+  }
+  return true;
+}
+
+std::unique_ptr<detail::RawSocket> Gathering::standing_connection(const Member& member, int peer) {
+  const int rank = member.layout().rank;
+  const bool dials = members_[rank] < members_[peer];
+  const auto [dialler, dialled] = dials ? std::pair(rank, peer) : std::pair(peer, rank);
+  if (std::ranges::count(seat_of(dialler).dialled, dialled) == 0) return nullptr;
+
+  Network& network = shortcuts_->network();
+  auto ends = Connection::standing(network, network.node(members_[dialler]),
+                                   network.node(members_[dialled]),
+                                   shortcuts_->office().port_of(members_[dialled]));
+  auto& [own, theirs] = ends;
+  if (!dials) std::swap(own, theirs);
+  if (const Seat& seat = seat_of(peer); seat.member != nullptr) {
+    seat.member->sockets().adopt(rank, std::move(theirs));
+  } else if (seat.was_killed) {
+    theirs->reset_on_close();
+  }
+  return std::move(own);
+}
+
+}  // namespace ranksim::emulator

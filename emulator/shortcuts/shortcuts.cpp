@@ -1,0 +1,98 @@
+#include "emulator/shortcuts/shortcuts.hpp"
+
+#include <algorithm>
+
+#include "core/model/faults.hpp"
+#include "core/support/random_streams.hpp"
+#include "emulator/shortcuts/gathering.hpp"
+#include "emulator/shortcuts/member.hpp"
+
+namespace ranksim::emulator {
+namespace {
+
+/// Whether it strikes only a rank that is making a call, and touches no packet.
+bool waits_for_a_call(const Fault& fault) {
+  using When = Fault::Start::Kind;
+  const std::optional<Fault::Start>& start = fault.terms().start;
+  const bool is_by_call =
+      start && (start->kind == When::before_call || start->kind == When::during_call);
+  return is_by_call && (detail::type_of(fault).target == detail::FaultType::Target::process ||
+                        fault.kind() == Fault::Kind::nan);
+}
+
+/// It changes only how long a rank computes. An event's number counts packets.
+bool only_slows(const Fault& fault) {
+  const std::optional<Fault::Start>& start = fault.terms().start;
+  return fault.kind() == Fault::Kind::slow &&
+         !(start && start->kind == Fault::Start::Kind::at_event);
+}
+
+/// Whether start-up costs nothing but the latency of its few small packets.
+bool starts_smoothly(const Options& options, const Network& network) {
+  constexpr std::int64_t request_bytes = 128;
+  constexpr int crowd_min = 64;
+  const Cluster& cluster = options.cluster;
+  const Link& link = cluster.inter_host;
+  const std::int64_t ranks_at_once = options.ranks / (cluster.start_skew.count() + 1);
+  const auto is_quick = [&](const Link& each) {
+    return network.jitter_max(each.latency) + static_cast<double>(each.latency.count()) < 1e9;
+  };
+  return cluster.backlog >=
+             std::min<std::int64_t>(options.ranks, crowd_min + (16 * ranks_at_once)) &&
+         cluster.socket_buffer >= request_bytes && is_quick(link) && is_quick(cluster.intra_host) &&
+         wire_time(request_bytes, link.bandwidth) <= link.latency / 100;
+}
+
+}  // namespace
+
+bool Shortcuts::suit(const Options& options, Network& network) {
+  const Priorities* const priorities = network.priorities();
+  return !options.sockets_only && !options.tuning.nudge && starts_smoothly(options, network) &&
+         (priorities == nullptr || !priorities->holds_packets());
+}
+
+bool Shortcuts::suit(const Fault& fault) { return waits_for_a_call(fault) || only_slows(fault); }
+
+Shortcuts::Shortcuts(const detail::Job& job, Network& network)
+    : job_(&job),
+      network_(&network),
+      office_(network, job.options->ranks),
+      random_(random_stream(job.seed, detail::Subsystem::shortcuts, job.attempt)) {}
+
+std::unique_ptr<detail::Communicator> Shortcuts::join_world(detail::RankContext& context,
+                                                            const detail::GroupLayout& world) {
+  auto socket_end =
+      std::allocate_shared<LazyConnector>(detail::PoolAllocator<LazyConnector>(), *this, context);
+  return std::make_unique<Member>(*this, world, std::move(socket_end));
+}
+
+std::shared_ptr<Gathering> Shortcuts::gathering_of(const detail::GroupLayout& layout) {
+  const auto [entry, is_new] =
+      forming_.try_emplace(detail::hash_word(layout.id, layout.members.hash()));
+  if (is_new) {
+    entry->second =
+        std::allocate_shared<Gathering>(detail::PoolAllocator<Gathering>(), *this, layout.members);
+  }
+  std::shared_ptr<Gathering> gathering = entry->second;
+  if (gathering->count_member() == layout.size()) forming_.erase(entry);
+  return gathering;
+}
+
+std::shared_ptr<const Timetable> Shortcuts::timetable(
+    std::uint64_t key, const std::function<std::optional<Timetable>()>& make) {
+  if (const auto kept = timetables_.find(key); kept != timetables_.end()) return kept->second;
+  std::optional<Timetable> made = make();
+  if (!made) return nullptr;
+  auto timetable = std::make_shared<const Timetable>(*std::move(made));
+
+  // A program whose sizes keep changing must not keep one for each.
+  const std::size_t moves_max = 100'000 + (64 * static_cast<std::size_t>(job_->options->ranks));
+  if (moves_kept_ > moves_max) {
+    timetables_.clear();
+    moves_kept_ = 0;
+  }
+  moves_kept_ += timetable->size();
+  return timetables_[key] = std::move(timetable);
+}
+
+}  // namespace ranksim::emulator

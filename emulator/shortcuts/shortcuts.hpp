@@ -1,0 +1,56 @@
+// Two ways to carry out a healthy call with less work than its packets take. The members of a small
+// call meet, and a Timetable says when each finishes. A large call's sockets carry only sizes, and
+// a Delivery moves its values. Start-up is charged by formula, and a rank gets sockets on first
+// use.
+#pragma once
+
+#include <memory>
+
+#include "core/context/rank_context.hpp"
+#include "core/platform/communicator.hpp"
+#include "emulator/shortcuts/terms.hpp"
+#include "emulator/shortcuts/timetable.hpp"
+
+namespace ranksim::emulator {
+
+class Gathering;
+
+/// What the shortcuts of one attempt have in common. It outlives the attempt's processes.
+class Shortcuts {
+ public:
+  // A run takes them only if its options and all of its faults suit. They leave no packet for a
+  // fault or a schedule to strike at a moment of its choosing, and no queue at the store to
+  // overflow.
+  static bool suit(const Options& options, Network& network);
+  static bool suit(const Fault& fault);
+
+  Shortcuts(const detail::Job& job, Network& network);
+
+  /// As `Job::join_world`.
+  std::unique_ptr<detail::Communicator> join_world(detail::RankContext& context,
+                                                   const detail::GroupLayout& world);
+
+  /// The one that all members of that group get.
+  std::shared_ptr<Gathering> gathering_of(const detail::GroupLayout& layout);
+
+  /// `make` is called unless the timetable of that key is kept. Null if it gives none.
+  std::shared_ptr<const Timetable> timetable(std::uint64_t key,
+                                             const std::function<std::optional<Timetable>()>& make);
+
+  const detail::Job& job() const { return *job_; }
+  Network& network() const { return *network_; }
+  AddressOffice& office() { return office_; }
+  Random& random() { return random_; }
+
+ private:
+  const detail::Job* job_;
+  Network* network_;
+  AddressOffice office_;
+  Random random_;
+  /// Until all of its members have come.
+  detail::pooled::HashMap<std::uint64_t, std::shared_ptr<Gathering>> forming_;
+  detail::pooled::HashMap<std::uint64_t, std::shared_ptr<const Timetable>> timetables_;
+  std::size_t moves_kept_ = 0;
+};
+
+}  // namespace ranksim::emulator

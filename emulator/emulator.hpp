@@ -10,8 +10,9 @@ class Service;
 
 namespace ranksim::emulator {
 
-/// What a rank takes before it has any tensor: its stack's touched pages, sockets and records.
-inline constexpr std::int64_t bytes_per_rank = 20 << 10U;
+/// What a rank takes before it has any tensor: its stack's touched pages and its records. With
+/// sockets it takes twice as much.
+inline constexpr std::int64_t bytes_per_rank = 10 << 10U;
 
 /// A debugger's hold on a run in progress.
 class Controls {

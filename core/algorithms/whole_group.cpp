@@ -1,11 +1,9 @@
 #include "core/algorithms/whole_group.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cstring>
 
-#include "core/planning/plan.hpp"
-#include "core/support/assert.hpp"
+#include "core/algorithms/collective.hpp"
 
 namespace ranksim::detail {
 namespace {
@@ -15,7 +13,11 @@ namespace {
 class WholeGroup {
  public:
   WholeGroup(const Call& call, const Reduction& reduction, std::span<const Party> parties)
-      : call_(call), reduction_(reduction), parties_(parties), width_(size_of(call.dtype)) {}
+      : call_(call),
+        reduction_(reduction),
+        parties_(parties),
+        width_(size_of(call.dtype)),
+        partial_(slab_bytes) {}
 
   void broadcast() const {
     for_each_slab({0, call_.outputs[0].count},
@@ -36,6 +38,9 @@ class WholeGroup {
     for (const Strand& strand : plan().strands) {
       if (strand.scheme == Scheme::tree) {
         all_reduce_by_tree(strand);
+      } else if (is_in_switch(strand.scheme)) {
+        call_.kind == CallKind::all_reduce ? all_reduce_in_switch(strand)
+                                           : scatter_in_switch(strand);
       } else if (call_.kind == CallKind::all_reduce) {
         all_reduce_by_ring(strand);
       } else if (call_.kind == CallKind::reduce) {
@@ -91,27 +96,28 @@ class WholeGroup {
 
   /// A left fold that begins after `owner` and ends with it.
   const std::byte* fold_round(const Strand& strand, int owner, Range slab, auto input_of) const {
-    // A rank's stack is small, and each page that it touches stays.
-    alignas(64) static thread_local std::array<std::byte, slab_bytes> partial;
     const Ring& ring = plan().setting->wiring.rings.at(strand.route);
     const std::int64_t count = slab.length();
-    reduction_.begin(partial.data(), at(input_of(ring.after(owner, 1)), slab), count);
+    reduction_.begin(partial_.data(), at(input_of(ring.after(owner, 1)), slab), count);
     for (int distance = 2; distance <= std::ssize(parties_); ++distance) {
-      reduction_.fold(partial.data(), at(input_of(ring.after(owner, distance)), slab),
-                      partial.data(), count);
+      reduction_.fold(partial_.data(), at(input_of(ring.after(owner, distance)), slab),
+                      partial_.data(), count);
     }
-    reduction_.finish(partial.data(), count);
-    return partial.data();
+    reduction_.finish(partial_.data(), count);
+    return partial_.data();
+  }
+
+  /// Of the results that one rank gets. An uneven block may end before the strand does.
+  void for_each_slab_of(const Strand& strand, int owner, auto visit) const {
+    const std::int64_t end = strand.is_packed
+                                 ? strand.elements.end
+                                 : std::min(strand.elements.end, tensor_of(owner).count);
+    for_each_slab(strand, {0, end - strand.elements.begin}, visit);
   }
 
   void reduce_to(const Strand& strand, int owner, auto input_of) const {
-    const Buffer result = tensor_of(owner);
-    // An uneven block may end before the strand does.
-    const Range part{0, strand.is_packed
-                            ? strand.elements.length()
-                            : std::min(strand.elements.end, result.count) - strand.elements.begin};
-    for_each_slab(strand, part, [&](Range slab) {
-      copy(at(result, slab), fold_round(strand, owner, slab, input_of), slab);
+    for_each_slab_of(strand, owner, [&](Range slab) {
+      copy(at(tensor_of(owner), slab), fold_round(strand, owner, slab, input_of), slab);
     });
   }
 
@@ -127,30 +133,64 @@ class WholeGroup {
     }
   }
 
+  /// `order` is the tree's, from the root down. Each node has a part of the slab at `own(node)`.
+  void all_reduce_up(const Tree& tree, std::span<const int> order, Range slab, auto own) const {
+    for (auto node = order.rbegin(); node != order.rend(); ++node) {
+      std::byte* const sum = own(*node);
+      bool is_partial = false;
+      for (const int child : tree[static_cast<std::size_t>(*node)].children) {
+        if (child == TreeLinks::none) continue;
+        if (std::exchange(is_partial, true)) {
+          reduction_.merge(sum, sum, own(child), slab.length());
+        } else {
+          reduction_.fold(sum, sum, own(child), slab.length());
+        }
+      }
+      if (!is_partial) reduction_.begin(sum, sum, slab.length());
+    }
+    reduction_.finish(own(order.front()), slab.length());
+    spread(own(order.front()), slab);
+  }
+
   void all_reduce_by_tree(const Strand& strand) const {
     const Tree& tree = plan().setting->wiring.trees.at(strand.route);
     const pooled::Vector<int> order = from_the_root_down(tree);
     for_each_slab(strand, {0, strand.elements.length()}, [&](Range slab) {
-      for (auto rank = order.rbegin(); rank != order.rend(); ++rank)
-        take_in_children(tree[static_cast<std::size_t>(*rank)], at(tensor_of(*rank), slab), slab);
-      std::byte* const result = at(tensor_of(order.front()), slab);
-      reduction_.finish(result, slab.length());
-      spread(result, slab);
+      all_reduce_up(tree, order, slab, [&](int rank) { return at(tensor_of(rank), slab); });
     });
   }
 
-  void take_in_children(const TreeLinks& links, std::byte* own, Range slab) const {
-    bool is_partial = false;
-    for (const int child : links.children) {
-      if (child == TreeLinks::none) continue;
-      const std::byte* const arrived = at(tensor_of(child), slab);
-      if (std::exchange(is_partial, true)) {
-        reduction_.merge(own, own, arrived, slab.length());
-      } else {
-        reduction_.fold(own, own, arrived, slab.length());
+  void sum_in_switch(std::byte* sum, std::span<const int> ranks, Range slab, auto input_of) const {
+    pooled::Vector<const std::byte*> terms;
+    terms.reserve(ranks.size());
+    for (const int rank : ranks) terms.push_back(at(input_of(rank), slab));
+    reduction_.at_once(sum, terms, slab.length());
+  }
+
+  void all_reduce_in_switch(const Strand& strand) const {
+    const Hosts& hosts = plan().setting->hosts;
+    Tree tree;
+    for (int host = 0; host < std::ssize(hosts); ++host)
+      tree.push_back(links_among_hosts(host, static_cast<int>(hosts.size()), strand.route == 1));
+    const pooled::Vector<int> order = from_the_root_down(tree);
+    for_each_slab(strand, {0, strand.elements.length()}, [&](Range slab) {
+      for (const std::vector<int>& ranks : hosts) {
+        sum_in_switch(at(tensor_of(ranks.front()), slab), ranks, slab,
+                      [&](int rank) { return tensor_of(rank); });
       }
+      all_reduce_up(tree, order, slab, [&](int host) {
+        return at(tensor_of(hosts[static_cast<std::size_t>(host)].front()), slab);
+      });
+    });
+  }
+
+  void scatter_in_switch(const Strand& strand) const {
+    for (int owner = 0; owner < std::ssize(parties_); ++owner) {
+      for_each_slab_of(strand, owner, [&](Range slab) {
+        sum_in_switch(at(tensor_of(owner), slab), plan().setting->hosts.front(), slab,
+                      [&](int rank) { return party(rank).inputs[owner]; });
+      });
     }
-    if (!is_partial) reduction_.begin(own, own, slab.length());
   }
 
   static pooled::Vector<int> from_the_root_down(const Tree& tree) {
@@ -171,6 +211,7 @@ class WholeGroup {
   const Reduction& reduction_;
   std::span<const Party> parties_;
   std::int64_t width_;
+  Scratch partial_;
 };
 
 }  // namespace
@@ -185,10 +226,8 @@ bool can_work_out(const Call& call) {
     return false;
   const std::span<const Buffer> widest = is_wide(type.input) ? call.inputs : call.outputs;
   if (std::ranges::none_of(widest, &Buffer::count)) return false;
-  const auto is_known = [](const Strand& strand) {
-    return strand.scheme == Scheme::ring || strand.scheme == Scheme::tree;
-  };
-  return std::ranges::all_of(static_cast<const Plan&>(*call.plan).strands, is_known);
+  const std::span<const Strand> strands = static_cast<const Plan&>(*call.plan).strands;
+  return std::ranges::count(strands, Scheme::pat, &Strand::scheme) == 0;
 }
 
 void work_out(const Call& call, const Reduction& reduction, std::span<const Party> parties) {

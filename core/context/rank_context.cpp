@@ -11,7 +11,7 @@
 namespace ranksim::detail {
 namespace {
 
-thread_local RankContext* current_context = nullptr;
+[[gnu::tls_model("initial-exec")]] thread_local RankContext* current_context = nullptr;
 
 }  // namespace
 

@@ -24,8 +24,6 @@ class SlotPool {
   }
 
   void give_back(Slot* slot) {
-    slot->generation.fetch_add(1, std::memory_order_relaxed);
-    slot->resource = nullptr;
     const std::lock_guard lock(mutex_);
     slot->next_free = std::exchange(free_, slot);
   }
@@ -49,6 +47,20 @@ SlotPool& slot_pool() {
   return *pool;
 }
 
+/// The slot that this thread gave back last, which spares a loop of calls the pool's lock.
+[[gnu::tls_model("initial-exec")]] thread_local Slot* spare_slot = nullptr;
+
+Slot* take_slot() {
+  return spare_slot != nullptr ? std::exchange(spare_slot, nullptr) : slot_pool().take();
+}
+
+void give_back_slot(Slot* slot) {
+  slot->generation.store(slot->generation.load(std::memory_order_relaxed) + 1,
+                         std::memory_order_relaxed);
+  slot->resource = nullptr;
+  if (Slot* const older = std::exchange(spare_slot, slot)) slot_pool().give_back(older);
+}
+
 }  // namespace
 
 Handle::Handle(Resource& resource)
@@ -65,7 +77,7 @@ void Handle::release() {
   if (resource != nullptr && --slot_->references == 0) delete resource;
 }
 
-Resource::Resource() : slot_(slot_pool().take()) {
+Resource::Resource() : slot_(take_slot()) {
   slot_->resource = this;
   slot_->references = 0;
   if (RankContext* const context = RankContext::current()) {
@@ -78,7 +90,7 @@ Resource::Resource() : slot_(slot_pool().take()) {
 
 Resource::~Resource() {
   unregister();
-  slot_pool().give_back(slot_);
+  give_back_slot(slot_);
 }
 
 void Resource::unregister() {

@@ -268,8 +268,8 @@ void CallBuilder::require_own_blocks_agree() {
 void CallBuilder::require_legal_overlap() {
   pooled::Vector<Extent>& inputs = extents_[input];
   pooled::Vector<Extent>& outputs = extents_[output];
-  RANKSIM_ASSERT(inputs.size() == call_.inputs.size() && outputs.size() == call_.outputs.size());
   if (outputs.size() + inputs.size() < 2) return;
+  RANKSIM_ASSERT(inputs.size() == call_.inputs.size() && outputs.size() == call_.outputs.size());
 
   // In the in-place form, this rank's block is the same on both sides. It then counts as output.
   if (!type_.takes_splits() && !inputs.empty() && !outputs.empty()) {
@@ -307,6 +307,12 @@ Work CallBuilder::issue(const CallArguments& arguments, bool is_blocking) {
     if (is_wide(type_.output)) wide_side(output, type_.output, arguments);
   } else if (arguments.is_out_of_place) {
     out_of_place(arguments);
+  } else if (arguments.outputs.size() == 1) {
+    // The usual call. One buffer overlaps nothing, and needs no extent.
+    const TensorState& tensor = take(output, arguments.outputs[0]);
+    call_.outputs.reserve(1);
+    call_.outputs.push_back({tensor.data(), tensor.count});
+    in_place();
   } else {
     own_block(output, arguments.outputs);
     in_place();
@@ -315,7 +321,8 @@ Work CallBuilder::issue(const CallArguments& arguments, bool is_blocking) {
   require_own_blocks_agree();
   require_legal_overlap();
   for (const Tensor& tensor : call_.written) ++Access::state(tensor)->storage->version;
-  extents_ = {};  // A fault may stop the rank before this call, and no destructor would free them.
+  // A fault may stop the rank before this call, and no destructor would free them.
+  if (extents_[input].capacity() + extents_[output].capacity() > 0) extents_ = {};
 
   Dispatcher& dispatcher = group_->context->dispatcher();
   // Inside a batch the call is only collected, and the batch does the waiting.

@@ -26,6 +26,13 @@ Members::Members(std::vector<Block> blocks) {
   ranges_ = std::make_shared<const Ranges>(Ranges{std::move(blocks), std::move(ends), hash});
 }
 
+Members Members::all(int size) {
+  // Each emulated rank asks for the same.
+  thread_local Members last;
+  if (last.size() != size) last = Members({{0, size, 1, 1, 0}});
+  return last;
+}
+
 Members Members::compress(std::span<const int> world_ranks) {
   std::vector<Block> blocks;
   while (!world_ranks.empty()) {

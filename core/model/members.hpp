@@ -26,7 +26,7 @@ class Members {
 
   Members() = default;
   explicit Members(std::vector<Block> blocks);
-  static Members all(int size) { return Members({{0, size, 1, 1, 0}}); }
+  static Members all(int size);
   static Members compress(std::span<const int> world_ranks);
 
   int size() const { return ranges_ ? ranges_->ends.back() : 0; }

@@ -15,8 +15,6 @@ struct PlanSummary {
   Protocol protocol = Protocol::simple;
   int channels = 1;
   int ranks = 1;
-  /// The world rank of the group's first member.
-  int leader = 0;
   /// Its rings and trees are those of a log.
   bool is_logged = false;
   /// NCCL's variables as the rank has them, which all members must have alike: "NCCL_ALGO=ring".

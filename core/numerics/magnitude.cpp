@@ -13,13 +13,21 @@ namespace ranksim::detail {
 
 // Without their signs, floats order as their bits do, with infinity and then NaN on top. So one
 // integer maximum finds all three.
-double largest_magnitude(std::span<const Buffer> buffers, DType dtype) {
-  if (!is_floating_point(dtype)) return 0;
-  std::uint64_t largest = 0;
-  for (const Buffer& buffer : buffers)
-    largest = std::max(largest, simd::largest_code(buffer.data, size_of(dtype), buffer.count));
+void LargestMagnitude::add(Buffer buffer) {
+  if (is_floating_point(dtype_))
+    code_ = std::max(code_, simd::largest_code(buffer.data, size_of(dtype_), buffer.count));
+}
+
+double LargestMagnitude::value() const {
+  if (dtype_ == DType::float32) return std::bit_cast<float>(static_cast<std::uint32_t>(code_));
   static_assert(std::endian::native == std::endian::little);
-  return to_double(to_scalar(reinterpret_cast<const std::byte*>(&largest), dtype));
+  return to_double(to_scalar(reinterpret_cast<const std::byte*>(&code_), dtype_));
+}
+
+double largest_magnitude(std::span<const Buffer> buffers, DType dtype) {
+  LargestMagnitude largest(dtype);
+  for (const Buffer& buffer : buffers) largest.add(buffer);
+  return largest.value();
 }
 
 std::optional<std::int64_t> first_non_finite(std::span<const Buffer> buffers, DType dtype) {

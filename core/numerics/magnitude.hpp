@@ -13,6 +13,19 @@ namespace ranksim::detail {
 /// Of floats: NaN if one is, and 0 for none.
 double largest_magnitude(std::span<const Buffer> buffers, DType dtype);
 
+/// The same, a buffer at a time.
+class LargestMagnitude {
+ public:
+  explicit LargestMagnitude(DType dtype) : dtype_(dtype) {}
+
+  void add(Buffer buffer);
+  double value() const;
+
+ private:
+  DType dtype_;
+  std::uint64_t code_ = 0;
+};
+
 /// The first NaN, or else the first infinity.
 std::optional<std::int64_t> first_non_finite(std::span<const Buffer> buffers, DType dtype);
 

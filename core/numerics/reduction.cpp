@@ -62,13 +62,15 @@ void sum_as_floats(const SumBlock& block, DType dtype, std::byte* results) {
 }
 
 void sum_as_doubles(const SumBlock& block, float* results) {
-  alignas(64) std::array<double, block_elements> sums;
-  sums.fill(-0.0);
-  for (const std::byte* const input : block.inputs) {
-    std::transform(sums.begin(), sums.begin() + block.count, block.in<float>(input), sums.begin(),
-                   [](double sum, float value) { return sum + static_cast<double>(value); });
+  std::int64_t index =
+      simd::sum_as_doubles(results, block.inputs.data(), block.inputs.size(),
+                           block.offset / std::int64_t{sizeof(float)}, block.count);
+  for (; index < block.count; ++index) {
+    double sum = -0.0;
+    for (const std::byte* const input : block.inputs)
+      sum += static_cast<double>(block.in<float>(input)[index]);
+    results[index] = nccl::rounded<float, double>(sum);
   }
-  std::transform(sums.begin(), sums.begin() + block.count, results, nccl::rounded<float, double>);
 }
 
 /// No type is wider on every processor, so a second double takes what each addition loses.

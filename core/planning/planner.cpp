@@ -57,7 +57,6 @@ std::shared_ptr<const Plan> plan_of(const Call& call, std::span<const NcclTask> 
              .protocol = largest.protocol,
              .channels = static_cast<int>(largest.shares.size()),
              .ranks = setting->fabric.ranks,
-             .leader = setting->leader,
              .is_logged = setting->is_wired_as_logged(largest.scheme),
              .variables = setting->rules->variables},
             setting};
@@ -90,6 +89,22 @@ Tuning tuning_for(const Options& options, const GroupTuning& group) {
 }  // namespace
 
 void Planner::plan(std::span<Call> calls) {
+  Call& first = calls.front();
+  if (calls.size() > 1 || first.outputs.size() != 1 || !first.type().is_in_place()) {
+    look_up(calls);
+    return;
+  }
+  const Plain plain{first.kind, first.dtype, first.op.kind, first.meta, first.outputs[0].count};
+  if (!last_plan_ || plain != last_plain_) {
+    look_up(calls);
+    last_plain_ = plain;
+    last_plan_ = first.plan;
+  } else {
+    first.plan = last_plan_;
+  }
+}
+
+void Planner::look_up(std::span<Call> calls) {
   std::uint64_t key = 0;
   for (const Call& call : calls) {
     if (!has_plan(call.kind)) continue;
@@ -141,7 +156,7 @@ std::shared_ptr<Planner> Planners::for_group(const Members& members, const Group
   Family& family = families_[tuning];
   if (!family.rules)
     family.rules = std::make_shared<PlanRules>(options_->algorithm, tuning_for(*options_, tuning));
-  std::weak_ptr<Planner>& shared = family.by_members[members.hash()];
+  std::weak_ptr<Planner>& shared = family.by_shape[members.shape(options_->cluster.ranks_per_host)];
   std::shared_ptr<Planner> planner = shared.lock();
   if (!planner) {
     shared = planner = std::make_shared<Planner>(

@@ -9,7 +9,8 @@
 
 namespace ranksim::detail {
 
-/// Plans one group's calls. Members that share a process share it, so that a call is planned once.
+/// Plans the calls of groups that lie alike on their hosts. Ranks that share a process share it, so
+/// that a call is planned once.
 class Planner {
  public:
   explicit Planner(std::shared_ptr<const GroupSetting> setting) : setting_(std::move(setting)) {}
@@ -21,11 +22,26 @@ class Planner {
  private:
   using Plans = std::vector<std::shared_ptr<const Plan>>;
 
+  /// All that the plan of one call on one tensor depends on.
+  struct Plain {
+    friend bool operator==(const Plain&, const Plain&) = default;
+
+    CallKind kind;
+    DType dtype;
+    ReduceOp::Kind op;
+    bool meta;
+    std::int64_t count;
+  };
+
+  void look_up(std::span<Call> calls);
   Plans plan_anew(std::span<const Call> calls) const;
 
   std::shared_ptr<const GroupSetting> setting_;
   /// By a hash of what a plan depends on.
   std::unordered_map<std::uint64_t, Plans> known_;
+  /// The members tend to make a call one after another.
+  Plain last_plain_{};
+  std::shared_ptr<const PlanSummary> last_plan_;
 };
 
 /// The planners of a run.
@@ -39,7 +55,7 @@ class Planners {
  private:
   struct Family {
     std::shared_ptr<const PlanRules> rules;
-    std::unordered_map<std::uint64_t, std::weak_ptr<Planner>> by_members;
+    std::unordered_map<std::uint64_t, std::weak_ptr<Planner>> by_shape;
   };
 
   const Options* options_;

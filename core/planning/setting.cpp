@@ -5,7 +5,6 @@ namespace ranksim::detail {
 GroupSetting::GroupSetting(const Members& members, const Cluster& cluster,
                            std::shared_ptr<const PlanRules> plan_rules)
     : rules(std::move(plan_rules)),
-      leader(members[0]),
       hosts(hosts_of(members.expand(), cluster.ranks_per_host)),
       places(static_cast<std::size_t>(members.size())),
       fabric(cluster, hosts),

@@ -15,7 +15,6 @@ struct GroupSetting {
   bool is_wired_as_logged(Scheme scheme) const;
 
   std::shared_ptr<const PlanRules> rules;
-  int leader;
   Hosts hosts;
   /// By group rank: its host, and its place there.
   std::vector<std::pair<int, int>> places;

@@ -88,9 +88,11 @@ struct Pacing {
 /// they have a thread of their own, the program holds an `Exclusive` to touch what they touch.
 class Platform {
  public:
+  /// With a `virtual_clock`, callbacks run on the program's thread, and nothing needs a lock.
+  explicit Platform(const Duration* virtual_clock = nullptr) : virtual_clock_(virtual_clock) {}
   virtual ~Platform() = default;
 
-  virtual Duration now() const = 0;
+  Duration now() const { return virtual_clock_ != nullptr ? *virtual_clock_ : real_time(); }
   /// Real time is the program's to use, so by default a poll only lets the engine run.
   virtual Pacing pacing() const { return {{}, std::chrono::microseconds(50), false}; }
   /// For ranksim's own decisions, such as a backoff. The program has another stream.
@@ -118,15 +120,25 @@ class Platform {
 
   virtual void lock() {}
   virtual void unlock() {}
+  bool needs_lock() const { return virtual_clock_ == nullptr; }
+
+ private:
+  virtual Duration real_time() const { return {}; }
+
+  const Duration* virtual_clock_;
 };
 
 /// Holds the platform's callbacks off, except while the program is parked. These nest.
 class Exclusive {
  public:
-  explicit Exclusive(Platform& platform) : platform_(&platform) { platform.lock(); }
+  explicit Exclusive(Platform& platform) : platform_(platform.needs_lock() ? &platform : nullptr) {
+    if (platform_ != nullptr) platform_->lock();
+  }
   Exclusive(const Exclusive&) = delete;
   Exclusive& operator=(const Exclusive&) = delete;
-  ~Exclusive() { platform_->unlock(); }
+  ~Exclusive() {
+    if (platform_ != nullptr) platform_->unlock();
+  }
 
  private:
   Platform* platform_;

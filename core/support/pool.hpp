@@ -57,7 +57,7 @@ class Pool {
   void* allocate_large(std::size_t size);
   void free_large(void* block, std::size_t size);
 
-  static inline thread_local Pool* current = nullptr;
+  [[gnu::tls_model("initial-exec")]] static inline thread_local Pool* current = nullptr;
 
   std::array<FreeBlock*, (small_size_max / granule) + 1> free_{};
   std::vector<void*> chunks_;

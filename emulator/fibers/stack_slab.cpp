@@ -24,6 +24,7 @@ constexpr std::size_t gap_size = std::size_t{64} << 10U;
 /// Leaves half of the usual 65,530 mappings to the rest of the process.
 constexpr int protected_count_max = 16384;
 constexpr std::size_t canary_size = 4096;
+constexpr std::size_t run_length = 64;
 constexpr std::size_t spare_size_max = std::size_t{64} << 20U;
 
 /// The last small slab of this thread, with its guards. Making them and touching fresh pages would
@@ -98,6 +99,18 @@ std::span<std::byte> StackSlab::stack(int index) const {
 
 void StackSlab::free_pages(int index) const {
   madvise(stack(index).data(), stack_size_, MADV_DONTNEED);
+}
+
+void StackSlab::take_all() {
+  const std::size_t runs = mapped_size_ / (gap_size + stack_size_) / run_length;
+  given_back_.assign(mapped_size_ > spare_size_max ? runs : 0, 0);
+}
+
+void StackSlab::give_back(int index) {
+  const std::size_t run = static_cast<std::size_t>(index) / run_length;
+  if (run >= given_back_.size() || std::cmp_less(++given_back_[run], run_length)) return;
+  const std::size_t size = run_length * (gap_size + stack_size_);
+  madvise(memory_ + (run * size), size, MADV_DONTNEED);
 }
 
 bool StackSlab::is_overflow(int index, const void* address) const {

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <span>
+#include <vector>
 
 namespace ranksim::emulator {
 
@@ -29,6 +30,11 @@ class StackSlab {
 
   /// Gives the memory of a stack that is no longer in use back to the system.
   void free_pages(int index) const;
+  /// All stacks are in use from now on.
+  void take_all();
+  /// As `free_pages`, but cheaper: in a large slab it frees a run of stacks with the last of them.
+  void give_back(int index);
+
   /// Whether a fault at `address` means that stack `index` has overflowed.
   bool is_overflow(int index, const void* address) const;
   /// Whether a stack without a real guard has been seen to overflow.
@@ -42,6 +48,8 @@ class StackSlab {
   std::byte* memory_;
   /// Stacks from this one on have only a canary.
   int guarded_count_ = 0;
+  /// How many of each run have been given back.
+  std::vector<int> given_back_;
 };
 
 }  // namespace ranksim::emulator

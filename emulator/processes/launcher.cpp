@@ -75,7 +75,11 @@ Endpoint Launcher::program_store() const {
 
 void Launcher::start_processes() {
   RANKSIM_ASSERT(processes_.empty() && simulation_.ranks_running == 0);
-  if (takes_shortcuts_) shortcuts_.emplace(simulation_.job, *network_);
+  if (takes_shortcuts_) {
+    AddressOffice& office = shortcuts_.emplace(simulation_.job, *network_).office();
+    simulation_.before_listening = Callback::to<&AddressOffice::pick_all_ports>(&office);
+  }
+  stacks_.take_all();
   for (int rank = 0; rank < simulation_.job.options->ranks; ++rank) {
     processes_.emplace_back(simulation_, rank,
                             shortcuts_ ? shortcuts_->office().draw_handshake(rank) : Duration());

@@ -38,7 +38,8 @@ class VirtualTimer final : public detail::Timer, public detail::Pooled {
 }  // namespace
 
 Process::Process(Simulation& simulation, int rank, Duration delay)
-    : simulation_(&simulation),
+    : Platform(&simulation.network->scheduler().now()),
+      simulation_(&simulation),
       node_(&simulation.network->node(rank)),
       random_(attempt_stream(simulation.job, Subsystem::platform, rank)),
       context_(simulation.job, rank, *this),
@@ -132,6 +133,7 @@ void Process::resume() {
     suffer(*mishap);
   } else if (fiber_->finished()) {
     fiber_.reset();
+    simulation_->stacks->give_back(node_->rank);
     end();
     if (context_.has_thrown()) simulation_->on_failure();
   }
@@ -160,6 +162,7 @@ int Process::rank_at(const Address& address) const {
 }
 
 std::unique_ptr<detail::RawListener> Process::listen(int port, int backlog) {
+  if (simulation_->before_listening) simulation_->before_listening();
   return std::make_unique<TcpListener>(*simulation_->network, *node_, port, backlog);
 }
 

@@ -14,12 +14,14 @@ struct Simulation {
   detail::Job job;
   const detail::Program* program;
   Network* network;
-  const StackSlab* stacks;
+  StackSlab* stacks;
   MishapCatcher* catcher;
   /// The processes that have not ended, and may yet go on.
   int ranks_running = 0;
   /// Called when a process has crashed, or an exception has ended it.
   Callback on_failure{};
+  /// Called, if set, before a process listens on a port.
+  Callback before_listening{};
   /// One that has had to be stopped. That ends the run, since each of the others may spin as long.
   int spinner = detail::no_rank;
 };
@@ -41,7 +43,6 @@ class Process final : public detail::Platform {
   /// Frees all that it has, and resets its sockets. Not from its own code.
   void kill();
 
-  Duration now() const override { return simulation_->network->now(); }
   detail::Pacing pacing() const override {
     return {simulation_->network->cluster().call_overhead, std::chrono::seconds(1), true};
   }

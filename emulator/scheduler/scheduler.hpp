@@ -78,7 +78,7 @@ class Scheduler {
  public:
   explicit Scheduler(Random random) : random_(random) {}
 
-  Duration now() const { return timed_.now(); }
+  const Duration& now() const { return timed_.now(); }
   /// When the next task runs; `never` if nothing is scheduled.
   Duration next_time() { return ready_.empty() ? timed_.next().time : now(); }
   /// Runs one task. There must be one.

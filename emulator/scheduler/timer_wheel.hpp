@@ -33,7 +33,7 @@ class TimerWheel {
     Timer* timer;
   };
 
-  Duration now() const { return now_; }
+  const Duration& now() const { return now_; }
   std::size_t size() const { return size_; }
   /// With `never` and no timer, if there is none.
   const Entry& next() {

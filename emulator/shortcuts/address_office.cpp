@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/support/assert.hpp"
+#include "emulator/network/listener.hpp"
 
 namespace ranksim::emulator {
 
@@ -70,14 +71,30 @@ Duration AddressOffice::draw_trips(int rank, int trips) const {
   return time;
 }
 
-void AddressOffice::publish(int rank, int port) {
+void AddressOffice::publish(int rank, Callback listen) {
   RANKSIM_ASSERT(desk_of(rank).published == detail::never);
-  desk_of(rank).port = port;
+  desk_of(rank).listen = listen;
+  if (picks_ports_at_once_) listen();
   desk_of(rank).published = network_->now() + draw_trips(rank, 1);
   while (const auto entry = unanswered_.extract(rank)) {
     const auto [asker, time] = entry.mapped();
     if (const auto book = books_.find(asker); book != books_.end())
       book->second->expect(rank, look_up(asker, rank, time));
+  }
+}
+
+int AddressOffice::port_of(int rank) {
+  Desk& desk = desk_of(rank);
+  if (desk.port == 0 && desk.listen) desk.listen();
+  // The port of a rank that has ended is opened and closed, so that reports know whose it was.
+  if (desk.port == 0) desk.port = TcpListener(*network_, network_->node(rank), 0, 1).port();
+  return desk.port;
+}
+
+void AddressOffice::pick_all_ports() {
+  if (std::exchange(picks_ports_at_once_, true)) return;
+  for (const Desk& desk : desks_) {
+    if (desk.port == 0 && desk.listen) desk.listen();
   }
 }
 

@@ -16,8 +16,15 @@ class AddressOffice {
   /// How long the rank takes to connect to the store, and to shake hands with it.
   Duration draw_handshake(int rank) const { return draw_trips(rank, 4); }
 
-  void publish(int rank, int port);
-  int port_of(int rank) const { return desk_of(rank).port; }
+  /// The rank's port is picked only once it matters. `listen` must then call `set_port`.
+  void publish(int rank, Callback listen);
+  void set_port(int rank, int port) { desk_of(rank).port = port; }
+  /// The rank listens no more.
+  void withdraw(int rank) { desk_of(rank).listen = {}; }
+  int port_of(int rank);
+
+  /// For a program that is about to listen, and may meet any of the ranks' ports.
+  void pick_all_ports();
 
   /// When a rank that asks at `time` knows the address of `peer`, which must have been published.
   Duration look_up(int rank, int peer, Duration time);
@@ -31,6 +38,7 @@ class AddressOffice {
   /// One rank's dealings with the store.
   struct Desk {
     int port = 0;
+    Callback listen{};
     Duration published = detail::never;
     /// Of its last request. One is under way at a time, and the next asks for all that is missing.
     Duration sent{};
@@ -45,11 +53,11 @@ class AddressOffice {
   };
 
   Desk& desk_of(int rank) { return desks_[static_cast<std::size_t>(rank)]; }
-  const Desk& desk_of(int rank) const { return desks_[static_cast<std::size_t>(rank)]; }
   Duration draw_trips(int rank, int trips) const;
 
   Network* network_;
   detail::pooled::Vector<Desk> desks_;
+  bool picks_ports_at_once_ = false;
   detail::pooled::Map<int, Book*> books_;
   /// By a peer that has yet to publish its address.
   detail::pooled::Multimap<int, Question> unanswered_;

@@ -34,7 +34,7 @@ Gathering::Gathering(Shortcuts& shortcuts, detail::Members members)
       spans_hosts_(spans_hosts(members_, shortcuts.network().cluster().ranks_per_host)),
       seats_(static_cast<std::size_t>(members_.size())),
       last_by_sockets_(members_.size() == 1 ? all_to_come : 0),
-      patience_(shortcuts.network().scheduler(), Callback::to<&Gathering::send_back>(this)),
+      decision_(shortcuts.network().scheduler(), Callback::to<&Gathering::decide>(this)),
       clocks_(seats_.size()),
       parties_(seats_.size()) {}
 
@@ -113,12 +113,22 @@ void Gathering::note_by_sockets(const detail::Operation& operation) {
 // Those who wait lose time by it, so the group does not try again.
 void Gathering::give_up_meeting() {
   last_by_sockets_ = all_to_come;
-  if (arrived_ > 0) patience_.run_now();
+  if (arrived_ > 0) decision_.run_now();
+}
+
+void Gathering::decide() {
+  const bool is_complete = arrived_ == std::ssize(seats_) && last_by_sockets_ != all_to_come;
+  if (is_complete && fix_times()) {
+    complete();
+  } else {
+    if (is_complete) last_by_sockets_ = all_to_come;
+    send_back();
+  }
+  arrived_ = 0;
+  deadline_ = detail::never;
 }
 
 void Gathering::send_back() {
-  arrived_ = 0;
-  deadline_ = detail::never;
   for (const Seat& seat : seats_) {
     if (seat.member == nullptr || seat.member->operation() == nullptr ||
         seat.member->is_finishing())
@@ -142,26 +152,21 @@ void Gathering::arrive(const Member& member) {
 
   // The sockets need time to bring the members to where they would be at the deadline.
   if (operation.deadline < deadline_) {
+    RANKSIM_ASSERT(last_by_sockets_ != all_to_come);
     deadline_ = operation.deadline;
-    patience_.run_at(network.now() + ((deadline_ - network.now()) / 2));
+    decision_.run_at(network.now() + ((deadline_ - network.now()) / 2));
   }
-  if (++arrived_ == members_.size()) complete();
+  // Not at once, since the work would take more of this rank's stack, which then stays.
+  if (++arrived_ == std::ssize(seats_)) decision_.run_now();
 }
 
 void Gathering::complete() {
-  if (!fix_times()) {
-    give_up_meeting();
-    return;
-  }
   const Call& call = call_of(0);
   if (makes_groups(call)) {
     assign_groups();
   } else if (call.has_data()) {
     move_values(call);
   }
-  arrived_ = 0;
-  deadline_ = detail::never;
-  patience_.cancel();
   for (std::size_t rank = 0; rank < seats_.size(); ++rank)
     seats_[rank].member->finish_at(clocks_[rank]);
 }

@@ -45,6 +45,7 @@ class Gathering {
 
   bool is_small(const detail::Call& call) const;
   void give_up_meeting();
+  void decide();
   void send_back();
   void complete();
   /// False if the call does not fit a timetable, or would outlast a deadline.
@@ -68,7 +69,8 @@ class Gathering {
   Terms terms_;
   int arrived_ = 0;
   Duration deadline_ = detail::never;
-  Task patience_;
+  /// When all have come, or something is amiss, or they have waited too long.
+  Task decision_;
   detail::pooled::Vector<Duration> clocks_;
   detail::pooled::Vector<detail::Party> parties_;
 

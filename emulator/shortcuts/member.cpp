@@ -8,16 +8,23 @@ namespace ranksim::emulator {
 
 LazyConnector::LazyConnector(Shortcuts& shortcuts, detail::RankContext& context)
     : shortcuts_(&shortcuts), context_(&context) {
-  Network& network = shortcuts.network();
-  auto listener = std::make_unique<TcpListener>(network, network.node(context.rank()), 0,
+  shortcuts.office().publish(context.rank(), Callback::to<&LazyConnector::listen>(this));
+}
+
+LazyConnector::~LazyConnector() { shortcuts_->office().withdraw(context_->rank()); }
+
+void LazyConnector::listen() {
+  Network& network = shortcuts_->network();
+  auto listener = std::make_unique<TcpListener>(network, network.node(context_->rank()), 0,
                                                 network.cluster().backlog);
   listener->watch(Callback::to<&LazyConnector::on_connection>(this));
-  shortcuts.office().publish(context.rank(), listener->port());
+  shortcuts_->office().set_port(context_->rank(), listener->port());
   listener_ = std::move(listener);
 }
 
 const std::shared_ptr<detail::Connector>& LazyConnector::get() {
   if (!connector_) {
+    if (!listener_) listen();
     connector_ = std::allocate_shared<detail::Connector>(
         detail::PoolAllocator<detail::Connector>(), context_->platform(), context_->rank(),
         std::move(listener_), shortcuts_->office().open_book(context_->rank()));

@@ -12,12 +12,13 @@ class LazyConnector {
   LazyConnector(Shortcuts& shortcuts, detail::RankContext& context);
   LazyConnector(const LazyConnector&) = delete;
   LazyConnector& operator=(const LazyConnector&) = delete;
-  ~LazyConnector() = default;
+  ~LazyConnector();
 
   detail::RankContext& context() const { return *context_; }
   const std::shared_ptr<detail::Connector>& get();
 
  private:
+  void listen();
   void on_connection() { get(); }
 
   Shortcuts* shortcuts_;

@@ -27,6 +27,9 @@ struct CallTerms {
   explicit CallTerms(const detail::Call& call);
   friend auto operator<=>(const CallTerms&, const CallTerms&) = default;
 
+  /// Quicker than making the call's, but true only for a call on one tensor in place.
+  bool are_plainly_those_of(const detail::Call& call) const;
+
   /// The first in which they differ.
   Respect difference_from(const CallTerms& other) const;
   /// This call's side of that difference: "bfloat16".

@@ -45,6 +45,8 @@ class Check {
   virtual ~Check() = default;
   /// It observes only these.
   virtual EventKinds interests() const { return EventKinds().set(); }
+  /// If not, it is spared each CallFinished and WaitEnded that has no failure.
+  virtual bool minds_successes() const { return true; }
   virtual void observe(const Moment&) {}
   /// `order` is the index of the next event.
   virtual void hear(const detail::Remark&, std::uint64_t /*order*/, const JobState&) {}

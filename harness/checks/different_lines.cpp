@@ -30,16 +30,7 @@ class DifferentLinesCheck final : public Check {
     const auto is_like_the_first = [&](const Issuer& issuer) {
       return is_same_line(issuer.site, issuers[0].site);
     };
-    if (std::ranges::all_of(issuers, is_like_the_first)) return;
-    std::vector<Line> lines;
-    for (const Issuer& issuer : issuers) {
-      auto line = std::ranges::find_if(
-          lines, [&](const Line& each) { return is_same_line(each.site, issuer.site); });
-      if (line == lines.end()) line = lines.insert(line, {issuer.site, {}});
-      line->ranks.push_back(issuer.rank);
-    }
-    RANKSIM_ASSERT(lines.size() >= 2);
-    note(moment, *issued, lines);
+    if (!std::ranges::all_of(issuers, is_like_the_first)) note(moment, *issued);
   }
 
   void add_evidence(Verdict& error) const override {
@@ -61,7 +52,16 @@ class DifferentLinesCheck final : public Check {
     std::string text;
   };
 
-  void note(const Moment& moment, const CallIssued& issued, std::vector<Line>& lines) {
+  [[gnu::noinline]] void note(const Moment& moment, const CallIssued& issued) {
+    std::vector<Line> lines;
+    for (const Issuer& issuer : moment.pairing->issuers) {
+      auto line = std::ranges::find_if(
+          lines, [&](const Line& each) { return is_same_line(each.site, issuer.site); });
+      if (line == lines.end()) line = lines.insert(line, {issuer.site, {}});
+      line->ranks.push_back(issuer.rank);
+    }
+    RANKSIM_ASSERT(lines.size() >= 2);
+
     constexpr std::size_t shown_max = 3;
     Sides sides;
     sides.reserve(lines.size());

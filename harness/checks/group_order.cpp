@@ -37,6 +37,8 @@ class GroupOrderCheck final : public Check {
     return event_kinds<CallIssued, CallFinished, GroupAborted, GroupLeft>();
   }
 
+  bool minds_successes() const override { return false; }
+
   void observe(const Moment& moment) override {
     const Event& event = moment.event;
     if (verdict_) return;

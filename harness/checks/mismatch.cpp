@@ -25,7 +25,14 @@ struct PairCounts {
 /// Those of the calls that pair.
 struct Arguments {
   /// Whether no earlier call had its terms.
-  bool add(const Call& call, Issuer issuer) {
+  bool add(const Call& call, const Issuer& issuer) {
+    if (sides.empty() || !sides.begin()->first.are_plainly_those_of(call))
+      return add_by_terms(call, issuer);
+    sides.begin()->second.push_back(issuer);
+    return false;
+  }
+
+  [[gnu::noinline]] bool add_by_terms(const Call& call, const Issuer& issuer) {
     CallTerms terms(call);
     const bool is_as_usual = !sides.empty() && sides.begin()->first == terms;
     const auto [side, is_new] =

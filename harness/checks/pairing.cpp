@@ -32,10 +32,27 @@ class PairingCheck final : public Check {
   EventKinds interests() const override { return event_kinds<CallIssued>(); }
 
   void observe(const Moment& moment) override {
-    const JobState& job = moment.job;
     const auto* issued = moment.live_call();
     if (issued == nullptr) return;
-    const Call& call = *issued->call;
+    const auto has_label = [](const Tensor& each) { return !Access::state(each)->label.empty(); };
+    has_seen_labels_ =
+        has_seen_labels_ || std::ranges::any_of(own_tensors(*issued->call), has_label);
+    if (has_seen_labels_) compare_labels(moment, *issued->call);
+  }
+
+  void conclude(const JobState&, std::vector<Verdict>& verdicts) override {
+    if (first_) verdicts.push_back(*first_);
+  }
+
+  void add_evidence(Verdict& error) const override {
+    if (first_ && first_->order < error.order && is_out_of_step(error.finding))
+      error.finding.message += "\nbefore that, " + first_->finding.message;
+  }
+
+ private:
+  // Apart, so that a program without labels does not pay for its frame.
+  [[gnu::noinline]] void compare_labels(const Moment& moment, const Call& call) {
+    const JobState& job = moment.job;
     RANKSIM_ASSERT(moment.pairing != nullptr &&
                    moment.pairing->issuers.back().rank == moment.event.rank);
     Pairing& pairing = *moment.pairing;
@@ -60,16 +77,6 @@ class PairingCheck final : public Check {
     }
   }
 
-  void conclude(const JobState&, std::vector<Verdict>& verdicts) override {
-    if (first_) verdicts.push_back(*first_);
-  }
-
-  void add_evidence(Verdict& error) const override {
-    if (first_ && first_->order < error.order && is_out_of_step(error.finding))
-      error.finding.message += "\nbefore that, " + first_->finding.message;
-  }
-
- private:
   /// For a later collective with the first one's group and root.
   void note_later_use(int rank, const Call& call) {
     RANKSIM_ASSERT(first_.has_value() && sides_.size() >= 2);
@@ -97,6 +104,7 @@ class PairingCheck final : public Check {
     return finding;
   }
 
+  bool has_seen_labels_ = false;
   std::optional<Verdict> first_;
   std::optional<std::pair<GroupId, int>> role_;
   /// By label, the ranks that passed it then.

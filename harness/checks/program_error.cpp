@@ -18,6 +18,8 @@ class ProgramErrorCheck final : public Check {
     return event_kinds<UsageRejected, CleaningUp, CallFinished, ProgramThrew, CheckFailed>();
   }
 
+  bool minds_successes() const override { return !clean_ups_.empty(); }
+
   void observe(const Moment& moment) override {
     const int rank = moment.event.rank;
     if (const auto* rejected = moment.event.as<UsageRejected>()) {
@@ -27,6 +29,7 @@ class ProgramErrorCheck final : public Check {
           std::string(rejected->message), moment.order};
     } else if (const auto* cleaning = moment.event.as<CleaningUp>()) {
       const std::string message = cleaning->handled != nullptr ? cleaning->handled->message : "";
+      moment.changes_interests |= clean_ups_.empty();
       clean_ups_.try_emplace(rank, message);
     } else if (const auto* finished = moment.event.as<CallFinished>()) {
       // All have made that call, so it has put nobody out of step.

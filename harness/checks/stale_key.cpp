@@ -29,6 +29,8 @@ class StaleKeyCheck final : public Check {
     return event_kinds<StoreServed, FaultFired, CallFinished>();
   }
 
+  bool minds_successes() const override { return !old_reads_.empty(); }
+
   void observe(const Moment& moment) override {
     const Event& event = moment.event;
     if (const auto* served = event.as<StoreServed>()) {
@@ -94,6 +96,7 @@ class StaleKeyCheck final : public Check {
       if (read.was_news && record->base.added) {
         report(std::move(read));
       } else {
+        moment.changes_interests |= old_reads_.empty();
         old_reads_[key].try_emplace(rank, std::move(read));
       }
     } else if (!old_reads_.empty() && served.use != Use::add) {

@@ -31,6 +31,8 @@ class StallCheck final : public Check {
     return origins_.interests() | event_kinds<ProgramThrew, RunStopped, RankLost, JobRestarted>();
   }
 
+  bool minds_successes() const override { return origins_.has_seen_trouble(); }
+
   void observe(const Moment& moment) override {
     const Event& event = moment.event;
     if (const auto* threw = event.as<ProgramThrew>()) {

@@ -19,6 +19,7 @@ struct Scene {
 class ErrorOrigins {
  public:
   EventKinds interests() const;
+  bool has_seen_trouble() const { return has_marked_; }
   void observe(const Moment& moment);
   void forget(GroupId group);
 

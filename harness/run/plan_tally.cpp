@@ -6,11 +6,11 @@
 
 namespace ranksim::harness {
 
-void PlanTally::note(int rank, const detail::CallIssued& issued) {
+void PlanTally::note(int rank, const detail::CallIssued& issued, bool is_first_member) {
   const detail::Call& call = *issued.call;
   const detail::PlanSummary* const plan = call.plan.get();
-  if (plan != nullptr && plan->leader == rank && call.type().reduces && !call.meta &&
-      plan->ranks > 1 && plan->channels > 0)
+  if (is_first_member && plan != nullptr && call.type().reduces && !call.meta && plan->ranks > 1 &&
+      plan->channels > 0)
     unfinished_.insert({{rank, issued.number}, {call.kind, call.plan}});
 }
 

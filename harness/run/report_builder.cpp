@@ -63,38 +63,92 @@ void ReportBuilder::begin_checks() {
 }
 
 void ReportBuilder::ask_for_interests() {
-  observers_ = {};
+  observers_ = observers_of_success_ = {};
   for (const auto& check : checks_) {
     const EventKinds kinds = check->interests();
     for (std::size_t kind = 0; kind < kinds.size(); ++kind) {
-      if (kinds[kind]) observers_.at(kind).push_back(check.get());
+      if (!kinds[kind]) continue;
+      observers_.at(kind).push_back(check.get());
+      const bool may_fail = kind == index_of<CallFinished> || kind == index_of<WaitEnded>;
+      if (may_fail && check->minds_successes())
+        observers_of_success_.at(kind).push_back(check.get());
     }
   }
 }
 
-void ReportBuilder::observe(const Event& event) {
-  const Moment moment{event, outcome_.report.events++, job_, pairings_,
-                      pairings_.enter(event, job_)};
+[[gnu::always_inline]] inline std::uint64_t ReportBuilder::count(const Event& event) {
   RANKSIM_ASSERT(event.time >= outcome_.report.virtual_time || is_real(*options_));
   outcome_.report.virtual_time = event.time;
-  digest_.add(event);
-  for (Check* const check : observers_[event.detail.index()]) check->observe(moment);
+  return outcome_.report.events++;
+}
+
+[[gnu::always_inline]] inline void ReportBuilder::judge(const Moment& moment,
+                                                        std::span<Check* const> checks) {
+  for (Check* const check : checks) check->observe(moment);
   if (moment.changes_interests) ask_for_interests();
   if (overall_) overall_->observe(moment);
+}
+
+void ReportBuilder::show(const Moment& moment) {
+  for (Watcher* const watcher : watchers_) {
+    watcher->watch(moment.event, outcome_.report.events, job_);
+    if (moment.rival) watcher->note_race(*moment.rival, job_);
+  }
+}
+
+template <class Kind>
+[[gnu::noinline]] void ReportBuilder::observe_usual(const Event& event) {
+  const Kind& news = *event.as<Kind>();
+  constexpr bool has_call = requires { news.call->kind; };
+  Moment moment{event, count(event), job_, pairings_,
+                has_call ? pairings_.enter(event, job_) : nullptr};
+  digest_.add(event, news);
+  if constexpr (std::same_as<Kind, DataTaken>) moment.scanned = digest_.largest_input;
+
+  bool is_success = false;
+  if constexpr (std::same_as<Kind, CallFinished>) is_success = news.failure == nullptr;
+  if constexpr (std::same_as<Kind, WaitEnded>) is_success = !news.failed;
+  judge(moment, (is_success ? observers_of_success_ : observers_)[index_of<Kind>]);
+
+  if constexpr (std::same_as<Kind, CallFinished>) {
+    pairings_.leave(event.rank, news, job_);
+    plans_.note(event.rank, news);
+  }
+  if constexpr (std::same_as<Kind, CallIssued>)
+    plans_.note(event.rank, news, job_.membership(event.rank, news.group)->group_rank == 0);
+  job_.record(event, news);
+  if (!watchers_.empty()) show(moment);
+}
+
+void ReportBuilder::observe(const Event& event) {
+  switch (event.detail.index()) {
+    case index_of<CallIssued>: observe_usual<CallIssued>(event); return;
+    case index_of<CallStarted>: observe_usual<CallStarted>(event); return;
+    case index_of<DataTaken>: observe_usual<DataTaken>(event); return;
+    case index_of<WaitBegan>: observe_usual<WaitBegan>(event); return;
+    case index_of<DataDelivered>: observe_usual<DataDelivered>(event); return;
+    case index_of<CallFinished>: observe_usual<CallFinished>(event); return;
+    case index_of<WaitEnded>: observe_usual<WaitEnded>(event); return;
+    case index_of<CallAwaited>: observe_usual<CallAwaited>(event); return;
+    case index_of<PacketArrived>: observe_usual<PacketArrived>(event); return;
+    case index_of<TensorAccessed>: observe_usual<TensorAccessed>(event); return;
+    default: observe_rare(event);
+  }
+}
+
+[[gnu::noinline]] void ReportBuilder::observe_rare(const Event& event) {
+  const Moment moment{event, count(event), job_, pairings_, pairings_.enter(event, job_)};
+  digest_.add(event);
+  judge(moment, observers_[event.detail.index()]);
   if (const auto* restarted = event.as<JobRestarted>()) {
     keep(restarted->is_next_round ? conclude_attempt() : conclude_failed_attempt());
     begin_checks();
   }
-  if (const auto* finished = event.as<CallFinished>()) pairings_.leave(event.rank, *finished, job_);
   job_.record(event);
-  for (Watcher* const watcher : watchers_) {
-    watcher->watch(event, outcome_.report.events, job_);
-    if (moment.rival) watcher->note_race(*moment.rival, job_);
-  }
+  show(moment);
+
   switch (event.detail.index()) {
     case index_of<GroupLeft>: forget_if_done(event.as<GroupLeft>()->group); break;
-    case index_of<CallIssued>: plans_.note(event.rank, *event.as<CallIssued>()); break;
-    case index_of<CallFinished>: plans_.note(event.rank, *event.as<CallFinished>()); break;
     case index_of<OutputMade>:
     case index_of<CheckFailed>:
     case index_of<TestSkipped>:

@@ -87,7 +87,7 @@ CallTrail::Sum& TrailKeeper::sum_for(int rank, const Call& call, GroupId group,
 void TrailKeeper::keep_result(int rank, const Call& call, const CallPlace& place) {
   constexpr std::size_t lines_max = 1024;
   const std::int64_t count = total_count(call.results());
-  if (count == 0 || (call.kind == CallKind::all_reduce && rank != call.plan->leader)) return;
+  if (count == 0) return;
   if (focus_ && place != *focus_) return;
   const std::string name = fmt::format("{} at {}", name_of(call.kind), format_site(call.site));
   if (!focus_ && results_.size() == lines_max && !results_.contains({name, rank, count})) return;
@@ -110,7 +110,9 @@ void TrailKeeper::watch(const Event& event, std::uint64_t, const JobState& job) 
     CallTrail::Sum& sum = sum_for(event.rank, call, got->group, job);
     sum.results += hash_of_values(event.rank, call.results(), call.dtype);
     sum.is_finite &= !first_non_finite(call.results(), call.dtype);
-    keep_result(event.rank, call, sum.place);
+    // The members of an all_reduce all get the same.
+    if (call.kind != CallKind::all_reduce || job.members(got->group)[0] == event.rank)
+      keep_result(event.rank, call, sum.place);
   }
 }
 

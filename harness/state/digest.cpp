@@ -11,6 +11,7 @@
 #include "core/model/group_layout.hpp"
 #include "core/model/sample_partition.hpp"
 #include "core/model/stream_work.hpp"
+#include "core/numerics/magnitude.hpp"
 #include "core/support/assert.hpp"
 #include "core/support/hash.hpp"
 #include "core/tensor/tensor_state.hpp"
@@ -74,10 +75,21 @@ class Hasher {
   void add(InputsOf inputs) const {
     const Call& call = *inputs.call;
     const auto may_vary = [](const Tensor& tensor) { return Access::state(tensor)->may_vary; };
+    digest_->largest_input.reset();
     if (call.has_stand_ins || std::ranges::any_of(call.read, may_vary)) return;
-    for (const Buffer& buffer : call.sources())
-      hashed(
-          hash_bytes({buffer.data, static_cast<std::size_t>(buffer.count * size_of(call.dtype))}));
+    constexpr std::int64_t slab_bytes = 32 << 10;
+    const std::int64_t width = size_of(call.dtype);
+    LargestMagnitude largest(call.dtype);
+    for (Buffer rest : call.sources()) {
+      do {
+        const Buffer slab{rest.data,
+                          rest.count * width <= slab_bytes ? rest.count : slab_bytes / width};
+        hashed(hash_bytes({slab.data, static_cast<std::size_t>(slab.count * width)}));
+        largest.add(slab);
+        rest = {offset_by(rest.data, slab.count * width), rest.count - slab.count};
+      } while (rest.count > 0);
+    }
+    digest_->largest_input = largest.value();
   }
 
   Digest* digest_;
@@ -85,14 +97,26 @@ class Hasher {
 
 }  // namespace
 
-void Digest::add(const Event& event) {
+template <class Kind>
+void Digest::add(const Event& event, const Kind& detail) {
   const Hasher hasher(*this);
-  std::visit(
-      [&]<class Kind>(Kind kind) {
-        hasher.hashed(Kind::type.tag, event.rank, event.time);
-        if constexpr (!std::is_empty_v<Kind>) kind.fields(hasher);
-      },
-      event.detail);
+  hasher.hashed(Kind::type.tag, event.rank, event.time);
+  if constexpr (!std::is_empty_v<Kind>) Kind(detail).fields(hasher);
+}
+
+template void Digest::add(const Event&, const CallIssued&);
+template void Digest::add(const Event&, const CallStarted&);
+template void Digest::add(const Event&, const DataTaken&);
+template void Digest::add(const Event&, const WaitBegan&);
+template void Digest::add(const Event&, const DataDelivered&);
+template void Digest::add(const Event&, const CallFinished&);
+template void Digest::add(const Event&, const WaitEnded&);
+template void Digest::add(const Event&, const CallAwaited&);
+template void Digest::add(const Event&, const PacketArrived&);
+template void Digest::add(const Event&, const TensorAccessed&);
+
+void Digest::add(const Event& event) {
+  std::visit([&](const auto& detail) { add(event, detail); }, event.detail);
 }
 
 void Digest::flush(std::uint32_t count) {

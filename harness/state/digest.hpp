@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "core/model/event.hpp"
@@ -14,6 +15,13 @@ namespace ranksim::harness {
 class Digest {
  public:
   void add(const detail::Event& event);
+  /// Quicker, for the kinds of event that each call has.
+  template <class Kind>
+  void add(const detail::Event& event, const Kind& detail);
+
+  /// As `Moment::largest_input`, if the last DataTaken's values were hashed. Both read them in one
+  /// pass.
+  std::optional<double> largest_input;
   /// Asking changes what later answers are, so two digests agree only if asked at the same events.
   std::uint64_t so_far();
   /// 16 hex digits.

@@ -24,15 +24,8 @@ void JobState::record(const Event& event) {
     case index_of<CallIssued>: note_issued(event); return;
     case index_of<CallFinished>: note_finished(event); return;
     case index_of<WaitBegan>: note_wait(event); return;
-    case index_of<WaitEnded>:
-      record_of(event).wait.reset();
-      record_of(event).keys_asked.clear();
-      if (event.as<WaitEnded>()->failed) keys_.note_trouble();
-      return;
-    case index_of<CallStarted>:
-      if (auto& holds = record_of(event).holds; !holds.empty())
-        holds.erase(event.as<CallStarted>()->number);
-      return;
+    case index_of<WaitEnded>: note_end_of_wait(event); return;
+    case index_of<CallStarted>: record(event, *event.as<CallStarted>()); return;
     case index_of<StreamWorkIssued>:
     case index_of<KernelFinished>:
     case index_of<CallAwaited>:
@@ -72,6 +65,12 @@ void JobState::note_wait(const Event& event) {
   // The wait for a plain call has neither.
   if (!wait.what.empty()) kept.what = wait.what;
   if (!wait.others.empty()) kept.others.assign(wait.others.begin(), wait.others.end());
+}
+
+void JobState::note_end_of_wait(const Event& event) {
+  record_of(event).wait.reset();
+  record_of(event).keys_asked.clear();
+  if (event.as<WaitEnded>()->failed) keys_.note_trouble();
 }
 
 void JobState::record_rank_event(const Event& event, RankRecord& rank) {

@@ -132,6 +132,19 @@ class JobState {
       : options_(&options), ranks_(static_cast<std::size_t>(options.ranks)) {}
 
   void record(const detail::Event& event);
+
+  /// The same, where the event is known to be of that kind, which each call has.
+  template <class Kind>
+  void record(const detail::Event& event, [[maybe_unused]] const Kind& news) {
+    if constexpr (std::same_as<Kind, detail::CallIssued>) note_issued(event);
+    if constexpr (std::same_as<Kind, detail::CallFinished>) note_finished(event);
+    if constexpr (std::same_as<Kind, detail::WaitBegan>) note_wait(event);
+    if constexpr (std::same_as<Kind, detail::WaitEnded>) note_end_of_wait(event);
+    if constexpr (std::same_as<Kind, detail::CallStarted>) {
+      if (auto& holds = record_of(event).holds; !holds.empty()) holds.erase(news.number);
+    }
+  }
+
   void hear(const detail::Remark& remark);
   void restore(int rank, RankRecord earlier) {
     ranks_[static_cast<std::size_t>(rank)] = std::move(earlier);
@@ -221,6 +234,7 @@ class JobState {
   void note_issued(const detail::Event& event);
   void note_finished(const detail::Event& event);
   void note_wait(const detail::Event& event);
+  void note_end_of_wait(const detail::Event& event);
   void record_job_event(const detail::Event& event);
   void record_rank_event(const detail::Event& event, RankRecord& rank);
   void record_group_event(const detail::Event& event, RankRecord& rank);

@@ -70,7 +70,7 @@ struct Fields<GroupLayout> {
   }
 };
 
-RANKSIM_FIELDS(PlanSummary, it.scheme, it.protocol, it.channels, it.ranks, it.leader, it.is_logged,
+RANKSIM_FIELDS(PlanSummary, it.scheme, it.protocol, it.channels, it.ranks, it.is_logged,
                it.variables);
 
 template <>

@@ -47,7 +47,6 @@ class EventLoop : public detail::Platform {
   EventLoop& operator=(const EventLoop&) = delete;
   ~EventLoop() override;
 
-  Duration now() const final { return monotonic_time() - epoch_; }
   std::unique_ptr<detail::Timer> make_timer(Callback on_expiry) final;
 
   void start_thread();
@@ -61,6 +60,7 @@ class EventLoop : public detail::Platform {
   void close_inherited_descriptors(int but_for) const;
 
  private:
+  Duration real_time() const final { return monotonic_time() - epoch_; }
   class LoopTimer;
 
   void run_once(Duration deadline);

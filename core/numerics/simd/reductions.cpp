@@ -135,7 +135,26 @@ std::int64_t scale_in_lanes(DType dtype, double factor, std::byte* out, const st
     return 0;
   });
 }
+std::int64_t sum_in_doubles(float* out, const std::byte* const* inputs, std::size_t input_count,
+                            std::int64_t first, std::int64_t count) {
+  const hn::ScalableTag<double> d;
+  const hn::Rebind<float, decltype(d)> df;
+  return for_each_vector(d, count, [=](std::int64_t index) HWY_ATTR {
+    auto sum = hn::Set(d, -0.0);
+    for (std::size_t input = 0; input < input_count; ++input) {
+      const auto* const values = reinterpret_cast<const float*>(inputs[input]) + first;
+      sum = hn::Add(sum, hn::PromoteTo(d, hn::LoadU(df, values + index)));
+    }
+    hn::StoreU(canonical(df, hn::DemoteTo(df, sum)), df, out + index);
+  });
+}
+
 #else
+
+std::int64_t sum_in_doubles(float*, const std::byte* const*, std::size_t, std::int64_t,
+                            std::int64_t) {
+  return 0;
+}
 std::int64_t merge_in_lanes(DType, Kind, std::byte*, const std::byte*, const std::byte*,
                             std::int64_t) {
   return 0;
@@ -155,6 +174,12 @@ namespace ranksim::detail::simd {
 
 HWY_EXPORT(merge_in_lanes);
 HWY_EXPORT(scale_in_lanes);
+HWY_EXPORT(sum_in_doubles);
+
+std::int64_t sum_as_doubles(float* out, const std::byte* const* inputs, std::size_t input_count,
+                            std::int64_t first, std::int64_t count) {
+  return HWY_DYNAMIC_DISPATCH(sum_in_doubles)(out, inputs, input_count, first, count);
+}
 
 std::int64_t merge(DType dtype, ReduceOp::Kind kind, std::byte* out, const std::byte* left,
                    const std::byte* right, std::int64_t count) {

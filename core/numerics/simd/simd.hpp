@@ -18,6 +18,10 @@ std::int64_t merge(DType dtype, ReduceOp::Kind kind, std::byte* out, const std::
 std::int64_t scale(DType dtype, double factor, std::byte* out, const std::byte* input,
                    const std::byte* partial, std::int64_t count);
 
+/// Adds that many float32s of each input, from the element `first` on, as doubles, and rounds once.
+std::int64_t sum_as_doubles(float* out, const std::byte* const* inputs, std::size_t input_count,
+                            std::int64_t first, std::int64_t count);
+
 std::int64_t cast(const std::byte* source, DType from, std::byte* target, DType to,
                   std::int64_t count);
 

@@ -94,6 +94,7 @@ class NonFiniteCheck final : public Check {
 
   void inspect(const Moment& moment, GroupId group, const Call& call) {
     if (!is_floating_point(call.dtype) || moment.may_overflow()) return;
+    if (bringers_.empty() && std::isfinite(moment.largest_input())) return;
     const JobState& job = moment.job;
     const int rank = moment.event.rank;
     const CallKey key = CallKey::of(rank, job.summarise(call, group));

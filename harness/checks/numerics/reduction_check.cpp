@@ -7,7 +7,6 @@
 #include "core/model/plan_summary.hpp"
 #include "core/numerics/magnitude.hpp"
 #include "core/numerics/reduction.hpp"
-#include "core/support/hash.hpp"
 #include "core/support/text.hpp"
 
 namespace ranksim::harness {
@@ -34,8 +33,7 @@ bool ReductionCheck::applies_to(const Call& call) const {
 
 void ReductionCheck::note_start(const Moment& moment, const Call& call) {
   auto& reduction = moment.pairing->slot<Reduction>(this);
-  const std::uint64_t terms =
-      hash_fields(call.kind, call.dtype, call.op.kind, total_count(call.sources()));
+  const Reduction::Terms terms{call.kind, call.dtype, call.op.kind, total_count(call.sources())};
   if (reduction.inputs == 0) reduction.terms = terms;
   reduction.is_void |= terms != reduction.terms;
   if (!reduction.is_void) add(reduction, call, moment);

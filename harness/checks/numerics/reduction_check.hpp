@@ -19,20 +19,22 @@ class ReductionCheck : public Check {
 
  protected:
   struct Reduction {
+    using Terms = std::tuple<detail::CallKind, DType, ReduceOp::Kind, std::int64_t>;
+
     int inputs = 0;
     std::optional<ExactReduction> exact;
     /// For floats: the largest input, and the most that the exact result can be.
     double largest_input = 0;
     long double bound = 0;
     /// Of the first call's arguments. Calls that differ are another check's business.
-    std::uint64_t terms = 0;
+    Terms terms{};
     bool is_void = false;
   };
 
   /// One rank's results, which are elements `first` to `first + count` of the reduction.
   struct Results {
     bool is_by_ring() const;
-    /// "the float16 sum over 4 ranks, by ring".
+    /// "the float16 sum over 4 ranks, by Ring".
     std::string describe() const;
 
     const detail::Call& call;

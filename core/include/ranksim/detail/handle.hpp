@@ -19,7 +19,7 @@ struct Slot {
 /// Refers to a Resource without keeping it.
 struct WeakHandle {
   /// Null if it is empty, or the resource has gone.
-  Resource* get() const {
+  [[gnu::always_inline]] Resource* get() const {
     const bool is_live =
         slot != nullptr && slot->generation.load(std::memory_order_relaxed) == generation;
     return is_live ? slot->resource : nullptr;

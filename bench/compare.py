@@ -27,11 +27,13 @@ class Row:
     ours: str
     peer: str
     ratio: float
-    target: float
+    target: float | None
 
     def __str__(self) -> str:
-        verdict = "" if self.ratio >= self.target else ", missed"
-        cells = (self.work, self.ours, self.peer, f"{self.ratio:.3g}", f"{self.target:g}{verdict}")
+        aim = ""
+        if self.target is not None:
+            aim = f"{self.target:g}{'' if self.ratio >= self.target else ', missed'}"
+        cells = (self.work, self.ours, self.peer, f"{self.ratio:.3g}", aim)
         return f"| {' | '.join(cells)} |"
 
 
@@ -43,7 +45,7 @@ def time_of(seconds: float) -> str:
     return f"{seconds / scale:.3g} {unit}"
 
 
-def by_time(work: str, ours: float, name: str, peer: float, target: float) -> Row:
+def by_time(work: str, ours: float, name: str, peer: float, target: float | None) -> Row:
     return Row(work, time_of(ours), f"{name}, {time_of(peer)}", peer / ours, target)
 
 
@@ -70,7 +72,7 @@ def turnaround(build: Path) -> Iterator[Row]:
     python = python_with_torch(build)
     peer = float(run([python, PEERS / "torch_turnaround.py", "threads", "--runs", 51]).output)
     ours = float(rank_program(build, "turnaround", runs=501).output)
-    yield by_time("A test of 8 ranks, in a warm process", ours, "PyTorch's threads", peer, 25)
+    yield by_time("A test of 8 ranks, in a warm process", ours, "PyTorch's threads", peer, 100)
 
 
 def pytest(build: Path) -> Iterator[Row]:
@@ -103,35 +105,58 @@ def training_checks(build: Path) -> Iterator[Row]:
     yield by_time(work, checked, "without those of streams and numerics either", bare, 0.8)
 
 
+def all_reduce_scenario(build: Path, ranks: int, iterations: int, elements: int) -> Run:
+    """The steps of the C++ program, as a user would write them."""
+    steps = [
+        {"fill": {"tensor": "x", "value": 1}},
+        {"all_reduce": {"tensor": "x"}},
+        {"check": {"tensor": "x", "equals": ranks}},
+    ]
+    tensor = {"tensor": {"name": "x", "shape": [elements]}}
+    with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
+        json.dump({"ranks": ranks, "steps": [tensor, {"repeat": iterations, "steps": steps}]}, file)
+        file.flush()
+        return best_run([build / "ranksim", "run", file.name])
+
+
+def beside_smpi(build: Path, work: str, sizes: tuple[int, int, int], target: float) -> list[Row]:
+    """`sizes` are the ranks, the iterations and the elements."""
+    algorithm, peer = smpi(*sizes)
+    flags = dict(zip(("ranks", "iterations", "elements"), sizes, strict=True))
+    program, scenario = rank_program(build, "all_reduce", **flags), all_reduce_scenario(build, *sizes)
+    return [
+        by_time(work, program.seconds, f"SMPI {algorithm}", peer.seconds, target),
+        by_time("The same as a scenario", scenario.seconds, "SMPI", peer.seconds, target),
+    ]
+
+
 def small(build: Path) -> Iterator[Row]:
-    algorithm, peer = smpi(64, 1000, SMALL_ELEMENTS)
-    ours = rank_program(build, "all_reduce", ranks=64, iterations=1000)
     work = "64 ranks, 1,000 all_reduces of 1 KiB"
-    yield by_time(work, ours.seconds, f"SMPI {algorithm}", peer.seconds, 10)
+    yield from beside_smpi(build, work, (64, 1000, SMALL_ELEMENTS), 20)
 
 
 def wide(build: Path) -> Iterator[Row]:
-    algorithm, peer = smpi(16384, 1, SMALL_ELEMENTS)
+    sizes = (16384, 1, SMALL_ELEMENTS)
+    yield from beside_smpi(build, "16,384 ranks, one all_reduce of 1 KiB", sizes, 40)
     ours = rank_program(build, "all_reduce", ranks=16384)
-    work = "16,384 ranks, one all_reduce of 1 KiB"
-    yield by_time(work, ours.seconds, f"SMPI {algorithm}", peer.seconds, 20)
-    yield by_memory(ours, "SMPI", peer.peak_mib, 3)
+    yield by_memory(ours, "SMPI", smpi(*sizes)[1].peak_mib, 3)
 
 
 def heavy(build: Path) -> Iterator[Row]:
     elements = 4 << 20
-    algorithm, peer = smpi(8, 10, elements)
-    ours = rank_program(build, "all_reduce", iterations=10, elements=elements)
-    work = "8 ranks, 10 all_reduces of 16 MiB"
-    yield by_time(work, ours.seconds, f"SMPI {algorithm}", peer.seconds, 1.2)
+    yield from beside_smpi(build, "8 ranks, 10 all_reduces of 16 MiB", (8, 10, elements), 2.5)
+    ours, copies = (
+        rank_program(build, name, iterations=10, elements=elements) for name in ("all_reduce", "copy")
+    )
+    yield by_time("The C++ program", ours.seconds, "memcpy of each input", copies.seconds, None)
 
 
 def hang(build: Path) -> Iterator[Row]:
     _, peer = smpi(16384, 1, SMALL_ELEMENTS)
-    ours = rank_program(build, "hang", ranks=131072)
-    work = "131,072 ranks split, all_reduce, and one hangs"
-    yield by_time(work, ours.seconds, "SMPI's 16,384", peer.seconds, 1)
-    yield by_memory(ours, "the limit", 8192, 1)
+    ours = rank_program(build, "hang", ranks=1 << 20)
+    work = "1,048,576 ranks split, all_reduce, and one hangs"
+    yield by_time(work, ours.seconds, "five times SMPI's 16,384", 5 * peer.seconds, 1)
+    yield by_memory(ours, "the limit", 12 << 10, 1)
 
 
 def kernels(build: Path) -> Iterator[Row]:

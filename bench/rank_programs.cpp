@@ -6,6 +6,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <chrono>
+#include <cstring>
 #include <ranksim/ranksim.hpp>
 
 namespace {
@@ -70,6 +71,20 @@ bool hang(const Work& work) {
   return is_diagnosed;
 }
 
+/// For scale: copies each rank's bytes once for each iteration, and does nothing else.
+bool copy(const Work& work) {
+  const auto copy_all = [&](Rank& self) {
+    const ranksim::Tensor all = self.zeros({work.ranks * work.elements});
+    const auto part = [&](int rank) {
+      return all.data<float>() + (rank % work.ranks * work.elements);
+    };
+    for (int turn = 0; turn < work.iterations * work.ranks; ++turn)
+      std::memmove(part(turn), part(turn + 1),
+                   static_cast<std::size_t>(work.elements) * sizeof(float));
+  };
+  return ranksim::run({.ranks = 1}, copy_all).passed();
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -80,7 +95,7 @@ int main(int argc, char** argv) {
   std::string name;
   app.add_option("program", name)
       ->required()
-      ->check(CLI::IsMember({"all_reduce", "turnaround", "hang"}));
+      ->check(CLI::IsMember({"all_reduce", "turnaround", "hang", "copy"}));
   app.add_option("--ranks", work.ranks)->check(positive);
   app.add_option("--iterations", work.iterations)->check(positive);
   app.add_option("--elements", work.elements, "In float32")->check(positive);
@@ -88,6 +103,7 @@ int main(int argc, char** argv) {
   CLI11_PARSE(app, argc, argv);
   try {
     if (name == "turnaround") return turnaround(work, runs) ? 0 : 1;
+    if (name == "copy") return copy(work) ? 0 : 1;
     return (name == "hang" ? hang(work) : all_reduce(work)) ? 0 : 1;
   } catch (const ranksim::Error& error) {
     fmt::print(stderr, "error: {}\n", error.what());

@@ -83,6 +83,7 @@ ranksim_tests(
   emulator/random_programs_test.cpp
   emulator/scale_test.cpp
   emulator/scheduler_test.cpp
+  emulator/shortcuts_test.cpp
   emulator/tcp_ports_test.cpp
   emulator/tcp_streams_test.cpp
   emulator/timer_wheel_test.cpp)

@@ -62,7 +62,7 @@ void Directory::ask_next() {
     send_query(Query::multi_get, Request::get);
   } else {
     send_query(Query::wait, Request::wait);
-    if (missing_.size() > 1) back_off(std::chrono::milliseconds(1));
+    if (missing_.size() > 1) back_off(first_pause);
   }
 }
 

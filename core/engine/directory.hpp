@@ -15,6 +15,8 @@ class Directory final : public AddressBook, public Pooled {
  public:
   /// For how long it dials a store that it has lost, before it gives up.
   static constexpr Duration patience = std::chrono::minutes(5);
+  /// For how long it waits for several addresses, before it looks which of them have come.
+  static constexpr Duration first_pause = std::chrono::milliseconds(1);
 
   struct Entry {
     /// The store outlives a restart, and with it the last attempt's addresses.

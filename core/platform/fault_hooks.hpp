@@ -42,6 +42,9 @@ class FaultHooks {
   /// Whether a fault waits to strike in the middle of some rank's call with that number.
   virtual bool awaits_call(CallOrdinal) const { return true; }
 
+  /// The time for which a fault on the rank's process is set, or else `never`.
+  virtual Duration next_strike(int /*rank*/) const { return Duration::zero(); }
+
   /// How many times longer `compute` takes now. The rank is woken when that changes.
   virtual double slowdown(int rank) const = 0;
 };

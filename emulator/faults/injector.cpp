@@ -55,6 +55,8 @@ Injector::Injector(const std::vector<PlannedFault>& plan, const Options& options
       by_event_.emplace(entry.start.value, &entry);
     } else if (entry.start.kind != Moment::at) {
       by_call_[{entry.start.kind, entry.start.value}].push_back(&entry);
+    } else if (type_of(entry.fault).stops_ranks() && entry.ranks.size() == 1) {
+      by_rank_.emplace(entry.ranks[0], &entry);
     }
   }
   network.on_connection = [this](Connection& connection) {
@@ -123,6 +125,15 @@ void Injector::in_call(int rank, CallOrdinal ordinal) {
 
 bool Injector::awaits_call(CallOrdinal ordinal) const {
   return !waiting_for(Moment::during_call, ordinal).empty();
+}
+
+Duration Injector::next_strike(int rank) const {
+  Duration next = never;
+  for (auto [each, end] = by_rank_.equal_range(rank); each != end; ++each) {
+    const Entry& entry = *each->second;
+    if (entry.stage == Entry::Stage::waiting) next = std::min(next, Duration(entry.start.value));
+  }
+  return next;
 }
 
 void Injector::start(Entry& entry) {

@@ -34,6 +34,7 @@ class Injector final : public detail::FaultHooks {
   detail::Tampering on_send(const detail::Outgoing& transfer) override;
   void in_call(int rank, detail::CallOrdinal ordinal) override;
   bool awaits_call(detail::CallOrdinal ordinal) const override;
+  Duration next_strike(int rank) const override;
   double slowdown(int rank) const override;
 
  private:
@@ -84,6 +85,8 @@ class Injector final : public detail::FaultHooks {
   // So that a call costs nothing for the faults that have no bearing on it.
   std::map<std::pair<Fault::Start::Kind, std::int64_t>, std::vector<Entry*>> by_call_;
   std::multimap<std::uint64_t, Entry*> by_event_;
+  /// Those that stop one rank at a set time, by that rank.
+  std::multimap<int, const Entry*> by_rank_;
   std::map<std::pair<Fault::Kind, std::size_t>, Entry*> active_;
 };
 

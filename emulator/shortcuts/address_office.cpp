@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/engine/directory.hpp"
 #include "core/support/assert.hpp"
 #include "emulator/network/listener.hpp"
 
@@ -98,7 +99,7 @@ void AddressOffice::pick_all_ports() {
   }
 }
 
-Duration AddressOffice::look_up(int rank, int peer, Duration time) {
+Duration AddressOffice::look_up(int rank, int peer, Duration time, std::optional<Duration> others) {
   Desk& desk = desk_of(rank);
   const auto place = std::ranges::lower_bound(desk.known, std::pair(peer, Duration::min()));
   if (place != desk.known.end() && place->first == peer) return std::max(time, place->second);
@@ -107,12 +108,18 @@ Duration AddressOffice::look_up(int rank, int peer, Duration time) {
     desk.sent = std::max(time, desk.answered);
     desk.answered = desk.sent + draw_trips(rank, 2);
   }
-  Duration known = desk.answered;
   const Duration published = desk_of(peer).published;
   RANKSIM_ASSERT(published != detail::never);
-  // A request that comes too early is followed by a wait for the key, and by a second request.
-  if (const Duration trip = (desk.answered - desk.sent) / 2; published > desk.sent + trip)
-    known = std::max(known + trip, published) + draw_trips(rank, 3);
+  const Duration trip = (desk.answered - desk.sent) / 2;
+  Duration known = desk.answered;
+  // As in a Directory. The request for the others asks again for what the first has missed.
+  if (others && desk.sent == time && published > known - trip) known += 2 * trip;
+  // What is still missing is waited for, all together or until the next look, and asked for again.
+  if (published > known - trip) {
+    const Duration next_look = std::max(published, known + detail::Directory::first_pause);
+    const Duration wait_end = std::clamp(others.value_or(published), published, next_look);
+    known = std::max(known + trip, wait_end) + draw_trips(rank, 3);
+  }
   desk.known.emplace(place, peer, known);
   return known;
 }

@@ -26,8 +26,11 @@ class AddressOffice {
   /// For a program that is about to listen, and may meet any of the ranks' ports.
   void pick_all_ports();
 
+  Duration published(int rank) { return desk_of(rank).published; }
+
   /// When a rank that asks at `time` knows the address of `peer`, which must have been published.
-  Duration look_up(int rank, int peer, Duration time);
+  /// If it asks for others at that moment too, the last of those is published at `others`.
+  Duration look_up(int rank, int peer, Duration time, std::optional<Duration> others = {});
 
   /// It must not outlive the office.
   std::unique_ptr<detail::AddressBook> open_book(int rank);

@@ -121,7 +121,6 @@ void Gathering::decide() {
   if (is_complete && fix_times()) {
     complete();
   } else {
-    if (is_complete) last_by_sockets_ = all_to_come;
     send_back();
   }
   arrived_ = 0;
@@ -139,8 +138,7 @@ void Gathering::send_back() {
 }
 
 void Gathering::arrive(const Member& member) {
-  const detail::Operation& operation = *member.operation();
-  const Call& call = operation.calls.front();
+  const Call& call = member.operation()->calls.front();
   const Network& network = shortcuts_->network();
   const auto place = static_cast<std::size_t>(member.layout().rank);
   clocks_[place] = network.now() + network.cluster().call_overhead;
@@ -151,9 +149,9 @@ void Gathering::arrive(const Member& member) {
   }
 
   // The sockets need time to bring the members to where they would be at the deadline.
-  if (operation.deadline < deadline_) {
+  if (const Duration deadline = member.deadline(); deadline < deadline_) {
     RANKSIM_ASSERT(last_by_sockets_ != all_to_come);
-    deadline_ = operation.deadline;
+    deadline_ = deadline;
     decision_.run_at(network.now() + ((deadline_ - network.now()) / 2));
   }
   // Not at once, since the work would take more of this rank's stack, which then stays.
@@ -180,7 +178,10 @@ bool Gathering::fix_times() {
         return outline(call_of(rank), seat_of(rank).member->layout(), shortcuts_->job());
       });
     });
-    if (!timetable) return false;
+    if (!timetable) {
+      last_by_sockets_ = all_to_come;
+      return false;
+    }
     is_new = new_pairs_of(*timetable);
   }
   const Timetable::Connecting connecting{members_, shortcuts_->office(), is_new};

@@ -65,6 +65,11 @@ bool Member::is_undisturbed(const detail::Operation& operation) const {
          (faults == nullptr || !faults->awaits_call(operation.calls.front().ordinal));
 }
 
+Duration Member::next_strike() const {
+  const detail::FaultHooks* const faults = shortcuts_->job().faults;
+  return faults == nullptr ? detail::never : faults->next_strike(node_->rank);
+}
+
 void Member::start(detail::Operation& operation) {
   RANKSIM_ASSERT(operation_ == nullptr);
   const detail::Call& call = operation.calls.front();
@@ -105,7 +110,8 @@ void Member::abort() {
 }
 
 bool Member::takes(const detail::Collective& call, const detail::Operation& operation) {
-  return gathering_->delivers(call, is_undisturbed(operation));
+  const bool may_be_struck = next_strike() != detail::never && next_strike() <= operation.deadline;
+  return gathering_->delivers(call, is_undisturbed(operation) && !may_be_struck);
 }
 
 std::unique_ptr<detail::RawSocket> Member::standing_connection(int peer) {

@@ -48,6 +48,8 @@ class Member final : public detail::Communicator, public detail::Pooled, private
   /// The call that it has taken there, until that has finished. Null if there is none.
   detail::Operation* operation() const { return operation_; }
   void finish_at(Duration time) { finish_task_.run_at(time); }
+  /// The time by which that call must have finished, for its timeout and for the faults.
+  Duration deadline() const { return std::min(operation_->deadline, next_strike()); }
   bool is_finishing() const { return finish_task_.is_scheduled(); }
   /// Carries that call out from its start, by sockets.
   void turn_back();
@@ -61,6 +63,7 @@ class Member final : public detail::Communicator, public detail::Pooled, private
 
   /// Whether its rank will do nothing but wait for the call, and no fault waits to strike in it.
   bool is_undisturbed(const detail::Operation& operation) const;
+  Duration next_strike() const;
   void finish();
 
   Shortcuts* shortcuts_;

@@ -10,23 +10,6 @@
 namespace ranksim::emulator {
 namespace {
 
-/// Whether it strikes only a rank that is making a call, and touches no packet.
-bool waits_for_a_call(const Fault& fault) {
-  using When = Fault::Start::Kind;
-  const std::optional<Fault::Start>& start = fault.terms().start;
-  const bool is_by_call =
-      start && (start->kind == When::before_call || start->kind == When::during_call);
-  return is_by_call && (detail::type_of(fault).target == detail::FaultType::Target::process ||
-                        fault.kind() == Fault::Kind::nan);
-}
-
-/// It changes only how long a rank computes. An event's number counts packets.
-bool only_slows(const Fault& fault) {
-  const std::optional<Fault::Start>& start = fault.terms().start;
-  return fault.kind() == Fault::Kind::slow &&
-         !(start && start->kind == Fault::Start::Kind::at_event);
-}
-
 /// Whether start-up costs nothing but the latency of its few small packets.
 bool starts_smoothly(const Options& options, const Network& network) {
   constexpr std::int64_t request_bytes = 128;
@@ -51,7 +34,13 @@ bool Shortcuts::suit(const Options& options, Network& network) {
          (priorities == nullptr || !priorities->holds_packets());
 }
 
-bool Shortcuts::suit(const Fault& fault) { return waits_for_a_call(fault) || only_slows(fault); }
+bool Shortcuts::suit(const Fault& fault) {
+  const std::optional<Fault::Start>& start = fault.terms().start;
+  // An event's number counts packets, and tells nobody in advance when it will come.
+  if (start && start->kind == Fault::Start::Kind::at_event) return false;
+  return detail::type_of(fault).target == detail::FaultType::Target::process ||
+         fault.kind() == Fault::Kind::nan;
+}
 
 Shortcuts::Shortcuts(const detail::Job& job, Network& network)
     : job_(&job),

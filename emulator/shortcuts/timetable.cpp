@@ -140,12 +140,14 @@ class Timetable::Builder {
                              step.wire_nanoseconds});
   }
 
+  void dial_for(const Noted& step) {
+    if (step.end % 2 != 0 || std::exchange(ends_[step.end].is_dialling, true)) return;
+    add(Move::Kind::dial, step);
+    wake(rank_at(step.end ^ 1U));
+  }
+
   /// Begins a transfer as far as it can. True if nothing keeps it from finishing.
   bool begin(const Noted& step) {
-    if (step.end % 2 == 0 && !std::exchange(ends_[step.end].is_dialling, true)) {
-      add(Move::Kind::dial, step);
-      wake(rank_at(step.end ^ 1U));
-    }
     const bool can_send = step.kind == Kind::send && ends_[step.end & ~1U].is_dialling;
     if (can_send && !is_sent_[step.transfer]) {
       is_sent_[step.transfer] = true;
@@ -159,8 +161,9 @@ class Timetable::Builder {
   bool take_round(int rank) {
     Walker& walker = walker_of(rank);
     std::size_t wait = walker.next;
+    for (; steps_.at(wait).kind != Kind::await; ++wait) dial_for(steps_[wait]);
     bool can_end = true;
-    for (; steps_.at(wait).kind != Kind::await; ++wait) can_end &= begin(steps_[wait]);
+    for (std::size_t step = walker.next; step < wait; ++step) can_end &= begin(steps_[step]);
     if (!can_end) return false;
     for (; walker.next < wait; ++walker.next) {
       const Noted& step = steps_[walker.next];
@@ -200,22 +203,43 @@ std::optional<Timetable> Timetable::of(const Network& network, const detail::Mem
 }
 
 // The dialler may send once its SYN is answered, and the other end once the greeting has come.
-void Timetable::dial(const Move& move, Duration time, Random& random, const Connecting& connecting,
-                     std::span<Duration> connected) const {
-  if (!connecting.is_new[move.end / 2]) return;
-  const auto [dialler, dialled] = pairs_[move.end / 2];
-  const Latency& latency = latencies_[move.is_local ? 1 : 0];
-  time = connecting.office.look_up(connecting.members[dialler], connecting.members[dialled], time);
-  time += latency.draw(random);
-  connected[move.end] = time += latency.draw(random);
-  connected[move.end + 1] = time + latency.draw(random);
+std::size_t Timetable::dial(std::span<const Move> moves, Duration time, Random& random,
+                            const Connecting& connecting, std::span<Duration> connected) const {
+  const int rank = moves.front().rank;
+  const auto is_other = [&](const Move& move) {
+    return move.kind != Move::Kind::dial || move.rank != rank;
+  };
+  const std::span dials(moves.begin(), std::ranges::find_if(moves, is_other));
+  const auto peer_of = [&](const Move& move) {
+    return connecting.members[pairs_[move.end / 2].dialled];
+  };
+  int lookups = 0;
+  Duration last_published{};
+  for (const Move& move : dials) {
+    if (!connecting.is_new[move.end / 2]) continue;
+    ++lookups;
+    last_published = std::max(last_published, connecting.office.published(peer_of(move)));
+  }
+
+  for (const Move& move : dials) {
+    if (!connecting.is_new[move.end / 2]) continue;
+    const Latency& latency = latencies_[move.is_local ? 1 : 0];
+    const Duration known =
+        connecting.office.look_up(connecting.members[rank], peer_of(move), time,
+                                  lookups > 1 ? std::optional(last_published) : std::nullopt);
+    const Duration answered = known + latency.draw(random);
+    connected[move.end] = answered + latency.draw(random);
+    connected[move.end + 1] = connected[move.end] + latency.draw(random);
+  }
+  return dials.size();
 }
 
 void Timetable::run(std::span<Duration> clocks, Random& random,
                     const Connecting* connecting) const {
   detail::pooled::Vector<Duration> arrivals(transfers_);
   detail::pooled::Vector<Duration> connected(connecting == nullptr ? 0 : 2 * pairs_.size());
-  for (const Move& move : moves_) {
+  for (std::size_t place = 0; place < moves_.size(); ++place) {
+    const Move& move = moves_[place];
     Duration& clock = clocks[static_cast<std::size_t>(move.rank)];
     if (move.kind == Move::Kind::take) {
       clock = std::max(clock, arrivals[move.transfer]);
@@ -224,7 +248,7 @@ void Timetable::run(std::span<Duration> clocks, Random& random,
       arrivals[move.transfer] =
           start + Duration(move.wire_nanoseconds) + latencies_[move.is_local ? 1 : 0].draw(random);
     } else if (connecting != nullptr && move.kind == Move::Kind::dial) {
-      dial(move, clock, random, *connecting, connected);
+      place += dial(std::span(moves_).subspan(place), clock, random, *connecting, connected) - 1;
     } else if (connecting != nullptr) {
       clock = std::max(clock, connected[move.end]);
     }

@@ -74,8 +74,9 @@ class Timetable {
     std::uint64_t jitter;
   };
 
-  void dial(const Move& move, Duration time, Random& random, const Connecting& connecting,
-            std::span<Duration> connected) const;
+  /// For the dials with which `moves` begin, all of one member. Returns how many those are.
+  std::size_t dial(std::span<const Move> moves, Duration time, Random& random,
+                   const Connecting& connecting, std::span<Duration> connected) const;
 
   detail::pooled::Vector<Pair> pairs_;
   detail::pooled::Vector<Move> moves_;

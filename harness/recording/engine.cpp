@@ -17,6 +17,7 @@ void probe(Rank& self) {
   self.compute(10us);
   world.all_reduce(small, ReduceOp::avg);
   world.all_reduce(large);
+  world.all_reduce(self.zeros({1 << 14}));
   world.all_gather(gathered, small);
   world.all_to_all(gathered.clone(), gathered);
   world.split(self.rank() % 2, 0)->broadcast(small, 0);
@@ -40,7 +41,7 @@ std::string take_fingerprint() {
   for (const std::uint64_t seed : {std::uint64_t{0}, first_wild_seed, first_wild_seed + 1}) {
     emulator::run(options, seed, probe, sink);
     options.faults = {Fault::random(1, {Fault::Kind::link, Fault::Kind::slow}),
-                      Fault::crash(3).during_call(7)};
+                      Fault::crash(3).during_call(8)};
   }
   return sink.digest.finish();
 }

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 #include <iterator>
 
 #include "core/model/options.hpp"
@@ -63,16 +64,15 @@ void ReportBuilder::begin_checks() {
 }
 
 void ReportBuilder::ask_for_interests() {
-  observers_ = observers_of_success_ = {};
-  for (const auto& check : checks_) {
-    const EventKinds kinds = check->interests();
-    for (std::size_t kind = 0; kind < kinds.size(); ++kind) {
-      if (!kinds[kind]) continue;
-      observers_.at(kind).push_back(check.get());
-      const bool may_fail = kind == index_of<CallFinished> || kind == index_of<WaitEnded>;
-      if (may_fail && check->minds_successes())
-        observers_of_success_.at(kind).push_back(check.get());
-    }
+  static_assert(EventKinds().size() <= 64);
+  RANKSIM_ASSERT(checks_.size() <= 64);
+  observers_ = {};
+  observers_of_successes_ = 0;
+  for (std::size_t place = 0; place < checks_.size(); ++place) {
+    const CheckSet check = CheckSet{1} << place;
+    if (checks_[place]->minds_successes()) observers_of_successes_ |= check;
+    for (auto kinds = checks_[place]->interests().to_ullong(); kinds != 0; kinds &= kinds - 1)
+      observers_.at(static_cast<std::size_t>(std::countr_zero(kinds))) |= check;
   }
 }
 
@@ -82,9 +82,9 @@ void ReportBuilder::ask_for_interests() {
   return outcome_.report.events++;
 }
 
-[[gnu::always_inline]] inline void ReportBuilder::judge(const Moment& moment,
-                                                        std::span<Check* const> checks) {
-  for (Check* const check : checks) check->observe(moment);
+[[gnu::always_inline]] inline void ReportBuilder::judge(const Moment& moment, CheckSet checks) {
+  for (; checks != 0; checks &= checks - 1)
+    checks_[static_cast<std::size_t>(std::countr_zero(checks))]->observe(moment);
   if (moment.changes_interests) ask_for_interests();
   if (overall_) overall_->observe(moment);
 }
@@ -108,7 +108,7 @@ template <class Kind>
   bool is_success = false;
   if constexpr (std::same_as<Kind, CallFinished>) is_success = news.failure == nullptr;
   if constexpr (std::same_as<Kind, WaitEnded>) is_success = !news.failed;
-  judge(moment, (is_success ? observers_of_success_ : observers_)[index_of<Kind>]);
+  judge(moment, observers_[index_of<Kind>] & (is_success ? observers_of_successes_ : ~CheckSet{}));
 
   if constexpr (std::same_as<Kind, CallFinished>) {
     pairings_.leave(event.rank, news, job_);

@@ -24,12 +24,15 @@ class ReportBuilder final : public detail::EventSink {
   Outcome conclude() &&;
 
  private:
+  /// A bit for each place in `checks_`.
+  using CheckSet = std::uint64_t;
+
   /// For the kinds that each call has, so that nothing asks for the kind again.
   template <class Kind>
   void observe_usual(const detail::Event& event);
   void observe_rare(const detail::Event& event);
   std::uint64_t count(const detail::Event& event);
-  void judge(const Moment& moment, std::span<Check* const> checks);
+  void judge(const Moment& moment, CheckSet checks);
   void show(const Moment& moment);
 
   void begin_checks();
@@ -52,9 +55,8 @@ class ReportBuilder final : public detail::EventSink {
   Pairings pairings_;
   std::vector<std::unique_ptr<Check>> checks_;
   /// For each kind of event, those of them that observe it.
-  std::array<std::vector<Check*>, EventKinds().size()> observers_;
-  /// The same, for an event that tells of a success.
-  std::array<std::vector<Check*>, EventKinds().size()> observers_of_success_;
+  std::array<CheckSet, EventKinds().size()> observers_{};
+  CheckSet observers_of_successes_ = 0;
   std::unique_ptr<Check> overall_;
   std::vector<Watcher*> watchers_;
   std::vector<Verdict> verdicts_;

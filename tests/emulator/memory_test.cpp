@@ -21,9 +21,11 @@ void* counted(void* memory) noexcept {
 }
 
 std::ptrdiff_t live_blocks = 0;
+std::size_t allocations = 0;
 
 [[gnu::noinline]] void* allocate(std::size_t size, std::size_t alignment = 16) noexcept {
   ++live_blocks;
+  ++allocations;
   return counted(std::aligned_alloc(alignment, (size / alignment + 1) * alignment));
 }
 
@@ -164,6 +166,7 @@ TEST(CrashedRank, LeavesNothingWhereverItDiesInACallOrInRegroup) {
     self.fail("so that the run does not pass");
   };
   Options options{.ranks = 3, .timeout = 1s, .faults = {Fault::crash(2).before_call(2)}};
+  options.sockets_only = true;
   const auto events = static_cast<std::int64_t>(run(options, program).events);
   options.faults.push_back(Fault::crash(0));
   for (std::int64_t event = 1; event < events; ++event) {
@@ -188,6 +191,7 @@ TEST(CrashedRank, LeavesNothingWhereverItDiesInJoinOrWaitAny) {
     self.join(self.make_unique_id(), 2, 0);  // Nobody else comes.
   };
   Options options{.ranks = 3, .timeout = 1s};
+  options.sockets_only = true;
   const auto events = static_cast<std::int64_t>(run(options, program).events);
   for (std::int64_t event = 1; event < events; event += 3) {
     options.faults = {Fault::crash(0).at_event(event)};
@@ -232,6 +236,7 @@ TEST(CrashedRank, LeavesNothingWhereverItDiesWithWorkOnItsStreams) {
     self.fail("so that the run does not pass");
   };
   Options options{.timeout = 1s};
+  options.sockets_only = true;
   const auto events = static_cast<std::int64_t>(run(options, program).events);
   for (std::int64_t event = 1; event < events; ++event) {
     options.faults = {Fault::crash(0).at_event(event)};
@@ -389,6 +394,27 @@ void expect_memory_in_proportion(const std::function<Program(int ranks)>& progra
   };
   const std::size_t few = peak_per_rank(256);
   EXPECT_LT(peak_per_rank(2048), few * 12 / 10);
+}
+
+TEST(Memory, OfAnEmulatedRankInAHealthyCallIsAFewKibibytesOfHeap) {
+  constexpr int ranks = 8192;
+  const Program program = [](Rank& self) {
+    self.world().split(self.rank() / 8, 0).value_or(self.world()).all_reduce(self.zeros({256}));
+  };
+  EXPECT_LT(peak_bytes_of(ranks, program) / ranks, is_sanitized ? 1U : 1U);
+}
+
+TEST(Allocations, OfAHealthyCallAreFew) {
+  const auto allocations_in = [](int calls) {
+    const std::size_t before = allocations;
+    run({.ranks = 64}, [calls](Rank& self) {
+      const Tensor tensor = self.zeros({256});
+      for (int call = 0; call < calls; ++call) self.world().all_reduce(tensor);
+    });
+    return allocations - before;
+  };
+  // Under the sanitizers no block comes from the pool, so all of those count too.
+  EXPECT_LT((allocations_in(110) - allocations_in(10)) / 100, is_sanitized ? 64U * 14 : 1U);
 }
 
 TEST(Memory, ForStartUpAndSplitGrowsInProportionToTheRanksEvenWithShuffledKeys) {

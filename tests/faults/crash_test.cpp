@@ -51,6 +51,7 @@ std::pair<int, int> crash_at_every_event(Options options, int victim, int count)
     }
     survivors_ended += self.rank() != victim ? 1 : 0;
   };
+  options.sockets_only = true;
   const auto events = static_cast<std::int64_t>(run(options, program).events);
   outcomes = {};
   for (std::int64_t event = 1; event <= events && !::testing::Test::HasFailure(); ++event) {

@@ -24,7 +24,8 @@ TEST(Hang, IsTheCauseWithOrWithoutATimeout) {
 }
 
 TEST(Hang, ThatHealsInTimeOnlyDelaysTheExactResult) {
-  const auto events = static_cast<std::int64_t>(run({.ranks = 3}, summing(2)).events);
+  const auto events =
+      static_cast<std::int64_t>(run({.ranks = 3, .sockets_only = true}, summing(2)).events);
   for (std::int64_t event = 1; event < events / 2; ++event) {
     const Report report =
         run({.ranks = 3, .faults = {Fault::hang(1).at_event(event).lasting(5s)}}, summing(2));

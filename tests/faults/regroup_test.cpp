@@ -38,7 +38,11 @@ TEST(Regroup, GivesTheSurvivorsOneGroupWhicheverRankIsLostAndHow) {
       for (const StoreHost store : {StoreHost::external, StoreHost::rank0})
         expect_survivors(
             expect_none({.ranks = 5, .timeout = 10s, .store = store, .faults = {fault}},
-                        sum_with_recovery),
+                        [](Rank& self) {
+                          // Until the store of rank 0 has sent its last reply of start-up.
+                          self.compute(1ms);
+                          sum_with_recovery(self);
+                        }),
             survivors);
     }
   }
@@ -78,6 +82,7 @@ TEST(Regroup, GivesAllTheSameGroupAtWhicheverEventAnotherRankDies) {
   std::map<int, Ints> groups;
   const Program program = [&](Rank& self) { groups[self.rank()] = self.regroup().members(); };
   Options options{.ranks = 4, .timeout = 1s, .faults = {Fault::crash(3)}};
+  options.sockets_only = true;
   const auto events = static_cast<std::int64_t>(run(options, program).events);
   std::set<Ints> outcomes;
   for (const int second : {0, 1}) {

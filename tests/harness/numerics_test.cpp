@@ -56,6 +56,20 @@ TEST(NonFinite, IsEvidenceForRanksThatThenFallOutOfStep) {
                        "before that, rank 1 brought a NaN into all_gather #1"));
 }
 
+TEST(Overflow, HasTheExactTotalWhereSmallIntegersTipALargeOneOver) {
+  const auto report_of = [](DType dtype, Scalar large, std::int64_t small) {
+    return run({.ranks = 3}, [=](Rank& self) {
+      self.world().all_reduce(self.full({5}, self.rank() == 1 ? large : Scalar(small), dtype));
+    });
+  };
+  EXPECT_TRUE(contains(report_of(DType::int32, INT32_MAX - 5, 3).to_text(), "total is 2147483648"));
+  EXPECT_TRUE(contains(report_of(DType::int8, -120, -5).to_text(), "total is -130"));
+  EXPECT_TRUE(contains(report_of(DType::uint8, 250, 3).to_text(), "total is 256"));
+  EXPECT_TRUE(has_no_finding(report_of(DType::int32, INT32_MAX - 6, 3)));
+  EXPECT_TRUE(has_no_finding(report_of(DType::int32, INT32_MAX, -3)));
+  EXPECT_TRUE(has_no_finding(report_of(DType::int64, INT64_MAX - 6, 3)));
+}
+
 TEST(Overflow, OfFloatsIsOneWarningThoughItsInfinitySpreads) {
   EXPECT_TRUE(warns(reduce({40000, 40000}, DType::float16), "overflow", {},
                     "element 150 of the float16 sum over 2 ranks, by Ring, is inf"));

@@ -35,7 +35,7 @@ TEST(JsonReport, HasTheDocumentedFields) {
                    json::parse(R"([{"kind": "check_failed", "severity": "error", "culprits": [1],
                             "message": "rank 1: no",
                             "sites": [{"rank": 1, "file": "train.py", "line": 8, "note": ""}],
-                            "victims": [], "faults": [], "help": "", "event": 21, "waits": []}])")}}));
+                            "victims": [], "faults": [], "help": "", "event": 7, "waits": []}])")}}));
   EXPECT_EQ(report.digest.size(), 16);
 }
 

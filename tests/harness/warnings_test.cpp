@@ -122,7 +122,7 @@ TEST(Nondeterminism, IsFoundLateInALongRun) {
     });
     return report.findings.at(0).message;
   };
-  EXPECT_TRUE(contains(message_for(69'000), "first differ in event 138011"));
+  EXPECT_TRUE(contains(message_for(69'000), "first differ in event 138004"));
   if (is_sanitized) return;
   EXPECT_TRUE(contains(message_for(600'000), "first differ in the 32 events up to event 1200032"));
 }

@@ -201,7 +201,7 @@ class Page(unittest.TestCase):
         self.assertGreater(begin, 0)
         self.find("#plot").send_keys(Keys.ARROW_RIGHT)
         self.assertGreater(self.times()[0], begin)
-        self.find("#plot").send_keys("0", Keys.ESCAPE, "nnn")
+        self.find("#plot").send_keys("0", Keys.ESCAPE, "nn")
         self.assertEqual(self.times(), whole)
         self.assertEqual(self.texts("#details .name"), ["compute"])
 
@@ -453,7 +453,7 @@ class Page(unittest.TestCase):
 
     def test_what_is_left_out_is_told(self):
         self.open("capped")
-        self.assertIn("Left out: 2004 spans", self.find("#caveats").text)
+        self.assertIn("Left out: 2000 spans", self.find("#caveats").text)
 
     def test_the_canvas_follows_the_colour_scheme(self):
         self.open("crash")

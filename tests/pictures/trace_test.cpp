@@ -194,7 +194,7 @@ TEST(Trace, ALongRunKeepsItsTroubleAndItsEndAndSaysSo) {
   for (const Entry& caveat : trace.of("caveat")) {
     if (caveat.name.starts_with(start)) left_out += std::stoul(caveat.name.substr(start.size()));
   }
-  EXPECT_EQ(kept + left_out, 2U * (3 * 400 + 1));
+  EXPECT_EQ(kept + left_out, 2U * 3 * 400);
   EXPECT_EQ(trace.root.at("otherData").at("caveats").size(), trace.of("caveat").size());
   const Entry step = trace.named("step 99").at(0);
   const Entry cause = trace.named("first cause: non_finite").at(0);

@@ -21,7 +21,7 @@ Ints some_of(Ints ranks, std::size_t count, Random& random) {
 struct InFlight {
   Work work;
   Tensor output;
-  int ops_left;
+  int ops_left = 0;
 };
 
 /// Each op stands on a line of its own, as in a program that someone has written out.
@@ -44,13 +44,13 @@ InFlight issue_pair(Rank& self, const ProcessGroup& group, const Op& op, Slip::K
   return {group.batch_async(both, how), second, op.overlap};
 }
 
-InFlight issue(Rank& self, const ProcessGroup& group, const Op& op, Slip::Kind slip) {
+InFlight issue(Rank& self, const ProcessGroup& group, const Op& op, Slip::Kind slip, bool blocks) {
   using enum Slip::Kind;
   const CallOptions how = at_line_of(op);
   const int size = group.size();
-  const auto make = [&](int blocks) {
+  const auto make = [&](int parts) {
     return self
-        .full({blocks * (op.count + (slip == count ? 1 : 0))}, slip == nan ? std::nan("") : 1.0,
+        .full({parts * (op.count + (slip == count ? 1 : 0))}, slip == nan ? std::nan("") : 1.0,
               slip == dtype ? DType::float64 : DType::float32)
         .set_label(slip == label ? "another" : "tensor " + std::to_string(op.count));
   };
@@ -58,6 +58,17 @@ InFlight issue(Rank& self, const ProcessGroup& group, const Op& op, Slip::Kind s
   const Tensor all = make(size);
   const ReduceOp reduction = slip == reduce_op ? ReduceOp::max : ReduceOp::sum;
   const int source = slip == bad_root ? size : (op.root + (slip == root ? 1 : 0)) % size;
+  if (blocks && op.overlap == 0 && slip != race && slip != no_wait) {
+    switch (op.kind) {
+      case Kind::all_reduce: group.all_reduce(one, reduction, how); return {};
+      case Kind::broadcast: group.broadcast(one, source, how); return {};
+      case Kind::all_gather: group.all_gather(all, one, how); return {};
+      case Kind::reduce_scatter: group.reduce_scatter(one, all, reduction, how); return {};
+      case Kind::barrier: group.barrier(how); return {};
+      case Kind::reduce: group.reduce(one, source, reduction, how); return {};
+      default: break;
+    }
+  }
   switch (op.kind) {
     case Kind::all_reduce: return {group.all_reduce_async(one, reduction, how), one, op.overlap};
     case Kind::broadcast: return {group.broadcast_async(one, source, how), one, op.overlap};
@@ -158,7 +169,8 @@ void perform(Rank& self, const Script& script, const Slip& slip) {
       use_key(self, op);
       continue;
     }
-    in_flight.push_back(issue(self, groups[op.group], op, now));
+    in_flight.push_back(issue(self, groups[op.group], op, now, script.blocks));
+    if (!in_flight.back().output) in_flight.pop_back();
     if (now == race) in_flight.back().output.fill(0);
     if (now == no_wait) in_flight.pop_back();
     in_flight.remove_if(

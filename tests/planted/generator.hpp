@@ -53,6 +53,8 @@ struct Script {
   std::vector<Op> ops;
   /// For which each rank computes after its last call.
   Duration epilogue{};
+  /// An op without overlap is made by the blocking form of its call, if it can take a shortcut.
+  bool blocks = false;
 };
 
 /// What one rank does wrong at one op.

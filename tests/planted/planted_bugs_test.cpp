@@ -89,5 +89,33 @@ TEST_P(PlantedBug, GetsItsKindAndCulprit) {
             << " with no other\n";
 }
 
+TEST_P(PlantedBug, GetsTheSameFindingWithShortcutsAsWithSockets) {
+  const Plant& plant = plants()[GetParam()];
+  int planted = 0;
+  for (std::uint64_t seed = GetParam(); planted < programs_tried(); seed += plants().size()) {
+    Random random(seed);
+    Script script = Script::generate(random);
+    script.epilogue = plant.epilogue;
+    script.blocks = true;
+    Options options = options_for(script, seed, random);
+    options.seed = seed;
+    const std::optional<Slip> slip = place(plant, script, random);
+    if (!slip) continue;
+    ++planted;
+    if (plant.fault)
+      options.faults = {plant.fault(script, *slip, script.call_of(slip->rank, slip->op))};
+
+    const auto first_finding = [&](bool sockets_only) {
+      options.sockets_only = sockets_only;
+      const Report report = run(options, [&](Rank& self) { perform(self, script, *slip); });
+      const Finding first = report.findings.empty() ? Finding() : report.findings[0];
+      return std::pair(std::pair(first.kind, first.culprits), report.to_text());
+    };
+    const auto [quick, quick_text] = first_finding(false);
+    const auto [slow, slow_text] = first_finding(true);
+    EXPECT_EQ(quick, slow) << quick_text << slow_text;
+  }
+}
+
 }  // namespace
 }  // namespace ranksim::tests

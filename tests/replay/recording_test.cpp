@@ -224,7 +224,8 @@ Options crash_at_event(std::int64_t event) {
 }
 
 TEST_F(Recordings, OfAnotherEngineTryNearbyEventCounts) {
-  const auto events = static_cast<std::int64_t>(run({.ranks = 4}, summing(3)).events);
+  const auto events =
+      static_cast<std::int64_t>(run({.ranks = 4, .sockets_only = true}, summing(3)).events);
   ASSERT_TRUE(has_only(record(crash_at_event(events / 2)), "rank_lost", {2}));
   // As if that engine had had more events to a call.
   age([&](Recording& old) { old.options = crash_at_event(events + 10); });

@@ -126,7 +126,7 @@ TEST_F(TestBinary, ARealFailureReplaysInTheEmulator) {
 TEST_F(TestBinary, StopAtShowsTheJob) {
   EXPECT_TRUE(
       contains(run_subject("Races", {"--stop-at", "30"}).out, "stopped after event 30, at "));
-  EXPECT_TRUE(contains(follow(run_subject("ComesLate"), "replay: ", " --stop-at 50").out,
+  EXPECT_TRUE(contains(follow(run_subject("ComesLate"), "replay: ", " --stop-at 20").out,
                        "rank 1: busy at "));
 }
 

@@ -69,6 +69,7 @@ TEST(QueuedWork, IsLostWithARankWhoseKernelAborts) {
 
 TEST(QueuedWork, LeavesNoTraceInTheNextAttemptWhereverARankCrashes) {
   Options options{.ranks = 2, .timeout = 1min, .restarts = 1};
+  options.sockets_only = true;
   const auto events = static_cast<std::int64_t>(run(options, on_gpu(queue_steps)).events);
   int restarts = 0;
   for (std::int64_t event = 1; event < events; ++event) {

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/numerics/convert.hpp"
+#include "core/numerics/element.hpp"
 #include "core/numerics/magnitude.hpp"
 #include "harness/checks/numerics/reduction_check.hpp"
 #include "harness/checks/table.hpp"
@@ -15,11 +16,28 @@ using namespace detail;
 /// Integers wrap and 8-bit floats saturate, which leaves no mark on the result.
 bool overflows_silently(DType dtype) { return !is_floating_point(dtype) || size_of(dtype) == 1; }
 
+/// No less than the magnitude of any of the call's inputs, which are integers.
+long double bound_on_integers(const Call& call) {
+  return visit_dtype(call.dtype, [&]<class T>() -> long double {
+    if constexpr (std::integral<T>) {
+      T bits = 0;
+      for (const Buffer& buffer : call.sources()) {
+        for (const T value : std::span(reinterpret_cast<const T*>(buffer.data),
+                                       static_cast<std::size_t>(buffer.count)))
+          bits |= std::cmp_less(value, 0) ? static_cast<T>(~value) : value;
+      }
+      return static_cast<long double>(bits) + 1;
+    }
+    return HUGE_VALL;
+  });
+}
+
 /// `overflow`: finite inputs gave a result beyond the dtype's range.
 class OverflowCheck final : public ReductionCheck {
   bool concerns(const Call&) const override { return true; }
 
   void add(Reduction& reduction, const Call& call, const Moment& moment) override {
+    if (!is_floating_point(call.dtype) && is_left_out(reduction, call, moment)) return;
     if (overflows_silently(call.dtype)) {
       if (!reduction.exact) reduction.exact.emplace(call, 1, false);
       reduction.exact->add(call);
@@ -35,7 +53,30 @@ class OverflowCheck final : public ReductionCheck {
     }
   }
 
+  /// Exact totals are slow. So they leave out a rank's integers if no sum of such could overflow,
+  /// and only add to the bound on what is left out. A fault could change the result, from which
+  /// that part is found again.
+  static bool is_left_out(Reduction& reduction, const Call& call, const Moment& moment) {
+    if (call.op != ReduceOp::sum || !moment.job.options().faults.empty()) return false;
+    const long double bound = bound_on_integers(call);
+    if (bound * moment.pairing->parties > range_of(call.dtype).highest) return false;
+    reduction.bound += bound;
+    return true;
+  }
+
+  /// What was left out fits the dtype, and so is the wrapped difference from the result.
+  static long double with_the_rest(long double total, const Call& call, std::int64_t index) {
+    const auto [lowest, highest] = range_of(call.dtype);
+    const long double result =
+        std::visit([](auto value) { return static_cast<long double>(value); },
+                   to_scalar(element_at(call.results(), call.dtype, index), call.dtype).value);
+    const long double period = highest - lowest + 1;
+    const long double rest = std::fmod(result - total, period);
+    return total + rest + (rest < lowest ? period : 0) - (rest > highest ? period : 0);
+  }
+
   std::optional<Verdict> judge(const Reduction& reduction, const Results& results) override {
+    if (!reduction.exact && !is_floating_point(results.call.dtype)) return std::nullopt;
     return reduction.exact ? judge_by_exact_total(reduction, results)
                            : judge_by_infinities(reduction, results);
   }
@@ -67,7 +108,10 @@ class OverflowCheck final : public ReductionCheck {
     const auto [lowest, highest] = range_of(call.dtype);
     const long double slack = 1 + unit_roundoff(call.dtype);
     for (std::int64_t index = 0; index < results.count; ++index) {
-      const long double total = reduction.exact->total(results.first + index);
+      long double total = reduction.exact->total(results.first + index);
+      const long double left_out = is_float ? 0 : reduction.bound;
+      if (left_out > 0 && (total - left_out < lowest || total + left_out > highest))
+        total = with_the_rest(total, call, index);
       if (total >= lowest * slack && total <= highest * slack) continue;
       return overflow(results, index,
                       fmt::format("the exact total is {}; {} {} at {}", format_exact(total),

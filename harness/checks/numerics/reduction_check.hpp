@@ -23,7 +23,8 @@ class ReductionCheck : public Check {
 
     int inputs = 0;
     std::optional<ExactReduction> exact;
-    /// For floats: the largest input, and the most that the exact result can be.
+    /// For floats: the largest input, and the most that the exact result can be. For integers,
+    /// `bound` is the most that `exact` leaves out.
     double largest_input = 0;
     long double bound = 0;
     /// Of the first call's arguments. Calls that differ are another check's business.

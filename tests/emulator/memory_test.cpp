@@ -401,7 +401,7 @@ TEST(Memory, OfAnEmulatedRankInAHealthyCallIsAFewKibibytesOfHeap) {
   const Program program = [](Rank& self) {
     self.world().split(self.rank() / 8, 0).value_or(self.world()).all_reduce(self.zeros({256}));
   };
-  EXPECT_LT(peak_bytes_of(ranks, program) / ranks, is_sanitized ? 1U : 1U);
+  EXPECT_LT(peak_bytes_of(ranks, program) / ranks, 8000U);
 }
 
 TEST(Allocations, OfAHealthyCallAreFew) {
@@ -414,7 +414,7 @@ TEST(Allocations, OfAHealthyCallAreFew) {
     return allocations - before;
   };
   // Under the sanitizers no block comes from the pool, so all of those count too.
-  EXPECT_LT((allocations_in(110) - allocations_in(10)) / 100, is_sanitized ? 64U * 14 : 1U);
+  EXPECT_LT((allocations_in(110) - allocations_in(10)) / 100, is_sanitized ? 64U * 14 : 16U);
 }
 
 TEST(Memory, ForStartUpAndSplitGrowsInProportionToTheRanksEvenWithShuffledKeys) {

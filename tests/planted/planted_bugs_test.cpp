@@ -91,6 +91,7 @@ TEST_P(PlantedBug, GetsItsKindAndCulprit) {
 
 TEST_P(PlantedBug, GetsTheSameFindingWithShortcutsAsWithSockets) {
   const Plant& plant = plants()[GetParam()];
+  int ended_apart = 0;
   int planted = 0;
   for (std::uint64_t seed = GetParam(); planted < programs_tried(); seed += plants().size()) {
     Random random(seed);
@@ -105,16 +106,22 @@ TEST_P(PlantedBug, GetsTheSameFindingWithShortcutsAsWithSockets) {
     if (plant.fault)
       options.faults = {plant.fault(script, *slip, script.call_of(slip->rank, slip->op))};
 
-    const auto first_finding = [&](bool sockets_only) {
-      options.sockets_only = sockets_only;
-      const Report report = run(options, [&](Rank& self) { perform(self, script, *slip); });
-      const Finding first = report.findings.empty() ? Finding() : report.findings[0];
-      return std::pair(std::pair(first.kind, first.culprits), report.to_text());
+    const Program program = [&](Rank& self) { perform(self, script, *slip); };
+    const Report quick = run(options, program);
+    options.sockets_only = true;
+    const Report slow = run(options, program);
+
+    SCOPED_TRACE(quick.to_text() + slow.to_text());
+    const auto blame_in = [](const Report& report) {
+      std::set<std::pair<std::string, Ints>> blame;
+      for (const Finding& finding : report.findings) blame.emplace(finding.kind, finding.culprits);
+      return blame;
     };
-    const auto [quick, quick_text] = first_finding(false);
-    const auto [slow, slow_text] = first_finding(true);
-    EXPECT_EQ(quick, slow) << quick_text << slow_text;
+    EXPECT_EQ(blame_in(quick), blame_in(slow));
+    ended_apart += (quick.virtual_time < 1s) != (slow.virtual_time < 1s) ? 1 : 0;
   }
+  // Whether a failure spreads by broken connections or by timeouts is now and then a race.
+  EXPECT_LE(ended_apart, 1 + (planted / 8));
 }
 
 }  // namespace

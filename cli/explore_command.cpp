@@ -32,7 +32,9 @@ struct ExploreCommand final : Command {
             "Run a scenario on many seeds or plans, and shrink the first failure",
             all,
             {"explore race.yaml", "explore sums.yaml --plans 20",
-             "explore race.yaml --seeds 200 --record race.ranksim --shrunk small.yaml"},
+             "explore race.yaml --seeds 200 --record race.ranksim --shrunk small.yaml",
+             "explore race.yaml --seeds 100000 --shard 2/4",
+             "explore race.yaml --seeds 100000 --merge ranksim-shards"},
             exit_statuses};
   }
   ExitStatus run() const override;
@@ -94,6 +96,7 @@ std::string replay_command(const ExploreCommand& arguments, const Searched& sear
 
 ExitStatus ExploreCommand::run() const {
   SearchOptions search = searching.options;
+  searching.require_consistent(search.plans == 0);
   search.patience = flags.values().limits.patience.value_or(search.patience);
   require_distinct({file, search.record, shrunk});
   const ReportStream stream(json);
@@ -102,11 +105,13 @@ ExitStatus ExploreCommand::run() const {
   validate_search(subject.options, search);
   require_writable(shrunk, shrunk_output);
   const posix::Interruption interruption;
-  if (!json) stream.write(input.title());
+  const Sharding sharding = searching.sharding(Sharding::Mode::launcher);
+  if (!json && !hands_over(search, sharding)) stream.write(input.title());
 
-  Searched searched =
-      search_seeds(subject, std::make_shared<scenarios::ScenarioDraft>(input.document), search,
-                   {.shrinks_expected = !shrunk.empty()});
+  Searched searched = search_seeds(
+      subject, std::make_shared<scenarios::ScenarioDraft>(input.document), search,
+      {.shrinks_expected = !shrunk.empty(), .sharding = sharding, .provenance = input.provenance});
+  if (searched.is_handed_over) return passed;
   Exploration& exploration = searched.exploration;
   const Recording recording =
       searched.shrunk ? file_shrunk(*this, search, input.provenance, searched)

@@ -32,6 +32,14 @@ Priorities::Priorities(const Options& options, std::uint64_t seed, Scheduler& sc
                             std::min(options.timeout, options.limits.time) / share_divisor)),
       task_budget_(detail::event_budget(options) / 32),
       tasks_per_laggard_(20'000 + (200 * static_cast<std::uint64_t>(options.ranks))) {
+  const Steering steering = Steering::of(seed);
+  for (const Delay& delay : steering.delays) {
+    if (delay.is_of_query && delay.moves == 0) continue;
+    pending_.push_back({delay, --lowest_priority_});
+    delays_queries_ |= delay.is_of_query;
+  }
+  is_loose_ = steering.is_loose;
+  if (!is_loose_) return;
   // PCT's depth: about how many ranks lag from the start, and in each later e-fold of steps.
   constexpr std::array<double, 4> depths{0.5, 1, 2, 8};
   constexpr std::array<double, 4> packet_depths{0, 0, 0.25, 1};
@@ -47,22 +55,51 @@ void Priorities::respect(Duration timeout) {
   }
 }
 
+void Priorities::observe(const detail::Event& event) {
+  for (Pending& delay : pending_) {
+    if (delay.moves > 0 && std::cmp_equal(delay.rank, event.rank) && is_move(event)) --delay.moves;
+  }
+}
+
+// A query is written as soon as it has been announced, so the next write is its own.
+bool Priorities::parts_here(const Runner& runner, Duration last_arrival) {
+  for (Pending& delay : pending_) {
+    if (!delay.is_of_query || delay.moves > 0 || delay.carrier != nullptr) continue;
+    delay.carrier = &runner;
+    delay.after = last_arrival;
+    return true;
+  }
+  return false;
+}
+
 bool Priorities::is_change_point(Runner& runner, bool is_program) {
   const double hazard = is_program ? program_hazard_ : packet_hazard_;
   return random_.uniform() * static_cast<double>(++runner.steps_) < hazard;
 }
 
-void Priorities::demote(Runner& runner) {
-  const Duration longest = (time_budget_ - time_spent_) / 2;
-  if (longest <= Duration::zero() || task_budget_ == 0) return;
+std::optional<std::uint64_t> Priorities::next_priority(Runner& runner, int rank, bool is_program) {
+  const auto due = std::ranges::find_if(pending_, [&](const Pending& delay) {
+    if (delay.is_of_query) return delay.carrier == &runner && scheduler_->now() > delay.after;
+    return is_program && delay.moves == 0 && std::cmp_equal(delay.rank, rank);
+  });
+  if (due != pending_.end()) {
+    const std::uint64_t priority = due->priority;
+    pending_.erase(due);
+    return priority;
+  }
+  if (!is_change_point(runner, is_program) || !can_demote()) return std::nullopt;
   // Those that lag from their first step are in a random order, and later ones go behind them all.
-  const std::uint64_t priority =
-      runner.steps_ == 1 ? random_.next() | (std::uint64_t{1} << 63U) : --lowest_priority_;
+  return runner.steps_ == 1 ? random_.next() | (std::uint64_t{1} << 63U) : --lowest_priority_;
+}
+
+void Priorities::demote(Runner& runner, std::uint64_t priority) {
+  if (!can_demote()) return;
+  const Duration longest = longest_allowance();
   // What is not needed is not spent, so long allowances serve most races, and half get the longest.
   const auto octaves = std::bit_width(static_cast<std::uint64_t>(longest / allowance_min));
   const std::uint64_t halvings =
-      random_.below(2) == 0 ? 0 : random_.below(static_cast<std::uint64_t>(octaves));
-  forget(runner);
+      !is_loose_ || random_.below(2) == 0 ? 0 : random_.below(static_cast<std::uint64_t>(octaves));
+  std::erase_if(laggards_, [&](const Laggard& laggard) { return laggard.runner == &runner; });
   // One that nothing has made wait must not keep its place from those that come later.
   if (laggards_.size() == laggards_max) {
     const auto idle = std::ranges::find(laggards_, never, &Laggard::waiting_since);
@@ -83,8 +120,8 @@ Duration Priorities::end_of_wait(const Laggard& laggard) const {
 bool Priorities::must_wait(Runner& runner, int rank, std::optional<int> packets_to) {
   auto laggard = std::ranges::find(laggards_, &runner, &Laggard::runner);
   const bool is_new_step = laggard == laggards_.end() || laggard->waiting_since == never;
-  if (is_new_step && is_change_point(runner, !packets_to)) {
-    demote(runner);
+  if (const auto priority = is_new_step ? next_priority(runner, rank, !packets_to) : std::nullopt) {
+    demote(runner, *priority);
     laggard = std::ranges::find(laggards_, &runner, &Laggard::runner);
   }
   if (laggard == laggards_.end()) return false;
@@ -129,6 +166,7 @@ void Priorities::arbitrate() {
 }
 
 void Priorities::forget(const Runner& runner) {
+  std::erase_if(pending_, [&](const Pending& delay) { return delay.carrier == &runner; });
   std::erase_if(laggards_, [&](const Laggard& laggard) { return laggard.runner == &runner; });
 }
 

@@ -4,6 +4,7 @@
 
 #include "core/model/event.hpp"
 #include "emulator/scheduler/scheduler.hpp"
+#include "emulator/scheduler/steering.hpp"
 
 namespace ranksim::emulator {
 
@@ -20,6 +21,9 @@ class Runner {
 
   /// For the task to ask first. If true it must do nothing, and will be run again.
   bool must_wait(int rank, std::optional<int> packets_to = {});
+  /// For a connection that is being written to. If true, these bytes are to fall behind those that
+  /// are on their way, and so must come later than `last_arrival`.
+  bool parts_here(Duration last_arrival);
 
  private:
   friend class Priorities;
@@ -38,6 +42,8 @@ class Runner {
 ///
 /// Waiting uses up a laggard's *allowance*, after which it is as any other. All waiting together
 /// stays well below the timeouts that the program has used, so that it seldom fails a call.
+///
+/// A steered seed names its change points, and has random ones only if it is loose.
 class Priorities {
  public:
   Priorities(const Options& options, std::uint64_t seed, Scheduler& scheduler,
@@ -47,6 +53,10 @@ class Priorities {
 
   /// The program has used this timeout.
   void respect(Duration timeout);
+  /// Counts the moves that lead up to the seed's delays.
+  void observe(const detail::Event& event);
+  /// Whether any packet of this run may be held back.
+  bool holds_packets() const { return packet_hazard_ > 0 || delays_queries_; }
   /// Before each task. It lets the foremost laggard go if nothing else can happen in time.
   void arbitrate();
 
@@ -63,8 +73,21 @@ class Priorities {
     bool has_its_turn = false;
   };
 
+  /// A delay that has yet to begin. Its moves count down.
+  struct Pending : Delay {
+    std::uint64_t priority = 0;
+    /// The connection that took the query, and when the bytes ahead of that arrive.
+    const Runner* carrier = nullptr;
+    Duration after{};
+  };
+
   bool is_change_point(Runner& runner, bool is_program);
-  void demote(Runner& runner);
+  /// If this step is a change point, the runner's new priority.
+  std::optional<std::uint64_t> next_priority(Runner& runner, int rank, bool is_program);
+  bool parts_here(const Runner& runner, Duration last_arrival);
+  Duration longest_allowance() const { return (time_budget_ - time_spent_) / 2; }
+  bool can_demote() const { return longest_allowance() > Duration::zero() && task_budget_ > 0; }
+  void demote(Runner& runner, std::uint64_t priority);
   bool must_wait(Runner& runner, int rank, std::optional<int> packets_to);
   Duration end_of_wait(const Laggard& laggard) const;
   void forget(const Runner& runner);
@@ -82,6 +105,9 @@ class Priorities {
   std::uint64_t tasks_per_laggard_;
   std::uint64_t lowest_priority_ = UINT64_MAX / 2;
   std::vector<Laggard> laggards_;
+  std::vector<Pending> pending_;
+  bool is_loose_ = true;
+  bool delays_queries_ = false;
 };
 
 inline Runner::~Runner() {
@@ -90,6 +116,10 @@ inline Runner::~Runner() {
 
 inline bool Runner::must_wait(int rank, std::optional<int> packets_to) {
   return priorities_ != nullptr && priorities_->must_wait(*this, rank, packets_to);
+}
+
+inline bool Runner::parts_here(Duration last_arrival) {
+  return priorities_ != nullptr && priorities_->parts_here(*this, last_arrival);
 }
 
 }  // namespace ranksim::emulator

@@ -15,6 +15,8 @@ struct Style {
   std::uint64_t short_transfer_odds = 8;
   /// Random faults come from a few kinds that the seed picks, and not in the usual proportions.
   bool has_own_fault_mix = false;
+  /// As in `Steering`.
+  bool reuses_ports = false;
 };
 
 }  // namespace ranksim::emulator

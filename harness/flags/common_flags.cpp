@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 #include "harness/recording/whole_file.hpp"
 #include "harness/report/terminal.hpp"
@@ -111,6 +112,9 @@ void SearchFlags::add_to(Flags& flags, std::string seeds_help) {
                    .help = "Search so many of NCCL's orders of summing, in place of seeds",
                    .take = plans,
                    .excludes = "--seeds"});
+  flags.push_back({"--no-guide", "", "Pick no seed by what earlier runs did",
+                   [this](const std::string&) { options.guided = false; }});
+  add_shard_flags(flags);
   flags.push_back({.names = "-j,--jobs",
                    .value = "J",
                    .help = "A search's runs at once (default: one for each core)",
@@ -119,6 +123,44 @@ void SearchFlags::add_to(Flags& flags, std::string seeds_help) {
                    .value = "DIR",
                    .help = "For a failure's files that have no path (default: ranksim-failures)",
                    .take = into(options.record_dir, folder)});
+}
+
+void SearchFlags::add_shard_flags(Flags& flags) {
+  const auto shard = [this](const std::string& text) {
+    using Mode = Sharding::Mode;
+    mode_ = text == "auto" ? Mode::launcher : text == "none" ? Mode::none : Mode::shard;
+    if (mode_ == Mode::shard) shard_ = Shard::parse(text);
+  };
+  flags.push_back({"--shard", "I/N",
+                   "Search only this share of the seeds; auto shares them under mpirun or srun",
+                   shard});
+  flags.push_back(path_flag("--shard-dir", "For the file of --shard I/N (default: ranksim-shards)",
+                            shard_dir_));
+  flags.back().value = "DIR";
+  flags.push_back(
+      path_flag("--merge", "Report the whole search from its shards' files", merged_dir_));
+  flags.back().value = "DIR";
+}
+
+void SearchFlags::require_consistent(bool searches_seeds) const {
+  const bool is_shard = mode_ == Sharding::Mode::shard;
+  if (is_shard && !merged_dir_.empty())
+    reject({},
+           "--shard and --merge: expected one of them, since a merge makes no share of the runs");
+  if (!is_shard && merged_dir_.empty() && !shard_dir_.empty())
+    reject({}, "--shard-dir: expected --shard I/N too");
+  for (const auto& [flag, is_given] : {std::pair{"--shard", is_shard},
+                                       {"--merge", !merged_dir_.empty()},
+                                       {"--no-guide", !options.guided}}) {
+    if (is_given && !searches_seeds) reject({}, "{}: expected a search with --seeds", flag);
+  }
+}
+
+Sharding SearchFlags::sharding(Sharding::Mode unasked) const {
+  if (!merged_dir_.empty()) return {.mode = Sharding::Mode::merge, .folder = merged_dir_};
+  Sharding sharding{mode_.value_or(unasked), shard_};
+  if (!shard_dir_.empty()) sharding.folder = shard_dir_;
+  return sharding;
 }
 
 Flag SearchFlags::no_shrink_flag() {

@@ -6,6 +6,7 @@
 
 #include "core/model/options.hpp"
 #include "harness/flags/flag.hpp"
+#include "harness/search/sharding.hpp"
 
 // The flags that several commands, or a command and test binaries, have in common.
 namespace ranksim::harness {
@@ -48,9 +49,21 @@ struct SearchFlags {
   void add_to(Flags& flags, std::string seeds_help);
   bool is_asked_for() const { return has_seeds || options.plans > 0; }
   Flag no_shrink_flag();
+  /// Throws a UsageError if a flag that was given has no use in this search, or without one.
+  void require_consistent(bool searches_seeds) const;
+  /// `unasked` holds if no flag has spoken of shards.
+  Sharding sharding(Sharding::Mode unasked) const;
 
   SearchOptions options;
   bool has_seeds = false;
+
+ private:
+  void add_shard_flags(Flags& flags);
+
+  std::optional<Sharding::Mode> mode_;
+  Shard shard_;
+  std::string shard_dir_;
+  std::string merged_dir_;
 };
 
 /// --trace and --html.

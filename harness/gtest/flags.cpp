@@ -21,6 +21,7 @@ void require_compatible(const TestFlags& flags) {
   const char* const search = flags.search.has_seeds ? "--seeds" : "--plans";
   if (flags.search.has_seeds && flags.search.options.plans > 0)
     reject({}, "--seeds and --plans: expected one of them, since a search varies one thing");
+  flags.search.require_consistent(flags.search.has_seeds);
   // Its variable may well be set once, for all runs.
   const auto is_jobs = [](const std::string& word) { return word.starts_with("--jobs"); };
   if (!searches && std::ranges::any_of(given_words, is_jobs))

@@ -68,8 +68,13 @@ class Stager {
     // An expectation names ranks and counts on faults, so it would not hold for a smaller case.
     search.shrink = !options_.expect || search.plans > 0;
     const posix::Interruption interruption;
+    // Under ctest, a launcher's tasks may be at different tests, so they share only if asked to.
+    Sharding sharding = flags_.search.sharding(Sharding::Mode::none);
+    // What the test does next depends on the result, and all tasks must stay in step.
+    sharding.tells_all_tasks = true;
     Searched searched =
-        search_seeds({options_, program_}, Draft::of(options_, program_), search, {fails_the_test});
+        search_seeds({options_, program_}, Draft::of(options_, program_), search,
+                     {.is_wrong = fails_the_test, .sharding = sharding, .provenance = run_});
     const std::string summary = format_search(searched.exploration, false);
     if (!searched.wrong_seed) {
       fmt::print("{}", summary);

@@ -7,6 +7,8 @@
 #include <map>
 #include <ranksim/errors.hpp>
 
+#include "core/support/assert.hpp"
+#include "emulator/scheduler/steering.hpp"
 #include "harness/sandbox/child.hpp"
 
 namespace ranksim::harness {
@@ -35,6 +37,13 @@ void await_any(const std::map<std::uint64_t, Child>& children) {
 
 }  // namespace
 
+std::uint64_t seed_of_run(std::uint64_t first, std::uint64_t run) {
+  using emulator::Steering;
+  const std::uint64_t seed = first + run + (run % 4 == 0 ? 0 : first_wild_seed);
+  // The neighbours of a steered seed would steer at nothing.
+  return run > 0 && Steering::is_in(seed) ? seed - Steering::first_seed : seed;
+}
+
 Outcome Return::outcome(const Options& options) const {
   Outcome result = outcome_from(bytes);
   result.report.ranks = options.ranks;
@@ -45,21 +54,26 @@ Outcome Return::outcome(const Options& options) const {
 
 void run_apart(std::uint64_t count,
                const std::function<std::string(std::uint64_t, const ChildHandle&)>& task,
-               const std::function<bool(std::uint64_t, Return)>& take, const ChildLimits& limits) {
+               const std::function<bool(std::uint64_t, Return)>& take, const ChildLimits& limits,
+               TaskOrder* order) {
   const int jobs = std::min(limits.jobs == 0 ? count_cores() : limits.jobs, children_max());
   std::map<std::uint64_t, Child> children;
   std::map<std::uint64_t, Return> returns;
   std::uint64_t started = 0;
   std::uint64_t taken = 0;
   while (taken < count) {
-    for (; started < count && std::ssize(children) < jobs && started - taken < lead_max;
-         ++started) {
+    const std::uint64_t end = taken + std::min(count - taken, lead_max);
+    for (; started < end && std::ssize(children) < jobs; ++started) {
+      const std::optional<std::uint64_t> index = order != nullptr ? order->next(end) : started;
+      if (!index) break;
       children.try_emplace(
-          started, [&](const ChildHandle& child) { return task(started, child); }, limits);
+          *index, [&](const ChildHandle& child) { return task(*index, child); }, limits);
     }
+    RANKSIM_ASSERT(!children.empty());
     await_any(children);
     for (auto child = children.begin(); child != children.end();) {
       if (std::optional<Return> result = child->second.check()) {
+        if (order != nullptr) order->hear(child->first, *result);
         returns.emplace(child->first, *std::move(result));
         child = children.erase(child);
       } else {

@@ -7,10 +7,9 @@ namespace ranksim::harness {
 
 struct Heartbeat;
 
-/// The seed of a search's run. Every fourth is a plain one, for the bugs of a healthy cluster.
-constexpr std::uint64_t seed_of_run(std::uint64_t first, std::uint64_t run) {
-  return first + run + (run % 4 == 0 ? 0 : first_wild_seed);
-}
+/// The seed of a search's run, unless that is guided. Every fourth is a plain one, for the bugs of
+/// a healthy cluster.
+std::uint64_t seed_of_run(std::uint64_t first, std::uint64_t run);
 
 struct ChildLimits {
   int jobs = 1;  ///< 0 takes every core.
@@ -57,12 +56,23 @@ struct Return {
   std::string bytes{};
 };
 
+/// For tasks that depend on what earlier ones return.
+class TaskOrder {
+ public:
+  virtual ~TaskOrder() = default;
+  /// A task below `end` that may start now. With none running, there must be one.
+  virtual std::optional<std::uint64_t> next(std::uint64_t end) = 0;
+  /// As soon as a task has ended, and so in no fixed order.
+  virtual void hear(std::uint64_t index, Return& result) = 0;
+};
+
 /// Runs the tasks numbered from 0 to `count` - 1, several at a time, and hands their returns to
 /// `take` in that order, until it answers false. A task's exception comes out as a UsageError
 /// if it was one, and otherwise as an Error.
 void run_apart(std::uint64_t count,
                const std::function<std::string(std::uint64_t, const ChildHandle&)>& task,
-               const std::function<bool(std::uint64_t, Return)>& take, const ChildLimits& limits);
+               const std::function<bool(std::uint64_t, Return)>& take, const ChildLimits& limits,
+               TaskOrder* order = nullptr);
 
 Return run_apart(const ChildTask& task, const ChildLimits& limits);
 

@@ -6,8 +6,10 @@
 
 #include "core/support/text.hpp"
 #include "emulator/emulator.hpp"
+#include "emulator/scheduler/steering.hpp"
 #include "harness/report/report.hpp"
 #include "harness/search/fair_run.hpp"
+#include "harness/search/sweep.hpp"
 #include "posix/interruption.hpp"
 
 namespace ranksim::harness {
@@ -57,7 +59,8 @@ CandidateTester::CandidateTester(Case failing, Outcome outcome, const SearchOpti
       // Taking a step out can turn a program into an endless loop.
       limits_{.jobs = search.jobs,
               .patience = search.patience,
-              .events_max = (10 * outcome_.report.events) + 1'000'000} {}
+              .events_max = (10 * outcome_.report.events) + 1'000'000},
+      needs_a_guide_(emulator::Steering::is_in(best_.seed)) {}
 
 bool CandidateTester::is_spent() const {
   return runs_ >= runs_max || events_ >= events_max || posix::Interruption::is_pending();
@@ -83,27 +86,30 @@ bool CandidateTester::is_alike(const Outcome& outcome) const {
 }
 
 void CandidateTester::run_seeds(const Case& subject, std::uint64_t seeds,
-                                const std::function<bool(Outcome)>& take) {
+                                const std::function<bool(Outcome)>& take, bool is_guided) {
   const Subject built = subject.build();
-  const auto options_of = [&](std::uint64_t run) {
+  const auto options_of = [&](std::uint64_t seed) {
     Options options = built.options;
-    if (run > 0) options.seed = seed_of_run(0, run - 1);
+    options.seed = seed;
     return options;
   };
-  const auto task = [&](std::uint64_t run, const ChildHandle& child) {
-    return to_bytes(carry_out_fairly(options_of(run), built.program, child.pulse()));
+  const auto perform = [&](std::uint64_t, std::uint64_t seed, emulator::Pulse* pulse,
+                           Watcher* watcher) {
+    return carry_out_fairly(options_of(seed), built.program, pulse, watcher);
   };
-  const auto count = [&](std::uint64_t run, const Return& result) {
+  bool goes_on = true;
+  const auto count = [&](std::uint64_t, std::uint64_t seed, const Return& result) {
     ++runs_;
     if (result.kind == Return::Kind::gave_up) {
       events_ += limits_.events_max;
-      return false;
+      return goes_on = false;
     }
-    Outcome outcome = result.outcome(options_of(run));
+    Outcome outcome = result.outcome(options_of(seed));
     events_ += outcome.has_spun() ? events_for_a_spin : outcome.report.events;
-    return take(std::move(outcome)) && !is_spent();
+    return goes_on = take(std::move(outcome)) && !is_spent();
   };
-  run_apart(seeds, task, count, limits_);
+  Sweep{subject.seed, 1}.run(perform, count, limits_);
+  if (goes_on) Sweep{0, seeds - 1, is_guided}.run(perform, count, limits_);
 }
 
 std::optional<Outcome> CandidateTester::find_failure(const Case& candidate, std::uint64_t seeds) {
@@ -112,11 +118,12 @@ std::optional<Outcome> CandidateTester::find_failure(const Case& candidate, std:
   bool has_a_chance = false;
   const std::size_t faults_needed =
       std::min(candidate.faults.size(), outcome_.report.faults.size());
-  run_seeds(candidate, seeds, [&](Outcome outcome) {
+  const auto take = [&](Outcome outcome) {
     has_a_chance |= outcome.report.passed() && outcome.report.faults.size() >= faults_needed;
     if (is_alike(outcome)) found = std::move(outcome);
     return !found && (has_a_chance || ++misses < broken_seeds);
-  });
+  };
+  run_seeds(candidate, seeds, take, needs_a_guide_);
   return found;
 }
 

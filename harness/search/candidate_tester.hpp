@@ -41,9 +41,9 @@ class CandidateTester {
 
  private:
   /// Hands `take` the outcomes of that many seeds, its own first and then 0, until it answers
-  /// false.
-  void run_seeds(const Case& subject, std::uint64_t seeds,
-                 const std::function<bool(Outcome)>& take);
+  /// false. Rates of failure are measured without a guide.
+  void run_seeds(const Case& subject, std::uint64_t seeds, const std::function<bool(Outcome)>& take,
+                 bool is_guided = false);
   std::optional<Outcome> find_failure(const Case& candidate, std::uint64_t seeds);
   std::uint64_t count_failures(const Case& candidate, std::uint64_t seeds);
   void measure_rarity();
@@ -58,6 +58,8 @@ class CandidateTester {
   /// One line can throw for many reasons, which the program's own words tell apart.
   std::optional<std::string> exception_words_;
   ChildLimits limits_;
+  /// What it took a guide to find may never come back without one.
+  bool needs_a_guide_;
   bool must_pass_without_faults_ = false;
   /// For a race: on how many of 384 seeds a candidate may fail.
   std::optional<std::uint64_t> failures_max_;

@@ -25,8 +25,10 @@ Options with_nobody_held_back(Options options, const Report& report) {
 }
 
 Outcome carry_out_fairly(const Options& options, const detail::Program& program,
-                         emulator::Pulse* pulse) {
-  Outcome outcome = carry_out(options, program, {.pulse = pulse});
+                         emulator::Pulse* pulse, Watcher* watcher) {
+  RunHooks hooks{.pulse = pulse};
+  if (watcher != nullptr) hooks.watchers = {watcher};
+  Outcome outcome = carry_out(options, program, hooks);
   const Report& report = outcome.report;
   if (!may_come_from_lag(outcome) || !emulator::Style::of(options, report.seed).has_priorities)
     return outcome;

@@ -74,6 +74,10 @@ std::string harness::format_search(const Exploration& exploration, bool color) {
                                      ? "none had an error"
                                      : fmt::format("{} had an error, of {}", exploration.failures,
                                                    count(exploration.causes.size(), "cause")));
+  if (!exploration.shard.empty()) {
+    text = fmt::format("{}: this is only a part of the search, whose result --merge gives\n{}",
+                       paint(Ink::strong, "shard " + exploration.shard), text);
+  }
   text += format_causes(exploration.causes, paint) + format_causes(exploration.warnings, paint);
   if (exploration.seeds_excused > 0) {
     text += fmt::format("excused {} that timed out only because the schedule held a rank back\n",

@@ -7,6 +7,7 @@
 
 #include "tests/search/races.hpp"
 #include "tests/support/command.hpp"
+#include "tests/support/expectations.hpp"
 
 namespace ranksim::tests {
 namespace {

@@ -1,9 +1,12 @@
 #include "tests/search/races.hpp"
 
 #include <algorithm>
+#include <array>
 
 namespace ranksim::tests {
 namespace {
+
+using namespace std::chrono_literals;
 
 /// Ranks finish at different times, and each adds to a total by reading and writing it.
 void lost_update(Rank& self, bool is_fixed) {
@@ -82,10 +85,55 @@ void two_leaders(Rank& self, bool is_fixed) {
   }
   const Tensor standbys = self.full({1}, leads && self.rank() > 0, DType::int32);
   self.world().all_reduce(standbys);
-  if (ints_of(standbys)[0] > 1) throw std::runtime_error("two standbys lead");
+  if (standbys.to_vector<int>()[0] > 1) throw std::runtime_error("two standbys lead");
+}
+
+/// A monitor reads two keys well before the trainer moves both on. It takes a late monitor and a
+/// trainer that stalls between its two writes to see one without the other.
+void torn_snapshot(Rank& self, bool is_fixed) {
+  const Store store = self.store();
+  if (self.rank() == 0) {
+    store.multi_set({"epoch", "weights"}, {"1", "1"});
+    store.ping();
+  }
+  train_a_little(self, 2);
+  if (self.rank() == 0) {
+    self.compute(8ms);
+    store.set(is_fixed ? "weights" : "epoch", "2");
+    store.ping();
+    store.set(is_fixed ? "epoch" : "weights", "2");
+  } else if (self.rank() == 1) {
+    const std::string epoch = store.get("epoch");
+    if (store.get("weights") < epoch) self.fail("the weights are older than their epoch");
+  }
+  self.world().barrier();
+}
+
+/// Three ranks report in turn. Only the full reverse of their order, which takes two of them being
+/// late, trips the reader.
+void reports_in_reverse(Rank& self, bool is_fixed) {
+  const Store store = self.store();
+  train_a_little(self, 3);
+  if (self.rank() < 3) {
+    self.compute(4ms * self.rank());
+    store.append("reports", std::to_string(self.rank()));
+    store.ping();
+  }
+  self.world().barrier();
+  if (self.rank() == 0 && !is_fixed && store.get("reports") == "210") self.fail("out of order");
 }
 
 }  // namespace
+
+void train_a_little(Rank& self, int steps) {
+  const Store store = self.store();
+  for (int step = 0; step < steps; ++step) {
+    self.compute(2ms);
+    self.world().all_reduce(self.zeros({16}));
+    store.set("heartbeat/" + std::to_string(self.rank()), std::to_string(step));
+    store.add("steps", 1);
+  }
+}
 
 const std::vector<Race>& planted_races() {
   static const std::vector<Race> races{
@@ -93,7 +141,9 @@ const std::vector<Race>& planted_races() {
       {"unacknowledged_set", 4, "check_failed", unacknowledged_set},
       {"checkpoint_rotation", 4, "unmatched_call", checkpoint_rotation},
       {"buckets_in_ready_order", 4, "mismatch", buckets_in_ready_order},
-      {"two_leaders", 4, "exception", two_leaders}};
+      {"two_leaders", 4, "exception", two_leaders},
+      {"torn_snapshot", 4, "check_failed", torn_snapshot},
+      {"reports_in_reverse", 8, "check_failed", reports_in_reverse}};
   return races;
 }
 

@@ -1,14 +1,14 @@
 #pragma once
 
+#include <functional>
+#include <ranksim/ranksim.hpp>
 #include <vector>
-
-#include "tests/support/expectations.hpp"
 
 namespace ranksim::tests {
 
 /// A program with a race that a healthy cluster all but never loses, and the same program mended.
 struct Race {
-  Program program(bool is_fixed) const {
+  std::function<void(Rank&)> program(bool is_fixed) const {
     return [this, is_fixed](Rank& self) { body(self, is_fixed); };
   }
 
@@ -18,6 +18,11 @@ struct Race {
   void (*body)(Rank& self, bool is_fixed);
 };
 
+/// Steps whose calls and keys have nothing to do with any race.
+void train_a_little(Rank& self, int steps);
+
 const std::vector<Race>& planted_races();
+/// No rule of the guide's was made for these. One that leads to a rule joins the planted ones.
+const std::vector<Race>& held_out_races();
 
 }  // namespace ranksim::tests

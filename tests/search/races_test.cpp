@@ -3,17 +3,20 @@
 #include <iostream>
 #include <ranksim/scenario.hpp>
 
+#include "tests/support/expectations.hpp"
+
 namespace ranksim::tests {
 namespace {
 
-/// docs/search.md has the figures that these tests print, with RACE_SEEDS=10000.
+/// These tests print how many of so many seeds fail: uniform, by priority, and in an unguided mix.
 const auto seeds = static_cast<std::uint64_t>(env_integer("RACE_SEEDS", 1000));
 
 /// Searches as a user would. The race must show as `kind`, or as `rarer_kind`.
 Exploration search(const Options& options, const Program& program, std::string_view kind,
-                   std::uint64_t count = seeds, std::string_view rarer_kind = {}) {
-  const Exploration found =
-      explore(options, program, {.seeds = count, .shrink = false, .record_dir = ""});
+                   std::uint64_t count = seeds, std::string_view rarer_kind = {},
+                   bool is_guided = true) {
+  const Exploration found = explore(
+      options, program, {.seeds = count, .shrink = false, .record_dir = "", .guided = is_guided});
   for (const Cause& cause : found.causes) {
     EXPECT_TRUE(cause.finding.kind == kind || cause.finding.kind == rarer_kind) << found.to_text();
   }
@@ -34,14 +37,13 @@ std::uint64_t hits_with(Schedule schedule, Options options, const Program& progr
 std::uint64_t compare_strategies(const std::string& name, const Options& options,
                                  const Program& program, std::string_view kind,
                                  std::string_view rarer_kind = {}) {
-  const Exploration found = search(options, program, kind, seeds, rarer_kind);
+  const Exploration found = search(options, program, kind, seeds, rarer_kind, false);
   EXPECT_EQ(found.findings.at(0).kind, kind);
   EXPECT_GT(found.failures, 0U);
   EXPECT_LT(found.seed % first_wild_seed, 1000U);
   const std::uint64_t uniform = hits_with(Schedule::uniform, options, program);
   std::cout << "| `" << name << "` | " << uniform << " | "
-            << hits_with(Schedule::priority, options, program) << " | " << found.failures << " | "
-            << (found.seed % first_wild_seed) + 1 << " |\n";
+            << hits_with(Schedule::priority, options, program) << " | " << found.failures << " |\n";
   return uniform;
 }
 
@@ -61,6 +63,19 @@ TEST_P(PlantedRace, HasNoFindingOnceFixed) {
   const Exploration found =
       search({.ranks = race.ranks}, race.program(true), "none", is_sanitized ? 8 : 300);
   EXPECT_TRUE(found.warnings.empty() && found.passed()) << found.to_text();
+}
+
+class HeldOutRace : public PlantedRace {};
+INSTANTIATE_TEST_SUITE_P(, HeldOutRace, ::testing::ValuesIn(held_out_races()),
+                         [](const auto& test) { return test.param.name; });
+
+TEST_P(HeldOutRace, IsFoundByASearchUntilItIsFixed) {
+  if (is_sanitized) GTEST_SKIP() << "hundreds of runs are too slow under the sanitizers";
+  const Race& race = GetParam();
+  const Options options{.ranks = race.ranks};
+  EXPECT_TRUE(has_no_finding(run(options, race.program(false))));
+  EXPECT_FALSE(search(options, race.program(false), race.finding, 256).passed());
+  EXPECT_TRUE(has_no_finding(search(options, race.program(true), "none", 128)));
 }
 
 TEST(FieldRaces, AreFoundByASearch) {

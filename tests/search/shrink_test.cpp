@@ -4,6 +4,7 @@
 #include <set>
 
 #include "tests/search/races.hpp"
+#include "tests/support/expectations.hpp"
 
 namespace ranksim::tests {
 namespace {

@@ -12,7 +12,7 @@
 namespace ranksim {
 
 struct SearchOptions {
-  /// Counting from `Options::seed`. Three in four have `first_wild_seed` added.
+  /// How many runs. The first has `Options::seed`, and each of the others has a seed of its own.
   std::uint64_t seeds = 1000;
   int jobs = 0;  ///< Runs at once. 0 takes every core. It changes no result.
   /// A rank whose own code runs for this long without a call to ranksim is taken to spin.
@@ -24,6 +24,8 @@ struct SearchOptions {
   std::string record_dir = "ranksim-failures";
   /// Unless it is 0, the search keeps the seed, and tries so many plans of NCCL's in its place.
   std::uint64_t plans = 0;
+  /// Picks up to half of the seeds by what earlier runs did, to bring about new orders and states.
+  bool guided = true;
 };
 
 /// The runs of a search whose first errors have one kind and line.
@@ -87,6 +89,9 @@ struct Exploration : Report {
   std::vector<Spread> spreads{};
   /// For `order_dependence`, the two values of `Tuning::variant` under which the program differs.
   std::vector<std::string> variants{};
+
+  /// Such as "2/4", if all this speaks only for that shard of a search. Empty for a whole one.
+  std::string shard{};
 };
 
 /// Runs `program` in the emulator on many seeds, or under many plans. Throws UsageError for bad

@@ -51,7 +51,10 @@ class EventGate final : public detail::EventSink {
  private:
   /// Apart, so that the usual way through `observe` needs no frame.
   [[gnu::noinline]] void tell_all(const detail::Event& event) {
-    if (priorities_ != nullptr) priorities_->respect(timeout_in(event));
+    if (priorities_ != nullptr) {
+      priorities_->respect(timeout_in(event));
+      priorities_->observe(event);
+    }
     if (pulse_ != nullptr) pulse_->observe(event);
     if (sink_ != nullptr) sink_->observe(event);
   }

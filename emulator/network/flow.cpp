@@ -30,6 +30,7 @@ std::size_t Flow::write(const std::byte* data, std::size_t size, bool more, bool
   const auto capacity = static_cast<std::size_t>(network_->cluster().socket_buffer);
   if (buffered_ >= capacity) return 0;
   std::size_t taken = std::min(size, capacity - buffered_);
+  if (runner_.parts_here(last_arrival_)) last_arrival_ = detail::after(last_arrival_, Duration(1));
 
   if (is_bulk) {
     // A blank goes as one segment, but for its last bufferful. Holding that back makes the writer

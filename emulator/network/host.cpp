@@ -41,12 +41,12 @@ bool Host::is_in_use(int port) const {
   return listeners_.contains(port) || (outgoing != outgoing_.end() && outgoing->first == port);
 }
 
-std::optional<int> Host::pick_listening_port(Random& random) const {
-  for (int tries = 0; tries < favoured_tries; ++tries) {
+std::optional<int> Host::pick_listening_port(Random& random, bool takes_lowest) const {
+  for (int tries = 0; !takes_lowest && tries < favoured_tries; ++tries) {
     const int port = ephemeral_port(static_cast<int>(random.below(favoured_count)));
     if (!is_in_use(port)) return port;
   }
-  const auto start = static_cast<int>(random.below(ephemeral_count));
+  const auto start = takes_lowest ? 0 : static_cast<int>(random.below(ephemeral_count));
   for (int index = start; index < start + ephemeral_count; ++index) {
     if (!is_in_use(ephemeral_port(index))) return ephemeral_port(index);
   }

@@ -46,7 +46,7 @@ class Host {
   /// Whether a listener or an outgoing connection holds the port.
   bool is_in_use(int port) const;
   /// A free port for a listener. Like Linux, it may hand out one that was freed a moment ago.
-  std::optional<int> pick_listening_port(Random& random) const;
+  std::optional<int> pick_listening_port(Random& random, bool takes_lowest) const;
   void bind(int port, TcpListener& listener) { listeners_.emplace(port, &listener); }
   void unbind(int port) { listeners_.erase(port); }
 

@@ -32,7 +32,8 @@ int TcpListener::claim(int port) const {
   const Host& host = network_->host(node_->host);
   const std::string name = network_->host_name(node_->host);
   if (port == 0) {
-    if (const std::optional<int> free = host.pick_listening_port(node_->ports)) return *free;
+    if (const auto free = host.pick_listening_port(node_->ports, network_->style().reuses_ports))
+      return *free;
     throw NetworkError(fmt::format("listening on {}: no port is free", name));
   }
   if (!host.is_in_use(port)) return port;

@@ -80,6 +80,7 @@ struct ExecCommand final : Command {
 };
 
 std::optional<SearchOptions> search_for(const ExecCommand& arguments) {
+  arguments.searching.require_consistent(arguments.searching.has_seeds);
   if (!arguments.searching.is_asked_for()) {
     if (arguments.search_flag.empty()) return std::nullopt;
     detail::reject({}, "{} requires --seeds or --plans", arguments.search_flag);
@@ -116,9 +117,13 @@ class Execution {
 
   ExitStatus search(const SearchOptions& search) const {
     const posix::Interruption interruption;
-    Searched searched =
-        search_seeds(subject_, Draft::of(subject_.options, subject_.program), search);
+    // The Python package wants a report in every process that calls it.
+    const Sharding sharding = arguments_->searching.sharding(
+        arguments_->fork_server < 0 ? Sharding::Mode::launcher : Sharding::Mode::none);
+    Searched searched = search_seeds(subject_, Draft::of(subject_.options, subject_.program),
+                                     search, {.sharding = sharding, .provenance = provenance_});
     runner_.require_no_complaint();
+    if (searched.is_handed_over) return passed;
     Exploration& exploration = searched.exploration;
     const auto recording = Recording::of(exploration.options, provenance_, searched.outcome);
     const std::uint64_t seed = searched.wrong_seed.value_or(exploration.seed);

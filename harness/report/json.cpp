@@ -182,7 +182,8 @@ std::string Exploration::to_json() const {
                     {"distinct_results", distinct_results},
                     {"spreads", list_json(spreads, spread_json)},
                     {"variant", options.tuning.variant},
-                    {"variants", variants}};
+                    {"variants", variants},
+                    {"shard", shard}};
   return lenient_dump(json);
 }
 

@@ -175,6 +175,15 @@ def explore(build: Path) -> Iterator[Row]:
     yield by_time("A search of 2,000 seeds, on two cores", two, "one core", one, 1.6)
 
 
+def guided(build: Path) -> Iterator[Row]:
+    for line in run([build / "bench/bench_guided_search", ROOT]).output.splitlines():
+        origin, name, blind, ours = line.split()
+        # A search's first run is a plain one, so no guide can take fewer than two.
+        target = 3 if float(blind) >= 10 else 1
+        work = f"Runs to find the {origin.replace('_', '-')} race `{name}`"
+        yield Row(work, ours, f"--no-guide, {blind}", float(blind) / float(ours), target)
+
+
 def meta(build: Path) -> Iterator[Row]:
     ours = run([build / "ranksim", "run", SCENARIOS / "large/straggler.yaml"])
     yield by_time("A step of 16,384 ranks, and a straggler", ours.seconds, "the limit", 60, 1)
@@ -259,6 +268,7 @@ BENCHMARKS: dict[str, Callable[[Path], Iterator[Row]]] = {
         hang,
         kernels,
         explore,
+        guided,
         meta,
         length,
         growth,

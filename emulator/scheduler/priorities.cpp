@@ -128,6 +128,8 @@ bool Priorities::must_wait(Runner& runner, int rank, std::optional<int> packets_
 
   const Duration now = scheduler_->now();
   if (is_new_step) laggard->waiting_since = now;
+  laggard->rank = rank;
+  laggard->packets_to = packets_to;
   const bool is_spent = now >= end_of_wait(*laggard);
   if (!is_spent && !std::exchange(laggard->has_its_turn, false)) {
     runner.task_->run_at(end_of_wait(*laggard));
@@ -165,7 +167,21 @@ void Priorities::arbitrate() {
   foremost->runner->task_->run_now();
 }
 
+// Packets that never arrive may be just what has lost a race, so a finding must hear of them too.
+void Priorities::report_if_outrun(const Laggard& laggard) {
+  const Duration now = scheduler_->now();
+  if (!laggard.packets_to || laggard.waiting_since >= now) return;
+  events_->observe(
+      {laggard.rank, now, detail::HeldBack{now - laggard.waiting_since, laggard.packets_to}});
+}
+
+void Priorities::finish() {
+  for (const Laggard& laggard : std::exchange(laggards_, {})) report_if_outrun(laggard);
+}
+
 void Priorities::forget(const Runner& runner) {
+  const auto own = std::ranges::find(laggards_, &runner, &Laggard::runner);
+  if (own != laggards_.end()) report_if_outrun(*own);
   std::erase_if(pending_, [&](const Pending& delay) { return delay.carrier == &runner; });
   std::erase_if(laggards_, [&](const Laggard& laggard) { return laggard.runner == &runner; });
 }

@@ -59,6 +59,8 @@ class Priorities {
   bool holds_packets() const { return packet_hazard_ > 0 || delays_queries_; }
   /// Before each task. It lets the foremost laggard go if nothing else can happen in time.
   void arbitrate();
+  /// When all ranks have ended. It tells of the packets that they have outrun.
+  void finish();
 
  private:
   friend class Runner;
@@ -71,6 +73,8 @@ class Priorities {
     std::uint64_t tasks_left;
     Duration waiting_since = detail::never;
     bool has_its_turn = false;
+    int rank = detail::no_rank;
+    std::optional<int> packets_to{};
   };
 
   /// A delay that has yet to begin. Its moves count down.
@@ -90,6 +94,7 @@ class Priorities {
   void demote(Runner& runner, std::uint64_t priority);
   bool must_wait(Runner& runner, int rank, std::optional<int> packets_to);
   Duration end_of_wait(const Laggard& laggard) const;
+  void report_if_outrun(const Laggard& laggard);
   void forget(const Runner& runner);
 
   Scheduler* scheduler_;

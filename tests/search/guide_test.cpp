@@ -65,6 +65,17 @@ TEST(Steering, AnySteeredSeedRunsAHealthyProgram) {
   }
 }
 
+TEST(Steering, AFindingTellsOfAQueryThatNeverArrived) {
+  const Report report = run({.seed = Steering{{{0, 1, true}}}.to_seed(0)}, [](Rank& self) {
+    const Store store = self.store();
+    if (self.rank() == 0) store.set("config", "ready");
+    self.compute(1ms);
+    if (self.rank() == 1 && !store.check({"config"})) self.fail("there is no config");
+  });
+  ASSERT_TRUE(has_only(report, "check_failed", {1}));
+  EXPECT_TRUE(contains(report.to_text(), "held back packets from rank 0 to the launcher"));
+}
+
 // Without a guide, these take from 47 to over 200 runs on average.
 TEST(Guide, FindsRareRacesInAFewRuns) {
   for (const char* const name : {"unacknowledged_set", "buckets_in_ready_order", "two_leaders"}) {

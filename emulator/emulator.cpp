@@ -111,13 +111,15 @@ class World final : public Controls {
       if (priorities != nullptr) priorities->arbitrate();
       if (const auto reason = reason_to_stop(event_budget)) {
         network.emit(detail::no_rank, RunStopped{*reason, launcher.spinner()});
-        break;
+        gate.close();
+        return;
       }
       const std::uint64_t events_before = gate.count();
       scheduler.run_next();
       silent_tasks_ = gate.count() == events_before ? silent_tasks_ + 1 : 0;
       if (injector != nullptr) injector->after_events(gate.count());
     }
+    if (priorities != nullptr) priorities->finish();
     gate.close();
   }
 

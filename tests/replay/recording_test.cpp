@@ -327,7 +327,7 @@ TEST(FormatVersion1, ARaceReturnsThoughItsSeedNoLongerLosesIt) {
 
 // A commit that changes the engine's events changes this on purpose.
 TEST(Engine, HasItsPinnedFingerprint) {
-  EXPECT_EQ(harness::engine_fingerprint(), "6dd0076ccc8aebd9");
+  EXPECT_EQ(harness::engine_fingerprint(), "6396789d2af2deda");
 }
 
 TEST(FormatVersion1, AScenarioStillMeetsItsExpectation) {

@@ -145,6 +145,18 @@ def test_the_forked_ranks_of_a_search_run_as_fresh_ones_do():
     assert replayed["replay"]["same_digest"]
 
 
+def test_the_shards_of_a_search_merge_unless_the_script_has_changed():
+    script = write("script.py", "import time; time.sleep(1)")
+    flags = ["--ranks", 1, "--seeds", 6, "--no-guide"]
+    alone = execute(script, *flags).report
+    shards = [execute(script, *flags, "--shard", f"{n}/2").report["search"] for n in (1, 2)]
+    assert [(shard["shard"], shard["seeds"]) for shard in shards] == [("1/2", 4), ("2/2", 2)]
+    assert execute(script, *flags, "--merge", "ranksim-shards").report == alone
+    write(script, "import time; time.sleep(1); pass")
+    done = command("exec", *flags, "--merge", "ranksim-shards", "--", sys.executable, script)
+    assert done.returncode == 2 and "no shard of this search" in done.stderr
+
+
 def test_each_run_has_a_folder_that_outlasts_a_restart():
     script = write(
         "marks.py",

@@ -1,6 +1,7 @@
 #include "harness/search/guide.hpp"
 
 #include <algorithm>
+#include <ranksim/options.hpp>
 
 #include "core/support/hash.hpp"
 

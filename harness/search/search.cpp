@@ -37,7 +37,7 @@ void validate_call(std::string_view name, const Subject& subject, const SearchOp
 }  // namespace
 
 void validate_search(const Options& options, const SearchOptions& search) {
-  if (is_real(options)) {
+  if (detail::is_real(options)) {
     reject({}, "a search needs the emulator, since no seed repeats a run on {}",
            name_of(*options.backend));
   }

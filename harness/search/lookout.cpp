@@ -146,7 +146,8 @@ void Lookout::note_closed_store() {
 // Those that were made meanwhile, and the one that was on its way.
 void Lookout::postpone_queries(const Track& track, Duration from, Duration until) {
   for (const std::size_t query : std::views::reverse(track.queries)) {
-    if (std::exchange(uses_[query].time, until) < from) break;
+    Use& use = uses_[query];
+    if (use.settled_in != UINT64_MAX || std::exchange(use.time, until) < from) break;
   }
 }
 

@@ -49,8 +49,6 @@ class Priorities {
   Priorities(const Options& options, std::uint64_t seed, Scheduler& scheduler,
              detail::EventSink& events);
 
-  bool holds_packets() const { return packet_hazard_ > 0; }
-
   /// The program has used this timeout.
   void respect(Duration timeout);
   /// Counts the moves that lead up to the seed's delays.

@@ -5,13 +5,13 @@
 #include <unordered_map>
 
 #include "core/support/reject.hpp"
-#include "harness/search/crew.hpp"
 #include "harness/search/fair_run.hpp"
 #include "harness/search/share.hpp"
 #include "harness/search/shrinker.hpp"
 #include "harness/search/status_line.hpp"
 #include "harness/search/sweep.hpp"
 #include "harness/search/tally.hpp"
+#include "harness/search/task_links.hpp"
 #include "harness/state/settings.hpp"
 #include "posix/interruption.hpp"
 
@@ -45,12 +45,12 @@ class Explorer {
 
   Searched search_with(const real::JobEnvironment& job) const {
     const std::uint64_t search = identity();
-    Crew crew(job, search);
-    Share own{search, crew.shard()};
+    TaskLinks tasks(job, search);
+    Share own{search, tasks.shard()};
     Tally tally = make_runs(own.shard, &own);
     if (posix::Interruption::is_pending()) return conclude_shard(std::move(tally), own.shard);
     std::vector<Share> shares;
-    for (const std::string& bytes : crew.gather(own.to_bytes(), rules_.sharding.tells_all_tasks))
+    for (const std::string& bytes : tasks.gather(own.to_bytes(), rules_.sharding.tells_all_tasks))
       shares.push_back(Share::parse(bytes, fmt::format("task {}", shares.size()), search));
     return shares.empty() ? Searched{.is_handed_over = true} : merge(shares);
   }
@@ -209,7 +209,7 @@ Searched explore_seeds(const Subject& subject, const Draft::Pointer& draft,
     case Sharding::Mode::shard: return explorer.search_shard();
     case Sharding::Mode::merge: return explorer.merge_files();
     case Sharding::Mode::launcher:
-      if (const auto job = Crew::find_job()) return explorer.search_with(*job);
+      if (const auto job = TaskLinks::find_job()) return explorer.search_with(*job);
       break;
     case Sharding::Mode::none: break;
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/search/lookout.hpp"
+#include "harness/search/lead_finder.hpp"
 
 namespace ranksim::harness {
 

@@ -11,10 +11,10 @@
 #include "core/support/text.hpp"
 #include "harness/recording/whole_file.hpp"
 #include "harness/sandbox/sandbox.hpp"
-#include "harness/search/crew.hpp"
 #include "harness/search/explorer.hpp"
 #include "harness/search/plan_search.hpp"
 #include "harness/search/shrinker.hpp"
+#include "harness/search/task_links.hpp"
 
 namespace ranksim {
 namespace harness {
@@ -66,7 +66,7 @@ Searched search_seeds(const Subject& subject, const Draft::Pointer& draft,
 bool hands_over(const SearchOptions& search, const Sharding& sharding) {
   if (search.plans > 0 || sharding.mode != Sharding::Mode::launcher || sharding.tells_all_tasks)
     return false;
-  const std::optional<real::JobEnvironment> job = Crew::find_job();
+  const std::optional<real::JobEnvironment> job = TaskLinks::find_job();
   return job && job->rank > 0;
 }
 

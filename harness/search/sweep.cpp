@@ -144,12 +144,12 @@ void Sweep::run(const Perform& perform, const Take& take, const ChildLimits& lim
   };
   const auto task = [&](std::uint64_t index, const ChildHandle& child) {
     const std::uint64_t seed = seed_at(index);
-    Lookout lookout(seed);
+    LeadFinder finder(seed);
     const Outcome outcome =
-        perform(run_at(*this, index), seed, child.pulse(), is_guided ? &lookout : nullptr);
+        perform(run_at(*this, index), seed, child.pulse(), is_guided ? &finder : nullptr);
     if (!is_guided) return to_bytes(outcome);
     return real::to_bytes(
-        SightedRun{to_bytes(outcome), outcome.report.passed(), std::move(lookout).conclude()});
+        SightedRun{to_bytes(outcome), outcome.report.passed(), std::move(finder).conclude()});
   };
   const auto hand_on = [&](std::uint64_t index, const Return& result) {
     const std::uint64_t seed = seed_at(index);

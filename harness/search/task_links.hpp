@@ -11,13 +11,13 @@ namespace ranksim::harness {
 
 /// The tasks of mpirun or srun that share a search. Each is connected to the first from start to
 /// end, so that one which dies is missed at once, and they need no folder in common.
-class Crew {
+class TaskLinks {
  public:
   /// Nothing unless mpirun or srun has started this process, and others beside it.
   static std::optional<real::JobEnvironment> find_job();
 
   /// Waits for all tasks. Throws a UsageError if one does not come, or has another search.
-  Crew(real::JobEnvironment job, std::uint64_t identity);
+  TaskLinks(real::JobEnvironment job, std::uint64_t identity);
 
   Shard shard() const;
   /// What all tasks have given, in their order. The first task gets that, and if `tells_all` so do

@@ -1,4 +1,4 @@
-#include "harness/search/crew.hpp"
+#include "harness/search/task_links.hpp"
 
 #include <fmt/core.h>
 #include <poll.h>
@@ -23,7 +23,7 @@ using posix::Descriptor;
 using real::SocketAddress;
 using WallTime = std::chrono::steady_clock::time_point;
 
-constexpr auto muster_time = 5min;
+constexpr auto joining_time = 5min;
 constexpr auto greeting_time = 5s;
 constexpr std::uint64_t greeting_bytes_max = 1024;
 constexpr std::string_view to_search_alone = "with --shard none, each task makes a whole search";
@@ -71,7 +71,7 @@ std::optional<std::string> receive_message(const Descriptor& socket,
 }
 
 /// Keep-alive finds out a host that has gone without a word.
-Descriptor open_crew_socket(const SocketAddress& address) {
+Descriptor open_task_socket(const SocketAddress& address) {
   Descriptor opened(socket(address.storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
   const int yes = 1;
   for (const int option : {SO_REUSEADDR, SO_KEEPALIVE})
@@ -79,12 +79,12 @@ Descriptor open_crew_socket(const SocketAddress& address) {
   return opened;
 }
 
-Descriptor listen_for_crew(const real::JobEnvironment& job) {
+Descriptor listen_for_tasks(const real::JobEnvironment& job) {
   // Beyond the loopback only if it must, since nothing is authenticated.
   for (const std::string& host :
        job.spans_hosts ? std::vector<std::string>{"::", "0.0.0.0"} : std::vector{job.store.host}) {
     const SocketAddress address = SocketAddress::resolve({host, job.store.port}).front();
-    Descriptor listener = open_crew_socket(address);
+    Descriptor listener = open_task_socket(address);
     if (listener && bind(listener.get(), address.get(), address.length) == 0 &&
         listen(listener.get(), job.size) == 0)
       return listener;
@@ -97,7 +97,7 @@ Descriptor dial_first_task(const Address& first, WallTime deadline) {
   const std::vector<SocketAddress> addresses = SocketAddress::resolve(first);
   do {
     for (const SocketAddress& address : addresses) {
-      Descriptor link = open_crew_socket(address);
+      Descriptor link = open_task_socket(address);
       if (connect(link.get(), address.get(), address.length) == 0) return link;
     }
   } while (!await_socket({}, 0, wall_time() + 1ms) && wall_time() < deadline);
@@ -113,7 +113,7 @@ void allow_all_descriptors() {
 
 }  // namespace
 
-std::optional<real::JobEnvironment> Crew::find_job() {
+std::optional<real::JobEnvironment> TaskLinks::find_job() {
   // Torchrun's variables are often set in a pod's every shell.
   if (env_string("RANK") && env_string("WORLD_SIZE")) return std::nullopt;
   try {
@@ -124,24 +124,24 @@ std::optional<real::JobEnvironment> Crew::find_job() {
   }
 }
 
-Crew::Crew(real::JobEnvironment job, std::uint64_t identity) : job_(std::move(job)) {
+TaskLinks::TaskLinks(real::JobEnvironment job, std::uint64_t identity) : job_(std::move(job)) {
   const std::string search = fmt::format("ranksim search {:016x} {} ", identity, job_.size);
   job_.rank == 0 ? admit_others(search) : report_to_first(search);
 }
 
-Shard Crew::shard() const {
+Shard TaskLinks::shard() const {
   return {static_cast<std::uint64_t>(job_.rank), static_cast<std::uint64_t>(job_.size)};
 }
 
-void Crew::admit_others(const std::string& search) {
+void TaskLinks::admit_others(const std::string& search) {
   if (job_.size > 256) allow_all_descriptors();
-  Descriptor listener = listen_for_crew(job_);
+  Descriptor listener = listen_for_tasks(job_);
   links_.resize(static_cast<std::size_t>(job_.size));
   std::string complaint;
   const WallTime start = wall_time();
   bool has_said_so = false;
   for (int missing = job_.size - 1; missing > 0;) {
-    if (!await_socket(listener, POLLIN, start + (has_said_so ? muster_time : 10s))) {
+    if (!await_socket(listener, POLLIN, start + (has_said_so ? joining_time : 10s))) {
       const std::string state =
           fmt::format("{} of the {} tasks of {} have not joined this search; {}", missing,
                       job_.size, job_.launcher, to_search_alone);
@@ -176,27 +176,27 @@ void Crew::admit_others(const std::string& search) {
   if (!complaint.empty()) throw UsageError(complaint);
 }
 
-void Crew::report_to_first(const std::string& search) {
+void TaskLinks::report_to_first(const std::string& search) {
   const Descriptor& link =
-      links_.emplace_back(dial_first_task(job_.store, wall_time() + muster_time));
+      links_.emplace_back(dial_first_task(job_.store, wall_time() + joining_time));
   if (!link) {
     reject({}, "cannot reach task 0 of {} at {}; {}", job_.launcher, job_.store.to_string(),
            to_search_alone);
   }
   if (!send_message(link, search + std::to_string(job_.rank))) miss(0);
   const std::optional<std::string> complaint =
-      receive_message(link, wall_time() + muster_time, greeting_bytes_max);
+      receive_message(link, wall_time() + joining_time, greeting_bytes_max);
   if (!complaint) miss(0);
   if (!complaint->empty()) throw UsageError(*complaint);
 }
 
-void Crew::miss(std::size_t task) const {
+void TaskLinks::miss(std::size_t task) const {
   throw Error(
       fmt::format("task {} of {} has left before the search was over, so there is no result", task,
                   job_.launcher));
 }
 
-std::vector<std::string> Crew::gather(std::string own, bool tells_all) {
+std::vector<std::string> TaskLinks::gather(std::string own, bool tells_all) {
   if (job_.rank > 0) {
     if (!send_message(links_[0], own)) miss(0);
     const std::optional<std::string> answer = receive_message(links_[0]);

@@ -1,4 +1,4 @@
-#include "harness/search/lookout.hpp"
+#include "harness/search/lead_finder.hpp"
 
 #include <algorithm>
 #include <ranges>
@@ -33,7 +33,7 @@ std::uint64_t place_of_move(const Event& event) {
 
 }  // namespace
 
-void Lookout::watch(const Event& event, std::uint64_t, const JobState&) {
+void LeadFinder::watch(const Event& event, std::uint64_t, const JobState&) {
   if (event.as<StoreClosed>() != nullptr) note_closed_store();
   if (event.rank == no_rank) return;
   Track& track = tracks_[event.rank];
@@ -56,7 +56,7 @@ void Lookout::watch(const Event& event, std::uint64_t, const JobState&) {
   }
 }
 
-void Lookout::note_waking(Track& track, Duration time) {
+void LeadFinder::note_waking(Track& track, Duration time) {
   track.awake_at = time;
   track.moves_asleep = track.moves;
   if (!track.awaits_store) return;
@@ -67,7 +67,7 @@ void Lookout::note_waking(Track& track, Duration time) {
   }
 }
 
-void Lookout::note_move(const Event& event, Track& track) {
+void LeadFinder::note_move(const Event& event, Track& track) {
   const auto* const issued = event.as<CallIssued>();
   if (issued != nullptr && !is_point_to_point(issued->call->kind)) ++track.collectives;
   const std::uint64_t place = place_of_move(event);
@@ -80,7 +80,7 @@ void Lookout::note_move(const Event& event, Track& track) {
   if (event.as<StoreQueried>() != nullptr && uses_.size() < uses_max) note_query(event, track);
 }
 
-void Lookout::note_query(const Event& event, Track& track) {
+void LeadFinder::note_query(const Event& event, Track& track) {
   using store::Query;
   using enum Use::Kind;
   const StoreQueried& query = *event.as<StoreQueried>();
@@ -113,7 +113,7 @@ void Lookout::note_query(const Event& event, Track& track) {
   uses_.push_back(use);
 }
 
-void Lookout::note_port(const Event& event, const Track& track) {
+void LeadFinder::note_port(const Event& event, const Track& track) {
   using What = PortUsed::What;
   const PortUsed& port = *event.as<PortUsed>();
   const std::uint64_t object = hash_fields(port.host, port.port);
@@ -133,7 +133,7 @@ void Lookout::note_port(const Event& event, const Track& track) {
                    track.collectives});
 }
 
-void Lookout::note_closed_store() {
+void LeadFinder::note_closed_store() {
   for (const auto& [rank, track] : tracks_) {
     if (track.queries.empty() || track.store_host == no_rank || track.store_host == rank) continue;
     const Use& last = uses_[track.queries.back()];
@@ -144,14 +144,14 @@ void Lookout::note_closed_store() {
 }
 
 // Those that were made meanwhile, and the one that was on its way.
-void Lookout::postpone_queries(const Track& track, Duration from, Duration until) {
+void LeadFinder::postpone_queries(const Track& track, Duration from, Duration until) {
   for (const std::size_t query : std::views::reverse(track.queries)) {
     Use& use = uses_[query];
     if (use.settled_in != UINT64_MAX || std::exchange(use.time, until) < from) break;
   }
 }
 
-void Lookout::compare(const Use& first, const Use& second, const Past& past) {
+void LeadFinder::compare(const Use& first, const Use& second, const Past& past) {
   using enum Use::Kind;
   // It has found the port free, and counts on that later.
   if (first.kind == unbind && second.kind == bind)
@@ -183,7 +183,7 @@ void Lookout::compare(const Use& first, const Use& second, const Past& past) {
 }
 
 // Reservoir sampling, so that a loop's late turns are as likely as its first.
-void Lookout::offer(const Lead& lead) {
+void LeadFinder::offer(const Lead& lead) {
   if (samples_.size() == families_max && !samples_.contains(lead.family)) return;
   Sample& sample = samples_[lead.family];
   ++sample.offered;
@@ -195,11 +195,11 @@ void Lookout::offer(const Lead& lead) {
   }
 }
 
-void Lookout::note(std::vector<std::uint64_t>& list, std::uint64_t hash) {
+void LeadFinder::note(std::vector<std::uint64_t>& list, std::uint64_t hash) {
   if (list.size() < hashes_max && noted_.insert(hash).second) list.push_back(hash);
 }
 
-Sightings Lookout::conclude() && {
+Sightings LeadFinder::conclude() && {
   std::ranges::stable_sort(uses_, {}, &Use::time);
   std::unordered_map<std::uint64_t, Past> pasts;
   for (const Use& use : uses_) {

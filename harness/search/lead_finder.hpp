@@ -38,10 +38,10 @@ struct Sightings {
 };
 
 /// Follows a run, for its sightings.
-class Lookout final : public Watcher {
+class LeadFinder final : public Watcher {
  public:
   /// The seed picks among leads that are too many.
-  explicit Lookout(std::uint64_t seed) : random_(seed) {}
+  explicit LeadFinder(std::uint64_t seed) : random_(seed) {}
 
   void watch(const detail::Event& event, std::uint64_t number, const JobState& job) override;
   Sightings conclude() &&;

@@ -1,7 +1,6 @@
 """Finds each parameter's name, and the ranks that PyTorch's wrappers say hold it too."""
 
 import collections
-import gc
 import sys
 import weakref
 from collections.abc import Iterable, Iterator
@@ -13,6 +12,7 @@ from torch import Tensor
 from torch.nn import Module, Parameter
 from torch.nn.parallel import DistributedDataParallel
 
+from ranksim import _heap
 from ranksim._training import _ddp
 
 # The attributes under which wrappers keep a model, which its user does not think of as its name.
@@ -147,12 +147,7 @@ def _survey() -> None:
     global _ddps_known
     _ddps_known = _ddp.made
     _layouts.clear()
-    # The collector does not list what the program has frozen.
-    was_frozen = gc.get_freeze_count() > 0
-    gc.unfreeze()
-    everything = gc.get_objects()
-    if was_frozen:
-        gc.freeze()
+    everything = _heap.programs_objects()
     modules = _instances(everything, "torch.nn", "Module")
     _name_parameters(modules)
     for ddp in list(_ddp.records):

@@ -135,7 +135,6 @@ struct Contender {
     arrangement.options = job_options(command, file, flags, 1);
     harness::validate_comparison(arrangement.options, given.options);
     command.launch.patience = detail::patience_of(arrangement.options);
-    command.launch.warm_ranks = arrangement.options.ranks;
     arrangement.program = runner.emplace(command, arrangement.options).program();
   }
 

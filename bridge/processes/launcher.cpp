@@ -1,6 +1,7 @@
 #include "bridge/processes/launcher.hpp"
 
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -41,16 +42,34 @@ void send_order(int fork_server, std::string text, const std::array<int, 5>& des
   TEMP_FAILURE_RETRY(sendmsg(fork_server, &message, MSG_NOSIGNAL));
 }
 
+// Beyond the files of their libraries, which all share.
+constexpr std::int64_t bytes_per_process = std::int64_t{128} << 20U;
+constexpr std::int64_t bytes_per_fork = std::int64_t{16} << 20U;
+
+bool forks_from_its_command(const Launch& launch) {
+  return launch.fork_server < 0 && !launch.command.empty() &&
+         launch.client->can_fork_ranks(launch.command) && !env_flag("RANKSIM_FRESH", false);
+}
+
+/// Raises this process's limit, which its fork servers inherit, if it is too low.
+void allow_descriptors_for(int ranks) {
+  // Three stay open, and five are on their way to a fork server.
+  const rlim_t needed = (8 * static_cast<rlim_t>(ranks)) + 256;
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= needed) return;
+  limit.rlim_cur = std::min(needed, limit.rlim_max);
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
 }  // namespace
 
-void require_few_enough(int ranks) {
-  // Beyond the libraries, which they share.
-  constexpr std::int64_t bytes_per_process = std::int64_t{128} << 20U;
+void require_few_enough(int ranks, const Launch& launch) {
   if (ranks > processes_max) {
     detail::reject({}, "expected at most {} ranks, since each is a process of its own, got {}",
                    processes_max, ranks);
   }
-  detail::require_room_for_ranks(ranks, bytes_per_process);
+  const bool are_forks = launch.fork_server >= 0 || forks_from_its_command(launch);
+  detail::require_room_for_ranks(ranks, are_forks ? bytes_per_fork : bytes_per_process);
 }
 
 Launcher::Launcher(Launch launch, const Options& options)
@@ -58,22 +77,29 @@ Launcher::Launcher(Launch launch, const Options& options)
   if (launch_.fork_server < 0) launch_.client->require_usable(launch_.command);
   if (launch_.fork_server < 0 && launch_.has_gpus)
     disregard_the_machines_gpus(ranks_on_host_of(0, options));
-  workspace_.emplace(client().files());
-  if (launch_.fork_server >= 0 || !client().can_fork_ranks(launch_.command)) return;
-  for (int rank = 0; rank < launch_.warm_ranks; ++rank) {
+  allow_descriptors_for(options.ranks);
+  // Whoever gives a fork server has loaded a client of its own.
+  workspace_.emplace(launch_.fork_server < 0 ? client().files() : std::span<const ClientFile>());
+  if (forks_from_its_command(launch_)) start_fork_servers(options.ranks);
+}
+
+void Launcher::start_fork_servers(int ranks) {
+  int last = 0;
+  for (int rank = 0; rank < ranks; ++rank) last = std::max(last, client().fork_server_of(rank));
+  for (int number = 0; number <= last; ++number) {
     auto [ours, theirs] = make_socket_pair(SOCK_SEQPACKET);
-    Variables variables = clients_variables(rank);
+    Variables variables = clients_variables(number);
     variables[posting_variable] = dump({{"fork_server", ticket_for(theirs.get())},
                                         {"has_gpus", launch_.has_gpus},
                                         {"workspace", workspace_->folder().native()}});
-    fork_servers_.push_back({std::move(ours), start_kept(command_for(rank), variables,
-                                                         {theirs.get()}, workspace_->tether())});
+    fork_servers_.push_back({std::move(ours), start_kept(launch_.command, variables, {theirs.get()},
+                                                         workspace_->tether())});
   }
 }
 
 int Launcher::fork_server_for(int rank) const {
-  if (rank >= std::ssize(fork_servers_)) return launch_.fork_server;
-  return fork_servers_[static_cast<std::size_t>(rank)].orders.get();
+  if (fork_servers_.empty()) return launch_.fork_server;
+  return fork_servers_.at(static_cast<std::size_t>(client().fork_server_of(rank))).orders.get();
 }
 
 Variables Launcher::clients_variables(int rank) const {
@@ -117,6 +143,8 @@ std::unique_ptr<RankProcess> Launcher::start(const detail::Job& job, const Posti
               {"tests_resuming", launch_.tests_resuming},
               {"sampled_steps", launch_.sampled_steps},
               {"nudge", options.tuning.nudge ? Json(*options.tuning.nudge) : Json()},
+              {"has_launcher", launch_.launchers_variables.has_value()},
+              {"has_room_to_import", options.ranks * bytes_per_process <= detail::usable_memory()},
               {"has_gpus", launch_.has_gpus},
               {"gpus", ranks_on_host_of(rank, options)},
               {"gpu_memory", options.cluster.gpu_memory}};

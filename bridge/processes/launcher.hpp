@@ -13,10 +13,7 @@ namespace ranksim::bridge {
 
 class RankProcess;
 
-inline constexpr int processes_max = 256;
-
-/// Throws UsageError for a number of ranks that would take any machine down.
-void require_few_enough(int ranks);
+inline constexpr int processes_max = 4096;
 
 struct Launch {
   const Client* client = nullptr;
@@ -24,9 +21,6 @@ struct Launch {
   std::vector<std::string> command{};
   /// How long a rank may run, in real time, without a call.
   Duration patience = std::chrono::seconds(30);
-  /// For many runs: if the client can, a process for each of so many ranks loads its libraries
-  /// once, and forks that rank for each run.
-  int warm_ranks = 0;
   /// A socket to a process that forks every rank, such as a test runner's.
   int fork_server = -1;
   bool has_gpus = true;
@@ -40,6 +34,9 @@ struct Launch {
   /// environment.
   std::optional<Variables> launchers_variables{};
 };
+
+/// Throws UsageError for a number of ranks that would take any machine down.
+void require_few_enough(int ranks, const Launch& launch);
 
 /// What one process is told of its run, beyond the job's options.
 struct Posting {
@@ -73,6 +70,7 @@ class Launcher {
     Lifeline lifeline;
   };
 
+  void start_fork_servers(int ranks);
   int fork_server_for(int rank) const;
   Variables clients_variables(int rank) const;
   std::vector<std::string> command_for(int rank) const;

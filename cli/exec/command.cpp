@@ -210,7 +210,6 @@ ExitStatus ExecCommand::run() const {
   const Options options = job_options(command, scenario, flags);
   command.launch.patience = detail::patience_of(options);
   if (search) validate_search(options, *search);
-  command.launch.warm_ranks = search || tests_resuming ? options.ranks : 0;
   const Execution execution(*this, stream, options, command);
   if (tests_resuming) return execution.test_resuming();
   return search ? execution.search(*search) : execution.run_once();

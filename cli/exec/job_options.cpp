@@ -41,7 +41,7 @@ Options job_options(const GivenCommand& command, const std::string& file, const 
     if (launched->restarts != 0) options.restarts = launched->restarts;
   }
   apply_flags(flags, options, file);
-  bridge::require_few_enough(options.ranks);
+  bridge::require_few_enough(options.ranks, command.launch);
   return options;
 }
 

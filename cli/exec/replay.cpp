@@ -38,7 +38,6 @@ Replay replay_exec(const harness::Recording& recording, const std::string& file,
   }
   const harness::RankCommand recorded =
       recording.provenance.command.value_or(harness::RankCommand{});
-  bridge::require_few_enough(recording.options.ranks);
   if (words.empty()) ask_for_the_command(recorded, file);
   const GivenCommand command({.client = &python::client(),
                               .command = words,
@@ -46,6 +45,7 @@ Replay replay_exec(const harness::Recording& recording, const std::string& file,
                               .has_gpus = recorded.has_gpus,
                               .has_gloo = recorded.has_gloo},
                              recording.options.cluster.ranks_per_host);
+  bridge::require_few_enough(recording.options.ranks, command.launch);
   const Runner runner(command, recording.options);
   Replay replay = harness::replay_recording(recording, runner.program(), options).replay;
   runner.require_no_complaint();

@@ -1,6 +1,7 @@
 #include "python/host/client.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cstdlib>
 #include <filesystem>
 #include <ranksim/environment.hpp>
@@ -117,6 +118,12 @@ class PythonClient final : public bridge::Client {
   }
 
   bool can_fork_ranks(const Command& command) const override { return is_python(command.front()); }
+
+  /// A fork keeps its parent's seed of hashes, so it takes two servers for ranks to disagree on the
+  /// order of a set. The parity of the bits gives both to each dimension of a mesh.
+  int fork_server_of(int rank) const override {
+    return env_string("PYTHONHASHSEED") ? 0 : std::popcount(static_cast<unsigned>(rank)) % 2;
+  }
 
   /// In the format of Python's faulthandler.
   bridge::Stack read_stack(std::string_view dump) const override {

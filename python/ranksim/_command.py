@@ -17,7 +17,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, NoReturn
 
-from ranksim import _errors, _fork_server, _gpu, _link, _rank
+from ranksim import _errors, _fork_server, _gpu, _hooks, _link, _posting, _rank
 
 _BAD_INPUT = 2
 
@@ -99,7 +99,7 @@ def _be_fork_server(orders: socket.socket, be_rank: Callable[[], int], has_gpus:
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
         sys.stdout, sys.stderr = (open(each, "w", buffering=1, closefd=False) for each in (1, 2))
         _rank.prepare(has_gpus)
-        _fork_server.fork_ranks(orders)
+        _rank.attach(*_fork_server.fork_ranks(orders), _posting.current)
         status = be_rank()
     except BaseException:
         traceback.print_exc()
@@ -146,6 +146,7 @@ def run_command(
         raise ValueError("expected a call from outside any rank, since runs do not nest")
     command = [_find_command(), name, *switches]
     _fork_server.preload()
+    _rank.load_own_modules(gpus)
     if gpus:
         _gpu.library_path()
     else:
@@ -164,6 +165,7 @@ def run_command(
                     f"--{flag}={_spell(value) if isinstance(value, timedelta) else value}"
                 )
 
+        _hooks.index_modules()
         with contextlib.ExitStack() as servers:
             ranks = (
                 functools.partial(_be_rank, it, init, folder, keeps_results) for it in functions

@@ -16,10 +16,11 @@ import struct
 import sys
 import warnings
 
-from ranksim import _posting, _rank
+from ranksim import _posting
 
 _SET_PARENT_DEATH_SIGNAL = 1
 _SET_CHILD_SUBREAPER = 36
+_ORDER_BYTES_MAX = 1 << 16
 
 
 def preload() -> None:
@@ -70,7 +71,9 @@ class _ForkServer:
     def __init__(self, orders: socket.socket) -> None:
         self._orders = orders
         self._prctl = ctypes.CDLL(None).prctl
-        self._lifelines: dict[int, socket.socket] = {}
+        # Plain numbers, since each object that a fork frees costs it a page.
+        self._lifelines: dict[int, int] = {}
+        self._children: dict[int, int] = {}
         self._bell, self._ringer = socket.socketpair()
         self._watched = select.poll()
         self._watched.register(orders, select.POLLIN)
@@ -93,7 +96,7 @@ class _ForkServer:
             elif descriptor != self._orders.fileno():
                 self._cut(descriptor)
             else:
-                text, given, _, _ = socket.recv_fds(self._orders, 1 << 16, 5)
+                text, given, _, _ = socket.recv_fds(self._orders, _ORDER_BYTES_MAX, 5)
                 if not text:
                     return None
                 if self._fork(given) == 0:
@@ -101,41 +104,58 @@ class _ForkServer:
 
     def _fork(self, given: list[int]) -> int:
         child = fork()
-        self._lifelines[child] = lifeline = socket.socket(fileno=given[0])
+        lifeline = given[0]
         if child == 0:
             os.setpgid(0, 0)
             self._prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL, 0, 0, 0)
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-            for own in (self._orders, self._bell, self._ringer, *self._lifelines.values()):
+            for own in (self._orders, self._bell, self._ringer):
                 own.close()
+            for descriptor in (lifeline, *self._lifelines.values()):
+                os.close(descriptor)
             return 0
         for descriptor in given[1:]:
             os.close(descriptor)
+        self._lifelines[child], self._children[lifeline] = lifeline, child
         self._watched.register(lifeline, select.POLLIN)
         return child
 
-    def _cut(self, descriptor: int) -> None:
-        self._watched.unregister(descriptor)
-        for child, lifeline in self._lifelines.items():
-            if lifeline.fileno() == descriptor:
-                _kill_group(child)
+    def _cut(self, lifeline: int) -> None:
+        self._watched.unregister(lifeline)
+        _kill_group(self._children.pop(lifeline))
 
     def _reap(self) -> None:
         with contextlib.suppress(ChildProcessError):
             while news := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
-                if lifeline := self._lifelines.pop(news.si_pid, None):
+                lifeline = self._lifelines.pop(news.si_pid, None)
+                if lifeline is not None:
                     _kill_group(news.si_pid)
-                    with contextlib.suppress(KeyError):
-                        self._watched.unregister(lifeline)
-                    with lifeline, contextlib.suppress(OSError):
-                        ending = struct.pack("ii", news.si_code, news.si_status)
-                        lifeline.send(ending, socket.MSG_NOSIGNAL)
                 os.waitpid(news.si_pid, 0)
+                if lifeline is not None:
+                    self._tell_ending(lifeline, struct.pack("ii", news.si_code, news.si_status))
+
+    def _tell_ending(self, lifeline: int, ending: bytes) -> None:
+        if self._children.pop(lifeline, None):
+            self._watched.unregister(lifeline)
+        # Those that have left their ranks' groups must not live to see a restart.
+        if not self._lifelines:
+            _kill_descendants()
+        with socket.socket(fileno=lifeline) as line, contextlib.suppress(OSError):
+            line.send(ending, socket.MSG_NOSIGNAL)
 
 
-def fork_ranks(orders: socket.socket) -> None:
-    """Returns in each rank, attached. In this process it does not."""
+def first_order(orders: socket.socket) -> dict[str, str]:
+    """Waits for the variables of the first rank, and leaves its order to be served."""
+    text = orders.recv(_ORDER_BYTES_MAX, socket.MSG_PEEK)
+    if not text:
+        os._exit(0)
+    variables: dict[str, str] = json.loads(text)
+    return variables
+
+
+def fork_ranks(orders: socket.socket) -> tuple[int, int]:
+    """Returns in each rank, with its socket and its file for stacks. Here it does not."""
     # Collecting would touch, and so copy, every page that the ranks share.
     gc.freeze()
     fork_server = _ForkServer(orders)
@@ -148,4 +168,5 @@ def fork_ranks(orders: socket.socket) -> None:
     for given, standard in ((output, 1), (errors, 2)):
         os.dup2(given, standard)
         os.close(given)
-    _rank.attach(link, dumps, _posting.read())
+    _posting.read()
+    return link, dumps

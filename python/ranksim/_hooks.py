@@ -1,7 +1,10 @@
 """Ways into modules, before and after they are imported."""
 
+import bisect
+import contextlib
 import functools
 import importlib.util
+import itertools
 import sys
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
@@ -15,9 +18,9 @@ Action = Callable[[Any], object]
 
 
 class _NotifyingLoader:
-    def __init__(self, loader: Any, notify: Callable[[], None]) -> None:
+    def __init__(self, loader: Any, watch: "_ImportWatch") -> None:
         self._loader = loader
-        self._notify = notify
+        self._watch = watch
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._loader, name)
@@ -26,13 +29,17 @@ class _NotifyingLoader:
         module.__loader__ = self._loader
         if module.__spec__ is not None:
             module.__spec__.loader = self._loader
-        self._loader.exec_module(module)
-        self._notify()
+        for action in self._watch.first_actions:
+            action()
+        if sys.modules.get(module.__name__, module) is module:
+            self._loader.exec_module(module)
+        self._watch.notify()
 
 
 class _ImportWatch:
     def __init__(self, name: str) -> None:
         self._name = name
+        self.first_actions: list[Callable[[], object]] = []
         self.actions: list[Action] = []
         self._is_looking = False
 
@@ -48,11 +55,11 @@ class _ImportWatch:
             self._is_looking = False
         if spec is None or spec.loader is None:
             return None
-        spec.loader = _NotifyingLoader(spec.loader, self._notify)
+        spec.loader = _NotifyingLoader(spec.loader, self)
         found: ModuleSpec = spec
         return found
 
-    def _notify(self) -> None:
+    def notify(self) -> None:
         sys.meta_path.remove(self)
         for action in _watches.pop(self._name).actions:
             action(sys.modules[self._name])
@@ -61,15 +68,24 @@ class _ImportWatch:
 _watches: dict[str, _ImportWatch] = {}
 
 
+def _watch_for(name: str) -> _ImportWatch:
+    if name not in _watches:
+        _watches[name] = _ImportWatch(name)
+        sys.meta_path.insert(0, _watches[name])
+    return _watches[name]
+
+
+def before_import(name: str, action: Callable[[], object]) -> None:
+    """If the action puts a module in `sys.modules`, the importer gets that one, and none is run."""
+    _watch_for(name).first_actions.append(action)
+
+
 def after_import(name: str, action: Action) -> None:
     """At once, if the module has been imported. Those for one module run in the order given."""
     if name in sys.modules and name not in _watches:
         action(sys.modules[name])
-        return
-    if name not in _watches:
-        _watches[name] = _ImportWatch(name)
-        sys.meta_path.insert(0, _watches[name])
-    _watches[name].actions.append(action)
+    else:
+        _watch_for(name).actions.append(action)
 
 
 def around(owner: object, name: str) -> Callable[[Callable[..., Any]], None]:
@@ -86,15 +102,36 @@ def around(owner: object, name: str) -> Callable[[Callable[..., Any]], None]:
     return replace
 
 
+# The sorted names of all modules, those of the user's, and that of the newest.
+_names: list[str] = []
+_users: list[str] = []
+_newest = ""
+
+
+def index_modules() -> None:
+    """It looks only at the new ones, since a fork copies a page for each that it looks at."""
+    global _newest
+    new: list[str] = []
+    # Another thread may be importing.
+    with contextlib.suppress(RuntimeError):
+        new = list(itertools.takewhile(lambda name: name != _newest, reversed(sys.modules)))
+    if len(_names) + len(new) != len(sys.modules):
+        _names[:], _users[:], new = [], [], list(sys.modules)[::-1]
+    for name in new:
+        bisect.insort(_names, name)
+        module = sys.modules.get(name)
+        file = vars(module).get("__file__") if type(module) is ModuleType else None
+        if isinstance(file, str) and origin_of(file) is Origin.USER:
+            _users.append(name)
+    _newest = new[0] if new else _newest
+
+
 def rebind(replacements: Sequence[tuple[object, object]], home: str) -> None:
     """Replaces objects in the package `home`, and where the user has imported them by name."""
     by_identity = {id(old): new for old, new in replacements}
-    for name, module in list(sys.modules.items()):
-        if type(module) is not ModuleType:
-            continue
-        names = vars(module)
-        is_at_home = name == home or name.startswith(home + ".")
-        file = names.get("__file__")
-        if is_at_home or (isinstance(file, str) and origin_of(file) is Origin.USER):
-            for key in [key for key, value in names.items() if id(value) in by_identity]:
-                names[key] = by_identity[id(names[key])]
+    index_modules()
+    first, end = (bisect.bisect_left(_names, home + mark) for mark in "./")
+    for module in map(sys.modules.get, [home, *_names[first:end], *_users]):
+        names = vars(module) if type(module) is ModuleType else {}
+        for key in [key for key, value in names.items() if id(value) in by_identity]:
+            names[key] = by_identity[id(names[key])]

@@ -4,6 +4,7 @@ import builtins
 import contextlib
 import faulthandler
 import fcntl
+import importlib
 import os
 import signal
 import sys
@@ -45,6 +46,13 @@ def _excused_from_patience() -> Iterator[None]:
         yield
 
 
+def load_own_modules(has_gpus: bool) -> None:
+    """Those that change nothing until they are installed, for a process that forks many servers."""
+    of_gpus = "cuda", "foreign", "libraries", "memory", "streams", "tensors", "work_log"
+    for name in ("_patches", "_training", *(f"_gpu._{each}" for each in of_gpus if has_gpus)):
+        importlib.import_module(f"ranksim.{name}")
+
+
 def _patch_torch(has_gpus: bool) -> None:
     from ranksim import _patches, _training
 
@@ -60,11 +68,15 @@ def _install_gpus() -> None:
     except _gpu.Unavailable as error:
         if not _posting.current:
             raise
-        # The command says it once, in the place of a report.
-        draft = Path(_posting.current["workspace"], f"complaint-{os.getpid()}")
-        draft.write_text(str(error), "utf-8", "replace")
-        draft.replace(draft.with_name("complaint"))
-        os._exit(1)
+        complain(str(error))
+
+
+def complain(reason: str) -> NoReturn:
+    """Why the job cannot run on this machine. The command says it once, in a report's place."""
+    draft = Path(_posting.current["workspace"], f"complaint-{os.getpid()}")
+    draft.write_text(reason, "utf-8", "replace")
+    draft.replace(draft.with_name("complaint"))
+    os._exit(1)
 
 
 def _forget_link() -> None:

@@ -1,5 +1,5 @@
-foreach(name batches calls callers compare decorator exec field_cases files gloo gpu_devices gpu_tensors
-             gpu_training groups launchers libraries mishaps plans published real_gpu
+foreach(name batches calls callers compare decorator exec field_cases files forks gloo gpu_devices
+             gpu_tensors gpu_training groups launchers libraries mishaps plans published real_gpu
              replicas resuming
              run_ahead set_up shipped_streams silent_cases spoilt_weights stores streams training undefined verdicts
              watchdog)

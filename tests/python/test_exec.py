@@ -235,7 +235,7 @@ def test_nothing_is_left_when_ranksim_is_killed(stop, tmp_path):
         ("--ranks 2", "expected a command after --"),
         ("-- python3 ok.py", "expected --ranks"),
         ("--ranks 2 python3 ok.py", "or -- and a command"),
-        ("--ranks 5000 -- python3 ok.py", "at most 256 ranks"),
+        ("--ranks 5000 -- python3 ok.py", "at most 4096 ranks"),
         ("--ranks 2 -- no-such-program", "no such program"),
         ("--ranks 2 -- ok.py", "put python before it"),
         ("--ranks 2 -- python3 -u absent.py", "absent.py: there is no such script"),

@@ -84,7 +84,7 @@ def test_a_shell_script_starts_the_job(text):
         ("--ranks 3 -- torchrun --nproc-per-node 2 ok.py", "the launcher would start 2"),
         ("-- torchrun --nproc-per-node 2 absent.py", "absent.py: there is no such script"),
         ("-- torchrun --no-such-flag ok.py", "without starting a job"),
-        ("-- torchrun --nproc-per-node 9999 ok.py", "from 1 to 256 ranks"),
+        ("-- torchrun --nproc-per-node 9999 ok.py", "from 1 to 4096 ranks"),
     ],
 )
 def test_bad_input_for_torchrun(words, cause):

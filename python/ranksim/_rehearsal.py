@@ -1,0 +1,108 @@
+"""Finds out what a script does before it imports PyTorch, which reads its settings as it loads.
+
+A fork runs the script up to that import, with no input or output. It ends early wherever the script
+would leave a trace, so the ranks find everything as it was.
+"""
+
+import json
+import os
+import resource
+import signal
+import stat
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NoReturn
+
+from ranksim import _fork_server, _hooks
+
+_SECONDS_MAX = 10
+# Audit events, by how their names begin.
+_ON_PATHS = ("os.mkdir", "os.remove", "os.rmdir", "os.rename", "os.link", "os.symlink", "os.utime")
+_HARMLESS = ("os.putenv", "os.unsetenv", "os.chdir", "os.listdir", "os.scandir", "os.walk")
+_WITH_EFFECTS = ("os.", "subprocess.", "fcntl.", "sqlite3.", "syslog.", "socket.connect")
+_WITH_EFFECTS += ("socket.send", "socket.getaddr", "socket.gethostby", "_posixsubprocess.")
+_WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+
+
+@dataclass
+class Opening:
+    """How things stand when the script imports PyTorch."""
+
+    #: The variables that it has changed. None stands for one that it has removed.
+    changes: dict[str, str | None]
+    #: What it, and Python for it, have added to `sys.path`.
+    folders: list[str]
+    #: The files of its modules.
+    files: list[str]
+
+
+class InRehearsal(Exception):
+    """Raised in the fork, whose caller must go on to the script."""
+
+
+def _leave(*_: object) -> NoReturn:
+    os._exit(0)
+
+
+def _bar_effects(scratch: str) -> None:
+    def is_own(path: Any) -> bool:
+        is_path = isinstance(path, str | bytes | os.PathLike)
+        return is_path and os.path.abspath(os.fsdecode(path)).startswith((scratch, os.devnull))
+
+    def has_effect(event: str, arguments: tuple[Any, ...]) -> bool:
+        if event == "open":
+            path, _, flags = arguments
+            if isinstance(path, int) or is_own(path):
+                return False
+            # What is read from a pipe is gone.
+            is_pipe = os.path.exists(path) and stat.S_ISFIFO(os.stat(path).st_mode)
+            return is_pipe or bool(flags & _WRITING)
+        if event in _ON_PATHS:
+            paths = (it for it in arguments if isinstance(it, str | bytes | os.PathLike))
+            return not all(map(is_own, paths))
+        return event.startswith(_WITH_EFFECTS) and event not in _HARMLESS
+
+    sys.addaudithook(lambda *heard: _leave() if has_effect(*heard) else None)
+    time.sleep = _leave
+    sys.dont_write_bytecode = True
+    # Some libraries try out the file system as they load.
+    tempfile.tempdir = scratch
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    nothing = os.open(os.devnull, os.O_RDWR)
+    for descriptor in map(int, os.listdir("/proc/self/fd")):
+        os.dup2(nothing, descriptor)
+    signal.alarm(_SECONDS_MAX)
+
+
+def _begin(variables: dict[str, str], result: Path) -> None:
+    os.environ.update(variables)
+    before, folders, modules = dict(os.environ), set(sys.path), set(sys.modules) - {"__main__"}
+
+    def tell_and_leave() -> NoReturn:
+        after = dict(os.environ)
+        changes = {it: after.get(it) for it in before | after if before.get(it) != after.get(it)}
+        added = [os.path.abspath(it) for it in sys.path if it not in folders]
+        files = [getattr(sys.modules[it], "__file__", None) for it in set(sys.modules) - modules]
+        opening = Opening(changes, added, [os.path.abspath(it) for it in files if it])
+        result.write_text(json.dumps(vars(opening)))
+        _leave()
+
+    _hooks.before_import("torch", tell_and_leave)
+    _bar_effects(os.path.join(result.parent, ""))
+
+
+def rehearse(variables: dict[str, str], workspace: str) -> Opening | None:
+    """None unless the script, with a rank's `variables`, gets as far as importing PyTorch."""
+    result = Path(tempfile.mkdtemp(dir=workspace), "opening")
+    child = _fork_server.fork()
+    if child == 0:
+        _begin(variables, result)
+        raise InRehearsal
+    os.waitpid(child, 0)
+    try:
+        return Opening(**json.loads(result.read_text()))
+    except (OSError, ValueError):
+        return None

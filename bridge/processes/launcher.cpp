@@ -11,6 +11,7 @@
 
 #include "bridge/processes/environment.hpp"
 #include "bridge/processes/rank_process.hpp"
+#include "bridge/processes/turns.hpp"
 #include "core/memory/machine_memory.hpp"
 #include "core/support/hash.hpp"
 #include "core/support/reject.hpp"
@@ -51,6 +52,19 @@ bool forks_from_its_command(const Launch& launch) {
          launch.client->can_fork_ranks(launch.command) && !env_flag("RANKSIM_FRESH", false);
 }
 
+int usual_at_once() {
+  // More than the cores, so that these stay busy while a rank waits for its turn.
+  const std::int64_t count = env_integer("RANKSIM_AT_ONCE", std::int64_t{2} * core_count());
+  if (count < 1) detail::reject({}, "RANKSIM_AT_ONCE: expected at least 1, got {}", count);
+  return static_cast<int>(std::min<std::int64_t>(count, processes_max));
+}
+
+/// By this, a process tells whether its standard output or error is still this one's.
+Json identity_of(int stream) {
+  struct stat status{};
+  return fstat(stream, &status) == 0 ? Json{status.st_dev, status.st_ino} : Json();
+}
+
 /// Raises this process's limit, which its fork servers inherit, if it is too low.
 void allow_descriptors_for(int ranks) {
   // Three stay open, and five are on their way to a fork server.
@@ -77,6 +91,7 @@ Launcher::Launcher(Launch launch, const Options& options)
   if (launch_.fork_server < 0) launch_.client->require_usable(launch_.command);
   if (launch_.fork_server < 0 && launch_.has_gpus)
     disregard_the_machines_gpus(ranks_on_host_of(0, options));
+  if (launch_.at_once == 0) launch_.at_once = usual_at_once();
   allow_descriptors_for(options.ranks);
   // Whoever gives a fork server has loaded a client of its own.
   workspace_.emplace(launch_.fork_server < 0 ? client().files() : std::span<const ClientFile>());
@@ -143,6 +158,7 @@ std::unique_ptr<RankProcess> Launcher::start(const detail::Job& job, const Posti
               {"tests_resuming", launch_.tests_resuming},
               {"sampled_steps", launch_.sampled_steps},
               {"nudge", options.tuning.nudge ? Json(*options.tuning.nudge) : Json()},
+              {"streams", {identity_of(STDOUT_FILENO), identity_of(STDERR_FILENO)}},
               {"has_launcher", launch_.launchers_variables.has_value()},
               {"has_room_to_import", options.ranks * bytes_per_process <= detail::usable_memory()},
               {"has_gpus", launch_.has_gpus},

@@ -21,6 +21,9 @@ struct Launch {
   std::vector<std::string> command{};
   /// How long a rank may run, in real time, without a call.
   Duration patience = std::chrono::seconds(30);
+  /// How many ranks may compute at once. It changes no result. With 0, RANKSIM_AT_ONCE or else the
+  /// number of cores decides.
+  int at_once = 0;
   /// A socket to a process that forks every rank, such as a test runner's.
   int fork_server = -1;
   bool has_gpus = true;
@@ -60,6 +63,7 @@ class Launcher {
 
   const Client& client() const { return *launch_.client; }
   Duration patience() const { return launch_.patience; }
+  int at_once() const { return launch_.at_once; }
   const Workspace& workspace() const { return *workspace_; }
   bool may_start_workers() const { return launch_.fork_server < 0 && !launch_.launchers_variables; }
   std::unique_ptr<RankProcess> start(const detail::Job& job, const Posting& posting) const;

@@ -15,7 +15,9 @@ ProcessSet& ProcessSet::of(const detail::Job& job, const Launcher& launcher) {
 }
 
 ProcessSet::ProcessSet(const Launcher& launcher)
-    : launcher_(&launcher), folder_(launcher.workspace().make_folder()) {}
+    : launcher_(&launcher),
+      folder_(launcher.workspace().make_folder()),
+      turns_(launcher.at_once()) {}
 
 ProcessSet::~ProcessSet() {
   roster_.reset();

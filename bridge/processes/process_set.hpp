@@ -4,6 +4,7 @@
 #include <set>
 
 #include "bridge/processes/roster.hpp"
+#include "bridge/processes/turns.hpp"
 #include "bridge/services/gpu_service.hpp"
 #include "bridge/services/mail_board.hpp"
 #include "bridge/services/set_up.hpp"
@@ -22,13 +23,13 @@ class ProcessSet {
   ProcessSet& operator=(const ProcessSet&) = delete;
   ~ProcessSet();
 
-  /// The first rank of an attempt gathers all of its processes. From their first requests on, only
-  /// one runs at a time. Null for a rank that has none.
+  /// The first rank of an attempt gathers all of its processes. Null for a rank that has none.
   std::unique_ptr<RankProcess> take(const detail::RankContext& context);
   /// For a rank whose program has come to its end. The last sees to the script that started them.
   void note_end(const detail::RankContext& context);
 
   Roster& roster() { return *roster_; }
+  Turns& turns() { return turns_; }
   GpuUsage& gpus() { return attempt_.gpus; }
   MailBoard& mail() { return attempt_.mail; }
   IdBoard& ids() { return attempt_.ids; }
@@ -65,6 +66,7 @@ class ProcessSet {
 
   const Launcher* launcher_;
   std::filesystem::path folder_;
+  Turns turns_;
   int starts_ = 0;
   Attempt attempt_;
   FilePrefixes files_;

@@ -2,6 +2,8 @@
 // that does.
 #include <sys/wait.h>
 
+#include <exception>
+
 #include "bridge/processes/process_set.hpp"
 #include "bridge/protocol/facts.hpp"
 #include "bridge/protocol/failures.hpp"
@@ -45,6 +47,8 @@ class Proxy final : public detail::RankResource {
   Proxy(const Proxy&) = delete;
   Proxy& operator=(const Proxy&) = delete;
   ~Proxy() override {
+    // Or else a fault would cut its computing short at no fixed point.
+    process_set_->turns().finish_through(this);
     process_set_->workers().erase(client_id_);
     if (process_ && process_->state() != State::ended) process_set_->roster().freeze_starter();
   }
@@ -62,7 +66,7 @@ class Proxy final : public detail::RankResource {
         break;
       }
       if (is_dismissed()) return;
-      process_->answer(std::exchange(reply_, {}));
+      answer();
       if (final_status_) {
         process_set_->roster().give_back(context->rank(), std::move(process_));
         end_with_status(*final_status_);
@@ -74,7 +78,7 @@ class Proxy final : public detail::RankResource {
         end_with_status(last_failure_.is_null() ? 0 : last_failure_.value("status", 1));
         return;
       }
-      if (!await_request()) return;
+      if (!let_it_compute()) return;
     }
     remark_on_worlds();
     end();
@@ -104,9 +108,35 @@ class Proxy final : public detail::RankResource {
     return true;
   }
 
+  void answer() {
+    Turns& turns = process_set_->turns();
+    // Once it has said goodbye, it can no longer wait for its turn.
+    if (has_said_goodbye_) turns.finish_all();
+    turns.make_room();
+    reply_.fields["has_turn"] = turns.is_empty();
+    process_->answer(std::exchange(reply_, {}));
+  }
+
+  /// Until its next request takes effect. False if the process has turned out to start workers.
+  bool let_it_compute() {
+    Turns& turns = process_set_->turns();
+    turns.join(detail::Callback::to<&Proxy::hear_out>(this));
+    // The others must not go on while it may yet take their places.
+    if (process_set_->roster().is_undecided()) {
+      turns.finish_through(this);
+      if (is_dismissed()) return false;
+    }
+    // The context would do its chores meanwhile, and those need the process.
+    const Duration end = context->deadline_in(host_time);
+    while (now() < end) context->platform().park(end);
+    turns.finish_through(this);
+    return take_stock();
+  }
+
   void hand_over_actions() {
     process_->answer({{{"due", streams_.take_due()}, {"is_interim", true}}});
-    if (!await_request() || process_->state() != State::asking) throw ProcessEnded{};
+    hear_out();
+    if (!take_stock() || process_->state() != State::asking) throw ProcessEnded{};
   }
 
   bool is_dismissed() {
@@ -116,22 +146,44 @@ class Proxy final : public detail::RankResource {
     return true;
   }
 
-  /// False if the process has turned out to start workers.
-  bool await_request() {
+  /// Blocks in real time while the process computes. The fiber may be any rank's, or none.
+  void hear_out() {
+    detail::RankContext* const running = detail::RankContext::current();
+    detail::RankContext::set_current(nullptr);
+    try {
+      listen_patiently();
+    } catch (...) {
+      protocol_error_ = std::current_exception();
+      process_->give_up();
+    }
+    detail::RankContext::set_current(running);
+  }
+
+  void listen_patiently() {
     constexpr Duration look_interval = std::chrono::milliseconds(20);
-    const Duration patience = process_set_->patience();
     constexpr Duration time_to_finish = std::chrono::seconds(1);
-    for (Duration& taken = silence_; process_->state() == State::running && taken < patience;) {
-      const Duration turn = process_->listen(look_interval);
-      idling_.real_time += turn;
-      taken += turn;
-      if (is_dismissed()) return false;
-      if (posix::Interruption::is_pending() && turn >= look_interval && taken >= time_to_finish)
-        stop_where_it_is();
-      if (process_->state() == State::running && launcher_->workspace().is_building()) taken = {};
+    patience_ = process_set_->patience();
+    const double share = process_set_->turns().share_of_a_core();
+    while (process_->state() == State::running && silence_ < patience_ && !is_interrupted_) {
+      const Duration wait = process_->listen(look_interval);
+      idling_.real_time += std::chrono::duration_cast<Duration>(wait * share);
+      silence_ += std::chrono::duration_cast<Duration>(wait * share);
+      if (process_set_->roster().is_no_rank_after_all(context->rank())) return;
+      if (process_->state() != State::running) return;
+      is_interrupted_ =
+          posix::Interruption::is_pending() && wait >= look_interval && silence_ >= time_to_finish;
+      if (launcher_->workspace().is_building()) silence_ = {};
     }
     process_->give_up();
-    if (process_->state() == State::stuck) stop_as_stuck(patience);
+    if (process_->state() == State::stuck) process_set_->note_stuck();
+  }
+
+  /// After `hear_out`, on this rank's fiber. False if the process has turned out to start workers.
+  bool take_stock() {
+    if (protocol_error_) std::rethrow_exception(std::exchange(protocol_error_, nullptr));
+    if (is_dismissed()) return false;
+    if (is_interrupted_) context->pause_for(no_timeout, process_->show_last_stack(context->rank()));
+    if (process_->state() == State::stuck) stop_as_stuck(patience_);
     return true;
   }
 
@@ -297,6 +349,10 @@ class Proxy final : public detail::RankResource {
   Message reply_;
   /// The real time since the program last made a call.
   Duration silence_{};
+  /// What it was last given.
+  Duration patience_{};
+  bool is_interrupted_ = false;
+  std::exception_ptr protocol_error_;
   Idling idling_{now()};
 
   bool has_made_calls_ = false;

@@ -35,11 +35,31 @@ void RankProcess::take_messages() {
       memory_.add_segment(connection_.take_descriptor());
     } else if (op == "world") {
       worlds_.push_back(fields);
+    } else if (op == "output") {
+      print(fields.at("stream") == 1 ? STDOUT_FILENO : STDERR_FILENO,
+            std::move(message->blobs.at(0)));
+    } else if (op == "turn") {
+      // Nobody listens to a process before its turn.
+      release_output();
+      connection_.post({});
     } else {
       request_ = *std::move(message);
       state_ = State::asking;
     }
   }
+}
+
+void RankProcess::print(int stream, std::string text) {
+  constexpr std::size_t held_bytes_max = std::size_t{1} << 20U;
+  held_bytes_ += text.size();
+  held_output_.emplace_back(stream, std::move(text));
+  if (!holds_output_ || held_bytes_ > held_bytes_max) release_output();
+}
+
+void RankProcess::release_output() {
+  holds_output_ = false;
+  for (const auto& [stream, text] : held_output_) posix::write_all(stream, text);
+  held_output_.clear();
 }
 
 void RankProcess::greet(const Json& hello) {
@@ -87,6 +107,7 @@ Duration RankProcess::listen(Duration longest) {
 void RankProcess::give_up() {
   if (state_ != State::running) return;
   state_ = State::stuck;
+  release_output();
   ask_for_stack();
   lifeline_.cut();
 }

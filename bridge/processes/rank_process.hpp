@@ -30,6 +30,13 @@ class RankProcess {
         dumps_(std::move(dumps)),
         lifeline_(std::move(lifeline)) {}
 
+  RankProcess(const RankProcess&) = delete;
+  RankProcess& operator=(const RankProcess&) = delete;
+  ~RankProcess() { release_output(); }
+
+  /// Until this is called, what the client hands over to be printed is kept.
+  void release_output();
+
   /// Blocks the whole thread, in real time, while the process is running, or for `longest`. Returns
   /// the time taken.
   Duration listen(Duration longest);
@@ -62,6 +69,7 @@ class RankProcess {
 
  private:
   void take_messages();
+  void print(int stream, std::string text);
   void greet(const Json& hello);
   void ask_for_stack() const;
   std::string read_dumps() const;
@@ -80,6 +88,9 @@ class RankProcess {
   std::optional<Claim> claim_;
   std::vector<Json> worlds_;
   Folders folders_;
+  bool holds_output_ = true;
+  std::vector<std::pair<int, std::string>> held_output_;
+  std::size_t held_bytes_ = 0;
 };
 
 }  // namespace ranksim::bridge

@@ -5,6 +5,7 @@
 #include <span>
 #include <thread>
 
+#include "bridge/processes/turns.hpp"
 #include "bridge/protocol/failures.hpp"
 #include "core/support/reject.hpp"
 #include "core/support/text.hpp"
@@ -18,8 +19,7 @@ constexpr Duration listening_turn = std::chrono::milliseconds(20);
 
 /// In how many turns so many processes get this machine's cores.
 std::int64_t turns_for(std::int64_t processes) {
-  const auto cores = std::max<std::int64_t>(std::thread::hardware_concurrency(), 1);
-  return std::max<std::int64_t>((processes + cores - 1) / cores, 1);
+  return std::max<std::int64_t>((processes + core_count() - 1) / core_count(), 1);
 }
 
 bool is_running(const RankProcess& process) {
@@ -194,6 +194,9 @@ void Roster::await_first_requests() {
     }
     for (RankProcess* const process : awaited)
       silence += process->listen(process == awaited.front() ? listening_turn : Duration{});
+  }
+  for (const auto& seat : seats_) {
+    if (seat) seat->release_output();
   }
   if (round_size_ > 0) decide_on_ranks();
   if (!failure_ && round_size_ > 0 && round_size_ < std::ssize(seats_)) {

@@ -13,7 +13,7 @@ namespace ranksim::bridge {
 using Json = nlohmann::json;
 
 /// Raised with every change to what the bridge and its clients say to each other.
-inline constexpr int protocol_version = 6;
+inline constexpr int protocol_version = 7;
 
 /// On the socket: the number of parts and the size of each, in 64 bits, then the JSON and the
 /// blobs. Blobs are a store's keys and values, outputs, and a work log. The tensors of calls are in

@@ -29,6 +29,8 @@ struct ExecCommand final : Command {
               path_flag("--scenario", "Its faults, cluster and other settings", scenario)};
     flags.add_to(all, OptionFlags::Use::search);
     all.push_back(switch_flag("--no-gpus", "Give the hosts no virtual GPUs", has_no_gpus));
+    all.push_back({"--at-once", "N", "How many ranks may compute at once; it changes no result",
+                   into(at_once, between(1, bridge::processes_max))});
     searching.add_to(all, "Search so many, and shrink the first failure");
     all.push_back(searching.no_shrink_flag());
     for (Flag& flag : std::span(all).last(3)) {
@@ -71,6 +73,7 @@ struct ExecCommand final : Command {
   RunFiles outputs;
   std::string report;
   bool has_no_gpus = false;
+  int at_once = 0;
   bool tests_resuming = false;
   std::optional<std::int64_t> crash_point;
   /// A descriptor, through which the Python package forks the ranks.
@@ -210,6 +213,8 @@ ExitStatus ExecCommand::run() const {
   const Options options = job_options(command, scenario, flags);
   command.launch.patience = detail::patience_of(options);
   if (search) validate_search(options, *search);
+  // The runs of a search take all cores as it is.
+  command.launch.at_once = at_once == 0 && search && search->jobs != 1 ? 1 : at_once;
   const Execution execution(*this, stream, options, command);
   if (tests_resuming) return execution.test_resuming();
   return search ? execution.search(*search) : execution.run_once();

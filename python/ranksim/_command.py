@@ -1,5 +1,6 @@
 """Has the command run functions on ranks that are forked from this process."""
 
+import atexit
 import contextlib
 import functools
 import io
@@ -20,6 +21,9 @@ from typing import Any, NoReturn
 from ranksim import _errors, _fork_server, _gpu, _hooks, _link, _posting, _rank
 
 _BAD_INPUT = 2
+
+# They have ended their ranks, and are exiting.
+_ending_servers: list[int] = []
 
 
 def _find_command() -> str:
@@ -120,8 +124,18 @@ def _fork_server_for(be_rank: Callable[[], int], has_gpus: bool) -> Iterator[int
         yield ours.fileno()
     finally:
         ours.shutdown(socket.SHUT_WR)
+        # It has been reset if the server has died with orders unread.
+        with contextlib.suppress(ConnectionError):
+            ours.recv(1)
         ours.close()
-        os.waitpid(fork_server, 0)
+        _ending_servers.append(fork_server)
+
+
+@atexit.register
+def _reap_servers() -> None:
+    while _ending_servers:
+        with contextlib.suppress(ChildProcessError):
+            os.waitpid(_ending_servers.pop(), 0)
 
 
 @contextlib.contextmanager
@@ -173,6 +187,7 @@ def run_command(
             orders = [servers.enter_context(_fork_server_for(each, gpus)) for each in ranks]
             command.append(f"--internal-fork-server={','.join(map(str, orders))}")
             done = subprocess.run(command, pass_fds=orders)
+            _reap_servers()
         complaint = folder / "report.txt"
         if (folder / "report.json").exists():
             yield folder

@@ -21,6 +21,8 @@ from typing import Any, NoReturn
 
 from ranksim import _heap, _hooks, _sites
 
+_RUNNERS = "__main__", "runpy"
+
 
 def _is_uncaught(leaving: SystemExit, outermost: FrameType) -> bool:
     trace = leaving.__traceback__
@@ -34,6 +36,13 @@ def _scripts_modules() -> list[str]:
     """The newest come first."""
     newer = itertools.takewhile(lambda name: name != __name__, reversed(sys.modules))
     return [*(name for name in newer if name != "torch"), "__mp_main__", "__main__"]
+
+
+def _is_native(name: str) -> bool:
+    module = sys.modules.get(name)
+    file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
+    is_library = isinstance(file, str) and file.endswith(".so")
+    return is_library and _sites.origin_of(file) is not _sites.Origin.PYTHON
 
 
 def _depth_of(file: object) -> int:
@@ -118,7 +127,8 @@ class Ending:
         """Python tells no hook of its exit status."""
         frame, leaving = self._outermost, self._leaving
         self._outermost = self._leaving = None
-        if frame is None:
+        # PyTorch may have been imported by `usercustomize`, or a prompt may follow the script.
+        if not frame or frame.f_globals.get("__name__") not in _RUNNERS or sys.flags.inspect:
             return False
         has_returned = dis.opname[frame.f_code.co_code[frame.f_lasti]].startswith("RETURN_")
         return has_returned or (leaving is not None and _is_uncaught(leaving, frame))
@@ -127,9 +137,18 @@ class Ending:
         # The program, or multiprocessing in a child, may have cleared the handlers.
         if os.getpid() != self._process or sys._getframe().f_back is not None:
             return
-        # Only Python can stop the other threads.
-        if self._is_sure_of_success() and threading.active_count() == 1:
-            _finalise(_scripts_modules())
-            self._libc.exit(0)
+        is_success = self._is_sure_of_success()
+        # Only Python can stop the other threads, and bring a native library to its own end.
+        if threading.active_count() == 1:
+            modules = _scripts_modules()
+            own = (it for it in modules if it.partition(".")[0] not in self._heavy_modules)
+            is_simple = is_success and not any(map(_is_native, own))
+            _finalise(modules)
+            if is_simple:
+                self._libc.fflush(None)
+                os._exit(0)
+        for file in sorted(_files(), key=_depth_of):
+            with contextlib.suppress(Exception):
+                file.flush()
         for name in self._heavy_modules:
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(sys.modules.pop(name, None)))

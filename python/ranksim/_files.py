@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ranksim import _hooks, _link, _sites
+from ranksim import _hooks, _link, _sites, _turns
 
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/")
 # Python and PyTorch keep these caches right themselves.
@@ -149,6 +149,8 @@ _LISTENERS: dict[str, Callable[..., None]] = {
 
 
 def _hear(event: str, arguments: tuple[Any, ...]) -> None:
+    if event in _turns.LISTENERS:
+        _turns.LISTENERS[event](*arguments)
     if event in _LISTENERS and _link.active:
         _LISTENERS[event](*arguments)
 
@@ -184,6 +186,7 @@ def _follow_safetensors(module: Any) -> None:
 
 
 def _call_and_note(use: str, place: int, call: Any, *arguments: Any, **named: Any) -> Any:
+    _turns.take()
     noted = note(use, arguments[place] if place < len(arguments) else named.get("filename"))
     result = call(*arguments, **named)
     if use == "write":
@@ -194,5 +197,6 @@ def _call_and_note(use: str, place: int, call: Any, *arguments: Any, **named: An
 def watch() -> None:
     sys.addaudithook(_hear)
     _follow_stat()
+    _turns.watch()
     _hooks.after_import("torch", _follow_torch)
     _hooks.after_import("safetensors.torch", _follow_safetensors)

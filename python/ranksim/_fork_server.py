@@ -162,6 +162,8 @@ def fork_ranks(orders: socket.socket) -> tuple[int, int]:
     order = fork_server.serve()
     if order is None:
         _kill_descendants()
+        # Nobody need wait while the kernel takes this process apart.
+        orders.shutdown(socket.SHUT_WR)
         os._exit(0)
     variables, (link, dumps, output, errors) = order
     os.environ.update(variables)

@@ -2,21 +2,24 @@
 
 import json
 import os
+import select
 import socket
 import struct
 import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, NoReturn, Protocol
 
 from ranksim import _errors, _memory, _posting, _sites
 
-PROTOCOL = 6
+PROTOCOL = 7
 KINDS_FROM_FACTS = ("batches", "divergence", "file_race", "no_update", "non_finite", "sampler")
 
 _NANOSECONDS_MAX = 2**63 - 1
+_LOCK_PATIENCE = 0.01
+_TURN_POLL_MILLISECONDS = 1000
 _THREADS_WARNING = (
     "ranksim makes a rank's calls one at a time, so those of a second thread can cause a hang "
     "that a real job would not have, and the seed does not fix their order"
@@ -58,6 +61,8 @@ class WorkLog(Protocol):
 
 gpu_meter: GpuMeter | None = None
 work_log: WorkLog | None = None
+#: Whether the process must wait for its turn before it goes on after a reply.
+needs_turn_at_once: Callable[[], bool] = bool
 
 
 def _pack(fields: dict[str, Any], blobs: Sequence[bytes] = ()) -> bytes:
@@ -88,6 +93,11 @@ class Link:
         self._facts: list[dict[str, Any]] = []
         self.is_broken = False
         self.requests = 0
+        #: Nobody waits for one before the first request, or during a request.
+        self.has_turn = True
+        # What the other ranks print before their first requests comes after what rank 0 does.
+        self._is_output_held = self.rank != 0
+        self._is_aside = self._has_asked_for_turn = False
         self.has_unfinished_calls = False
         self.memory = _memory.SharedMemory(lambda segment: current().share_segment(segment))
         self.has_formed_a_world = self.has_met_others = False
@@ -129,7 +139,9 @@ class Link:
             self.has_met_others |= op not in ("sleep", "streams")
             if self.is_broken:
                 raise RuntimeError("this rank was interrupted in a call, and can make no more")
-            self.is_broken = True
+            if self._has_asked_for_turn:
+                self._await_turn()
+            self.is_broken = self.has_turn = True
             fields["closed_stores"], self.closed_stores = self.closed_stores, []
             if self._facts:
                 fields["facts"], self._facts = self._facts, []
@@ -138,7 +150,10 @@ class Link:
                 fields["has_work_log"], blobs = True, [*blobs, log]
             self.tell(op, blobs, **fields)
             reply, late_errors = self._await_reply()
-            self.is_broken = False
+            self.is_broken = self._is_output_held = False
+            self.has_turn = reply.fields.get("has_turn", True)
+        if not self.has_turn and needs_turn_at_once():
+            self.take_turn()
         self.now = reply.fields["now"]
         self.has_unfinished_calls = reply.fields.get("has_unfinished", False)
         if gpu_meter:
@@ -158,6 +173,46 @@ class Link:
             if not reply.fields.get("is_interim"):
                 return reply, errors
             self.tell("resume")
+
+    def _aside(self, action: Callable[[], object]) -> bool:
+        """False, at once, in the middle of a message or a request, as a finaliser may be."""
+        while not self._lock.acquire(timeout=_LOCK_PATIENCE):
+            if self.is_broken:
+                return False
+        is_free = not (self.is_broken or self._is_aside)
+        try:
+            if is_free:
+                self._is_aside = True
+                action()
+        finally:
+            self._is_aside &= not is_free
+            self._lock.release()
+        return is_free
+
+    def _await_turn(self) -> None:
+        # A signal's handler may cut the wait short, or make a request in the middle of it.
+        if not self._has_asked_for_turn:
+            self._has_asked_for_turn = True
+            self.tell("turn")
+        arrival = select.poll()
+        arrival.register(self._socket, select.POLLIN)
+        while self._has_asked_for_turn:
+            if arrival.poll(_TURN_POLL_MILLISECONDS) and self._has_asked_for_turn:
+                self._has_asked_for_turn = False
+                self._receive()
+                self.has_turn, self._is_output_held = True, False
+
+    def take_turn(self, is_for_output: bool = False) -> None:
+        """Blocks until the ranks that were answered before this one have stopped computing."""
+        if not self.has_turn or (is_for_output and self._is_output_held):
+            self._aside(self._await_turn)
+
+    def has_to_hand_over_output(self) -> bool:
+        return not self.has_turn or self._is_output_held
+
+    def hand_over_output(self, stream: int, text: bytes) -> bool:
+        """The emulator writes it in this rank's turn, even if the process has died by then."""
+        return self._aside(lambda: self.tell("output", [text], stream=stream))
 
     def can_ask(self) -> bool:
         """Not from a finaliser in the middle of a request. It waits for another thread's."""

@@ -74,8 +74,7 @@ class _Preloaded:
         _change_variables(opening.changes)
         self._variables = dict(os.environ)
         with _names_read() as self._settings:
-            # It settles the number when it is first asked.
-            importlib.import_module("torch").get_num_threads()
+            self._threads = importlib.import_module("torch").get_num_threads()
         self._own_changes = _changes_between(self._variables, dict(os.environ))
         with _names_read() as self._late_settings:
             if not _sets_up_the_compiler_later(opening):
@@ -133,6 +132,9 @@ class _Preloaded:
                 if getattr(*entry) is wrapper:
                     setattr(*entry, original)
             _change_variables(self._own_changes)
+            # OpenMP has started afresh in the fork, before the script could set its variables.
+            if torch.get_num_threads() != self._threads:
+                torch.set_num_threads(self._threads)
             _hooks.around(os, "putenv")(self._warn_of_a_late_setting)
             self._ending.follow_the_script()
             sys.modules["torch"] = torch

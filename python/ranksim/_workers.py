@@ -19,7 +19,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
-from ranksim import _clock, _errors, _hooks, _link, _posting, _rank, _seeds, _variables
+from ranksim import _clock, _errors, _hooks, _link, _posting, _rank, _seeds, _turns, _variables
 
 # In nanoseconds, between two looks at a worker.
 _PAUSE_MIN, _PAUSE_MAX = 10**6, 10**9
@@ -94,6 +94,9 @@ def claim(rank: int, size: int) -> _link.Link:
     dumps = os.open(place / f"stack-{os.getpid()}", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
     if _is_under_torchs_spawn and threading.current_thread() is threading.main_thread():
         _outlast_a_sibling()
+    else:
+        # If it died out of turn, its script would end the others before ranksim had heard of it.
+        _turns.always_take()
     link = _rank.connect(door.detach(), dumps, posting, rank=rank, size=size, after=_ended_before)
     # If it failed before all had come, its script would end those that had not.
     link.ask("muster")
@@ -180,6 +183,11 @@ def _follow_multiprocessing(processes: Any) -> None:
             _is_under_torchs_spawn = spawn is not None and process._target is spawn._wrap
             if _is_under_torchs_spawn:
                 _posting.mark("spawned").touch()
+                # Such as a queue, or a lock.
+                if any(
+                    type(it).__module__.startswith("multiprocessing") for it in process._args[2]
+                ):
+                    _turns.always_take()
             _variables.fit_to_a_worker(
                 process, process._args[1] if _is_under_torchs_spawn else None
             )

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import torch_jobs
 from growth import LOADS
 from measure import PEERS, Command, FailedError, Run, best_of_smpi, best_run, run
 from wreckage import write_dumps, write_log
@@ -81,8 +82,19 @@ def pytest(build: Path) -> Iterator[Row]:
     forked = float(run([*gloo, "--start", "fork", "--runs", 21]).output)
     ours = float(run_with_ranksim(build, "rank_test_turnaround.py"))
     spawned = float(run([*gloo, "--start", "spawn", "--runs", 1]).output)
-    yield by_time("A PyTorch test of 8 ranks", ours, "forked Gloo", forked, 0.5)
+    yield by_time("A PyTorch test of 8 ranks", ours, "forked Gloo", forked, 1)
     yield by_time("The same", ours, "spawned Gloo", spawned, 20)
+
+
+def torchrun(build: Path) -> Iterator[Row]:
+    python = python_with_torch(build)
+    for work, job, ranks, target in (
+        ("A small DDP script on 64 ranks", torch_jobs.SMALL, 64, 0.5),
+        ("A compute-bound DDP script on 2 ranks", torch_jobs.HEAVY, 2, 1 / 1.2),
+    ):
+        ours = torch_jobs.under_exec(build / "ranksim", python, ranks, job)
+        peer = torch_jobs.under_torchrun(python, 2, job)
+        yield by_time(work, ours, "2 ranks under torchrun", peer, target)
 
 
 def virtual_gpu(build: Path) -> Iterator[Row]:
@@ -259,6 +271,7 @@ BENCHMARKS: dict[str, Callable[[Path], Iterator[Row]]] = {
     for each in (
         turnaround,
         pytest,
+        torchrun,
         virtual_gpu,
         streams,
         training_checks,

@@ -194,6 +194,8 @@ def test_coalesced_and_functional_calls():
 
 @rank_test(ranks=2)
 def test_work_and_futures():
+    # The first call would block for the late rank.
+    dist.barrier()
     time.sleep(dist.get_rank())
     mine = torch.ones(2)
     work = dist.all_reduce(mine, async_op=True)

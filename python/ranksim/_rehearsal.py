@@ -4,11 +4,13 @@ A fork runs the script up to that import, with no input or output. It ends early
 would leave a trace, so the ranks find everything as it was.
 """
 
+import ctypes
 import json
 import os
 import resource
 import signal
 import stat
+import struct
 import sys
 import tempfile
 import time
@@ -19,11 +21,15 @@ from typing import Any, NoReturn
 from ranksim import _fork_server, _hooks
 
 _SECONDS_MAX = 10
+# Landlock's system calls, which have these numbers on every architecture.
+_MAKE_RULES, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
+_BENEATH_A_PATH = 1
+_SET_NO_NEW_PRIVILEGES = 38
 # Audit events, by how their names begin.
 _ON_PATHS = ("os.mkdir", "os.remove", "os.rmdir", "os.rename", "os.link", "os.symlink", "os.utime")
 _HARMLESS = ("os.putenv", "os.unsetenv", "os.chdir", "os.listdir", "os.scandir", "os.walk")
-_WITH_EFFECTS = ("os.", "subprocess.", "fcntl.", "sqlite3.", "syslog.", "socket.connect")
-_WITH_EFFECTS += ("socket.send", "socket.getaddr", "socket.gethostby", "_posixsubprocess.")
+_ON_SOCKETS = ("socket.connect", "socket.send", "socket.getaddr", "socket.gethostby")
+_WITH_EFFECTS = ("os.", "subprocess.", "_posixsubprocess.", "fcntl.", "sqlite3.", "syslog.")
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
 
@@ -47,6 +53,21 @@ def _leave(*_: object) -> NoReturn:
     os._exit(0)
 
 
+def _bar_native_writes(scratch: str) -> None:
+    """Native code raises no audit events. Linux's Landlock stops it, if the kernel has that."""
+    libc = ctypes.CDLL(None)
+    # Writing to a file, and removing or making one of any kind.
+    changes, writing = 0x1FF2, 0x2
+    rules = libc.syscall(_MAKE_RULES, struct.pack("Q", changes), ctypes.c_size_t(8), 0)
+    if rules < 0:
+        return
+    for path, allowed in ((scratch, changes), (os.devnull, writing)):
+        place = os.open(path, os.O_PATH)
+        libc.syscall(_ADD_RULE, rules, _BENEATH_A_PATH, struct.pack("=Qi", allowed, place), 0)
+    libc.prctl(_SET_NO_NEW_PRIVILEGES, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+    libc.syscall(_RESTRICT_SELF, rules, 0)
+
+
 def _bar_effects(scratch: str) -> None:
     def is_own(path: Any) -> bool:
         is_path = isinstance(path, str | bytes | os.PathLike)
@@ -63,10 +84,10 @@ def _bar_effects(scratch: str) -> None:
         if event in _ON_PATHS:
             paths = (it for it in arguments if isinstance(it, str | bytes | os.PathLike))
             return not all(map(is_own, paths))
-        return event.startswith(_WITH_EFFECTS) and event not in _HARMLESS
+        return event.startswith(_WITH_EFFECTS + _ON_SOCKETS) and event not in _HARMLESS
 
     sys.addaudithook(lambda *heard: _leave() if has_effect(*heard) else None)
-    time.sleep = _leave
+    vars(time)["sleep"] = _leave
     sys.dont_write_bytecode = True
     # Some libraries try out the file system as they load.
     tempfile.tempdir = scratch
@@ -74,6 +95,7 @@ def _bar_effects(scratch: str) -> None:
     nothing = os.open(os.devnull, os.O_RDWR)
     for descriptor in map(int, os.listdir("/proc/self/fd")):
         os.dup2(nothing, descriptor)
+    _bar_native_writes(scratch)
     signal.alarm(_SECONDS_MAX)
 
 

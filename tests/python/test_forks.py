@@ -1,13 +1,13 @@
-"""The ranks of `ranksim exec` share one import of PyTorch, and each must seem to start afresh.
+"""The ranks of `ranksim exec` share one import of PyTorch, and each must seem to start afresh."""
 
-A stand-in for PyTorch would not do, so each of these takes a few seconds.
-"""
-
+import ctypes
 import gzip
 import json
+import os
 import sys
 from pathlib import Path
 
+import pytest
 from support import execute, launch, write
 
 SHOW = """
@@ -120,10 +120,17 @@ def test_a_module_beside_the_script_hides_one_that_pytorch_uses():
     assert execute(script, "--ranks", 1).stdout.startswith("True")
 
 
-def test_what_comes_before_the_import_happens_once_for_each_rank():
+HAS_LANDLOCK = ctypes.CDLL(None).syscall(444, None, 0, 1) > 0
+NATIVE = f"c = ctypes.CDLL(None); c.write(c.open(b'log', {os.O_WRONLY | os.O_APPEND}), b'.', 1)"
+
+
+@pytest.mark.parametrize(
+    "effect",
+    ["open('log', 'a').write('.')", "os.system('printf . >>log')", *[NATIVE] * HAS_LANDLOCK],
+)
+def test_what_comes_before_the_import_happens_once_for_each_rank(effect):
     Path("torch.py").touch()
-    for effect in ("open('log', 'a').write('.')", "os.system('printf . >>log')"):
-        text = f"import os; {effect}; print(input()); import torch"
-        done = launch([sys.executable, "-c", text], "--ranks", 1, input="typed\n")
-        assert done.stdout.startswith("typed\n")
-    assert Path("log").read_text() == ".."
+    Path("log").touch()
+    text = f"import ctypes, os; {effect}; print(input()); import torch"
+    done = launch([sys.executable, "-c", text], "--ranks", 1, input="typed\n")
+    assert done.stdout.startswith("typed\n") and Path("log").read_text() == "."

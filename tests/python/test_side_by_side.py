@@ -86,31 +86,35 @@ def test_output_comes_in_the_order_of_virtual_time(capfd):
     assert capfd.readouterr().out.splitlines() == expected
 
 
-def append(rank, held):
+def append(rank):
     with open("log", "a") as log:
         log.write(str(rank))
 
 
-def count_files(rank, held):
+def count_lines(rank, held):
+    held.write(b"\n")
+    return held.tell() - 1
+
+
+def count_folders(rank, _):
     count = sum(os.path.exists(f"mark-{each}") for each in range(RANKS))
     os.mkdir(f"mark-{rank}")
-    append(count, held)
+    return count
 
 
-def save(rank, held):
+def count_checkpoints(rank, _):
     torch.save(torch.ones(1), f"part-{rank}.pt")
-    append(len(list(Path().glob("part-*"))) - 1, held)
+    return len(list(Path().glob("part-*"))) - 1
 
 
-@pytest.mark.parametrize("use", [append, count_files, save, lambda rank, held: held(b"%d" % rank)])
-def test_files_are_used_in_that_order(use):
+@pytest.mark.parametrize("count_earlier", [count_lines, count_folders, count_checkpoints])
+def test_files_are_used_in_that_order(count_earlier):
     def program():
-        held = open("log", "ab", buffering=0).write if use.__name__ == "<lambda>" else None
+        held = open("log", "ab", buffering=0) if count_earlier is count_lines else None
         line_up()
-        use(dist.get_rank(), held)
+        return count_earlier(dist.get_rank(), held)
 
-    ranksim.run(program, RANKS)
-    assert Path("log").read_text() == "012"
+    assert ranksim.run(program, RANKS).results == [0, 1, 2]
 
 
 def test_what_a_rank_prints_before_it_dies_out_of_turn_is_kept(capfd):
@@ -129,7 +133,7 @@ def test_a_fault_does_not_cut_computing_short(fault):
     def program():
         line_up()
         compute(0.1)
-        append(dist.get_rank(), None)
+        append(dist.get_rank())
         dist.barrier()
 
     faults = [{fault: {"rank": 1, "at": "1000150us"}}]
@@ -142,7 +146,7 @@ def test_waiting_for_a_turn_takes_no_patience():
         line_up()
         while dist.get_rank() == 0:
             compute(1)
-        append(dist.get_rank(), None)
+        append(dist.get_rank())
 
     report = ranksim.run(program, RANKS, patience="1s")
     assert [(it.kind, it.culprits) for it in report.findings] == [("rank_lost", [0])]

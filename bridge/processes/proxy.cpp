@@ -127,7 +127,7 @@ class Proxy final : public detail::RankResource {
       if (is_dismissed()) return false;
     }
     // The context would do its chores meanwhile, and those need the process.
-    const Duration end = context->deadline_in(host_time);
+    const Duration end = context->deadline_in(has_said_goodbye_ ? Duration{} : host_time);
     while (now() < end) context->platform().park(end);
     turns.finish_through(this);
     return take_stock();

@@ -35,7 +35,7 @@ void RankProcess::take_messages() {
       memory_.add_segment(connection_.take_descriptor());
     } else if (op == "world") {
       worlds_.push_back(fields);
-    } else if (op == "output") {
+    } else if (op == "print") {
       print(fields.at("stream") == 1 ? STDOUT_FILENO : STDERR_FILENO,
             std::move(message->blobs.at(0)));
     } else if (op == "turn") {

@@ -212,7 +212,7 @@ class Link:
 
     def hand_over_output(self, stream: int, text: bytes) -> bool:
         """The emulator writes it in this rank's turn, even if the process has died by then."""
-        return self._aside(lambda: self.tell("output", [text], stream=stream))
+        return self._aside(lambda: self.tell("print", [text], stream=stream))
 
     def can_ask(self) -> bool:
         """Not from a finaliser in the middle of a request. It waits for another thread's."""

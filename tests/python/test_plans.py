@@ -147,7 +147,8 @@ def test_a_branch_on_the_time_is_not_blamed_on_a_sum():
         torch.cuda.set_device(dist.get_rank())
         touchy_sum().item()
         start = time.perf_counter_ns()
-        touchy_sum().item()
+        # A short call is over before the host has made its next.
+        dist.all_reduce(torch.empty(1 << 26, device="meta"))
         ranksim.output("time", time.perf_counter_ns() - start)
 
     report = ranksim.run(job, 4, plans=6)

@@ -100,6 +100,8 @@ class Proxy final : public detail::RankResource {
     const Request request(request_);
     watch_for_idling(request);
     try {
+      // What has come up while it was computing, such as the watchdog's strike, comes first.
+      context->sleep_until(now());
       serve(request);
     } catch (const ProcessEnded&) {
       if (context->has_thrown()) process_set_->note_failure();

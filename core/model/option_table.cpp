@@ -275,6 +275,11 @@ constexpr std::array option_table{
         {.key = "cluster.gpu_memory",
          .type = Type::size,
          .help = "The memory of each virtual GPU that a PyTorch program sees."}),
+    option<&Options::shapes_only>(
+        {.key = "shapes_only",
+         .type = Type::flag,
+         .flag = "--shapes-only",
+         .help = "A PyTorch program's virtual GPUs keep no values of large tensors."}),
 };
 
 }  // namespace

@@ -45,6 +45,13 @@ struct GpuMemoryPeaked {
   std::int64_t bytes;
 };
 
+/// The program has been given what its GPU never computed, under `shapes_only`.
+struct ValueMadeUp {
+  /// Completes "the rank ...".
+  std::string_view what;
+  Site site;
+};
+
 /// The rank has brought a tensor to a group from the GPU of another of its members, or would
 /// have if its CPU tensors had not been excused.
 struct GpuShared {
@@ -171,7 +178,7 @@ struct Remark {
   std::variant<ProcessStarted, ProcessDismissed, WorldFormed, StoreUsed, GpuUsed, CpuTensorExcused,
                GpuMemoryPeaked, GpuShared, HostGroupUsed, SetUpGroupMade, GroupMadeForTransfers,
                GroupListed, BlockAllocated, BlockFreed, MemoryGone, MemoryUndefined, DataMoved,
-               StarterFailed, ProcessCutShort, FactTold, TensorSampled, SamplingEnded>
+               StarterFailed, ProcessCutShort, FactTold, TensorSampled, SamplingEnded, ValueMadeUp>
       detail;
 };
 

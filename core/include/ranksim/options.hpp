@@ -152,6 +152,8 @@ struct Options {
   Tuning tuning{};
   /// Makes the emulator send every byte of start-up and of each call through its sockets.
   bool sockets_only = false;
+  /// The virtual GPUs of a PyTorch program keep only the shapes of large tensors.
+  bool shapes_only = false;
 };
 
 }  // namespace ranksim

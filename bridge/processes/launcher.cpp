@@ -163,6 +163,7 @@ std::unique_ptr<RankProcess> Launcher::start(const detail::Job& job, const Posti
               {"has_room_to_import", options.ranks * bytes_per_process <= detail::usable_memory()},
               {"has_gpus", launch_.has_gpus},
               {"gpus", ranks_on_host_of(rank, options)},
+              {"shapes_only", options.shapes_only},
               {"gpu_memory", options.cluster.gpu_memory}};
   if (!posting.meeting_place.empty()) fields["meeting_place"] = posting.meeting_place;
   Variables variables = torchrun_variables(options, rank, posting.restarts);

@@ -28,6 +28,7 @@ enum class LogEntry : std::int64_t {
   drop_event,     ///< An event.
   block,          ///< A HostWait, what it is for, and a site.
   called,         ///< A file's text, and a site. The next text is that file, as called from there.
+  made_up,        ///< A text that says what the host has read that was never computed, and a site.
 };
 
 /// All but the last two also order the host after the work.

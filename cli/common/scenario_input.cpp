@@ -33,6 +33,8 @@ ScenarioInput::ScenarioInput(const std::string& file, const RunFlags& flags)
   provenance.description = scenario.description;
   const Tuning written = scenario.options.tuning;
   apply_flags(flags, scenario.options, file);
+  if (scenario.options.shapes_only)
+    throw UsageError(fmt::format("{}: `shapes_only` is for PyTorch programs under exec", file));
   if (scenario.options.backend != Backend::nccl) {
     detail::TensorBudget budget(scenario.options);
     const int ranks = scenario.options.ranks;

@@ -41,6 +41,10 @@ Options job_options(const GivenCommand& command, const std::string& file, const 
     if (launched->restarts != 0) options.restarts = launched->restarts;
   }
   apply_flags(flags, options, file);
+  if (options.shapes_only && (command.cuda_program || !command.launch.has_gpus))
+    detail::reject({}, "`shapes_only` needs a PyTorch program that has virtual GPUs");
+  if (options.shapes_only && command.launch.tests_resuming)
+    detail::reject({}, "--resuming compares weights, but `shapes_only` leaves them no values");
   bridge::require_few_enough(options.ranks, command.launch);
   return options;
 }

@@ -52,9 +52,9 @@ bool CallTerms::are_plainly_those_of(const Call& call) const {
 CallTerms::Respect CallTerms::difference_from(const CallTerms& other) const {
   if (kind != other.kind) return Respect::collective;
   if (dtype != other.dtype) return Respect::dtype;
-  if (meta != other.meta) return Respect::device;
   if (kind == CallKind::new_group && list != other.list) return Respect::members;
   if (count != other.count || list != other.list) return Respect::count;
+  if (meta != other.meta) return Respect::device;
   if (parts != other.parts) return Respect::tensor_sizes;
   if (op != other.op) return Respect::op;
   if (root != other.root) return Respect::root;

@@ -26,6 +26,9 @@ void require_known(std::span<const std::string_view> names, std::string_view nam
 }
 
 void require_findable(std::string_view name, std::string_view field, const Options& options) {
+  if (lacks_values_for(name, options))
+    detail::reject({}, "options: {} names {}, but shapes_only leaves no values for it", field,
+                   name);
   const auto* const kind = std::ranges::find(finding_table, name, &FindingKind::name);
   if (kind == finding_table.end() || can_find(*kind, options)) return;
   throw real::Unsupported(
@@ -55,8 +58,9 @@ std::vector<std::unique_ptr<Check>> make_checks(const Options& options) {
 std::vector<std::string> unchecked_kinds(const Options& options) {
   std::vector<std::string> unchecked;
   for (const FindingKind& kind : finding_table) {
-    if (is_real(options) && kind.reach == Reach::seen_only_emulated &&
-        !is_dropped(kind.name, options))
+    const bool is_out_of_reach = is_real(options) && kind.reach == Reach::seen_only_emulated;
+    if ((is_out_of_reach && !is_dropped(kind.name, options)) ||
+        lacks_values_for(kind.name, options))
       unchecked.emplace_back(kind.name);
   }
   return unchecked;

@@ -199,6 +199,7 @@ class Comparer {
 void validate_comparison(const Options& options, const CompareOptions& compare) {
   if (detail::is_real(options))
     reject({}, "compare: expected the emulator, got the backend {}", name_of(*options.backend));
+  if (options.shapes_only) reject({}, "compare: `shapes_only` leaves no values to compare");
   if (!options.faults.empty() || options.expect)
     reject({},
            "compare: expected a job without faults or `expect`, since it compares healthy runs");

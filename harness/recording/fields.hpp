@@ -184,6 +184,7 @@ inline void fields(const Archive& io, Report& it) {
   io("restarts", it.restarts);
   io("gpu_peak_bytes", it.gpu_peak_bytes);
   io.may("plans", it.plans);
+  io.may("unchecked", it.unchecked);
 }
 
 }  // namespace ranksim::harness

@@ -221,6 +221,7 @@ class PlanExplorer {
 std::string obstacle_to_plan_search(const Options& options) {
   if (options.algorithm != Algorithm::automatic) return "`algorithm` fixes the plan";
   if (!options.faults.empty()) return "its faults would strike elsewhere under each plan";
+  if (options.shapes_only) return "`shapes_only` leaves no sums to compare";
   return {};
 }
 

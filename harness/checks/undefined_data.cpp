@@ -33,6 +33,16 @@ Extent same_elements(const Extent& part, const Extent& from, const Extent& to) {
           to.begin + ((part.end - from.begin + from_width - 1) / from_width * to_width)};
 }
 
+/// Of a buffer in its tensor, which is one of `tensors`. A meta buffer has no address, but follows
+/// the tensor's earlier ones.
+std::uintptr_t offset_in(const TensorState& tensor, std::span<const Buffer> side, std::size_t index,
+                         std::size_t tensors, const Call& call) {
+  if (!call.meta) return static_cast<std::uintptr_t>(side[index].data - tensor.data());
+  std::int64_t count = 0;
+  for (std::size_t each = index % tensors; each < index; each += tensors) count += side[each].count;
+  return static_cast<std::uintptr_t>(count * size_of(call.dtype));
+}
+
 /// Where each part of one block of a call is, in the program's memory. A part of a tensor that is
 /// not followed keeps its length, in a space that nothing is in.
 std::vector<Extent> block_of(const Call& call, bool is_output, int block) {
@@ -46,7 +56,7 @@ std::vector<Extent> block_of(const Call& call, bool is_output, int block) {
     // Either each buffer is a tensor, or each part's buffers divide one.
     const TensorState& tensor = *Access::state(tensors[index % tensors.size()]);
     const Extent all = tensor.extent();
-    const auto begin = all.begin + static_cast<std::uintptr_t>(side[index].data - tensor.data());
+    const auto begin = all.begin + offset_in(tensor, side, index, tensors.size(), call);
     const auto bytes = static_cast<std::uintptr_t>(side[index].count * size_of(call.dtype));
     extents.push_back({tensor.is_followed() ? all.space : nowhere, begin, begin + bytes});
   }
@@ -58,8 +68,13 @@ std::vector<Extent> block_of(const Call& call, bool is_output, int block) {
 /// so its marks follow it byte for byte, in the order in which the work runs.
 class UndefinedDataCheck final : public Check {
  public:
+  explicit UndefinedDataCheck(bool follows_meta_calls) : follows_meta_calls_(follows_meta_calls) {}
+
   EventKinds interests() const override {
-    return ranks_.empty() ? EventKinds() : event_kinds<DataTaken, DataDelivered, MemoryExposed>();
+    if (ranks_.empty()) return {};
+    const EventKinds of_data = event_kinds<DataTaken, DataDelivered, MemoryExposed>();
+    return follows_meta_calls_ ? of_data | event_kinds<CallIssued, CallStarted, CallFinished>()
+                               : of_data;
   }
 
   void observe(const Moment& moment) override {
@@ -67,9 +82,11 @@ class UndefinedDataCheck final : public Check {
     if (const auto* exposed = event.as<MemoryExposed>()) {
       ranks_[event.rank].define(exposed->extent);
     } else if (const auto* taken = event.as<DataTaken>()) {
-      if (moment.pairing != nullptr) take(moment, *taken);
+      if (moment.pairing != nullptr) take(moment, moment.pairing, *taken);
     } else if (const auto* delivered = event.as<DataDelivered>()) {
-      deliver(moment, *delivered);
+      deliver(moment, moment.pairing, *delivered);
+    } else {
+      follow_meta_call(moment);
     }
   }
 
@@ -113,7 +130,23 @@ class UndefinedDataCheck final : public Check {
         UndefinedOrigin{undefined.cause, job.site(rank, undefined.site, std::move(note))});
   }
 
-  void take(const Moment& moment, const DataTaken& taken) {
+  /// It has no events for its data, which it takes as it starts and delivers as it finishes.
+  void follow_meta_call(const Moment& moment) {
+    const Event& event = moment.event;
+    if (const CallIssued* const issued = moment.live_call(); issued && issued->call->meta) {
+      meta_calls_[{event.rank, issued->number}].emplace_back(issued->call, moment.pairing);
+    } else if (const auto* started = event.as<CallStarted>()) {
+      for (const auto& [call, pairing] : meta_calls_[{event.rank, started->number}])
+        take(moment, pairing, {started->group, call});
+    } else if (const auto* finished = event.as<CallFinished>()) {
+      const auto entry = meta_calls_.extract({event.rank, finished->number});
+      if (!entry || finished->failure != nullptr) return;
+      for (const auto& [call, pairing] : entry.mapped())
+        deliver(moment, pairing, {finished->group, call});
+    }
+  }
+
+  void take(const Moment& moment, Pairing* pairing, const DataTaken& taken) {
     const Call& call = *taken.call;
     const UndefinedBytes& bytes = ranks_[moment.event.rank];
     const auto has_some = [&](const Tensor& tensor) {
@@ -127,19 +160,18 @@ class UndefinedDataCheck final : public Check {
         for (Piece piece : bytes.pieces_in(part)) {
           piece.extent = {0, piece.extent.begin - part.begin + offset,
                           piece.extent.end - part.begin + offset};
-          moment.pairing->slot<Parcels>(this).emplace(block, Parcel{sender, std::move(piece)});
+          pairing->slot<Parcels>(this).emplace(block, Parcel{sender, std::move(piece)});
         }
         offset += length_of(part);
       }
     }
   }
 
-  void deliver(const Moment& moment, const DataDelivered& delivered) {
+  void deliver(const Moment& moment, Pairing* pairing, const DataDelivered& delivered) {
     const Call& call = *delivered.call;
     UndefinedBytes& bytes = ranks_[moment.event.rank];
     for (const Tensor& tensor : call.written) bytes.define(Access::state(tensor)->extent());
-    const Parcels* const parcels =
-        moment.pairing == nullptr ? nullptr : moment.pairing->find_slot<Parcels>(this);
+    const Parcels* const parcels = pairing == nullptr ? nullptr : pairing->find_slot<Parcels>(this);
     if (parcels == nullptr || call.written.empty()) return;
     const int receiver = moment.job.membership(moment.event.rank, delivered.group)->group_rank;
     const auto [first, last] = parcels->equal_range(is_wide(call.type().input) ? receiver : 0);
@@ -204,14 +236,16 @@ class UndefinedDataCheck final : public Check {
                     .help = advice.at(static_cast<std::size_t>(origin.cause))});
   }
 
+  bool follows_meta_calls_;
+  std::map<std::pair<int, CallNumber>, std::vector<std::pair<const Call*, Pairing*>>> meta_calls_;
   std::unordered_map<int, UndefinedBytes> ranks_;
   Incidents incidents_;
 };
 
 }  // namespace
 
-std::unique_ptr<Check> make_undefined_data_check(const Options&) {
-  return std::make_unique<UndefinedDataCheck>();
+std::unique_ptr<Check> make_undefined_data_check(const Options& options) {
+  return std::make_unique<UndefinedDataCheck>(options.shapes_only);
 }
 
 }  // namespace ranksim::harness

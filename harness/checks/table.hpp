@@ -20,7 +20,8 @@ MakeCheck make_mismatch_check, make_program_error_check, make_stall_check,
     make_stale_key_check, make_sampler_check, make_straggler_check, make_no_group_check,
     make_unfired_fault_check, make_different_lines_check, make_held_back_check,
     make_join_terms_check, make_replica_check, make_shard_check, make_batches_check,
-    make_passes_check, make_file_race_check, make_no_update_check, make_step_counts_check;
+    make_passes_check, make_file_race_check, make_no_update_check, make_step_counts_check,
+    make_made_up_value_check;
 
 enum class Reach {
   all_backends,
@@ -190,6 +191,12 @@ inline constexpr auto finding_table = std::to_array<FindingKind>({
     {.name = "no_update",
      .summary = "An optimizer's steps never change a parameter.",
      .make = make_no_update_check,
+     .is_optional = true,
+     .reach = Reach::arises_only_emulated},
+    {.name = "made_up_value",
+     .summary = "Under `shapes_only`, the program read a value that was never computed.",
+     .help = {"if these values steer the program, run it at a small size without shapes_only too"},
+     .make = make_made_up_value_check,
      .is_optional = true,
      .reach = Reach::arises_only_emulated},
     {.name = "resume",

@@ -86,6 +86,10 @@ void CallService::accept(const Request& request, SharedMemory& memory, Message& 
       call.output_splits = given.value("output_splits", ProcessGroup::Splits());
       if (given.contains("peer") && !given["peer"].is_null()) call.arguments.peer = given["peer"];
     }
+    if (request["on_stream"].contains("marks")) {
+      pending.marks = memory.tensor_at(request["on_stream"]["marks"], DType::uint8,
+                                       {std::ssize(pending.calls)}, site, nullptr);
+    }
     if (!request["is_batch"] && detail::type_of(pending.calls.at(0).kind).is_point_to_point()) {
       route_transfer(pending, request, reply);
     } else {
@@ -187,6 +191,7 @@ void CallService::issue(Pending& pending, const Request& request) {
     issue_each();
   }
   Access::state(pending.work)->on_finish = detail::Callback::to<&Pending::on_finish>(&pending);
+  take_marks(pending);
   if (is_on_stream) return;
   queue.calls.insert(pending.number);
   pending.scopes = {"", scope_of_group(request)};

@@ -56,6 +56,8 @@ class CallService {
     OnFailure on_failure = OnFailure::raise;
     /// For a call on a stream: the action that takes its results.
     std::int64_t action = 0;
+    /// Under `shapes_only`, a byte for each call, as `MadeUpCalls` explains.
+    std::optional<Tensor> marks{};
     /// The program waits for it with a timeout of its own.
     bool is_limited = false;
     // For a receive from any source, which is issued once a send has come for it.
@@ -71,6 +73,8 @@ class CallService {
   void route_transfer(Pending& pending, const Request& request, Message& reply);
   void issue(Pending& pending, const Request& request);
   void place_on_stream(Pending& pending, const Request& request);
+  void take_marks(const Pending& pending);
+  void note_success(const Pending& pending);
   void note_finished(Pending& pending);
   void await_on_stream(const Request& request);
   void serve_set_up(const Request& request);

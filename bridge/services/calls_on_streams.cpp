@@ -5,9 +5,19 @@
 #include "bridge/services/call_service.hpp"
 #include "core/group/call_placement.hpp"
 #include "core/group/dispatcher.hpp"
+#include "core/group/undefined_outputs.hpp"
 #include "core/group/work_state.hpp"
+#include "core/tensor/tensor_state.hpp"
 
 namespace ranksim::bridge {
+namespace {
+
+std::span<std::byte> bytes_of_marks(const Tensor& marks) {
+  const detail::TensorState& state = *detail::Access::state(marks);
+  return {state.data(), static_cast<std::size_t>(state.count)};
+}
+
+}  // namespace
 
 void CallService::place_on_stream(Pending& pending, const Request& request) {
   const Json& terms = request["on_stream"];
@@ -16,10 +26,34 @@ void CallService::place_on_stream(Pending& pending, const Request& request) {
   placement->holds_them = !terms.at("is_async");
   placement->device =
       request["gpu"].is_null() ? detail::StreamTraits::no_device : terms.at("device").get<int>();
-  if (const std::int64_t fill = terms.at("fill"); fill != 0)
-    placement->prepare = [this, fill] { streams_->have_carried_out(fill); };
+  if (const std::int64_t fill = terms.at("fill"); fill != 0) {
+    placement->prepare = [this, fill, number = pending.number] {
+      streams_->have_carried_out(fill);
+      if (const auto found = pending_.find(number); found != pending_.end())
+        take_marks(found->second);
+    };
+  }
   pending.action = terms.at("finish");
   context_->dispatcher().place_next(std::move(placement));
+}
+
+/// Once the call has been issued, and again if its inputs come later.
+void CallService::take_marks(const Pending& pending) {
+  const detail::WorkState* const work = detail::Access::state(pending.work).get();
+  if (pending.marks && work != nullptr)
+    gpus_->made_up_calls().take_marks(*work, bytes_of_marks(*pending.marks));
+}
+
+void CallService::note_success(const Pending& pending) {
+  if (pending.action != 0) delivered_.push_back(pending.number);
+  if (!pending.marks) return;
+  const detail::WorkState& work = *detail::Access::state(pending.work);
+  gpus_->made_up_calls().give_marks(work, bytes_of_marks(*pending.marks));
+  // The engine does this only for calls with values.
+  for (const detail::Call& call : work.parts.front().operation.calls) {
+    if (call.meta && call.type().reduces && is_wide(call.type().input))
+      detail::note_rest_of_input(work.parts.front(), call);
+  }
 }
 
 void CallService::note_finished(Pending& pending) {
@@ -27,7 +61,7 @@ void CallService::note_finished(Pending& pending) {
       detail::Access::state(pending.work)->parts.front().operation.failure.has_value();
   if (pending.action != 0) streams_->note_due(has_failed ? -pending.action : pending.action);
   if (!has_failed) {
-    if (pending.action != 0) delivered_.push_back(pending.number);
+    note_success(pending);
     return;
   }
   Queue& queue = *pending.queue;

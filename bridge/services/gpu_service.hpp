@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "bridge/services/group_service.hpp"
+#include "bridge/services/made_up_calls.hpp"
 
 namespace ranksim::bridge {
 
@@ -18,6 +19,7 @@ struct GpuUsage {
   /// By rank.
   std::map<Gpu, std::map<int, std::int64_t>> bytes;
   std::map<std::pair<detail::GroupId, Gpu>, User> first_users;
+  MadeUpCalls made_up_calls;
 };
 
 /// Enters a rank's use of GPUs into the job's, from what each of its requests tells.
@@ -33,6 +35,7 @@ class GpuService {
   void tell_of_others(const Request& request, Message& reply) const;
   /// For a call. Throws as NCCL fails, if another member of its group is on its GPU.
   void place_call(const Request& request, const ProcessGroup& on);
+  MadeUpCalls& made_up_calls() const { return usage_->made_up_calls; }
 
  private:
   GpuUsage::Gpu gpu_at(int slot) const;

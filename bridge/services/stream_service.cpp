@@ -21,6 +21,12 @@ std::uintptr_t space_of(const std::shared_ptr<detail::Storage>& storage) {
   return reinterpret_cast<std::uintptr_t>(storage.get());
 }
 
+/// Of a kernel's uses or flows. Each rank has a thousand kernels queued, so none gets spare room.
+std::size_t count_in(LogReader& log) {
+  constexpr std::int64_t count_max = std::int64_t{1} << 24U;
+  return static_cast<std::size_t>(log.word_up_to(count_max));
+}
+
 }  // namespace
 
 StreamId StreamService::stream(std::int64_t word, Site made_at) {
@@ -68,7 +74,10 @@ detail::Extent StreamService::range_in(LogReader& log) {
 }
 
 void StreamService::read_uses(LogReader& log, detail::StreamOp& op) {
-  for (std::int64_t count = log.word(); count > 0; --count) {
+  const std::size_t count = count_in(log);
+  op.memory.reserve(count);
+  op.work.uses.reserve(count);
+  while (op.work.uses.size() < count) {
     op.memory.push_back(allocation(LogReader(log).word()));
     detail::MemoryUse& use = op.work.uses.emplace_back();
     use.bytes.extent = range_in(log);
@@ -112,7 +121,9 @@ void StreamService::launch(LogReader& log) {
   if (const std::int64_t action = log.word(); action != 0)
     op.on_finish = [this, action] { note_due(action); };
   read_uses(log, op);
-  for (std::int64_t count = log.word(); count > 0; --count) {
+  const std::size_t count = count_in(log);
+  op.work.flows.reserve(count);
+  while (op.work.flows.size() < count) {
     using Kind = detail::DataFlow::Kind;
     const auto kind = static_cast<Kind>(log.word_up_to(static_cast<int>(Kind::copied_to_host)));
     op.work.flows.push_back({kind, range_in(log), range_in(log), log.word() != 0});
@@ -164,7 +175,7 @@ void StreamService::block(LogReader& log) {
 }
 
 void StreamService::replay_entry(LogReader& log) {
-  switch (static_cast<LogEntry>(log.word_up_to(static_cast<int>(LogEntry::called)))) {
+  switch (static_cast<LogEntry>(log.word_up_to(static_cast<int>(LogEntry::made_up)))) {
     case LogEntry::text: client_.texts.emplace_back(log.text()); break;
     case LogEntry::called: {
       const std::string file = text_in(log);
@@ -203,6 +214,9 @@ void StreamService::replay_entry(LogReader& log) {
     }
     case LogEntry::drop_event: client_.events.erase(log.word()); break;
     case LogEntry::block: block(log); break;
+    case LogEntry::made_up:
+      context_->remark({context_->rank(), detail::ValueMadeUp{text_in(log), site_in(log)}});
+      break;
   }
 }
 

@@ -62,8 +62,11 @@ std::vector<Party> parties_of(const Finding& finding, std::size_t others_lines_m
   };
   add("culprit", finding.culprits, culprits, shown_max);
   add("victim", finding.victims, victims, shown_max);
+  // These lines are all that such a finding has to tell.
+  constexpr std::size_t reads_max = 12;
+  const std::size_t places_max = finding.kind == "made_up_value" ? reads_max : shown_max;
   add(parties.empty() ? "at" : "others", {}, others,
-      parties.empty() ? shown_max : others_lines_max);
+      parties.empty() ? places_max : others_lines_max);
   return parties;
 }
 

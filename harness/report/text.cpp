@@ -69,6 +69,12 @@ std::string format_plans(const std::vector<PlanUse>& plans) {
   return text + format_rest(plans.size(), shown_max, "plans");
 }
 
+std::string format_lack_of_values(const Report& report) {
+  if (report.backend != Backend::emulator || report.unchecked.empty()) return {};
+  return fmt::format("not checked, since large tensors had no values: {}\n",
+                     detail::join(report.unchecked));
+}
+
 std::string format_verdict(const Report& report) {
   if (!report.expectation) return report.passed() ? "passed" : "FAILED";
   std::string expected = report.expectation->finding;
@@ -136,8 +142,10 @@ std::string format_summary(const Report& report, Painter paint) {
     return fmt::format("not checked, since that takes the emulator: {}\n{}",
                        detail::join(report.unchecked), line);
   }
-  return fmt::format("{} on the emulator, seed {}, {} of virtual time, {} events, digest {}\n",
-                     start, report.seed, time, report.events, report.digest);
+  // Only `shapes_only` keeps the emulator from a check.
+  return fmt::format("{} on the emulator{}, seed {}, {} of virtual time, {} events, digest {}\n",
+                     start, report.unchecked.empty() ? "" : ", with shapes only", report.seed, time,
+                     report.events, report.digest);
 }
 
 std::string backend_flags(const Options& options) {
@@ -156,7 +164,8 @@ std::string Report::to_text(const TextOptions& options) const {
     text += harness::format_finding(finding, paint, options.sources);
   text += harness::format_rest(findings.size(), findings_max, "findings");
   text += harness::format_plans(plans);
-  text += harness::format_gpu_peaks(gpu_peak_bytes) + harness::format_summary(*this, paint);
+  text += harness::format_gpu_peaks(gpu_peak_bytes) + harness::format_lack_of_values(*this);
+  text += harness::format_summary(*this, paint);
   if (!options.replay_command.empty() && !(findings.empty() && as_expected()))
     text += fmt::format("{} {}\n", paint(harness::Ink::strong, harness::replay_label(*this)),
                         options.replay_command);

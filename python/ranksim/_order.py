@@ -6,8 +6,9 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from ranksim import _link, _sites
+from ranksim import _gpu, _link, _sites
 from ranksim._backends import GLOO, NCCL, Backends
+from ranksim._gpu import _native
 from ranksim._tensors import Loan
 from ranksim._work import Call
 
@@ -47,7 +48,7 @@ class Order:
     ) -> None:
         sent = [Loan(each, self._name, self.library, False, by_index) for each in inputs]
         received = [Loan(each, self._name, self.library, True, by_index) for each in outputs]
-        self.calls.append(Call(sent, received, self.arguments | arguments))
+        self._append(Call(sent, received, self.arguments | arguments), [*inputs, *outputs])
 
     def add_in_place(
         self,
@@ -59,7 +60,24 @@ class Order:
     ) -> None:
         loan = Loan(tensor, self._name, self.library, is_written, by_index=False)
         loan.is_input, loan.label = is_read, label
-        self.calls.append(Call([], [loan], self.arguments | arguments))
+        self._append(Call([], [loan], self.arguments | arguments), [tensor])
+
+    def _append(self, call: Call, tensors: list[Tensor]) -> None:
+        self.calls.append(call)
+        if tensors and self.device is not None and _gpu.is_shapes_only():
+            has_values = self._carries_values(call, tensors[0].dtype)
+            for loan in (*call.inputs, *call.outputs):
+                loan.has_values &= has_values
+
+    def _carries_values(self, call: Call, dtype: torch.dtype) -> bool:
+        """All ranks must decide alike, so it goes only by what they have in common."""
+        kind = self.arguments["kind"]
+        is_integral = not (dtype.is_floating_point or dtype.is_complex)
+        if kind == "all_to_all":
+            return is_integral
+        loans = call.inputs if kind == "gather" else [*call.inputs, *call.outputs]
+        size = max((loan.size for loan in loans), default=0)
+        return bool(_native.library().ranksim_keeps_values(is_integral, dtype is torch.uint8, size))
 
     def add_listed(self, inputs: list[Tensor], outputs: list[Tensor], **arguments: Any) -> None:
         """One side has a tensor for each rank, which pairs with the other's index by index."""

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves
 
-from ranksim import _hooks
+from ranksim import _gpu, _hooks
 
 _SHARDED = "torch.distributed.fsdp.sharded_grad_scaler"
 
@@ -33,7 +33,7 @@ def _follow(kind: Any) -> None:
         global last_scale
         scaled = scale(scaler, outputs)
         _skippers.discard(id(scaler))
-        if scaler.is_enabled() and not torch.compiler.is_compiling():
+        if scaler.is_enabled() and not torch.compiler.is_compiling() and not _gpu.is_shapes_only():
             # No scale can mend a loss that is not finite, nor a gradient that overflows unscaled.
             losses = [each for each in tree_leaves(outputs) if isinstance(each, torch.Tensor)]
             last_scale = scaler.get_scale()

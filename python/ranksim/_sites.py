@@ -8,7 +8,7 @@ import sys
 import sysconfig
 import traceback
 from collections.abc import Iterable
-from types import FrameType
+from types import CodeType, FrameType
 
 #: A file and a line, followed by those of each caller.
 Site = tuple[str | int, ...]
@@ -73,9 +73,12 @@ def is_call_of_torchs_own() -> bool:
     return False
 
 
+def is_object_collective(code: CodeType) -> bool:
+    return "_object" in code.co_name and code.co_filename.endswith(_C10D_FILES)
+
+
 def is_in_object_collective() -> bool:
-    codes = (frame.f_code for frame, _ in traceback.walk_stack(sys._getframe()))
-    return any("_object" in it.co_name and it.co_filename.endswith(_C10D_FILES) for it in codes)
+    return any(is_object_collective(it.f_code) for it, _ in traceback.walk_stack(sys._getframe()))
 
 
 class Locator:

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from ranksim import _link, _work
+from ranksim import _gpu, _link, _work
 from ranksim._backends import GLOO
 from ranksim._gpu import _native, _work_log
 from ranksim._memory import Block
@@ -27,46 +27,85 @@ class _Copy:
 
     address: int
     size: int
-    block: Block
+    #: None if the call carries no values.
+    block: Block | None
+    #: Its call's place in the batch.
+    call: int
 
     def fill(self) -> None:
+        assert self.block
         self.block.memory[: self.size] = view_memory(self.address, self.size)
 
     def deliver(self) -> None:
-        view_memory(self.address, self.size)[:] = self.block.memory[: self.size]
+        if self.block:
+            view_memory(self.address, self.size)[:] = self.block.memory[: self.size]
+
+
+class _Marks:
+    """A byte for each call, which says that its inputs, and later its results, are made up."""
+
+    def __init__(self, count: int) -> None:
+        self.block = _link.current().memory.allocate(count)
+        self.block.memory[:count] = bytes(count)
+
+    def note_input(self, copy: _Copy, is_made_up: bool) -> None:
+        self.block.memory[copy.call] |= is_made_up
+
+    def is_made_up(self, output: _Copy) -> bool:
+        return output.block is None or self.block.memory[output.call] != 0
+
+    def describe(self) -> dict[str, Any]:
+        place = {"segment": self.block.segment, "block": self.block.start, "offset": 0}
+        return place | {"is_meta": False, "may_vary": False, "may_overflow": False}
 
 
 class _Transfers:
     """Takes the inputs as soon as they are there, and gives the outputs back when the call ends."""
 
-    def __init__(self) -> None:
+    def __init__(self, calls: list[_work.Call]) -> None:
         self.finish: int = _native.library().ranksim_add_action()
         self.fill = 0
         self.has_failed = False
         self.allocations: list[int] = []
-        self._copies: list[_Copy] = []
+        self.marks = _Marks(len(calls)) if _gpu.is_shapes_only() else None
+        self._blocks = [self.marks.block] if self.marks else []
+        self._places = {
+            id(loan): place
+            for place, call in enumerate(calls)
+            for loan in (*call.inputs, *call.outputs)
+        }
         self._late_inputs: list[_Copy] = []
         self._outputs: list[_Copy] = []
         _work_log.actions[self.finish] = self._end
 
     def share(self, loan: Loan) -> dict[str, Any]:
         native, offset = _native.library(), ctypes.c_int64()
-        copy = _Copy(loan.address(), loan.size, _link.current().memory.allocate(loan.size))
-        self._copies.append(copy)
+        copy = _Copy(loan.address(), loan.size, None, self._places[id(loan)])
+        if loan.has_values or not self.marks:
+            copy.block = _link.current().memory.allocate(loan.size)
+            self._blocks.append(copy.block)
         allocation = native.ranksim_locate(copy.address, offset) if copy.size else 0
         self.allocations += [allocation] * (allocation != 0)
         if loan.is_copy and loan.is_output and copy.size:
             self.allocations.append(
                 native.ranksim_locate(loan.programs_address(), ctypes.c_int64())
             )
-        if loan.is_input and copy.size:
-            _origins.note_sent(copy.address)
-        if loan.is_input and copy.size and native.ranksim_claim(0, copy.address, copy.size, False):
+        if loan.is_input and copy.block and copy.size:
+            self._take(copy)
+        if loan.is_output and copy.size:
+            self._outputs += [] if self.marks and native.ranksim_is_blank(copy.address) else [copy]
+        described = loan.describe(copy.block or self._blocks[0])
+        return described | {"allocation": allocation, "offset": offset.value}
+
+    def _take(self, copy: _Copy) -> None:
+        native = _native.library()
+        _origins.note_sent(copy.address)
+        if native.ranksim_claim(0, copy.address, copy.size, False):
             self._late_inputs.append(copy)
-        elif loan.is_input:
-            copy.fill()
-        self._outputs += [copy] * (loan.is_output and copy.size > 0)
-        return loan.describe(copy.block) | {"allocation": allocation, "offset": offset.value}
+            return
+        copy.fill()
+        if self.marks:
+            self.marks.note_input(copy, native.ranksim_is_made_up(copy.address))
 
     def claim(self) -> None:
         """Once all are shared, since an input may be a part of an output."""
@@ -85,15 +124,21 @@ class _Transfers:
             _native.library().ranksim_finish_action(self.finish)
 
     def _fill_late(self, _: bool) -> None:
-        for copy in self._late_inputs:
+        for index, copy in enumerate(self._late_inputs):
             copy.fill()
+            if self.marks:
+                is_made_up = _native.library().ranksim_has_claimed_made_up(self.fill, index)
+                self.marks.note_input(copy, is_made_up)
 
     def _end(self, has_succeeded: bool) -> None:
         self.has_failed = not has_succeeded
-        for copy in self._outputs if has_succeeded else []:
+        for index, copy in enumerate(self._outputs if has_succeeded else []):
             copy.deliver()
-        for copy in self._copies:
-            _link.current().memory.free(copy.block)
+            if self.marks:
+                is_made_up = self.marks.is_made_up(copy)
+                _native.library().ranksim_note_delivery(self.finish, index, is_made_up)
+        for block in self._blocks:
+            _link.current().memory.free(block)
         # A call may fail before it has begun.
         if _work_log.actions.pop(self.fill, None):
             _native.library().ranksim_finish_action(self.fill)
@@ -120,14 +165,19 @@ class StreamReceipt:
         self._device, self._library = device, fields["library"]
         self._blocks_the_host = blocks_the_host
         self._is_barrier = any(call.arguments["kind"] == "barrier" for call in calls)
-        self._transfers = transfers = _Transfers()
+        self._transfers = transfers = _Transfers(calls)
         loans = [loan for call in calls for loan in itertools.chain(call.inputs, call.outputs)]
         current = _native.library().ranksim_stream(device)
         try:
             described = _work.describe(calls, transfers.share)
             transfers.claim()
-            terms = {"device": device, "current": current * 256 + device, "is_async": is_async}
+            terms: dict[str, Any] = {
+                "device": device,
+                "current": current * 256 + device,
+                "is_async": is_async,
+            }
             terms |= {"fill": transfers.fill, "finish": transfers.finish}
+            terms |= {"marks": transfers.marks.describe()} if transfers.marks else {}
             reply = _work.ask_to_issue(described, on_stream=terms, **fields)
         except BaseException:
             transfers.cancel()

@@ -113,6 +113,8 @@ class Loan:
         self.label = ""
         self._call = call
         self._original = self._tensor = _plain(tensor, call, library)
+        #: Otherwise the call goes by its size alone.
+        self.has_values = not self._original.is_meta
         self._layout = _layout_of(self._original)
         if by_index or self._layout is _Layout.GAPPED:
             self._tensor = self._tensor.contiguous()
@@ -139,7 +141,7 @@ class Loan:
         if _native.is_loaded():
             name = self._call.encode()
             _native.library().ranksim_use_on_host(name, self.address(), self.size, self.is_output)
-        needed = 1 if self._tensor.is_meta else self._storage.nbytes()
+        needed = self._storage.nbytes() if self.has_values else 1
         shadow = _shadows.get(self.storage_key)
         if is_apart or shadow is None or len(shadow.block.memory) < needed:
             shadow = _Shadow(needed)
@@ -180,7 +182,7 @@ class Loan:
             "shape": list(self._original.shape),
             "strides": self._original.stride(),
             "layout": self._layout,
-            "is_meta": self._tensor.is_meta,
+            "is_meta": not self.has_values,
             "is_on_gpu": self._tensor.is_cuda,
             "is_complex": self._original.is_complex(),
             # A pickle is padded with whatever is in memory, and often holds a path or a UUID.
@@ -216,7 +218,7 @@ class Loan:
 
     def _memory(self) -> memoryview:
         """Valid until the program runs again, since it may resize the storage."""
-        if self._tensor.is_meta or self.end > self._storage.nbytes():
+        if not self.has_values or self.end > self._storage.nbytes():
             return memoryview(bytearray())
         return view_memory(self._storage.data_ptr() + self.begin, self.size)
 

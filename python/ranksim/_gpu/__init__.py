@@ -5,10 +5,20 @@ Its C++ half is in `native`. Importing this module does not import PyTorch.
 
 import contextlib
 
+from ranksim import _posting
 from ranksim._gpu import _native
 from ranksim._gpu._build import Unavailable, Waiting, library_path
 
-__all__ = ["Unavailable", "install", "is_in_use", "library_path", "note_choice", "place", "slot_of"]
+__all__ = [
+    "Unavailable",
+    "install",
+    "is_in_use",
+    "is_shapes_only",
+    "library_path",
+    "note_choice",
+    "place",
+    "slot_of",
+]
 
 
 def install(while_building: Waiting = contextlib.nullcontext) -> None:
@@ -39,6 +49,11 @@ def place(gpus: int, bytes_each: int) -> None:
 
     _native.set_host(gpus)
     _memory.set_capacity(bytes_each)
+    _native.library().ranksim_set_shapes_only(is_shapes_only())
+
+
+def is_shapes_only() -> bool:
+    return bool(_posting.current.get("shapes_only"))
 
 
 def is_in_use() -> bool:

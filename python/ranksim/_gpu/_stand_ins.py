@@ -121,13 +121,13 @@ def _scaled_dot_product_efficient_attention(
     scale: float | None = None,
 ) -> tuple[Tensor, ...]:
     seed = query.new_zeros((), dtype=torch.int64)
-    if dropout:
+    if dropout and not query.is_meta:
         dropped = DroppedAttention(
             query, key, value, mask, seed.random_(), dropout, is_causal, scale
         )
         return dropped.forward().to(query.dtype), dropped.sums, seed, torch.zeros_like(seed)
     output, sums = torch._scaled_dot_product_flash_attention_for_cpu(
-        query, key, value, dropout, is_causal, attn_mask=mask, scale=scale
+        query, key, value, 0.0, is_causal, attn_mask=mask, scale=scale
     )
     return output, sums, seed, torch.zeros_like(seed)
 
@@ -151,11 +151,11 @@ def _scaled_dot_product_efficient_attention_backward(
 ) -> tuple[Tensor | None, ...]:
     if gradient is None:
         return None, None, None, None
-    if dropout:
+    if dropout and not query.is_meta:
         dropped = DroppedAttention(query, key, value, mask, seed, dropout, is_causal, scale)
         return *(each.to(query.dtype) for each in dropped.backward(_widened(gradient))), None
     gradients = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu_backward(
-        gradient, query, key, value, output, sums, dropout, is_causal, attn_mask=mask, scale=scale
+        gradient, query, key, value, output, sums, 0.0, is_causal, attn_mask=mask, scale=scale
     )
     return *gradients, None
 

@@ -66,11 +66,16 @@ class _WorkLog:
 
 
 def _classify(code: CodeType) -> int:
+    """The negative numbers are those of `Code`, in `work_log.hpp`."""
     origin, file = _sites.origin_of(code.co_filename), code.co_filename
     if origin is _sites.Origin.TORCH and any(each in file for each in _MOVERS_OF_PARAMETERS):
         return -2
     if file == _sites.FORKING_FILE:
         return -3
+    if _sites.is_object_collective(code):
+        return -4
+    if origin is _sites.Origin.TORCH and file.endswith("/_tensor_str.py"):
+        return -5
     if origin not in (_sites.Origin.USER, _sites.Origin.INSTALLED):
         return -1
     shown = _link.locator().shown(file) if origin is _sites.Origin.USER else file

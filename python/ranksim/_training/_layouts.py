@@ -46,6 +46,8 @@ class Layout:
 # By a parameter's id. A weak reference to a tensor would keep PyTorch from swapping it.
 _layouts: dict[int, Layout] = {}
 _ddps_known = 0
+# By mesh, and then by the world's id and the dimensions. A large job's parameters share a few.
+_lines: weakref.WeakKeyDictionary[Any, dict[Any, list[int]]] = weakref.WeakKeyDictionary()
 
 
 def members_of(group: Any) -> list[int]:
@@ -58,8 +60,12 @@ def ranks_along(mesh: Any, dims: Iterable[int | None]) -> list[int]:
     world, place, free = getattr(dist.group.WORLD, "members", []), mesh.get_coordinate(), set(dims)
     if not world or place is None:
         return []
-    line = mesh.mesh[tuple(slice(None) if dim in free else at for dim, at in enumerate(place))]
-    return sorted(world[rank] for rank in line.flatten().tolist()) if line.numel() > 1 else []
+    known, key = _lines.setdefault(mesh, {}), (id(world), frozenset(free))
+    if key not in known:
+        line = mesh.mesh[tuple(slice(None) if dim in free else at for dim, at in enumerate(place))]
+        ranks = line.flatten().tolist() if line.numel() > 1 else []
+        known[key] = sorted(world[rank] for rank in ranks)
+    return known[key]
 
 
 def _instances(everything: list[Any], module: str, name: str) -> list[Any]:

@@ -9,7 +9,7 @@ from typing import Any
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
-from ranksim import _link
+from ranksim import _gpu, _link
 from ranksim._training import _ddp, _reductions
 from ranksim._training._layouts import Layout, layouts_of
 from ranksim._training._readings import Reading, local_part, note_when_read, read
@@ -82,8 +82,10 @@ rolls = WeakIdKeyDictionary()
 
 
 def tracked_by(optimizer: Any) -> list[Tracked]:
-    """In the order of its groups."""
+    """In the order of its groups. Without values, the first stands for all."""
     tensors = [each for group in optimizer.param_groups for each in group["params"]]
+    if _gpu.is_shapes_only():
+        del tensors[1:]
     roll: _Roll | None = rolls.get(optimizer)
     if (
         roll is None

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ranksim import _link
+from ranksim import _gpu, _link
 from ranksim._gpu import _native, _work_log
 from ranksim._tensors import is_dense, view_memory
 from ranksim._training import _origins
@@ -86,7 +86,7 @@ def _take(address: int, size: int, dtype: torch.dtype, has_norm: bool) -> Readin
 
 def read(tensor: Any, has_norm: bool = True) -> Reading:
     """Of this rank's part, as it is once all work that has been issued on it is over."""
-    if not isinstance(tensor, Tensor):
+    if not isinstance(tensor, Tensor) or _gpu.is_shapes_only():
         return []
     tensor = local_part(tensor)
     if not has_memory(tensor) or not is_dense(tensor):

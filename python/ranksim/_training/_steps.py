@@ -139,6 +139,7 @@ def _end_step(optimizer: Any, *_: Any) -> None:
     tracked = _parameters.tracked_by(optimizer)
     groups = optimizer.param_groups
     places = [place for place, group in enumerate(groups) for _ in group["params"]]
+    del places[len(tracked) :]
     if not tracked or len(tracked) != len(begun.before):
         return
     rows: list[list[Any]] = [

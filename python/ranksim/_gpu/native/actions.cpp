@@ -12,7 +12,7 @@ namespace ranksim::gpu {
 namespace {
 
 struct Action {
-  std::vector<std::shared_ptr<Allocation>> claimed;
+  std::vector<Claim> claimed;
   std::function<void()> deed;
 };
 
@@ -29,7 +29,7 @@ std::atomic<int> action_count;
 std::atomic<int> deferred_count;
 
 void add_claim(std::int64_t action, const Claim& claim) {
-  table.actions.at(action).claimed.push_back(claim.allocation);
+  table.actions.at(action).claimed.push_back(claim);
   table.claims.emplace(std::pair(claim.allocation->number, action), claim);
 }
 
@@ -37,8 +37,8 @@ Action take_action(std::int64_t number) {
   const std::scoped_lock held(table.lock);
   auto entry = table.actions.extract(number);
   if (!entry) return {};
-  for (const auto& allocation : entry.mapped().claimed)
-    table.claims.erase({allocation->number, number});
+  for (const Claim& claim : entry.mapped().claimed)
+    table.claims.erase({claim.allocation->number, number});
   --action_count;
   if (entry.mapped().deed) --deferred_count;
   return std::move(entry.mapped());
@@ -97,6 +97,21 @@ RANKSIM_FOR_PYTHON bool ranksim_claim(std::int64_t action, const void* data, std
   const std::scoped_lock held(table.lock);
   add_claim(action, claim);
   return true;
+}
+
+// These two go by an action's claims, counted from 0, since the program may have freed their
+// memory.
+
+RANKSIM_FOR_PYTHON bool ranksim_has_claimed_made_up(std::int64_t action, std::int64_t index) {
+  const std::scoped_lock held(table.lock);
+  return table.actions.at(action).claimed.at(index).allocation->is_made_up;
+}
+
+RANKSIM_FOR_PYTHON void ranksim_note_delivery(std::int64_t action, std::int64_t index,
+                                              bool is_made_up) {
+  const std::scoped_lock held(table.lock);
+  const Claim& claim = table.actions.at(action).claimed.at(index);
+  claim.allocation->note_write(claim.end - claim.begin, is_made_up);
 }
 
 /// The last action that has yet to write any of those bytes, or else 0.

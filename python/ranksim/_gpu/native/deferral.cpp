@@ -8,13 +8,6 @@
 namespace ranksim::gpu {
 namespace {
 
-std::vector<at::Tensor> tensors_in(std::span<const c10::IValue> values) {
-  std::vector<at::Tensor> tensors;
-  for (const c10::IValue& value : values)
-    each_tensor(value, [&](const at::Tensor& tensor) { tensors.push_back(tensor); });
-  return tensors;
-}
-
 /// CPU tensors that stay valid whatever the program does next. CUDA takes its own copy of what is
 /// in pageable memory.
 std::optional<c10::Stack> lasting_arguments(std::span<const c10::IValue> arguments) {

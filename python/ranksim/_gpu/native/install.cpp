@@ -81,7 +81,10 @@ void resize_storage(const c10::Storage& storage, std::int64_t size) {
   const std::size_t kept = std::min<std::size_t>(size, storage.nbytes());
   if (kept > 0) {
     await_values(storage);
-    std::memcpy(memory.get(), storage.data(), kept);
+    const auto from = allocation_at(storage.data());
+    const auto to = allocation_at(memory.get());
+    if (!to->is_blank) std::memcpy(memory.get(), storage.data(), kept);
+    to->is_made_up |= from && from->is_made_up;
   }
   storage.set_data_ptr_noswap(std::move(memory));
   storage.set_nbytes(size);

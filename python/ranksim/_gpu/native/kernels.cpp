@@ -51,9 +51,13 @@ void on_real_tensors(const OperatorHandle& op, DispatchKeySet keys, Stack* stack
   const bool was_empty = resized && resized.nbytes() == 0;
   // Growing copies the values.
   if (resized && has_actions()) await_values(resized);
+  const auto before = resized && is_shapes_only() ? allocation_at(resized.data()) : nullptr;
+  const ElementsOf elements(resized ? first.toTensor().scalar_type() : c10::kFloat);
   op.redispatchBoxed(DispatchKeySet(is_sparse(keys) ? DispatchKey::SparseCPU : DispatchKey::CPU),
                      stack);
   if (was_empty && resized.nbytes() > 0) log_undefined(resized);
+  if (const auto after = before ? allocation_at(resized.data()) : nullptr; after != before)
+    after->note_write(0, before->is_made_up);
 }
 
 [[noreturn]] void refuse(const OperatorHandle& op, DispatchKeySet, Stack*) {

@@ -59,6 +59,26 @@ std::int64_t last_allocation = 0;
 c10::Allocator* host_allocator = nullptr;
 /// The GPU whose kernel the thread is running, or -1.
 thread_local int kernel_index = -1;
+thread_local c10::ScalarType allocated_dtype = c10::kFloat;
+bool shapes_only = false;
+
+struct BlankRange {
+  void* start;
+  std::size_t size;
+};
+
+void release_blank(void* context) {
+  const std::unique_ptr<BlankRange> range(static_cast<BlankRange*>(context));
+  munmap(range->start, range->size);
+}
+
+c10::Storage blank_memory(std::size_t size) {
+  void* const start = mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  TORCH_CHECK(start != MAP_FAILED, "ranksim cannot reserve addresses for a tensor of ", size,
+              " bytes: ", std::strerror(errno), "; check `ulimit -v` and vm.overcommit_memory");
+  return {{}, size, c10::DataPtr(start, new BlankRange{start, size}, release_blank, c10::kCPU)};
+}
 
 std::string spell(std::int64_t bytes) {
   auto amount = static_cast<double>(bytes);
@@ -130,8 +150,10 @@ void release_block(void* context) {
 c10::DataPtr make_block(c10::Storage host, c10::Device device) {
   void* const data = host.mutable_data();
   const auto size = static_cast<std::int64_t>(host.nbytes());
+  const bool is_blank = host.data_ptr().get_deleter() == release_blank;
   auto* const block = new Block{
-      std::make_shared<Allocation>(Allocation{std::move(host), 0, device.is_cpu()}), size, device};
+      std::make_shared<Allocation>(Allocation{std::move(host), 0, device.is_cpu(), is_blank}), size,
+      device};
   if (size > 0) {
     const std::scoped_lock held(memory_lock);
     block->allocation->number = ++last_allocation;
@@ -152,12 +174,7 @@ class HostMemory : public c10::Allocator {
 class DeviceMemory final : public HostMemory {
  public:
   c10::DataPtr allocate(std::size_t size) override {
-    const c10::Device device = device_at();
-    const KernelAllocations bounded(device);
-    c10::DataPtr memory =
-        adopt(c10::Storage({}, static_cast<std::int64_t>(size), c10::GetCPUAllocator()), device);
-    clear(memory.get(), size);
-    return memory;
+    return allocate_for(allocated_dtype, static_cast<std::int64_t>(size));
   }
 };
 
@@ -183,6 +200,44 @@ class BoundedHostMemory final : public HostMemory {
 };
 
 }  // namespace
+
+void Allocation::note_write(std::int64_t size, bool are_made_up) {
+  if (is_blank) {
+    madvise(host.mutable_data(), host.nbytes(), MADV_DONTNEED);
+  } else if (!is_pinned && (are_made_up || std::cmp_equal(size, host.nbytes()))) {
+    is_made_up = are_made_up;
+  }
+}
+
+bool is_shapes_only() { return shapes_only; }
+
+// Floats are mostly weights and activations, while integers are mostly what steers a program:
+// tokens, lengths, masks and pickles.
+bool keeps_values(c10::ScalarType dtype, std::int64_t size) {
+  constexpr std::int64_t floats_max = std::int64_t{4} << 10U;
+  constexpr std::int64_t integers_max = std::int64_t{1} << 20U;
+  if (!shapes_only || size <= (c10::isIntegralType(dtype, true) ? integers_max : floats_max))
+    return true;
+  return dtype == c10::kByte && is_within(Code::object_collective);
+}
+
+c10::DataPtr allocate_for(c10::ScalarType dtype, std::int64_t size) {
+  const c10::Device device = device_at();
+  if (!keeps_values(dtype, size)) {
+    // Before the machine can refuse so many addresses.
+    if (const std::scoped_lock held(memory_lock); size > accounts.at(device.index()).capacity)
+      require_room(size, device.index());
+    return adopt(blank_memory(static_cast<std::size_t>(size)), device);
+  }
+  const KernelAllocations bounded(device);
+  c10::DataPtr memory = adopt(c10::Storage({}, size, c10::GetCPUAllocator()), device);
+  clear(memory.get(), static_cast<std::size_t>(size));
+  return memory;
+}
+
+ElementsOf::ElementsOf(c10::ScalarType dtype) : outer_(std::exchange(allocated_dtype, dtype)) {}
+
+ElementsOf::~ElementsOf() { allocated_dtype = outer_; }
 
 c10::Allocator* device_allocator() {
   static auto* const allocator = new DeviceMemory;
@@ -240,6 +295,13 @@ void install_memory() {
   // A loader forks its workers while another's thread pins memory.
   const auto unlock = [] { memory_lock.unlock(); };
   pthread_atfork([] { memory_lock.lock(); }, unlock, unlock);
+}
+
+RANKSIM_FOR_PYTHON void ranksim_set_shapes_only(bool is_on) { shapes_only = is_on; }
+
+RANKSIM_FOR_PYTHON bool ranksim_keeps_values(bool is_integral, bool is_bytes, std::int64_t size) {
+  const c10::ScalarType integers = is_bytes ? c10::kByte : c10::kLong;
+  return keeps_values(is_integral ? integers : c10::kFloat, size);
 }
 
 RANKSIM_FOR_PYTHON void* ranksim_accounts() { return accounts.data(); }

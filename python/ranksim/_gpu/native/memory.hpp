@@ -1,6 +1,7 @@
 #pragma once
 
 #include <c10/core/Allocator.h>
+#include <c10/core/ScalarType.h>
 #include <c10/core/Storage.h>
 
 #include <memory>
@@ -14,10 +15,36 @@ struct Allocation {
     return static_cast<const char*>(data) - static_cast<const char*>(host.data());
   }
 
+  /// For so many of its bytes, in a row.
+  void note_write(std::int64_t size, bool are_made_up);
+
   c10::Storage host;
   /// In the work log. It is never 0.
   std::int64_t number;
   bool is_pinned;
+  /// It has addresses, but takes no memory. What is written there is lost, and it reads as zeros.
+  bool is_blank;
+  /// Some of its values were never computed, or follow from such.
+  bool is_made_up = is_blank;
+};
+
+bool is_shapes_only();
+/// Whether a GPU's tensor of so many bytes gets memory that is not blank.
+bool keeps_values(c10::ScalarType dtype, std::int64_t size);
+/// On the current GPU, and filled with zeros. Throws OutOfMemoryError.
+c10::DataPtr allocate_for(c10::ScalarType dtype, std::int64_t size);
+
+/// While it lives, the thread's `device_allocator` takes its blocks to be for this dtype, and not
+/// for floats.
+class ElementsOf {
+ public:
+  explicit ElementsOf(c10::ScalarType dtype);
+  ElementsOf(const ElementsOf&) = delete;
+  ElementsOf& operator=(const ElementsOf&) = delete;
+  ~ElementsOf();
+
+ private:
+  c10::ScalarType outer_;
 };
 
 /// The one that the program has at that address. Null for any other memory.

@@ -1,6 +1,7 @@
 #include "op_call.hpp"
 
 #include <ATen/Context.h>
+#include <ATen/ThreadLocalState.h>
 #include <c10/core/DeviceGuard.h>
 
 #include <optional>
@@ -9,8 +10,10 @@
 #include "cpu_kernel.hpp"
 #include "deferral.hpp"
 #include "devices.hpp"
+#include "made_up.hpp"
 #include "memory.hpp"
 #include "op_work.hpp"
+#include "shapes.hpp"
 #include "twins.hpp"
 
 namespace ranksim::gpu {
@@ -42,11 +45,22 @@ class OpCall {
     const std::optional<c10::Stream> other = other_stream(device);
     if (other) make_wait(stream, *other);
 
-    if (!has_its_values(arguments, stream, !wait && !is_sparse_ && rules_.can_be_deferred)) {
+    if (is_shapes_only()) {
+      run_with_shapes_only(kernel, arguments, stream, wait.has_value());
+    } else {
+      compute(kernel, arguments, stream, wait.has_value());
+    }
+    finish(stream, other, wait);
+  }
+
+ private:
+  void compute(const CpuKernel& kernel, const std::vector<IValue>& arguments, c10::Stream stream,
+               bool host_waits) {
+    if (!has_its_values(arguments, stream, !host_waits && !is_sparse_ && rules_.can_be_deferred)) {
       if (std::function<void()> deed = defer(kernel, stack_, first_)) {
         const OpWork work = work_of(arguments);
+        if (is_shapes_only()) deed = following_made_up(std::move(deed), work.claims(), arguments);
         work.log_on(stream, add_action(work.claims(), std::move(deed)), true);
-        finish(stream, other, wait);
         return;
       }
       block_host(HostWait::values, word_for(stream));
@@ -55,26 +69,106 @@ class OpCall {
     const bool works_in_place = std::ranges::any_of(
         rules_.arguments,
         [](const ArgumentRules& each) { return each.is_read && each.is_written; });
-    const Origin overwritten =
-        works_in_place ? origin_of_overwritten(OpWork(rules_, arguments).typed_bytes()) : Origin{};
-    Twins twins(device);
+    const Origin overwritten = works_in_place && !is_shapes_only()
+                                   ? origin_of_overwritten(OpWork(rules_, arguments).typed_bytes())
+                                   : Origin{};
+    Twins twins(kernel.device());
     change_tensors(values(), [&](const Tensor& real) { return twins.lend(real); });
     kernel.run(stack_, first_);
     twins.settle();
     change_tensors(values(), [&](const Tensor& result) { return twins.take(result); });
-    if (rules_.fills_results) {
-      const OpWork work = work_of(arguments);
-      work.log_on(stream, 0, !wait);
-      follow_non_finite(op_.schema().name().c_str(), work.typed_bytes(), overwritten);
-    } else if (!is_sparse_) {
+    if (!rules_.fills_results) {
+      if (is_sparse_) return;
       const c10::Storage& made = values()[0].toTensor().storage();
       clear(made.mutable_data(), made.nbytes());
       log_undefined(made);
+      return;
     }
-    finish(stream, other, wait);
+    const OpWork work = work_of(arguments);
+    work.log_on(stream, 0, !host_waits);
+    if (!is_shapes_only()) {
+      follow_non_finite(op_.schema().name().c_str(), work.typed_bytes(), overwritten);
+      return;
+    }
+    const std::vector<Claim> claims = work.claims();
+    const bool is_made_up = reads_made_up(claims);
+    mark_results(claims, is_made_up);
+    if (!is_made_up) return;
+    // The run hears of it only once the host has got that far.
+    tell_ = teller_of_copy(rules_, arguments);
+    if (!tell_) tell_ = [this, arguments] { tell_if_read(op_, rules_, arguments, values()); };
   }
 
- private:
+  void run_with_shapes_only(const CpuKernel& kernel, const std::vector<IValue>& arguments,
+                            c10::Stream stream, bool host_waits) {
+    const auto shapes = can_be_left_out() ? Shapes::of(op_, rules_, arguments) : nullptr;
+    const std::vector<Claim> claims = OpWork(rules_, arguments).claims();
+    const auto is_blank = [](const Claim& each) { return each.allocation->is_blank; };
+    if (!shapes || !(shapes->has_large_result() || std::ranges::any_of(claims, is_blank))) {
+      try {
+        compute(kernel, arguments, stream, host_waits);
+        return;
+      } catch (const c10::Error&) {
+        // Made-up values may fail an assertion, or be a singular matrix.
+        if (!shapes || !reads_made_up(claims)) throw;
+      }
+    }
+    leave_out(*shapes, arguments, stream, host_waits);
+  }
+
+  /// Otherwise the host needs its values, or meta kernels know nothing of its tensors.
+  bool can_be_left_out() const {
+    if (is_sparse_ || rules_.needs_values(values())) return false;
+    if (rules_.is_copy && values()[0].toTensor().is_cpu()) return false;
+    bool can = true;
+    for (std::size_t index = 0; index < rules_.arguments.size(); ++index) {
+      each_tensor(values()[index], [&](const Tensor& each) {
+        const bool is_mask = rules_.arguments[index].selects && each.itemsize() == 1;
+        can &= !is_mask && !each.is_meta() && each.layout() == c10::kStrided;
+        if (can && each.is_cuda()) require_memory(each);
+      });
+    }
+    return can;
+  }
+
+  void leave_out(const Shapes& shapes, const std::vector<IValue>& arguments, c10::Stream stream,
+                 bool host_waits) {
+    stack_.resize(first_);
+    std::ranges::move(shapes.make_results(arguments), std::back_inserter(stack_));
+    if (!rules_.fills_results) {
+      log_undefined(values()[0].toTensor().storage());
+      return;
+    }
+    const OpWork work = work_of(arguments);
+    const MakingUp making_up(rules_, work);
+    std::int64_t action = 0;
+    if (has_actions() && std::ranges::any_of(making_up.claims, is_claimed)) {
+      action = add_action(making_up.claims, [making_up, state = at::ThreadLocalState()] {
+        const at::ThreadLocalStateGuard as_then(state);
+        making_up();
+      });
+    } else {
+      making_up();
+    }
+    work.log_on(stream, action, !host_waits);
+  }
+
+  /// Whether a deferred op's inputs are made up shows only once they have come.
+  std::function<void()> following_made_up(std::function<void()> deed, std::vector<Claim> claims,
+                                          const std::vector<IValue>& arguments) const {
+    return [deed = std::move(deed), claims = std::move(claims),
+            tell = teller_of_copy(rules_, arguments)] {
+      const bool is_made_up = reads_made_up(claims);
+      try {
+        deed();
+      } catch (const c10::Error&) {
+        if (!is_made_up) throw;
+      }
+      mark_results(claims, is_made_up);
+      if (tell) tell();
+    };
+  }
+
   /// The arguments, and once the kernel has run, the results.
   std::span<IValue> values() const { return std::span(stack_).subspan(first_); }
 
@@ -130,8 +224,7 @@ class OpCall {
 
   /// How CUDA's host would wait for the op, if at all.
   std::optional<HostWait> host_wait() const {
-    bool synchronizes =
-        rules_.synchronizes && (!rules_.size_index || values()[*rules_.size_index].isNone());
+    bool synchronizes = rules_.needs_values(values());
     if (rules_.takes_indices && !is_a_masked_fill()) {
       each_tensor(values()[1], [&](const Tensor& index) {
         synchronizes |= (index.is_cpu() && index.dim() > 0) || index.element_size() == 1;
@@ -172,12 +265,13 @@ class OpCall {
     return work;
   }
 
-  static void finish(c10::Stream stream, std::optional<c10::Stream> other,
-                     std::optional<HostWait> wait) {
+  void finish(c10::Stream stream, std::optional<c10::Stream> other,
+              std::optional<HostWait> wait) const {
     // The emulator blocks a host whose stream is full, which bounds what deferred ops hold.
     constexpr int deferred_max = 1024;
     if (other) make_wait(*other, stream);
     if (wait) block_host(*wait, word_for(stream));
+    if (tell_) tell_();
     if (count_deferred_ops() > deferred_max) ask("flush");
     flush_long_log();
   }
@@ -202,6 +296,8 @@ class OpCall {
   c10::Stack& stack_;
   std::size_t first_;
   bool is_sparse_;
+  /// Set if the host may have read what is made up.
+  std::function<void()> tell_;
 };
 
 }  // namespace

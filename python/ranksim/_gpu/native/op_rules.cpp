@@ -135,6 +135,7 @@ OpRules::OpRules(const c10::OperatorHandle& op)
   const bool is_product =
       is_among(stem, {"mm", "addmm", "bmm", "baddbmm", "addbmm", "mv", "addmv", "addmv_", "dot",
                       "vdot", "convolution", "convolution_backward"});
+  asks_of_all = stem == "all" || stem == "_is_all_true";
   spread = spread_of(op, stem, is_product);
   refuses_integers =
       is_product || is_among(stem, {"avg_pool2d", "avg_pool3d", "max_pool2d_with_indices",

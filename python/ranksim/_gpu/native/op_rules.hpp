@@ -4,6 +4,7 @@
 #include <ATen/record_function.h>
 
 #include <optional>
+#include <span>
 #include <vector>
 
 namespace ranksim::gpu {
@@ -31,6 +32,11 @@ struct ArgumentRules {
 struct OpRules {
   explicit OpRules(const c10::OperatorHandle& op);
 
+  /// Whether CUDA's kernel would synchronize its stream for these, to learn a value or a size.
+  bool needs_values(std::span<const c10::IValue> given) const {
+    return synchronizes && (!size_index || given[*size_index].isNone());
+  }
+
   /// How the elements of its results follow from those of its arguments.
   /// Under `picked`, all of the first result follows from some of each `is_principal` argument.
   enum class Spread { unknown, by_element, mixed, picked, joined, decided_on };
@@ -52,6 +58,8 @@ struct OpRules {
   bool fills_results = true;
   /// Its results are all tensors, and a trial on other values is sure to give their shapes.
   bool can_be_deferred = false;
+  /// It is `all`.
+  bool asks_of_all = false;
   bool is_random = false;
   bool is_pointwise = false;
   bool has_stand_in = false;

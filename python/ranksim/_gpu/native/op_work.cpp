@@ -135,7 +135,7 @@ void OpWork::append_flows(Words& words) const {
                   from.gaps.empty() ? 0 : 1});
   };
   const bool leaves_the_gpu =
-      rules_.is_copy && arguments_[0].toTensor().is_cpu() && !is_in_a_move_of_parameters();
+      rules_.is_copy && arguments_[0].toTensor().is_cpu() && !is_running(Code::moves_parameters);
   const bool joins_rows = rules_.spread == Spread::joined && arguments_[1].toInt() == 0;
   std::int64_t joined = 0;
   for (const Use& from : uses_) {

@@ -22,14 +22,31 @@ void each_tensor(const c10::IValue& value, const Visit& visit) {
   if (is_list_of_tensors(value)) std::ranges::for_each(value.toListRef(), one);
 }
 
+inline std::vector<at::Tensor> tensors_in(std::span<const c10::IValue> values) {
+  std::vector<at::Tensor> tensors;
+  for (const c10::IValue& value : values)
+    each_tensor(value, [&](const at::Tensor& tensor) { tensors.push_back(tensor); });
+  return tensors;
+}
+
 /// One op as work on a stream: the bytes that it reads and writes, of GPUs and of pinned memory,
 /// and where undefined data among them goes.
 class OpWork {
  public:
+  struct Use {
+    Claim bytes;
+    at::Tensor tensor;
+    /// Of the argument, or -1 for a result.
+    int argument;
+    /// The bytes in a row, and then a count and a pitch for each stride. Empty without gaps.
+    c10::SmallVector<std::int64_t, 9> gaps;
+  };
+
   OpWork(const OpRules& rules, std::span<const c10::IValue> arguments);
 
   /// The tensors that it has made.
   void add_results(std::span<const c10::IValue> results);
+  std::span<const Use> uses() const { return uses_; }
   std::vector<Claim> claims() const;
   /// They point into this. A result with gaps is left out, since those hold other values.
   c10::SmallVector<TypedBytes, 4> typed_bytes() const;
@@ -40,15 +57,6 @@ class OpWork {
   void log_on_host(bool is_a_gpus = false) const;
 
  private:
-  struct Use {
-    Claim bytes;
-    at::Tensor tensor;
-    /// Of the argument, or -1 for a result.
-    int argument;
-    /// The bytes in a row, and then a count and a pitch for each stride. Empty without gaps.
-    c10::SmallVector<std::int64_t, 9> gaps;
-  };
-
   void add(const at::Tensor& tensor, int argument, bool is_write);
   bool is_by_the_host(const Use& use) const;
   /// Those of the host, those of the GPU, or all.

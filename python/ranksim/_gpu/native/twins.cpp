@@ -49,11 +49,15 @@ Tensor on_host(const Tensor& real, c10::Storage host) {
   return tensor_like(real, std::move(host), DispatchKey::CPU);
 }
 
-Tensor Twins::lend_dense(const Tensor& real) {
-  const c10::Storage& storage = real.storage();
-  TORCH_CHECK(storage.data() != nullptr || real.numel() == 0 || real._is_zerotensor(),
+void require_memory(const Tensor& real) {
+  TORCH_CHECK(real.storage().data() != nullptr || real.numel() == 0 || real._is_zerotensor(),
               "CUDA error: an illegal memory access was encountered: the tensor's storage has been "
               "resized to nothing");
+}
+
+Tensor Twins::lend_dense(const Tensor& real) {
+  require_memory(real);
+  const c10::Storage& storage = real.storage();
   auto* known = std::ranges::find_if(
       storages_, [&](const auto& pair) { return pair.real.is_alias_of(storage); });
   if (known == storages_.end()) {
@@ -94,7 +98,7 @@ void Twins::settle() {
       copy_sparse(twin, real, [this](const Tensor& part) { return take(part); });
       continue;
     }
-    const c10::Storage storage = real_storage_for(twin.storage());
+    const c10::Storage storage = real_storage_for(twin);
     if (!storage.is_alias_of(real.storage()))
       real.unsafeGetTensorImpl()->set_storage_keep_dtype(storage);
     if (real.sizes() != twin.sizes() || real.strides() != twin.strides() ||
@@ -103,12 +107,16 @@ void Twins::settle() {
   }
 }
 
-c10::Storage Twins::real_storage_for(const c10::Storage& twin) {
+c10::Storage Twins::real_storage_for(const Tensor& tensor) {
+  const c10::Storage& twin = tensor.storage();
   for (const auto& pair : storages_) {
     if (pair.twin.is_alias_of(twin)) return pair.real;
   }
-  storages_.push_back(
-      {c10::Storage({}, twin.nbytes(), adopt(twin, device_), device_allocator(), true), twin});
+  const auto size = static_cast<std::int64_t>(twin.nbytes());
+  c10::DataPtr memory = keeps_values(tensor.scalar_type(), size)
+                            ? adopt(twin, device_)
+                            : allocate_for(tensor.scalar_type(), size);
+  storages_.push_back({c10::Storage({}, size, std::move(memory), device_allocator(), true), twin});
   return storages_.back().real;
 }
 
@@ -118,8 +126,7 @@ Tensor Twins::take(const Tensor& result) {
   }
   TORCH_CHECK_NOT_IMPLEMENTED(result.is_sparse() || result.layout() == c10::kStrided,
                               "virtual GPUs have no tensors of the layout ", result.layout());
-  if (!result.is_sparse())
-    return tensor_like(result, real_storage_for(result.storage()), DispatchKey::CUDA);
+  if (!result.is_sparse()) return tensor_like(result, real_storage_for(result), DispatchKey::CUDA);
   Tensor made = at::detail::make_tensor<at::SparseTensorImpl>(
       DispatchKeySet(DispatchKey::SparseCUDA), result.dtype());
   copy_sparse(result, made, [this](const Tensor& part) { return take(part); });

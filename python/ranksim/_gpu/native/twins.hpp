@@ -7,6 +7,8 @@ namespace ranksim::gpu {
 
 /// A CPU tensor that lies in `host` as `real` does in its own storage.
 at::Tensor on_host(const at::Tensor& real, c10::Storage host);
+/// Throws as CUDA would, for a dense tensor whose storage has been freed.
+void require_memory(const at::Tensor& real);
 
 /// One op's CPU twins of its CUDA tensors. A twin shares its tensor's memory, and nothing else.
 class Twins {
@@ -29,7 +31,7 @@ class Twins {
   };
 
   at::Tensor lend_dense(const at::Tensor& real);
-  c10::Storage real_storage_for(const c10::Storage& twin);
+  c10::Storage real_storage_for(const at::Tensor& tensor);
 
   c10::Device device_;
   c10::SmallVector<Pair<at::Tensor>, 4> tensors_;

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <atomic>
+#include <climits>
 #include <cstring>
 #include <map>
 #include <mutex>
@@ -17,6 +18,7 @@
 // Python's headers may not be installed. These functions are in every release from 3.9 on.
 // NOLINTBEGIN(readability-identifier-naming): Python's names
 extern "C" {
+void PyErr_Clear();
 int PyGILState_Ensure();
 void PyGILState_Release(int state);
 void* PyThreadState_Get();
@@ -67,6 +69,18 @@ std::int64_t file_of(void* frame) {
   return found->second;
 }
 
+bool has_frame_of(Code kind, int depth) {
+  if (classify_code == nullptr || Py_IsInitialized() == 0) return false;
+  bool is_found = false;
+  const int state = PyGILState_Ensure();
+  for (void* frame = PyThreadState_GetFrame(PyThreadState_Get()); frame != nullptr;) {
+    is_found = file_of(frame) == static_cast<std::int64_t>(kind);
+    Py_DecRef(std::exchange(frame, is_found || --depth == 0 ? nullptr : PyFrame_GetBack(frame)));
+  }
+  PyGILState_Release(state);
+  return is_found;
+}
+
 std::int64_t number_of_file_called_from(std::int64_t file, Site caller) {
   const std::scoped_lock held(work_log.lock);
   const auto [entry, is_new] =
@@ -98,7 +112,7 @@ std::int64_t number_of_text(std::string_view text) {
 
 Site current_site(bool takes_a_librarys) {
   constexpr std::size_t stack_max = 8;
-  constexpr std::int64_t forks_ranks = -3;
+  constexpr auto forks_ranks = static_cast<std::int64_t>(Code::forks_ranks);
   static const Site nowhere{number_of_text(""), 0};
   if (classify_code == nullptr || Py_IsInitialized() == 0) return nowhere;
   Site second_best = nowhere;
@@ -125,19 +139,18 @@ Site current_site(bool takes_a_librarys) {
   return site;
 }
 
-bool is_in_a_move_of_parameters() {
-  constexpr std::int64_t moves_parameters = -2;
-  if (classify_code == nullptr || Py_IsInitialized() == 0) return false;
+bool is_running(Code kind) { return has_frame_of(kind, 1); }
+
+bool is_within(Code kind) { return has_frame_of(kind, INT_MAX); }
+
+void forget_pythons_error() {
   const int state = PyGILState_Ensure();
-  void* const frame = PyThreadState_GetFrame(PyThreadState_Get());
-  const bool moves = frame != nullptr && file_of(frame) == moves_parameters;
-  Py_DecRef(frame);
+  PyErr_Clear();
   PyGILState_Release(state);
-  return moves;
 }
 
 void log(LogEntry entry, std::span<const std::int64_t> words) {
-  constexpr std::size_t words_max = std::size_t{1} << 17U;
+  constexpr std::size_t words_max = std::size_t{1} << 14U;
   const std::scoped_lock held(work_log.lock);
   work_log.entries.push_back(static_cast<std::int64_t>(entry));
   work_log.entries.insert(work_log.entries.end(), words.begin(), words.end());
@@ -151,6 +164,8 @@ void flush_long_log() {
   work_log.entries.clear();
   is_log_long = false;
 }
+
+void hasten_log() { is_log_long = true; }
 
 // Through an op, since ctypes would swallow the exceptions.
 std::int64_t ask(const char* question, std::int64_t target) {

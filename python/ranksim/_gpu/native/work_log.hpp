@@ -25,6 +25,7 @@ enum class LogEntry : std::int64_t {
   drop_event,
   block,
   called,
+  made_up,
 };
 
 enum class HostWait : std::int64_t { stream, event, device, values, free };
@@ -45,8 +46,22 @@ struct Site {
 std::int64_t number_of_text(std::string_view text);
 /// The user's innermost line and its callers, as `_sites.py` picks it. It takes Python's lock.
 Site current_site(bool takes_a_librarys = false);
-/// Whether the running code is PyTorch's, and moves a model as it is, written or not.
-bool is_in_a_move_of_parameters();
+
+/// Kinds of Python's code that are not the user's, as `_work_log.py` numbers them.
+enum class Code : std::int64_t {
+  /// PyTorch's, which moves a model as it is, written or not.
+  moves_parameters = -2,
+  forks_ranks = -3,
+  object_collective = -4,
+  prints_a_tensor = -5,
+};
+
+/// Whether Python's innermost frame is of that kind.
+bool is_running(Code kind);
+/// Whether any is.
+bool is_within(Code kind);
+/// After C++ has caught an exception that may have come from Python.
+void forget_pythons_error();
 
 void log(LogEntry entry, std::span<const std::int64_t> words);
 inline void log(LogEntry entry, std::initializer_list<std::int64_t> words) {
@@ -54,6 +69,8 @@ inline void log(LogEntry entry, std::initializer_list<std::int64_t> words) {
 }
 /// Hands the log over if it has grown long.
 void flush_long_log();
+/// Makes it count as long.
+void hasten_log();
 
 /// Sends the log, and then asks the emulator. It is -1 in a process that is no rank.
 std::int64_t ask(const char* question, std::int64_t target = 0);

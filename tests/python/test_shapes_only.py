@@ -1,6 +1,7 @@
 """Virtual GPUs that keep no values of large tensors."""
 
 import json
+import os
 import resource
 import sys
 import time
@@ -244,3 +245,25 @@ def test_the_flag_is_recorded_and_refused_where_it_would_mean_nothing():
         for flag in ("--no-gpus", "--resuming", "--plans=2", "--scenario=expect.yaml")
     ]
     assert [(it.returncode, "shapes_only" in it.stderr) for it in refusals] == [(2, True)] * 5
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="it has no immortal objects")
+def test_a_fork_that_is_prepared_copies_no_pages_to_look_at_objects():
+    def faults_of_a_look(objects):
+        if (child := os.fork()) == 0:
+            before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+            for _ in objects:
+                pass
+            os._exit(min((resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before) // 10, 255))
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+    def program():
+        from ranksim._gpu import _sharing
+
+        objects = [str(number) for number in range(100_000)]
+        before = faults_of_a_look(objects)
+        _sharing.prepare_to_fork(512)
+        return before, faults_of_a_look(objects)
+
+    before, after = ranksim.run(program, 1, patience="5min").results[0]
+    assert after < before / 10

@@ -41,21 +41,13 @@ def _compiler() -> list[str]:
     )
 
 
-def _compile(torch_folder: Path, flags: list[str], target: Path) -> None:
+def _compile(torch_folder: Path, unit: str, flags: list[str], target: Path) -> None:
     import torch
 
     command = [*_compiler(), *flags, f"-I{_SOURCES}", "-isystem", str(torch_folder / "include")]
     # Conda and Debian keep PyTorch's headers with all others.
     command += ["-idirafter", str(Path(sys.prefix, "include")), "-x", "c++", "-"]
     command += [f"-L{torch_folder / 'lib'}", "-lc10", "-ltorch_cpu"]
-    # As one file, since nearly all the time goes to PyTorch's headers.
-    unit = "".join(f'#include "{source.name}"\n' for source in sorted(_SOURCES.glob("*.cpp")))
-    print(
-        f"ranksim: compiling virtual GPUs for PyTorch {torch.__version__}, once; "
-        "this takes under a minute",
-        file=sys.stderr,
-        flush=True,
-    )
     with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
         made = Path(scratch, target.name)
         done = subprocess.run(
@@ -70,12 +62,19 @@ def _compile(torch_folder: Path, flags: list[str], target: Path) -> None:
         made.replace(target)
 
 
-def library_path(while_building: Waiting = contextlib.nullcontext) -> Path:
-    """Raises Unavailable. `while_building` spans a compilation, by this process or another."""
+def compiled(
+    name: str,
+    unit: str,
+    own_flags: list[str],
+    included: bytes,
+    while_building: Waiting = contextlib.nullcontext,
+    notice: str = "",
+) -> Path:
+    """The library for a unit of C++. `included` stands for what else it depends on."""
     import torch
 
     torch_folder = Path(torch.__file__).parent
-    flags = ["-std=c++20", "-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-w"]
+    flags = ["-std=c++20", "-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-w", *own_flags]
     # Some of PyTorch's classes have more members without this, and its releases are built with it.
     flags.append("-DNDEBUG")
     flags.append(f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}")
@@ -84,19 +83,33 @@ def library_path(while_building: Waiting = contextlib.nullcontext) -> Path:
     key = hashlib.sha256(
         repr((torch.__version__, torch.version.git_version, build, flags)).encode()
     )
-    for source in sorted(_SOURCES.glob("*.?pp")):
-        key.update(source.read_bytes())
-    target = _cache() / f"gpus-{key.hexdigest()[:24]}.so"
+    key.update(unit.encode() + included)
+    target = _cache() / f"{name}-{key.hexdigest()[:24]}.so"
     try:
         if not target.exists():
             target.parent.mkdir(parents=True, exist_ok=True)
             with while_building(), open(target.with_suffix(".lock"), "w") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 if not target.exists():
-                    _compile(torch_folder, flags, target)
+                    print(notice, end="", file=sys.stderr, flush=True)
+                    _compile(torch_folder, unit, flags, target)
     except OSError as error:
         raise Unavailable(
             f"cannot keep the compiled virtual GPUs in {target.parent}: {error.strerror}; set "
             f"RANKSIM_CACHE to a folder that you may write to, {_WAY_OUT}"
         ) from None
     return target
+
+
+def library_path(while_building: Waiting = contextlib.nullcontext) -> Path:
+    """Raises Unavailable. `while_building` spans a compilation, by this process or another."""
+    import torch
+
+    # As one file, since nearly all the time goes to PyTorch's headers.
+    unit = "".join(f'#include "{source.name}"\n' for source in sorted(_SOURCES.glob("*.cpp")))
+    sources = b"".join(source.read_bytes() for source in sorted(_SOURCES.glob("*.?pp")))
+    notice = (
+        f"ranksim: compiling virtual GPUs for PyTorch {torch.__version__}, once; "
+        "this takes under a minute\n"
+    )
+    return compiled("gpus", unit, [], sources, while_building, notice)

@@ -8,6 +8,7 @@ import contextlib
 import fcntl
 import importlib
 import importlib.machinery
+import json
 import os
 import re
 import socket
@@ -19,6 +20,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from ranksim import _ending, _fork_server, _heap, _hooks, _posting, _rank, _rehearsal, _sites
+from ranksim._gpu import _sharing
 
 # Native code reads these as it loads, where Python does not see it.
 _NATIVE_SETTINGS = re.compile(
@@ -178,11 +180,15 @@ def _settle_in(given: tuple[int, int]) -> None:
 
 def fork_ranks(orders: socket.socket) -> None:
     """Returns in each rank, which has yet to attach. In this process it does not."""
-    opening = _rehearsal.rehearse(_fork_server.first_order(orders), _posting.current["workspace"])
+    variables = _fork_server.first_order(orders)
+    opening = _rehearsal.rehearse(variables, _posting.current["workspace"])
     preloaded = None
     # If that fails, so will the script, at a line of its own.
     with contextlib.suppress(Exception):
         preloaded = _Preloaded(opening) if opening else None
+    job = json.loads(variables[_posting.VARIABLE])
+    if preloaded and job["shapes_only"]:
+        _sharing.prepare_to_fork(job["size"])
     _settle_in(_fork_server.fork_ranks(orders))
     _heap.note_that_none_is_the_programs()
     if opening is None:

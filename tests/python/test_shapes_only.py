@@ -267,3 +267,22 @@ def test_a_fork_that_is_prepared_copies_no_pages_to_look_at_objects():
 
     before, after = ranksim.run(program, 1, patience="5min").results[0]
     assert after < before / 10
+
+
+def test_ranks_that_share_immortal_objects_end_in_good_order():
+    script = write(
+        "job.py",
+        """
+        import sys
+        import torch
+        from torch.distributed.tensor import ones
+
+        mesh = torch.distributed.device_mesh.init_device_mesh("cuda", (32,))
+        if mesh.get_rank() == 5:
+            ones(4, device_mesh=mesh) + 1
+            raise KeyError(sys.version_info < (3, 12) or sys.getrefcount(torch.Tensor) > 1 << 30)
+        """,
+    )
+    findings = execute(script, "--ranks=32", "--shapes-only").report["findings"]
+    assert [(it["kind"], it["culprits"]) for it in findings] == [("exception", [5])]
+    assert "True" in findings[0]["message"]

@@ -39,7 +39,7 @@ class FaultHooks {
   virtual Tampering on_send(const Outgoing& transfer) = 0;
   /// The call has reached its interruption, or its end. It may be said twice.
   virtual void in_call(int rank, CallOrdinal ordinal) = 0;
-  /// Whether a fault waits to strike in the middle of some rank's call with that number.
+  /// Whether a fault may strike while some rank's call with that number has bytes to send.
   virtual bool awaits_call(CallOrdinal) const { return true; }
 
   /// The time for which a fault on the rank's process is set, or else `never`.

@@ -124,7 +124,12 @@ void Injector::in_call(int rank, CallOrdinal ordinal) {
 }
 
 bool Injector::awaits_call(CallOrdinal ordinal) const {
-  return !waiting_for(Moment::during_call, ordinal).empty();
+  // A rank that crashes as it comes to its next call may have yet to send the end of this one.
+  const auto is_crash = [](const Entry* entry) {
+    return entry->fault.kind() == Fault::Kind::crash;
+  };
+  return !waiting_for(Moment::during_call, ordinal).empty() ||
+         std::ranges::any_of(waiting_for(Moment::before_call, ordinal + 1), is_crash);
 }
 
 Duration Injector::next_strike(int rank) const {

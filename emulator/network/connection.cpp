@@ -166,17 +166,26 @@ std::unique_ptr<detail::RawSocket> Connection::dial(Network& network, Node& clie
   return std::make_unique<Socket>(connection->client_);
 }
 
-std::array<std::unique_ptr<detail::RawSocket>, 2> Connection::standing(Network& network,
-                                                                       Node& client, Node& server,
-                                                                       int server_port) {
+std::shared_ptr<Connection> Connection::standing(Network& network, Node& client, Node& server,
+                                                 int server_port) {
   const Endpoint target{server.host, server_port};
   const int port = network.host(client.host).open_connection(target).value_or(0);
-  const auto connection = std::allocate_shared<Connection>(detail::PoolAllocator<Connection>(),
-                                                           network, client, port, target);
+  auto connection = std::allocate_shared<Connection>(detail::PoolAllocator<Connection>(), network,
+                                                     client, port, target);
   connection->join_ends(server);
   connection->state_ = ConnectState::connected;
-  return {std::make_unique<Socket>(connection->client_),
-          std::make_unique<Socket>(connection->server_)};
+  return connection;
+}
+
+std::unique_ptr<detail::RawSocket> Connection::open(const Node& node) {
+  return std::make_unique<Socket>(end_at(node));
+}
+
+void Connection::hasten_close(const Node& node) {
+  End& end = end_at(node);
+  RANKSIM_ASSERT(end.peer().is_closed);
+  end.incoming.discard_in_flight();
+  (end.peer().sent_reset ? end.got_reset : end.got_fin) = true;
 }
 
 void Connection::join_ends(Node& server) {
@@ -253,7 +262,7 @@ void Connection::on_syn() {
     }
     network_->emit(client_.node->rank, use);
   };
-  const auto answer = [&](Kind kind) { client_.incoming.signal(kind); };
+  const auto answer = [&](Kind kind) { client_.incoming.answer(kind, server_.incoming); };
 
   // The client's node stands in for a server that is not there: a signal needs only a latency.
   client_.incoming.route(*client_.node, target.host, nullptr);

@@ -14,9 +14,12 @@ class Connection : public std::enable_shared_from_this<Connection> {
   /// Begins a connect, and returns the client's socket. Throws NetworkError if no port is free.
   static std::unique_ptr<detail::RawSocket> dial(Network& network, Node& client, Endpoint server);
 
-  /// Both sockets of one that is made without a packet, the client's first.
-  static std::array<std::unique_ptr<detail::RawSocket>, 2> standing(Network& network, Node& client,
-                                                                    Node& server, int server_port);
+  /// One that is made without a packet. Each of its two ends must be opened once.
+  static std::shared_ptr<Connection> standing(Network& network, Node& client, Node& server,
+                                              int server_port);
+  std::unique_ptr<detail::RawSocket> open(const Node& node);
+  /// The other end has just been closed, and this one is to know that already.
+  void hasten_close(const Node& node);
 
   Connection(Network& network, Node& client, int client_port, Endpoint server);
   ~Connection();
@@ -60,6 +63,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   };
 
   void on_arrival(End& end, Segment::Kind kind);
+  End& end_at(const Node& node) { return client_.node == &node ? client_ : server_; }
   void join_ends(Node& server);
   void on_syn();
   void retry_syn();

@@ -62,7 +62,13 @@ void Flow::signal(Segment::Kind kind) {
   transmit();
 }
 
-void Flow::transmit() {
+void Flow::answer(Segment::Kind kind, const Flow& asking) {
+  unsent_.push(Segment::make(kind));
+  const Duration now = network_->now();
+  transmit_as_at(network_->is_any_catching_up() ? std::min(asking.last_arrival_, now) : now);
+}
+
+void Flow::transmit_as_at(Duration time) {
   corked_ = 0;
   // The cork's timer costs least to cancel before another is set.
   if (transmit_task_.is_timed()) transmit_task_.cancel();
@@ -75,13 +81,18 @@ void Flow::transmit() {
       packet.push(unsent_.pop());
     }
     RANKSIM_ASSERT(bytes == 0 || to_ != nullptr);
-    next_departure_ = bytes == 0
-                          ? network_->now()
-                          : network_->transmit(*from_, *to_, static_cast<std::int64_t>(bytes));
+    const bool takes_its_turn = bytes > 0 && time == network_->now();
+    const auto size = static_cast<std::int64_t>(bytes);
+    const Duration departure =
+        takes_its_turn ? network_->transmit(*from_, *to_, size)
+        : bytes == 0
+            ? time
+            : time + wire_time(size, network_->link_between(from_->host, to_host_).bandwidth);
+    next_departure_ = std::max(departure, network_->now());
     // Jitter never reorders a stream.
     last_arrival_ =
-        std::max(last_arrival_, network_->draw_arrival(*from_, to_host_, to_, next_departure_));
-    RANKSIM_ASSERT(next_departure_ >= network_->now() && last_arrival_ >= next_departure_);
+        std::max(last_arrival_, network_->draw_arrival(*from_, to_host_, to_, departure));
+    RANKSIM_ASSERT(last_arrival_ >= departure);
     if (in_flight_.empty()) {
       deliver_task_.set_leads(&packet.front(), reader_);
       deliver_task_.run_at(last_arrival_);
@@ -107,16 +118,18 @@ void Flow::deliver() {
     return !in_flight_.empty() && in_flight_.front().arrival <= network_->now();
   };
   while (is_due()) {
+    if (to_ != nullptr) network_->bring_forward(*to_, in_flight_.front().arrival);
     if (!in_flight_.front().is_payload()) {
       receiver_->on_arrival(in_flight_.pop()->kind);
       continue;
     }
+    RANKSIM_ASSERT(to_ != nullptr);
     std::size_t bytes = 0;
     while (is_due() && in_flight_.front().is_payload()) {
+      network_->bring_forward(*to_, in_flight_.front().arrival);
       bytes += in_flight_.front().size;
       arrived_.push(in_flight_.pop());
     }
-    RANKSIM_ASSERT(to_ != nullptr);
     network_->emit(to_->rank, detail::PacketArrived{from_->rank, static_cast<std::int64_t>(bytes)});
     receiver_->on_arrival(Segment::Kind::data);
   }

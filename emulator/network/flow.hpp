@@ -26,6 +26,8 @@ class Flow {
   /// with `is_bulk` are not cut into packets.
   std::size_t write(const std::byte* data, std::size_t size, bool more, bool is_bulk);
   void signal(Segment::Kind kind);
+  /// The same, from a kernel that answers what has just come by `asking`.
+  void answer(Segment::Kind kind, const Flow& asking);
   /// What its reader will touch when data comes, for prefetching.
   void set_reader(const void* reader) { reader_ = reader; }
   void discard_unsent() { unsent_.clear(); }
@@ -37,7 +39,10 @@ class Flow {
   void discard_unread();
 
  private:
-  void transmit();
+  void transmit() {
+    transmit_as_at(from_ == nullptr ? network_->now() : network_->time_at(*from_));
+  }
+  void transmit_as_at(Duration time);
   void deliver();
 
   Network* network_;

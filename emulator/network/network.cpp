@@ -80,7 +80,7 @@ std::optional<int> Network::resolve(std::string_view name, int from_host) const 
 }
 
 Duration Network::draw_arrival(Node& from, int to_host, const Node* to, Duration departure) {
-  RANKSIM_ASSERT(departure >= now());
+  RANKSIM_ASSERT(departure >= now() || is_any_catching_up());
   Duration latency = link_between(from.host, to_host).latency;
   const Conditions::Path* const path =
       to == nullptr ? nullptr : conditions_.degraded_path(from.rank, to->rank, now());

@@ -41,6 +41,10 @@ struct Node {
   Hold hold{};
   /// Its process is being killed, so each socket that closes is reset.
   bool is_dying = false;
+
+  /// At the moment `catches_up_at`, its process does what it could have done from `behind_at` on.
+  Duration catches_up_at = detail::never;
+  Duration behind_at{};
 };
 
 /// The cluster's hosts and links. Ranks fill the hosts in order, and the launcher has one more.
@@ -81,6 +85,21 @@ class Network {
   }
   /// Queues a packet on the sender's and the receiver's links, and returns when it will have left.
   Duration transmit(Node& from, Node& to, std::int64_t bytes);
+  /// Within this moment, the node's packets leave as if it were `time`, and its clock moves on with
+  /// those that reach it. So small transfers that begin late make up for the time that they lost.
+  void let_catch_up(Node& node, Duration time) {
+    node.catches_up_at = last_catching_up_ = now();
+    node.behind_at = std::min(time, now());
+  }
+  bool is_any_catching_up() const { return last_catching_up_ == now(); }
+  Duration time_at(const Node& node) const {
+    return node.catches_up_at == now() ? node.behind_at : now();
+  }
+  /// Something that it waits for has happened at that time, which has come.
+  void bring_forward(Node& node, Duration time) const {
+    if (node.catches_up_at == now()) node.behind_at = std::max(node.behind_at, time);
+  }
+
   /// The most that any packet so far has taken to pass a link between hosts.
   Duration longest_packet_between_hosts() const { return longest_packet_between_hosts_; }
 
@@ -119,6 +138,7 @@ class Network {
   detail::pooled::List<Connection*> connections_;
   std::size_t faults_fired_ = 0;
   Duration longest_packet_between_hosts_{};
+  Duration last_catching_up_ = detail::never;
 };
 
 }  // namespace ranksim::emulator

@@ -27,12 +27,13 @@ class AddressOffice::Book final : public detail::AddressBook, public detail::Poo
 
   std::optional<Address> find(int peer) override {
     Network& network = *office_->network_;
-    if (office_->desk_of(peer).published == detail::never) {
-      office_->unanswered_.emplace(peer, Question{rank_, network.now()});
+    Node& node = network.node(rank_);
+    if (office_->published(peer) == detail::never) {
+      office_->unanswered_.emplace(peer, Question{rank_, network.time_at(node)});
       return std::nullopt;
     }
-    const Duration time = office_->look_up(rank_, peer, network.now());
-    if (time <= network.now())
+    const Duration time = office_->look_up(rank_, peer, network.time_at(node));
+    if (time <= network.time_at(node))
       return network.address({network.node(peer).host, office_->port_of(peer)});
     expect(peer, time);
     return std::nullopt;
@@ -45,10 +46,12 @@ class AddressOffice::Book final : public detail::AddressBook, public detail::Poo
 
  private:
   void on_due() {
-    for (; !due_.empty() && due_.begin()->first <= office_->network_->now();
-         due_.erase(due_.begin()))
+    // One time at once, so that a rank which is catching up dials each peer when it would have.
+    const Duration time = due_.begin()->first;
+    for (; !due_.empty() && due_.begin()->first == time; due_.erase(due_.begin()))
       found_.push_back(due_.begin()->second);
     if (!due_.empty()) task_.run_at(due_.begin()->first);
+    office_->network_->bring_forward(office_->network_->node(rank_), time);
     on_news_();
   }
 

@@ -43,6 +43,7 @@ void Gathering::seat(Member& member) { seat_of(member.layout().rank).member = &m
 void Gathering::unseat(int rank, bool is_killed) {
   if (std::exchange(seat_of(rank).member, nullptr) == nullptr) return;
   seat_of(rank).was_killed = is_killed;
+  seat_of(rank).left_at = shortcuts_->network().now();
   if (delivery_ && !delivery_->drop(rank)) delivery_.reset();
   give_up_meeting();
 }
@@ -66,13 +67,17 @@ bool Gathering::is_small(const Call& call) const {
   const auto room_on = [&](const Link& link) {
     return (cluster.call_overhead + link.latency) / share_divisor;
   };
-  // Groups that are not the whole job share the hosts' links with others.
-  if (spans_hosts_ && members_.size() < shortcuts_->job().options->ranks &&
-      network.longest_packet_between_hosts() > room_on(cluster.inter_host))
-    return false;
-
   const std::int64_t payload = detail::total_count(widest_side(call)) * size_of(call.dtype);
   if (payload > window_enough) return false;
+  // A part of the job shares its hosts' links with ranks that may do the same, or send far more.
+  if (spans_hosts_ && members_.size() < shortcuts_->job().options->ranks) {
+    const Duration room = room_on(cluster.inter_host);
+    const std::int64_t of_a_host = payload * cluster.ranks_per_host;
+    if (network.longest_packet_between_hosts() > room ||
+        wire_time(of_a_host, cluster.inter_host.bandwidth) / 4 > room)
+      return false;
+  }
+
   const std::int64_t bytes = 3 * (payload + (4 * detail::PeerLink::header_bytes));
   const std::int64_t plans =
       makes_groups(call) ? std::ssize(seats_) * std::int64_t{detail::Assignment::bytes_per_rank}
@@ -88,7 +93,7 @@ bool Gathering::is_small(const Call& call) const {
 bool Gathering::admits(const detail::Operation& operation) {
   const Call& call = operation.calls.front();
   if (call.sequence <= last_by_sockets_ || call.has_bad_overlap) return false;
-  // With less, it could be too late for the sockets by the time that the meeting is given up.
+  // With less, most meetings would be given up.
   constexpr int timeout_min_in_hops = 1000;
   const Cluster& cluster = shortcuts_->network().cluster();
   if (operation.timeout / timeout_min_in_hops < cluster.call_overhead + cluster.inter_host.latency)
@@ -110,7 +115,6 @@ void Gathering::note_by_sockets(const detail::Operation& operation) {
   }
 }
 
-// Those who wait lose time by it, so the group does not try again.
 void Gathering::give_up_meeting() {
   last_by_sockets_ = all_to_come;
   if (arrived_ > 0) decision_.run_now();
@@ -148,7 +152,7 @@ void Gathering::arrive(const Member& member) {
                 call.outputs[0].data);
   }
 
-  // The sockets need time to bring the members to where they would be at the deadline.
+  // Early enough for the sockets to have the members where they would be at the deadline.
   if (const Duration deadline = member.deadline(); deadline < deadline_) {
     RANKSIM_ASSERT(last_by_sockets_ != all_to_come);
     deadline_ = deadline;
@@ -249,17 +253,22 @@ std::unique_ptr<detail::RawSocket> Gathering::standing_connection(const Member& 
   if (std::ranges::count(seat_of(dialler).dialled, dialled) == 0) return nullptr;
 
   Network& network = shortcuts_->network();
-  auto ends = Connection::standing(network, network.node(members_[dialler]),
-                                   network.node(members_[dialled]),
-                                   shortcuts_->office().port_of(members_[dialled]));
-  auto& [own, theirs] = ends;
-  if (!dials) std::swap(own, theirs);
+  Node& node = network.node(members_[rank]);
+  Node& other = network.node(members_[peer]);
+  const auto connection = Connection::standing(network, dials ? node : other, dials ? other : node,
+                                               shortcuts_->office().port_of(members_[dialled]));
+  std::unique_ptr<detail::RawSocket> own = connection->open(node);
+  std::unique_ptr<detail::RawSocket> theirs = connection->open(other);
   if (const Seat& seat = seat_of(peer); seat.member != nullptr) {
     seat.member->sockets().adopt(rank, std::move(theirs));
-  } else if (seat.was_killed) {
-    theirs->reset_on_close();
+  } else {
+    if (seat.was_killed) theirs->reset_on_close();
+    theirs.reset();
+    // A member that is catching up may be sending from before the news came.
+    if (seat.left_at + network.draw_latency(other, node.host) <= network.time_at(node))
+      connection->hasten_close(node);
   }
-  return std::move(own);
+  return own;
 }
 
 }  // namespace ranksim::emulator

@@ -19,6 +19,8 @@ class Gathering {
   void seat(Member& member);
   void unseat(int rank, bool is_killed);
   void note_hang_up(int rank);
+  /// Sends those who wait back to their sockets, and holds no more meetings.
+  void give_up_meeting();
 
   /// Whether a member that is undisturbed can meet the others for this call.
   bool admits(const detail::Operation& operation);
@@ -36,6 +38,7 @@ class Gathering {
     /// Null once it has left or hung up.
     Member* member = nullptr;
     bool was_killed = false;
+    Duration left_at{};
     /// Those that it has dialled in meetings.
     detail::pooled::Vector<int> dialled{};
   };
@@ -44,7 +47,6 @@ class Gathering {
   const detail::Call& call_of(int rank);
 
   bool is_small(const detail::Call& call) const;
-  void give_up_meeting();
   void decide();
   void send_back();
   void complete();

@@ -7,11 +7,11 @@
 namespace ranksim::emulator {
 
 LazyConnector::LazyConnector(Shortcuts& shortcuts, detail::RankContext& context)
-    : shortcuts_(&shortcuts), context_(&context) {
+    : shortcuts_(&shortcuts), context_(&context), rank_(context.rank()) {
   shortcuts.office().publish(context.rank(), Callback::to<&LazyConnector::listen>(this));
 }
 
-LazyConnector::~LazyConnector() { shortcuts_->office().withdraw(context_->rank()); }
+LazyConnector::~LazyConnector() { shortcuts_->note_end(rank_); }
 
 void LazyConnector::listen() {
   Network& network = shortcuts_->network();
@@ -94,6 +94,9 @@ void Member::finish() {
 
 void Member::turn_back() {
   finish_task_.cancel();
+  Network& network = shortcuts_->network();
+  const Duration begun_at = operation_->begun_at.value_or(network.now());
+  network.let_catch_up(*node_, begun_at + network.cluster().call_overhead);
   sockets().start(*std::exchange(operation_, nullptr));
 }
 

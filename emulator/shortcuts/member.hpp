@@ -23,6 +23,7 @@ class LazyConnector {
 
   Shortcuts* shortcuts_;
   detail::RankContext* context_;
+  int rank_;
   std::unique_ptr<detail::RawListener> listener_;
   std::shared_ptr<detail::Connector> connector_;
 };
@@ -51,7 +52,7 @@ class Member final : public detail::Communicator, public detail::Pooled, private
   /// The time by which that call must have finished, for its timeout and for the faults.
   Duration deadline() const { return std::min(operation_->deadline, next_strike()); }
   bool is_finishing() const { return finish_task_.is_scheduled(); }
-  /// Carries that call out from its start, by sockets.
+  /// Carries that call out by sockets, which first catch up with what they would have done by now.
   void turn_back();
   detail::SocketCommunicator& sockets();
   bool has_socket_to(int peer) const { return sockets_ && sockets_->is_linked_to(peer); }

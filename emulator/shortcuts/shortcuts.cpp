@@ -46,7 +46,8 @@ Shortcuts::Shortcuts(const detail::Job& job, Network& network)
     : job_(&job),
       network_(&network),
       office_(network, job.options->ranks),
-      random_(random_stream(job.seed, detail::Subsystem::shortcuts, job.attempt)) {}
+      random_(random_stream(job.seed, detail::Subsystem::shortcuts, job.attempt)),
+      invitations_(static_cast<std::size_t>(job.options->ranks)) {}
 
 std::unique_ptr<detail::Communicator> Shortcuts::join_world(detail::RankContext& context,
                                                             const detail::GroupLayout& world) {
@@ -61,21 +62,45 @@ std::shared_ptr<Gathering> Shortcuts::gathering_of(const detail::GroupLayout& la
   if (is_new) {
     entry->second =
         std::allocate_shared<Gathering>(detail::PoolAllocator<Gathering>(), *this, layout.members);
+    // A rank that ends before it has joined the world has no address, so nobody hears of that.
+    if (layout.id != detail::world_id) invite(layout.members, entry->first, *entry->second);
   }
   std::shared_ptr<Gathering> gathering = entry->second;
   if (gathering->count_member() == layout.size()) forming_.erase(entry);
   return gathering;
 }
 
+void Shortcuts::invite(const detail::Members& members, std::uint64_t key, Gathering& gathering) {
+  for (const int rank : members.expand()) {
+    auto& [keys, has_ended] = invitations_[static_cast<std::size_t>(rank)];
+    if (has_ended) gathering.give_up_meeting();
+    if (keys.size() == keys.capacity()) {
+      std::erase_if(keys, [this](std::uint64_t each) { return !forming_.contains(each); });
+      keys.reserve(2 * keys.size());
+    }
+    keys.push_back(key);
+  }
+}
+
+void Shortcuts::note_end(int rank) {
+  office_.withdraw(rank);
+  Invitations& invitations = invitations_[static_cast<std::size_t>(rank)];
+  invitations.has_ended = true;
+  for (const std::uint64_t key : std::exchange(invitations.keys, {})) {
+    if (const auto entry = forming_.find(key); entry != forming_.end())
+      entry->second->give_up_meeting();
+  }
+}
+
 std::shared_ptr<const Timetable> Shortcuts::timetable(
     std::uint64_t key, const std::function<std::optional<Timetable>()>& make) {
   if (const auto kept = timetables_.find(key); kept != timetables_.end()) return kept->second;
   std::optional<Timetable> made = make();
-  if (!made) return nullptr;
+  if (!made) return timetables_[key] = nullptr;
   auto timetable = std::make_shared<const Timetable>(*std::move(made));
 
   // A program whose sizes keep changing must not keep one for each.
-  const std::size_t moves_max = 100'000 + (64 * static_cast<std::size_t>(job_->options->ranks));
+  const std::size_t moves_max = 100'000 + (64 * invitations_.size()) + (4 * timetable->size());
   if (moves_kept_ > moves_max) {
     timetables_.clear();
     moves_kept_ = 0;

@@ -33,6 +33,9 @@ class Shortcuts {
   /// The one that all members of that group get.
   std::shared_ptr<Gathering> gathering_of(const detail::GroupLayout& layout);
 
+  /// The rank's process is over, and will join no more groups.
+  void note_end(int rank);
+
   /// `make` is called unless the timetable of that key is kept. Null if it gives none.
   std::shared_ptr<const Timetable> timetable(std::uint64_t key,
                                              const std::function<std::optional<Timetable>()>& make);
@@ -43,12 +46,22 @@ class Shortcuts {
   Random& random() { return random_; }
 
  private:
+  struct Invitations {
+    /// Of `forming_`, and some that have left it.
+    detail::pooled::Vector<std::uint64_t> keys{};
+    bool has_ended = false;
+  };
+
+  void invite(const detail::Members& members, std::uint64_t key, Gathering& gathering);
+
   const detail::Job* job_;
   Network* network_;
   AddressOffice office_;
   Random random_;
   /// Until all of its members have come.
   detail::pooled::HashMap<std::uint64_t, std::shared_ptr<Gathering>> forming_;
+  /// By rank, the groups that count on it.
+  detail::pooled::Vector<Invitations> invitations_;
   detail::pooled::HashMap<std::uint64_t, std::shared_ptr<const Timetable>> timetables_;
   std::size_t moves_kept_ = 0;
 };

@@ -60,7 +60,9 @@ Tensor make_random_call(Rank& self, const ProcessGroup& group, Random& shared) {
     case 0: group.reduce(one, root, op); return one;
     case 1: group.broadcast(one, root); return one;
     case 2: group.barrier(); return one;
-    case 3: group.all_reduce_async(one, op).wait(); return one;
+    case 3:
+      group.rank() == root ? group.all_reduce_async(one, op).wait() : group.all_reduce(one, op);
+      return one;
     case 4: group.all_reduce(one, values(count), op); return one;
     case 5: group.reduce_scatter(one, values(count * group.size()), op); return one;
     case 6: {
@@ -207,8 +209,9 @@ TEST(Shortcuts, LeaveTheConnectionsOverWhichAPeerLearnsOfADeath) {
   for (const int dead : {0, 1}) {
     std::vector<std::string> errors;
     const auto [quick, slow] =
-        run_both_ways({.faults = {Fault::crash(dead).before_call(2)}}, [&](Rank& self) {
+        run_both_ways({.faults = {Fault::crash(dead).at(1ms)}}, [&](Rank& self) {
           self.world().barrier();
+          self.compute(self.rank() == dead ? 1s : 0s);
           errors.push_back(error_of<NetworkError>([&] { self.world().barrier(); }));
         });
     const std::string expected = "rank " + std::to_string(dead) + " reset the connection";
@@ -234,6 +237,74 @@ TEST(Shortcuts, TimeOutWhenSocketsDoAndNameTheSamePeers) {
   for (auto& each : errors) std::ranges::sort(each);
   EXPECT_EQ(errors[0], errors[1]);
   EXPECT_TRUE(contains(errors[0].at(0), "in a transfer with"));
+}
+
+TEST(Shortcuts, LetACrashBeforeTheNextCallUndoTheEndOfTheLast) {
+  int parted = 0;
+  for (std::uint64_t seed = 0; seed < 100; ++seed) {
+    int finished = 0;
+    run({.ranks = 4, .seed = seed, .faults = {Fault::crash(0).before_call(2)}}, [&](Rank& self) {
+      self.world().all_reduce(self.zeros({2000}));
+      ++finished;
+      self.world().barrier();
+    });
+    parted += finished < 4 ? 1 : 0;
+  }
+  EXPECT_GT(parted, 0);
+}
+
+TEST(Shortcuts, DoNotWaitForAMemberThatHasEndedWithoutJoining) {
+  for (const Duration lifetime : {0ms, 2ms}) {
+    std::vector<Duration> times;
+    run_both_ways({.timeout = no_timeout}, [&](Rank& self) {
+      self.compute(self.rank() == 0 ? 1ms : lifetime);
+      if (self.rank() != 0) return;
+      EXPECT_THROW(self.world().subgroup({0, 1}), NetworkError);
+      times.push_back(self.now());
+    });
+    ASSERT_EQ(times.size(), 2U);
+    EXPECT_LT(error_between(times[0], times[1]), 0.05);
+  }
+}
+
+TEST(Shortcuts, FailTheFirstSendToAPeerThatHasLongBeenDead) {
+  std::vector<std::string> errors;
+  run_both_ways({.ranks = 3, .timeout = 10s, .faults = {Fault::crash(0).at(5ms)}}, [&](Rank& self) {
+    const Tensor tensor = self.zeros({30});
+    self.world().all_reduce(tensor);
+    self.compute(self.rank() == 1 ? 1min : 10ms);
+    if (self.rank() == 2)
+      errors.push_back(error_of<CommError>([&] { self.world().all_reduce(tensor); }));
+  });
+  ASSERT_EQ(errors.size(), 2U);
+  for (const std::string& error : errors) EXPECT_TRUE(contains(error, "rank 0 reset"));
+}
+
+TEST(Shortcuts, LoseNoTimeWhenALateMemberTurnsOutToNeedSockets) {
+  for (const int late : {0, 5, 15}) {
+    for (const Algorithm algorithm : {Algorithm::ring, Algorithm::tree}) {
+      std::vector<Duration> lengths;
+      run_both_ways({.ranks = 16, .algorithm = algorithm, .cluster = {.ranks_per_host = 2}},
+                    [&](Rank& self) {
+                      const Tensor tensor = self.zeros({64});
+                      if (self.rank() != late) return self.world().all_reduce(tensor);
+                      self.compute(1ms - self.now());
+                      self.world().all_reduce_async(tensor).wait();
+                      lengths.push_back(self.now() - 1ms);
+                    });
+      ASSERT_EQ(lengths.size(), 2U);
+      EXPECT_LT(error_between(lengths[0], lengths[1]), 0.05) << late;
+    }
+  }
+}
+
+TEST(Shortcuts, LeaveManySmallCallsToCompeteForALinkBetweenHosts) {
+  const Options options{.ranks = 256, .cluster = {.ranks_per_host = 128, .start_skew = 0s}};
+  const auto [quick, slow] = run_both_ways(options, [](Rank& self) {
+    const ProcessGroup pair = self.world().split(self.rank() % 128, 0).value_or(ProcessGroup());
+    for (int call = 0; call < 10; ++call) pair.all_reduce(self.zeros({3500}));
+  });
+  EXPECT_LT(error_between(quick.virtual_time, slow.virtual_time), 0.05);
 }
 
 TEST(Shortcuts, GiveOthersTheValuesOfARankThatHasSentThemAndGone) {

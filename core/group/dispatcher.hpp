@@ -20,7 +20,7 @@ class RankContext;
 using WorkList = std::list<Ref<WorkState>, PoolAllocator<Ref<WorkState>>>;
 
 /// Hands one rank's calls to their groups' communicators, and waits for them.
-class Dispatcher {
+class Dispatcher : public Pooled {
  public:
   explicit Dispatcher(RankContext& context);
   ~Dispatcher();

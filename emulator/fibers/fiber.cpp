@@ -72,6 +72,13 @@ class Fiber::State : public detail::Pooled {
 
   bool finished() const { return finished_; }
 
+  void prefetch() const {
+    // The frames of a rank that waits in a call.
+    constexpr std::size_t frames_size = 2560;
+    for (std::size_t depth = 64; depth <= frames_size; depth += 64)
+      __builtin_prefetch(stack_.data() + stack_.size() - depth);
+  }
+
   void resume() {
     RANKSIM_ASSERT(!finished_);
     thread_state_.swap_with_thread();
@@ -167,6 +174,8 @@ Fiber::~Fiber() { state_->abandon(); }
 
 void Fiber::resume() { state_->resume(); }
 void Fiber::suspend() { state_->suspend(); }
+void Fiber::prefetch() const { state_->prefetch(); }
+
 bool Fiber::finished() const { return state_->finished(); }
 
 }  // namespace ranksim::emulator

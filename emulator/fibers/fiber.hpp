@@ -26,6 +26,11 @@ class Fiber {
   void suspend();
   bool finished() const;
 
+  /// Asks the processor for the memory that `resume` will touch first.
+  void prefetch() const;
+  /// Only for prefetching.
+  const void* state() const { return state_.get(); }
+
  private:
   class State;
   std::unique_ptr<State> state_;

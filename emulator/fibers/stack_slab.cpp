@@ -2,9 +2,13 @@
 
 #include <fmt/core.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
 #include <array>
 #include <cerrno>
+#include <climits>
 #include <cstdint>
 #include <cstring>
 #include <ranksim/errors.hpp>
@@ -47,6 +51,25 @@ struct Spare {
 
 thread_local Spare spare;
 
+/// As `madvise` for each of `count` ranges that are `stride` apart, in few system calls. Returns
+/// how many it has done, which is none before Linux 6.13.
+int advise_each(std::byte* first, std::size_t size, std::size_t stride, int count, int advice) {
+  const auto process = static_cast<int>(syscall(SYS_pidfd_open, getpid(), 0));
+  std::vector<iovec> ranges;
+  int done = 0;
+  while (process >= 0 && done < count) {
+    ranges.clear();
+    for (int index = done; index < std::min(count, done + IOV_MAX); ++index)
+      ranges.push_back({first + (static_cast<std::size_t>(index) * stride), size});
+    const long bytes =
+        syscall(SYS_process_madvise, process, ranges.data(), ranges.size(), advice, 0);
+    if (std::cmp_not_equal(bytes, ranges.size() * size)) break;
+    done += static_cast<int>(ranges.size());
+  }
+  if (process >= 0) close(process);
+  return done;
+}
+
 }  // namespace
 
 StackSlab::StackSlab(int count, std::size_t stack_size, Guard best)
@@ -69,6 +92,13 @@ StackSlab::StackSlab(int count, std::size_t stack_size, Guard best)
   // One huge page would back several stacks in full.
   madvise(memory_, mapped_size_, MADV_NOHUGEPAGE);
 
+  if (best == Guard::marker) {
+    guarded_count_ =
+        advise_each(memory_, gap_size, gap_size + stack_size_, count, install_guard_advice);
+    // Each rank touches that page, and a fault for each would take longer.
+    const auto page = static_cast<std::size_t>(getpagesize());
+    advise_each(gap_below(1) - page, page, gap_size + stack_size_, count, MADV_POPULATE_WRITE);
+  }
   while (best == Guard::marker && guarded_count_ < count &&
          madvise(gap_below(guarded_count_), gap_size, install_guard_advice) == 0) {
     ++guarded_count_;
@@ -103,7 +133,9 @@ void StackSlab::free_pages(int index) const {
 
 void StackSlab::take_all() {
   const std::size_t runs = mapped_size_ / (gap_size + stack_size_) / run_length;
-  given_back_.assign(mapped_size_ > spare_size_max ? runs : 0, 0);
+  // Unmapping all at once costs less, which in a smaller job matters more than the memory.
+  constexpr std::size_t runs_min = 512;
+  given_back_.assign(runs >= runs_min ? runs : 0, 0);
 }
 
 void StackSlab::give_back(int index) {

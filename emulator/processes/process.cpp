@@ -49,6 +49,7 @@ Process::Process(Simulation& simulation, int rank, Duration delay)
       runner_(simulation.network->priorities(), resume_task_) {
   RANKSIM_ASSERT(node_->rank == rank);
   fiber_.emplace(simulation.stacks->stack(rank), Callback::to<&Process::run_program>(this));
+  resume_task_.set_leads(simulation.stacks->stack(rank).last(512).data(), fiber_->state());
   ++simulation.ranks_running;
   const auto skew_max =
       static_cast<std::uint64_t>(simulation.network->cluster().start_skew.count());
@@ -148,7 +149,9 @@ void Process::park(Duration deadline) {
 
 void Process::unpark() {
   RANKSIM_ASSERT(!is_parked_ || fiber_.has_value());
-  if (is_parked_) resume_task_.run_now();
+  if (!is_parked_) return;
+  if (simulation_->network->scheduler().outgrows_the_cache()) fiber_->prefetch();
+  resume_task_.run_now();
 }
 
 std::string Process::host_name() const { return simulation_->network->host_name(node_->host); }

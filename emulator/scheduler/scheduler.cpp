@@ -1,5 +1,8 @@
 #include "emulator/scheduler/scheduler.hpp"
 
+#include <algorithm>
+#include <span>
+
 #include "core/support/assert.hpp"
 
 namespace ranksim::emulator {
@@ -40,7 +43,7 @@ void Task::withdraw() {
     RANKSIM_ASSERT(timed_.size() > 0);
     timed_.advance([this](TimerWheel::Timer& due) { add_ready(static_cast<Task&>(due)); });
     RANKSIM_ASSERT(!ready_.empty());
-    prefetch_next_task();
+    if (outgrows_the_cache()) prefetch_coming_tasks();
   }
   Task& task = *ready_[ready_.size() == 1 ? 0 : random_.below(ready_.size())];
   RANKSIM_ASSERT(task.state_ == Task::State::ready);
@@ -53,11 +56,7 @@ void Task::withdraw() {
   action();
 }
 
-// In a world that outgrows the cache, each task finds its rank's memory cold.
-void Scheduler::prefetch_next_task() {
-  constexpr std::size_t tasks_in_cache = 1024;
-  const TimerWheel::Timer* const timer = timed_.size() < tasks_in_cache ? nullptr : timed_.peek();
-  if (timer == nullptr) return;
+void Scheduler::prefetch_coming_tasks() {
   const auto prefetch = [](const void* place, int first_line, int last_line) {
     for (std::ptrdiff_t line = first_line; line <= last_line; ++line) {
       const auto address = reinterpret_cast<std::intptr_t>(place) + (64 * line);
@@ -65,12 +64,19 @@ void Scheduler::prefetch_next_task() {
           reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
     }
   };
-  const Task& next = static_cast<const Task&>(*timer);
-  prefetch(&next, -3, 3);
-  prefetch(next.target(), 0, 3);
-  for (const void* const lead : next.leads_) {
-    if (lead != nullptr) prefetch(lead, 0, 3);
-  }
+  const auto prefetch_task = [&](const Task& task) {
+    prefetch(&task, -3, 3);
+    prefetch(task.target(), 0, 3);
+    prefetch(task.hold_, 0, 0);
+    for (const void* const lead : task.leads_) {
+      if (lead != nullptr) prefetch(lead, -1, 4);
+    }
+  };
+  constexpr std::size_t ready_max = 16;
+  for (const Task* const task : std::span(ready_).first(std::min(ready_.size(), ready_max)))
+    prefetch_task(*task);
+  if (const TimerWheel::Timer* const timer = timed_.peek())
+    prefetch_task(static_cast<const Task&>(*timer));
 }
 
 void Scheduler::enlist(Task& task, std::vector<Task*>& list, Task::State state) {

@@ -81,6 +81,9 @@ class Scheduler {
   const Duration& now() const { return timed_.now(); }
   /// When the next task runs; `never` if nothing is scheduled.
   Duration next_time() { return ready_.empty() ? timed_.next().time : now(); }
+  /// In a world so large, each task finds its rank's memory cold.
+  bool outgrows_the_cache() const { return timed_.size() >= 1024; }
+
   /// Runs one task. There must be one.
   void run_next();
 
@@ -90,7 +93,7 @@ class Scheduler {
   static void enlist(Task& task, std::vector<Task*>& list, Task::State state);
   static void unlist(Task& task, std::vector<Task*>& list);
   void add_ready(Task& task) { enlist(task, ready_, Task::State::ready); }
-  void prefetch_next_task();
+  void prefetch_coming_tasks();
 
   Random random_;
   std::vector<Task*> ready_;

@@ -17,6 +17,7 @@ class Gathering {
   /// Returns how many have come, with this one.
   int count_member() { return ++members_come_; }
   void seat(Member& member);
+  bool is_seated(int rank) { return seat_of(rank).member != nullptr; }
   void unseat(int rank, bool is_killed);
   void note_hang_up(int rank);
   /// Sends those who wait back to their sockets, and holds no more meetings.

@@ -72,17 +72,22 @@ Duration Member::next_strike() const {
 
 void Member::start(detail::Operation& operation) {
   RANKSIM_ASSERT(operation_ == nullptr);
-  const detail::Call& call = operation.calls.front();
-  if (!is_undisturbed(operation) || !gathering_->admits(operation)) {
+  const bool is_calm = is_undisturbed(operation) && gathering_->is_seated(layout_->rank);
+  if (is_calm) {
+    // Nothing changes the inputs from here on, and they are likely to be in the cache now.
+    operation.begun_at = shortcuts_->network().now();
+    operation.on_start();
+    if (const detail::Call& call = operation.calls.front(); call.has_data())
+      operation.data_observer->before_data(call);
+  }
+  if (is_calm && gathering_->admits(operation)) {
+    operation_ = &operation;
+    finish_task_.set_leads(&operation, operation.calls.data());
+    gathering_->arrive(*this);
+  } else {
     gathering_->note_by_sockets(operation);
     sockets().start(operation);
-    return;
   }
-  operation_ = &operation;
-  operation.begun_at = shortcuts_->network().now();
-  operation.on_start();
-  if (call.has_data()) operation.data_observer->before_data(call);
-  gathering_->arrive(*this);
 }
 
 void Member::finish() {

@@ -135,7 +135,10 @@ def beside_smpi(build: Path, work: str, sizes: tuple[int, int, int], target: flo
     """`sizes` are the ranks, the iterations and the elements."""
     algorithm, peer = smpi(*sizes)
     flags = dict(zip(("ranks", "iterations", "elements"), sizes, strict=True))
-    program, scenario = rank_program(build, "all_reduce", **flags), all_reduce_scenario(build, *sizes)
+    program, scenario = (
+        rank_program(build, "all_reduce", **flags),
+        all_reduce_scenario(build, *sizes),
+    )
     return [
         by_time(work, program.seconds, f"SMPI {algorithm}", peer.seconds, target),
         by_time("The same as a scenario", scenario.seconds, "SMPI", peer.seconds, target),
@@ -158,7 +161,8 @@ def heavy(build: Path) -> Iterator[Row]:
     elements = 4 << 20
     yield from beside_smpi(build, "8 ranks, 10 all_reduces of 16 MiB", (8, 10, elements), 2.5)
     ours, copies = (
-        rank_program(build, name, iterations=10, elements=elements) for name in ("all_reduce", "copy")
+        rank_program(build, name, iterations=10, elements=elements)
+        for name in ("all_reduce", "copy")
     )
     yield by_time("The C++ program", ours.seconds, "memcpy of each input", copies.seconds, None)
 

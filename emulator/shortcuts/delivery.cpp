@@ -1,5 +1,7 @@
 #include "emulator/shortcuts/delivery.hpp"
 
+#include "core/numerics/magnitude.hpp"
+
 namespace ranksim::emulator {
 
 bool Delivery::add(const detail::Collective& call) {

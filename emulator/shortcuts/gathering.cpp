@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/algorithms/assignment.hpp"
+#include "core/numerics/magnitude.hpp"
 #include "emulator/network/connection.hpp"
 #include "emulator/shortcuts/member.hpp"
 

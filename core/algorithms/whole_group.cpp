@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <ranges>
 
 #include "core/algorithms/collective.hpp"
 
@@ -135,10 +136,10 @@ class WholeGroup {
 
   /// `order` is the tree's, from the root down. Each node has a part of the slab at `own(node)`.
   void all_reduce_up(const Tree& tree, std::span<const int> order, Range slab, auto own) const {
-    for (auto node = order.rbegin(); node != order.rend(); ++node) {
-      std::byte* const sum = own(*node);
+    for (const int node : order | std::views::reverse) {
+      std::byte* const sum = own(node);
       bool is_partial = false;
-      for (const int child : tree[static_cast<std::size_t>(*node)].children) {
+      for (const int child : tree[static_cast<std::size_t>(node)].children) {
         if (child == TreeLinks::none) continue;
         if (std::exchange(is_partial, true)) {
           reduction_.merge(sum, sum, own(child), slab.length());

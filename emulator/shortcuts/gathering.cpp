@@ -61,12 +61,12 @@ const Call& Gathering::call_of(int rank) {
 // A tree passes its bytes three times over one link, and the links' share of the call's time must
 // be so small that it matters little who waits for whom on them.
 bool Gathering::is_small(const Call& call) const {
-  constexpr int share_divisor = 32;
+  constexpr int links_share_divisor = 32;
   constexpr std::int64_t window_enough = 1 << 20;
   const Network& network = shortcuts_->network();
   const Cluster& cluster = network.cluster();
   const auto room_on = [&](const Link& link) {
-    return (cluster.call_overhead + link.latency) / share_divisor;
+    return (cluster.call_overhead + link.latency) / links_share_divisor;
   };
   const std::int64_t payload = detail::total_count(widest_side(call)) * size_of(call.dtype);
   if (payload > window_enough) return false;

@@ -55,7 +55,7 @@ Tensor make_random_call(Rank& self, const ProcessGroup& group, Random& shared) {
   const auto values = [&](std::int64_t length) {
     return random_tensor({length}, self.random().next()).mul(9).to(dtype);
   };
-  const Tensor one = values(count);
+  Tensor one = values(count);
   switch (shared.below(11)) {
     case 0: group.reduce(one, root, op); return one;
     case 1: group.broadcast(one, root); return one;
@@ -72,6 +72,7 @@ Tensor make_random_call(Rank& self, const ProcessGroup& group, Random& shared) {
     }
     case 7: {
       std::vector<Tensor> blocks;
+      blocks.reserve(static_cast<std::size_t>(group.size()));
       for (int rank = 0; rank < group.size(); ++rank) blocks.push_back(values(count / (1 + rank)));
       const Tensor own = self.zeros({count / (1 + group.rank())}, dtype);
       group.reduce_scatter(own, blocks, op);

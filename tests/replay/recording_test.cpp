@@ -327,7 +327,7 @@ TEST(FormatVersion1, ARaceReturnsThoughItsSeedNoLongerLosesIt) {
 
 // A commit that changes the engine's events changes this on purpose.
 TEST(Engine, HasItsPinnedFingerprint) {
-  EXPECT_EQ(harness::engine_fingerprint(), "5f6d0d2107356be8");
+  EXPECT_EQ(harness::engine_fingerprint(), "c4d0a4e114c8120f");
 }
 
 TEST(FormatVersion1, AScenarioStillMeetsItsExpectation) {

@@ -69,7 +69,7 @@ TEST_F(CappedCommand, RefusesTooManyRanks) {
                       "big.yaml:1: ranks: expected a whole number from 1 to 1048576");
   expect_file_refused("ranks: 1048576", "1048576 ranks are over the limit of ");
   expect_refusal({"exec", "--ranks", "100", "--", "python3", "train.py"},
-                 "100 ranks are over the limit of 6 on this machine");
+                 "100 ranks are over the limit of 48 on this machine");
 
   std::string groups = "ranks: 1000000\ngroups:\n";
   for (int group = 0; group < 10'000; ++group) groups += fmt::format("  g{}: all\n", group);

@@ -183,8 +183,8 @@ def test_a_crashed_worker_restarts_the_script():
 def test_a_search_over_a_script_with_workers():
     start = "mp.start_processes(work, (size,), size, start_method='fork')"
     script = spawner(start, before="assert rank or total < 0.5")
-    search = execute(script, "--ranks", 2, "--seeds", 8, "--no-shrink").report["search"]
-    assert 0 < search["failures"] < 8
+    search = execute(script, "--ranks", 2, "--seeds", 16, "--no-shrink").report["search"]
+    assert 0 < search["failures"] < 16
 
 
 def test_ranks_that_never_meet_do_not_pass():

@@ -66,15 +66,11 @@ Steps without_values(const Collective& call, CollectiveAlgorithm algorithm) {
   co_yield steps;
 }
 
-bool is_split(const Call& call) {
-  return call.kind == CallKind::split || call.kind == CallKind::new_group;
-}
-
 Steps steps_of(const Collective& collective, Operation& operation, const Job& job,
                bool is_by_courier) {
   const Options& options = *job.options;
   const Call& call = collective.call;
-  if (is_split(call)) {
+  if (call.is_split()) {
     return tree_split(collective, options.cluster.ranks_per_host, job.shared_members,
                       operation.new_group);
   }
@@ -131,7 +127,7 @@ Steps outline(const Call& call, const GroupLayout& group, const Job& job) {
     Steps meeting = tree_barrier(collective);
     co_yield meeting;
   }
-  Steps steps = without_values(collective, is_split(call) ? split_outline : algorithm_for(call));
+  Steps steps = without_values(collective, call.is_split() ? split_outline : algorithm_for(call));
   co_yield steps;
 }
 

@@ -218,15 +218,13 @@ class WholeGroup {
 }  // namespace
 
 bool can_work_out(const Call& call) {
-  const CallType& type = call.type();
-  if (!type.reduces && call.kind != CallKind::all_gather && call.kind != CallKind::broadcast)
+  if (!call.type().reduces && call.kind != CallKind::all_gather && call.kind != CallKind::broadcast)
     return false;
   // Each member may scale by a factor of its own.
   if (call.parts > 1 || call.has_stand_ins || call.has_bad_overlap ||
       call.op.kind == ReduceOp::Kind::premul_sum)
     return false;
-  const std::span<const Buffer> widest = is_wide(type.input) ? call.inputs : call.outputs;
-  if (std::ranges::none_of(widest, &Buffer::count)) return false;
+  if (std::ranges::none_of(call.widest_side(), &Buffer::count)) return false;
   const std::span<const Strand> strands = static_cast<const Plan&>(*call.plan).strands;
   return std::ranges::count(strands, Scheme::pat, &Strand::scheme) == 0;
 }

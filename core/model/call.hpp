@@ -39,6 +39,11 @@ struct Call {
   bool is_in_place() const { return inputs.empty() && type().is_in_place(); }
   bool is_out_of_place() const { return !inputs.empty() && type().is_in_place(); }
   bool has_data() const { return !meta && (!read.empty() || !written.empty()); }
+  bool is_split() const { return kind == CallKind::split || kind == CallKind::new_group; }
+
+  /// The side that has a block for each rank, or else the one tensor.
+  std::span<const Buffer> widest_side() const { return is_wide(type().input) ? inputs : outputs; }
+
   /// The buffers that hold this rank's data before the call.
   std::span<const Buffer> sources() const {
     if (read.empty()) return {};

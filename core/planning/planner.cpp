@@ -9,13 +9,8 @@ namespace {
 /// A program whose sizes keep changing must not keep a plan for each.
 constexpr std::size_t known_plans_max = 256;
 
-/// The side that has a block for each rank, or else the one tensor.
-std::span<const Buffer> widest_side(const Call& call) {
-  return is_wide(call.type().input) ? call.inputs : call.outputs;
-}
-
 bool is_uneven(const Call& call) {
-  const std::span<const Buffer> side = widest_side(call);
+  const std::span<const Buffer> side = call.widest_side();
   const auto parts = static_cast<std::size_t>(call.parts);
   for (std::size_t index = parts; index < side.size(); ++index) {
     if (side[index].count != side[index - parts].count) return true;
@@ -32,7 +27,7 @@ void for_each_task(const Call& call, const PlanRules& rules, auto take) {
     take(reduces ? NcclTask{kind, call.dtype, call.op.kind, count}
                  : NcclTask{kind, DType::uint8, ReduceOp::Kind::sum, count * size_of(call.dtype)});
   };
-  const std::span<const Buffer> side = widest_side(call);
+  const std::span<const Buffer> side = call.widest_side();
   const bool is_even = !is_uneven(call);
   if (is_even && rules.algorithm != Algorithm::automatic) {
     take_one(call.kind, call.block_count(side, 0));

@@ -84,9 +84,8 @@ void Flow::transmit_as_at(Duration time) {
     const bool takes_its_turn = bytes > 0 && time == network_->now();
     const auto size = static_cast<std::int64_t>(bytes);
     const Duration departure =
-        takes_its_turn ? network_->transmit(*from_, *to_, size)
-        : bytes == 0
-            ? time
+        takes_its_turn
+            ? network_->transmit(*from_, *to_, size)
             : time + wire_time(size, network_->link_between(from_->host, to_host_).bandwidth);
     next_departure_ = std::max(departure, network_->now());
     // Jitter never reorders a stream.

@@ -15,10 +15,6 @@ using detail::CallKind;
 
 constexpr std::int64_t all_to_come = INT64_MAX;
 
-bool makes_groups(const Call& call) {
-  return call.kind == CallKind::split || call.kind == CallKind::new_group;
-}
-
 bool spans_hosts(const detail::Members& members, int ranks_per_host) {
   for (int rank = 1; rank < members.size(); ++rank) {
     if (members[rank] / ranks_per_host != members[0] / ranks_per_host) return true;
@@ -68,7 +64,7 @@ bool Gathering::is_small(const Call& call) const {
   const auto room_on = [&](const Link& link) {
     return (cluster.call_overhead + link.latency) / links_share_divisor;
   };
-  const std::int64_t payload = detail::total_count(widest_side(call)) * size_of(call.dtype);
+  const std::int64_t payload = detail::total_count(call.widest_side()) * size_of(call.dtype);
   if (payload > window_enough) return false;
   // A part of the job shares its hosts' links with ranks that may do the same, or send far more.
   if (spans_hosts_ && members_.size() < shortcuts_->job().options->ranks) {
@@ -81,8 +77,7 @@ bool Gathering::is_small(const Call& call) const {
 
   const std::int64_t bytes = 3 * (payload + (4 * detail::PeerLink::header_bytes));
   const std::int64_t plans =
-      makes_groups(call) ? std::ssize(seats_) * std::int64_t{detail::Assignment::bytes_per_rank}
-                         : 0;
+      call.is_split() ? std::ssize(seats_) * std::int64_t{detail::Assignment::bytes_per_rank} : 0;
   const auto fits = [&](const Link& link) {
     return wire_time(bytes, link.bandwidth) <= room_on(link) &&
            wire_time(plans, link.bandwidth) < std::chrono::seconds(1);
@@ -104,7 +99,7 @@ bool Gathering::admits(const detail::Operation& operation) {
   if (arrived_ > 0) return terms == terms_;
   terms_ = terms;
   const bool has_no_tensors =
-      makes_groups(call) || call.kind == CallKind::barrier || call.kind == CallKind::subgroup;
+      call.is_split() || call.kind == CallKind::barrier || call.kind == CallKind::subgroup;
   return (has_no_tensors || can_work_out(call)) && is_small(call);
 }
 
@@ -165,7 +160,7 @@ void Gathering::arrive(const Member& member) {
 
 void Gathering::complete() {
   const Call& call = call_of(0);
-  if (makes_groups(call)) {
+  if (call.is_split()) {
     assign_groups();
   } else if (call.has_data()) {
     move_values(call);

@@ -19,8 +19,7 @@ class Gathering;
 class Shortcuts {
  public:
   // A run takes them only if its options and all of its faults suit. They leave no packet for a
-  // fault or a schedule to act on, and no queue at the store to
-  // overflow.
+  // fault or a schedule to act on, and no queue at the store to overflow.
   static bool suit(const Options& options, Network& network);
   static bool suit(const Fault& fault);
 

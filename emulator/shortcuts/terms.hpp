@@ -6,11 +6,6 @@
 
 namespace ranksim::emulator {
 
-/// The side of a call that has a block for each rank, or else its one tensor.
-inline std::span<const detail::Buffer> widest_side(const detail::Call& call) {
-  return is_wide(call.type().input) ? call.inputs : call.outputs;
-}
-
 /// All that the transfers and the results of a collective depend on, but for its group and values.
 struct Terms {
   Terms() = default;
@@ -20,7 +15,7 @@ struct Terms {
         op(call.op.kind),
         root(call.peer),
         parts(call.meta ? -call.parts : call.parts) {
-    for (const detail::Buffer& block : widest_side(call))
+    for (const detail::Buffer& block : call.widest_side())
       counts = detail::hash_word(counts, static_cast<std::uint64_t>(block.count));
     if (const auto* const planned = static_cast<const detail::Plan*>(call.plan.get())) {
       plan = planned->signature;

@@ -244,9 +244,7 @@ class NcclCommunicator final : public Communicator, private NcclRank::Polled {
     rank_->gpu->download(bytes.data(), gathered, std::ssize(bytes), rank_->side_stream.get());
     Assignment all(nullptr);
     all.decide(wishes, group_->members, rank_->job->options->cluster.ranks_per_host);
-    Assignment own(nullptr);
-    own.decode(all.encode(static_cast<std::size_t>(group_->rank), 1), 1);
-    return own.layout_of(0);
+    return all.layout_of(static_cast<std::size_t>(group_->rank));
   }
 
   void set_deadline(Flight& flight, Duration deadline) {

@@ -41,10 +41,6 @@ def _change_variables(changes: Mapping[str, str | None]) -> None:
             os.environ[name] = text
 
 
-def _changes_between(old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, str | None]:
-    return {name: new.get(name) for name in {*old, *new} if old.get(name) != new.get(name)}
-
-
 @contextlib.contextmanager
 def _names_read() -> Iterator[set[str]]:
     names = set[str]()
@@ -77,11 +73,11 @@ class _Preloaded:
         self._variables = dict(os.environ)
         with _names_read() as self._settings:
             self._threads = importlib.import_module("torch").get_num_threads()
-        self._own_changes = _changes_between(self._variables, dict(os.environ))
+        self._own_changes = _rehearsal.changes_between(self._variables, dict(os.environ))
         with _names_read() as self._late_settings:
             if not _sets_up_the_compiler_later(opening):
                 _fork_server.preload()
-        _change_variables(_changes_between(dict(os.environ), own_variables))
+        _change_variables(_rehearsal.changes_between(dict(os.environ), own_variables))
         modules = set(sys.modules) - own_modules
         self._ending = _ending.Ending(modules)
         #: Whether the script's folders have a module of their own in the place of one of these.
@@ -93,7 +89,7 @@ class _Preloaded:
         )
 
     def _is_as_if_imported_now(self) -> bool:
-        changes = _changes_between(self._variables, os.environ.copy())
+        changes = _rehearsal.changes_between(self._variables, os.environ.copy())
         return not any(name in self._settings or _NATIVE_SETTINGS.match(name) for name in changes)
 
     def _warn_of_a_late_setting(self, put: Any, name: bytes, text: bytes) -> None:

@@ -49,6 +49,11 @@ class InRehearsal(Exception):
     """Raised in the fork, whose caller must go on to the script."""
 
 
+def changes_between(old: dict[str, str], new: dict[str, str]) -> dict[str, str | None]:
+    """In the form of `Opening.changes`."""
+    return {name: new.get(name) for name in old | new if old.get(name) != new.get(name)}
+
+
 def _leave(*_: object) -> NoReturn:
     os._exit(0)
 
@@ -104,8 +109,7 @@ def _begin(variables: dict[str, str], result: Path) -> None:
     before, folders, modules = dict(os.environ), set(sys.path), set(sys.modules) - {"__main__"}
 
     def tell_and_leave() -> NoReturn:
-        after = dict(os.environ)
-        changes = {it: after.get(it) for it in before | after if before.get(it) != after.get(it)}
+        changes = changes_between(before, dict(os.environ))
         added = [os.path.abspath(it) for it in sys.path if it not in folders]
         files = [getattr(sys.modules[it], "__file__", None) for it in set(sys.modules) - modules]
         opening = Opening(changes, added, [os.path.abspath(it) for it in files if it])

@@ -31,6 +31,25 @@ bool is_cheap(const Meeting& meeting) {
          members * meeting.operation().count <= elements_max;
 }
 
+bool precedes_on_some_rank(const Meeting& first, const Meeting& second) {
+  return std::ranges::any_of(first.arrivals, [&](const Arrival& one) {
+    const auto other = std::ranges::find(second.arrivals, one.rank, &Arrival::rank);
+    return other != second.arrivals.end() && one.call->launch < other->call->launch;
+  });
+}
+
+/// Times alone will not do: clocks differ, and a rank may come to a call long before its peers.
+void follow_each_ranks_order(std::vector<const Meeting*>& meetings) {
+  for (auto place = meetings.begin(); place != meetings.end(); ++place) {
+    const auto next = std::find_if(place, meetings.end(), [&](const Meeting* candidate) {
+      return std::none_of(place, meetings.end(), [&](const Meeting* other) {
+        return precedes_on_some_rank(*other, *candidate);
+      });
+    });
+    if (next != meetings.end()) std::rotate(place, next, std::next(next));
+  }
+}
+
 /// The calls that went through on the groups nearest to the trouble, or else on the last used.
 std::vector<const Meeting*> background_of(const Survey& survey, const Stops& stops,
                                           const Reading& reading) {
@@ -51,6 +70,7 @@ std::vector<const Meeting*> background_of(const Survey& survey, const Stops& sto
     if (groups.size() < groups_max) groups.insert((*last)->group);
   }
   std::erase_if(meetings, [&](const Meeting* each) { return !groups.contains(each->group); });
+  follow_each_ranks_order(meetings);
   return meetings;
 }
 

@@ -26,6 +26,28 @@ TEST(ImportBlame, OneRankThatCallsAloneIsOutvoted) {
   EXPECT_TRUE(job.import().says("description: rank 0 made a call that ranks 1-3 did not"));
 }
 
+TEST(ImportBlame, TheCallsThatWentThroughKeepTheRanksOwnOrderWhateverTheClocksSay) {
+  FakeJob job = job_of_pairs("nccl");
+  for (int step = 0; step < 2; ++step) {
+    job.all_call({.name = "all_gather", .group = "b"});
+    job.all_call({});
+  }
+  job.call({2}, {.name = "all_gather", .group = "b"});
+  job.call({0, 1}, {});
+  const Imported in_time = job.import();
+
+  for (const int lead : {1, 2, 1000}) {
+    job.clock_leads = {{2, lead}, {3, lead}};
+    const Imported imported = job.import();
+
+    std::string order;
+    for (std::size_t at = 0; (at = imported.scenario.find("  - all_", at)) != std::string::npos;)
+      order += imported.scenario[at += 8];
+    EXPECT_EQ(order.substr(0, 4), "grgr") << imported.scenario;
+    EXPECT_EQ(imported.verdict(), in_time.verdict());
+  }
+}
+
 TEST(ImportBlame, ATieNamesBothSidesAndSaysSo) {
   FakeJob job(4);
   job.call({0, 1}, {.count = 4});

@@ -144,7 +144,8 @@ class FakeRecorder {
         entries_.size(), call.group, description_of(call.group), collectives_[call.group],
         transfers_[call.group], job_->backend, name, all_sizes,
         call.state.empty() ? state : call.state,
-        call.state.empty() && (is_finished || job_->has_timed_out), time, call.file));
+        call.state.empty() && (is_finished || job_->has_timed_out),
+        time + (job_->clock_leads.contains(rank_) ? job_->clock_leads.at(rank_) : 0), call.file));
   }
 
   const FakeJob* job_;

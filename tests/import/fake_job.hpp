@@ -71,8 +71,9 @@ struct FakeJob {
   std::vector<std::vector<FakeCall>> programs;
   std::set<int> without_dump{};
   std::size_t buffer_size = 2000;
-  std::size_t host_lead = 0;   ///< How many calls a host issues beyond the one that is stuck.
-  bool has_timed_out = false;  ///< Then the calls that are stuck are retired.
+  std::size_t host_lead = 0;         ///< How many calls a host issues beyond the one that is stuck.
+  std::map<int, int> clock_leads{};  ///< By rank, how far its clock is ahead.
+  bool has_timed_out = false;        ///< Then the calls that are stuck are retired.
 };
 
 }  // namespace ranksim::tests

@@ -11,7 +11,11 @@ target_link_libraries(ranksim_core PUBLIC Eigen3::Eigen PRIVATE hwy::hwy)
 set_property(SOURCE support/version.cpp PROPERTY COMPILE_DEFINITIONS
                                                  RANKSIM_VERSION="${PROJECT_VERSION}")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set_property(SOURCE support/hash_wide.cpp PROPERTY COMPILE_OPTIONS -mavx2)
+  set_property(SOURCE support/hash_avx2.cpp PROPERTY COMPILE_OPTIONS -mavx2)
+  # GCC 12 takes the undefined lanes in its own intrinsics for a mistake (bug 105593).
+  set_property(SOURCE support/hash_avx512.cpp
+               PROPERTY COMPILE_OPTIONS -mavx512f $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>
+                        $<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized>)
 endif()
 # These have no fused multiply-add, or add nothing that the kernels use.
 set_property(

@@ -5,7 +5,8 @@
 
 namespace ranksim::detail {
 
-/// The same value as hash_bytes gives. The processor must have AVX2.
+// The same values as hash_bytes gives. The processor must have those instructions.
 std::uint64_t hash_with_avx2(const void* bytes, std::size_t size, std::uint64_t seed);
+std::uint64_t hash_with_avx512(const void* bytes, std::size_t size, std::uint64_t seed);
 
 }  // namespace ranksim::detail

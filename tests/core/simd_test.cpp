@@ -1,7 +1,5 @@
 #include "core/numerics/simd/simd.hpp"
 
-#include <hwy/targets.h>
-
 #include <cstring>
 
 #include "core/numerics/arithmetic.hpp"
@@ -9,6 +7,8 @@
 #include "core/numerics/convert.hpp"
 #include "core/numerics/magnitude.hpp"
 #include "core/numerics/reduction.hpp"
+#include "core/support/hash.hpp"
+#include "core/support/vectors.hpp"
 #include "tests/support/expectations.hpp"
 
 namespace ranksim::tests {
@@ -102,21 +102,37 @@ template <class T, class Scalar>
 }
 
 /// Runs with one of the instruction sets that this processor has.
-class Simd : public ::testing::TestWithParam<std::int64_t> {
+class Simd : public ::testing::TestWithParam<Vectors> {
  protected:
   void SetUp() override {
-    if ((hwy::SupportedTargets() & GetParam()) == 0) GTEST_SKIP() << "this processor lacks it";
-    hwy::SetSupportedTargetsForTest(GetParam());
+    if (GetParam() > widest_vectors()) GTEST_SKIP() << "this processor lacks it";
+    vectors_in_use = GetParam();
   }
-  void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
+  void TearDown() override { vectors_in_use = widest_vectors(); }
 };
 
-#if HWY_ARCH_X86
-INSTANTIATE_TEST_SUITE_P(Each, Simd, ::testing::Values(HWY_STATIC_TARGET, HWY_AVX2, HWY_AVX3),
-                         [](const auto& each) { return hwy::TargetName(each.param); });
-#else
-INSTANTIATE_TEST_SUITE_P(Each, Simd, ::testing::Values(HWY_STATIC_TARGET));
-#endif
+std::string name_of_vectors(const ::testing::TestParamInfo<Vectors>& each) {
+  return std::array{"Baseline", "Avx2", "Avx512"}.at(each.index);
+}
+
+INSTANTIATE_TEST_SUITE_P(Each, Simd,
+                         ::testing::Values(Vectors::baseline, Vectors::avx2, Vectors::avx512),
+                         name_of_vectors);
+
+TEST_P(Simd, HashesAsTheBaselineDoes) {
+  std::vector<std::uint64_t> words(700);
+  Random random(3, 0);
+  for (std::uint64_t& word : words) word = random.next();
+  for (const std::size_t size : {240U, 241U, 1024U, 1025U, 5000U}) {
+    for (const std::uint64_t seed : {0U, 9U}) {
+      const auto bytes = std::as_bytes(std::span(words)).subspan(1, size);
+      vectors_in_use = Vectors::baseline;
+      const std::uint64_t expected = hash_bytes(bytes, seed);
+      vectors_in_use = GetParam();
+      EXPECT_EQ(hash_bytes(bytes, seed), expected) << size;
+    }
+  }
+}
 
 TEST_P(Simd, CastsEveryNarrowFloatAsTheScalarFormDoes) {
   for (const DType from : floats) {
@@ -200,7 +216,7 @@ TEST_P(Simd, FindsTheLargestMagnitudeAnywhere) {
 }
 
 TEST_P(Simd, IsUsedWhereTheProcessorHasVectors) {
-  if (GetParam() == HWY_SCALAR || GetParam() == HWY_EMU128) GTEST_SKIP() << "it has none";
+  if (GetParam() == Vectors::baseline) GTEST_SKIP() << "it may have none";
   std::vector<double> zeros(256);
   std::vector<double> out(256);
   for (const DType dtype : floats) {

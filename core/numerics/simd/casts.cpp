@@ -1,3 +1,4 @@
+#include "core/numerics/simd/dispatch.hpp"
 #include "core/numerics/simd/simd.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -61,11 +62,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ranksim::detail::simd {
 
-HWY_EXPORT(cast_in_lanes);
-
 std::int64_t cast(const std::byte* source, DType from, std::byte* target, DType to,
                   std::int64_t count) {
-  return HWY_DYNAMIC_DISPATCH(cast_in_lanes)(source, from, target, to, count);
+  return RANKSIM_DISPATCH(cast_in_lanes)(source, from, target, to, count);
 }
 
 }  // namespace ranksim::detail::simd

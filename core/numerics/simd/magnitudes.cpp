@@ -1,6 +1,7 @@
 #include <cstring>
 #include <limits>
 
+#include "core/numerics/simd/dispatch.hpp"
 #include "core/numerics/simd/simd.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -40,11 +41,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ranksim::detail::simd {
 
-HWY_EXPORT(largest_in_lanes);
-
 std::uint64_t largest_code(const std::byte* floats, std::int64_t element_bytes,
                            std::int64_t count) {
-  return HWY_DYNAMIC_DISPATCH(largest_in_lanes)(floats, element_bytes, count);
+  return RANKSIM_DISPATCH(largest_in_lanes)(floats, element_bytes, count);
 }
 
 }  // namespace ranksim::detail::simd

@@ -1,4 +1,5 @@
 #include "core/numerics/arithmetic.hpp"
+#include "core/numerics/simd/dispatch.hpp"
 #include "core/numerics/simd/simd.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -172,23 +173,19 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ranksim::detail::simd {
 
-HWY_EXPORT(merge_in_lanes);
-HWY_EXPORT(scale_in_lanes);
-HWY_EXPORT(sum_in_doubles);
-
 std::int64_t sum_as_doubles(float* out, const std::byte* const* inputs, std::size_t input_count,
                             std::int64_t first, std::int64_t count) {
-  return HWY_DYNAMIC_DISPATCH(sum_in_doubles)(out, inputs, input_count, first, count);
+  return RANKSIM_DISPATCH(sum_in_doubles)(out, inputs, input_count, first, count);
 }
 
 std::int64_t merge(DType dtype, ReduceOp::Kind kind, std::byte* out, const std::byte* left,
                    const std::byte* right, std::int64_t count) {
-  return HWY_DYNAMIC_DISPATCH(merge_in_lanes)(dtype, kind, out, left, right, count);
+  return RANKSIM_DISPATCH(merge_in_lanes)(dtype, kind, out, left, right, count);
 }
 
 std::int64_t scale(DType dtype, double factor, std::byte* out, const std::byte* input,
                    const std::byte* partial, std::int64_t count) {
-  return HWY_DYNAMIC_DISPATCH(scale_in_lanes)(dtype, factor, out, input, partial, count);
+  return RANKSIM_DISPATCH(scale_in_lanes)(dtype, factor, out, input, partial, count);
 }
 
 }  // namespace ranksim::detail::simd

@@ -38,6 +38,16 @@ class EventGate final : public detail::EventSink {
       tell_all(event);
     }
   }
+  void observe_burst(const detail::Burst& burst, detail::Burst::Phase phase,
+                     Duration time) override {
+    if (priorities_ != nullptr || sink_ == nullptr) {
+      tell_all(burst, phase, time);
+      return;
+    }
+    burst.for_each(phase, [this](const auto&) { ++count_; });
+    if (pulse_ != nullptr) pulse_->observe_burst(burst, phase, time);
+    sink_->observe_burst(burst, phase, time);
+  }
   void hear(const detail::Remark& remark) override {
     if (sink_ != nullptr) sink_->hear(remark);
   }
@@ -57,6 +67,11 @@ class EventGate final : public detail::EventSink {
     }
     if (pulse_ != nullptr) pulse_->observe(event);
     if (sink_ != nullptr) sink_->observe(event);
+  }
+
+  [[gnu::noinline]] void tell_all(const detail::Burst& burst, detail::Burst::Phase phase,
+                                  Duration time) {
+    EventSink::observe_burst(burst, phase, time);
   }
 
   detail::EventSink* sink_;
@@ -104,7 +119,7 @@ class World final : public Controls {
   const detail::store::Service& launcher_store() const override { return launcher.store(); }
 
   /// `injector` may be null.
-  void run_until_over(Injector* injector) {
+  [[gnu::flatten]] void run_until_over(Injector* injector) {
     const std::uint64_t event_budget = detail::event_budget(*options_);
     Priorities* const priorities = network.priorities();
     while ((!launcher.is_over() || launcher.spinner() != detail::no_rank) && !launcher.refusal()) {

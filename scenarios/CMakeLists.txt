@@ -1,6 +1,6 @@
 ranksim_library(scenarios)
 ranksim_unit(scenarios workloads LIGHT training language shrink scenarios)
-ranksim_unit(scenarios steps language/check_step.cpp language/filling.cpp language/script.cpp
+ranksim_unit(scenarios steps language/call_steps.cpp language/check_step.cpp language/filling.cpp language/script.cpp
              language/tensor_steps.cpp)
 # Findings then name the built-in workloads' lines alike in every build.
 target_compile_options(ranksim_scenarios PRIVATE -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)

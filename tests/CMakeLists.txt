@@ -72,10 +72,10 @@ ranksim_tests(
   core/sort_test.cpp
   core/store_protocol_test.cpp
   core/tensor_test.cpp)
-target_link_libraries(core_tests PRIVATE hwy::hwy)
 
 ranksim_tests(
   emulator
+  emulator/almanac_test.cpp
   emulator/determinism_test.cpp
   emulator/fibers_test.cpp
   emulator/isolation_test.cpp
@@ -112,7 +112,7 @@ ranksim_tests(harness harness/findings_test.cpp harness/gtest_glue_test.cpp harn
               harness/warnings_test.cpp harness/blame_test.cpp harness/sampler_check_test.cpp
               harness/training_blocks_test.cpp harness/overlooked_test.cpp harness/order_test.cpp
               harness/digest_test.cpp harness/join_test.cpp harness/out_of_place_test.cpp
-              harness/wait_any_test.cpp)
+              harness/wait_any_test.cpp harness/echoes_test.cpp)
 target_compile_definitions(harness_tests PRIVATE GTEST_SUBJECTS="$<TARGET_FILE:gtest_subjects>")
 add_dependencies(harness_tests gtest_subjects)
 

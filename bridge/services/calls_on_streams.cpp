@@ -51,8 +51,8 @@ void CallService::note_success(const Pending& pending) {
   gpus_->made_up_calls().give_marks(work, bytes_of_marks(*pending.marks));
   // The engine does this only for calls with values.
   for (const detail::Call& call : work.parts.front().operation.calls) {
-    if (call.meta && call.type().reduces && is_wide(call.type().input))
-      detail::note_rest_of_input(work.parts.front(), call);
+    if (call.meta && detail::may_spoil_its_input(call))
+      detail::note_rest_of_input(*context_, work.parts.front().group->layout.id, call);
   }
 }
 

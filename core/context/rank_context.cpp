@@ -94,14 +94,6 @@ void RankContext::yield_to_others(Site site) {
   calls_since_park_ = free_calls_max - calls_per_pause;
 }
 
-void RankContext::park(Duration deadline) {
-  calls_since_park_ = 0;
-  if (park_observer_ != nullptr) park_observer_->before_park();
-  platform_->park(chores_.empty() ? deadline : platform_->now());
-  if (park_observer_ != nullptr) park_observer_->after_park();
-  run_chores();
-}
-
 void RankContext::run_chores() {
   while (!chores_.empty()) {
     const Callback chore = chores_.front();

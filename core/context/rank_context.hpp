@@ -8,7 +8,7 @@
 
 #include "core/context/local_values.hpp"
 #include "core/context/resource.hpp"
-#include "core/model/event.hpp"
+#include "core/model/event_sink.hpp"
 #include "core/model/failure.hpp"
 #include "core/platform/platform.hpp"
 #include "core/support/pool.hpp"
@@ -77,7 +77,7 @@ struct Job {
   std::optional<int> local_rank{};
   /// The rendezvous is PyTorch's, and may be too old to know every query.
   bool has_foreign_store = false;
-  /// Made for the first call that has a plan.
+  /// Unless the backend has some, made for the first call that has a plan.
   mutable std::shared_ptr<Planners> planners{};
   /// For an emulated program whose ranks share something that must go with the run.
   mutable std::shared_ptr<void> program_state{};
@@ -163,6 +163,10 @@ class RankContext {
     if (!is_over_) job_->events->observe({rank_, platform_->now(), detail});
   }
 
+  void emit(const Burst& burst, Burst::Phase phase) const {
+    if (!is_over_) job_->events->observe_burst(burst, phase, platform_->now());
+  }
+
   void remark(const Remark& remark) const {
     if (!is_over_) job_->events->hear(remark);
   }
@@ -178,7 +182,7 @@ class RankContext {
   /// Blocks until `done()`, and returns true, or until the deadline. Whatever can make `done` true
   /// must call `wake`.
   template <class Done>
-  bool park_until(Duration deadline, Done done) {
+  [[gnu::always_inline]] bool park_until(Duration deadline, Done done) {
     const Exclusive exclusive(*platform_);
     while (!done()) {
       if (platform_->now() >= deadline) return false;
@@ -212,7 +216,15 @@ class RankContext {
 
   static constexpr int free_calls_max = 10'000;
 
-  void park(Duration deadline);
+  // After a switch of fibers the processor mispredicts each return, so the frames above one are
+  // inlined.
+  [[gnu::always_inline]] void park(Duration deadline) {
+    calls_since_park_ = 0;
+    if (park_observer_ != nullptr) park_observer_->before_park();
+    platform_->park(chores_.empty() ? deadline : platform_->now());
+    if (park_observer_ != nullptr) park_observer_->after_park();
+    if (!chores_.empty()) run_chores();
+  }
   [[noreturn]] static void reject_in_kernel(Site site);
   void yield_to_others(Site site);
   void join_job();

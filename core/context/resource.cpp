@@ -68,10 +68,6 @@ Handle::Handle(Resource& resource)
   ++slot_->references;
 }
 
-Handle::Handle(const Handle& other) : slot_(other.slot_), generation_(other.generation_) {
-  if (get() != nullptr) ++slot_->references;
-}
-
 void Handle::release() {
   const Resource* const resource = get();
   if (resource != nullptr && --slot_->references == 0) delete resource;

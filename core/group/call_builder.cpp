@@ -3,6 +3,7 @@
 #include <ranksim/process_group.hpp>
 
 #include "core/group/dispatcher.hpp"
+#include "core/group/lone_call.hpp"
 #include "core/group/overlap.hpp"
 #include "core/group/work_state.hpp"
 #include "core/numerics/reduction.hpp"
@@ -19,16 +20,11 @@ class CallBuilder {
   enum Side { input, output };
   using Tensors = std::span<const Tensor>;
 
-  CallBuilder(const Ref<GroupState>& group, CallKind kind, const CallOptions& options)
-      : group_(group),
-        type_(type_of(kind)),
-        caller_{type_.name, options.site},
-        options_(options),
-        call_{.kind = kind, .site = options.site} {
-    usable(group, caller_.name, caller_.site);
-  }
+  /// `call` has its kind and site, and no more.
+  CallBuilder(const GroupState& group, Call& call)
+      : group_(&group), type_(call.type()), caller_{type_.name, call.site}, call_(call) {}
 
-  Work issue(const CallArguments& arguments, bool is_blocking);
+  void build(const CallArguments& arguments);
 
  private:
   int rank() const { return group_->layout.rank; }
@@ -37,6 +33,13 @@ class CallBuilder {
     return side == input ? call_.inputs : call_.outputs;
   }
 
+  bool reads_in_place() const { return type_.in_place != InPlace::root_to_others || is_root(); }
+  bool writes_in_place() const {
+    return type_.in_place == InPlace::all_to_all ||
+           (type_.in_place == InPlace::root_to_others) != is_root();
+  }
+
+  void lay_out(const CallArguments& arguments);
   void peer(int peer);
   void op(ReduceOp op);
   void in_place();
@@ -48,17 +51,17 @@ class CallBuilder {
   void equal_blocks(Side side, Tensors tensors);
   void listed_blocks(Side side, Tensors tensors);
   void row_blocks(Side side, const Tensor& tensor, std::span<const std::int64_t> splits);
+  const TensorState& admit(Side side, const Tensor& tensor);
   const TensorState& take(Side side, const Tensor& tensor);
   void require_some(Tensors tensors) const;
   void add_block(Side side, const TensorState& tensor, std::int64_t first, std::int64_t count);
   void require_own_blocks_agree();
   void require_legal_overlap();
 
-  const Ref<GroupState>& group_;
+  const GroupState* group_;
   const CallType& type_;
   Caller caller_;
-  const CallOptions& options_;
-  Call call_;
+  Call& call_;
   const TensorState* first_tensor_ = nullptr;
   /// Parallel to the call's buffers, since a meta buffer has no address.
   std::array<pooled::Vector<Extent>, 2> extents_;
@@ -105,7 +108,8 @@ void CallBuilder::op(ReduceOp op) {
   call_.op = op;
 }
 
-const TensorState& CallBuilder::take(Side side, const Tensor& tensor) {
+[[gnu::always_inline]] inline const TensorState& CallBuilder::admit(Side side,
+                                                                    const Tensor& tensor) {
   const TensorState& state = state_of(tensor, caller_, role_of(side));
   if (first_tensor_ == nullptr) {
     if (const Device* own = group_->context->job().device;
@@ -116,10 +120,16 @@ const TensorState& CallBuilder::take(Side side, const Tensor& tensor) {
     first_tensor_ = &state;
     call_.dtype = state.dtype;
     call_.meta = state.is_meta();
+  } else {
+    require_alike(*first_tensor_, state, caller_);
   }
-  require_alike(*first_tensor_, state, caller_);
   if (__builtin_add_overflow(total_bytes_, state.bytes(), &total_bytes_))
     caller_.reject("expected tensors of under 2^63 bytes in all, but their offsets overflow");
+  return state;
+}
+
+const TensorState& CallBuilder::take(Side side, const Tensor& tensor) {
+  const TensorState& state = admit(side, tensor);
   (side == input ? call_.read : call_.written).push_back(tensor);
   return state;
 }
@@ -140,9 +150,8 @@ void CallBuilder::add_block(Side side, const TensorState& tensor, std::int64_t f
 }
 
 void CallBuilder::in_place() {
-  const bool is_from_root = type_.in_place == InPlace::root_to_others;
-  if (!is_from_root || is_root()) call_.read = call_.written;
-  if (type_.in_place != InPlace::all_to_all && is_from_root == is_root()) call_.written.clear();
+  if (reads_in_place()) call_.read = call_.written;
+  if (!writes_in_place()) call_.written.clear();
 }
 
 void CallBuilder::out_of_place(const CallArguments& arguments) {
@@ -298,8 +307,7 @@ void CallBuilder::require_legal_overlap() {
   }
 }
 
-Work CallBuilder::issue(const CallArguments& arguments, bool is_blocking) {
-  if (type_.peer != PeerRole::none) peer(arguments.peer);
+[[gnu::noinline]] void CallBuilder::lay_out(const CallArguments& arguments) {
   if (!type_.is_in_place()) {
     if (type_.input == Blocks::one) own_block(input, arguments.inputs);
     if (type_.output == Blocks::one) own_block(output, arguments.outputs);
@@ -307,36 +315,68 @@ Work CallBuilder::issue(const CallArguments& arguments, bool is_blocking) {
     if (is_wide(type_.output)) wide_side(output, type_.output, arguments);
   } else if (arguments.is_out_of_place) {
     out_of_place(arguments);
-  } else if (arguments.outputs.size() == 1) {
-    // The usual call. One buffer overlaps nothing, and needs no extent.
-    const TensorState& tensor = take(output, arguments.outputs[0]);
-    call_.outputs.reserve(1);
-    call_.outputs.push_back({tensor.data(), tensor.count});
-    in_place();
   } else {
     own_block(output, arguments.outputs);
     in_place();
   }
-  if (type_.reduces) op(arguments.op);
-  require_own_blocks_agree();
-  require_legal_overlap();
-  for (const Tensor& tensor : call_.written) ++Access::state(tensor)->storage->version;
-  // A fault may stop the rank before this call, and no destructor would free them.
-  if (extents_[input].capacity() + extents_[output].capacity() > 0) extents_ = {};
+}
 
-  Dispatcher& dispatcher = group_->context->dispatcher();
+void CallBuilder::build(const CallArguments& arguments) {
+  if (type_.peer != PeerRole::none) peer(arguments.peer);
+  // The usual call. One buffer overlaps nothing, and needs no extent.
+  const bool is_plain =
+      type_.is_in_place() && !arguments.is_out_of_place && arguments.outputs.size() == 1;
+  if (is_plain) {
+    const Tensor& tensor = arguments.outputs[0];
+    const TensorState& state = admit(output, tensor);
+    call_.outputs.push_back({state.data(), state.count});
+    if (reads_in_place()) call_.read.push_back(tensor);
+    if (writes_in_place()) call_.written.push_back(tensor);
+  } else {
+    lay_out(arguments);
+  }
+  if (type_.reduces) op(arguments.op);
+  if (!is_plain) {
+    require_own_blocks_agree();
+    require_legal_overlap();
+  }
+  for (const Tensor& tensor : call_.written) ++Access::state(tensor)->storage->version;
+}
+
+// Apart, since its Call would take stack from ranks that make only lone calls.
+[[gnu::noinline]] Work issue_as_work(const Ref<GroupState>& group, CallKind kind,
+                                     const CallArguments& arguments, const CallOptions& options,
+                                     bool is_blocking) {
+  Dispatcher& dispatcher = usable(group, name_of(kind), options.site).context->dispatcher();
   // Inside a batch the call is only collected, and the batch does the waiting.
-  const bool waits = call_.is_blocking = is_blocking && !dispatcher.in_batch() && !options_.stream;
-  Work work = dispatcher.issue(group_, std::move(call_), options_);
-  if (waits) work.wait(options_.site);
+  const bool waits = is_blocking && !dispatcher.in_batch() && !options.stream;
+  Call call{.kind = kind, .site = options.site, .is_blocking = waits};
+  CallBuilder(*group, call).build(arguments);
+  Work work = dispatcher.issue(group, std::move(call), options);
+  if (waits) work.wait(options.site);
   return work;
+}
+
+/// False if it cannot be a lone call.
+[[gnu::always_inline]] inline bool call_alone(const Ref<GroupState>& group, CallKind kind,
+                                              const CallArguments& arguments,
+                                              const CallOptions& options) {
+  const GroupState& state = usable(group, name_of(kind), options.site);
+  LoneCall* const lone = state.context->dispatcher().lone_call(options);
+  if (lone == nullptr) return false;
+  const LoneCall::Use use(*lone, kind, options.site);
+  CallBuilder(state, lone->call()).build(arguments);
+  lone->carry_out(group, options);
+  return true;
 }
 
 }  // namespace
 
 Work issue_call(const ProcessGroup& group, CallKind kind, const CallArguments& arguments,
                 const CallOptions& options, bool is_blocking) {
-  return CallBuilder(Access::state(group), kind, options).issue(arguments, is_blocking);
+  const Ref<GroupState>& state = Access::state(group);
+  if (is_blocking && call_alone(state, kind, arguments, options)) return {};
+  return issue_as_work(state, kind, arguments, options, is_blocking);
 }
 
 }  // namespace detail
@@ -348,7 +388,8 @@ Work ProcessGroup::issue(Kind kind, const detail::CallArguments& arguments,
 
 void ProcessGroup::call(Kind kind, const detail::CallArguments& arguments,
                         const CallOptions& options) const {
-  detail::issue_call(*this, kind, arguments, options, true);
+  if (!detail::call_alone(state_, kind, arguments, options))
+    detail::issue_as_work(state_, kind, arguments, options, true);
 }
 
 Work ProcessGroup::batch_async(const std::function<void()>& calls, CallOptions options) const {

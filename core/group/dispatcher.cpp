@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "core/group/lone_call.hpp"
 #include "core/group/work_state.hpp"
 #include "core/platform/fault_hooks.hpp"
 #include "core/streams/stream_state.hpp"
@@ -40,21 +41,18 @@ WorkState::Part& part_for(WorkState& work, const Ref<GroupState>& group) {
   return part;
 }
 
-/// A call that only the rank with the exception makes is a common way to fall out of step.
-void report_clean_up(const RankContext& context) {
+/// A call that only the rank with the exception makes is a common way to fall out of step. True if
+/// the exception is unwinding the rank.
+bool report_clean_up(const RankContext& context) {
   if (std::uncaught_exceptions() > 0) {
     context.emit(CleaningUp{nullptr});
-  } else if (std::current_exception()) {
+    return true;
+  }
+  if (std::current_exception()) {
     const Failure handled = Failure::current();
     if (handled.kind == ErrorKind::foreign) context.emit(CleaningUp{&handled});
   }
-}
-
-[[noreturn]] void raise_failure(const Operation& operation, const Failure& failure,
-                                std::string_view name) {
-  const Call& first = operation.calls.front();
-  if (name.empty()) name = operation.calls.size() == 1 ? name_of(first.kind) : "batch";
-  Failure{failure.kind, fmt::format("{}: {}", name, failure.message), first.site}.raise();
+  return false;
 }
 
 }  // namespace
@@ -90,15 +88,48 @@ Duration Dispatcher::take_options(WorkState& work, std::string_view name,
   return timeout;
 }
 
+void Dispatcher::stamp(Call& call) {
+  call.serial = ++calls_made_;
+  call.batch = in_batch() ? batch_start_ : call.serial;
+  call.made_by = block_;
+  if (!block_terms_.empty()) call.block_terms = block_terms_;
+  RANKSIM_ASSERT(call.batch <= call.serial);
+}
+
+LoneCall* Dispatcher::lone_call(const CallOptions& options) {
+  if (in_batch() || options.stream || context_->streams() != nullptr) return nullptr;
+  const Exclusive exclusive(context_->platform());
+  if (!in_flight_.empty()) return nullptr;
+  if (!lone_) [[unlikely]]
+    lone_ = std::make_unique<LoneCall>(*context_);
+  return lone_->is_in_use() ? nullptr : lone_.get();
+}
+
+bool Dispatcher::launch_alone(LoneCall& lone, const Ref<GroupState>& group,
+                              const CallOptions& options) {
+  Call& call = lone.call();
+  const Duration timeout =
+      RankContext::timeout_of(name_of(call.kind), options, context_->options().timeout);
+  stamp(call);
+  group->plan({&call, 1});
+  if (!retired_.empty()) retired_.clear();
+  call.ordinal = count_call(call.site);
+  lone_issue_time_ = context_->platform().now();
+  const bool is_unwinding = report_clean_up(*context_);
+  return lone.begin(group, ++calls_issued_, timeout, is_unwinding);
+}
+
+void Dispatcher::note_end_of(const Operation& lone, GroupId group) {
+  if (lone.failure) raise(lone, group, {});
+  note_success(lone_issue_time_);
+}
+
 Work Dispatcher::issue(const Ref<GroupState>& group, Call&& call, const CallOptions& options) {
   const Ref<WorkState> work = in_batch() ? batch_ : make_resource<WorkState>(*context_);
   const Duration timeout = take_options(*work, name_of(call.kind), options);
   WorkState::Part& part = part_for(*work, group);
-  call.serial = ++calls_made_;
-  call.batch = in_batch() ? batch_start_ : call.serial;
-  call.made_by = block_;
-  call.block_terms = block_terms_;
-  RANKSIM_ASSERT(part.number == 0 && call.batch <= call.serial);
+  stamp(call);
+  RANKSIM_ASSERT(part.number == 0);
   part.operation.calls.push_back(std::move(call));
   if (options.timeout) part.limit_timeout(timeout);
   if (!in_batch()) {
@@ -192,7 +223,7 @@ void Dispatcher::launch(const Ref<WorkState>& handle) {
     operation.data_observer = &part;
     operation.is_held = is_on_stream;
     operation.is_alone = operation.calls.front().is_blocking && in_flight_.size() == 1 &&
-                         context_->streams() == nullptr;
+                         context_->streams() == nullptr && !(lone_ && lone_->is_in_flight());
     group.communicator->start(operation);
   }
   if (context_->streams() != nullptr) place_on_streams(work);
@@ -206,12 +237,16 @@ void Dispatcher::retire(const WorkState& work) {
     WorkList& list = has_failed(work) ? failed_on_streams_ : retired_;
     list.splice(list.end(), in_flight_, std::next(work.position));
   }
-  if (known_failure_) {
-    if (work.issue_time > *known_failure_ && !has_failed(work)) known_failure_.reset();
-  } else if (unseen_failure_.get() == nullptr && has_failed(work)) {
+  if (!has_failed(work)) {
+    note_success(work.issue_time);
+  } else if (!known_failure_ && unseen_failure_.get() == nullptr) {
     unseen_failure_ = std::move(*work.position);
   }
   retired_.splice(retired_.end(), in_flight_, work.position);
+}
+
+void Dispatcher::note_success(Duration issue_time) {
+  if (known_failure_ && issue_time > *known_failure_) known_failure_.reset();
 }
 
 void Dispatcher::block_until_finished(WorkState& work, Site site) {
@@ -278,11 +313,18 @@ void Dispatcher::wait(WorkState& work, Site site) {
 void Dispatcher::raise_failure_of(WorkState& work, std::string_view name) {
   for (const WorkState::Part& part : work.parts) {
     if (!part.operation.failure) continue;
-    note_known_failure();
     failed_on_streams_.remove_if([&](const Ref<WorkState>& each) { return each.get() == &work; });
-    context_->emit(FailureRaised{part.group->layout.id, part.operation.calls.front().site});
-    raise_failure(part.operation, *part.operation.failure, name);
+    raise(part.operation, part.group->layout.id, name);
   }
+}
+
+void Dispatcher::raise(const Operation& operation, GroupId group, std::string_view name) {
+  note_known_failure();
+  const Call& first = operation.calls.front();
+  context_->emit(FailureRaised{group, first.site});
+  if (name.empty()) name = operation.calls.size() == 1 ? name_of(first.kind) : "batch";
+  const Failure& failure = *operation.failure;
+  Failure{failure.kind, fmt::format("{}: {}", name, failure.message), first.site}.raise();
 }
 
 bool Dispatcher::poll(WorkState& work, Site site) {
@@ -401,6 +443,7 @@ void Dispatcher::finish_program() {
 
 void Dispatcher::clear() {
   batch_ = {};
+  lone_.reset();
   next_placement_.reset();
   in_flight_.clear();
   retired_.clear();

@@ -15,6 +15,8 @@ namespace ranksim::detail {
 
 struct Call;
 struct CallPlacement;
+struct Operation;
+class LoneCall;
 class RankContext;
 
 using WorkList = std::list<Ref<WorkState>, PoolAllocator<Ref<WorkState>>>;
@@ -27,6 +29,11 @@ class Dispatcher : public Pooled {
 
   /// Issues the call, or adds it to the batch that is being collected.
   Work issue(const Ref<GroupState>& group, Call&& call, const CallOptions& options);
+  /// Null unless a blocking call with these options would be a lone one.
+  LoneCall* lone_call(const CallOptions& options);
+  // For `LoneCall::carry_out`. The first returns what `LoneCall::begin` does.
+  bool launch_alone(LoneCall& lone, const Ref<GroupState>& group, const CallOptions& options);
+  void note_end_of(const Operation& lone, GroupId group);
   /// Collects the calls that `calls` makes, and issues them together. Batches nest.
   Work batch(const std::function<void()>& calls, const CallOptions& options);
   bool in_batch() const;
@@ -82,6 +89,9 @@ class Dispatcher : public Pooled {
  private:
   /// The timeout of the options, whose stream it adds to those of the work.
   Duration take_options(WorkState& work, std::string_view name, const CallOptions& options);
+  void stamp(Call& call);
+  void note_success(Duration issue_time);
+  [[noreturn]] void raise(const Operation& operation, GroupId group, std::string_view name);
   void launch(const Ref<WorkState>& handle);
   void note_awaited(WorkState& work);
   /// The program learns that the work has finished, but not whether it has failed.
@@ -101,6 +111,8 @@ class Dispatcher : public Pooled {
   std::string block_terms_;
   bool counts_calls_ = true;
 
+  std::unique_ptr<LoneCall> lone_;
+  Duration lone_issue_time_{};
   /// Keeps a call's tensors and group alive even if the program drops its Work.
   WorkList in_flight_;
   /// Dropped later, by the program: in the background it could destroy the very communicator

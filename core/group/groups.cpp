@@ -2,6 +2,7 @@
 #include <ranksim/process_group.hpp>
 
 #include "core/group/dispatcher.hpp"
+#include "core/group/lone_call.hpp"
 #include "core/group/subgroup.hpp"
 #include "core/group/work_state.hpp"
 #include "core/support/hash.hpp"
@@ -109,14 +110,20 @@ void ProcessGroup::abort(Site site) const { usable(state_, "abort", site).abort(
 
 namespace {
 
-GroupWork issue_split(const Ref<GroupState>& group, std::optional<int> color, int key,
-                      const CallOptions& options, bool is_blocking) {
+const GroupState& parent_for_split(const Ref<GroupState>& group, std::optional<int> color,
+                                   const CallOptions& options) {
   const GroupState& parent = parent_for(group, CallKind::split, options);
   if (color == -1) {
     reject(
         options.site,
         "split: expected any color but -1, which NCCL takes for none; pass std::nullopt for that");
   }
+  return parent;
+}
+
+[[gnu::noinline]] GroupWork issue_split(const Ref<GroupState>& group, std::optional<int> color,
+                                        int key, const CallOptions& options, bool is_blocking) {
+  const GroupState& parent = parent_for_split(group, color, options);
   Call call{.kind = CallKind::split,
             .site = options.site,
             .is_blocking = is_blocking,
@@ -124,6 +131,20 @@ GroupWork issue_split(const Ref<GroupState>& group, std::optional<int> color, in
             .key = key};
   return Access::wrap<GroupWork>(
       parent.context->dispatcher().issue(group, std::move(call), options));
+}
+
+/// The rank's new group, if the finished operation has given it one that it has yet to take.
+Ref<GroupState> take_new_group(Operation& operation, const GroupState& parent) {
+  std::optional<GroupLayout> layout = std::exchange(operation.new_group, std::nullopt);
+  if (!layout) return {};
+  const Call& call = operation.calls.front();
+  layout->id = hash_fields(call.kind, parent.layout.id, call.sequence, call.color.value_or(0));
+  return parent.make_child(*std::move(layout));
+}
+
+std::optional<ProcessGroup> handle_of(const Ref<GroupState>& group) {
+  if (group.get() == nullptr) return std::nullopt;
+  return Access::wrap<ProcessGroup>(group);
 }
 
 GroupWork issue_new_group(const Ref<GroupState>& group, const std::vector<int>& members,
@@ -164,19 +185,21 @@ std::optional<ProcessGroup> GroupWork::wait(Site site) const {
   state_.wait(site);
   WorkState& work = *Access::state(state_);
   WorkState::Part& part = work.parts.front();
-  if (auto layout = std::exchange(part.operation.new_group, std::nullopt)) {
-    const Call& call = part.operation.calls.front();
-    layout->id =
-        hash_fields(call.kind, part.group->layout.id, call.sequence, call.color.value_or(0));
-    work.made_group = part.group->make_child(*std::move(layout));
-  }
-  if (work.made_group.get() == nullptr) return std::nullopt;
-  return Access::wrap<ProcessGroup>(work.made_group);
+  if (part.operation.new_group) work.made_group = take_new_group(part.operation, *part.group);
+  return handle_of(work.made_group);
 }
 
 std::optional<ProcessGroup> ProcessGroup::split(std::optional<int> color, int key,
                                                 CallOptions options) const {
-  return issue_split(state_, color, key, options, true).wait(options.site);
+  const GroupState& parent = parent_for_split(state_, color, options);
+  LoneCall* const lone = parent.context->dispatcher().lone_call(options);
+  if (lone == nullptr) return issue_split(state_, color, key, options, true).wait(options.site);
+
+  const LoneCall::Use use(*lone, CallKind::split, options.site);
+  lone->call().color = color;
+  lone->call().key = key;
+  lone->carry_out(state_, options);
+  return handle_of(take_new_group(lone->operation(), parent));
 }
 
 std::optional<ProcessGroup> ProcessGroup::new_group(const std::vector<int>& members,

@@ -1,8 +1,8 @@
 #include "core/group/work_state.hpp"
 
+#include "core/group/call_news.hpp"
 #include "core/group/dispatcher.hpp"
 #include "core/group/undefined_outputs.hpp"
-#include "core/platform/fault_hooks.hpp"
 #include "core/streams/streams.hpp"
 #include "core/support/assert.hpp"
 
@@ -21,16 +21,13 @@ void WorkState::Part::on_start() const {
 }
 
 void WorkState::Part::before_data(const Call& call) {
-  RANKSIM_ASSERT(!finished && call.has_data());
-  const RankContext& context = *work->context;
-  if (FaultHooks* const faults = context.job().faults) faults->before_data(context.rank(), call);
-  context.emit(DataTaken{group->layout.id, &call});
+  RANKSIM_ASSERT(!finished);
+  tell_of_inputs(*work->context, group->layout.id, call);
 }
 
 void WorkState::Part::after_data(const Call& call) {
-  RANKSIM_ASSERT(!finished && call.has_data());
-  work->context->emit(DataDelivered{group->layout.id, &call});
-  if (call.type().reduces && is_wide(call.type().input)) note_rest_of_input(*this, call);
+  RANKSIM_ASSERT(!finished);
+  tell_of_results(*work->context, group->layout.id, call);
 }
 
 // NOLINTNEXTLINE(readability-make-member-function-const): it changes the operation
@@ -41,7 +38,8 @@ void WorkState::Part::release() {
 }
 
 void WorkState::Part::spoil_outputs() {
-  if (operation.failure && !std::exchange(has_spoilt_outputs, true)) note_failed_outputs(*this);
+  if (operation.failure && !std::exchange(has_spoilt_outputs, true))
+    note_failed_outputs(*work->context, group->layout.id, operation);
 }
 
 void WorkState::Part::on_finish() {
@@ -49,9 +47,7 @@ void WorkState::Part::on_finish() {
   RANKSIM_ASSERT(work->stage == Stage::issued && work->unfinished_parts > 0);
   finished = true;
   RankContext& context = *work->context;
-  // A fault could not stop the program here, if that is finishing the call itself, as by an abort.
-  if (context.job().faults != nullptr && RankContext::current() == nullptr)
-    context.job().faults->in_call(context.rank(), operation.calls.front().ordinal);
+  tell_faults_of_end(context, operation);
   const bool is_placed = place.stream != no_stream && context.streams() != nullptr;
   std::function<void()> at_its_turn;
   if (operation.failure && is_placed && work->placement) {

@@ -11,6 +11,7 @@
 #include <csignal>
 
 #include "core/support/process.hpp"
+#include "core/support/signal_timer.hpp"
 
 namespace ranksim::detail {
 namespace {
@@ -24,6 +25,7 @@ constexpr std::int64_t bytes_per_ns = 8;
 constexpr long guilty_from_kibibytes = 65'536;
 constexpr long guilty_growth_kibibytes = 8192;
 
+thread_local SignalTimer look_timer(CLOCK_THREAD_CPUTIME_ID, SIGVTALRM);
 thread_local const MemoryWatch* active_watch = nullptr;
 /// When the machine last had memory to spare, or else when the watch began.
 thread_local long peak_with_room = 0;
@@ -68,27 +70,19 @@ void set_ending_for_lack_of_memory(void (*end)(std::string_view)) { other_ending
 
 MemoryWatch::MemoryWatch(const MachineMemory& machine) : machine_(&machine), outer_(active_watch) {
   static const bool has_handler = install_timer_handler(on_timer);
-  if (!has_handler || (outer_ != nullptr && outer_->process_ == getpid())) return;
-  sigevent event{};
-  event.sigev_notify = SIGEV_THREAD_ID;
-  event.sigev_signo = SIGVTALRM;
-  event._sigev_un._tid = gettid();
-  if (timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &timer_) != 0) return;
-  process_ = getpid();
+  const pid_t process = getpid();
+  if (!has_handler || (outer_ != nullptr && outer_->process_ == process)) return;
+  if (!look_timer.open(process)) return;
+  process_ = process;
   active_watch = this;
   peak_with_room = peak_kibibytes();
-  look_after(first_look_ns);
+  look_timer.set(Duration(first_look_ns));
 }
 
 MemoryWatch::~MemoryWatch() {
   if (process_ == 0) return;
   active_watch = outer_;
-  if (process_ == getpid()) timer_delete(timer_);
-}
-
-void MemoryWatch::look_after(std::int64_t nanoseconds) const {
-  const itimerspec once{.it_interval = {}, .it_value = {.tv_sec = 0, .tv_nsec = nanoseconds}};
-  timer_settime(timer_, 0, &once, nullptr);
+  if (process_ == getpid()) look_timer.stop();
 }
 
 void MemoryWatch::on_timer(int) {
@@ -101,8 +95,8 @@ void MemoryWatch::on_timer(int) {
   if (peak >= guilty_from_kibibytes && peak - peak_with_room >= guilty_growth_kibibytes)
     end_on(*watch->machine_);
   // Before all cores together could have taken the rest.
-  watch->look_after(
-      std::clamp(spare / (bytes_per_ns * cores), shortest_pause_ns, longest_pause_ns));
+  look_timer.set(
+      Duration(std::clamp(spare / (bytes_per_ns * cores), shortest_pause_ns, longest_pause_ns)));
   errno = interrupted_errno;
 }
 

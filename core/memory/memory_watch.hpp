@@ -3,7 +3,6 @@
 #include <sys/types.h>
 
 #include <cstdint>
-#include <ctime>
 #include <string_view>
 
 #include "core/memory/machine_memory.hpp"
@@ -33,13 +32,11 @@ class MemoryWatch {
 
  private:
   static void on_timer(int signal);
-  void look_after(std::int64_t nanoseconds) const;
 
   const MachineMemory* machine_;
   const MemoryWatch* outer_;
   /// 0 if it has no timer. A fork inherits none.
   pid_t process_ = 0;
-  timer_t timer_{};
 };
 
 }  // namespace ranksim::detail

@@ -55,6 +55,23 @@ struct Call {
     return outputs;
   }
 
+  /// Makes it a new call, but leaves the room in its lists, which must be empty, and its plan.
+  void renew(CallKind new_kind, Site new_site) {
+    kind = new_kind;
+    site = new_site;
+    made_by = {};
+    block_terms.clear();
+    ordinal = serial = batch = sequence = turn = 0;
+    fused = parts = 1;
+    dtype = DType::uint8;
+    meta = is_blocking = is_on_stream = has_stand_ins = has_bad_overlap = false;
+    op = {};
+    whole_factor = 1;
+    peer = no_peer;
+    color.reset();
+    key = 0;
+  }
+
   CallKind kind = CallKind::barrier;
   Site site{};
   /// The training block that makes it for the program, if any: a name that is never freed.

@@ -550,11 +550,4 @@ inline constexpr auto event_types = []<class... Kinds>(const std::variant<Kinds.
   return std::array{Kinds::type...};
 }(static_cast<const Event::Detail*>(nullptr));
 
-class EventSink {
- public:
-  virtual ~EventSink() = default;
-  virtual void observe(const Event& event) = 0;
-  virtual void hear(const Remark&) {}
-};
-
 }  // namespace ranksim::detail

@@ -60,8 +60,14 @@ ElementBytes to_element(Scalar value, DType dtype) {
   ElementBytes element;
   std::visit(
       [&]<class Number>(Number number) {
-        convert(reinterpret_cast<const std::byte*>(&number), dtype_of<Number>(),
-                element.bytes.data(), dtype, 1);
+        visit_dtype(dtype, [&]<class T> {
+          if constexpr (std::same_as<Number, T>) {
+            std::memcpy(element.bytes.data(), &number, sizeof number);
+          } else {
+            const T stored = cast<T>(number);
+            std::memcpy(element.bytes.data(), &stored, sizeof stored);
+          }
+        });
       },
       value.value);
   return element;

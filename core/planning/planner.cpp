@@ -72,15 +72,6 @@ std::shared_ptr<const Plan> plan_of(const Call& call, std::span<const NcclTask> 
   return std::make_shared<const Plan>(std::move(plan));
 }
 
-Tuning tuning_for(const Options& options, const GroupTuning& group) {
-  if (options.algorithm != Algorithm::automatic) return {};
-  if (group.is_gloo) return {.nvls = false, .pat = false, .variant = options.tuning.variant};
-  Tuning tuning = options.tuning;
-  apply_variables(group.variables, tuning);
-  if (group.is_deterministic && tuning.algorithms.empty()) tuning.algorithms = "^NVLS";
-  return tuning;
-}
-
 }  // namespace
 
 void Planner::plan(std::span<Call> calls) {
@@ -147,15 +138,26 @@ Planner::Plans Planner::plan_anew(std::span<const Call> calls) const {
   return plans;
 }
 
+Tuning Planners::tuning_for(const GroupTuning& group) const {
+  if (algorithm_ != Algorithm::automatic) return {};
+  if (group.is_gloo) return {.nvls = false, .pat = false, .variant = tuning_.variant};
+  Tuning tuning = tuning_;
+  apply_variables(group.variables, tuning);
+  if (group.is_deterministic && tuning.algorithms.empty()) tuning.algorithms = "^NVLS";
+  return tuning;
+}
+
 std::shared_ptr<Planner> Planners::for_group(const Members& members, const GroupTuning& tuning) {
+  constexpr std::size_t kept_max = 16;
+  constexpr int kept_ranks_max = 256;
   Family& family = families_[tuning];
-  if (!family.rules)
-    family.rules = std::make_shared<PlanRules>(options_->algorithm, tuning_for(*options_, tuning));
-  std::weak_ptr<Planner>& shared = family.by_shape[members.shape(options_->cluster.ranks_per_host)];
+  if (!family.rules) family.rules = std::make_shared<PlanRules>(algorithm_, tuning_for(tuning));
+  std::weak_ptr<Planner>& shared = family.by_shape[members.shape(cluster_.ranks_per_host)];
   std::shared_ptr<Planner> planner = shared.lock();
   if (!planner) {
-    shared = planner = std::make_shared<Planner>(
-        std::make_shared<GroupSetting>(members, options_->cluster, family.rules));
+    shared = planner =
+        std::make_shared<Planner>(std::make_shared<GroupSetting>(members, cluster_, family.rules));
+    if (kept_.size() < kept_max && members.size() <= kept_ranks_max) kept_.push_back(planner);
   }
   return planner;
 }

@@ -44,10 +44,17 @@ class Planner {
   std::shared_ptr<const PlanSummary> last_plan_;
 };
 
-/// The planners of a run.
+/// The planners of a run, which may go on to serve others.
 class Planners {
  public:
-  explicit Planners(const Options& options) : options_(&options) {}
+  explicit Planners(const Options& options)
+      : algorithm_(options.algorithm), tuning_(options.tuning), cluster_(options.cluster) {}
+
+  /// Whether they are as if made from those.
+  bool suit(const Options& options) const {
+    return options.algorithm == algorithm_ && options.cluster == cluster_ &&
+           options.tuning == tuning_;
+  }
 
   /// Throws a BadValue for a bad variable.
   std::shared_ptr<Planner> for_group(const Members& members, const GroupTuning& tuning);
@@ -58,8 +65,14 @@ class Planners {
     std::unordered_map<std::uint64_t, std::weak_ptr<Planner>> by_shape;
   };
 
-  const Options* options_;
+  Tuning tuning_for(const GroupTuning& group) const;
+
+  Algorithm algorithm_;
+  Tuning tuning_;
+  Cluster cluster_;
   std::map<GroupTuning, Family> families_;
+  /// A few small ones outlive their groups.
+  std::vector<std::shared_ptr<Planner>> kept_;
 };
 
 }  // namespace ranksim::detail

@@ -27,6 +27,8 @@ struct Operation {
   Duration deadline = never;
   Callback on_start;
   Callback on_finish;
+  /// If set, it may be called for `after_data` and `on_finish` together, upon success.
+  Callback on_success;
   DataObserver* data_observer = nullptr;
   /// Earlier work on a stream keeps it from starting, though not from timing out. Where it has an
   /// `order`, the device holds it back, and this only puts `on_start` off.
@@ -52,6 +54,11 @@ class Communicator {
   /// Queues the operation behind the earlier ones, and returns before `on_start`. The operation
   /// lives until it has finished or the communicator is gone. Once one has failed, so do all later.
   virtual void start(Operation& operation) = 0;
+
+  /// Whether an operation that is alone would begin at once, with no event but those of its start.
+  /// The caller may then emit those itself, set `begun_at`, and call `carry_on` instead of `start`.
+  virtual bool begins_quietly(const Operation&) { return false; }
+  virtual void carry_on(Operation& operation) { start(operation); }
 
   /// The program is about to block for an operation, so a communicator that polls may do so here.
   virtual void hurry(const Operation&) {}

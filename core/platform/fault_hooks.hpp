@@ -36,6 +36,8 @@ class FaultHooks {
   virtual bool before_call(int rank, CallOrdinal ordinal) = 0;
   /// The call is about to read its inputs, which may be changed.
   virtual void before_data(int rank, const Call& call) = 0;
+  /// Whether `before_data` may do anything, as things stand.
+  virtual bool may_change_inputs() const { return true; }
   virtual Tampering on_send(const Outgoing& transfer) = 0;
   /// The call has reached its interruption, or its end. It may be said twice.
   virtual void in_call(int rank, CallOrdinal ordinal) = 0;

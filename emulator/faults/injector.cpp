@@ -249,6 +249,8 @@ void Injector::on_restart() {
   }
 }
 
+bool Injector::may_change_inputs() const { return !active(Fault::Kind::nan).empty(); }
+
 void Injector::before_data(int rank, const Call& call) {
   if (!is_floating_point(call.dtype)) return;
   for (Entry* const entry : active(Fault::Kind::nan)) {

@@ -33,6 +33,7 @@ class Injector final : public detail::FaultHooks {
   void before_data(int rank, const detail::Call& call) override;
   detail::Tampering on_send(const detail::Outgoing& transfer) override;
   void in_call(int rank, detail::CallOrdinal ordinal) override;
+  bool may_change_inputs() const override;
   bool awaits_call(detail::CallOrdinal ordinal) const override;
   Duration next_strike(int rank) const override;
   double slowdown(int rank) const override;

@@ -79,7 +79,7 @@ class Fiber::State : public detail::Pooled {
       __builtin_prefetch(stack_.data() + stack_.size() - depth);
   }
 
-  void resume() {
+  [[gnu::always_inline]] void resume() {
     RANKSIM_ASSERT(!finished_);
     thread_state_.swap_with_thread();
     void* host_fake_stack = nullptr;
@@ -91,7 +91,7 @@ class Fiber::State : public detail::Pooled {
     if (finished_) unpoison_used_stack();
   }
 
-  void suspend() {
+  [[gnu::always_inline]] void suspend() {
     RANKSIM_ASSERT(!finished_ && host_);
     suspended_frame_ = static_cast<std::byte*>(__builtin_frame_address(0));
     sanitizers::begin_stack_switch(&fake_stack_, host_stack_);
@@ -110,7 +110,7 @@ class Fiber::State : public detail::Pooled {
   }
 
  private:
-  void launch() {
+  [[gnu::noinline]] void launch() {
     own_ = boost::context::fiber(std::allocator_arg, BorrowedStack{stack_},
                                  [this](boost::context::fiber&& host) {
                                    host_ = std::move(host);

@@ -16,6 +16,7 @@
 
 #include "core/support/assert.hpp"
 #include "core/support/process.hpp"
+#include "core/support/signal_timer.hpp"
 
 namespace ranksim::emulator {
 namespace {
@@ -29,6 +30,7 @@ constexpr int ticks_per_patience = 4;
 constexpr Duration hurried_interval = 200ms;
 constexpr int ticks_put_off_max = 500;
 
+thread_local detail::SignalTimer tick_timer(CLOCK_MONOTONIC, tick_signal);
 thread_local MishapCatcher* on_duty = nullptr;
 std::atomic<bool> has_stood_down = false;
 std::atomic<int> runs_under_way = 0;
@@ -143,11 +145,7 @@ MishapCatcher::MishapCatcher(const StackSlab& stacks, Vigil vigil)
   ++runs_under_way;
   if (!has_tick_signal || has_stood_down || vigil.progress == nullptr) return;
 
-  sigevent event{};
-  event.sigev_notify = SIGEV_THREAD_ID;
-  event.sigev_signo = tick_signal;
-  event._sigev_un._tid = gettid();
-  if (timer_t timer{}; timer_create(CLOCK_MONOTONIC, &event, &timer) == 0) timer_ = timer;
+  is_timing_ = tick_timer.open(process_);
   if (vigil.patience != no_timeout)
     tick_every(std::max<Duration>(vigil.patience / ticks_per_patience, 1ms));
 }
@@ -169,15 +167,13 @@ void MishapCatcher::hurry() {
 }
 
 void MishapCatcher::stop_timing() {
-  if (const auto timer = std::exchange(timer_, std::nullopt)) timer_delete(*timer);
+  if (std::exchange(is_timing_, false)) tick_timer.stop();
 }
 
 void MishapCatcher::tick_every(Duration interval) {
-  if (!timer_) return;
+  if (!is_timing_) return;
   interval_ = interval;
-  const timespec period{interval / 1s, (interval % 1s).count()};
-  const itimerspec setting{period, period};
-  timer_settime(*timer_, 0, &setting, nullptr);
+  tick_timer.set(interval, interval);
 }
 
 std::optional<Mishap> MishapCatcher::leave() {
@@ -205,6 +201,7 @@ void MishapCatcher::save(Mishap mishap) {
   Fiber* const fiber = fiber_;
   fiber_ = nullptr;
   mishap_ = mishap;
+  has_saved_any_ = true;
   fiber->suspend();
   detail::broken_invariant("a rank was resumed after its end");
 }

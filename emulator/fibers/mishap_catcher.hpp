@@ -55,6 +55,7 @@ class MishapCatcher {
   std::optional<Mishap> leave();
   void recover();
   void stop_timing();
+  bool has_saved_any() const { return has_saved_any_; }
 
   // These return only if there is nothing to save.
   static void on_exit(int status);
@@ -77,11 +78,12 @@ class MishapCatcher {
   std::optional<Mishap> mishap_;
   /// The signals that were blocked before a handler that has not returned.
   std::optional<sigset_t> mask_;
+  bool has_saved_any_ = false;
   bool has_saved_a_crash_ = false;
   /// The handler cannot run on the stack that has overflowed. Null if the thread has its own.
   std::unique_ptr<std::byte[]> signal_stack_;  // NOLINT(modernize-avoid-c-arrays): not zeroed
 
-  std::optional<timer_t> timer_;
+  bool is_timing_ = false;
   Duration interval_{};
   Duration silence_{};
   std::uint64_t progress_seen_ = 0;

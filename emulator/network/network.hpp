@@ -7,7 +7,7 @@
 #include <ranksim/options.hpp>
 #include <string_view>
 
-#include "core/model/event.hpp"
+#include "core/model/event_sink.hpp"
 #include "core/support/pooled_containers.hpp"
 #include "emulator/network/conditions.hpp"
 #include "emulator/network/host.hpp"

@@ -23,6 +23,7 @@ Launcher::Launcher(const Options& options, std::uint64_t seed, const detail::Pro
     : network_(&network),
       stacks_(options.ranks, options.stack_size),
       catcher_(stacks_, vigil),
+      almanac_(Almanac::take(options)),
       store_(std::make_unique<TcpListener>(network, network.node(detail::no_rank), store_port,
                                            options.cluster.backlog),
              [&network](int rank, const detail::Event::Detail& detail) {
@@ -40,6 +41,7 @@ Launcher::Launcher(const Options& options, std::uint64_t seed, const detail::Pro
                           .shared_members = &shared_members_,
                           .join_world = detail::join_world_over_sockets,
                           .tensor_budget = std::make_shared<detail::TensorBudget>(options),
+                          .planners = almanac_->planners(),
                           .ask_for_next_round = Callback::to<&Launcher::ask_for_next_round>(this)},
                   .program = &program,
                   .network = &network,
@@ -47,6 +49,11 @@ Launcher::Launcher(const Options& options, std::uint64_t seed, const detail::Pro
                   .catcher = &catcher_,
                   .on_failure = Callback::to<&Launcher::on_failure>(this)},
       restart_task_(network.scheduler(), {}) {}
+
+Launcher::~Launcher() {
+  // A rank may have been stopped in the middle of writing to it.
+  if (!catcher_.has_saved_any()) Almanac::keep(std::move(almanac_));
+}
 
 void Launcher::launch(detail::FaultHooks* faults, Callback on_restart) {
   simulation_.job.faults = faults;
@@ -76,7 +83,7 @@ Endpoint Launcher::program_store() const {
 void Launcher::start_processes() {
   RANKSIM_ASSERT(processes_.empty() && simulation_.ranks_running == 0);
   if (takes_shortcuts_) {
-    AddressOffice& office = shortcuts_.emplace(simulation_.job, *network_).office();
+    AddressOffice& office = shortcuts_.emplace(simulation_.job, *network_, *almanac_).office();
     simulation_.before_listening = Callback::to<&AddressOffice::pick_all_ports>(&office);
   }
   stacks_.take_all();

@@ -16,6 +16,9 @@ class Launcher {
  public:
   Launcher(const Options& options, std::uint64_t seed, const detail::Program& program,
            Network& network, detail::EventSink& events, Vigil vigil);
+  Launcher(const Launcher&) = delete;
+  Launcher& operator=(const Launcher&) = delete;
+  ~Launcher();
 
   /// `faults` may be null. `on_restart`, if set, is called once the new processes exist.
   void launch(detail::FaultHooks* faults, Callback on_restart);
@@ -47,6 +50,7 @@ class Launcher {
   Network* network_;
   StackSlab stacks_;
   MishapCatcher catcher_;
+  std::unique_ptr<Almanac> almanac_;
   detail::store::Service store_;
   detail::SharedMembers shared_members_;
   bool takes_shortcuts_ = false;

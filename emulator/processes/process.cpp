@@ -94,7 +94,7 @@ void Process::perish(std::string_view accident) {
   park(detail::never);
 }
 
-void Process::suffer(const Mishap& mishap) {
+[[gnu::noinline]] void Process::suffer(const Mishap& mishap) {
   switch (mishap.kind) {
     case Mishap::Kind::exit: die_of(fmt::format("exited with status {}", mishap.number)); break;
     case Mishap::Kind::signal:
@@ -122,7 +122,8 @@ void Process::kill() {
   if (std::exchange(holds_its_node_, false)) node_->hold.release();
 }
 
-void Process::resume() {
+// This and `park` are flat, since the processor mispredicts each return after a switch of fibers.
+[[gnu::flatten]] void Process::resume() {
   if (!fiber_ || runner_.must_wait(node_->rank)) return;
   is_parked_ = false;
   RANKSIM_ASSERT(!node_->hold.is_held());
@@ -140,9 +141,13 @@ void Process::resume() {
   }
 }
 
-void Process::park(Duration deadline) {
+[[gnu::flatten]] void Process::park(Duration deadline) {
   RANKSIM_ASSERT(fiber_ && RankContext::current() == &context_);
-  resume_task_.run_at(deadline);
+  if (deadline == detail::never) {
+    resume_task_.cancel();
+  } else {
+    resume_task_.run_at(deadline);
+  }
   is_parked_ = true;
   fiber_->suspend();
 }

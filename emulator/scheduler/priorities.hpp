@@ -2,7 +2,7 @@
 
 #include <ranksim/options.hpp>
 
-#include "core/model/event.hpp"
+#include "core/model/event_sink.hpp"
 #include "emulator/scheduler/scheduler.hpp"
 #include "emulator/scheduler/steering.hpp"
 

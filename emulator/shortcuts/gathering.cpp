@@ -173,7 +173,7 @@ bool Gathering::fix_times() {
   std::shared_ptr<const Timetable> timetable = timetable_;
   std::vector<bool> is_new;
   if (!timetable || terms_ != timetable_terms_) {
-    timetable = shortcuts_->timetable(detail::hash_word(terms_.hash(), shape_), [this] {
+    timetable = shortcuts_->almanac().timetable(detail::hash_word(terms_.hash(), shape_), [this] {
       return Timetable::of(shortcuts_->network(), members_, [this](int rank) {
         return outline(call_of(rank), seat_of(rank).member->layout(), shortcuts_->job());
       });

@@ -81,17 +81,32 @@ void Member::start(detail::Operation& operation) {
       operation.data_observer->before_data(call);
   }
   if (is_calm && gathering_->admits(operation)) {
-    operation_ = &operation;
-    finish_task_.set_leads(&operation, operation.calls.data());
-    gathering_->arrive(*this);
+    carry_on(operation);
   } else {
     gathering_->note_by_sockets(operation);
     sockets().start(operation);
   }
 }
 
+bool Member::begins_quietly(const detail::Operation& operation) {
+  const detail::FaultHooks* const faults = shortcuts_->job().faults;
+  return is_undisturbed(operation) && (faults == nullptr || !faults->may_change_inputs()) &&
+         gathering_->is_seated(layout_->rank) && gathering_->admits(operation);
+}
+
+void Member::carry_on(detail::Operation& operation) {
+  RANKSIM_ASSERT(operation_ == nullptr && operation.begun_at);
+  operation_ = &operation;
+  finish_task_.set_leads(&operation, operation.calls.data());
+  gathering_->arrive(*this);
+}
+
 void Member::finish() {
   detail::Operation& operation = *std::exchange(operation_, nullptr);
+  if (operation.on_success) {
+    operation.on_success();
+    return;
+  }
   const detail::Call& call = operation.calls.front();
   if (call.has_data()) operation.data_observer->after_data(call);
   operation.on_finish();

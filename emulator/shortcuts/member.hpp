@@ -39,6 +39,8 @@ class Member final : public detail::Communicator, public detail::Pooled, private
   ~Member() override;
 
   void start(detail::Operation& operation) override;
+  bool begins_quietly(const detail::Operation& operation) override;
+  void carry_on(detail::Operation& operation) override;
   void note_deadline(const detail::Operation& operation) override;
   void note_release(const detail::Operation& operation) override;
   void abort() override;

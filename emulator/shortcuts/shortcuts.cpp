@@ -42,9 +42,10 @@ bool Shortcuts::suit(const Fault& fault) {
          fault.kind() == Fault::Kind::nan;
 }
 
-Shortcuts::Shortcuts(const detail::Job& job, Network& network)
+Shortcuts::Shortcuts(const detail::Job& job, Network& network, Almanac& almanac)
     : job_(&job),
       network_(&network),
+      almanac_(&almanac),
       office_(network, job.options->ranks),
       random_(random_stream(job.seed, detail::Subsystem::shortcuts, job.attempt)),
       invitations_(static_cast<std::size_t>(job.options->ranks)) {}
@@ -90,23 +91,6 @@ void Shortcuts::note_end(int rank) {
     if (const auto entry = forming_.find(key); entry != forming_.end())
       entry->second->give_up_meeting();
   }
-}
-
-std::shared_ptr<const Timetable> Shortcuts::timetable(
-    std::uint64_t key, const std::function<std::optional<Timetable>()>& make) {
-  if (const auto kept = timetables_.find(key); kept != timetables_.end()) return kept->second;
-  std::optional<Timetable> made = make();
-  if (!made) return timetables_[key] = nullptr;
-  auto timetable = std::make_shared<const Timetable>(*std::move(made));
-
-  // A program whose sizes keep changing must not keep one for each.
-  const std::size_t moves_max = 100'000 + (64 * invitations_.size()) + (4 * timetable->size());
-  if (moves_kept_ > moves_max) {
-    timetables_.clear();
-    moves_kept_ = 0;
-  }
-  moves_kept_ += timetable->size();
-  return timetables_[key] = std::move(timetable);
 }
 
 }  // namespace ranksim::emulator

@@ -8,8 +8,8 @@
 
 #include "core/context/rank_context.hpp"
 #include "core/platform/communicator.hpp"
+#include "emulator/shortcuts/almanac.hpp"
 #include "emulator/shortcuts/terms.hpp"
-#include "emulator/shortcuts/timetable.hpp"
 
 namespace ranksim::emulator {
 
@@ -23,7 +23,7 @@ class Shortcuts {
   static bool suit(const Options& options, Network& network);
   static bool suit(const Fault& fault);
 
-  Shortcuts(const detail::Job& job, Network& network);
+  Shortcuts(const detail::Job& job, Network& network, Almanac& almanac);
 
   /// As `Job::join_world`.
   std::unique_ptr<detail::Communicator> join_world(detail::RankContext& context,
@@ -35,12 +35,9 @@ class Shortcuts {
   /// The rank's process is over, and will join no more groups.
   void note_end(int rank);
 
-  /// `make` is called unless the timetable of that key is kept. Null if it gives none.
-  std::shared_ptr<const Timetable> timetable(std::uint64_t key,
-                                             const std::function<std::optional<Timetable>()>& make);
-
   const detail::Job& job() const { return *job_; }
   Network& network() const { return *network_; }
+  Almanac& almanac() const { return *almanac_; }
   AddressOffice& office() { return office_; }
   Random& random() { return random_; }
 
@@ -55,14 +52,13 @@ class Shortcuts {
 
   const detail::Job* job_;
   Network* network_;
+  Almanac* almanac_;
   AddressOffice office_;
   Random random_;
   /// Until all of its members have come.
   detail::pooled::HashMap<std::uint64_t, std::shared_ptr<Gathering>> forming_;
   /// By rank, the groups that count on it.
   detail::pooled::Vector<Invitations> invitations_;
-  detail::pooled::HashMap<std::uint64_t, std::shared_ptr<const Timetable>> timetables_;
-  std::size_t moves_kept_ = 0;
 };
 
 }  // namespace ranksim::emulator

@@ -4,6 +4,7 @@
 
 #include "core/engine/peer_link.hpp"
 #include "core/support/assert.hpp"
+#include "core/support/huge_pages.hpp"
 
 namespace ranksim::emulator {
 
@@ -129,6 +130,7 @@ class Timetable::Builder {
         step.transfer += firsts[step.kind == Kind::send ? step.end : step.end ^ 1U];
     }
     table_.moves_.reserve((2 * table_.transfers_) + (3 * table_.pairs_.size()));
+    detail::prefer_huge_pages(table_.moves_.data(), table_.moves_.capacity() * sizeof(Move));
   }
 
   void wake(int rank) {

@@ -78,8 +78,9 @@ class Timetable {
   std::size_t dial(std::span<const Move> moves, Duration time, Random& random,
                    const Connecting& connecting, std::span<Duration> connected) const;
 
-  detail::pooled::Vector<Pair> pairs_;
-  detail::pooled::Vector<Move> moves_;
+  // Not from the pool, since it may outlive its run.
+  std::vector<Pair> pairs_;
+  std::vector<Move> moves_;
   std::size_t transfers_ = 0;
   /// Between hosts, and within one.
   std::array<Latency, 2> latencies_{};

@@ -54,6 +54,8 @@ class BufferRaceCheck final : public Check {
     return ~(has_streams_ ? ignored : ignored | event_kinds<DataDelivered, KernelFinished>());
   }
 
+  bool minds_routine() const override { return !ranks_.empty(); }
+
   void observe(const Moment& moment) override {
     const Event& event = moment.event;
     if (event.rank == no_rank) return;

@@ -42,13 +42,6 @@ CallTerms::CallTerms(const Call& call)
   }
 }
 
-bool CallTerms::are_plainly_those_of(const Call& call) const {
-  return call.kind == kind && call.type().is_in_place() && call.outputs.size() == 1 &&
-         call.outputs[0].count == count && parts.empty() && call.dtype == dtype &&
-         call.meta == meta && call.op.kind == op && call.peer == root && call.fused == fused &&
-         call.plan && call.plan->variables == variables && call.block_terms == of_block;
-}
-
 CallTerms::Respect CallTerms::difference_from(const CallTerms& other) const {
   if (kind != other.kind) return Respect::collective;
   if (dtype != other.dtype) return Respect::dtype;

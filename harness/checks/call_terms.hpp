@@ -8,7 +8,8 @@
 
 namespace ranksim::harness {
 
-/// The arguments of a call that the ranks which pair in it must agree on.
+/// The arguments of a call that the ranks which pair in it must agree on. A new one also
+/// belongs in `CallPattern`.
 struct CallTerms {
   enum class Respect {
     collective,
@@ -26,9 +27,6 @@ struct CallTerms {
 
   explicit CallTerms(const detail::Call& call);
   friend auto operator<=>(const CallTerms&, const CallTerms&) = default;
-
-  /// Quicker than making the call's, but true only for a call on one tensor in place.
-  bool are_plainly_those_of(const detail::Call& call) const;
 
   /// The first in which they differ.
   Respect difference_from(const CallTerms& other) const;

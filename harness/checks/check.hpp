@@ -45,8 +45,12 @@ class Check {
   virtual ~Check() = default;
   /// It observes only these.
   virtual EventKinds interests() const { return EventKinds().set(); }
-  /// If not, it is spared each CallFinished and WaitEnded that has no failure.
+  /// If not, it is spared each WaitEnded that has no failure, and each such CallFinished of a call
+  /// that all parties have issued.
   virtual bool minds_successes() const { return true; }
+  /// If not, it is spared each CallIssued that is an echo, as `Pairing` explains, and each
+  /// TensorAccessed outside a batch.
+  virtual bool minds_routine() const { return true; }
   virtual void observe(const Moment&) {}
   /// `order` is the index of the next event.
   virtual void hear(const detail::Remark&, std::uint64_t /*order*/, const JobState&) {}
@@ -60,6 +64,8 @@ class Check {
 
   /// `hear` sets this to have the check asked for its interests again.
   bool changes_interests = false;
+  /// Stands for it in `Pairing::spared`.
+  CheckSet bit = 0;
 };
 
 }  // namespace ranksim::harness

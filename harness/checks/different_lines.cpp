@@ -21,6 +21,7 @@ struct Line {
 class DifferentLinesCheck final : public Check {
  public:
   EventKinds interests() const override { return event_kinds<CallIssued>(); }
+  bool minds_routine() const override { return false; }
 
   void observe(const Moment& moment) override {
     const auto* issued = moment.live_call();

@@ -29,19 +29,22 @@ std::vector<const SerialRun::Part*> issued_before(const Meeting& first, const Me
 
 /// `group_order`: no one order of the calls on several groups fits all ranks. That passes while
 /// their kernels happen to run side by side, but hangs NCCL as soon as anything keeps them apart.
+///
+/// While each rank waits in each call until all parties have issued it, the run is itself a serial
+/// one, and has no cycle. So the check sleeps until some rank could get ahead.
 class GroupOrderCheck final : public Check {
  public:
-  explicit GroupOrderCheck(int ranks) : calls_(ranks) {}
-
   EventKinds interests() const override {
-    return event_kinds<CallIssued, CallFinished, GroupAborted, GroupLeft>();
+    return event_kinds<CallIssued, CallFinished, GroupAborted, GroupLeft, StreamMade>();
   }
 
   bool minds_successes() const override { return false; }
+  bool minds_routine() const override { return is_awake_; }
 
   void observe(const Moment& moment) override {
     const Event& event = moment.event;
     if (verdict_) return;
+    if (!is_awake_ && may_get_ahead(event)) wake(moment);
     if (const auto* finished = event.as<CallFinished>()) {
       if (finished->failure != nullptr) pass_over(finished->group, moment.job);
     } else if (const auto* aborted = event.as<GroupAborted>()) {
@@ -49,7 +52,7 @@ class GroupOrderCheck final : public Check {
     } else if (const auto* left = event.as<GroupLeft>()) {
       if (calls_.has_calls_on(left->group) && !names_.contains(left->group))
         names_[left->group] = moment.job.naming_of(left->group);
-    } else if (const auto* issued = moment.live_call()) {
+    } else if (const auto* issued = moment.live_call(); issued != nullptr && is_awake_) {
       if (passed_over_.contains(issued->group)) return;
       const Call& call = *issued->call;
       const CallKey& key = moment.pairing->key;
@@ -80,6 +83,28 @@ class GroupOrderCheck final : public Check {
   }
 
  private:
+  static bool may_get_ahead(const Event& event) {
+    if (const auto* issued = event.as<CallIssued>()) return !issued->call->is_blocking;
+    if (const auto* finished = event.as<CallFinished>()) return finished->failure == nullptr;
+    // A kernel's error can end a wait.
+    return event.as<StreamMade>() != nullptr;
+  }
+
+  /// Takes up the calls that wait for a party, of which no rank has two.
+  void wake(const Moment& moment) {
+    is_awake_ = moment.changes_interests = true;
+    calls_ = SerialRun(moment.job.size());
+    for (const Pairing* const pairing : moment.pairings.open()) {
+      if (passed_over_.contains(pairing->key.group)) continue;
+      if (pairing->is_complete() && pairing != moment.pairing) continue;
+      for (const Issuer& issuer : pairing->issuers) {
+        if (issuer.order < moment.order)
+          calls_.issue(pairing->key, pairing->kind, pairing->parties,
+                       {issuer.rank, 0, issuer.site, issuer.order});
+      }
+    }
+  }
+
   void pass_over(GroupId group, const JobState& job) {
     if (!passed_over_.insert(group).second) return;
     if (!std::exchange(has_had_a_failure_, true)) look_for_a_cycle(job);
@@ -141,7 +166,8 @@ class GroupOrderCheck final : public Check {
     return verdict;
   }
 
-  SerialRun calls_;
+  bool is_awake_ = false;
+  SerialRun calls_{0};
   std::size_t backlog_for_a_look_ = 1024;
   /// Gloo's, and those that have failed.
   std::set<GroupId> passed_over_;
@@ -153,8 +179,8 @@ class GroupOrderCheck final : public Check {
 
 }  // namespace
 
-std::unique_ptr<Check> make_group_order_check(const Options& options) {
-  return std::make_unique<GroupOrderCheck>(options.ranks);
+std::unique_ptr<Check> make_group_order_check(const Options&) {
+  return std::make_unique<GroupOrderCheck>();
 }
 
 }  // namespace ranksim::harness

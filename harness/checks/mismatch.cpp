@@ -24,15 +24,16 @@ struct PairCounts {
 
 /// Those of the calls that pair.
 struct Arguments {
-  /// Whether no earlier call had its terms.
-  bool add(const Call& call, const Issuer& issuer) {
-    if (sides.empty() || !sides.begin()->first.are_plainly_those_of(call))
-      return add_by_terms(call, issuer);
-    sides.begin()->second.push_back(issuer);
-    return false;
+  /// Those that the check has been spared are on the side of the first.
+  void add_echoes(const Pairing& pairing) {
+    if (sides.size() != 1) return;
+    std::vector<Issuer>& side = sides.begin()->second;
+    if (std::ssize(side) < pairing.alike)
+      side.assign(pairing.issuers.begin(), pairing.issuers.begin() + pairing.alike);
   }
 
-  [[gnu::noinline]] bool add_by_terms(const Call& call, const Issuer& issuer) {
+  /// Whether no earlier call had its terms.
+  bool add(const Call& call, const Issuer& issuer) {
     CallTerms terms(call);
     const bool is_as_usual = !sides.empty() && sides.begin()->first == terms;
     const auto [side, is_new] =
@@ -231,6 +232,7 @@ std::optional<Finding> compare_pair_counts(const Arguments& arguments, const std
 class MismatchCheck final : public Check {
  public:
   EventKinds interests() const override { return event_kinds<CallIssued>(); }
+  bool minds_routine() const override { return false; }
 
   void observe(const Moment& moment) override {
     const JobState& job = moment.job;
@@ -242,6 +244,7 @@ class MismatchCheck final : public Check {
     const Issuer& issuer = moment.pairing->issuers.back();
     const CallKey& key = moment.pairing->key;
     auto& arguments = moment.pairing->slot<Arguments>(this);
+    arguments.add_echoes(*moment.pairing);
     if (arguments.add(call, issuer) && arguments.sides.size() <= 2 &&
         !compare_pair_counts(arguments, ""))
       arguments.order = moment.order;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/model/event_sink.hpp"
 #include "harness/checks/check.hpp"
 #include "harness/state/digest.hpp"
 

@@ -30,6 +30,7 @@ using Labels = std::map<std::size_t, std::map<std::string, std::vector<Issuer>>>
 class PairingCheck final : public Check {
  public:
   EventKinds interests() const override { return event_kinds<CallIssued>(); }
+  bool minds_routine() const override { return false; }
 
   void observe(const Moment& moment) override {
     const auto* issued = moment.live_call();

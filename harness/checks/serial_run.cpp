@@ -6,20 +6,25 @@
 
 namespace ranksim::harness {
 
-void SerialRun::issue(const CallKey& key, detail::CallKind kind, int parties, Part part) {
+[[gnu::noinline]] SerialRun::Meeting& SerialRun::meeting_of(const CallKey& key,
+                                                            detail::CallKind kind, int parties) {
   auto entry = meetings_.find(key);
   if (entry == meetings_.end()) {
     entry = meetings_.emplace(key, Meeting{key, kind, parties}).first;
     auto& open = open_by_group_[key.group];
     entry->second.place_in_group = open.insert(open.end(), &entry->second);
   }
+  return entry->second;
+}
 
-  part.meeting = &entry->second;
+void SerialRun::issue(const CallKey& key, detail::CallKind kind, int parties, Part part) {
+  if (recent_ == nullptr || recent_->key != key) recent_ = &meeting_of(key, kind, parties);
+  part.meeting = recent_;
   Queue& queue = queues_[static_cast<std::size_t>(part.rank)];
   part.meeting->parts.push_back(queue.insert(queue.end(), part));
   ++backlog_;
   if (queue.front().batch == part.batch) begin(queue.back());
-  finish_those_ready();
+  if (!ready_.empty()) finish_those_ready();
 }
 
 void SerialRun::begin(Part& part) {
@@ -44,6 +49,7 @@ void SerialRun::finish_those_ready() {
     auto& open = open_by_group_.at(key.group);
     open.erase(meeting.place_in_group);
     if (open.empty()) open_by_group_.erase(key.group);
+    recent_ = nullptr;
     meetings_.erase(key);
   }
 }

@@ -50,12 +50,15 @@ class SerialRun {
   std::vector<const Meeting*> find_cycle() const;
 
  private:
+  Meeting& meeting_of(const CallKey& key, detail::CallKind kind, int parties);
   void begin(Part& part);
   void finish_those_ready();
 
   detail::pooled::HashMap<CallKey, Meeting, CallKey::Hash> meetings_;
   detail::pooled::HashMap<GroupId, detail::pooled::List<Meeting*>> open_by_group_;
   detail::pooled::Vector<Queue> queues_;
+  /// The parties of a call tend to come one after another.
+  Meeting* recent_ = nullptr;
   std::vector<Meeting*> ready_;
   std::size_t backlog_ = 0;
 };

@@ -16,6 +16,7 @@ using namespace detail;
 class UnmatchedCollectiveCheck final : public Check {
  public:
   EventKinds interests() const override { return event_kinds<CallIssued, GroupAborted>(); }
+  bool minds_routine() const override { return false; }
 
   void observe(const Moment& moment) override {
     const Event& event = moment.event;

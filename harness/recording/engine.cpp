@@ -1,3 +1,4 @@
+#include "core/model/event_sink.hpp"
 #include "emulator/emulator.hpp"
 #include "harness/recording/recording.hpp"
 #include "harness/state/digest.hpp"

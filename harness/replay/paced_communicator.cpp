@@ -41,6 +41,7 @@ void PacedCommunicator::start(Operation& operation) {
   Entry& entry = queue_.emplace_back(Entry{this, &operation, next_, operation});
   entry.hollow.on_start = Callback::to<&Entry::note_start>(&entry);
   entry.hollow.on_finish = Callback::to<&Entry::note_finish>(&entry);
+  entry.hollow.on_success = {};
   for (Call& call : entry.hollow.calls) {
     call.meta = true;
     for (Buffer& buffer : call.inputs) buffer.data = nullptr;

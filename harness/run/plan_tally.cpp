@@ -6,15 +6,14 @@
 
 namespace ranksim::harness {
 
-void PlanTally::note(int rank, const detail::CallIssued& issued, bool is_first_member) {
+[[gnu::noinline]] void PlanTally::note(int rank, const detail::CallIssued& issued) {
   const detail::Call& call = *issued.call;
   const detail::PlanSummary* const plan = call.plan.get();
-  if (is_first_member && plan != nullptr && call.type().reduces && !call.meta && plan->ranks > 1 &&
-      plan->channels > 0)
+  if (plan != nullptr && call.type().reduces && !call.meta && plan->ranks > 1 && plan->channels > 0)
     unfinished_.insert({{rank, issued.number}, {call.kind, call.plan}});
 }
 
-void PlanTally::note(int rank, const detail::CallFinished& finished) {
+[[gnu::noinline]] void PlanTally::note(int rank, const detail::CallFinished& finished) {
   const auto [first, end] = unfinished_.equal_range({rank, finished.number});
   for (auto each = first; each != end && finished.failure == nullptr; ++each)
     count(each->second.first, *each->second.second);

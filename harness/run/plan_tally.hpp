@@ -11,7 +11,8 @@ namespace ranksim::harness {
 /// Counts the plans of the reductions with values, each as its group's first member finishes it.
 class PlanTally {
  public:
-  void note(int rank, const detail::CallIssued& issued, bool is_first_member);
+  // For the calls of a group's first member alone.
+  void note(int rank, const detail::CallIssued& issued);
   void note(int rank, const detail::CallFinished& finished);
   void forget_unfinished() { unfinished_.clear(); }
 

@@ -52,7 +52,8 @@ ReportBuilder::ReportBuilder(const Options& options, std::unique_ptr<Check> over
     : options_(&options),
       job_(options),
       overall_(std::move(overall)),
-      watchers_(std::move(watchers)) {
+      watchers_(std::move(watchers)),
+      is_watched_(overall_ || !watchers_.empty()) {
   begin_checks();
 }
 
@@ -63,22 +64,23 @@ void ReportBuilder::begin_checks() {
   ask_for_interests();
 }
 
-void ReportBuilder::ask_for_interests() {
+[[gnu::noinline]] void ReportBuilder::ask_for_interests() {
   static_assert(EventKinds().size() <= 64);
   RANKSIM_ASSERT(checks_.size() <= 64);
   observers_ = {};
-  observers_of_successes_ = 0;
+  observers_of_successes_ = observers_of_routine_ = 0;
   for (std::size_t place = 0; place < checks_.size(); ++place) {
-    const CheckSet check = CheckSet{1} << place;
+    const CheckSet check = checks_[place]->bit = CheckSet{1} << place;
+    if (checks_[place]->minds_routine()) observers_of_routine_ |= check;
     if (checks_[place]->minds_successes()) observers_of_successes_ |= check;
     for (auto kinds = checks_[place]->interests().to_ullong(); kinds != 0; kinds &= kinds - 1)
       observers_.at(static_cast<std::size_t>(std::countr_zero(kinds))) |= check;
   }
 }
 
-[[gnu::always_inline]] inline std::uint64_t ReportBuilder::count(const Event& event) {
-  RANKSIM_ASSERT(event.time >= outcome_.report.virtual_time || is_real(*options_));
-  outcome_.report.virtual_time = event.time;
+[[gnu::always_inline]] inline std::uint64_t ReportBuilder::count(Duration time) {
+  RANKSIM_ASSERT(time >= outcome_.report.virtual_time || is_real(*options_));
+  outcome_.report.virtual_time = time;
   return outcome_.report.events++;
 }
 
@@ -89,7 +91,7 @@ void ReportBuilder::ask_for_interests() {
   if (overall_) overall_->observe(moment);
 }
 
-void ReportBuilder::show(const Moment& moment) {
+[[gnu::noinline]] void ReportBuilder::show(const Moment& moment) {
   for (Watcher* const watcher : watchers_) {
     watcher->watch(moment.event, outcome_.report.events, job_);
     if (moment.rival) watcher->note_race(*moment.rival, job_);
@@ -97,27 +99,92 @@ void ReportBuilder::show(const Moment& moment) {
 }
 
 template <class Kind>
-[[gnu::noinline]] void ReportBuilder::observe_usual(const Event& event) {
-  const Kind& news = *event.as<Kind>();
-  constexpr bool has_call = requires { news.call->kind; };
-  Moment moment{event, count(event), job_, pairings_,
-                has_call ? pairings_.enter(event, job_) : nullptr};
-  digest_.add(event, news);
-  if constexpr (std::same_as<Kind, DataTaken>) moment.scanned = digest_.largest_input;
-
-  bool is_success = false;
-  if constexpr (std::same_as<Kind, CallFinished>) is_success = news.failure == nullptr;
-  if constexpr (std::same_as<Kind, WaitEnded>) is_success = !news.failed;
-  judge(moment, observers_[index_of<Kind>] & (is_success ? observers_of_successes_ : ~CheckSet{}));
-
+CheckSet ReportBuilder::observers_of([[maybe_unused]] int rank, [[maybe_unused]] const Kind& news,
+                                     const Pairing* pairing) const {
+  const CheckSet all = observers_[index_of<Kind>];
   if constexpr (std::same_as<Kind, CallFinished>) {
-    pairings_.leave(event.rank, news, job_);
-    plans_.note(event.rank, news);
+    const Pairing* const own = job_.membership(rank, news.group)->pending.front().pairing;
+    const bool is_usual = news.failure == nullptr && (own == nullptr || own->is_complete());
+    return is_usual ? all & observers_of_successes_ : all;
+  } else if constexpr (std::same_as<Kind, TensorAccessed>) {
+    return news.collected.length() > 0 ? all : all & observers_of_routine_;
+  } else if constexpr (std::same_as<Kind, WaitEnded>) {
+    return news.failed ? all : all & observers_of_successes_;
+  } else if constexpr (std::same_as<Kind, CallIssued>) {
+    return pairing != nullptr && pairing->has_an_echo() ? all & observers_of_routine_ : all;
+  } else {
+    return pairing == nullptr ? all : all & ~pairing->spared;
   }
-  if constexpr (std::same_as<Kind, CallIssued>)
-    plans_.note(event.rank, news, job_.membership(event.rank, news.group)->group_rank == 0);
-  job_.record(event, news);
-  if (!watchers_.empty()) show(moment);
+}
+
+template <class Kind>
+void ReportBuilder::record(int rank, [[maybe_unused]] Duration time,
+                           [[maybe_unused]] const Kind& news, [[maybe_unused]] Pairing* pairing) {
+  if constexpr (std::same_as<Kind, CallIssued>) {
+    if (job_.membership(rank, news.group)->group_rank == 0) plans_.note(rank, news);
+    job_.note_issued(rank, time, news, pairing);
+  } else if constexpr (std::same_as<Kind, CallFinished>) {
+    if (job_.membership(rank, news.group)->group_rank == 0) plans_.note(rank, news);
+    pairings_.leave(rank, news, job_);
+    job_.note_finished(rank, news);
+  } else if constexpr (std::same_as<Kind, CallStarted>) {
+    job_.note_start(rank, news);
+  } else if constexpr (std::same_as<Kind, WaitBegan>) {
+    job_.note_wait(rank, time, news);
+  } else if constexpr (std::same_as<Kind, WaitEnded>) {
+    job_.note_end_of_wait(rank, news);
+  }
+}
+
+template <class Kind>
+[[gnu::always_inline]] inline void ReportBuilder::take(int rank, Duration time, const Kind& news) {
+  const std::uint64_t order = count(time);
+  Pairing* pairing = nullptr;
+  if constexpr (std::same_as<Kind, CallIssued>) {
+    pairing = pairings_.enter(rank, order, news, job_);
+  } else if constexpr (requires { news.call->kind; }) {
+    pairing = pairings_.of(rank, *news.call, news.group, job_);
+  }
+  digest_.add(rank, time, news);
+
+  if (const CheckSet checks = observers_of(rank, news, pairing); checks != 0 || is_watched_) {
+    const Event event{rank, time, news};
+    Moment moment{event, order, job_, pairings_, pairing};
+    if constexpr (std::same_as<Kind, DataTaken>) moment.scanned = digest_.largest_input;
+    judge(moment, checks);
+    if (is_watched_) {
+      record_and_show<Kind>(moment);
+      return;
+    }
+  }
+  record(rank, time, news, pairing);
+}
+
+template <class Kind>
+[[gnu::noinline]] void ReportBuilder::record_and_show(const Moment& moment) {
+  record(moment.event.rank, moment.event.time, *moment.event.as<Kind>(), moment.pairing);
+  show(moment);
+}
+
+template <class Kind>
+[[gnu::noinline]] void ReportBuilder::observe_usual(const Event& event) {
+  take(event.rank, event.time, *event.as<Kind>());
+}
+
+template <Burst::Phase Phase>
+[[gnu::noinline, gnu::flatten]] void ReportBuilder::take_burst(const Burst& burst, Duration time) {
+  // A copy, which the compiler knows that no check can change.
+  const Burst own = burst;
+  own.for_each<Phase>([&](const auto& news) { take(own.rank, time, news); });
+}
+
+void ReportBuilder::observe_burst(const Burst& burst, Burst::Phase phase, Duration time) {
+  using enum Burst::Phase;
+  switch (phase) {
+    case begins: take_burst<begins>(burst, time); return;
+    case finishes: take_burst<finishes>(burst, time); return;
+    case returns: take_burst<returns>(burst, time); return;
+  }
 }
 
 void ReportBuilder::observe(const Event& event) {
@@ -137,7 +204,11 @@ void ReportBuilder::observe(const Event& event) {
 }
 
 [[gnu::noinline]] void ReportBuilder::observe_rare(const Event& event) {
-  const Moment moment{event, count(event), job_, pairings_, pairings_.enter(event, job_)};
+  const auto* const flipped = event.as<BitFlipped>();
+  const Moment moment{event, count(event.time), job_, pairings_,
+                      flipped != nullptr
+                          ? pairings_.of(event.rank, *flipped->call, flipped->group, job_)
+                          : nullptr};
   digest_.add(event);
   judge(moment, observers_[event.detail.index()]);
   if (const auto* restarted = event.as<JobRestarted>()) {

@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "core/model/event_sink.hpp"
 #include "harness/checks/check.hpp"
 #include "harness/run/merging.hpp"
 #include "harness/run/outcome.hpp"
@@ -20,18 +21,27 @@ class ReportBuilder final : public detail::EventSink {
                 std::vector<Watcher*> watchers);
 
   void observe(const detail::Event& event) override;
+  void observe_burst(const detail::Burst& burst, detail::Burst::Phase phase,
+                     Duration time) override;
   void hear(const detail::Remark& remark) override;
   Outcome conclude() &&;
 
  private:
-  /// A bit for each place in `checks_`.
-  using CheckSet = std::uint64_t;
-
   /// For the kinds that each call has, so that nothing asks for the kind again.
   template <class Kind>
+  void take(int rank, Duration time, const Kind& news);
+  template <class Kind>
   void observe_usual(const detail::Event& event);
+  template <detail::Burst::Phase Phase>
+  void take_burst(const detail::Burst& burst, Duration time);
+  template <class Kind>
+  CheckSet observers_of(int rank, const Kind& news, const Pairing* pairing) const;
+  template <class Kind>
+  void record(int rank, Duration time, const Kind& news, Pairing* pairing);
+  template <class Kind>
+  void record_and_show(const Moment& moment);
   void observe_rare(const detail::Event& event);
-  std::uint64_t count(const detail::Event& event);
+  std::uint64_t count(Duration time);
   void judge(const Moment& moment, CheckSet checks);
   void show(const Moment& moment);
 
@@ -57,8 +67,11 @@ class ReportBuilder final : public detail::EventSink {
   /// For each kind of event, those of them that observe it.
   std::array<CheckSet, EventKinds().size()> observers_{};
   CheckSet observers_of_successes_ = 0;
+  CheckSet observers_of_routine_ = 0;
   std::unique_ptr<Check> overall_;
   std::vector<Watcher*> watchers_;
+  /// By `overall_` or any watcher, which see every event.
+  bool is_watched_;
   std::vector<Verdict> verdicts_;
 };
 

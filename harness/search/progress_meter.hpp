@@ -17,15 +17,20 @@ class ProgressMeter final : public emulator::Pulse {
 
   void begin(int ranks) override;
   void observe(const detail::Event& event) override;
+  void observe_burst(const detail::Burst& burst, detail::Burst::Phase phase,
+                     Duration time) override;
   void wipe() { line_.reset(); }
 
  private:
+  void look(Duration time);
+
   std::chrono::steady_clock::time_point quiet_until_;
   std::optional<StatusLine> line_;
   int passes_ = 0;
   int ranks_ = 0;
   int ranks_ended_ = 0;
   std::int64_t events_ = 0;
+  std::int64_t next_look_ = 0;
 };
 
 }  // namespace ranksim::harness

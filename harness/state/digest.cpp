@@ -98,28 +98,28 @@ class Hasher {
 }  // namespace
 
 template <class Kind>
-void Digest::add(const Event& event, const Kind& detail) {
+void Digest::add(int rank, Duration time, const Kind& detail) {
   const Hasher hasher(*this);
-  hasher.hashed(Kind::type.tag, event.rank, event.time);
+  hasher.hashed(Kind::type.tag, rank, time);
   if constexpr (!std::is_empty_v<Kind>) Kind(detail).fields(hasher);
 }
 
-template void Digest::add(const Event&, const CallIssued&);
-template void Digest::add(const Event&, const CallStarted&);
-template void Digest::add(const Event&, const DataTaken&);
-template void Digest::add(const Event&, const WaitBegan&);
-template void Digest::add(const Event&, const DataDelivered&);
-template void Digest::add(const Event&, const CallFinished&);
-template void Digest::add(const Event&, const WaitEnded&);
-template void Digest::add(const Event&, const CallAwaited&);
-template void Digest::add(const Event&, const PacketArrived&);
-template void Digest::add(const Event&, const TensorAccessed&);
+template void Digest::add(int, Duration, const CallIssued&);
+template void Digest::add(int, Duration, const CallStarted&);
+template void Digest::add(int, Duration, const DataTaken&);
+template void Digest::add(int, Duration, const WaitBegan&);
+template void Digest::add(int, Duration, const DataDelivered&);
+template void Digest::add(int, Duration, const CallFinished&);
+template void Digest::add(int, Duration, const WaitEnded&);
+template void Digest::add(int, Duration, const CallAwaited&);
+template void Digest::add(int, Duration, const PacketArrived&);
+template void Digest::add(int, Duration, const TensorAccessed&);
 
 void Digest::add(const Event& event) {
-  std::visit([&](const auto& detail) { add(event, detail); }, event.detail);
+  std::visit([&](const auto& detail) { add(event.rank, event.time, detail); }, event.detail);
 }
 
-void Digest::flush(std::uint32_t count) {
+[[gnu::noinline]] void Digest::flush(std::uint32_t count) {
   RANKSIM_ASSERT(count <= used_ && used_ <= words_.size());
   hash_ = hash_bytes(std::as_bytes(std::span(words_).first(count)), hash_);
   used_ -= count;

@@ -17,7 +17,7 @@ class Digest {
   void add(const detail::Event& event);
   /// Quicker, for the kinds of event that each call has.
   template <class Kind>
-  void add(const detail::Event& event, const Kind& detail);
+  void add(int rank, Duration time, const Kind& detail);
 
   /// As `Moment::largest_input`, if the last DataTaken's values were hashed. Both read them in one
   /// pass.

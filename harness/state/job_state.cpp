@@ -17,26 +17,12 @@ namespace ranksim::harness {
 
 using namespace detail;
 
-// What every call brings has a case of its own, so as not to go through the chains of the rest.
 void JobState::record(const Event& event) {
   RANKSIM_ASSERT(event.rank >= no_rank && event.rank < size());
-  switch (event.detail.index()) {
-    case index_of<CallIssued>: note_issued(event); return;
-    case index_of<CallFinished>: note_finished(event); return;
-    case index_of<WaitBegan>: note_wait(event); return;
-    case index_of<WaitEnded>: note_end_of_wait(event); return;
-    case index_of<CallStarted>: record(event, *event.as<CallStarted>()); return;
-    case index_of<StreamWorkIssued>:
-    case index_of<KernelFinished>:
-    case index_of<CallAwaited>:
-    case index_of<DataTaken>:
-    case index_of<DataDelivered>:
-    case index_of<PacketArrived>:
-    case index_of<TensorAccessed>: return;
-    default: break;
-  }
+  // These are many, and need not go through the chains of the rest.
+  if (event.as<StreamWorkIssued>() != nullptr || event.as<KernelFinished>() != nullptr) return;
   record_job_event(event);
-  if (event.rank != no_rank) record_rank_event(event, record_of(event));
+  if (event.rank != no_rank) record_rank_event(event, record_of(event.rank));
 }
 
 bool JobState::allows(std::string_view kind, const std::string& subject) const {
@@ -58,19 +44,18 @@ void JobState::hear(const Remark& remark) {
   }
 }
 
-void JobState::note_wait(const Event& event) {
-  const WaitBegan& wait = *event.as<WaitBegan>();
-  Wait& kept = record_of(event).wait.emplace(Wait{
-      wait.reason, wait.site, event.time, wait.deadline, wait.call, {}, wait.peer, wait.unwinding});
+void JobState::note_wait(int rank, Duration time, const WaitBegan& wait) {
+  Wait& kept = record_of(rank).wait.emplace(wait.reason, wait.site, time, wait.deadline, wait.call,
+                                            std::string(), wait.peer, wait.unwinding);
   // The wait for a plain call has neither.
   if (!wait.what.empty()) kept.what = wait.what;
   if (!wait.others.empty()) kept.others.assign(wait.others.begin(), wait.others.end());
 }
 
-void JobState::note_end_of_wait(const Event& event) {
-  record_of(event).wait.reset();
-  record_of(event).keys_asked.clear();
-  if (event.as<WaitEnded>()->failed) keys_.note_trouble();
+void JobState::note_end_of_wait(int rank, const WaitEnded& ended) {
+  record_of(rank).wait.reset();
+  record_of(rank).keys_asked.clear();
+  if (ended.failed) keys_.note_trouble();
 }
 
 void JobState::record_rank_event(const Event& event, RankRecord& rank) {
@@ -147,12 +132,12 @@ void JobState::record_group_event(const Event& event, RankRecord& rank) {
   }
 }
 
-void JobState::note_issued(const Event& event) {
-  const CallIssued& issued = *event.as<CallIssued>();
-  RankRecord& rank = record_of(event);
+void JobState::note_issued(int issuer, Duration time, const CallIssued& issued, Pairing* pairing) {
+  RankRecord& rank = record_of(issuer);
   PendingCall call = summarise(*issued.call, issued.group);
   call.number = issued.number;
-  call.issue_time = event.time;
+  call.issue_time = time;
+  call.pairing = pairing;
   if (const std::optional<PendingCall>& last = rank.last_call)
     call.after = last->site.line == call.site.line ? last->after : last->site;
   if (call.kind == CallKind::subgroup) groups_.at(call.group).hidden_calls = 1;
@@ -167,9 +152,12 @@ void JobState::note_issued(const Event& event) {
   rank.calls_made = std::max(rank.calls_made, issued.call->ordinal);
 }
 
-void JobState::note_finished(const Event& event) {
-  const CallFinished& finished = *event.as<CallFinished>();
-  RankRecord& rank = record_of(event);
+void JobState::note_start(int rank, const CallStarted& started) {
+  if (auto& holds = record_of(rank).holds; !holds.empty()) holds.erase(started.number);
+}
+
+void JobState::note_finished(int finisher, const CallFinished& finished) {
+  RankRecord& rank = record_of(finisher);
   Membership& membership = rank.groups.at(finished.group);
   auto& pending = membership.pending;
   RANKSIM_ASSERT(!pending.empty() && pending.front().number == finished.number);

@@ -23,6 +23,8 @@ namespace ranksim::harness {
 
 using detail::GroupId;
 
+class Pairing;
+
 /// A call that has been issued, and has not finished.
 struct PendingCall {
   detail::CallNumber number;
@@ -37,6 +39,8 @@ struct PendingCall {
   Site after{};
   /// Otherwise its group had failed on its rank, so it sends nothing, and pairs with no other.
   bool is_live = true;
+  /// Of a live call, for `Pairings` alone. A copy's may dangle.
+  Pairing* pairing = nullptr;
 };
 
 /// One rank's part in one group.
@@ -131,19 +135,13 @@ class JobState {
   explicit JobState(const Options& options)
       : options_(&options), ranks_(static_cast<std::size_t>(options.ranks)) {}
 
+  /// For any kind of event but those below.
   void record(const detail::Event& event);
-
-  /// The same, where the event is known to be of that kind, which each call has.
-  template <class Kind>
-  void record(const detail::Event& event, [[maybe_unused]] const Kind& news) {
-    if constexpr (std::same_as<Kind, detail::CallIssued>) note_issued(event);
-    if constexpr (std::same_as<Kind, detail::CallFinished>) note_finished(event);
-    if constexpr (std::same_as<Kind, detail::WaitBegan>) note_wait(event);
-    if constexpr (std::same_as<Kind, detail::WaitEnded>) note_end_of_wait(event);
-    if constexpr (std::same_as<Kind, detail::CallStarted>) {
-      if (auto& holds = record_of(event).holds; !holds.empty()) holds.erase(news.number);
-    }
-  }
+  void note_issued(int rank, Duration time, const detail::CallIssued& issued, Pairing* pairing);
+  void note_start(int rank, const detail::CallStarted& started);
+  void note_finished(int rank, const detail::CallFinished& finished);
+  void note_wait(int rank, Duration time, const detail::WaitBegan& wait);
+  void note_end_of_wait(int rank, const detail::WaitEnded& ended);
 
   void hear(const detail::Remark& remark);
   void restore(int rank, RankRecord earlier) {
@@ -228,13 +226,7 @@ class JobState {
   };
 
   std::string name_by_members(GroupId group) const;
-  RankRecord& record_of(const detail::Event& event) {
-    return ranks_[static_cast<std::size_t>(event.rank)];
-  }
-  void note_issued(const detail::Event& event);
-  void note_finished(const detail::Event& event);
-  void note_wait(const detail::Event& event);
-  void note_end_of_wait(const detail::Event& event);
+  RankRecord& record_of(int rank) { return ranks_[static_cast<std::size_t>(rank)]; }
   void record_job_event(const detail::Event& event);
   void record_rank_event(const detail::Event& event, RankRecord& rank);
   void record_group_event(const detail::Event& event, RankRecord& rank);

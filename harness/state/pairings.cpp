@@ -25,21 +25,49 @@ inline CallKey Pairings::key_of(int rank, const Call& call, GroupId group, const
   return recent_ = found == open_.end() ? nullptr : &found->second;
 }
 
-Pairing* Pairings::note_issued(int rank, const CallIssued& issued, const JobState& job) {
-  if (job.membership(rank, issued.group)->has_failed) return nullptr;
-  const CallKey key = key_of(rank, *issued.call, issued.group, job);
-  RANKSIM_ASSERT(key.position >= 1);
-  if (find(key) == nullptr) {
-    recent_ = &open_[key];
-    recent_->key = key;
-    recent_->parties = key.is_transfer() ? 2 : job.members(key.group).size();
-  }
-  RANKSIM_ASSERT(!recent_->is_complete());
-  recent_->issuers.push_back({rank, issued.call->site, issued.call->made_by});
-  return recent_;
+[[gnu::noinline]] Pairing& Pairings::begin(const CallKey& key, const Call& call,
+                                           const JobState& job) {
+  // More would be wasted where a few ranks run far ahead of a large group.
+  constexpr int room_max = 64;
+  Pairing& pairing = *(recent_ = &open_[key]);
+  pairing.key = key;
+  pairing.kind = call.kind;
+  pairing.parties = key.is_transfer() ? 2 : job.members(key.group).size();
+  if (call.is_blocking)
+    pairing.issuers.reserve(static_cast<std::size_t>(std::min(pairing.parties, room_max)));
+  pairing.pattern_ = CallPattern::of(call);
+  pairing.alike = pairing.pattern_ ? 1 : 0;
+  return pairing;
 }
 
-Pairing* Pairings::of_data(int rank, const Call& call, GroupId group, const JobState& job) {
+Pairing* Pairings::enter(int rank, std::uint64_t order, const CallIssued& issued,
+                         const JobState& job) {
+  if (job.membership(rank, issued.group)->has_failed) return nullptr;
+  const Call& call = *issued.call;
+  const CallKey key = key_of(rank, call, issued.group, job);
+  RANKSIM_ASSERT(key.position >= 1);
+  Pairing* pairing = find(key);
+  if (pairing == nullptr) {
+    pairing = &begin(key, call, job);
+  } else if (pairing->is_uniform() && pairing->pattern_->fits(call)) {
+    ++pairing->alike;
+  }
+  RANKSIM_ASSERT(!pairing->is_complete());
+  pairing->issuers.push_back({rank, call.site, call.made_by, order});
+  return pairing;
+}
+
+Pairing* Pairings::of(int rank, const Call& call, GroupId group, const JobState& job) {
+  // In a large job, the table is cold and the rank's own calls are not.
+  if (const auto& pending = job.membership(rank, group)->pending;
+      !pending.empty() && pending.front().pairing != nullptr && call.sequence != 0 &&
+      pending.front().sequence == call.sequence)
+    return pending.front().pairing;
+  return look_up(rank, call, group, job);
+}
+
+[[gnu::noinline]] Pairing* Pairings::look_up(int rank, const Call& call, GroupId group,
+                                             const JobState& job) {
   return find(key_of(rank, call, group, job));
 }
 
@@ -47,15 +75,16 @@ void Pairings::leave(int rank, const CallFinished& finished, const JobState& job
   if (finished.failure != nullptr) return;
   for (const PendingCall& call : job.membership(rank, finished.group)->pending) {
     if (call.number != finished.number) break;
-    if (!call.is_live) continue;
-    const CallKey key = CallKey::of(rank, call);
-    Pairing* const pairing = find(key);
-    RANKSIM_ASSERT(pairing != nullptr && pairing->succeeded < std::ssize(pairing->issuers));
-    RANKSIM_ASSERT(std::ssize(pairing->issuers) <= pairing->parties);
-    if (++pairing->succeeded < pairing->parties) continue;
-    recent_ = nullptr;
-    open_.erase(key);
+    Pairing* const pairing = call.pairing;
+    if (pairing == nullptr) continue;
+    RANKSIM_ASSERT(pairing->succeeded < std::ssize(pairing->issuers));
+    if (++pairing->succeeded == pairing->parties) close(*pairing);
   }
+}
+
+[[gnu::noinline]] void Pairings::close(const Pairing& pairing) {
+  if (recent_ == &pairing) recent_ = nullptr;
+  open_.erase(CallKey(pairing.key));
 }
 
 std::vector<Pairing*> Pairings::open() {

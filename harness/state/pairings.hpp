@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "harness/state/call_pattern.hpp"
 #include "harness/state/job_state.hpp"
 
 namespace ranksim::harness {
@@ -35,12 +36,21 @@ struct Issuer {
   int rank;
   Site site;
   std::string_view made_by{};
+  /// The index of its event.
+  std::uint64_t order = 0;
 };
+
+/// A bit for each of a run's checks.
+using CheckSet = std::uint64_t;
 
 /// The calls of one key, from when the first is issued until all have succeeded.
 class Pairing {
  public:
   bool is_complete() const { return std::ssize(issuers) == parties; }
+  /// Whether all calls so far fit one `CallPattern`.
+  bool is_uniform() const { return alike == std::ssize(issuers); }
+  /// Whether the last call is an *echo*: it and all before it are like the first.
+  bool has_an_echo() const { return alike > 1 && is_uniform(); }
 
   /// What one check keeps with the pairing. It is made when first asked for.
   template <class State>
@@ -59,31 +69,32 @@ class Pairing {
   }
 
   CallKey key;
+  /// Of the first call.
+  detail::CallKind kind{};
   int parties = 0;
   /// In the order in which they came.
   detail::pooled::Vector<Issuer> issuers;
+  /// How many of them, from the first on, fit its pattern.
+  int alike = 0;
   int succeeded = 0;
+  /// They need hear no more of its data.
+  CheckSet spared = 0;
 
  private:
+  friend class Pairings;
+
+  std::optional<CallPattern> pattern_;
   detail::pooled::Vector<std::pair<const void*, std::shared_ptr<void>>> slots_;
 };
 
 /// Pairs the calls of one attempt, for all checks.
 class Pairings {
  public:
-  /// The pairing of the call that the event issues, or whose data it tells of. Null for any other
-  /// event, and for a call that sends nothing because its group has failed on its rank.
-  Pairing* enter(const detail::Event& event, const JobState& job) {
-    using namespace detail;
-    const auto of = [&](const auto* it) { return of_data(event.rank, *it->call, it->group, job); };
-    switch (event.detail.index()) {
-      case index_of<CallIssued>: return note_issued(event.rank, *event.as<CallIssued>(), job);
-      case index_of<DataTaken>: return of(event.as<DataTaken>());
-      case index_of<DataDelivered>: return of(event.as<DataDelivered>());
-      case index_of<BitFlipped>: return of(event.as<BitFlipped>());
-      default: return nullptr;
-    }
-  }
+  /// Null for a call that sends nothing because its group has failed on its rank.
+  Pairing* enter(int rank, std::uint64_t order, const detail::CallIssued& issued,
+                 const JobState& job);
+  /// Of a call in flight. Null if it has none.
+  Pairing* of(int rank, const detail::Call& call, GroupId group, const JobState& job);
   /// Before the job's state forgets the calls.
   void leave(int rank, const detail::CallFinished& finished, const JobState& job);
 
@@ -93,8 +104,9 @@ class Pairings {
  private:
   static CallKey key_of(int rank, const detail::Call& call, GroupId group, const JobState& job);
   Pairing* find(const CallKey& key);
-  Pairing* of_data(int rank, const detail::Call& call, GroupId group, const JobState& job);
-  Pairing* note_issued(int rank, const detail::CallIssued& issued, const JobState& job);
+  Pairing* look_up(int rank, const detail::Call& call, GroupId group, const JobState& job);
+  void close(const Pairing& pairing);
+  Pairing& begin(const CallKey& key, const detail::Call& call, const JobState& job);
 
   detail::pooled::HashMap<CallKey, Pairing, CallKey::Hash> open_;
   /// The parties of a call tend to come one after another.

@@ -3,7 +3,7 @@
 #include <map>
 #include <ranksim/options.hpp>
 
-#include "core/model/event.hpp"
+#include "core/model/event_sink.hpp"
 #include "real/journal/archive.hpp"
 
 namespace ranksim::real {

@@ -64,7 +64,10 @@ struct EqualsStep {
     const std::byte* const start = values + (slab.begin * width);
     const auto shifted_bytes = static_cast<std::size_t>((slab.length() - 1) * width);
     if (!is_list && std::memcmp(start, start + width, shifted_bytes) == 0) {
-      judge_as_one(slab.begin, slab.length());
+      const bool is_known =
+          dtype == known_dtype &&
+          std::memcmp(start, known_match.bytes.data(), static_cast<std::size_t>(width)) == 0;
+      if (!is_known) judge_as_one(slab.begin, slab.length());
       return;
     }
 
@@ -79,6 +82,13 @@ struct EqualsStep {
       const auto place = static_cast<std::size_t>(index - slab.begin);
       if (!has_range || !(std::abs(numbers[place] - middle) <= tolerance)) judge_as_one(index, 1);
     }
+  }
+
+  void learn_a_match(DType dtype) {
+    if (is_list || !can_hold(dtype, expected_at(0))) return;
+    known_match = to_element(expected_at(0), dtype);
+    if (matches(to_scalar(known_match.bytes.data(), dtype), expected_at(0), dtype, tolerance))
+      known_dtype = dtype;
   }
 
   void operator()(Frame& frame) const {
@@ -116,6 +126,9 @@ struct EqualsStep {
   bool is_list;
   std::vector<Scalar> expected{};
   double tolerance = 0;
+  /// An element that matches, of the dtype that the tensor is likely to have.
+  std::optional<DType> known_dtype{};
+  ElementBytes known_match{};
 };
 
 Action read_equals(const Fields& fields, Symbol symbol, const StepSource& source) {
@@ -128,10 +141,11 @@ Action read_equals(const Fields& fields, Symbol symbol, const StepSource& source
     step.tolerance = to_double(tolerance->number());
     if (!(step.tolerance >= 0)) tolerance->expected("a number, 0 or more");
   }
+  const std::set<DType>& dtypes = source.declarations.tensor_plan.dtypes_of(step.symbol.index);
   if (step.tolerance == 0) {
-    for (const Value& item : equals.one_or_more())
-      require_holdable(item, source.declarations.tensor_plan.dtypes_of(step.symbol.index));
+    for (const Value& item : equals.one_or_more()) require_holdable(item, dtypes);
   }
+  if (!dtypes.empty()) step.learn_a_match(*dtypes.begin());
   return step;
 }
 

@@ -414,7 +414,20 @@ TEST(Allocations, OfAHealthyCallAreFew) {
     return allocations - before;
   };
   // Under the sanitizers no block comes from the pool, so all of those count too.
-  EXPECT_LT((allocations_in(110) - allocations_in(10)) / 100, is_sanitized ? 64U * 14 : 16U);
+  EXPECT_LT((allocations_in(110) - allocations_in(10)) / 100, is_sanitized ? 64U * 3 : 16U);
+}
+
+TEST(Memory, OfABlockingCallsTensorsIsLetGoOfAsItReturnsOrIsRefused) {
+  run({.ranks = 1}, [](Rank& self) {
+    constexpr std::int64_t count = 1 << 20;
+    self.world().barrier();
+    const std::size_t before = live_bytes;
+
+    self.world().all_reduce(self.zeros({count}));
+    EXPECT_LT(live_bytes, before + count);
+    EXPECT_THROW(self.world().all_gather(self.zeros({count + 1}), self.zeros({count})), UsageError);
+    EXPECT_LT(live_bytes, before + count);
+  });
 }
 
 TEST(Memory, ForStartUpAndSplitGrowsInProportionToTheRanksEvenWithShuffledKeys) {

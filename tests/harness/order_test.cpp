@@ -21,6 +21,34 @@ TEST(GroupOrder, IsAnErrorThoughTheRunWentThrough) {
                          "error[group_order]"));
 }
 
+TEST(GroupOrder, CountsBlockingCallsThatWereWaitingBeforeAnyRankGotAhead) {
+  const Program program = [](Rank& self) {
+    const ProcessGroup other = self.world().subgroup(counting(self.size()));
+    if (self.rank() != 1) {
+      self.world().barrier();
+      other.barrier();
+      return;
+    }
+    self.compute(1s);
+    const Work first = other.barrier_async();
+    self.world().barrier();
+    first.wait();
+  };
+  EXPECT_TRUE(contains(expect_only({.ranks = 4}, program, "group_order", {1}),
+                       "ranks 0, 2-3 issued barrier #1 on world before"));
+}
+
+TEST(GroupOrder, CountsBlockingCallsThatEndBeforeAllHaveCome) {
+  const Program program = [](Rank& self) {
+    const ProcessGroup other = self.world().subgroup(counting(self.size()));
+    const Tensor empty = self.zeros({0});
+    if (self.rank() == 1) self.compute(1s);
+    (self.rank() == 1 ? other : self.world()).all_reduce(empty);
+    (self.rank() == 1 ? self.world() : other).all_reduce(empty);
+  };
+  expect_only({.ranks = 4}, program, "group_order", {1});
+}
+
 TEST(GroupOrder, IsNotAnOrderThatAllRanksCouldKeep) {
   expect_none({.ranks = 4}, [](Rank& self) {
     const ProcessGroup row = self.world().split(self.rank() / 2, 0).value_or(self.world());

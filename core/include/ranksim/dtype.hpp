@@ -28,12 +28,15 @@ namespace detail {
 inline constexpr std::array<std::string_view, 13> dtype_names{
     "bool",        "int8",        "uint8",   "int32",    "uint32",  "int64",  "uint64",
     "float8_e4m3", "float8_e5m2", "float16", "bfloat16", "float32", "float64"};
+inline constexpr std::array<std::int8_t, 13> dtype_sizes{1, 1, 1, 4, 4, 8, 8, 1, 1, 2, 2, 4, 8};
 }  // namespace detail
 
 /// The size of one element, in bytes.
-std::int64_t size_of(DType dtype);
+constexpr std::int64_t size_of(DType dtype) {
+  return detail::dtype_sizes[static_cast<std::size_t>(dtype)];
+}
 std::string_view name_of(DType dtype);
-bool is_floating_point(DType dtype);
+constexpr bool is_floating_point(DType dtype) { return dtype >= DType::float8_e4m3; }
 
 /// The dtype that holds the C++ type `T` unchanged.
 template <class T>

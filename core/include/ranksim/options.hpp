@@ -41,6 +41,8 @@ enum class Schedule {
 inline constexpr std::uint64_t first_wild_seed = 1'000'000'000;
 
 struct Link {
+  friend bool operator==(const Link&, const Link&) = default;
+
   Duration latency = std::chrono::microseconds(10);  ///< One way.
   double bandwidth = 50e9;                           ///< Bytes per second, each way.
 };
@@ -50,6 +52,7 @@ struct Jitter {
   constexpr Jitter(double share_of_latency) : share(share_of_latency) {}
   template <class Rep, class Period>
   constexpr Jitter(std::chrono::duration<Rep, Period> at_most) : time(at_most) {}
+  friend bool operator==(const Jitter&, const Jitter&) = default;
 
   double share = 0;
   Duration time{};
@@ -63,6 +66,8 @@ enum class BacklogOverflow {
 };
 
 struct Cluster {
+  friend bool operator==(const Cluster&, const Cluster&) = default;
+
   int ranks_per_host = 8;
   /// Each rank has a link of its own to the other ranks of its host.
   Link intra_host{.latency = std::chrono::nanoseconds(600), .bandwidth = 400e9};

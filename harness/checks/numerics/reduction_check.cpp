@@ -15,11 +15,11 @@ using namespace detail;
 
 void ReductionCheck::observe(const Moment& moment) {
   if (moment.pairing == nullptr) return;
-  if (const auto* taken = moment.event.as<DataTaken>()) {
-    if (applies_to(*taken->call)) note_start(moment, *taken->call);
-  } else if (const auto* delivered = moment.event.as<DataDelivered>()) {
-    if (applies_to(*delivered->call)) note_finish(moment, *delivered->call);
-  }
+  const auto* const taken = moment.event.as<DataTaken>();
+  const bool goes_on = taken != nullptr
+                           ? note_start(moment, *taken->call)
+                           : note_finish(moment, *moment.event.as<DataDelivered>()->call);
+  if (!goes_on) moment.pairing->spared |= bit;
 }
 
 void ReductionCheck::conclude(const JobState&, std::vector<Verdict>& verdicts) {
@@ -31,21 +31,26 @@ bool ReductionCheck::applies_to(const Call& call) const {
          call.op != ReduceOp::max && !is_bitwise(call.op.kind) && concerns(call);
 }
 
-void ReductionCheck::note_start(const Moment& moment, const Call& call) {
-  auto& reduction = moment.pairing->slot<Reduction>(this);
-  const Reduction::Terms terms{call.kind, call.dtype, call.op.kind, total_count(call.sources())};
-  if (reduction.inputs == 0) reduction.terms = terms;
-  reduction.is_void |= terms != reduction.terms;
-  if (!reduction.is_void) add(reduction, call, moment);
-  ++reduction.inputs;
+bool ReductionCheck::note_start(const Moment& moment, const Call& call) {
+  Pairing& pairing = *moment.pairing;
+  auto* reduction = pairing.find_slot<Reduction>(this);
+  if (reduction == nullptr || !pairing.is_uniform()) {
+    if (!applies_to(call)) return false;
+    const Reduction::Terms terms{call.kind, call.dtype, call.op.kind, total_count(call.sources())};
+    if (reduction == nullptr) (reduction = &pairing.slot<Reduction>(this))->terms = terms;
+    if (terms != reduction->terms) return false;
+  }
+  add(*reduction, call, moment);
+  ++reduction->inputs;
+  return !reduction->is_void;
 }
 
-void ReductionCheck::note_finish(const Moment& moment, const Call& call) {
+bool ReductionCheck::note_finish(const Moment& moment, const Call& call) {
   const Pairing& pairing = *moment.pairing;
   auto* const reduction = pairing.find_slot<Reduction>(this);
-  if (reduction == nullptr || reduction->is_void || reduction->inputs != pairing.parties) return;
+  if (reduction == nullptr || reduction->inputs != pairing.parties) return true;
   const std::int64_t count = total_count(call.results());
-  if (count == 0) return;
+  if (count == 0) return true;
   const GroupId group = pairing.key.group;
   const int group_rank = moment.job.membership(moment.event.rank, group)->group_rank;
   const int parts_before = is_wide(call.type().input) ? group_rank * call.parts : 0;
@@ -53,14 +58,14 @@ void ReductionCheck::note_finish(const Moment& moment, const Call& call) {
       total_count(call.sources().first(static_cast<std::size_t>(parts_before)));
   std::optional<Verdict> verdict = judge(*reduction, {call, group, moment.job, first, count});
   // The ranks of an all_reduce all have the same results.
-  reduction->is_void = verdict || call.kind == CallKind::all_reduce;
-  if (!verdict) return;
+  if (!verdict) return call.kind != CallKind::all_reduce;
   verdict->order = moment.order;
   const Site line = std::ranges::min(pairing.issuers, {}, &Issuer::rank).site;
   const auto [kept, is_new] =
       first_by_line_.try_emplace({line.file, line.line}, *std::move(verdict));
-  if (!is_new) return;
+  if (!is_new) return false;
   for (const Issuer& issuer : pairing.issuers) kept->second.finding.sites.push_back(issuer.at());
+  return false;
 }
 
 bool ReductionCheck::Results::is_by_ring() const {

@@ -53,8 +53,9 @@ class ReductionCheck : public Check {
 
  private:
   bool applies_to(const detail::Call& call) const;
-  void note_start(const Moment& moment, const detail::Call& call);
-  void note_finish(const Moment& moment, const detail::Call& call);
+  // Each is false once there is no more to find in the pairing.
+  bool note_start(const Moment& moment, const detail::Call& call);
+  bool note_finish(const Moment& moment, const detail::Call& call);
 
   std::map<std::pair<std::string, int>, Verdict> first_by_line_;
 };

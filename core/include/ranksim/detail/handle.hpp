@@ -38,7 +38,9 @@ class Handle {
  public:
   Handle() = default;
   explicit Handle(Resource& resource);
-  Handle(const Handle& other);
+  Handle(const Handle& other) : slot_(other.slot_), generation_(other.generation_) {
+    if (get() != nullptr) ++slot_->references;
+  }
   Handle(Handle&& other) noexcept
       : slot_(std::exchange(other.slot_, nullptr)), generation_(other.generation_) {}
   Handle& operator=(Handle other) noexcept {

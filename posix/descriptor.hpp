@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 #include <utility>
 
@@ -32,6 +33,10 @@ std::pair<Descriptor, Descriptor> make_pipe(std::string_view doing);
 
 /// False if the descriptor fails first, for the reason in errno.
 bool write_all(int descriptor, std::string_view bytes);
+
+/// Raises this process's limit on descriptors, which its children inherit, as far towards `count`
+/// as it may. It never lowers it.
+void allow_descriptors(std::uint64_t count = UINT64_MAX);
 
 /// Writes out what std::cout and C's streams have buffered.
 void flush_streams();

@@ -1,11 +1,11 @@
 #include "real/real.hpp"
 
 #include <fmt/core.h>
-#include <sys/resource.h>
 
 #include "core/model/faults.hpp"
 #include "core/store/service.hpp"
 #include "core/support/text.hpp"
+#include "posix/descriptor.hpp"
 #include "real/launch/job_member.hpp"
 #include "real/launch/supervisor.hpp"
 
@@ -37,14 +37,6 @@ void require_injectable(const Fault& fault, const Options& options, bool is_laun
     refuse("real events have no fixed order; start it at a time or a call");
   if (is_launched && type_of(fault).stops_ranks() && !terms.duration)
     refuse("it ends in a kill, which is not for one rank of a launcher's job to do; run it alone");
-}
-
-/// A store takes a few descriptors for each rank.
-void raise_descriptor_limit() {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 void run_alone(const Options& options, const Program& program, EventSink& events) {
@@ -90,14 +82,15 @@ void validate_faults(const Options& options) {
 std::string run(const Options& options, const Program& program, EventSink& events,
                 const std::function<std::string()>& conclude) {
   const std::optional<JobEnvironment> job = read_job_environment();
-  raise_descriptor_limit();
+  // A store takes a few for each rank.
+  posix::allow_descriptors();
   if (job) return run_as_member(*job, options, program, events, conclude);
   run_alone(options, program, events);
   return conclude();
 }
 
 void serve_store(const Address& address, const std::function<void(const Address&)>& on_listening) {
-  raise_descriptor_limit();
+  posix::allow_descriptors();
   PosixPlatform platform(monotonic_time(), {address.host}, Random(0, 0));
   const store::Service store(platform.listen(address.port, store_backlog));
   on_listening(store.address());

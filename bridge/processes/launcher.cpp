@@ -1,7 +1,6 @@
 #include "bridge/processes/launcher.hpp"
 
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -65,16 +64,6 @@ Json identity_of(int stream) {
   return fstat(stream, &status) == 0 ? Json{status.st_dev, status.st_ino} : Json();
 }
 
-/// Raises this process's limit, which its fork servers inherit, if it is too low.
-void allow_descriptors_for(int ranks) {
-  // Three stay open, and five are on their way to a fork server.
-  const rlim_t needed = (8 * static_cast<rlim_t>(ranks)) + 256;
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= needed) return;
-  limit.rlim_cur = std::min(needed, limit.rlim_max);
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 }  // namespace
 
 void require_few_enough(int ranks, const Launch& launch) {
@@ -92,7 +81,8 @@ Launcher::Launcher(Launch launch, const Options& options)
   if (launch_.fork_server < 0 && launch_.has_gpus)
     disregard_the_machines_gpus(ranks_on_host_of(0, options));
   if (launch_.at_once == 0) launch_.at_once = usual_at_once();
-  allow_descriptors_for(options.ranks);
+  // For each rank, three stay open, and five are on their way to a fork server.
+  posix::allow_descriptors((8 * static_cast<std::uint64_t>(options.ranks)) + 256);
   // Whoever gives a fork server has loaded a client of its own.
   workspace_.emplace(launch_.fork_server < 0 ? client().files() : std::span<const ClientFile>());
   if (forks_from_its_command(launch_)) start_fork_servers(options.ranks);

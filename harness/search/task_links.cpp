@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 #include <poll.h>
-#include <sys/resource.h>
 
 #include <ranksim/environment.hpp>
 
@@ -104,13 +103,6 @@ Descriptor dial_first_task(const Address& first, WallTime deadline) {
   return {};
 }
 
-void allow_all_descriptors() {
-  rlimit descriptors{};
-  getrlimit(RLIMIT_NOFILE, &descriptors);
-  descriptors.rlim_cur = descriptors.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &descriptors);
-}
-
 }  // namespace
 
 std::optional<real::JobEnvironment> TaskLinks::find_job() {
@@ -134,7 +126,7 @@ Shard TaskLinks::shard() const {
 }
 
 void TaskLinks::admit_others(const std::string& search) {
-  if (job_.size > 256) allow_all_descriptors();
+  if (job_.size > 256) posix::allow_descriptors();
   Descriptor listener = listen_for_tasks(job_);
   links_.resize(static_cast<std::size_t>(job_.size));
   std::string complaint;

@@ -106,7 +106,7 @@ ExitStatus ExploreCommand::run() const {
   require_writable(shrunk, shrunk_output);
   const posix::Interruption interruption;
   const Sharding sharding = searching.sharding(Sharding::Mode::launcher);
-  if (!json && !hands_over(search, sharding)) stream.write(input.title());
+  if (!json && !sharding.hands_over()) stream.write(input.title());
 
   Searched searched = search_seeds(
       subject, std::make_shared<scenarios::ScenarioDraft>(input.document), search,

@@ -9,6 +9,7 @@
 #include "harness/recording/whole_file.hpp"
 #include "harness/report/terminal.hpp"
 #include "harness/search/search.hpp"
+#include "harness/search/task_links.hpp"
 
 namespace ranksim::harness {
 namespace {
@@ -160,6 +161,11 @@ Sharding SearchFlags::sharding(Sharding::Mode unasked) const {
   if (!merged_dir_.empty()) return {.mode = Sharding::Mode::merge, .folder = merged_dir_};
   Sharding sharding{mode_.value_or(unasked), shard_};
   if (!shard_dir_.empty()) sharding.folder = shard_dir_;
+  if (sharding.mode == Sharding::Mode::launcher) {
+    const auto job = options.plans == 0 ? TaskLinks::find_job() : std::nullopt;
+    if (!job) return {};
+    sharding.job = *job;
+  }
   return sharding;
 }
 

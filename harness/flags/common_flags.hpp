@@ -51,7 +51,8 @@ struct SearchFlags {
   Flag no_shrink_flag();
   /// Throws a UsageError if a flag that was given has no use in this search, or without one.
   void require_consistent(bool searches_seeds) const;
-  /// `unasked` holds if no flag has spoken of shards.
+  /// `unasked` holds if no flag has spoken of shards. Without a launcher, `launcher` becomes
+  /// `none`.
   Sharding sharding(Sharding::Mode unasked) const;
 
   SearchOptions options;

@@ -208,9 +208,7 @@ Searched explore_seeds(const Subject& subject, const Draft::Pointer& draft,
   switch (rules.sharding.mode) {
     case Sharding::Mode::shard: return explorer.search_shard();
     case Sharding::Mode::merge: return explorer.merge_files();
-    case Sharding::Mode::launcher:
-      if (const auto job = TaskLinks::find_job()) return explorer.search_with(*job);
-      break;
+    case Sharding::Mode::launcher: return explorer.search_with(rules.sharding.job);
     case Sharding::Mode::none: break;
   }
   return explorer.search_alone();

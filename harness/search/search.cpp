@@ -14,7 +14,6 @@
 #include "harness/search/explorer.hpp"
 #include "harness/search/plan_search.hpp"
 #include "harness/search/shrinker.hpp"
-#include "harness/search/task_links.hpp"
 
 namespace ranksim {
 namespace harness {
@@ -61,13 +60,6 @@ Searched search_seeds(const Subject& subject, const Draft::Pointer& draft,
   const SearchOptions patient = with_patience_for(subject.options, search);
   if (search.plans > 0) return search_plans(subject, patient, rules);
   return explore_seeds(subject, draft, patient, rules);
-}
-
-bool hands_over(const SearchOptions& search, const Sharding& sharding) {
-  if (search.plans > 0 || sharding.mode != Sharding::Mode::launcher || sharding.tells_all_tasks)
-    return false;
-  const std::optional<real::JobEnvironment> job = TaskLinks::find_job();
-  return job && job->rank > 0;
 }
 
 std::string save_recording(const Recording& recording, const SearchOptions& search, bool has_failed,

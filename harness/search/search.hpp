@@ -43,9 +43,6 @@ void validate_search(const Options& options, const SearchOptions& search);
 Searched search_seeds(const Subject& subject, const Draft::Pointer& draft,
                       const SearchOptions& search, const SearchRules& rules = {});
 
-/// Whether this process is a task that will leave the report of that search to another.
-bool hands_over(const SearchOptions& search, const Sharding& sharding);
-
 /// Saves it where the options say, if anywhere, and returns that path.
 std::string save_recording(const Recording& recording, const SearchOptions& search, bool has_failed,
                            std::string_view title);

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string>
 
+#include "real/launch/job_environment.hpp"
+
 namespace ranksim::harness {
 
 /// One of several parts of a search.
@@ -22,12 +24,16 @@ struct Sharding {
     none,      ///< This process makes all.
     shard,     ///< It makes those of `shard`, and leaves a file in `folder`.
     merge,     ///< Shards have made them, and their files are in `folder`.
-    launcher,  ///< The tasks of mpirun or srun share them. Without such a launcher, it is `none`.
+    launcher,  ///< The tasks of `job` share them.
   };
+
+  /// Whether this process is a task that will leave the report to another.
+  bool hands_over() const { return mode == Mode::launcher && job.rank > 0 && !tells_all_tasks; }
 
   Mode mode = Mode::none;
   Shard shard{};
   std::string folder = "ranksim-shards";
+  real::JobEnvironment job{};
   /// Under a launcher, every task learns the result of the whole search, and not only the first.
   bool tells_all_tasks = false;
 };

@@ -1,6 +1,7 @@
 #include "bridge/processes/environment.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -67,6 +68,17 @@ void disregard_the_machines_gpus(int gpus) {
   fmt::print(stderr, "ranksim: ignoring {}={}, which is no list of the virtual GPUs 0 to {}\n",
              visibility_variable, detail::quote(inherited), gpus - 1);
   unsetenv(visibility_variable);
+}
+
+void forget_the_machines_launcher() {
+  std::vector<std::string> names;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    for (const std::string_view prefix : {"SLURM_", "OMPI_", "PMI_", "PMIX_"}) {
+      if (text.starts_with(prefix)) names.emplace_back(text.substr(0, text.find('=')));
+    }
+  }
+  for (const std::string& name : names) unsetenv(name.c_str());
 }
 // NOLINTEND(concurrency-mt-unsafe)
 

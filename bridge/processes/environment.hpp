@@ -25,4 +25,8 @@ Variables starting_variables(const Client& client, int rank, const std::string& 
 /// others than these `gpus`, is meant for this machine's. Then this says so, and unsets it.
 void disregard_the_machines_gpus(int gpus);
 
+/// Unsets the variables of srun and mpirun, from which every rank would take this task's place for
+/// its own.
+void forget_the_machines_launcher();
+
 }  // namespace ranksim::bridge

@@ -3,6 +3,7 @@
 #include <climits>
 #include <filesystem>
 
+#include "bridge/processes/environment.hpp"
 #include "cli/common/report_stream.hpp"
 #include "cli/common/scenario_input.hpp"
 #include "cli/exec/job_options.hpp"
@@ -118,11 +119,8 @@ class Execution {
     return report.as_expected() ? passed : failed;
   }
 
-  ExitStatus search(const SearchOptions& search) const {
+  ExitStatus search(const SearchOptions& search, const Sharding& sharding) const {
     const posix::Interruption interruption;
-    // The Python package wants a report in every process that calls it.
-    const Sharding sharding = arguments_->searching.sharding(
-        arguments_->fork_server < 0 ? Sharding::Mode::launcher : Sharding::Mode::none);
     Searched searched = search_seeds(subject_, Draft::of(subject_.options, subject_.program),
                                      search, {.sharding = sharding, .provenance = provenance_});
     runner_.require_no_complaint();
@@ -202,6 +200,11 @@ ExitStatus ExecCommand::run() const {
   require_writable(html, page_output);
   require_writable(report, report_output);
 
+  // The Python package wants a report in every process that calls it.
+  const Sharding sharding = searching.sharding(search && fork_server < 0 ? Sharding::Mode::launcher
+                                                                         : Sharding::Mode::none);
+  if (search && sharding.mode == Sharding::Mode::launcher) bridge::forget_the_machines_launcher();
+
   // First, so that with --json a launcher and the ranks print to standard error.
   const ReportStream stream(json);
   GivenCommand command({.client = &python::client(),
@@ -217,7 +220,7 @@ ExitStatus ExecCommand::run() const {
   command.launch.at_once = at_once == 0 && search && search->jobs != 1 ? 1 : at_once;
   const Execution execution(*this, stream, options, command);
   if (tests_resuming) return execution.test_resuming();
-  return search ? execution.search(*search) : execution.run_once();
+  return search ? execution.search(*search, sharding) : execution.run_once();
 }
 
 }  // namespace

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -155,6 +156,19 @@ def test_the_shards_of_a_search_merge_unless_the_script_has_changed():
     write(script, "import time; time.sleep(1); pass")
     done = command("exec", *flags, "--merge", "ranksim-shards", "--", sys.executable, script)
     assert done.returncode == 2 and "no shard of this search" in done.stderr
+
+
+def test_the_ranks_of_a_shared_search_do_not_see_the_launcher():
+    script = write("script.py", "import os; assert 'SLURM_PROCID' not in os.environ")
+    job = {"SLURM_STEP_NUM_TASKS": "2", "SLURM_JOB_ID": os.getcwd()}
+
+    def task(number):
+        words = "exec", "--ranks", 1, "--seeds", 8, "--no-guide", "--", sys.executable, script
+        return command(*words, env=job | {"SLURM_PROCID": str(number)})
+
+    with ThreadPoolExecutor() as pool:
+        first, _ = pool.map(task, (0, 1))
+    assert "explored 8 seeds, 1 of them twice: none had an error" in first.stdout, first
 
 
 def test_each_run_has_a_folder_that_outlasts_a_restart():

@@ -121,8 +121,11 @@ class Execution {
 
   ExitStatus search(const SearchOptions& search, const Sharding& sharding) const {
     const posix::Interruption interruption;
+    Provenance in_full = provenance_;
+    // Shards may differ in the words that a recording hides. They keep only a hash of them.
+    in_full.command->words = arguments_->words;
     Searched searched = search_seeds(subject_, Draft::of(subject_.options, subject_.program),
-                                     search, {.sharding = sharding, .provenance = provenance_});
+                                     search, {.sharding = sharding, .provenance = in_full});
     runner_.require_no_complaint();
     if (searched.is_handed_over) return passed;
     Exploration& exploration = searched.exploration;

@@ -57,7 +57,7 @@ std::uint64_t hash_of_file(const std::string& path) {
 std::uint64_t hash_of_programs(const std::vector<std::string>& words) {
   std::uint64_t hash = 0;
   for (const std::string& word : words) {
-    if (&word == words.data() || word.ends_with(".py"))
+    if (&word == words.data() || word.ends_with(".py") || word.ends_with(".sh"))
       hash = detail::hash_fields(hash, hash_of_file(word));
   }
   return hash;

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from support import command, execute, is_alive, lines_of, write
+from support import command, execute, is_alive, launch, lines_of, write
 
 NO_GROUP = "checks: {drop: [no_group]}\n"
 
@@ -156,6 +156,22 @@ def test_the_shards_of_a_search_merge_unless_the_script_has_changed():
     write(script, "import time; time.sleep(1); pass")
     done = command("exec", *flags, "--merge", "ranksim-shards", "--", sys.executable, script)
     assert done.returncode == 2 and "no shard of this search" in done.stderr
+
+
+def test_shards_merge_only_under_their_own_arguments_and_shell_script():
+    script = write("job.sh", f"{sys.executable} -c pass")
+    flags = ["--ranks", 1, "--seeds", 1]
+    launch(["sh", script, "--out", "results"], *flags, "--shard", "1/1")
+
+    def merge(folder):
+        words = "sh", script, "--out", folder
+        return command("exec", *flags, "--merge", "ranksim-shards", "--", *words)
+
+    assert "no shard of this search" in merge("others").stderr
+    Path("results").mkdir()
+    assert merge("results").returncode == 0
+    write(script, f"{sys.executable} -c 0")
+    assert "no shard of this search" in merge("results").stderr
 
 
 def test_the_ranks_of_a_shared_search_do_not_see_the_launcher():

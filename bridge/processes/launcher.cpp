@@ -10,10 +10,10 @@
 
 #include "bridge/processes/environment.hpp"
 #include "bridge/processes/rank_process.hpp"
-#include "bridge/processes/turns.hpp"
 #include "core/memory/machine_memory.hpp"
 #include "core/support/hash.hpp"
 #include "core/support/reject.hpp"
+#include "posix/processor.hpp"
 
 namespace ranksim::bridge {
 namespace {
@@ -53,7 +53,7 @@ bool forks_from_its_command(const Launch& launch) {
 
 int usual_at_once() {
   // More than the cores, so that these stay busy while a rank waits for its turn.
-  const std::int64_t count = env_integer("RANKSIM_AT_ONCE", std::int64_t{2} * core_count());
+  const std::int64_t count = env_integer("RANKSIM_AT_ONCE", std::int64_t{2} * posix::count_cores());
   if (count < 1) detail::reject({}, "RANKSIM_AT_ONCE: expected at least 1, got {}", count);
   return static_cast<int>(std::min<std::int64_t>(count, processes_max));
 }

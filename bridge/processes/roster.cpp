@@ -5,11 +5,11 @@
 #include <span>
 #include <thread>
 
-#include "bridge/processes/turns.hpp"
 #include "bridge/protocol/failures.hpp"
 #include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 #include "posix/interruption.hpp"
+#include "posix/processor.hpp"
 
 namespace ranksim::bridge {
 namespace {
@@ -19,7 +19,8 @@ constexpr Duration listening_turn = std::chrono::milliseconds(20);
 
 /// In how many turns so many processes get this machine's cores.
 std::int64_t turns_for(std::int64_t processes) {
-  return std::max<std::int64_t>((processes + core_count() - 1) / core_count(), 1);
+  const int cores = posix::count_cores();
+  return std::max<std::int64_t>((processes + cores - 1) / cores, 1);
 }
 
 bool is_running(const RankProcess& process) {

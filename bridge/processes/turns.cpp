@@ -1,18 +1,14 @@
 #include "bridge/processes/turns.hpp"
 
 #include <algorithm>
-#include <thread>
 
 #include "core/support/assert.hpp"
+#include "posix/processor.hpp"
 
 namespace ranksim::bridge {
 
-int core_count() {
-  static const int count = std::max(static_cast<int>(std::thread::hardware_concurrency()), 1);
-  return count;
-}
-
-Turns::Turns(int at_once) : at_once_(static_cast<std::size_t>(at_once)) {
+Turns::Turns(int at_once)
+    : at_once_(static_cast<std::size_t>(at_once)), cores_(posix::count_cores()) {
   RANKSIM_ASSERT(at_once > 0);
 }
 
@@ -31,7 +27,7 @@ void Turns::finish_all() {
 }
 
 double Turns::share_of_a_core() const {
-  return core_count() / std::max<double>(static_cast<double>(queue_.size()), core_count());
+  return cores_ / std::max<double>(static_cast<double>(queue_.size()), cores_);
 }
 
 void Turns::finish_first() {

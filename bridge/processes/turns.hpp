@@ -11,8 +11,6 @@ namespace ranksim::bridge {
 /// about so long from one call to the next. The emulator answers other processes meanwhile.
 inline constexpr Duration host_time = std::chrono::microseconds(100);
 
-int core_count();
-
 /// The processes that are computing, in the order in which they were answered.
 ///
 /// The emulator listens only to the first, which has the *turn*. Only then is its output printed,
@@ -37,6 +35,7 @@ class Turns {
   void finish_first();
 
   std::size_t at_once_;
+  int cores_;
   std::deque<detail::Callback> queue_;
 };
 

@@ -5,17 +5,15 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include <ctime>
-
 #include "core/memory/memory_watch.hpp"
 #include "core/support/process.hpp"
 #include "core/support/text.hpp"
+#include "posix/processor.hpp"
 
 namespace ranksim::harness {
 namespace {
 
 using namespace detail;
-using namespace std::chrono_literals;
 using posix::Descriptor;
 
 constexpr std::size_t error_tail_max = 16384;
@@ -36,11 +34,7 @@ void drain(Descriptor& from, std::string& text) {
   }
 }
 
-Duration time_on(clockid_t clock) {
-  timespec time{};
-  clock_gettime(clock, &time);
-  return std::chrono::seconds(time.tv_sec) + Duration(time.tv_nsec);
-}
+Duration steady_time() { return std::chrono::steady_clock::now().time_since_epoch(); }
 
 /// A sanitizer's summary, or else the last line.
 std::string_view last_words(std::string_view text) {
@@ -74,7 +68,7 @@ void ChildHandle::refuse(std::string_view message) const {
 }
 
 Child::Child(const ChildTask& task, const ChildLimits& limits)
-    : limits_(&limits), last_check_(time_on(CLOCK_MONOTONIC)) {
+    : limits_(&limits), last_check_(steady_time()) {
   auto [result, result_in_child] = posix::make_pipe("making a pipe");
   auto [errors, errors_in_child] = posix::make_pipe("making a pipe");
   const int to_result = result_in_child.get();
@@ -118,13 +112,11 @@ void Child::add_descriptors(std::vector<pollfd>& descriptors) const {
 // Time spent waiting for a core does not count, so that the answer is the same for any number of
 // jobs. Nor does time for which the whole search was suspended.
 bool Child::is_stuck() {
-  const Duration now = time_on(CLOCK_MONOTONIC);
+  const Duration now = steady_time();
   if (now - last_check_ < check_interval) return false;
   const Duration passed =
       std::min<Duration>(now - std::exchange(last_check_, now), 4 * check_interval);
-  clockid_t clock{};
-  const Duration processor_time =
-      clock_getcpuclockid(process_->id(), &clock) == 0 ? time_on(clock) : 0ns;
+  const Duration processor_time = posix::processor_time_of(process_->id());
   const Duration used = processor_time - std::exchange(last_processor_time_, processor_time);
   const Heartbeat& heartbeat = heartbeat_[0];
   const std::uint64_t beats = heartbeat.beats;

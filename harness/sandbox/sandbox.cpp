@@ -1,6 +1,5 @@
 #include "harness/sandbox/sandbox.hpp"
 
-#include <sched.h>
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -10,17 +9,13 @@
 #include "core/support/assert.hpp"
 #include "emulator/scheduler/steering.hpp"
 #include "harness/sandbox/child.hpp"
+#include "posix/processor.hpp"
 
 namespace ranksim::harness {
 namespace {
 
 /// Bounds the returns that are kept while an earlier task is still out.
 constexpr std::uint64_t lead_max = 4096;
-
-int count_cores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
-}
 
 /// Each takes two descriptors. The caller keeps half of them all.
 int children_max() {
@@ -56,7 +51,7 @@ void run_apart(std::uint64_t count,
                const std::function<std::string(std::uint64_t, const ChildHandle&)>& task,
                const std::function<bool(std::uint64_t, Return)>& take, const ChildLimits& limits,
                TaskOrder* order) {
-  const int jobs = std::min(limits.jobs == 0 ? count_cores() : limits.jobs, children_max());
+  const int jobs = std::min(limits.jobs == 0 ? posix::count_cores() : limits.jobs, children_max());
   std::map<std::uint64_t, Child> children;
   std::map<std::uint64_t, Return> returns;
   std::uint64_t started = 0;

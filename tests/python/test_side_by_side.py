@@ -153,6 +153,38 @@ def test_waiting_for_a_turn_takes_no_patience():
     assert Path("log").read_text() == "12"
 
 
+def test_waiting_for_a_core_takes_no_patience():
+    def program():
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+        time.sleep(1)
+        for _ in range(7):
+            if os.fork() == 0:
+                while True:
+                    pass
+        end = time.clock_gettime(time.CLOCK_PROCESS_CPUTIME_ID) + 0.4
+        while time.clock_gettime(time.CLOCK_PROCESS_CPUTIME_ID) < end:
+            pass
+
+    clean_run(program, 1, patience="2s")
+
+
+def test_only_the_cores_that_the_job_may_use_count(monkeypatch):
+    def program():
+        line_up()
+        began = time.clock_gettime(time.CLOCK_MONOTONIC)
+        compute(0.3)
+        return began, time.clock_gettime(time.CLOCK_MONOTONIC)
+
+    monkeypatch.delenv("RANKSIM_AT_ONCE")
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        (_, first_end), _, (third_start, _) = clean_run(program, RANKS).results
+    finally:
+        os.sched_setaffinity(0, cores)
+    assert first_end < third_start
+
+
 def test_the_flag_overrides_the_variable():
     script, bad = write("sleep.py", "import time; time.sleep(1)"), {"RANKSIM_AT_ONCE": "0"}
     assert execute(script, "--ranks", 1, "--at-once", 1, env=bad).returncode == 0

@@ -51,6 +51,17 @@ bool forks_from_its_command(const Launch& launch) {
          launch.client->can_fork_ranks(launch.command) && !env_flag("RANKSIM_FRESH", false);
 }
 
+constexpr int fork_variants = 7;
+
+/// Each variant costs an import, so the seeds that a search takes in a row share one. Steered seeds
+/// are in no row.
+int fork_variant_of(std::uint64_t seed) {
+  constexpr std::uint64_t row = 32;
+  constexpr std::uint64_t first_steered_seed = std::uint64_t{1} << 52U;
+  if (seed >= first_steered_seed) return 0;
+  return static_cast<int>(seed % first_wild_seed / row % fork_variants);
+}
+
 int usual_at_once() {
   // More than the cores, so that these stay busy while a rank waits for its turn.
   const std::int64_t count = env_integer("RANKSIM_AT_ONCE", std::int64_t{2} * posix::count_cores());
@@ -85,26 +96,33 @@ Launcher::Launcher(Launch launch, const Options& options)
   posix::allow_descriptors((8 * static_cast<std::uint64_t>(options.ranks)) + 256);
   // Whoever gives a fork server has loaded a client of its own.
   workspace_.emplace(launch_.fork_server < 0 ? client().files() : std::span<const ClientFile>());
-  if (forks_from_its_command(launch_)) start_fork_servers(options.ranks);
+  if (forks_from_its_command(launch_)) start_fork_servers(options);
 }
 
-void Launcher::start_fork_servers(int ranks) {
-  int last = 0;
-  for (int rank = 0; rank < ranks; ++rank) last = std::max(last, client().fork_server_of(rank));
-  for (int number = 0; number <= last; ++number) {
-    auto [ours, theirs] = make_socket_pair(SOCK_SEQPACKET);
-    Variables variables = clients_variables(number);
-    variables[posting_variable] = dump({{"fork_server", ticket_for(theirs.get())},
-                                        {"has_gpus", launch_.has_gpus},
-                                        {"workspace", workspace_->folder().native()}});
-    fork_servers_.push_back({std::move(ours), start_kept(launch_.command, variables, {theirs.get()},
-                                                         workspace_->tether())});
+// Each loads its libraries only when it gets its first order.
+void Launcher::start_fork_servers(const Options& options) {
+  for (int variant = 0; variant < fork_variants; ++variant) {
+    if (!launch_.varies_seeds && variant != fork_variant_of(options.seed.value_or(0))) continue;
+    for (int rank = 0; rank < options.ranks; ++rank) {
+      const int number = client().fork_server_of(rank, variant);
+      if (!fork_servers_.contains(number)) start_fork_server(number);
+    }
   }
 }
 
-int Launcher::fork_server_for(int rank) const {
+void Launcher::start_fork_server(int number) {
+  auto [ours, theirs] = make_socket_pair(SOCK_SEQPACKET);
+  Variables variables = clients_variables(number);
+  variables[posting_variable] = dump({{"fork_server", ticket_for(theirs.get())},
+                                      {"has_gpus", launch_.has_gpus},
+                                      {"workspace", workspace_->folder().native()}});
+  Lifeline lifeline = start_kept(launch_.command, variables, {theirs.get()}, workspace_->tether());
+  fork_servers_.emplace(number, ForkServer{std::move(ours), std::move(lifeline)});
+}
+
+int Launcher::fork_server_for(int rank, std::uint64_t seed) const {
   if (fork_servers_.empty()) return launch_.fork_server;
-  return fork_servers_.at(static_cast<std::size_t>(client().fork_server_of(rank))).orders.get();
+  return fork_servers_.at(client().fork_server_of(rank, fork_variant_of(seed))).orders.get();
 }
 
 Variables Launcher::clients_variables(int rank) const {
@@ -165,7 +183,7 @@ std::unique_ptr<RankProcess> Launcher::start(const detail::Job& job, const Posti
   variables["RANKSIM_RUN_DIR"] = posting.run_folder;
   variables[posting_variable] = dump(fields);
 
-  if (const int fork_server = fork_server_for(rank); fork_server >= 0) {
+  if (const int fork_server = fork_server_for(rank, job.seed); fork_server >= 0) {
     auto [lifeline, reapers] = make_socket_pair(SOCK_STREAM);
     send_order(fork_server, dump(variables),
                {reapers.get(), theirs.get(), dumps.get(), STDOUT_FILENO, STDERR_FILENO});

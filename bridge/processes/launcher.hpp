@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <ranksim/duration.hpp>
 #include <string>
@@ -24,6 +25,8 @@ struct Launch {
   /// How many ranks may compute at once. It changes no result. With 0, RANKSIM_AT_ONCE or else the
   /// number of cores decides.
   int at_once = 0;
+  /// Otherwise all runs have the seed of the options.
+  bool varies_seeds = false;
   /// A socket to a process that forks every rank, such as a test runner's.
   int fork_server = -1;
   bool has_gpus = true;
@@ -74,8 +77,9 @@ class Launcher {
     Lifeline lifeline;
   };
 
-  void start_fork_servers(int ranks);
-  int fork_server_for(int rank) const;
+  void start_fork_servers(const Options& options);
+  void start_fork_server(int number);
+  int fork_server_for(int rank, std::uint64_t seed) const;
   Variables clients_variables(int rank) const;
   std::vector<std::string> command_for(int rank) const;
 
@@ -85,7 +89,7 @@ class Launcher {
   Duration epoch_ = std::chrono::system_clock::now().time_since_epoch();
   Duration uptime_ = std::chrono::steady_clock::now().time_since_epoch();
   std::optional<Workspace> workspace_;
-  std::vector<ForkServer> fork_servers_;
+  std::map<int, ForkServer> fork_servers_;
 };
 
 }  // namespace ranksim::bridge

@@ -58,8 +58,9 @@ class Client {
   /// Whether a process of it can load its libraries once, and fork many ranks.
   virtual bool can_fork_ranks(const Command& command) const = 0;
   /// Which of those processes forks the rank. They count from 0, and each starts with the
-  /// `variables` of the rank that has its number.
-  virtual int fork_server_of(int rank) const = 0;
+  /// `variables` of the rank that has its number. Runs differ in `variant`, which counts from 0
+  /// too.
+  virtual int fork_server_of(int rank, int variant) const = 0;
 
   /// `dump` is what the client has written on a crash, or on SIGURG.
   virtual Stack read_stack(std::string_view dump) const = 0;

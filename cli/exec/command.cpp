@@ -221,6 +221,7 @@ ExitStatus ExecCommand::run() const {
   if (search) validate_search(options, *search);
   // The runs of a search take all cores as it is.
   command.launch.at_once = at_once == 0 && search && search->jobs != 1 ? 1 : at_once;
+  command.launch.varies_seeds = search.has_value();
   const Execution execution(*this, stream, options, command);
   if (tests_resuming) return execution.test_resuming();
   return search ? execution.search(*search, sharding) : execution.run_once();

@@ -42,6 +42,7 @@ Replay replay_exec(const harness::Recording& recording, const std::string& file,
   const GivenCommand command({.client = &python::client(),
                               .command = words,
                               .patience = recorded.patience,
+                              .varies_seeds = true,
                               .has_gpus = recorded.has_gpus,
                               .has_gloo = recorded.has_gloo},
                              recording.options.cluster.ranks_per_host);

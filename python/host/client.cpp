@@ -120,9 +120,11 @@ class PythonClient final : public bridge::Client {
   bool can_fork_ranks(const Command& command) const override { return is_python(command.front()); }
 
   /// A fork keeps its parent's seed of hashes, so it takes two servers for ranks to disagree on the
-  /// order of a set. The parity of the bits gives both to each dimension of a mesh.
-  int fork_server_of(int rank) const override {
-    return env_string("PYTHONHASHSEED") ? 0 : std::popcount(static_cast<unsigned>(rank)) % 2;
+  /// order of a set. The parity of the bits gives both to each dimension of a mesh. Two may agree
+  /// by chance, so each variant has another second one.
+  int fork_server_of(int rank, int variant) const override {
+    const bool is_odd = std::popcount(static_cast<unsigned>(rank)) % 2 == 1;
+    return is_odd && !env_string("PYTHONHASHSEED") ? 1 + variant : 0;
   }
 
   /// In the format of Python's faulthandler.

@@ -95,6 +95,23 @@ def test_many_ranks_share_pytorch_and_each_ends_in_its_own_way():
     assert all(hashes[0] != hashes[stride] for stride in (1, 2, 4, 8))
 
 
+def test_a_search_varies_the_order_of_sets_and_each_seed_repeats_its_own():
+    text = "import os; open('hashes-' + os.environ['RANK'], 'a').write(f'{hash(\"a\")} ')"
+    script = write("hashes.py", text)
+
+    def hashes(*flags):
+        launch([sys.executable, script], "--ranks", 2, "--no-gpus", *flags)
+        files = [Path(f"hashes-{rank}") for rank in range(2)]
+        seen = [file.read_text().split() for file in files]
+        for file in files:
+            file.unlink()
+        return seen
+
+    first, second = hashes("--seed", 30, "--seeds", 4, "--jobs", 1, "--no-guide", "--no-shrink")
+    assert len(set(first)) == 1 and len({*first, *second}) == 3
+    assert hashes("--seed", 1_000_000_033) == [first[-1:], second[-1:]]
+
+
 def test_a_rank_with_settings_of_its_own_starts_afresh():
     script = write(
         "own.py",

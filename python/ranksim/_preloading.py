@@ -13,6 +13,7 @@ import os
 import re
 import socket
 import sys
+import tempfile
 import traceback
 import warnings
 from collections.abc import Callable, Iterator, Mapping
@@ -28,6 +29,8 @@ _NATIVE_SETTINGS = re.compile(
     r"|PYTORCH(?!_CUDA_ALLOC|_ALLOC)|TORCH(?!_NCCL))_"
 )
 _COMPILERS_SETTING = re.compile(rb"""["']((?:TORCHDYNAMO|TORCHINDUCTOR|TORCH_COMPILE)\w*)""")
+# The compiler reads these as it loads, but also at each use.
+_FOLDERS = frozenset({"TMPDIR", "TEMP", "TMP", "TORCHINDUCTOR_CACHE_DIR"})
 _PLUMBING = _sites.Origin.PYTHON, _sites.Origin.RANKSIM
 # torchrun fills this in.
 _MACRO = "${local_rank}"
@@ -78,6 +81,8 @@ class _Preloaded:
             if not _sets_up_the_compiler_later(opening):
                 _fork_server.preload()
         _change_variables(_rehearsal.changes_between(dict(os.environ), own_variables))
+        # Each rank looks for its own, once it needs it.
+        tempfile.tempdir = None
         modules = set(sys.modules) - own_modules
         self._ending = _ending.Ending(modules)
         #: Whether the script's folders have a module of their own in the place of one of these.
@@ -90,7 +95,10 @@ class _Preloaded:
 
     def _is_as_if_imported_now(self) -> bool:
         changes = _rehearsal.changes_between(self._variables, os.environ.copy())
-        return not any(name in self._settings or _NATIVE_SETTINGS.match(name) for name in changes)
+        settings = self._settings | self._late_settings.difference(
+            _FOLDERS, _posting.current["given"]
+        )
+        return not any(name in settings or _NATIVE_SETTINGS.match(name) for name in changes)
 
     def _warn_of_a_late_setting(self, put: Any, name: bytes, text: bytes) -> None:
         put(name, text)

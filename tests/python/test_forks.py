@@ -131,6 +131,27 @@ def test_a_rank_with_settings_of_its_own_starts_afresh():
     assert done.stderr.count("own.py:8: RuntimeWarning: TORCHDYNAMO_VERBOSE may have no") == 1
 
 
+def test_no_rank_gets_the_settings_of_the_one_that_was_rehearsed():
+    script = write(
+        "own.py",
+        """
+        import json, os, tempfile
+        rank = os.environ["RANK"]
+        os.environ.update(TMPDIR=rank, TORCHDYNAMO_VERBOSE=str(int(rank == "2")))
+        import torch._dynamo
+        torch.distributed.init_process_group("gloo")
+        shares = hasattr(os.putenv, "__wrapped__")
+        folder = os.path.basename(tempfile.gettempdir())
+        with open(f"seen-{rank}", "w") as file:
+            json.dump([folder, torch._dynamo.config.verbose, shares], file)
+        """,
+    )
+    for rank in range(4):
+        os.mkdir(str(rank))
+    assert execute(script, "--ranks", 4).returncode == 0
+    assert seen_by(4) == [[str(rank), rank == 2, rank != 2] for rank in range(4)]
+
+
 def test_a_module_beside_the_script_hides_one_that_pytorch_uses():
     write("cProfile.py", "is_mine = True")
     script = write("own.py", "import torch, cProfile; print(cProfile.is_mine)")

@@ -33,7 +33,8 @@ constexpr OutputKind share_output{"a shard's file", "ranksim shard "};
 constexpr std::size_t share_bytes_max = std::size_t{4} << 30U;
 constexpr std::string_view share_ending = ".shard";
 constexpr std::string_view foreign_causes =
-    "the program, the flags and the build of ranksim must be the same as for the shards";
+    "the program, its path as typed, the flags and the build of ranksim must be the same as for "
+    "the shards";
 
 std::string heading_for(std::uint64_t identity, std::string_view body) {
   return fmt::format("{}{:016x} {:016x}\n", share_output.mark, identity, detail::hash_text(body));
@@ -168,7 +169,8 @@ std::vector<Share> ShareFiles::load_all() const {
     reject(
         {},
         "{}: it has {} of the {} shards of {}, and the first that is missing is {}; that one has "
-        "not finished, or had another program, other flags or another build of ranksim",
+        "not finished, has been renamed, or had another program, other flags or another build of "
+        "ranksim",
         folder_, found.size(), count, title_, Shard{shares.size(), count}.to_string());
   }
   return shares;

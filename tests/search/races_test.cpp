@@ -1,5 +1,6 @@
 #include "tests/search/races.hpp"
 
+#include <filesystem>
 #include <iostream>
 #include <ranksim/scenario.hpp>
 
@@ -76,6 +77,17 @@ TEST_P(HeldOutRace, IsFoundByASearchUntilItIsFixed) {
   EXPECT_TRUE(has_no_finding(run(options, race.program(false))));
   EXPECT_FALSE(search(options, race.program(false), race.finding, 256).passed());
   EXPECT_TRUE(has_no_finding(search(options, race.program(true), "none", 128)));
+}
+
+TEST(FieldCases, KeepTheirVerdictsWhenRanksAreHeldBack) {
+  if (is_sanitized) GTEST_SKIP() << "hundreds of runs are too slow under the sanitizers";
+  for (const auto& file :
+       std::filesystem::directory_iterator(RANKSIM_SOURCE_DIR "/scenarios/field_cases")) {
+    const Scenario scenario = load_scenario(file.path());
+    const Exploration found = explore(scenario.options, scenario.program,
+                                      {.seeds = 8, .shrink = false, .record_dir = ""});
+    EXPECT_TRUE(found.as_expected()) << file.path() << found.to_text();
+  }
 }
 
 TEST(FieldRaces, AreFoundByASearch) {

@@ -2,7 +2,6 @@
 // that does.
 #include <sys/wait.h>
 
-#include <algorithm>
 #include <exception>
 
 #include "bridge/processes/process_set.hpp"
@@ -14,7 +13,6 @@
 #include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 #include "posix/interruption.hpp"
-#include "posix/processor.hpp"
 
 namespace ranksim::bridge {
 namespace {
@@ -170,7 +168,8 @@ class Proxy final : public detail::RankResource {
     const double share = process_set_->turns().share_of_a_core();
     while (process_->state() == State::running && silence_ < patience_ && !is_interrupted_) {
       const Duration wait = process_->listen(look_interval);
-      const Duration spent = time_spent_in(std::chrono::duration_cast<Duration>(wait * share));
+      const Duration spent =
+          process_->own_part_of(std::chrono::duration_cast<Duration>(wait * share));
       idling_.real_time += spent;
       silence_ += spent;
       if (process_set_->roster().is_no_rank_after_all(context->rank())) return;
@@ -181,15 +180,6 @@ class Proxy final : public detail::RankResource {
     }
     process_->give_up();
     if (process_->state() == State::stuck) process_set_->note_stuck();
-  }
-
-  /// Waiting for a core does not count: other jobs or a quota may leave a rank little of one.
-  Duration time_spent_in(Duration wait) {
-    if (process_->state() != State::running) return wait;
-    const Duration total = posix::processor_time_of(process_->client_id());
-    const Duration used = total - std::exchange(processor_time_, total);
-    if (!posix::status_of(process_->client_id()).starts_with('R')) return wait;
-    return std::clamp<Duration>(used, {}, wait);
   }
 
   /// After `hear_out`, on this rank's fiber. False if the process has turned out to start workers.
@@ -363,8 +353,6 @@ class Proxy final : public detail::RankResource {
   Message reply_;
   /// The real time since the program last made a call.
   Duration silence_{};
-  /// The process's, when it was last looked at.
-  Duration processor_time_{};
   /// What it was last given.
   Duration patience_{};
   bool is_interrupted_ = false;

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <sstream>
@@ -10,6 +11,7 @@
 
 #include "core/support/reject.hpp"
 #include "core/support/text.hpp"
+#include "posix/processor.hpp"
 
 namespace ranksim::bridge {
 namespace {
@@ -102,6 +104,14 @@ Duration RankProcess::listen(Duration longest) {
     }
   }
   return taken;
+}
+
+Duration RankProcess::own_part_of(Duration wait) {
+  if (state_ != State::running || client_id_ == 0) return wait;
+  const Duration total = posix::processor_time_of(client_id_);
+  const Duration used = total - std::exchange(processor_time_, total);
+  return posix::status_of(client_id_).starts_with('R') ? std::clamp<Duration>(used, {}, wait)
+                                                       : wait;
 }
 
 void RankProcess::give_up() {

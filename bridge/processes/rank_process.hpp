@@ -40,6 +40,9 @@ class RankProcess {
   /// Blocks the whole thread, in real time, while the process is running, or for `longest`. Returns
   /// the time taken.
   Duration listen(Duration longest);
+  /// Of a `wait` that has just ended, without the time for which the process has waited for a
+  /// core. Other jobs or a quota may leave it little of one.
+  Duration own_part_of(Duration wait);
   /// One that is still running is stuck from now on, and is killed.
   void give_up();
   State state() const { return state_; }
@@ -88,6 +91,8 @@ class RankProcess {
   std::optional<Claim> claim_;
   std::vector<Json> worlds_;
   Folders folders_;
+  /// When it was last looked at.
+  Duration processor_time_{};
   bool holds_output_ = true;
   std::vector<std::pair<int, std::string>> held_output_;
   std::size_t held_bytes_ = 0;

@@ -174,10 +174,10 @@ void Roster::await_first_requests() {
         std::ranges::count(awaited, false, &RankProcess::has_initialised);
     const std::tuple now(std::ssize(awaited), importing, missing_workers().size());
     if (std::exchange(progress, now) != now || launcher_->workspace().is_building()) silence = {};
-    const std::int64_t sharing = std::max<std::int64_t>(std::ssize(awaited), round_size_);
+    const std::int64_t turns = turns_for(std::max<std::int64_t>(std::ssize(awaited), round_size_));
     patience_at_start_ =
         detail::after(launcher_->patience(), importing > 0 ? import_time : Duration{});
-    bool is_out_of_patience = silence / turns_for(sharing) >= patience_at_start_;
+    bool is_out_of_patience = silence >= patience_at_start_;
 
     if (meeting_place_ && !meeting_place_->is_gate_open() && round_size_ == 0 && !starter_ &&
         (is_out_of_patience || is_first_copy_a_rank_or_gone())) {
@@ -191,10 +191,13 @@ void Roster::await_first_requests() {
     if (is_out_of_patience || (awaited.empty() && missing_workers().empty())) break;
     if (awaited.empty()) {
       std::this_thread::sleep_for(listening_turn);
-      silence += listening_turn;
+      silence += listening_turn / turns;
+      continue;
     }
+    Duration wait{};
     for (RankProcess* const process : awaited)
-      silence += process->listen(process == awaited.front() ? listening_turn : Duration{});
+      wait += process->listen(process == awaited.front() ? listening_turn : Duration{});
+    silence += awaited.front()->own_part_of(wait / turns);
   }
   for (const auto& seat : seats_) {
     if (seat) seat->release_output();
@@ -219,7 +222,7 @@ void Roster::follow_starter(bool ends_at_a_knock) {
       fail({.message = "it was interrupted", .site = starter_->show_last_stack(0)});
       return;
     }
-    silence += starter_->listen(listening_turn);
+    silence += starter_->own_part_of(starter_->listen(listening_turn));
     if (starter_->state() == RankProcess::State::asking) {
       const Json& fields = starter_->request().fields;
       if (fields.at("op") == "goodbye") {

@@ -153,10 +153,12 @@ def test_waiting_for_a_turn_takes_no_patience():
     assert Path("log").read_text() == "12"
 
 
-def test_waiting_for_a_core_takes_no_patience():
+@pytest.mark.parametrize("has_made_a_call", [False, True])
+def test_waiting_for_a_core_takes_no_patience(has_made_a_call):
     def program():
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-        time.sleep(1)
+        if has_made_a_call:
+            time.sleep(1)
         for _ in range(7):
             if os.fork() == 0:
                 while True:

@@ -117,7 +117,8 @@ void LeadFinder::note_port(const Event& event, const Track& track) {
   using What = PortUsed::What;
   const PortUsed& port = *event.as<PortUsed>();
   const std::uint64_t object = hash_fields(port.host, port.port);
-  // What listens before the program has begun is ranksim's own.
+  // What listens before the program has begun is ranksim's own. A port that the shortcuts open late
+  // counts too: its leads hold back the first message between two ranks, which shows real races.
   if (port.what == What::listening && track.has_joined) own_ports_.insert(object);
   if (!own_ports_.contains(object) || uses_.size() >= uses_max) return;
   const Use::Kind kind = port.what == What::listening ? Use::Kind::bind

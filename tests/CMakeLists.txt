@@ -100,6 +100,9 @@ ranksim_tests(
 
 ranksim_tests(planted planted/generator.cpp planted/planted_bugs_test.cpp planted/plants.cpp)
 
+ranksim_tests(bridge bridge/made_up_calls_test.cpp)
+target_link_libraries(bridge_tests PRIVATE ranksim_bridge)
+
 # A program of its own, because it replaces operator new.
 ranksim_tests(memory emulator/memory_test.cpp)
 

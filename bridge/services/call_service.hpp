@@ -74,6 +74,7 @@ class CallService {
   void issue(Pending& pending, const Request& request);
   void place_on_stream(Pending& pending, const Request& request);
   void take_marks(const Pending& pending);
+  void give_marks(const Pending& pending);
   void note_success(const Pending& pending);
   void note_finished(Pending& pending);
   void await_on_stream(const Request& request);

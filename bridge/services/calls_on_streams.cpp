@@ -7,6 +7,7 @@
 #include "core/group/dispatcher.hpp"
 #include "core/group/undefined_outputs.hpp"
 #include "core/group/work_state.hpp"
+#include "core/support/assert.hpp"
 #include "core/tensor/tensor_state.hpp"
 
 namespace ranksim::bridge {
@@ -40,15 +41,35 @@ void CallService::place_on_stream(Pending& pending, const Request& request) {
 /// Once the call has been issued, and again if its inputs come later.
 void CallService::take_marks(const Pending& pending) {
   const detail::WorkState* const work = detail::Access::state(pending.work).get();
-  if (pending.marks && work != nullptr)
-    gpus_->made_up_calls().take_marks(*work, bytes_of_marks(*pending.marks));
+  if (!pending.marks || work == nullptr || work->parts.empty()) return;
+  const detail::WorkState::Part& part = work->parts.front();
+  const std::span<const std::byte> marks = bytes_of_marks(*pending.marks);
+  RANKSIM_ASSERT(part.operation.calls.size() <= marks.size());
+  for (std::size_t index = 0; index < part.operation.calls.size(); ++index) {
+    if (marks[index] != std::byte{0})
+      gpus_->made_up_calls().mark(part.group->layout, part.operation.calls[index]);
+  }
+}
+
+void CallService::give_marks(const Pending& pending) {
+  const detail::WorkState::Part& part = detail::Access::state(pending.work)->parts.front();
+  for (std::size_t index = 0; index < part.operation.calls.size(); ++index) {
+    const detail::Call& call = part.operation.calls[index];
+    const bool is_made_up = gpus_->made_up_calls().finish(part.group->layout, call);
+    if (pending.marks) {
+      bytes_of_marks(*pending.marks)[index] = static_cast<std::byte>(is_made_up);
+    } else if (is_made_up && !call.written.empty() && !part.operation.failure) {
+      // Gloo lets ranks differ in their devices, and nothing follows values on the CPU.
+      context_->remark(
+          {context_->rank(), detail::ValueMadeUp{"received them on the CPU", call.site}});
+    }
+  }
 }
 
 void CallService::note_success(const Pending& pending) {
   if (pending.action != 0) delivered_.push_back(pending.number);
   if (!pending.marks) return;
   const detail::WorkState& work = *detail::Access::state(pending.work);
-  gpus_->made_up_calls().give_marks(work, bytes_of_marks(*pending.marks));
   // The engine does this only for calls with values.
   for (const detail::Call& call : work.parts.front().operation.calls) {
     if (call.meta && detail::may_spoil_its_input(call))
@@ -59,6 +80,7 @@ void CallService::note_success(const Pending& pending) {
 void CallService::note_finished(Pending& pending) {
   const bool has_failed =
       detail::Access::state(pending.work)->parts.front().operation.failure.has_value();
+  if (context_->job().options->shapes_only) give_marks(pending);
   if (pending.action != 0) streams_->note_due(has_failed ? -pending.action : pending.action);
   if (!has_failed) {
     note_success(pending);

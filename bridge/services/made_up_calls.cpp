@@ -1,35 +1,24 @@
 #include "bridge/services/made_up_calls.hpp"
 
-#include "core/group/group_state.hpp"
-#include "core/support/assert.hpp"
-
 namespace ranksim::bridge {
 
-MadeUpCalls::Key MadeUpCalls::key_of(const detail::WorkState::Part& part,
-                                     const detail::Call& call) {
-  const auto& layout = part.group->layout;
-  if (!call.type().is_point_to_point()) return {layout.id, call.sequence, -1, -1};
-  return call.written.empty() ? Key{layout.id, call.turn, layout.rank, call.peer}
-                              : Key{layout.id, call.turn, call.peer, layout.rank};
+MadeUpCalls::Key MadeUpCalls::key_of(const detail::GroupLayout& group, const detail::Call& call) {
+  if (!call.type().is_point_to_point()) return {group.id, call.sequence, -1, -1};
+  const bool sends = call.type().peer == detail::PeerRole::receiver;
+  return {group.id, call.turn, sends ? group.rank : call.peer, sends ? call.peer : group.rank};
 }
 
-void MadeUpCalls::take_marks(const detail::WorkState& work, std::span<const std::byte> marks) {
-  for (const detail::WorkState::Part& part : work.parts) {
-    for (std::size_t index = 0; index < part.operation.calls.size(); ++index) {
-      RANKSIM_ASSERT(index < marks.size());
-      if (marks[index] != std::byte{0}) marked_.insert(key_of(part, part.operation.calls[index]));
-    }
-  }
+void MadeUpCalls::mark(const detail::GroupLayout& group, const detail::Call& call) {
+  open_[key_of(group, call)].is_marked = true;
 }
 
-void MadeUpCalls::give_marks(const detail::WorkState& work, std::span<std::byte> marks) const {
-  for (const detail::WorkState::Part& part : work.parts) {
-    for (std::size_t index = 0; index < part.operation.calls.size(); ++index) {
-      RANKSIM_ASSERT(index < marks.size());
-      marks[index] = static_cast<std::byte>(
-          marked_.contains(key_of(part, part.operation.calls[index])) ? 1 : 0);
-    }
-  }
+bool MadeUpCalls::finish(const detail::GroupLayout& group, const detail::Call& call) {
+  // One rank may finish before another has begun, and marked it.
+  const auto entry = open_.try_emplace(key_of(group, call)).first;
+  const bool is_marked = entry->second.is_marked;
+  const int parties = call.type().is_point_to_point() ? 2 : group.size();
+  if (++entry->second.finished == parties) open_.erase(entry);
+  return is_marked;
 }
 
 }  // namespace ranksim::bridge

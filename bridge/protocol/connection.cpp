@@ -93,6 +93,8 @@ std::optional<Message> Connection::take() {
   Message message{Json::parse(parts.front()),
                   std::vector<std::string>(parts.begin() + 1, parts.end())};
   incoming_.erase(0, incoming_.size() - rest.size());
+  // Or else each rank would keep room for its longest message.
+  if (incoming_.empty()) incoming_.shrink_to_fit();
   return message;
 }
 

@@ -290,7 +290,10 @@ void Streams::finish(Lane& lane) {
   if (entry.op.on_finish) entry.op.on_finish();
   finished_.join(work.place);
   // A program that makes only plain calls from here on would never drop them.
-  if (!work.is_plain) retired_.push_back(std::move(entry.op));
+  if (StreamOp& op = entry.op; !work.is_plain) {
+    retired_.push_back(
+        {std::move(op.body), std::move(op.on_finish), std::move(op.memory), std::move(op.end)});
+  }
   lane.entries.pop_front();
 }
 

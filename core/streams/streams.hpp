@@ -132,6 +132,14 @@ class Streams {
     StreamId finished_from = 0;
   };
 
+  /// What of finished work may run the program's code as it goes.
+  struct Remains {
+    std::function<void()> body;
+    std::function<void()> on_finish;
+    pooled::Vector<std::shared_ptr<Storage>> memory;
+    DeviceMark end;
+  };
+
   struct Lane {
     void on_timer();
     void run_body();
@@ -172,8 +180,8 @@ class Streams {
   StreamClock recorded_;
   StreamClock awaited_;
   bool is_awaiting_ = false;
-  /// Dropped later, by the program, whose code may run as a body's captures go.
-  std::vector<StreamOp> retired_;
+  /// Dropped later, by the program.
+  std::vector<Remains> retired_;
 };
 
 }  // namespace ranksim::detail

@@ -4,6 +4,7 @@ import argparse
 import functools
 import json
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -115,6 +116,24 @@ def training_checks(build: Path) -> Iterator[Row]:
     work = "A small transformer's step under DDP, on 2 ranks"
     yield by_time(work, checked, "without the checks of training", without, 0.8)
     yield by_time(work, checked, "without those of streams and numerics either", bare, 0.8)
+
+
+def shapes_only(build: Path) -> Iterator[Row]:
+    """512 ranks take most of half an hour, so this extends the line through two smaller jobs."""
+    few, many, wanted = 32, 64, 512
+
+    def cost_of(ranks: int) -> list[int]:
+        script: Command = [python_with_torch(build), ROOT / "bench/real_size.py", build / "ranksim"]
+        summary = run([*script, "--ranks", ranks], limit_s=1800).output.splitlines()[-1]
+        return [int(each) for each in re.findall(r"(\d+) (?:s,|MiB)", summary)]
+
+    seconds, mib = (
+        low + (high - low) * (wanted - few) / (many - few)
+        for low, high in zip(cost_of(few), cost_of(many), strict=True)
+    )
+    work = f"{wanted} ranks of an 8B transformer with shapes only, projected from {few} and {many}"
+    yield by_time(work, seconds, "the limit", 1800, 1)
+    yield by_memory(Run(0, mib, ""), "the limit", 20 << 10, 1)
 
 
 def all_reduce_scenario(build: Path, ranks: int, iterations: int, elements: int) -> Run:
@@ -279,6 +298,7 @@ BENCHMARKS: dict[str, Callable[[Path], Iterator[Row]]] = {
         virtual_gpu,
         streams,
         training_checks,
+        shapes_only,
         small,
         wide,
         heavy,

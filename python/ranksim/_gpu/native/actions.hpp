@@ -15,6 +15,8 @@ struct Claim {
   std::int64_t begin;
   std::int64_t end;
   bool is_write;
+  /// Whether the op may skip some of these bytes.
+  bool has_gaps = false;
 };
 
 /// Python carries out those that have no `deed`.

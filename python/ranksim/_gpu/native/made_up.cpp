@@ -27,6 +27,10 @@ void tell_of_reading(Site site, bool is_printed, const Describe& describe) {
   hasten_log();
 }
 
+std::string name_of(const c10::OperatorHandle& op) {
+  return op.schema().name().substr(op.schema().name().rfind(':') + 1);
+}
+
 std::string spell_number(const c10::Scalar& number) {
   if (number.isBoolean()) return number.toBool() ? "True" : "False";
   if (number.isComplex()) return c10::str(number.toComplexDouble());
@@ -59,7 +63,8 @@ bool reads_made_up(std::span<const Claim> claims) {
 
 void mark_results(std::span<const Claim> claims, bool is_made_up) {
   for (const Claim& claim : claims) {
-    if (claim.is_write) claim.allocation->note_write(claim.end - claim.begin, is_made_up);
+    if (claim.is_write)
+      claim.allocation->note_write(claim.has_gaps ? 0 : claim.end - claim.begin, is_made_up);
   }
 }
 
@@ -91,17 +96,31 @@ void tell_if_read(const c10::OperatorHandle& op, const OpRules& rules,
   bool is_read = false;
   for (std::size_t index = 0; index < arguments.size(); ++index) {
     each_tensor(arguments[index], [&](const at::Tensor& each) {
-      const bool is_mask = rules.arguments[index].selects && each.itemsize() == 1;
+      const bool is_mask = rules.arguments[index].selects_by(each);
       is_read |= (has_a_mask ? is_mask : rules.needs_values(arguments)) && is_made_up(each);
     });
   }
+  if (rules.finds_entries) {
+    const at::Tensor& self = arguments[0].toTensor();
+    is_read = is_made_up(self.is_sparse() ? self._indices() : self);
+  }
   if (!is_read || results.empty()) return;
-  tell_of_reading(current_site(), is_running(Code::prints_a_tensor), [&] {
+  tell_of_reading(reading_site(), is_running(Code::prints_a_tensor), [&] {
     const c10::IValue& result = results.front();
     if (result.isScalar()) return "read " + spell_number(result.toScalar());
-    const std::string name = op.schema().name().substr(op.schema().name().rfind(':') + 1);
+    const std::string name = name_of(op);
     if (!result.isTensor()) return "used the result of " + name;
+    if (rules.finds_entries)
+      return c10::str("got ", result.toTensor()._nnz(), " as the number of entries from ", name);
     return c10::str("got the shape ", result.toTensor().sizes(), " from ", name);
+  });
+}
+
+void tell_of_void_test(const c10::OperatorHandle& op, const std::optional<std::string>& failure,
+                       Site site) {
+  tell_of_reading(site, false, [&] {
+    if (!failure) return "passed " + name_of(op);
+    return "went past an error of " + name_of(op) + ": " + failure->substr(0, failure->find('\n'));
   });
 }
 
@@ -110,7 +129,7 @@ std::function<void()> teller_of_copy(const OpRules& rules, std::span<const c10::
   const at::Tensor& source = arguments[1].toTensor();
   const auto allocation = source.has_storage() ? allocation_at(source.storage().data()) : nullptr;
   if (!allocation || source.numel() == 0) return {};
-  return [allocation, twin = on_host(source, allocation->host), site = current_site(),
+  return [allocation, twin = on_host(source, allocation->host), site = reading_site(),
           is_printed = is_running(Code::prints_a_tensor)] {
     if (allocation->is_made_up)
       tell_of_reading(site, is_printed, [&] { return "read " + spell_values(twin); });

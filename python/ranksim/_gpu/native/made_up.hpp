@@ -24,10 +24,15 @@ struct MakingUp {
   std::vector<std::pair<at::Tensor, int>> fillings_;
 };
 
+/// It may be in a library, since one call of a trainer reads at many lines, of which few steer.
+inline Site reading_site() { return current_site(true); }
 /// Tells the run if the host has learnt from the op what is made up.
 void tell_if_read(const c10::OperatorHandle& op, const OpRules& rules,
                   std::span<const c10::IValue> arguments, std::span<const c10::IValue> results);
 /// The same for a copy, which may be computed later. Empty unless it goes to the host.
 std::function<void()> teller_of_copy(const OpRules& rules, std::span<const c10::IValue> arguments);
+/// Tells the run that the op has tested made-up values, so that its verdict counts for nothing.
+void tell_of_void_test(const c10::OperatorHandle& op, const std::optional<std::string>& failure,
+                       Site site);
 
 }  // namespace ranksim::gpu

@@ -1,7 +1,6 @@
 #include "op_call.hpp"
 
 #include <ATen/Context.h>
-#include <ATen/ThreadLocalState.h>
 #include <c10/core/DeviceGuard.h>
 
 #include <optional>
@@ -10,10 +9,9 @@
 #include "cpu_kernel.hpp"
 #include "deferral.hpp"
 #include "devices.hpp"
-#include "made_up.hpp"
 #include "memory.hpp"
 #include "op_work.hpp"
-#include "shapes.hpp"
+#include "shapes_call.hpp"
 #include "twins.hpp"
 
 namespace ranksim::gpu {
@@ -45,10 +43,12 @@ class OpCall {
     const std::optional<c10::Stream> other = other_stream(device);
     if (other) make_wait(stream, *other);
 
+    const auto on_values = [&] { compute(kernel, arguments, stream, wait.has_value()); };
     if (is_shapes_only()) {
-      run_with_shapes_only(kernel, arguments, stream, wait.has_value());
+      shapes_call_.emplace(op_, rules_, is_sparse_, arguments, stack_);
+      shapes_call_->run(on_values, stream, wait.has_value());
     } else {
-      compute(kernel, arguments, stream, wait.has_value());
+      on_values();
     }
     finish(stream, other, wait);
   }
@@ -59,7 +59,7 @@ class OpCall {
     if (!has_its_values(arguments, stream, !host_waits && !is_sparse_ && rules_.can_be_deferred)) {
       if (std::function<void()> deed = defer(kernel, stack_, first_)) {
         const OpWork work = work_of(arguments);
-        if (is_shapes_only()) deed = following_made_up(std::move(deed), work.claims(), arguments);
+        if (shapes_call_) deed = shapes_call_->following_made_up(std::move(deed), work);
         work.log_on(stream, add_action(work.claims(), std::move(deed)), true);
         return;
       }
@@ -69,7 +69,7 @@ class OpCall {
     const bool works_in_place = std::ranges::any_of(
         rules_.arguments,
         [](const ArgumentRules& each) { return each.is_read && each.is_written; });
-    const Origin overwritten = works_in_place && !is_shapes_only()
+    const Origin overwritten = works_in_place && !shapes_call_
                                    ? origin_of_overwritten(OpWork(rules_, arguments).typed_bytes())
                                    : Origin{};
     Twins twins(kernel.device());
@@ -86,87 +86,11 @@ class OpCall {
     }
     const OpWork work = work_of(arguments);
     work.log_on(stream, 0, !host_waits);
-    if (!is_shapes_only()) {
-      follow_non_finite(op_.schema().name().c_str(), work.typed_bytes(), overwritten);
-      return;
-    }
-    const std::vector<Claim> claims = work.claims();
-    const bool is_made_up = reads_made_up(claims);
-    mark_results(claims, is_made_up);
-    if (!is_made_up) return;
-    // The run hears of it only once the host has got that far.
-    tell_ = teller_of_copy(rules_, arguments);
-    if (!tell_) tell_ = [this, arguments] { tell_if_read(op_, rules_, arguments, values()); };
-  }
-
-  void run_with_shapes_only(const CpuKernel& kernel, const std::vector<IValue>& arguments,
-                            c10::Stream stream, bool host_waits) {
-    const auto shapes = can_be_left_out() ? Shapes::of(op_, rules_, arguments) : nullptr;
-    const std::vector<Claim> claims = OpWork(rules_, arguments).claims();
-    const auto is_blank = [](const Claim& each) { return each.allocation->is_blank; };
-    if (!shapes || !(shapes->has_large_result() || std::ranges::any_of(claims, is_blank))) {
-      try {
-        compute(kernel, arguments, stream, host_waits);
-        return;
-      } catch (const c10::Error&) {
-        // Made-up values may fail an assertion, or be a singular matrix.
-        if (!shapes || !reads_made_up(claims)) throw;
-      }
-    }
-    leave_out(*shapes, arguments, stream, host_waits);
-  }
-
-  /// Otherwise the host needs its values, or meta kernels know nothing of its tensors.
-  bool can_be_left_out() const {
-    if (is_sparse_ || rules_.needs_values(values())) return false;
-    if (rules_.is_copy && values()[0].toTensor().is_cpu()) return false;
-    bool can = true;
-    for (std::size_t index = 0; index < rules_.arguments.size(); ++index) {
-      each_tensor(values()[index], [&](const Tensor& each) {
-        const bool is_mask = rules_.arguments[index].selects && each.itemsize() == 1;
-        can &= !is_mask && !each.is_meta() && each.layout() == c10::kStrided;
-        if (can && each.is_cuda()) require_memory(each);
-      });
-    }
-    return can;
-  }
-
-  void leave_out(const Shapes& shapes, const std::vector<IValue>& arguments, c10::Stream stream,
-                 bool host_waits) {
-    stack_.resize(first_);
-    std::ranges::move(shapes.make_results(arguments), std::back_inserter(stack_));
-    if (!rules_.fills_results) {
-      log_undefined(values()[0].toTensor().storage());
-      return;
-    }
-    const OpWork work = work_of(arguments);
-    const MakingUp making_up(rules_, work);
-    std::int64_t action = 0;
-    if (has_actions() && std::ranges::any_of(making_up.claims, is_claimed)) {
-      action = add_action(making_up.claims, [making_up, state = at::ThreadLocalState()] {
-        const at::ThreadLocalStateGuard as_then(state);
-        making_up();
-      });
+    if (shapes_call_) {
+      shapes_call_->note_computed(work);
     } else {
-      making_up();
+      follow_non_finite(op_.schema().name().c_str(), work.typed_bytes(), overwritten);
     }
-    work.log_on(stream, action, !host_waits);
-  }
-
-  /// Whether a deferred op's inputs are made up shows only once they have come.
-  std::function<void()> following_made_up(std::function<void()> deed, std::vector<Claim> claims,
-                                          const std::vector<IValue>& arguments) const {
-    return [deed = std::move(deed), claims = std::move(claims),
-            tell = teller_of_copy(rules_, arguments)] {
-      const bool is_made_up = reads_made_up(claims);
-      try {
-        deed();
-      } catch (const c10::Error&) {
-        if (!is_made_up) throw;
-      }
-      mark_results(claims, is_made_up);
-      if (tell) tell();
-    };
   }
 
   /// The arguments, and once the kernel has run, the results.
@@ -271,7 +195,7 @@ class OpCall {
     constexpr int deferred_max = 1024;
     if (other) make_wait(*other, stream);
     if (wait) block_host(*wait, word_for(stream));
-    if (tell_) tell_();
+    if (shapes_call_) shapes_call_->tell_of_reads();
     if (count_deferred_ops() > deferred_max) ask("flush");
     flush_long_log();
   }
@@ -296,8 +220,7 @@ class OpCall {
   c10::Stack& stack_;
   std::size_t first_;
   bool is_sparse_;
-  /// Set if the host may have read what is made up.
-  std::function<void()> tell_;
+  std::optional<ShapesCall> shapes_call_;
 };
 
 }  // namespace

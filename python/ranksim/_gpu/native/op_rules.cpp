@@ -99,6 +99,16 @@ OpRules::Spread spread_of(const c10::OperatorHandle& op, std::string_view stem, 
   return mixes || (is_product && stem != "convolution_backward") ? mixed : unknown;
 }
 
+OpRules::Indexing indexing_of(std::string_view stem) {
+  using enum OpRules::Indexing;
+  if (is_among(stem, {"index", "_index_put_impl_"})) return by_dim;
+  if (is_among(stem, {"nll_loss_forward", "nll_loss2d_forward"})) return classes;
+  if (stem.ends_with('_')) stem.remove_suffix(1);
+  const bool has_a_dim = is_among(stem, {"index_select", "index_add", "index_copy", "gather",
+                                         "scatter", "scatter_add", "scatter_reduce"});
+  return has_a_dim ? along_a_dim : none;
+}
+
 }  // namespace
 
 OpRules::OpRules(const c10::OperatorHandle& op)
@@ -136,6 +146,9 @@ OpRules::OpRules(const c10::OperatorHandle& op)
       is_among(stem, {"mm", "addmm", "bmm", "baddbmm", "addbmm", "mv", "addmv", "addmv_", "dot",
                       "vdot", "convolution", "convolution_backward"});
   asks_of_all = stem == "all" || stem == "_is_all_true";
+  asserts = stem == "_assert_async";
+  finds_entries = is_among(stem, {"_to_sparse", "_coalesce"});
+  indexing = indexing_of(stem);
   spread = spread_of(op, stem, is_product);
   refuses_integers =
       is_product || is_among(stem, {"avg_pool2d", "avg_pool3d", "max_pool2d_with_indices",

@@ -13,6 +13,9 @@ namespace ranksim::gpu {
 inline constexpr c10::DispatchKey stand_in_key = c10::DispatchKey::PrivateUse3;
 
 struct ArgumentRules {
+  /// Whether the values of `given` decide the size of the op's result.
+  bool selects_by(const at::Tensor& given) const { return selects && given.itemsize() == 1; }
+
   bool is_read = true;
   bool is_written = false;
   /// Of the argument that must be true, or be given, for it to be written.
@@ -41,12 +44,17 @@ struct OpRules {
   /// Under `picked`, all of the first result follows from some of each `is_principal` argument.
   enum class Spread { unknown, by_element, mixed, picked, joined, decided_on };
 
+  /// What its indices pick from its first argument: as a loss's targets, the index of `gather`
+  /// or of an embedding, or those in brackets do.
+  enum class Indexing { none, classes, along_a_dim, by_dim };
+
   /// Its name's number in the work log.
   std::int64_t name;
   std::vector<ArgumentRules> arguments;
   /// For each result: whether it is new memory that the op writes.
   std::vector<bool> makes_result;
   Spread spread = Spread::unknown;
+  Indexing indexing = Indexing::none;
   bool is_copy = false;
   /// CUDA's kernel synchronizes its stream, to learn a value or a size.
   bool synchronizes = false;
@@ -60,6 +68,9 @@ struct OpRules {
   bool can_be_deferred = false;
   /// It is `all`.
   bool asks_of_all = false;
+  bool asserts = false;
+  /// The values of its first argument, or its indices if sparse, give its result's entries.
+  bool finds_entries = false;
   bool is_random = false;
   bool is_pointwise = false;
   bool has_stand_in = false;

@@ -65,6 +65,7 @@ void OpWork::add(const at::Tensor& tensor, int argument, bool is_write) {
     use.bytes.end = begin + (tensor.numel() * width);
     return;
   }
+  use.bytes.has_gaps = true;
   c10::SmallVector<std::pair<std::int64_t, std::int64_t>, 6> steps;
   for (std::int64_t dim = 0; dim < tensor.dim(); ++dim) {
     if (tensor.size(dim) > 1 && tensor.stride(dim) > 0)
@@ -141,7 +142,7 @@ void OpWork::append_flows(Words& words) const {
   for (const Use& from : uses_) {
     if (from.bytes.is_write || !rules_.arguments[from.argument].spreads) continue;
     if (leaves_the_gpu) append(FlowKind::copied_to_host, from, nullptr);
-    const bool is_a_mask = rules_.arguments[from.argument].selects && from.tensor.itemsize() == 1;
+    const bool is_a_mask = rules_.arguments[from.argument].selects_by(from.tensor);
     if (rules_.spread == Spread::decided_on || is_a_mask)
       append(FlowKind::decided_on, from, nullptr);
     for (const Use& to : uses_) {

@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from ranksim import _errors, _fork_server, _gpu, _hooks, _link, _posting, _rank
+from ranksim._gpu import _sharing
 
 _BAD_INPUT = 2
 
@@ -103,6 +104,7 @@ def _be_fork_server(orders: socket.socket, be_rank: Callable[[], int], has_gpus:
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
         sys.stdout, sys.stderr = (open(each, "w", buffering=1, closefd=False) for each in (1, 2))
         _rank.prepare(has_gpus)
+        _sharing.prepare_to_fork(_fork_server.first_order(orders))
         _rank.attach(*_fork_server.fork_ranks(orders), _posting.current)
         status = be_rank()
     except BaseException:

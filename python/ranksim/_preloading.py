@@ -8,7 +8,6 @@ import contextlib
 import fcntl
 import importlib
 import importlib.machinery
-import json
 import os
 import re
 import socket
@@ -190,9 +189,8 @@ def fork_ranks(orders: socket.socket) -> None:
     # If that fails, so will the script, at a line of its own.
     with contextlib.suppress(Exception):
         preloaded = _Preloaded(opening) if opening else None
-    job = json.loads(variables[_posting.VARIABLE])
-    if preloaded and job["shapes_only"]:
-        _sharing.prepare_to_fork(job["size"])
+    if preloaded:
+        _sharing.prepare_to_fork(variables)
     _settle_in(_fork_server.fork_ranks(orders))
     _heap.note_that_none_is_the_programs()
     if opening is None:

@@ -1,10 +1,13 @@
 """Virtual GPUs that keep no values of large tensors."""
 
 import json
+import mmap
 import os
 import resource
+import site
 import sys
 import time
+import traceback
 from pathlib import Path
 
 import pytest
@@ -98,7 +101,10 @@ def test_each_line_that_reads_a_made_up_value_is_told_with_what_it_got():
         weights[:5000].nonzero()
         torch.ones(1, device="cuda")[loss[None] > 0]
         weights[:3][torch.tensor([True, False, True]).cuda()]
-        torch._assert_async(loss < 0)
+        torch._assert_async(loss > 0)
+        torch._assert_async(loss < 0, "high")
+        weights[:5000].to_sparse()
+        (loss * torch.ones(2, 2, device="cuda")).fill_diagonal_(0).tolist()
 
     assert reads_in(run(body)) == {
         "loss.item()": "read 2",
@@ -109,6 +115,10 @@ def test_each_line_that_reads_a_made_up_value_is_told_with_what_it_got():
         "weights[:5000].cpu()": "read [0, 0, 0, 0, ...]",
         "weights[:5000].nonzero()": "got the shape [0, 1] from nonzero",
         'torch.ones(1, device="cuda")[loss[None] > 0]': "got the shape [1] from index",
+        "torch._assert_async(loss > 0)": "passed _assert_async",
+        'torch._assert_async(loss < 0, "high")': "went past an error of _assert_async: high",
+        "weights[:5000].to_sparse()": "got 0 as the number of entries from _to_sparse",
+        '(loss * torch.ones(2, 2, device="cuda")).fill_diagonal_(0).tolist()': "read [0, 2, 2, 0]",
     }
 
 
@@ -137,6 +147,51 @@ def test_a_value_that_another_rank_has_made_up_stays_made_up(is_late):
     assert reads_in(report, 0) == copy
     assert reads_in(report, 1) == copy | {"spread.item()": "read 4", "sent.item()": "read 4"}
     assert report.results == [4, 4]
+
+
+def test_each_line_of_a_library_that_reads_is_told_by_itself():
+    library = {}
+    text = "def train(loss):\n    loss.item()\n    return 1 if loss > 0 else 2"
+    exec(compile(text, os.path.join(site.getsitepackages()[0], "trainer.py"), "exec"), library)
+
+    sites = run(lambda rank: library["train"](large().sum()), 1).findings[0].sites
+    assert [(it.line, it.note) for it in sites] == [(2, "read 1"), (3, "read True")]
+
+
+def test_an_error_that_made_up_values_bring_to_a_deferred_op_is_told():
+    def body(rank):
+        loss = large().sum()
+        time.sleep(rank)
+        dist.all_reduce(loss)
+        torch._assert_async(loss < 0, "high")
+
+    assert list(reads_in(run(body)).values()) == ["went past an error of _assert_async: high"]
+
+
+def test_a_rank_that_gets_made_up_values_on_its_cpu_is_told():
+    def body(rank):
+        dist.all_reduce(large().sum() if rank else torch.ones(()))
+
+    assert list(reads_in(run(body, init="gloo")).values()) == ["received them on the CPU"]
+
+
+@pytest.mark.parametrize(
+    "pick",
+    [
+        lambda index: nn.functional.embedding(index, large(5000, 8)),
+        lambda index: nn.functional.cross_entropy(large(2, 5000), index),
+        lambda index: nn.functional.cross_entropy(large(2, 5000), index.where(index > 0, -100)),
+        lambda index: large(3, 5000).gather(-1, index[None]),
+        lambda index: large(3, 5000)[:, index],
+        lambda index: large(5000).index_put_((-1 - index.cpu(),), large(2)),
+    ],
+)
+def test_a_true_index_must_lie_within_a_large_tensor(pick):
+    def body(rank):
+        pick(torch.tensor([0, 4999 + rank]).cuda())
+
+    finding = first_finding(on_gpus(body), 2, "exception", [1], shapes_only=True)
+    assert "IndexError" in finding.message and "with size 5000" in finding.message
 
 
 def test_an_error_says_that_made_up_values_came_before_it():
@@ -247,7 +302,12 @@ def test_the_flag_is_recorded_and_refused_where_it_would_mean_nothing():
     assert [(it.returncode, "shapes_only" in it.stderr) for it in refusals] == [(2, True)] * 5
 
 
-@pytest.mark.skipif(sys.version_info < (3, 12), reason="it has no immortal objects")
+has_immortals = pytest.mark.skipif(
+    not (3, 12) <= sys.version_info < (3, 15), reason="ranksim makes no objects immortal there"
+)
+
+
+@has_immortals
 def test_a_fork_that_is_prepared_copies_no_pages_to_look_at_objects():
     def faults_of_a_look(objects):
         if (child := os.fork()) == 0:
@@ -262,13 +322,69 @@ def test_a_fork_that_is_prepared_copies_no_pages_to_look_at_objects():
 
         objects = [str(number) for number in range(100_000)]
         before = faults_of_a_look(objects)
-        _sharing.prepare_to_fork(512)
+        _sharing.share_pages()
         return before, faults_of_a_look(objects)
 
     before, after = ranksim.run(program, 1, patience="5min").results[0]
     assert after < before / 10
 
 
+def test_a_fork_that_is_prepared_puts_new_objects_on_few_pages():
+    def program():
+        from ranksim._gpu import _sharing
+
+        kept = [bytes(300) for _ in range(100_000)]
+        del kept[::50]
+        _sharing.share_pages()
+        return len({id(each) // mmap.PAGESIZE for each in [bytes(300) for _ in range(1000)]})
+
+    assert ranksim.run(program, 1, patience="5min").results[0] < 200
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 15), reason="ranksim leaves its allocator alone")
+def test_a_fork_that_is_prepared_puts_large_objects_where_small_ones_were():
+    def program():
+        from ranksim._gpu import _sharing
+
+        _sharing.share_pages()
+        small = [bytes(300) for _ in range(100_000)]
+        pages = {id(each) // mmap.PAGESIZE for each in small}
+        small[:] = small[::500]
+        return sum(id(it) // mmap.PAGESIZE in pages for it in [bytes(2000) for _ in range(10_000)])
+
+    assert ranksim.run(program, 1, patience="5min").results[0] > 5000
+
+
+def test_a_python_that_is_not_known_keeps_its_reference_counts():
+    def program():
+        from ranksim._gpu import _sharing
+
+        sys.version_info = (3, 99)
+        traceback.StackSummary.extract = staticmethod(lambda *_, **__: [])
+        _sharing.share_pages()
+        return sys.getrefcount(torch.Tensor)
+
+    assert ranksim.run(program, 1, patience="5min").results[0] < 1 << 30
+
+
+@has_immortals
+def test_the_ranks_of_a_large_test_share_immortal_objects():
+    report = ranksim.run(
+        lambda: sys.getrefcount(torch.Tensor), 32, shapes_only=True, patience="5min"
+    )
+    assert report.passed and min(report.results) > 1 << 30
+
+
+def test_a_backward_pass_starts_no_threads():
+    def body(rank):
+        before = os.listdir("/proc/self/task")
+        large(requires_grad=True).sum().backward()
+        return set(os.listdir("/proc/self/task")) - set(before)
+
+    assert run(body).results == [set(), set()]
+
+
+@has_immortals
 def test_ranks_that_share_immortal_objects_end_in_good_order():
     script = write(
         "job.py",
@@ -277,10 +393,10 @@ def test_ranks_that_share_immortal_objects_end_in_good_order():
         import torch
         from torch.distributed.tensor import ones
 
-        mesh = torch.distributed.device_mesh.init_device_mesh("cuda", (32,))
+        mesh = torch.distributed.device_mesh.DeviceMesh("cuda", mesh=list(range(32)))
         if mesh.get_rank() == 5:
             ones(4, device_mesh=mesh) + 1
-            raise KeyError(sys.version_info < (3, 12) or sys.getrefcount(torch.Tensor) > 1 << 30)
+            raise KeyError(sys.getrefcount(torch.Tensor) > 1 << 30)
         """,
     )
     findings = execute(script, "--ranks=32", "--shapes-only").report["findings"]

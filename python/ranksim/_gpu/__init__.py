@@ -45,8 +45,10 @@ def install(while_building: Waiting = contextlib.nullcontext) -> None:
 
 
 def place(gpus: int, bytes_each: int) -> None:
-    from ranksim._gpu import _memory
+    from ranksim._gpu import _cuda, _memory
 
+    if is_shapes_only():
+        _cuda.start_autograd_without_threads()
     _native.set_host(gpus)
     _memory.set_capacity(bytes_each)
     _native.library().ranksim_set_shapes_only(is_shapes_only())

@@ -110,6 +110,13 @@ def _keep_backward_on_its_thread() -> None:
     os.register_at_fork(after_in_child=lambda: torch.set_num_threads(torch.get_num_threads()))
 
 
+def start_autograd_without_threads() -> None:
+    """Before the process has GPUs. Each would get an idle thread, which costs it 128 KiB."""
+    with torch.inference_mode(False), torch.enable_grad():
+        leaf = torch.ones((), device="cpu", requires_grad=True)
+        torch.autograd.grad(leaf, leaf)
+
+
 def install() -> None:
     native, cuda = _native.library(), torch.cuda
     bind(

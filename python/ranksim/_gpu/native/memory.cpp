@@ -304,6 +304,9 @@ RANKSIM_FOR_PYTHON bool ranksim_keeps_values(bool is_integral, bool is_bytes, st
   return keeps_values(is_integral ? integers : c10::kFloat, size);
 }
 
+/// In the place of Python's allocator of arenas, for `_sharing.py`.
+RANKSIM_FOR_PYTHON void* ranksim_refuse_arena(void*, std::size_t) { return nullptr; }
+
 RANKSIM_FOR_PYTHON void* ranksim_accounts() { return accounts.data(); }
 
 RANKSIM_FOR_PYTHON void ranksim_empty_cache() {

@@ -201,10 +201,10 @@ RANKSIM_FOR_PYTHON bool ranksim_has_blocked() { return has_blocked; }
 RANKSIM_FOR_PYTHON std::int64_t ranksim_take_log(const void** start) {
   const std::scoped_lock held(work_log.lock);
   std::vector<std::int64_t>& taken = work_log.taken;
-  taken.assign(work_log.texts.begin(), work_log.texts.end());
-  taken.insert(taken.end(), work_log.entries.begin(), work_log.entries.end());
+  // Each of hundreds of ranks would otherwise keep room for its longest log, twice.
+  taken = std::exchange(work_log.entries, {});
+  taken.insert(taken.begin(), work_log.texts.begin(), work_log.texts.end());
   work_log.texts.clear();
-  work_log.entries.clear();
   is_log_long = has_blocked = false;
   *start = taken.data();
   return static_cast<std::int64_t>(taken.size() * sizeof(std::int64_t));

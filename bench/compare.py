@@ -132,7 +132,7 @@ def shapes_only(build: Path) -> Iterator[Row]:
         for low, high in zip(cost_of(few), cost_of(many), strict=True)
     )
     work = f"{wanted} ranks of an 8B transformer with shapes only, projected from {few} and {many}"
-    yield by_time(work, seconds, "the limit", 1800, 1)
+    yield Row(work, f"{seconds:.0f} s", "the limit, 1800 s", 1800 / seconds, 1)
     yield by_memory(Run(0, mib, ""), "the limit", 20 << 10, 1)
 
 

@@ -83,8 +83,9 @@ void StreamService::read_uses(LogReader& log, detail::StreamOp& op) {
     use.bytes.extent = range_in(log);
     use.is_write = log.word() != 0;
     use.bytes.run = log.word();
-    use.bytes.depth = static_cast<std::size_t>(log.word_up_to(detail::Footprint::strides_max));
-    for (detail::Footprint::Stride& stride : std::span(use.bytes.strides).first(use.bytes.depth)) {
+    use.bytes.strides.resize(
+        static_cast<std::size_t>(log.word_up_to(detail::Footprint::strides_max)));
+    for (detail::Footprint::Stride& stride : use.bytes.strides) {
       stride = {log.word(), log.word()};
       if (stride.count <= 0 || stride.pitch <= 0) LogReader::fail();
     }

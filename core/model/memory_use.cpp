@@ -28,14 +28,14 @@ bool touches(std::int64_t run, std::span<const Footprint::Stride> strides, std::
 
 std::int64_t Footprint::run_count() const {
   std::int64_t count = 1;
-  for (const Stride& stride : std::span(strides).first(depth)) count *= stride.count;
+  for (const Stride& stride : strides) count *= stride.count;
   return count;
 }
 
 Extent Footprint::run_at(std::int64_t index) const {
   if (!has_gaps()) return extent;
   std::uintptr_t begin = extent.begin;
-  for (const Stride& stride : std::span(strides).first(depth)) {
+  for (const Stride& stride : strides) {
     begin += static_cast<std::uintptr_t>(index % stride.count * stride.pitch);
     index /= stride.count;
   }
@@ -53,9 +53,7 @@ bool Footprint::overlaps(const Footprint& other) const {
   };
   for (std::int64_t index = 0, count = few.run_count(); index < count; ++index) {
     const Extent bytes = few.run_at(index);
-    if (touches(many.run, std::span(many.strides).first(many.depth), offset(bytes.begin),
-                offset(bytes.end)))
-      return true;
+    if (touches(many.run, many.strides, offset(bytes.begin), offset(bytes.end))) return true;
   }
   return false;
 }

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "core/numerics/buffer.hpp"
 
@@ -18,7 +18,10 @@ struct Footprint {
   };
   static constexpr std::size_t strides_max = 4;
 
-  bool has_gaps() const { return depth > 0; }
+  Footprint() = default;
+  Footprint(Extent whole) : extent(whole) {}
+
+  bool has_gaps() const { return !strides.empty(); }
   std::int64_t run_count() const;
   /// In the order of the strides.
   Extent run_at(std::int64_t index) const;
@@ -29,8 +32,7 @@ struct Footprint {
   Extent extent{};
   /// With gaps: the bytes in a row, and how they repeat, innermost first.
   std::int64_t run = 0;
-  std::size_t depth = 0;
-  std::array<Stride, strides_max> strides{};
+  std::vector<Stride> strides{};
 };
 
 struct MemoryUse {

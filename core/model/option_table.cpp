@@ -145,7 +145,8 @@ constexpr std::array option_table{
         {.key = "limits.events",
          .type = Type::integer,
          .help = "The events after which a run is stopped.",
-         .if_unset = "50 million, and 10,000 more for each rank; on a real backend, none"}),
+         .if_unset = "50 million, and 10,000 more for each rank, or a million under `shapes_only`; "
+                     "on a real backend, none"}),
     option<&Options::limits, &Limits::memory>(
         {.key = "limits.memory",
          .type = Type::size,

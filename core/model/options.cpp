@@ -142,8 +142,10 @@ Duration patience_of(const Options& options) {
 }
 
 std::uint64_t event_budget(const Options& options) {
-  return options.limits.events.value_or(50'000'000 +
-                                        (10'000 * static_cast<std::uint64_t>(options.ranks)));
+  // A step of a model at its real size takes tens of thousands on each rank.
+  const std::uint64_t for_each_rank = options.shapes_only ? 1'000'000 : 10'000;
+  return options.limits.events.value_or(
+      50'000'000 + (for_each_rank * static_cast<std::uint64_t>(options.ranks)));
 }
 
 }  // namespace detail

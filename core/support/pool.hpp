@@ -71,8 +71,12 @@ class Pool {
 /// A base for classes whose objects come from the pool.
 struct Pooled {
   // NOLINTNEXTLINE(misc-new-delete-overloads): only the sized delete can find the block's list
-  static void* operator new(std::size_t size) { return Pool::allocate(size); }
-  static void operator delete(void* block, std::size_t size) { Pool::free(block, size); }
+  [[gnu::always_inline]] static void* operator new(std::size_t size) {
+    return Pool::allocate(size);
+  }
+  [[gnu::always_inline]] static void operator delete(void* block, std::size_t size) {
+    Pool::free(block, size);
+  }
 };
 
 template <class T>

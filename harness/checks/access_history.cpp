@@ -12,8 +12,7 @@ using namespace detail;
 
 std::uint64_t hash_of_gaps(const Footprint& bytes) {
   if (!bytes.has_gaps()) return 0;
-  return hash_bytes(std::as_bytes(std::span(bytes.strides).first(bytes.depth)),
-                    static_cast<std::uint64_t>(bytes.run));
+  return hash_bytes(std::as_bytes(std::span(bytes.strides)), static_cast<std::uint64_t>(bytes.run));
 }
 
 StreamId stream_of(const PastAccess& access) { return access.deed->place.stream; }

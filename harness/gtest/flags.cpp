@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <ranksim/gtest.hpp>
 
-#include "core/model/tuning_variables.hpp"
 #include "core/support/reject.hpp"
 #include "harness/gtest/recorded_test.hpp"
 #include "harness/replay/trap.hpp"
+#include "harness/run/outcome.hpp"
 
 namespace ranksim {
 namespace harness {
@@ -62,7 +62,7 @@ TestFlags test_flags() {
 
 Options with_test_flags(Options options, const TestFlags& flags) {
   flags.options.fill_in(options);
-  return detail::with_environment(std::move(options));
+  return for_a_cpp_program(std::move(options));
 }
 
 std::string test_flags_help() {

@@ -2,12 +2,12 @@
 
 #include <nlohmann/json.hpp>
 
-#include "core/model/tuning_variables.hpp"
 #include "emulator/emulator.hpp"
 #include "harness/pictures/pictures.hpp"
 #include "harness/pictures/recorder.hpp"
 #include "harness/recording/whole_file.hpp"
 #include "harness/replay/call_recorder.hpp"
+#include "harness/run/outcome.hpp"
 #include "harness/state/settings.hpp"
 #include "real/launch/job_environment.hpp"
 
@@ -67,7 +67,7 @@ void FiledRun::write_files() const {
 
 Report run(const Options& options, std::function<void(Rank&)> program, const RunFiles& files) {
   const auto perform = [&](const detail::Program& attended) {
-    harness::FiledRun filed(detail::with_environment(options), attended, {}, files);
+    harness::FiledRun filed(harness::for_a_cpp_program(options), attended, {}, files);
     filed.write_files();
     return std::move(filed.outcome());
   };

@@ -56,4 +56,7 @@ Outcome carry_out(const Options& options, const detail::Program& program,
 std::string to_bytes(const Outcome& outcome);
 Outcome outcome_from(std::string_view bytes);
 
+/// Those of a C++ program, with NCCL's variables. Rejects what only other programs can have.
+Options for_a_cpp_program(Options options);
+
 }  // namespace ranksim::harness

@@ -44,6 +44,13 @@ void require_outside_any_rank(std::string_view name) {
     detail::reject({}, "{}: expected a call from outside any rank, since runs do not nest", name);
 }
 
+Options for_a_cpp_program(Options options) {
+  // It would turn off the checks of values that such a program still has.
+  if (options.shapes_only)
+    detail::reject({}, "options: shapes_only is for PyTorch programs; in C++, use meta tensors");
+  return detail::with_environment(std::move(options));
+}
+
 void set_attendant(Attendant attendant) { current_attendant = attendant; }
 
 Outcome attended(const detail::Program& program, const Perform& perform) {
@@ -80,7 +87,8 @@ Outcome carry_out(const Options& options, const detail::Program& program, const 
 Report run(const Options& options, std::function<void(Rank&)> program) {
   return harness::attended(program,
                            [&](const detail::Program& attended) {
-                             return harness::carry_out(detail::with_environment(options), attended);
+                             return harness::carry_out(harness::for_a_cpp_program(options),
+                                                       attended);
                            })
       .report;
 }

@@ -6,10 +6,10 @@
 #include <ranksim/errors.hpp>
 
 #include "core/model/options.hpp"
-#include "core/model/tuning_variables.hpp"
 #include "core/support/reject.hpp"
 #include "core/support/text.hpp"
 #include "harness/recording/whole_file.hpp"
+#include "harness/run/outcome.hpp"
 #include "harness/sandbox/sandbox.hpp"
 #include "harness/search/explorer.hpp"
 #include "harness/search/plan_search.hpp"
@@ -86,7 +86,7 @@ std::string save_recording(const Recording& recording, const SearchOptions& sear
 Exploration explore(const Options& options, std::function<void(Rank&)> program,
                     const SearchOptions& search) {
   using namespace harness;
-  const Options tuned = detail::with_environment(options);
+  const Options tuned = for_a_cpp_program(options);
   Searched searched;
   attended(program, [&](const detail::Program& watched) {
     searched = search_seeds({tuned, watched}, Draft::of(tuned, watched), search);
@@ -103,7 +103,7 @@ Exploration explore(const Options& options, std::function<void(Rank&)> program,
 Shrunk shrink(const Options& options, std::function<void(Rank&)> program,
               const SearchOptions& search) {
   using namespace harness;
-  const Options tuned = detail::with_environment(options);
+  const Options tuned = for_a_cpp_program(options);
   validate_call("shrink", {tuned, program}, {.jobs = search.jobs, .patience = search.patience});
   const SearchOptions patient = with_patience_for(options, search);
   Shrunk shrunk;

@@ -46,8 +46,8 @@ struct Side {
     detail::Footprint bytes{span.extent()};
     if (has_gaps()) {
       bytes.run = static_cast<std::int64_t>(width);
-      bytes.strides[bytes.depth++] = {static_cast<std::int64_t>(height),
-                                      static_cast<std::int64_t>(rows.pitch)};
+      bytes.strides.push_back(
+          {static_cast<std::int64_t>(height), static_cast<std::int64_t>(rows.pitch)});
     }
     uses.push_back({span.in, {bytes, is_write, span.in->name}});
   }

@@ -31,8 +31,8 @@ void add_uses(Allocation& allocation, ptx::Use kind, std::span<const ptx::ByteRa
     detail::Footprint bytes{{allocation.space, rows[first].begin, rows[last].end}};
     if (last > first) {
       bytes.run = static_cast<std::int64_t>(run);
-      bytes.strides[bytes.depth++] = {static_cast<std::int64_t>(last - first + 1),
-                                      static_cast<std::int64_t>(pitch)};
+      bytes.strides.push_back(
+          {static_cast<std::int64_t>(last - first + 1), static_cast<std::int64_t>(pitch)});
     }
     const bool is_atomic = kind == ptx::Use::atomic_read || kind == ptx::Use::atomic_write;
     const bool is_write = kind == ptx::Use::write || kind == ptx::Use::atomic_write;

@@ -80,6 +80,12 @@ TEST(GroupOrder, IsACycleOfAnyLength) {
     expect_only({.ranks = ranks}, ring, "group_order", counting(ranks));
 }
 
+TEST(Checks, OfValuesCannotBeLostToShapesOnlyInCpp) {
+  const Options options{.shapes_only = true};
+  EXPECT_ERROR(run(options, summing(1)), UsageError, "shapes_only is for PyTorch programs");
+  EXPECT_ERROR(explore(options, summing(1), {}), UsageError, "shapes_only is for PyTorch programs");
+}
+
 TEST(Checks, CanBeDroppedUnlessARunCouldThenPassUnfinished) {
   expect_none({.ranks = 4, .checks = {.drop = {"group_order"}}}, crossing(false));
 

@@ -21,10 +21,11 @@ struct Shaped {
 Shaped random_footprint(Random& random, std::uint64_t depth_max = Footprint::strides_max) {
   const std::size_t begin = random.below(24);
   const std::size_t run = 1 + random.below(4);
-  Shaped made{{.extent = {1, begin, begin + run}, .run = static_cast<std::int64_t>(run)}, {}};
+  Shaped made{Extent{1, begin, begin + run}, {}};
+  made.footprint.run = static_cast<std::int64_t>(run);
   for (std::size_t byte = begin; byte < begin + run; ++byte) made.bytes.set(byte);
-  made.footprint.depth = random.below(depth_max + 1);
-  for (Footprint::Stride& stride : std::span(made.footprint.strides).first(made.footprint.depth)) {
+  made.footprint.strides.resize(random.below(depth_max + 1));
+  for (Footprint::Stride& stride : made.footprint.strides) {
     const std::size_t count = 1 + random.below(3);
     const std::size_t pitch = 1 + random.below(24);
     stride = {static_cast<std::int64_t>(count), static_cast<std::int64_t>(pitch)};

@@ -102,7 +102,8 @@ struct Checks {
 /// All but `memory` end a run which keeps moving but never finishes, with the finding `limit`.
 struct Limits {
   Duration time = no_timeout;  ///< Virtual time, or on a real backend the clock's.
-  /// Unset: 50 million, and 10,000 more for each rank; on a real backend, none.
+  /// Unset: 50 million, and 10,000 more for each rank, or a million under `shapes_only`; on a real
+  /// backend, none.
   std::optional<std::uint64_t> events{};
   /// Bytes of tensors in host memory: of all emulated ranks together, or of each real one. Past it
   /// the emulator gives no report, but a UsageError. Unset: three quarters of the machine's memory.
@@ -157,7 +158,8 @@ struct Options {
   Tuning tuning{};
   /// Makes the emulator send every byte of start-up and of each call through its sockets.
   bool sockets_only = false;
-  /// The virtual GPUs of a PyTorch program keep only the shapes of large tensors.
+  /// The virtual GPUs of a PyTorch program keep only the shapes of large tensors. A C++ program
+  /// cannot have it, and uses meta tensors instead.
   bool shapes_only = false;
 };
 

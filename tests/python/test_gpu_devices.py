@@ -241,6 +241,14 @@ def test_without_a_compiler_it_says_what_to_do(monkeypatch):
         ranksim.run(print, 1)
 
 
+def test_the_backend_is_compiled_from_none_of_the_users_files(monkeypatch):
+    write("kernels.cpp", "#error This is the user's.")
+    monkeypatch.setenv("RANKSIM_CACHE", "cache")
+    # Listing the included files is much quicker than compiling them.
+    monkeypatch.setenv("CXX", "c++ -MM")
+    assert "native/kernels.cpp" in ranksim._gpu.library_path().read_text()
+
+
 def test_the_backend_is_compiled_once_and_patiently():
     # It stands for a compiler that takes longer than the ranks' patience allows for imports.
     compiled = ranksim._gpu.library_path()

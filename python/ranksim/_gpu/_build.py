@@ -105,8 +105,9 @@ def library_path(while_building: Waiting = contextlib.nullcontext) -> Path:
     """Raises Unavailable. `while_building` spans a compilation, by this process or another."""
     import torch
 
-    # As one file, since nearly all the time goes to PyTorch's headers.
-    unit = "".join(f'#include "{source.name}"\n' for source in sorted(_SOURCES.glob("*.cpp")))
+    # As one file, since nearly all the time goes to PyTorch's headers. A name in quotes would be
+    # looked for in the user's working folder first.
+    unit = "".join(f"#include <{source.name}>\n" for source in sorted(_SOURCES.glob("*.cpp")))
     sources = b"".join(source.read_bytes() for source in sorted(_SOURCES.glob("*.?pp")))
     notice = (
         f"ranksim: compiling virtual GPUs for PyTorch {torch.__version__}, once; "

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <atomic>
 #include <ctime>
 #include <ranksim/duration.hpp>
 
@@ -25,7 +26,8 @@ class SignalTimer {
  private:
   clockid_t clock_;
   int signal_;
-  pid_t process_ = 0;
+  /// Atomic, so that the destructor's store is kept, for a run that a later destructor starts.
+  std::atomic<pid_t> process_ = 0;
   timer_t timer_{};
 };
 

@@ -22,6 +22,11 @@ bool spans_hosts(const detail::Members& members, int ranks_per_host) {
   return false;
 }
 
+bool has_an_empty_block(const Call& call) {
+  return !std::ranges::all_of(call.inputs, &detail::Buffer::count) ||
+         !std::ranges::all_of(call.outputs, &detail::Buffer::count);
+}
+
 }  // namespace
 
 Gathering::Gathering(Shortcuts& shortcuts, detail::Members members)
@@ -105,8 +110,11 @@ bool Gathering::admits(const detail::Operation& operation) {
 
 void Gathering::note_by_sockets(const detail::Operation& operation) {
   for (const Call& call : operation.calls) {
-    if (call.sequence <= last_by_sockets_) continue;
-    last_by_sockets_ = call.sequence;
+    if (is_point_to_point(call.kind)) continue;
+    // It may skip a transfer that a peer expects, which only the next call's packets would show.
+    const std::int64_t last = call.sequence + (has_an_empty_block(call) ? 1 : 0);
+    if (last <= last_by_sockets_) continue;
+    last_by_sockets_ = last;
     if (arrived_ > 0) give_up_meeting();
   }
 }

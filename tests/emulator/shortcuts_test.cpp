@@ -240,6 +240,20 @@ TEST(Shortcuts, TimeOutWhenSocketsDoAndNameTheSamePeers) {
   EXPECT_TRUE(contains(errors[0].at(0), "in a transfer with"));
 }
 
+TEST(Shortcuts, LetTheNextCallShowThatARankHasSkippedTransfersOfAnEmptyOne) {
+  for (const int late : {0, 1}) {
+    const auto [quick, slow] = run_both_ways({.ranks = 2}, [late](Rank& self) {
+      self.world().barrier();
+      if (self.rank() == late) self.compute(1ms);
+      self.world().all_reduce(self.zeros({self.rank() == 0 ? 0 : 8}));
+      self.world().all_reduce(self.zeros({8}));
+    });
+
+    EXPECT_TRUE(has_only(quick, "mismatch", slow.findings.at(0).culprits));
+    EXPECT_LT(quick.virtual_time, slow.virtual_time * 21 / 20);
+  }
+}
+
 TEST(Shortcuts, LetACrashBeforeTheNextCallUndoTheEndOfTheLast) {
   int parted = 0;
   for (std::uint64_t seed = 0; seed < 100; ++seed) {

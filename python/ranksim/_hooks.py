@@ -108,22 +108,30 @@ _users: list[str] = []
 _newest = ""
 
 
+def _is_indexed(name: str) -> bool:
+    place = bisect.bisect_left(_names, name)
+    return _names[place : place + 1] == [name]
+
+
 def index_modules() -> None:
     """It looks only at the new ones, since a fork copies a page for each that it looks at."""
     global _newest
-    new: list[str] = []
+    last: list[str] = []
     # Another thread may be importing.
     with contextlib.suppress(RuntimeError):
-        new = list(itertools.takewhile(lambda name: name != _newest, reversed(sys.modules)))
+        last = list(itertools.takewhile(lambda name: name != _newest, reversed(sys.modules)))
+    # Reloading a module moves it to the end.
+    new = [name for name in last if not _is_indexed(name)]
     if len(_names) + len(new) != len(sys.modules):
-        _names[:], _users[:], new = [], [], list(sys.modules)[::-1]
+        _names[:], _users[:] = [], []
+        last = new = list(sys.modules)[::-1]
     for name in new:
         bisect.insort(_names, name)
         module = sys.modules.get(name)
         file = vars(module).get("__file__") if type(module) is ModuleType else None
         if isinstance(file, str) and origin_of(file) is Origin.USER:
             _users.append(name)
-    _newest = new[0] if new else _newest
+    _newest = last[0] if last else _newest
 
 
 def rebind(replacements: Sequence[tuple[object, object]], home: str) -> None:

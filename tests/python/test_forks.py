@@ -2,6 +2,7 @@
 
 import ctypes
 import gzip
+import importlib
 import json
 import os
 import sys
@@ -9,6 +10,8 @@ from pathlib import Path
 
 import pytest
 from support import execute, launch, write
+
+from ranksim import _hooks
 
 SHOW = """
     import atexit, gzip, json, os, random, sys
@@ -172,3 +175,18 @@ def test_what_comes_before_the_import_happens_once_for_each_rank(effect):
     text = f"import ctypes, os; {effect}; print(input()); import torch"
     done = launch([sys.executable, "-c", text], "--ranks", 1, input="typed\n")
     assert done.stdout.startswith("typed\n") and Path("log").read_text() == "."
+
+
+def test_a_reloaded_module_makes_a_fork_look_at_no_other(monkeypatch):
+    module = importlib.import_module("colorsys")
+    importlib.import_module("stringprep")
+    _hooks.index_modules()
+    looked_at = []
+    monkeypatch.setattr(_hooks, "origin_of", looked_at.append)
+
+    # That moves it to the end of sys.modules.
+    importlib.reload(module)
+    monkeypatch.setitem(sys.modules, "newcomer", module)
+    _hooks.index_modules()
+
+    assert looked_at == [module.__file__]

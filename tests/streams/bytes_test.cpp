@@ -72,7 +72,9 @@ TEST(AccessHistory, FindsTheLatestRivalAmongFootprintsThatShareTheirExtent) {
         const Extent extent = shaped.footprint.extent;
         const std::int64_t last = static_cast<std::int64_t>(extent.end - extent.begin) - 1;
         if (last == 0) break;
-        shaped = {{extent, 1, 1, {{{2, last}}}}, Bytes().set(extent.begin).set(extent.end - 1)};
+        shaped = {extent, Bytes().set(extent.begin).set(extent.end - 1)};
+        shaped.footprint.run = 1;
+        shaped.footprint.strides = {{2, last}};
       }
 
       const Shaped probe = random_footprint(random, 1);

@@ -1,4 +1,6 @@
 // The checks are spared calls that are like the first of their pairing, and must miss nothing.
+#include <cmath>
+
 #include "tests/support/expectations.hpp"
 
 namespace ranksim::tests {

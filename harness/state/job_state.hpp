@@ -137,9 +137,9 @@ class JobState {
 
   /// For any kind of event but those below.
   void record(const detail::Event& event);
-  void note_issued(int rank, Duration time, const detail::CallIssued& issued, Pairing* pairing);
+  void note_issued(int issuer, Duration time, const detail::CallIssued& issued, Pairing* pairing);
   void note_start(int rank, const detail::CallStarted& started);
-  void note_finished(int rank, const detail::CallFinished& finished);
+  void note_finished(int finisher, const detail::CallFinished& finished);
   void note_wait(int rank, Duration time, const detail::WaitBegan& wait);
   void note_end_of_wait(int rank, const detail::WaitEnded& ended);
 
